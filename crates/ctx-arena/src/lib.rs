@@ -1,0 +1,1 @@
+//! A fixed-budget arena for tensor metadata.
