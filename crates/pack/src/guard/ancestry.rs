@@ -1,0 +1,197 @@
+//! Reachability in a dependency graph, in about linear space.
+
+use std::cmp::Reverse;
+
+use crate::PackError;
+use crate::instance::Span;
+use crate::lists::Lists;
+use crate::validate::check_count;
+
+/// The runs that all steps together may keep. It makes 4,096 steps exact whatever their edges.
+const RUN_BUDGET: usize = 1 << 23;
+/// The runs that a step may keep however many steps there are.
+const MIN_RUNS: usize = 32;
+
+/// Tells whether one step must run before another.
+///
+/// Steps are ranked by a depth-first walk, which puts most of a step's ancestors in a few runs of
+/// consecutive ranks, and each step keeps a bounded number of such runs. The answer is exact up to
+/// 4,096 steps, and for larger graphs unless they are badly tangled. Then `true` is still right,
+/// but `false` may mean "unknown".
+#[derive(Clone, Debug)]
+pub struct Ancestry {
+    ranks: Vec<u32>,
+    /// For each step, the ranks of itself and its ancestors.
+    runs: Lists<Span>,
+    exact: bool,
+}
+
+impl Ancestry {
+    /// Indexes `steps` steps, numbered in a topological order.
+    ///
+    /// # Errors
+    ///
+    /// If an edge does not lead from a step to a later one.
+    pub fn new(steps: usize, edges: &[(u32, u32)]) -> Result<Self, PackError> {
+        check_count("steps", steps)?;
+        if let Some(&(from, to)) = edges.iter().find(|&&(from, to)| from >= to || to as usize >= steps) {
+            return Err(PackError::BadEdge { from, to, steps });
+        }
+        Ok(Self::with_limit(steps, edges, MIN_RUNS.max(RUN_BUDGET / steps.max(1))))
+    }
+
+    fn with_limit(steps: usize, edges: &[(u32, u32)], limit: usize) -> Self {
+        let parents = Lists::grouped(steps, edges.iter().map(|&(from, to)| (to as usize, from)));
+        let mut ancestry = Self { ranks: rank(steps, &parents), runs: Lists::default(), exact: true };
+        let mut runs = Vec::new();
+        for step in 0..steps {
+            let rank = ancestry.ranks[step];
+            runs.extend(parents[step].iter().flat_map(|&parent| &ancestry.runs[parent as usize]));
+            runs.push(Span { start: rank, end: rank + 1 });
+            coalesce(&mut runs);
+            if runs.len() > limit {
+                forget(&mut runs, limit);
+                ancestry.exact = false;
+            }
+            ancestry.runs.push(runs.drain(..));
+        }
+        ancestry
+    }
+
+    /// Whether `earlier` is known to be a strict ancestor of `later`. Unknown steps precede nothing.
+    pub fn precedes(&self, earlier: u32, later: u32) -> bool {
+        if earlier >= later || later as usize >= self.ranks.len() {
+            return false;
+        }
+        let (rank, runs) = (self.ranks[earlier as usize], &self.runs[later as usize]);
+        runs.get(runs.partition_point(|run| run.end <= rank)).is_some_and(|run| run.start <= rank)
+    }
+
+    /// Whether [`precedes`](Self::precedes) knows every ancestor.
+    pub fn is_exact(&self) -> bool {
+        self.exact
+    }
+
+    /// For each step, the first later one from which it precedes every step that `matters`.
+    pub(crate) fn horizons(&self, matters: &[bool]) -> Vec<u32> {
+        let steps = self.ranks.len() as u32;
+        let mut by_rank = vec![0; steps as usize];
+        // Leads from a rank to the next whose horizon is still open.
+        let mut open: Vec<u32> = (0..=steps).collect();
+        for step in (0..steps).rev().filter(|&step| matters[step as usize]) {
+            let mut rank = 0;
+            for run in self.runs[step as usize].iter().chain([&Span { start: steps, end: steps }]) {
+                rank = next_open(&mut open, rank);
+                while rank < run.start {
+                    by_rank[rank as usize] = step + 1;
+                    open[rank as usize] = rank + 1;
+                    rank = next_open(&mut open, rank);
+                }
+                rank = rank.max(run.end);
+            }
+        }
+        self.ranks.iter().zip(1..).map(|(&rank, next)| by_rank[rank as usize].max(next)).collect()
+    }
+}
+
+fn next_open(open: &mut [u32], mut rank: u32) -> u32 {
+    while open[rank as usize] != rank {
+        open[rank as usize] = open[open[rank as usize] as usize];
+        rank = open[rank as usize];
+    }
+    rank
+}
+
+/// Numbers the steps as a depth-first walk from the last step toward its ancestors leaves them.
+fn rank(steps: usize, parents: &Lists<u32>) -> Vec<u32> {
+    const UNSEEN: u32 = u32::MAX;
+    let mut ranks = vec![UNSEEN; steps];
+    let mut next = 0;
+    let mut stack = Vec::new();
+    for root in (0..steps).rev() {
+        if ranks[root] == UNSEEN {
+            stack.push((root, parents[root].iter()));
+        }
+        while let Some((step, rest)) = stack.last_mut() {
+            if let Some(&parent) = rest.find(|&&parent| ranks[parent as usize] == UNSEEN) {
+                stack.push((parent as usize, parents[parent as usize].iter()));
+            } else {
+                ranks[*step] = next;
+                next += 1;
+                stack.pop();
+            }
+        }
+    }
+    ranks
+}
+
+fn coalesce(runs: &mut Vec<Span>) {
+    // The stable sort merges the sorted lists that `runs` is made of in linear time.
+    runs.sort_by_key(|run| run.start);
+    runs.dedup_by(|next, kept| {
+        let touches = next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+}
+
+/// Keeps the nearest runs, which hold the buffers that died last, and the longest of the rest.
+fn forget(runs: &mut Vec<Span>, limit: usize) {
+    let nearest = runs.split_off(runs.len() - limit / 2);
+    runs.sort_by_key(|run| Reverse(run.len()));
+    runs.truncate(limit - nearest.len());
+    runs.sort_unstable();
+    runs.extend(nearest);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn random_graph(seed: u64) -> (usize, Vec<(u32, u32)>, Vec<u64>) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let steps = random.u32(1..64);
+        let mut ancestors = vec![0u64; steps as usize];
+        let mut edges = Vec::new();
+        for to in 1..steps {
+            for _ in 0..random.u32(0..4) {
+                let from = random.u32(0..to);
+                edges.push((from, to));
+                ancestors[to as usize] |= ancestors[from as usize] | 1 << from;
+            }
+        }
+        (steps as usize, edges, ancestors)
+    }
+
+    #[test]
+    fn matches_the_closure_and_errs_only_toward_false() {
+        for seed in 0..100 {
+            let (steps, edges, ancestors) = random_graph(seed);
+            let exact = Ancestry::new(steps, &edges).unwrap();
+            let forgetful = Ancestry::with_limit(steps, &edges, 2);
+            for (later, ancestors) in (0..).zip(ancestors) {
+                for earlier in 0..steps as u32 {
+                    let truth = ancestors >> earlier & 1 == 1;
+                    assert_eq!(exact.precedes(earlier, later), truth);
+                    assert!(truth || !forgetful.precedes(earlier, later));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_horizon_follows_the_last_step_that_is_no_descendant() {
+        for seed in 0..100 {
+            let (steps, edges, _) = random_graph(seed);
+            let ancestry = Ancestry::new(steps, &edges).unwrap();
+            let matters: Vec<bool> = (0..steps).map(|step| step % 3 != 0).collect();
+            for (step, horizon) in (0..).zip(ancestry.horizons(&matters)) {
+                let stranger = (step..steps as u32)
+                    .rfind(|&later| matters[later as usize] && !ancestry.precedes(step, later));
+                assert_eq!(horizon, stranger.unwrap_or(step) + 1);
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! What is to be packed.
+
+use std::ops::Range;
+
+/// Bytes that are needed from time `lower` up to, but not including, time `upper`.
+///
+/// A buffer with no bytes or no lifetime conflicts with nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Buffer {
+    /// The first time at which the buffer is alive.
+    pub lower: u64,
+    /// The first time at which it is dead.
+    pub upper: u64,
+    /// Its length in bytes.
+    pub size: u64,
+    /// Its offset is a multiple of this, which need not be a power of two.
+    pub alignment: u64,
+    /// The offset that it must have, in arena 0.
+    pub pin: Option<u64>,
+    /// Stretches of its lifetime in which it needs no bytes. A [`Guard`] overrides them.
+    pub gaps: Vec<Range<u64>>,
+}
+
+impl Buffer {
+    /// A buffer that may lie anywhere.
+    pub fn new(lifetime: Range<u64>, size: u64) -> Self {
+        Self { lower: lifetime.start, upper: lifetime.end, size, alignment: 1, pin: None, gaps: Vec::new() }
+    }
+
+    /// Requires an offset that is a multiple of `alignment`.
+    #[must_use]
+    pub fn aligned(self, alignment: u64) -> Self {
+        Self { alignment, ..self }
+    }
+
+    /// Requires exactly this offset, in arena 0.
+    #[must_use]
+    pub fn pinned(self, offset: u64) -> Self {
+        Self { pin: Some(offset), ..self }
+    }
+
+    /// Lends the bytes to other buffers during `gap`.
+    #[must_use]
+    pub fn with_gap(mut self, gap: Range<u64>) -> Self {
+        self.gaps.push(gap);
+        self
+    }
+
+    /// The stretches of time in which the buffer holds bytes, in order.
+    pub fn spans(&self) -> impl Iterator<Item = Range<u64>> + use<> {
+        let mut gaps: Vec<_> = self.gaps.iter().filter(|gap| !gap.is_empty()).cloned().collect();
+        gaps.sort_unstable_by_key(|gap| gap.start);
+        let upper = if self.size == 0 { self.lower } else { self.upper };
+        let mut time = self.lower;
+        gaps.into_iter().chain(std::iter::once(upper..upper)).filter_map(move |gap| {
+            let span = time..gap.start.min(upper);
+            time = time.max(gap.end);
+            (!span.is_empty()).then_some(span)
+        })
+    }
+}
+
+/// Makes a layout right in every order of steps that respects `edges`.
+///
+/// Buffer B may take A's bytes only when their lifetimes are apart and every step that touches A
+/// is a strict ancestor of step `B.lower`. Step `A.lower` always counts as touching A, and every
+/// other step that touches A is taken to depend on it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Guard {
+    /// How many steps there are. They are numbered in a topological order.
+    pub steps: usize,
+    /// Pairs of an earlier step and a later one that depends on it.
+    pub edges: Vec<(u32, u32)>,
+    /// For each buffer, the steps that touch it.
+    pub touches: Vec<Vec<u32>>,
+}
+
+/// Buffers in different sets must lie in different arenas; those in one set may share an arena.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Separation {
+    /// Disjoint sets of indices into [`Problem::buffers`].
+    pub sets: Vec<Vec<usize>>,
+}
+
+/// Buffers, and the constraints among them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Problem {
+    /// The buffers to place.
+    pub buffers: Vec<Buffer>,
+    /// Restricts sharing to what dependencies alone make safe.
+    pub guard: Option<Guard>,
+    /// Buffers that must lie in different arenas.
+    pub separations: Vec<Separation>,
+    /// No arena grows past this; more arenas are opened instead.
+    pub max_arena_size: Option<u64>,
+}
+
+impl Problem {
+    /// The most buffers, spans between gaps, or steps that a problem may have.
+    pub const MAX_COUNT: usize = 1 << 30;
+    /// The most that all sizes and alignments, plus the highest pin, may add up to.
+    pub const MAX_BYTES: u64 = 1 << 62;
+
+    /// Buffers for one arena, with no guard.
+    pub fn new(buffers: Vec<Buffer>) -> Self {
+        Self { buffers, ..Self::default() }
+    }
+}

@@ -1,0 +1,74 @@
+//! Seeded random problems.
+
+use fastrand::Rng;
+use tenure_pack::{Buffer, Guard, Problem, Separation};
+
+pub fn plain(random: &mut Rng, count: usize, times: u64) -> Problem {
+    let buffer = |_| {
+        let lower = random.u64(0..times);
+        let longest = if random.u8(0..4) == 0 { times } else { 4 };
+        Buffer::new(lower..times.min(lower + random.u64(1..=longest)), random.u64(1..12))
+    };
+    Problem::new((0..count).map(buffer).collect())
+}
+
+/// Adds alignments, gaps and empty buffers.
+pub fn roughen(random: &mut Rng, problem: &mut Problem) {
+    for buffer in &mut problem.buffers {
+        buffer.alignment = [1, 1, 2, 3, 4, 8][random.usize(0..6)];
+        while random.u8(0..4) == 0 {
+            let start = random.u64(buffer.lower..=buffer.upper);
+            buffer.gaps.push(start..random.u64(start..=buffer.upper));
+        }
+        if random.u8(0..20) == 0 {
+            buffer.size = 0;
+        }
+    }
+}
+
+/// Pins a few buffers at offsets that cannot collide.
+pub fn pin(random: &mut Rng, problem: &mut Problem) {
+    let mut top = 0;
+    for _ in 0..2 {
+        let index = random.usize(0..problem.buffers.len());
+        let buffer = &mut problem.buffers[index];
+        let offset = (top + random.u64(0..10)).next_multiple_of(buffer.alignment);
+        buffer.pin = Some(offset);
+        top = offset + buffer.size;
+    }
+}
+
+/// Step `s` writes buffer `s` and reads the buffers of its parents.
+pub fn dataflow(parents: &[Vec<u32>], mut size: impl FnMut() -> u64) -> Problem {
+    let steps = parents.len();
+    let mut guard =
+        Guard { steps, edges: Vec::new(), touches: (0..steps as u32).map(|step| vec![step]).collect() };
+    for (step, parents) in (0..).zip(parents) {
+        for &parent in parents {
+            guard.edges.push((parent, step));
+            guard.touches[parent as usize].push(step);
+        }
+    }
+    let lifetimes =
+        guard.touches.iter().map(|touches| u64::from(touches[0])..u64::from(touches[touches.len() - 1]) + 1);
+    let buffers = lifetimes.map(|lifetime| Buffer::new(lifetime, size())).collect();
+    Problem { buffers, guard: Some(guard), ..Problem::default() }
+}
+
+pub fn guarded(random: &mut Rng, steps: u32, reach: u32) -> Problem {
+    let parents = |step: u32| {
+        (0..random.u32(1..3).min(step)).map(|_| random.u32(step.saturating_sub(reach)..step)).collect()
+    };
+    let parents: Vec<Vec<u32>> = (0..steps).map(parents).collect();
+    dataflow(&parents, || random.u64(1..12))
+}
+
+pub fn separate(random: &mut Rng, problem: &mut Problem) {
+    let mut free: Vec<usize> =
+        (0..problem.buffers.len()).filter(|&index| problem.buffers[index].pin.is_none()).collect();
+    for _ in 0..random.usize(1..4) {
+        random.shuffle(&mut free);
+        let sets = free.chunks(random.usize(1..3)).take(random.usize(2..4)).map(<[_]>::to_vec).collect();
+        problem.separations.push(Separation { sets });
+    }
+}

@@ -1,0 +1,65 @@
+//! The rules of a layout, written as plainly as they can be.
+
+use tenure_pack::{Buffer, Problem, Solution};
+
+fn alive(buffer: &Buffer, time: u64) -> bool {
+    (buffer.lower..buffer.upper).contains(&time) && !buffer.gaps.iter().any(|gap| gap.contains(&time))
+}
+
+/// For each pair of buffers, whether they may not share a byte.
+pub fn conflicts(problem: &Problem) -> Vec<Vec<bool>> {
+    let buffers = &problem.buffers;
+    let steps = problem.guard.as_ref().map_or(0, |guard| guard.steps);
+    let mut ancestors = vec![vec![false; steps]; steps];
+    let mut edges = problem.guard.as_ref().map_or(Vec::new(), |guard| guard.edges.clone());
+    edges.sort_by_key(|edge| edge.1);
+    for (from, to) in edges {
+        let mut inherited = ancestors[from as usize].clone();
+        inherited[from as usize] = true;
+        for (known, new) in ancestors[to as usize].iter_mut().zip(inherited) {
+            *known |= new;
+        }
+    }
+    let conflict = |a: usize, b: usize| match &problem.guard {
+        _ if a == b || buffers[a].size == 0 || buffers[b].size == 0 => false,
+        Some(guard) => {
+            let before = |a: usize, b: usize| {
+                guard.touches[a].iter().all(|&step| ancestors[buffers[b].lower as usize][step as usize])
+            };
+            !before(a, b) && !before(b, a)
+        }
+        None => (buffers[a].lower.max(buffers[b].lower)..buffers[a].upper.min(buffers[b].upper))
+            .any(|time| alive(&buffers[a], time) && alive(&buffers[b], time)),
+    };
+    (0..buffers.len()).map(|a| (0..buffers.len()).map(|b| conflict(a, b)).collect()).collect()
+}
+
+#[track_caller]
+pub fn assert_valid(problem: &Problem, solution: &Solution) {
+    let conflicts = conflicts(problem);
+    let placements = &solution.placements;
+    let end = |index: usize| placements[index].offset + problem.buffers[index].size;
+    let mut arenas = vec![0; solution.arenas.len()];
+    for (a, buffer) in problem.buffers.iter().enumerate() {
+        let placement = placements[a];
+        assert_eq!(placement.offset % buffer.alignment, 0);
+        assert!(buffer.pin.is_none_or(|pin| (placement.arena, placement.offset) == (0, pin)));
+        assert!(end(a) <= problem.max_arena_size.unwrap_or(u64::MAX));
+        arenas[placement.arena] = end(a).max(arenas[placement.arena]);
+        for b in (0..a).filter(|&b| conflicts[a][b] && placements[b].arena == placement.arena) {
+            assert!(
+                end(a) <= placements[b].offset || end(b) <= placement.offset,
+                "{a} meets {b} in {problem:?}"
+            );
+        }
+    }
+    assert_eq!(arenas, solution.arenas);
+    assert!(solution.lower_bound <= solution.total());
+    for separation in &problem.separations {
+        for (index, set) in separation.sets.iter().enumerate() {
+            for &other in separation.sets[..index].iter().flatten() {
+                assert!(set.iter().all(|&buffer| placements[buffer].arena != placements[other].arena));
+            }
+        }
+    }
+}
