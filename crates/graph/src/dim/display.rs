@@ -1,0 +1,55 @@
+//! Dimensions as text.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Atom, Dim, Function, Repr};
+
+impl Display for Dim {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let sum = match &self.0 {
+            Repr::Const(value) => return write!(f, "{value}"),
+            Repr::Invalid => return f.write_str("overflow"),
+            Repr::Sum(sum) => sum,
+        };
+        let mut terms: Vec<_> = sum.terms.iter().collect();
+        terms.sort_by_key(|term| (term.coefficient < 0, term.factors.is_empty()));
+        for (index, term) in terms.into_iter().enumerate() {
+            f.write_str(match (index, term.coefficient < 0) {
+                (0, false) => "",
+                (0, true) => "-",
+                (_, false) => " + ",
+                (_, true) => " - ",
+            })?;
+            let mut parts: Vec<_> = term.factors.iter().map(Atom::to_string).collect();
+            if term.coefficient.unsigned_abs() != 1 || parts.is_empty() {
+                parts.insert(0, term.coefficient.unsigned_abs().to_string());
+            }
+            f.write_str(&parts.join("*"))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Dim {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
+
+impl Display for Atom {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (function, arguments) = match self {
+            Self::Symbol(symbol) => return f.write_str(symbol.name()),
+            Self::Call(function, arguments) => (function, arguments),
+        };
+        let name = match function {
+            Function::Min => "min",
+            Function::Max => "max",
+            Function::FloorDiv => "div",
+            Function::Less => "less",
+            Function::Broadcast => "broadcast",
+            Function::Select => "select",
+        };
+        write!(f, "{name}({})", crate::types::joined(arguments.iter()))
+    }
+}

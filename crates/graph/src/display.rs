@@ -1,0 +1,38 @@
+//! A graph as text, a line for each node.
+
+use std::fmt::{self, Display, Formatter};
+
+use crate::types::joined;
+use crate::{Graph, Region, Value, ValueId};
+
+impl Display for Graph {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let states = self.states.iter().map(|state| self.value(state.before));
+        writeln!(f, "{}({})", self.name, joined(self.inputs().chain(states).map(typed)))?;
+        self.write_region(f, &self.body, 1)?;
+        writeln!(f, "  return {}", joined(self.results().map(Value::name)))
+    }
+}
+
+impl Graph {
+    fn write_region(&self, f: &mut Formatter<'_>, region: &Region, depth: usize) -> fmt::Result {
+        let indent = "  ".repeat(depth);
+        let names = |values: &[ValueId]| joined(values.iter().map(|&id| self.value(id).name()));
+        for node in region.nodes.iter().map(|&id| self.node(id)) {
+            let (results, operands) =
+                (joined(node.results().map(typed)), joined(node.operands().map(Value::name)));
+            let assign = if results.is_empty() { "" } else { " = " };
+            writeln!(f, "{indent}{results}{assign}{}({operands})", node.op().name())?;
+            for inner in node.regions() {
+                writeln!(f, "{indent}  region({})", names(&inner.parameters))?;
+                self.write_region(f, inner, depth + 2)?;
+                writeln!(f, "{indent}    yield {}", names(&inner.yields))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn typed(value: Value<'_>) -> String {
+    format!("{}: {}", value.name(), value.tensor_type())
+}

@@ -1,0 +1,56 @@
+//! Tenure's graph IR: typed values with symbolic shapes, operators, nested regions and a builder.
+//!
+//! ```
+//! use tenure_graph::{Builder, DType, shape};
+//!
+//! let mut b = Builder::new("layer");
+//! let rows = b.symbol("rows");
+//! let x = b.input("x", DType::F32, shape![&rows, 3])?;
+//! let w = b.weight("w", [3, 2], vec![0.5_f32; 6])?;
+//! let product = b.matmul(x, w)?;
+//! let y = b.relu(product)?;
+//! b.output("y", y)?;
+//!
+//! let graph = b.finish();
+//! assert_eq!(graph.value(y).tensor_type().to_string(), "f32[rows, 2]");
+//! # Ok::<(), tenure_graph::Error>(())
+//! ```
+//!
+//! No operator takes a shape, an axis or a bound as a tensor: it takes [`Dim`]s. [`Builder::dims_of`] turns
+//! a tensor into dims, at no cost if shapes determine it, and else through symbols that a run fills in.
+
+#![forbid(unsafe_code)]
+
+mod builder;
+mod constant;
+mod dim;
+mod display;
+mod dtype;
+mod error;
+mod formula;
+mod graph;
+mod node;
+pub mod ops;
+mod order;
+mod requirement;
+mod target;
+mod types;
+mod value;
+
+pub use builder::{Builder, Iteration, MAX_NESTING, Next};
+pub use constant::{Constant, Data, Source};
+pub use dim::{Dim, Symbol};
+pub use dtype::{DType, Element};
+pub use error::Error;
+pub use formula::{Binary, Formula, Step, Term, Unary};
+pub use graph::{Graph, NodeId, Origin, Output, Region, State, ValueId, Values};
+pub use node::Node;
+pub use ops::Op;
+pub use order::topological_order;
+pub use requirement::{Relation, Requirement};
+pub use target::{Aligned, Hazards, Limits, Packing, Target};
+pub use types::{AxisOrder, Layout, MAX_RANK, Shape, TensorType};
+pub use value::Value;
+
+#[cfg(target_endian = "big")]
+compile_error!("tensor data is little-endian, and is read in place");

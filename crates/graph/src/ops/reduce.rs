@@ -1,0 +1,120 @@
+//! Operators that combine the elements along axes.
+
+use super::site::{common_float, ensure, has_axis, one};
+use super::{Inferred, Operator, Site};
+use crate::{DType, Dim, Shape, Value};
+
+/// How a [`Reduce`] combines elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "named after the functions")]
+pub enum Reduction {
+    Sum,
+    Mean,
+    Product,
+    /// NaN if any is.
+    Min,
+    /// NaN if any is.
+    Max,
+    /// How many are not zero, as `i64`.
+    Count,
+}
+
+/// The reverse of a broadcast: combines the elements along each axis that has length 1 in `shape`.
+///
+/// Saying it by shape, and not by axes, lets the axes depend on data.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reduce {
+    /// How it combines.
+    pub reduction: Reduction,
+    /// The shape of the result, of the operand's rank.
+    pub shape: Shape,
+}
+
+impl Operator for Reduce {
+    fn infer(&self, site: &mut Site<'_>) -> Inferred {
+        let [x] = site.exactly()?;
+        let takes_bool = matches!(self.reduction, Reduction::Min | Reduction::Max | Reduction::Count);
+        ensure(x.dtype().is_number() || takes_bool && x.dtype() == DType::Bool, "it takes numbers")?;
+        ensure(self.shape.len() == x.rank(), "the result must have the operand's rank")?;
+        site.broadcasts_to(&self.shape, &x.shape())?;
+        one(if self.reduction == Reduction::Count { DType::I64 } else { x.dtype() }, &self.shape)
+    }
+
+    fn name(&self) -> Option<String> {
+        Some(format!("Reduce{:?}", self.reduction))
+    }
+
+    fn fold(&self, operands: &[Value<'_>], result: &[usize]) -> Option<Vec<Dim>> {
+        let is_total = operands[0].dtype() == DType::I64 && result.iter().all(|&length| length == 1);
+        let elements = operands[0].contents().filter(|_| is_total)?.iter().cloned();
+        Some(vec![match self.reduction {
+            Reduction::Sum => elements.sum(),
+            Reduction::Product => elements.product(),
+            Reduction::Min => elements.reduce(|a, b| a.minimum(b))?,
+            Reduction::Max => elements.reduce(|a, b| a.maximum(b))?,
+            Reduction::Mean | Reduction::Count => return None,
+        }])
+    }
+
+    fn dims_mut(&mut self) -> Vec<&mut Dim> {
+        self.shape.iter_mut().collect()
+    }
+}
+
+/// `exp(x) / sum(exp(x))` along an axis.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Softmax {
+    /// The axis.
+    pub axis: usize,
+    /// Whether the result is the logarithm of that.
+    pub log: bool,
+}
+
+impl Operator for Softmax {
+    fn infer(&self, site: &mut Site<'_>) -> Inferred {
+        let [x] = site.exactly()?;
+        has_axis(x, self.axis)?;
+        one(common_float(&[x])?, x.shape())
+    }
+
+    fn name(&self) -> Option<String> {
+        self.log.then(|| "LogSoftmax".into())
+    }
+
+    fn overwrites(&self, _: usize) -> bool {
+        true
+    }
+}
+
+/// `d / sqrt(mean(d²) + epsilon) * scale + bias` along the last axis, where `d` is `x` or `x - mean(x)`.
+///
+/// The operands are `x`, then optionally a scale vector, then optionally a bias vector.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Normalize {
+    /// Whether the mean is subtracted first.
+    pub centered: bool,
+    /// What keeps the divisor from zero.
+    pub epsilon: f32,
+}
+
+impl Operator for Normalize {
+    fn infer(&self, site: &mut Site<'_>) -> Inferred {
+        let operands = site.operands;
+        let dtype = common_float(operands)?;
+        ensure(operands.len() <= 3, "it takes at most 3 operands")?;
+        has_axis(operands[0], 0)?;
+        let shape = operands[0].shape();
+        for vector in &operands[1..] {
+            site.same_shape(&vector.shape(), &shape[shape.len() - 1..])?;
+        }
+        one(dtype, shape)
+    }
+
+    fn name(&self) -> Option<String> {
+        Some(if self.centered { "LayerNorm" } else { "RmsNorm" }.into())
+    }
+
+    fn overwrites(&self, operand: usize) -> bool {
+        operand == 0
+    }
+}

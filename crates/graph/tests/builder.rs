@@ -1,0 +1,108 @@
+//! Shapes, layouts and errors, through the builder.
+
+use ctx_arena::{Context, Mode};
+use tenure_graph::ops::{Conv, Cut, Window};
+use tenure_graph::{Builder, DType, Dim, Error, Graph, Next, shape, topological_order};
+
+#[test]
+fn errors_show_the_shapes() {
+    let mut b = Builder::new("g");
+    let (x, y) = (b.input("x", DType::F32, [2, 3]).unwrap(), b.input("y", DType::F32, [4, 5]).unwrap());
+    b.label("layer");
+    assert_eq!(
+        b.matmul(x, y).unwrap_err().to_string(),
+        "node `layer`: MatMul of f32[2, 3], f32[4, 5]: the inner lengths differ: 3 must equal 4"
+    );
+    assert!(b.add(x, y).unwrap_err().to_string().contains("Add of f32[2, 3], f32[4, 5]"));
+    assert_eq!(b.input("x", DType::F32, [1]), Err(Error::DuplicateName("x".into())));
+    assert!(b.input("huge", DType::F32, [1_i64 << 32, 1 << 32]).unwrap_err().to_string().contains("`huge`"));
+}
+
+#[test]
+fn views_compose_and_a_reshape_copies_only_when_it_must() {
+    let mut b = Builder::new("g");
+    let seq = b.symbol("seq");
+    let x = b.input("x", DType::F32, shape![&seq, 24]).unwrap();
+    let part = b.slice(x, 1, Cut::range(8, 16)).unwrap();
+    let heads = b.reshape(part, shape![&seq, 2, 4]).unwrap();
+    let swapped = b.transpose(heads, &[1, 0, 2]).unwrap();
+    let flat = b.reshape(swapped, shape![&seq * 8]).unwrap();
+
+    let layout = b.value(swapped).layout();
+    assert_eq!(
+        (b.value(swapped).root().id(), layout.offset, layout.strides),
+        (x, 8.into(), shape![4, 24, 1])
+    );
+    assert!(b.value(flat).is_root());
+}
+
+#[test]
+fn shape_arithmetic_is_symbolic_and_implied_relations_are_kept() {
+    let mut b = Builder::new("g");
+    let (past, seq, total) = (b.symbol("past"), b.symbol("seq"), b.symbol("total"));
+    let lengths =
+        b.tensor_of(&[past.clone(), seq.clone()], tenure_graph::TensorType::new(DType::I64, [2])).unwrap();
+    let sum = b.reduce(tenure_graph::ops::Reduction::Sum, lengths, &[0]).unwrap();
+    let sum = b.dims_of(sum).unwrap();
+    assert_eq!(sum, [past + seq]);
+
+    let mask = b.input("mask", DType::F32, [total]).unwrap();
+    b.reshape(mask, sum).unwrap();
+    let graph = b.finish();
+    assert_eq!(graph.requirements().next().unwrap().1.to_string(), "total must equal past + seq");
+}
+
+#[test]
+fn images_stay_channels_last_between_convolutions() {
+    let mut b = Builder::new("g");
+    let x = b.input("x", DType::F32, [1, 3, 9, 9]).unwrap();
+    let w = b.weight("w", [4, 3, 3, 3], vec![0_f32; 108]).unwrap();
+    let y = b.apply(Conv::new(vec![Window::new(3, 2, 1); 2]), &[x, w]).unwrap();
+    let y = b.relu(y).unwrap();
+    assert_eq!(
+        (b.value(y).shape(), b.value(y).layout().strides),
+        (shape![1, 4, 5, 5], shape![100, 1, 20, 4])
+    );
+}
+
+#[test]
+fn a_loop_that_grows_its_value_makes_it_counted_and_inner_values_do_not_escape() {
+    let mut b = Builder::new("g");
+    let x = b.input("x", DType::F32, [2]).unwrap();
+    let mut inner = x;
+    let results = b.repeat(Some(Dim::from(5)), None, &[x, x], |b, step| {
+        inner = b.neg(step.carried[0])?;
+        let grown = b.concat(&[step.carried[1], inner], 0)?;
+        Ok::<_, Error>(Next {
+            condition: step.condition,
+            carried: [inner, grown][..].into(),
+            rows: [inner][..].into(),
+        })
+    });
+    let results = results.unwrap();
+    assert_eq!(results.iter().map(|&id| b.value(id).is_counted()).collect::<Vec<_>>(), [false, true, false]);
+    assert_eq!(b.value(results[2]).shape(), shape![5, 2]);
+    assert_eq!(b.neg(inner), Err(Error::OutOfScope));
+}
+
+#[test]
+fn a_fixed_context_fills_up() {
+    let mut b = Builder::in_context("g", Context::new(1024, Mode::NoAlloc).unwrap());
+    let x = b.input("x", DType::F32, [2]).unwrap();
+    let error = (0..100).find_map(|_| b.neg(x).err());
+    assert!(matches!(error, Some(Error::Context(ctx_arena::Error::Full { .. }))));
+    assert_eq!(b.finish().context().capacity(), 1024);
+}
+
+#[test]
+fn order_is_stable_and_a_cycle_names_its_nodes() {
+    let name = |node| format!("n{node}");
+    assert_eq!(topological_order(4, [(2, 0), (1, 3)], name), Ok(vec![1, 2, 0, 3]));
+    let error = topological_order(5, [(3, 0), (1, 2), (2, 3), (3, 1)], name).unwrap_err();
+    assert_eq!(error.to_string(), "the graph has a cycle: `n3` -> `n1` -> `n2` -> `n3`");
+}
+
+const _: () = {
+    const fn is_shareable<T: Send + Sync>() {}
+    is_shareable::<Graph>();
+};
