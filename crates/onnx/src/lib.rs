@@ -1,0 +1,74 @@
+//! Reads ONNX models, binary and text, into a [`Graph`].
+//!
+//! ```
+//! let graph = tenure_onnx::from_text(
+//!     r#"<ir_version: 10, opset_import: ["" : 21]>
+//!     flatten (float[batch, 3, 4] x) => (float[?, ?] y) <int64[2] shape = {0, -1}> {
+//!       y = Reshape(x, shape)
+//!     }"#,
+//! )?;
+//! let y = graph.value(graph.outputs()[0].value);
+//! assert_eq!(y.tensor_type().to_string(), "f32[batch, 12]");
+//! # Ok::<(), tenure_onnx::Error>(())
+//! ```
+//!
+//! Both formats are read into one syntax tree, which is then spelled out in the few operators of the IR.
+//! Shapes come from the operators' own rules. Those that a file states count only for its inputs and for
+//! unknown operators, which become [`Opaque`](tenure_graph::ops::Opaque) and so can be planned.
+
+mod binary;
+mod error;
+mod external;
+mod import;
+pub mod limits;
+mod mapped;
+mod ops;
+mod syntax;
+mod text;
+
+use std::path::Path;
+
+use tenure_graph::{Data, Graph};
+
+pub use error::Error;
+pub use ops::{Operator, operators};
+
+use external::Folder;
+use syntax::Arenas;
+
+/// The newest version of ONNX's default operator set that is understood.
+pub const NEWEST_OPSET: i64 = 29;
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Reads a model from a file: text if its name ends in `.onnxtxt`, else binary.
+///
+/// The file and its external data are mapped, and the graph's weights point into them, so they must not change
+/// while the graph, or anything compiled from it, is alive.
+pub fn load(path: impl AsRef<Path>) -> Result<Graph> {
+    let path = path.as_ref();
+    let _span = tracing::info_span!("import", path = %path.display()).entered();
+    let file = mapped::open(path).map_err(|source| Error::Io { path: path.into(), source })?;
+    let (arenas, folder) = (Arenas::default(), Folder::of(path));
+    let model = if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt")) {
+        text::parse(str::from_utf8(file.bytes())?, &arenas)?
+    } else {
+        binary::decode(&file, &arenas)?
+    };
+    let graph = import::import(&model, Some(&folder));
+    // Reading a weight's header also maps the pages around it.
+    file.release();
+    graph
+}
+
+/// Reads a model in ONNX's text syntax. It cannot have external data.
+pub fn from_text(text: &str) -> Result<Graph> {
+    let _span = tracing::info_span!("import").entered();
+    import::import(&text::parse(text, &Arenas::default())?, None)
+}
+
+/// Reads a binary model, whose weights stay in `bytes`. It cannot have external data.
+pub fn from_bytes(bytes: Vec<u8>) -> Result<Graph> {
+    let _span = tracing::info_span!("import").entered();
+    import::import(&binary::decode(&Data::new(bytes), &Arenas::default())?, None)
+}

@@ -1,0 +1,151 @@
+//! Operators on single elements. Each is spelled out in steps, which fusion later joins into one pass.
+
+use tenure_graph::{Binary, Builder, DType, Shape, Unary, ValueId, Values};
+
+use crate::Result;
+use crate::import::Call;
+
+/// `function(x, number)`.
+pub(super) fn with_number(
+    b: &mut Builder,
+    function: Binary,
+    x: ValueId,
+    number: impl Into<f64>,
+) -> Result<ValueId> {
+    let number = b.scalar(b.value(x).dtype(), number.into())?;
+    Ok(b.binary(function, x, number)?)
+}
+
+/// The type in which to compute something that must end as `dtype`.
+pub(super) fn widened(dtype: DType) -> DType {
+    if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
+}
+
+impl Call<'_, '_> {
+    pub(super) fn float_operand(&self, b: &Builder, at: usize) -> Result<ValueId> {
+        let operand = self.operand(at)?;
+        self.ensure(b.value(operand).dtype().is_float(), "it takes floating-point numbers").map(|()| operand)
+    }
+}
+
+pub(super) fn unary(b: &mut Builder, call: &Call<'_, '_>, function: Unary) -> Result<ValueId> {
+    Ok(b.unary(function, call.operand(0)?)?)
+}
+
+/// `function` of all operands, from the left.
+pub(super) fn binary(b: &mut Builder, call: &Call<'_, '_>, function: Binary) -> Result<ValueId> {
+    call.operands_from(1)?
+        .into_iter()
+        .try_fold(call.operand(0)?, |left, right| Ok(b.binary(function, left, right)?))
+}
+
+pub(super) fn swapped(b: &mut Builder, call: &Call<'_, '_>, function: Binary) -> Result<ValueId> {
+    Ok(b.binary(function, call.operand(1)?, call.operand(0)?)?)
+}
+
+pub(super) fn select(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    Ok(b.select(call.operand(0)?, call.operand(1)?, call.operand(2)?)?)
+}
+
+pub(super) fn cast(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let like = call.optional(1).map(|like| b.value(like).dtype());
+    let dtype = if like.is_some() { like } else { call.dtype("to")? };
+    // These two concern only floats of 8 bits, which are refused.
+    let _ = (call.setting("saturate"), call.setting("round_mode"));
+    Ok(b.cast(call.operand(0)?, dtype.ok_or_else(|| call.refuse("attribute `to` is missing"))?)?)
+}
+
+pub(super) fn pow(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let (base, exponent) = (call.operand(0)?, call.operand(1)?);
+    let (dtype, other) = (b.value(base).dtype(), b.value(exponent).dtype());
+    call.ensure(dtype.is_number() && other.is_number(), "it takes numbers")?;
+    let common = match dtype {
+        _ if dtype == other => dtype,
+        _ if dtype.is_float() => widened(dtype),
+        _ if other.is_float() => DType::F64,
+        _ => DType::I64,
+    };
+    let known = b.value(exponent).contents().and_then(|contents| contents.first()?.as_const());
+    let exponent = match known.filter(|_| common.is_float() && b.value(exponent).rank() == 0) {
+        Some(number) => b.scalar(common, number as f64)?,
+        None => b.cast(exponent, common)?,
+    };
+    let base = b.cast(base, common)?;
+    let power = b.binary(Binary::Pow, base, exponent)?;
+    Ok(b.cast(power, dtype)?)
+}
+
+pub(super) fn clip(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let mut x = call.operand(0)?;
+    for (name, at, function) in [("min", 1, Binary::Max), ("max", 2, Binary::Min)] {
+        if let Some(bound) = call.optional(at) {
+            let bound = b.reshape(bound, Shape::new())?;
+            x = b.binary(function, x, bound)?;
+        } else if call.opset() < 11
+            && let Some(bound) = call.get::<f32>(name)?
+        {
+            x = with_number(b, function, x, bound)?;
+        }
+    }
+    Ok(x)
+}
+
+pub(super) fn gelu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    unary(b, call, call.choice("approximate", &[("none", Unary::Gelu), ("tanh", Unary::GeluTanh)])?)
+}
+
+pub(super) fn leaky_relu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let (x, alpha) = (call.float_operand(b, 0)?, call.or("alpha", 0.01_f32)?);
+    let scaled = with_number(b, Binary::Mul, x, alpha)?;
+    // Without a comparison every step has one type, so that it can join a convolution's epilogue.
+    if 0.0 < alpha && alpha <= 1.0 {
+        Ok(b.binary(Binary::Max, x, scaled)?)
+    } else {
+        where_negative(b, x, scaled)
+    }
+}
+
+fn where_negative(b: &mut Builder, x: ValueId, instead: ValueId) -> Result<ValueId> {
+    let is_negative = with_number(b, Binary::Less, x, 0)?;
+    Ok(b.select(is_negative, instead, x)?)
+}
+
+pub(super) fn hard_sigmoid(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    ramp(b, call.float_operand(b, 0)?, call.or("alpha", 0.2_f32)?.into(), call.or("beta", 0.5_f32)?.into())
+}
+
+pub(super) fn hard_swish(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let x = call.float_operand(b, 0)?;
+    let gate = ramp(b, x, 1.0 / 6.0, 0.5)?;
+    Ok(b.mul(x, gate)?)
+}
+
+/// `slope * x + offset`, kept between 0 and 1.
+fn ramp(b: &mut Builder, x: ValueId, slope: f64, offset: f64) -> Result<ValueId> {
+    let steps = [(Binary::Mul, slope), (Binary::Add, offset), (Binary::Max, 0.0), (Binary::Min, 1.0)];
+    steps.into_iter().try_fold(x, |x, (function, number)| with_number(b, function, x, number))
+}
+
+/// Drops nothing. A run that asks for training with a ratio other than zero fails.
+pub(super) fn dropout(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
+    let x = call.float_operand(b, 0)?;
+    let _ = call.setting(if call.opset() < 12 { "ratio" } else { "seed" });
+    if let Some(training) = call.optional(2) {
+        let training = call.number(b, training)?;
+        let drops = match call.optional(1).map(|ratio| (ratio, b.value(ratio).as_scalar())) {
+            Some((_, Some(ratio))) => training * i64::from(ratio != 0.0),
+            Some((ratio, None)) if training != 0 => {
+                let is_positive = b.cast(ratio, DType::Bool)?;
+                training * call.number(b, is_positive)?
+            }
+            _ => training,
+        };
+        call.require(b, "training is not supported", (drops, tenure_graph::Relation::Equal, 0))?;
+    }
+    let mut results = Values::from_elem(x, 1);
+    if call.wants(1) {
+        let kept = b.scalar(if call.opset() < 10 { b.value(x).dtype() } else { DType::Bool }, 1.0)?;
+        results.push(b.broadcast(kept, b.value(x).shape())?);
+    }
+    Ok(results)
+}

@@ -1,0 +1,110 @@
+//! Operators that bring numbers to a common scale.
+
+use smallvec::smallvec;
+use tenure_graph::ops::{Normalize, Reduction};
+use tenure_graph::{Binary, Builder, DType, Dim, Unary, ValueId, Values};
+
+use super::dims::along;
+use super::elementwise::{widened, with_number};
+use super::products::broadcasts_to;
+use crate::Result;
+use crate::import::Call;
+
+const EPSILON: f32 = 1e-5;
+
+pub(super) fn layer_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
+    let mut results: Values = smallvec![normalize(b, call, true)?];
+    if call.wants(1) {
+        let x = b.cast(call.operand(0)?, call.dtype("stash_type")?.unwrap_or(DType::F32))?;
+        let rank = b.value(x).rank();
+        let (mean, variance) = moments(b, x, &(call.axis(-1, rank)?..rank).collect::<Vec<_>>())?;
+        let deviation = deviation(b, call, variance)?;
+        results.extend([mean, b.unary(Unary::Reciprocal, deviation)?]);
+    }
+    Ok(results)
+}
+
+/// Normalises over all axes from `axis` on, then applies the scale and the bias.
+pub(super) fn normalize(b: &mut Builder, call: &Call<'_, '_>, centered: bool) -> Result<ValueId> {
+    let (x, scale) = (call.float_operand(b, 0)?, call.float_operand(b, 1)?);
+    let (shape, dtype) = (b.value(x).shape(), b.value(scale).dtype());
+    let (outer, inner) = shape.split_at(call.axis(-1, shape.len())?);
+    // Kernels keep their statistics in at least single precision.
+    let is_double = call.dtype("stash_type")? == Some(DType::F64);
+    let computed = if is_double { DType::F64 } else { b.value(x).dtype() };
+    let op = Normalize { centered, epsilon: call.or("epsilon", EPSILON)? };
+    let width = inner.iter().product::<Dim>();
+    let rows = b.cast(x, computed)?;
+    let mut operands: Values = smallvec![b.reshape(rows, outer.iter().chain([&width]))?];
+
+    let factors: Values = [scale].into_iter().chain(call.optional(2)).collect();
+    factors.iter().try_for_each(|&factor| broadcasts_to(b, call, factor, x))?;
+    let are_rows = dtype == computed && factors.iter().all(|&factor| b.value(factor).rank() <= inner.len());
+    for &factor in factors.iter().filter(|_| are_rows) {
+        let row = b.broadcast(factor, inner)?;
+        operands.push(b.reshape(row, [&width])?);
+    }
+    let rows = b.apply(op, &operands)?;
+    let y = b.reshape(rows, &shape)?;
+    let y = b.cast(y, dtype)?;
+    let mut apart = factors.into_iter().zip([Binary::Mul, Binary::Add]).filter(|_| !are_rows);
+    Ok(apart.try_fold(y, |y, (factor, function)| b.binary(function, y, factor))?)
+}
+
+/// One product and one sum, whose factors are constant nodes if the statistics are weights.
+pub(super) fn batch_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
+    let x = call.float_operand(b, 0)?;
+    let (dtype, rank) = (b.value(x).dtype(), b.value(x).rank());
+    call.ensure(
+        call.opset() >= 9 || call.or("spatial", true)?,
+        "statistics for each pixel are not supported",
+    )?;
+    let channels = if rank < 2 { Dim::ONE } else { b.value(x).dim(1) };
+    let mut vector = |at| -> Result<_> {
+        let vector = b.reshape(call.float_operand(b, at)?, [&channels])?;
+        Ok(b.cast(vector, widened(dtype))?)
+    };
+    let (scale, bias, mut mean, mut variance) = (vector(1)?, vector(2)?, vector(3)?, vector(4)?);
+    let momentum = call.or("momentum", 0.9_f32)?;
+    let mut results: Values = smallvec![x];
+    if call.flag("training_mode")? {
+        let wide = b.cast(x, widened(dtype))?;
+        let seen = moments(b, wide, &(0..rank).filter(|&axis| axis != 1).collect::<Vec<_>>())?;
+        for (at, running, seen) in [(3, &mut mean, seen.0), (4, &mut variance, seen.1)] {
+            let kept = with_number(b, Binary::Mul, *running, momentum)?;
+            *running = b.reshape(seen, [&channels])?;
+            let added = with_number(b, Binary::Mul, *running, 1.0 - momentum)?;
+            let updated = b.add(kept, added)?;
+            results.push(b.cast(updated, b.value(call.operand(at)?).dtype())?);
+        }
+    }
+    let deviation = deviation(b, call, variance)?;
+    let factor = b.div(scale, deviation)?;
+    let shift = b.mul(mean, factor)?;
+    let shift = b.sub(bias, shift)?;
+    results[0] = per_channel(b, x, factor, shift)?;
+    Ok(results)
+}
+
+/// `x * factor + shift`, with an element of each for each channel.
+fn per_channel(b: &mut Builder, x: ValueId, factor: ValueId, shift: ValueId) -> Result<ValueId> {
+    let (dtype, rank) = (b.value(x).dtype(), b.value(x).rank());
+    [(Binary::Mul, factor), (Binary::Add, shift)].into_iter().try_fold(x, |x, (function, vector)| {
+        let vector = b.cast(vector, dtype)?;
+        let vector = along(b, vector, 1, rank)?;
+        Ok(b.binary(function, x, vector)?)
+    })
+}
+
+/// The mean and the variance along `axes`.
+fn moments(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<(ValueId, ValueId)> {
+    let mean = b.reduce(Reduction::Mean, x, axes)?;
+    let centered = b.sub(x, mean)?;
+    let squares = b.mul(centered, centered)?;
+    Ok((mean, b.reduce(Reduction::Mean, squares, axes)?))
+}
+
+fn deviation(b: &mut Builder, call: &Call<'_, '_>, variance: ValueId) -> Result<ValueId> {
+    let variance = with_number(b, Binary::Add, variance, call.or("epsilon", EPSILON)?)?;
+    Ok(b.sqrt(variance)?)
+}

@@ -1,0 +1,104 @@
+//! The operators by name: the oldest opset, the number of operands, the rule, and what it refuses.
+
+use tenure_graph::ops::Reduction;
+use tenure_graph::{Binary, Unary};
+
+use super::Operator;
+use super::Rule::{One, Several};
+use super::{control::*, elementwise::*, indexing::*, normalization::*, products::*, reductions::*};
+use super::{sources::*, views::*, windows::*};
+
+const MANY: usize = usize::MAX;
+
+macro_rules! table {
+    ($($name:literal, $since:literal, $operands:expr, $rule:expr $(, refuses $refuses:literal)?;)*) => {
+        pub(super) static OPERATORS: &[Operator] = &[$(
+            Operator { name: $name, since: $since, operands: $operands, rule: $rule, refuses: concat!($($refuses)?) },
+        )*];
+    };
+}
+
+table! {
+    "Abs", 6, 1..=1, One(|b, call| unary(b, call, Unary::Abs));
+    "Add", 7, 2..=2, One(|b, call| binary(b, call, Binary::Add));
+    "And", 7, 2..=2, One(|b, call| binary(b, call, Binary::And));
+    "AveragePool", 1, 1..=1, One(average_pool);
+    "BatchNormalization", 7, 5..=5, Several(batch_norm), refuses "training before opset 14";
+    "Cast", 6, 1..=1, One(cast);
+    "CastLike", 15, 2..=2, One(cast);
+    "Ceil", 6, 1..=1, One(|b, call| unary(b, call, Unary::Ceil));
+    "Clip", 6, 1..=3, One(clip);
+    "Concat", 4, 1..=MANY, One(concat);
+    "Constant", 1, 0..=0, One(constant), refuses "`sparse_value`";
+    "ConstantOfShape", 9, 1..=1, One(constant_of_shape);
+    "Conv", 1, 2..=3, One(conv);
+    "Cos", 7, 1..=1, One(|b, call| unary(b, call, Unary::Cos));
+    "Div", 7, 2..=2, One(|b, call| binary(b, call, Binary::Div));
+    "Dropout", 7, 1..=3, Several(dropout), refuses "training with a ratio other than 0";
+    "Equal", 7, 2..=2, One(|b, call| binary(b, call, Binary::Equal));
+    "Erf", 9, 1..=1, One(|b, call| unary(b, call, Unary::Erf));
+    "Exp", 6, 1..=1, One(|b, call| unary(b, call, Unary::Exp));
+    "Expand", 8, 2..=2, One(expand);
+    "Flatten", 1, 1..=1, One(flatten);
+    "Floor", 6, 1..=1, One(|b, call| unary(b, call, Unary::Floor));
+    "Gather", 1, 2..=2, One(gather);
+    "GatherND", 11, 2..=2, One(gather_nd);
+    "Gelu", 20, 1..=1, One(gelu);
+    "Gemm", 7, 2..=3, One(gemm), refuses "fractional factors on integers";
+    "GlobalAveragePool", 1, 1..=1, One(|b, call| global_pool(b, call, Reduction::Mean));
+    "GlobalMaxPool", 1, 1..=1, One(|b, call| global_pool(b, call, Reduction::Max));
+    "Greater", 7, 2..=2, One(|b, call| swapped(b, call, Binary::Less));
+    "GreaterOrEqual", 12, 2..=2, One(|b, call| swapped(b, call, Binary::LessOrEqual));
+    "HardSigmoid", 6, 1..=1, One(hard_sigmoid);
+    "HardSwish", 14, 1..=1, One(hard_swish);
+    "Identity", 1, 1..=1, One(|_, call| call.operand(0));
+    "If", 1, 1..=1, Several(branch), refuses "branches whose results differ in rank";
+    "IsNaN", 9, 1..=1, One(|b, call| unary(b, call, Unary::IsNan));
+    "LayerNormalization", 17, 2..=3, Several(layer_norm);
+    "LeakyRelu", 6, 1..=1, One(leaky_relu);
+    "Less", 7, 2..=2, One(|b, call| binary(b, call, Binary::Less));
+    "LessOrEqual", 12, 2..=2, One(|b, call| binary(b, call, Binary::LessOrEqual));
+    "Log", 6, 1..=1, One(|b, call| unary(b, call, Unary::Log));
+    "LogSoftmax", 1, 1..=1, One(|b, call| softmax(b, call, true));
+    "Loop", 1, 0..=MANY, Several(repeat), refuses "carried values that change their rank";
+    "MatMul", 1, 2..=2, One(matmul);
+    "Max", 6, 1..=MANY, One(|b, call| binary(b, call, Binary::Max));
+    "MaxPool", 1, 1..=1, One(max_pool), refuses "the indices";
+    "Min", 6, 1..=MANY, One(|b, call| binary(b, call, Binary::Min));
+    "Mul", 7, 2..=2, One(|b, call| binary(b, call, Binary::Mul));
+    "Neg", 6, 1..=1, One(|b, call| unary(b, call, Unary::Neg));
+    "NonZero", 9, 1..=1, One(non_zero), refuses "strings";
+    "Not", 1, 1..=1, One(|b, call| unary(b, call, Unary::Not));
+    "Or", 7, 2..=2, One(|b, call| binary(b, call, Binary::Or));
+    "Pow", 7, 2..=2, One(pow);
+    "RMSNormalization", 23, 2..=2, One(|b, call| normalize(b, call, false));
+    "Range", 11, 3..=3, One(range);
+    "Reciprocal", 6, 1..=1, One(|b, call| unary(b, call, Unary::Reciprocal));
+    "ReduceL2", 1, 1..=2, One(reduce_l2);
+    "ReduceMax", 1, 1..=2, One(|b, call| reduce(b, call, Reduction::Max));
+    "ReduceMean", 1, 1..=2, One(|b, call| reduce(b, call, Reduction::Mean));
+    "ReduceMin", 1, 1..=2, One(|b, call| reduce(b, call, Reduction::Min));
+    "ReduceProd", 1, 1..=2, One(|b, call| reduce(b, call, Reduction::Product));
+    "ReduceSum", 1, 1..=2, One(|b, call| reduce(b, call, Reduction::Sum));
+    "Relu", 6, 1..=1, One(|b, call| unary(b, call, Unary::Relu));
+    "Reshape", 5, 2..=2, One(reshape);
+    "Round", 11, 1..=1, One(|b, call| unary(b, call, Unary::Round));
+    "Scan", 9, 1..=MANY, Several(scan);
+    "ScatterND", 11, 3..=3, One(scatter_nd), refuses "the reduction `mean`";
+    "Shape", 1, 1..=1, One(shape);
+    "Sigmoid", 6, 1..=1, One(|b, call| unary(b, call, Unary::Sigmoid));
+    "Sin", 7, 1..=1, One(|b, call| unary(b, call, Unary::Sin));
+    "Size", 1, 1..=1, One(size);
+    "Slice", 1, 1..=5, One(slice);
+    "Softmax", 1, 1..=1, One(|b, call| softmax(b, call, false));
+    "Split", 2, 1..=2, Several(split);
+    "Sqrt", 6, 1..=1, One(|b, call| unary(b, call, Unary::Sqrt));
+    "Squeeze", 1, 1..=2, One(squeeze), refuses "without axes, a symbolic length that turns out to be 1";
+    "StringConcat", 20, 2..=2, One(|b, call| binary(b, call, Binary::Join));
+    "Sub", 7, 2..=2, One(|b, call| binary(b, call, Binary::Sub));
+    "Sum", 6, 1..=MANY, One(|b, call| binary(b, call, Binary::Add));
+    "Tanh", 6, 1..=1, One(|b, call| unary(b, call, Unary::Tanh));
+    "Transpose", 1, 1..=1, One(transpose);
+    "Unsqueeze", 1, 1..=2, One(unsqueeze);
+    "Where", 9, 3..=3, One(select);
+}
