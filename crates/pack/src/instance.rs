@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use crate::Buffer;
+use crate::extents::Extent;
 use crate::lists::Lists;
 
 /// A half-open run of sections.
@@ -15,6 +16,15 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    /// The shortest span that holds both.
+    pub fn hull(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
     pub fn len(self) -> u32 {
         self.end - self.start
     }
@@ -33,6 +43,10 @@ pub(crate) struct Item {
 }
 
 impl Item {
+    pub fn at(&self, offset: u64) -> Extent {
+        Extent { start: offset, end: offset + self.size }
+    }
+
     /// The lowest aligned offset that is at least `offset`.
     pub fn align(&self, offset: u64) -> u64 {
         let mask = self.alignment - 1;
@@ -48,6 +62,14 @@ impl From<&Buffer> for Item {
     fn from(buffer: &Buffer) -> Self {
         Self { size: buffer.size, alignment: buffer.alignment, pin: buffer.pin }
     }
+}
+
+/// An offset for each item of one arena.
+#[derive(Clone, Debug)]
+pub(crate) struct Layout {
+    pub offsets: Vec<u64>,
+    /// Where the highest item ends.
+    pub height: u64,
 }
 
 /// Items, and which of them conflict: that is, may not share bytes.
@@ -68,16 +90,34 @@ impl Instance {
         let mut spans: Lists<Span> =
             (0..items.len()).map(|item| times[item].iter().map(|_| Span::default())).collect();
         let sections = number_sections(times.values(), spans.values_mut());
-        let mut loads = vec![0u64; sections + 1];
-        for (index, item) in items.iter().enumerate() {
-            for span in &spans[index] {
-                loads[span.start as usize] = loads[span.start as usize].wrapping_add(item.size);
-                loads[span.end as usize] = loads[span.end as usize].wrapping_sub(item.size);
+        let mut instance = Self { items, spans, loads: vec![0; sections], conflicts: None };
+        instance.loads = instance.totals(|item| instance.items[item].size);
+        instance
+    }
+
+    /// For each section, the sum of `weight` over the items alive in it.
+    pub fn totals(&self, weight: impl Fn(usize) -> u64) -> Vec<u64> {
+        let mut changes = vec![0i64; self.loads.len() + 1];
+        for item in 0..self.len() {
+            for span in &self.spans[item] {
+                changes[span.start as usize] += weight(item) as i64;
+                changes[span.end as usize] -= weight(item) as i64;
             }
         }
-        loads.pop();
-        (1..sections).for_each(|section| loads[section] = loads[section].wrapping_add(loads[section - 1]));
-        Self { items, spans, loads, conflicts: None }
+        changes.pop();
+        let mut total = 0;
+        changes
+            .into_iter()
+            .map(|change| {
+                total += change;
+                total as u64
+            })
+            .collect()
+    }
+
+    pub fn alive_in(&self, section: usize) -> impl Iterator<Item = usize> {
+        (0..self.len())
+            .filter(move |&item| self.spans[item].iter().any(|span| span.range().contains(&section)))
     }
 
     pub fn from_buffers(buffers: &[Buffer]) -> Self {
@@ -101,8 +141,61 @@ impl Instance {
         }
     }
 
+    /// Whether two items conflict exactly when their hulls overlap.
+    pub fn is_plain(&self) -> bool {
+        self.conflicts.is_none() && (0..self.len()).all(|item| self.spans[item].len() <= 1)
+    }
+
+    /// The items that are not pinned and hold bytes at some time. Only they need a decision.
+    pub fn movable(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.len()).filter(|&item| self.items[item].pin.is_none() && !self.spans[item].is_empty())
+    }
+
+    /// Each pin with its item, lowest first, in which order extents are cheap to merge.
+    pub fn pinned(&self) -> Vec<(u64, usize)> {
+        let mut pinned: Vec<_> =
+            self.items.iter().enumerate().filter_map(|(index, item)| Some((item.pin?, index))).collect();
+        pinned.sort_unstable();
+        pinned
+    }
+
+    /// Every item at its pin, or else at 0.
+    pub fn pins(&self) -> Vec<u64> {
+        self.items.iter().map(|item| item.pin.unwrap_or(0)).collect()
+    }
+
+    /// The instance of just `members`, which must be sorted.
+    pub fn subset(&self, members: &[u32]) -> Self {
+        let items = members.iter().map(|&item| self.items[item as usize]).collect();
+        let times = members
+            .iter()
+            .map(|&item| self.spans[item as usize].iter().map(|span| span.start.into()..span.end.into()));
+        let renumber = |item: &u32| members.binary_search(item).ok().map(|index| index as u32);
+        let conflicts = self.conflicts.as_ref().map(|lists| {
+            members.iter().map(|&item| lists[item as usize].iter().filter_map(renumber)).collect()
+        });
+        Self { conflicts, ..Self::new(items, &times.collect()) }
+    }
+
+    /// Whether two different items may not share bytes.
+    pub fn in_conflict(&self, a: usize, b: usize) -> bool {
+        match &self.conflicts {
+            Some(conflicts) => conflicts[a].contains(&(b as u32)),
+            None => self.spans[a].iter().any(|span| {
+                let others = &self.spans[b];
+                others
+                    .get(others.partition_point(|other| other.end <= span.start))
+                    .is_some_and(|other| other.overlaps(*span))
+            }),
+        }
+    }
+
+    pub fn layout(&self, offsets: Vec<u64>) -> Layout {
+        Layout { height: self.height(&offsets), offsets }
+    }
+
     /// Where the highest item ends.
-    pub fn height(&self, offsets: &[u64]) -> u64 {
+    fn height(&self, offsets: &[u64]) -> u64 {
         self.items.iter().zip(offsets).map(|(item, offset)| offset + item.size).max().unwrap_or(0)
     }
 }

@@ -2,13 +2,21 @@
 #![forbid(unsafe_code)]
 
 mod arenas;
+mod bounds;
+mod context;
+#[cfg(feature = "csv")]
+pub mod csv;
 mod error;
+mod extents;
 mod greedy;
 mod guard;
 mod instance;
 mod lists;
+mod minimize;
 mod options;
 mod problem;
+mod repair;
+mod search;
 mod solution;
 mod solve;
 mod validate;

@@ -3,7 +3,7 @@
 //! A segment tree over time whose nodes hold *merged* extents. Tightly packed neighbours melt into
 //! a few extents, so a query costs far less than the number of buffers that it meets.
 
-use super::extents::{Extent, Extents};
+use crate::extents::{Extent, Extents};
 use crate::instance::{Instance, Span};
 
 /// The most span ends that may fall inside a leaf. They are kept one by one.

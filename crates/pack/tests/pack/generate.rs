@@ -72,3 +72,28 @@ pub fn separate(random: &mut Rng, problem: &mut Problem) {
         problem.separations.push(Separation { sets });
     }
 }
+
+/// Cuts a full rectangle into buffers from the bottom up, so that `height` is known to be enough.
+pub fn tiled(random: &mut Rng, times: usize, height: u64) -> Problem {
+    let (mut levels, mut buffers) = (vec![0; times], Vec::new());
+    while let Some(lowest) = levels.iter().copied().min().filter(|&lowest| lowest < height) {
+        let start = levels.iter().position(|&level| level == lowest).unwrap();
+        let room = levels[start..].iter().take_while(|&&level| level == lowest).count();
+        let end = start + random.usize(1..=times / 2).min(room);
+        let neighbour = levels.get(end).filter(|&&level| level > lowest && random.bool());
+        let top = neighbour.copied().unwrap_or(height.min(lowest + random.u64(1..=height / 3)));
+        levels[start..end].fill(top);
+        buffers.push(Buffer::new(start as u64..end as u64, top - lowest));
+    }
+    random.shuffle(&mut buffers);
+    Problem::new(buffers)
+}
+
+/// A source, `branches` chains of `length` steps written level by level, and a join.
+pub fn fan(branches: u32, length: u32, size: impl FnMut() -> u64) -> Problem {
+    let last = branches * length;
+    let chains = (1..=last).map(|step| vec![step.saturating_sub(branches)]);
+    let parents: Vec<Vec<u32>> =
+        [vec![]].into_iter().chain(chains).chain([(last + 1 - branches..=last).collect()]).collect();
+    dataflow(&parents, size)
+}

@@ -63,3 +63,56 @@ pub fn assert_valid(problem: &Problem, solution: &Solution) {
         }
     }
 }
+
+/// The lowest single arena. Some order of first fit gives it, so all orders are tried.
+pub fn lowest_height(problem: &Problem) -> u64 {
+    let mut offsets: Vec<Option<u64>> = problem.buffers.iter().map(|buffer| buffer.pin).collect();
+    let mut best = u64::MAX;
+    try_orders(&problem.buffers, &conflicts(problem), &mut offsets, 0, &mut best);
+    best
+}
+
+/// It is enough to try the orders in which offsets rise.
+fn try_orders(
+    buffers: &[Buffer],
+    conflicts: &[Vec<bool>],
+    offsets: &mut [Option<u64>],
+    last: u64,
+    best: &mut u64,
+) {
+    let height = buffers
+        .iter()
+        .zip(&*offsets)
+        .map(|(buffer, offset)| offset.unwrap_or(last) + buffer.size)
+        .max()
+        .unwrap_or(0);
+    if height >= *best {
+        return;
+    }
+    if offsets.iter().all(Option::is_some) {
+        *best = height;
+    }
+    for (index, buffer) in buffers.iter().enumerate() {
+        if offsets[index].is_some() {
+            continue;
+        }
+        let mut offset = 0;
+        let meets = |other: usize, offset: u64| {
+            offsets[other].filter(|&start| {
+                conflicts[index][other]
+                    && start < offset + buffer.size
+                    && offset < start + buffers[other].size
+            })
+        };
+        while let Some(end) =
+            (0..buffers.len()).find_map(|other| Some(meets(other, offset)? + buffers[other].size))
+        {
+            offset = end.next_multiple_of(buffer.alignment);
+        }
+        if offset >= last {
+            offsets[index] = Some(offset);
+            try_orders(buffers, conflicts, offsets, offset, best);
+            offsets[index] = None;
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The text of one cell.
+
+use std::io;
+
+use super::CsvFault;
+
+/// Whether a spreadsheet would run `text` as a formula, were it not for any apostrophes before it.
+fn is_formula(text: &str) -> bool {
+    let bare = text.trim_start_matches('\'').trim_start();
+    bare.starts_with(['=', '+', '-', '@']) && bare.parse::<i64>().is_err()
+}
+
+/// Writes a row, with an apostrophe before each formula so that it stays text. [`read`] undoes it.
+pub(super) fn write_row<'a>(
+    writer: &mut csv::Writer<impl io::Write>,
+    cells: impl Iterator<Item = &'a str>,
+) -> io::Result<()> {
+    for cell in cells {
+        let written =
+            if is_formula(cell) { writer.write_field(format!("'{cell}")) } else { writer.write_field(cell) };
+        written.map_err(into_io)?;
+    }
+    writer.write_record(None::<&[u8]>).map_err(into_io)
+}
+
+/// Keeps the kind of an I/O error, so that a caller can tell a closed pipe.
+fn into_io(error: csv::Error) -> io::Error {
+    match error.kind() {
+        csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
+        _ => io::Error::other(error),
+    }
+}
+
+/// The content of a cell as the CSV parser gave it.
+pub(super) fn read(raw: &str) -> &str {
+    let mut text = raw.trim();
+    // The parser sees a quote only right after the delimiter, but people type a space there.
+    if raw.starts_with(' ') {
+        text = text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text);
+    }
+    text.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(text)
+}
+
+pub(super) fn number(column: &str, text: &str) -> Result<u64, CsvFault> {
+    // Data frames write 1024.0 in a column that has blanks. But 1.000 may mean a thousand.
+    let digits = text.strip_suffix(".0").or(text.strip_suffix(".00")).unwrap_or(text);
+    digits.parse().map_err(|_| {
+        let is_whole = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        let (column, text) = (column.to_owned(), text.to_owned());
+        if text.is_empty() {
+            CsvFault::Empty { column }
+        } else if digits.strip_prefix('-').is_some_and(is_whole) {
+            CsvFault::Negative { column, text }
+        } else if is_whole(digits) {
+            CsvFault::Overflow { column, text }
+        } else {
+            CsvFault::NotANumber { column, text }
+        }
+    })
+}
