@@ -63,10 +63,20 @@ impl Builder {
 
     /// The matrix product, by NumPy's rules: leading axes broadcast, and a vector is a row or a column.
     pub fn matmul(&mut self, a: ValueId, b: ValueId) -> Built {
+        self.product(a, b, |builder, a, b| builder.apply(MatMul::default(), &[a, b]))
+    }
+
+    /// As [`Builder::matmul`], with `multiply` building the product of two stacks of matrices.
+    pub fn product(
+        &mut self,
+        a: ValueId,
+        b: ValueId,
+        multiply: impl FnOnce(&mut Self, ValueId, ValueId) -> Built,
+    ) -> Built {
         let (left, right) = (self.visible(a)?.shape(), self.visible(b)?.shape());
         let a = if let [length] = &left[..] { self.reshape(a, [&Dim::ONE, length])? } else { a };
         let b = if let [length] = &right[..] { self.reshape(b, [length, &Dim::ONE])? } else { b };
-        let product = self.apply(MatMul::default(), &[a, b])?;
+        let product = multiply(self, a, b)?;
         let mut shape = self.value(product).shape();
         let rank = shape.len();
         for (is_vector, axis) in [(right.len() == 1, rank - 1), (left.len() == 1, rank - 2)] {

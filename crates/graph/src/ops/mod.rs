@@ -7,7 +7,10 @@ mod index;
 mod map;
 mod opaque;
 mod product;
+mod quantized;
 mod reduce;
+mod resample;
+mod sequence;
 mod site;
 mod source;
 mod view;
@@ -20,7 +23,10 @@ pub use index::{Append, Concat, Gather, GatherNd, NonZero, ScatterNd};
 pub use map::{Duplicate, Map, Pack};
 pub use opaque::{Aliasing, Opaque};
 pub use product::{Attention, AttentionOperands, Epilogue, EpilogueOperands, MatMul};
+pub use quantized::{IntegerMatMul, Quantize};
 pub use reduce::{Normalize, Reduce, Reduction, Softmax};
+pub use resample::Resample;
+pub use sequence::{CumSum, LocalNorm, Rank};
 pub(crate) use site::Site;
 pub use source::{Dims, Iota};
 pub use view::{Broadcast, Cut, Reshape, Slice, Transpose};
@@ -115,6 +121,8 @@ operators! {
     Dims, Iota,
     MatMul, Attention, Conv, Pool,
     Reduce, Softmax, Normalize,
+    Resample, Rank, CumSum, LocalNorm,
+    Quantize, IntegerMatMul,
     Gather, GatherNd, ScatterNd, Concat, Append, NonZero,
     If, Loop, ReadDims, Require,
     Opaque,

@@ -79,7 +79,7 @@ pub struct MatMul {
 }
 
 /// The leading axes of a stack of matrices, its rows and its columns.
-fn matrices(value: Value<'_>) -> Result<(Shape, Dim, Dim), String> {
+pub(super) fn matrices(value: Value<'_>) -> Result<(Shape, Dim, Dim), String> {
     let mut shape = value.shape();
     let (columns, rows) = shape.pop().zip(shape.pop()).ok_or("it takes at least two axes")?;
     Ok((shape, rows, columns))

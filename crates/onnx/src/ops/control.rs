@@ -1,8 +1,9 @@
 //! Branches and loops.
 
-use tenure_graph::ops::Cut;
-use tenure_graph::{Builder, DType, Dim, Iteration, Next, Relation, Shape, TensorType, ValueId, Values};
+use tenure_graph::{Builder, Iteration, Next, Relation, Values};
 
+use super::steps::steps;
+use super::views::reversed;
 use crate::Result;
 use crate::import::{Call, takes_vector};
 
@@ -44,7 +45,7 @@ pub(super) fn scan(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
         b.repeat(Some(length.clone()), None, states, |b, Iteration { index, condition, carried }| {
             let mut arguments = carried;
             for &(x, axis, is_reversed, _) in &sequences {
-                let index = if is_reversed { from_the_end(b, index, &length)? } else { index };
+                let index = if is_reversed { steps!(b, b.neg(index)?; Add &length - 1) } else { index };
                 arguments.push(b.gather(x, index, axis)?);
             }
             let results = call.subgraph(b, body, &arguments)?;
@@ -75,13 +76,4 @@ fn orientations(
     let directions = call.list(&format!("scan_{side}_directions"), count, 0)?;
     call.ensure(directions.iter().all(|direction| matches!(direction, 0 | 1)), "a direction must be 0 or 1")?;
     Ok(axes.into_iter().zip(directions).map(|(axis, direction)| (axis, direction == 1)))
-}
-
-fn from_the_end(b: &mut Builder, index: ValueId, length: &Dim) -> Result<ValueId> {
-    let last = b.tensor_of(&[length - 1], TensorType::new(DType::I64, Shape::new()))?;
-    Ok(b.sub(last, index)?)
-}
-
-fn reversed(b: &mut Builder, x: ValueId, axis: usize) -> Result<ValueId> {
-    Ok(b.slice(x, axis, Cut { step: Dim::from(-1), ..Cut::range(i64::MAX, i64::MIN) })?)
 }

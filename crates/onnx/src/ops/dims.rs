@@ -90,7 +90,8 @@ impl Call<'_, '_> {
 
 /// Some of the axes of a tensor. Which ones may depend on data, but not how many.
 pub(super) struct Axes {
-    listed: Shape,
+    /// Counted from the front.
+    pub listed: Shape,
     /// For each axis of the tensor, 1 if it is listed and else 0.
     pub marks: Shape,
 }

@@ -2,19 +2,10 @@
 
 use tenure_graph::{Binary, Builder, DType, Shape, Unary, ValueId, Values};
 
-use crate::Result;
+use super::products::broadcasts_to;
+use super::steps::{modulo, remainder, steps};
 use crate::import::Call;
-
-/// `function(x, number)`.
-pub(super) fn with_number(
-    b: &mut Builder,
-    function: Binary,
-    x: ValueId,
-    number: impl Into<f64>,
-) -> Result<ValueId> {
-    let number = b.scalar(b.value(x).dtype(), number.into())?;
-    Ok(b.binary(function, x, number)?)
-}
+use crate::{Error, Result};
 
 /// The type in which to compute something that must end as `dtype`.
 pub(super) fn widened(dtype: DType) -> DType {
@@ -84,7 +75,8 @@ pub(super) fn clip(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
         } else if call.opset() < 11
             && let Some(bound) = call.get::<f32>(name)?
         {
-            x = with_number(b, function, x, bound)?;
+            let bound = b.scalar(b.value(x).dtype(), bound.into())?;
+            x = b.binary(function, x, bound)?;
         }
     }
     Ok(x)
@@ -96,7 +88,7 @@ pub(super) fn gelu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
 
 pub(super) fn leaky_relu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let (x, alpha) = (call.float_operand(b, 0)?, call.or("alpha", 0.01_f32)?);
-    let scaled = with_number(b, Binary::Mul, x, alpha)?;
+    let scaled = steps!(b, x; Mul f64::from(alpha));
     // Without a comparison every step has one type, so that it can join a convolution's epilogue.
     if 0.0 < alpha && alpha <= 1.0 {
         Ok(b.binary(Binary::Max, x, scaled)?)
@@ -106,7 +98,7 @@ pub(super) fn leaky_relu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId
 }
 
 fn where_negative(b: &mut Builder, x: ValueId, instead: ValueId) -> Result<ValueId> {
-    let is_negative = with_number(b, Binary::Less, x, 0)?;
+    let is_negative = steps!(b, x; Less 0.0);
     Ok(b.select(is_negative, instead, x)?)
 }
 
@@ -122,8 +114,7 @@ pub(super) fn hard_swish(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId
 
 /// `slope * x + offset`, kept between 0 and 1.
 fn ramp(b: &mut Builder, x: ValueId, slope: f64, offset: f64) -> Result<ValueId> {
-    let steps = [(Binary::Mul, slope), (Binary::Add, offset), (Binary::Max, 0.0), (Binary::Min, 1.0)];
-    steps.into_iter().try_fold(x, |x, (function, number)| with_number(b, function, x, number))
+    Ok(steps!(b, x; Mul slope, Add offset, Max 0.0, Min 1.0))
 }
 
 /// Drops nothing. A run that asks for training with a ratio other than zero fails.
@@ -148,4 +139,55 @@ pub(super) fn dropout(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
         results.push(b.broadcast(kept, b.value(x).shape())?);
     }
     Ok(results)
+}
+
+pub(super) fn prelu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let (x, slope) = (call.operand(0)?, call.operand(1)?);
+    broadcasts_to(b, call, slope, x)?;
+    let scaled = b.mul(x, slope)?;
+    where_negative(b, x, scaled)
+}
+
+pub(super) fn elu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let (x, alpha) = (call.operand(0)?, f64::from(call.or("alpha", 1.0_f32)?));
+    // `exp(x) - 1` would lose its digits near zero, and `2t / (1 - t)` for `t = tanh(x / 2)` does not.
+    let half = steps!(b, x; Min 0.0, Mul 0.5);
+    let tangent = b.unary(Unary::Tanh, half)?;
+    Ok(steps!(b, tangent; Div steps!(b, tangent; Sub 1.0), Mul -2.0 * alpha, Add b.relu(x)?))
+}
+
+pub(super) fn swish(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let x = call.operand(0)?;
+    let scaled = steps!(b, x; Mul f64::from(call.or("alpha", 1.0_f32)?));
+    Ok(steps!(b, x; Mul b.unary(Unary::Sigmoid, scaled)?))
+}
+
+pub(super) fn sign(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let x = call.operand(0)?;
+    let (is_negative, capped) = (steps!(b, x; Less 0.0), steps!(b, x; Min 1.0));
+    let positive = if b.value(x).dtype().is_float() { b.unary(Unary::Ceil, capped)? } else { capped };
+    let minus_one = b.scalar(b.value(x).dtype(), -1.0)?;
+    Ok(b.select(is_negative, minus_one, positive)?)
+}
+
+pub(super) fn is_inf(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let x = call.float_operand(b, 0)?;
+    // Nothing equals NaN.
+    let sought = |name, infinity| Ok::<_, Error>(if call.or(name, true)? { infinity } else { f64::NAN });
+    let is_negative = steps!(b, x; Equal sought("detect_negative", f64::NEG_INFINITY)?);
+    Ok(steps!(b, x; Equal sought("detect_positive", f64::INFINITY)?, Or is_negative))
+}
+
+pub(super) fn xor(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    Ok(steps!(b, b.unary(Unary::Not, call.operand(0)?)?; Equal call.operand(1)?))
+}
+
+pub(super) fn mean(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    Ok(steps!(b, binary(b, call, Binary::Add)?; Div call.operands_from(0)?.len() as f64))
+}
+
+pub(super) fn rest(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let (x, divisor) = (call.operand(0)?, call.operand(1)?);
+    call.ensure(b.value(x).dtype().is_integer(), "only integers are supported")?;
+    if call.flag("fmod")? { remainder(b, x, divisor) } else { modulo(b, x, divisor) }
 }

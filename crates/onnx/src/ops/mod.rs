@@ -1,13 +1,19 @@
 //! ONNX's operators, each spelled in those of the IR.
 
 mod control;
+mod conv_transpose;
 mod dims;
 mod elementwise;
 mod indexing;
 mod normalization;
+mod pad;
 mod products;
+mod quantization;
 mod reductions;
+mod resize;
+mod sequences;
 mod sources;
+mod steps;
 mod table;
 mod views;
 mod windows;

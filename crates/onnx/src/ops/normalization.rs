@@ -1,12 +1,13 @@
 //! Operators that bring numbers to a common scale.
 
 use smallvec::smallvec;
-use tenure_graph::ops::{Normalize, Reduction};
+use tenure_graph::ops::{LocalNorm, Normalize, Reduction};
 use tenure_graph::{Binary, Builder, DType, Dim, Unary, ValueId, Values};
 
 use super::dims::along;
-use super::elementwise::{widened, with_number};
+use super::elementwise::widened;
 use super::products::broadcasts_to;
+use super::steps::steps;
 use crate::Result;
 use crate::import::Call;
 
@@ -65,23 +66,21 @@ pub(super) fn batch_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values>
         Ok(b.cast(vector, widened(dtype))?)
     };
     let (scale, bias, mut mean, mut variance) = (vector(1)?, vector(2)?, vector(3)?, vector(4)?);
-    let momentum = call.or("momentum", 0.9_f32)?;
+    let momentum = f64::from(call.or("momentum", 0.9_f32)?);
     let mut results: Values = smallvec![x];
     if call.flag("training_mode")? {
         let wide = b.cast(x, widened(dtype))?;
         let seen = moments(b, wide, &(0..rank).filter(|&axis| axis != 1).collect::<Vec<_>>())?;
         for (at, running, seen) in [(3, &mut mean, seen.0), (4, &mut variance, seen.1)] {
-            let kept = with_number(b, Binary::Mul, *running, momentum)?;
+            let kept = steps!(b, *running; Mul momentum);
             *running = b.reshape(seen, [&channels])?;
-            let added = with_number(b, Binary::Mul, *running, 1.0 - momentum)?;
-            let updated = b.add(kept, added)?;
+            let updated = steps!(b, *running; Mul 1.0 - momentum, Add kept);
             results.push(b.cast(updated, b.value(call.operand(at)?).dtype())?);
         }
     }
     let deviation = deviation(b, call, variance)?;
     let factor = b.div(scale, deviation)?;
-    let shift = b.mul(mean, factor)?;
-    let shift = b.sub(bias, shift)?;
+    let shift = steps!(b, bias; Sub b.mul(mean, factor)?);
     results[0] = per_channel(b, x, factor, shift)?;
     Ok(results)
 }
@@ -105,6 +104,40 @@ fn moments(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<(ValueId, Valu
 }
 
 fn deviation(b: &mut Builder, call: &Call<'_, '_>, variance: ValueId) -> Result<ValueId> {
-    let variance = with_number(b, Binary::Add, variance, call.or("epsilon", EPSILON)?)?;
+    let variance = steps!(b, variance; Add f64::from(call.or("epsilon", EPSILON)?));
     Ok(b.sqrt(variance)?)
+}
+
+pub(super) fn instance_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    norm_of_groups(b, call, None)
+}
+
+pub(super) fn group_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let groups = call.required("num_groups")?;
+    call.ensure(groups > 0, "it needs at least one group")?;
+    call.ensure(call.dtype("stash_type")? != Some(DType::F64), "a stash_type of double is not supported")?;
+    norm_of_groups(b, call, Some(groups))
+}
+
+/// Normalises each group of channels of each image. Without a number of groups, each channel is one.
+fn norm_of_groups(b: &mut Builder, call: &Call<'_, '_>, groups: Option<i64>) -> Result<ValueId> {
+    let x = call.float_operand(b, 0)?;
+    let shape = b.value(x).shape();
+    let [batch, channels, pixels @ ..] = &shape[..] else {
+        return Err(call.refuse("it takes at least two axes"));
+    };
+    let (groups, members) =
+        groups.map_or((channels.clone(), Dim::ONE), |it| (it.into(), channels.floor_div(it)));
+    let rows = b.reshape(x, [batch.clone(), groups, members * pixels.iter().product::<Dim>()])?;
+    let rows = b.apply(Normalize { centered: true, epsilon: call.or("epsilon", EPSILON)? }, &[rows])?;
+    let y = b.reshape(rows, &shape)?;
+    let (scale, bias) = (b.reshape(call.operand(1)?, [channels])?, b.reshape(call.operand(2)?, [channels])?);
+    per_channel(b, y, scale, bias)
+}
+
+pub(super) fn local_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let size = usize::try_from(call.required::<i64>("size")?).unwrap_or(0);
+    let (bias, power) = (call.or("bias", 1.0)?, call.or("beta", 0.75)?);
+    let op = LocalNorm { size, bias, scale: call.or("alpha", 1e-4_f32)? / size as f32, power };
+    Ok(b.apply(op, &[call.operand(0)?])?)
 }

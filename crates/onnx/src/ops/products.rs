@@ -1,8 +1,8 @@
 //! Matrix products.
 
-use tenure_graph::{Binary, Builder, Relation, ValueId};
+use tenure_graph::{Builder, Relation, ValueId};
 
-use super::elementwise::with_number;
+use super::steps::steps;
 use crate::Result;
 use crate::import::Call;
 
@@ -45,5 +45,5 @@ fn transposed(b: &mut Builder, x: ValueId, transposes: bool) -> Result<ValueId> 
 
 fn scaled(b: &mut Builder, call: &Call<'_, '_>, x: ValueId, factor: f32) -> Result<ValueId> {
     call.ensure(b.value(x).dtype().is_float() || factor.fract() == 0.0, "integers need whole factors")?;
-    if factor == 1.0 { Ok(x) } else { with_number(b, Binary::Mul, x, factor) }
+    Ok(if factor == 1.0 { x } else { steps!(b, x; Mul f64::from(factor)) })
 }

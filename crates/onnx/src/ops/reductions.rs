@@ -1,7 +1,7 @@
 //! Operators that combine the elements along axes.
 
 use tenure_graph::ops::{Reduce, Reduction, Softmax};
-use tenure_graph::{Builder, DType, Dim, ValueId};
+use tenure_graph::{Builder, DType, Dim, Unary, ValueId};
 
 use super::elementwise::widened;
 use super::views::as_matrix;
@@ -10,6 +10,16 @@ use crate::import::Call;
 
 pub(super) fn reduce(b: &mut Builder, call: &Call<'_, '_>, reduction: Reduction) -> Result<ValueId> {
     reduce_as(b, call, call.operand(0)?, reduction, if reduction == Reduction::Sum { 13 } else { 18 })
+}
+
+pub(super) fn reduce_l1(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let sizes = b.unary(Unary::Abs, call.operand(0)?)?;
+    reduce_as(b, call, sizes, Reduction::Sum, 18)
+}
+
+pub(super) fn reduce_squares(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let squares = b.mul(call.operand(0)?, call.operand(0)?)?;
+    reduce_as(b, call, squares, Reduction::Sum, 18)
 }
 
 pub(super) fn reduce_l2(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {

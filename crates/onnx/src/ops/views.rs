@@ -153,3 +153,13 @@ pub(super) fn split(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
     call.ensure(lengths.len() == parts, "it needs one length for each result")?;
     Ok(b.split(x, axis, &lengths)?)
 }
+
+pub(super) fn reversed(b: &mut Builder, x: ValueId, axis: usize) -> Result<ValueId> {
+    Ok(b.slice(x, axis, Cut { step: Dim::from(-1), ..Cut::range(i64::MAX, i64::MIN) })?)
+}
+
+pub(super) fn swapped_with_last(b: &mut Builder, x: ValueId, axis: usize) -> Result<ValueId> {
+    let mut axes: Vec<_> = (0..b.value(x).rank()).collect();
+    axes.swap(axis, b.value(x).rank() - 1);
+    Ok(b.transpose(x, &axes)?)
+}

@@ -1,0 +1,52 @@
+//! Operators on 8-bit integers that stand for real numbers.
+
+use smallvec::smallvec;
+
+use super::product::matrices;
+use super::site::{common_dtype, ensure, one};
+use super::{Inferred, Operator, Site};
+use crate::{DType, Dim, TensorType, shape};
+
+/// An `f32` tensor as `u8`, spread over the range of its elements and zero.
+///
+/// The results are the bytes, their `f32` scale and their `u8` zero point: `x ≈ (byte - zero) * scale`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Quantize;
+
+impl Operator for Quantize {
+    fn infer(&self, site: &mut Site<'_>) -> Inferred {
+        let [x] = site.exactly()?;
+        ensure(x.dtype() == DType::F32, "it takes f32")?;
+        let scalar = |dtype| TensorType::new(dtype, shape![]);
+        Ok(smallvec![TensorType::new(DType::U8, x.shape()), scalar(DType::F32), scalar(DType::U8)])
+    }
+}
+
+/// `(left - its zero point)` times `(right - its zero point)`, for `i8` or `u8` matrices, exactly, as `i32`.
+///
+/// The operands are `[..., m, k]`, `[..., k, n]`, and their zero points, which broadcast to `[..., m, 1]` and
+/// `[..., 1, n]`. If a scale follows, and perhaps a bias, both `f32[n]`, the result is `sum * scale + bias`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct IntegerMatMul;
+
+impl Operator for IntegerMatMul {
+    fn infer(&self, site: &mut Site<'_>) -> Inferred {
+        ensure((4..=6).contains(&site.operands.len()), "it takes 4 to 6 operands")?;
+        let (bytes, vectors) = site.operands.split_at(4);
+        for side in 0..2 {
+            let dtype = common_dtype(&[bytes[side], bytes[2 + side]])?;
+            ensure(matches!(dtype, DType::I8 | DType::U8), "it takes i8 or u8")?;
+        }
+        let ((left, m, k), (right, depth, n)) = (matrices(bytes[0])?, matrices(bytes[1])?);
+        site.equal(&k, &depth).map_err(|reason| format!("the inner lengths differ: {reason}"))?;
+        let batch = site.broadcast(&left, &right)?;
+        let stack = |rows: &Dim, columns: &Dim| [&batch[..], &[rows.clone(), columns.clone()]].concat();
+        site.broadcasts_to(&bytes[2].shape(), &stack(&m, &Dim::ONE))?;
+        site.broadcasts_to(&bytes[3].shape(), &stack(&Dim::ONE, &n))?;
+        for vector in vectors {
+            ensure(vector.dtype() == DType::F32, "the scale and the bias are f32")?;
+            site.same_shape(&vector.shape(), std::slice::from_ref(&n))?;
+        }
+        one(if vectors.is_empty() { DType::I32 } else { DType::F32 }, stack(&m, &n))
+    }
+}

@@ -1,0 +1,66 @@
+//! Padding and resizing, as one operator that is told by tables where each element comes from.
+
+use super::site::{common_dtype, ensure, has_axis, one};
+use super::{Inferred, Operator, Site, order_of_images};
+use crate::{AxisOrder, DType, Dim, Relation, Value};
+
+/// A tensor read, along each of some axes, at the positions that a table lists.
+///
+/// The operands are the tensor, then the fill if there is one, and then for each axis an `i64[length, taps]` of
+/// positions and, if `weighted`, as many weights. An element of the result is the sum, over one tap of each axis,
+/// of the element at those positions times their weights. Without weights there is one tap, and it is a copy.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resample {
+    /// The axes that have tables, in rising order.
+    pub axes: Vec<usize>,
+    /// Whether taps have weights. The tensor must then hold floats.
+    pub weighted: bool,
+    /// Whether a scalar stands in for each element with a tap out of range. If not, taps are clamped.
+    pub fill: bool,
+}
+
+impl Resample {
+    /// Which operand holds the positions for `self.axes[nth]`. Their weights are the next.
+    pub fn positions(&self, nth: usize) -> usize {
+        1 + usize::from(self.fill) + nth * (1 + usize::from(self.weighted))
+    }
+}
+
+impl Operator for Resample {
+    fn infer(&self, site: &mut Site<'_>) -> Inferred {
+        site.count(self.positions(self.axes.len()))?;
+        let operands = site.operands;
+        let dtype = common_dtype(&operands[..self.positions(0)])?;
+        ensure(
+            if self.weighted { dtype.is_float() } else { dtype.is_plain() },
+            "it does not take this type",
+        )?;
+        ensure(!self.fill || operands[1].rank() == 0, "the fill must be a scalar")?;
+        ensure(!self.axes.is_empty() && self.axes.is_sorted_by(|a, b| a < b), "it needs rising axes")?;
+        let mut shape = operands[0].shape();
+        for (nth, &axis) in self.axes.iter().enumerate() {
+            has_axis(operands[0], axis)?;
+            let (positions, rest) = (operands[self.positions(nth)], &operands[self.positions(nth) + 1..]);
+            ensure(
+                positions.dtype() == DType::I64 && positions.rank() == 2,
+                "positions are a matrix of i64",
+            )?;
+            if self.weighted {
+                ensure(rest[0].dtype().is_float(), "weights are floating-point numbers")?;
+                site.same_shape(&rest[0].shape(), &positions.shape())?;
+            } else {
+                site.equal(&positions.dim(1), &Dim::ONE)?;
+            }
+            if !self.fill {
+                site.require(&positions.dim(0).minimum(1), Relation::AtMost, &shape[axis])
+                    .map_err(|_| "an empty axis has nothing to read")?;
+            }
+            shape[axis] = positions.dim(0);
+        }
+        one(dtype, shape)
+    }
+
+    fn order(&self, operands: &[Value<'_>], result: &[Dim]) -> AxisOrder {
+        order_of_images(&operands[..1], result)
+    }
+}

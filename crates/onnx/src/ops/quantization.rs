@@ -1,0 +1,120 @@
+//! Real numbers as small integers.
+
+use tenure_graph::ops::{IntegerMatMul, Iota, Quantize};
+use tenure_graph::{Builder, DType, Dim, Relation, Shape, Unary, ValueId, Values};
+
+use super::dims::along;
+use super::elementwise::widened;
+use super::steps::{saturate, steps, zero};
+use crate::Result;
+use crate::import::Call;
+
+pub(super) fn quantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let (shape, Scaled { x, scale, zero }) = (b.value(call.operand(0)?).shape(), Scaled::of(b, call)?);
+    let (of_zero, stated) = (zero.map(|zero| b.value(zero).dtype()), call.dtype("output_dtype")?);
+    let dtype = stated.or(of_zero).unwrap_or(DType::U8);
+    call.ensure(
+        dtype.is_integer() && of_zero.is_none_or(|it| it == dtype),
+        "the zero point has another type",
+    )?;
+    // It concerns only floats of 8 bits, which are refused.
+    call.flag("saturate")?;
+    let precision = call.dtype("precision")?.unwrap_or(b.value(scale).dtype());
+    call.ensure(precision.is_float(), "it divides only floating-point numbers")?;
+    let ratio = steps!(b, b.cast(x, precision)?; Div b.cast(scale, precision)?);
+    let ratio = b.cast(ratio, widened(precision))?;
+    let mut y = b.unary(Unary::Round, ratio)?;
+    if let Some(zero) = zero {
+        y = steps!(b, y; Add b.cast(zero, widened(precision))?);
+    }
+    let y = saturate(b, y, dtype)?;
+    Ok(b.reshape(y, shape)?)
+}
+
+pub(super) fn dequantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let (shape, Scaled { x, scale, zero }) = (b.value(call.operand(0)?).shape(), Scaled::of(b, call)?);
+    let (stored, dtype) = (b.value(x).dtype(), call.dtype("output_dtype")?.unwrap_or(b.value(scale).dtype()));
+    call.ensure(stored.is_integer() && dtype.is_float(), "it makes floating-point numbers of integers")?;
+    let mut y = b.cast(x, widened(dtype))?;
+    if let Some(zero) = zero {
+        call.ensure(b.value(zero).dtype() == stored, "the zero point has another type")?;
+        y = steps!(b, y; Sub b.cast(zero, widened(dtype))?);
+    }
+    let y = steps!(b, y; Mul b.cast(scale, widened(dtype))?);
+    let y = b.cast(y, dtype)?;
+    Ok(b.reshape(y, shape)?)
+}
+
+/// A tensor with its scale and zero point, in shapes that broadcast.
+struct Scaled {
+    x: ValueId,
+    scale: ValueId,
+    zero: Option<ValueId>,
+}
+
+impl Scaled {
+    fn of(b: &mut Builder, call: &Call<'_, '_>) -> Result<Self> {
+        let (x, scale) = (call.operand(0)?, call.operand(1)?);
+        let (mut shape, axis, block) =
+            (b.value(x).shape(), call.or("axis", 1)?, call.or("block_size", 0_i64)?);
+        call.ensure(block >= 0, "block_size is negative")?;
+        if b.value(scale).elements() == 1 {
+            return Self::with(b, call, x, |b, part| Ok(b.reshape(part, Shape::new())?));
+        }
+        let axis = call.axis_of(axis, shape.len())?;
+        let length = shape[axis].clone();
+        if block == 0 {
+            return Self::with(b, call, x, |b, part| {
+                let vector = b.reshape(part, [&length])?;
+                along(b, vector, axis, shape.len())
+            });
+        }
+        shape[axis] = length.ceil_div(block);
+        let stated = b.value(scale).shape();
+        call.ensure(stated.len() == shape.len(), "the scales of blocks must have the operand's rank")?;
+        for (own, needed) in stated.iter().zip(&shape) {
+            call.require(b, "the number of scales", (own, Relation::Equal, needed))?;
+        }
+        if &shape[axis] * block != length {
+            let blocks = steps!(b, b.apply(Iota { length }, &[])?; Div Dim::from(block));
+            return Self::with(b, call, x, |b, part| {
+                let part = b.reshape(part, &shape)?;
+                Ok(b.gather(part, blocks, axis)?)
+            });
+        }
+        // Whole blocks become an axis, along which the scales broadcast.
+        shape.insert(axis + 1, block.into());
+        let x = b.reshape(x, &shape)?;
+        shape[axis + 1] = Dim::ONE;
+        Self::with(b, call, x, |b, part| Ok(b.reshape(part, &shape)?))
+    }
+
+    fn with(
+        b: &mut Builder,
+        call: &Call<'_, '_>,
+        x: ValueId,
+        fit: impl Fn(&mut Builder, ValueId) -> Result<ValueId>,
+    ) -> Result<Self> {
+        Ok(Self {
+            x,
+            scale: fit(b, call.operand(1)?)?,
+            zero: call.optional(2).map(|zero| fit(b, zero)).transpose()?,
+        })
+    }
+}
+
+pub(super) fn dynamic_quantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
+    Ok(b.apply_all(Quantize, &[call.operand(0)?])?)
+}
+
+pub(super) fn integer_matmul(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+    let (left, right) = (call.operand(0)?, call.operand(1)?);
+    let mut zero_of = |matrix, at| call.optional(at).map_or_else(|| zero(b, b.value(matrix).dtype()), Ok);
+    let (mut left_zero, right_zero) = (zero_of(left, 2)?, zero_of(right, 3)?);
+    if b.value(left_zero).rank() == 1 {
+        left_zero = along(b, left_zero, 0, 2)?;
+    }
+    Ok(b.product(left, right, |b, left, right| {
+        b.apply(IntegerMatMul, &[left, right, left_zero, right_zero])
+    })?)
+}
