@@ -58,6 +58,34 @@ impl<'g> Node<'g> {
         &self.entry().regions
     }
 
+    /// For a loop, each operand with the parameter that it is handed to.
+    pub fn entries(self) -> impl Iterator<Item = (Value<'g>, Value<'g>)> + Clone {
+        self.operands().zip(self.carried())
+    }
+
+    /// Each value that a region yields, with the result of a branch or the parameter of a loop that it is
+    /// handed to.
+    pub fn yields(self, region: usize) -> impl Iterator<Item = (Value<'g>, Value<'g>)> + Clone {
+        let yielded = self.regions()[region].yields.iter().map(move |&id| self.graph.value(id));
+        yielded.zip(self.carried().chain(self.results()))
+    }
+
+    /// For a loop, each parameter with the result that it is handed to at the end.
+    pub fn exits(self) -> impl Iterator<Item = (Value<'g>, Value<'g>)> + Clone {
+        self.carried().zip(self.results())
+    }
+
+    /// For a loop, the parameters after the iteration's number.
+    pub fn carried(self) -> impl Iterator<Item = Value<'g>> + Clone {
+        let parameters = self.regions().iter().flat_map(|region| &region.parameters);
+        parameters.skip(1).map(move |&id| self.graph.value(id))
+    }
+
+    /// For a loop, the parameter that holds the iteration's number.
+    pub fn counter(self) -> Option<Value<'g>> {
+        Some(self.graph.value(*self.regions().first()?.parameters.first()?))
+    }
+
     /// Whether it only names bytes that exist already, and so needs no command.
     pub fn is_view(self) -> bool {
         !matches!(self.op(), Op::Append(_)) && self.results().next().is_some_and(|result| !result.is_root())

@@ -19,6 +19,11 @@ impl<'g> Value<'g> {
         self.id
     }
 
+    /// The graph.
+    pub fn graph(self) -> &'g Graph {
+        self.graph
+    }
+
     /// Its name.
     pub fn name(self) -> &'g str {
         self.record().name()
