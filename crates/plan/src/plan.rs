@@ -1,0 +1,231 @@
+//! A plan as plain data, and the figures that follow from it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tenure_graph::{Graph, NodeId, ValueId};
+
+use crate::{Action, BufferId, Counts, Home, Interval, Options, Order, Reuse, Size};
+
+/// One command of a plan.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Command {
+    /// What it does.
+    pub action: Action,
+    /// Whether it must wait for all earlier commands. The commands up to the next such one may run at once.
+    pub starts_wave: bool,
+    /// Its kernel's scratch.
+    pub scratch: Option<BufferId>,
+    /// The retains and releases around it.
+    pub counts: Counts,
+}
+
+/// Bytes of an arena.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Buffer {
+    /// What it holds, how large it is, and when.
+    pub interval: Interval,
+    /// An index into [`Plan::arenas`].
+    pub arena: usize,
+    /// Its first byte in that arena.
+    pub offset: u64,
+}
+
+/// The storage of one state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StateSize {
+    /// The size of one copy.
+    pub bytes: u64,
+    /// Whether runs write a second copy. If not, they append to the first or leave it alone.
+    pub doubled: bool,
+}
+
+/// Why a plan has its reuse mode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the fields are the arena sizes in those modes")]
+pub enum Reason {
+    /// The caller chose it.
+    Requested,
+    /// The guard costs little.
+    GuardIsCheap { tight: u64 },
+    /// The arena is too large to try the guard.
+    ArenaIsLarge { tight: u64, waves: u64 },
+    /// The guard costs too much.
+    GuardIsCostly { guarded: u64, tight: u64, waves: u64 },
+    /// It is the first of guarded, waves and tight that fits the budget.
+    FitsBudget,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (tight, waves) = match *self {
+            Self::Requested => return f.write_str("as requested"),
+            Self::FitsBudget => {
+                return f.write_str("the first of guarded, waves and tight that fits the budget");
+            }
+            Self::GuardIsCheap { tight } => {
+                return write!(f, "the guard is cheap: tight takes {}", Size(tight));
+            }
+            Self::ArenaIsLarge { tight, waves } => {
+                f.write_str("the arena is too large to guard").map(|()| (tight, waves))?
+            }
+            Self::GuardIsCostly { guarded, tight, waves } => {
+                write!(f, "guarded would take {}", Size(guarded)).map(|()| (tight, waves))?
+            }
+        };
+        if waves <= tight {
+            f.write_str(", and waves cost nothing")
+        } else {
+            write!(f, ", and waves would take {}", Size(waves))
+        }
+    }
+}
+
+/// The command at which the most bytes are alive.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Peak {
+    /// Its index.
+    pub command: usize,
+    /// The buffers alive there, largest first.
+    pub alive: Vec<BufferId>,
+}
+
+/// Where every value of a graph lies, and the order in which the commands run.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The graph.
+    pub graph: Arc<Graph>,
+    /// The name of the target.
+    pub target: String,
+    /// What every offset, and every arena's size, is a multiple of.
+    pub alignment: u64,
+    /// What was asked for.
+    pub options: Options,
+    /// The mode whose promise it keeps; never [`Reuse::Auto`].
+    pub reuse: Reuse,
+    /// Why that mode.
+    pub reason: Reason,
+    /// The order that was used: [`Order::Source`] wherever no other was better.
+    pub order: Order,
+    /// The commands.
+    pub commands: Vec<Command>,
+    /// The buffers, by first command.
+    pub buffers: Vec<Buffer>,
+    /// The size of each arena.
+    pub arenas: Vec<u64>,
+    /// Where each value lies.
+    pub homes: Vec<Home>,
+    /// The nodes that run once, at compile time, in order.
+    pub setup: Vec<NodeId>,
+    /// The constant values that runs read, and the bytes that the back end holds for each.
+    pub weights: Vec<(ValueId, u64)>,
+    /// The storage of each state.
+    pub states: Vec<StateSize>,
+    /// The barriers that this order needs with nothing shared.
+    pub barrier_floor: usize,
+    /// Whether it is proved that no layout for this order and mode is smaller.
+    pub optimal: bool,
+}
+
+impl Plan {
+    /// All arenas: activations, outputs and scratch. Counted values are not in it.
+    pub fn arena_bytes(&self) -> u64 {
+        total(self.arenas.iter().copied())
+    }
+
+    /// The most bytes alive at once in this order, each buffer padded to the alignment.
+    pub fn lower_bound_bytes(&self) -> u64 {
+        self.live_bytes().into_iter().max().unwrap_or(0)
+    }
+
+    /// The same buffers at one aligned allocation each.
+    pub fn unpacked_bytes(&self) -> u64 {
+        total(self.buffers.iter().map(|buffer| self.padded(buffer)))
+    }
+
+    /// The weights as the back end holds them.
+    pub fn weight_bytes(&self) -> u64 {
+        total(self.weights.iter().map(|&(_, bytes)| bytes))
+    }
+
+    /// Every copy of every state.
+    pub fn state_bytes(&self) -> u64 {
+        total(self.states.iter().map(|state| state.bytes.saturating_mul(1 + u64::from(state.doubled))))
+    }
+
+    /// Arenas, weights and state.
+    pub fn total_bytes(&self) -> u64 {
+        total([self.arena_bytes(), self.weight_bytes(), self.state_bytes()])
+    }
+
+    /// The barriers between kernels, counting each branch and loop body once.
+    pub fn barriers(&self) -> usize {
+        let starts = |command: &&Command| command.starts_wave && !command.action.is_fence();
+        self.commands.iter().filter(starts).count().saturating_sub(1)
+    }
+
+    /// The values that lie in the counted store.
+    pub fn counted(&self) -> impl Iterator<Item = tenure_graph::Value<'_>> {
+        let nodes = self.graph.nodes().into_iter();
+        nodes
+            .flat_map(|node| node.carried().chain(node.results()))
+            .filter(|value| value.is_root() && value.is_counted())
+    }
+
+    /// The padded bytes alive at each command.
+    pub fn live_bytes(&self) -> Vec<u64> {
+        let mut changes = vec![0_i128; self.commands.len() + 1];
+        for buffer in &self.buffers {
+            changes[buffer.interval.first as usize] += i128::from(self.padded(buffer));
+            changes[buffer.interval.last as usize + 1] -= i128::from(self.padded(buffer));
+        }
+        let running = |alive: &mut i128, change: &i128| {
+            *alive += change;
+            Some(u64::try_from(*alive).unwrap_or(u64::MAX))
+        };
+        changes[..self.commands.len()].iter().scan(0, running).collect()
+    }
+
+    /// The first command at which the most bytes are alive.
+    pub fn peak(&self) -> Peak {
+        let live = self.live_bytes();
+        let command = (0..live.len()).rev().max_by_key(|&at| live[at]).unwrap_or(0);
+        let is_alive = |id: &BufferId| {
+            let interval = &self.buffers[id.index()].interval;
+            (interval.first..=interval.last).contains(&(command as u32))
+        };
+        let mut alive: Vec<_> = (0..self.buffers.len() as u32).map(BufferId).filter(is_alive).collect();
+        alive.sort_by_key(|id| std::cmp::Reverse(self.buffers[id.index()].interval.size));
+        Peak { command, alive }
+    }
+
+    /// The name of a buffer's first value, or of its node for scratch.
+    pub fn buffer_name(&self, id: BufferId) -> String {
+        name_of(&self.graph, &self.buffers[id.index()].interval)
+    }
+
+    /// The name of a command's node.
+    pub fn command_name(&self, command: usize) -> &str {
+        self.commands[command].action.node().map_or("return", |node| self.graph.node(node).name())
+    }
+
+    /// The packing problem of [`Reuse::Tight`] for these buffers, in their order.
+    pub fn tight_problem(&self) -> tenure_pack::Problem {
+        let buffer =
+            |buffer: &Buffer| crate::layout::padded_buffer(&self.graph, &buffer.interval, self.alignment);
+        tenure_pack::Problem::new(self.buffers.iter().map(buffer).collect())
+    }
+
+    fn padded(&self, buffer: &Buffer) -> u64 {
+        buffer.interval.size.checked_next_multiple_of(self.alignment).unwrap_or(u64::MAX)
+    }
+}
+
+pub(crate) fn name_of(graph: &Graph, interval: &Interval) -> String {
+    let scratch = || format!("{}/scratch", interval.scratch_of.map_or("", |node| graph.node(node).name()));
+    interval.values.first().map_or_else(scratch, |&value| graph.value(value).name().into())
+}
+
+fn total(sizes: impl IntoIterator<Item = u64>) -> u64 {
+    sizes.into_iter().fold(0, u64::saturating_add)
+}
