@@ -1,0 +1,124 @@
+//! What a back end with memory of its own provides.
+
+use tenure_graph::{DType, Node, Target};
+
+use crate::{Error, HostMemory, Wave};
+
+/// Bytes of one block of a back end's memory.
+#[derive(Debug)]
+pub struct Region<'a, M> {
+    /// The block.
+    pub memory: &'a M,
+    /// The first byte.
+    pub offset: u64,
+    /// How many.
+    pub bytes: u64,
+}
+
+impl<M> Clone for Region<'_, M> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<M> Copy for Region<'_, M> {}
+
+/// Elements to fetch from the device.
+#[derive(Debug)]
+pub struct Download<'a, M> {
+    /// Exactly the elements, at [`Target::element_bytes`] each.
+    pub from: Region<'a, M>,
+    /// Their type.
+    pub dtype: DType,
+    /// Where they go, as the host lays them out.
+    pub to: &'a mut [u8],
+}
+
+/// All that the runs of one session will ask of its queue, so that it can prepare.
+#[derive(Debug)]
+pub struct Wiring<'a, B: Backend> {
+    /// Every call, in order. The regions are final; the views are not evaluated yet.
+    pub calls: Wave<'a, B>,
+    /// The most bytes of each tensor that a run uploads, some of them repeatedly.
+    pub uploads: &'a [u64],
+    /// The most bytes of each tensor that a run downloads, some of them repeatedly.
+    pub downloads: &'a [u64],
+}
+
+/// Kernels and memory. A clone is another handle to the same device.
+///
+/// Offsets and sizes count the device's bytes. Slices hold elements as the host lays them out, and the back
+/// end converts where [`Target::element_bytes`] differs.
+pub trait Backend: Target + Clone + 'static {
+    /// A block of memory.
+    type Memory: Send + Sync;
+    /// What is compiled for one node, and shared by all sessions.
+    type Kernel: Send + Sync;
+    /// What one session needs to launch kernels.
+    type Queue: Send;
+
+    /// A block of zeros, which may be empty.
+    fn allocate(&self, bytes: u64) -> Result<Self::Memory, Error>;
+
+    /// Writes elements, outside any run.
+    fn write(
+        &self,
+        memory: &mut Self::Memory,
+        offset: u64,
+        dtype: DType,
+        elements: &[u8],
+    ) -> Result<(), Error>;
+
+    /// Reads elements, outside any run.
+    fn read(&self, download: Download<'_, Self::Memory>) -> Result<(), Error>;
+
+    /// Compiles the kernel of a node that [`Target::supports`] accepts.
+    fn compile(&self, node: Node<'_>) -> Result<Self::Kernel, Error>;
+
+    /// Makes all that a session's runs need.
+    fn open(&self, wiring: Wiring<'_, Self>) -> Result<Self::Queue, Error>;
+
+    /// Writes elements once all earlier work has finished, and before any later work.
+    fn upload(
+        &self,
+        queue: &mut Self::Queue,
+        to: Region<'_, Self::Memory>,
+        dtype: DType,
+        elements: &[u8],
+    ) -> Result<(), Error>;
+
+    /// Starts the calls of a wave, which may run at once, after all earlier work.
+    fn launch(&self, queue: &mut Self::Queue, wave: Wave<'_, Self>) -> Result<(), Error>;
+
+    /// Copies between two blocks, after all earlier work.
+    fn copy(
+        &self,
+        queue: &mut Self::Queue,
+        from: Region<'_, Self::Memory>,
+        to: Region<'_, Self::Memory>,
+    ) -> Result<(), Error>;
+
+    /// Waits for all earlier work, reports the first kernel that failed, and fetches `downloads`.
+    ///
+    /// Every run ends with this, even a failed one. Afterwards the queue is as good as new.
+    fn finish(
+        &self,
+        queue: &mut Self::Queue,
+        downloads: &mut [Download<'_, Self::Memory>],
+    ) -> Result<(), Error>;
+
+    /// Whether its memory is the host's, so that the caller's tensors are used in place and counted values work.
+    fn is_host(&self) -> bool {
+        false
+    }
+
+    /// Host memory as its own. It is `Some` exactly for a [`HostBackend`](crate::HostBackend).
+    fn from_host(_memory: HostMemory) -> Option<Self::Memory> {
+        None
+    }
+
+    /// Its memory as the host's. It is `Some` exactly for a [`HostBackend`](crate::HostBackend).
+    fn as_host(_memory: &Self::Memory) -> Option<&HostMemory> {
+        None
+    }
+}

@@ -1,0 +1,100 @@
+//! Blocks of the host's memory.
+
+use std::alloc::{self, Layout};
+use std::ptr::NonNull;
+
+use tenure_graph::Data;
+
+use super::Raw;
+use crate::Error;
+
+/// A cache line, and enough for any vector.
+const MIN_ALIGNMENT: u64 = 64;
+
+/// A block of the host's memory, at an address that stays put.
+#[derive(Debug)]
+pub struct HostMemory {
+    start: NonNull<u8>,
+    len: usize,
+    owner: Owner,
+}
+
+#[derive(Debug)]
+enum Owner {
+    Allocation(NonNull<u8>, Layout),
+    Weight(Data),
+    Caller,
+}
+
+// SAFETY: it is a `Box<[u8]>`, a `&mut [u8]` or a `Data` in all but name, and each of those is `Send`.
+unsafe impl Send for HostMemory {}
+// SAFETY: as above. Writes need `&mut self`, or go through a `Raw` while a session borrows the block mutably.
+unsafe impl Sync for HostMemory {}
+
+impl HostMemory {
+    pub(crate) fn zeroed(bytes: u64, alignment: u64) -> Result<Self, Error> {
+        // Aligning by hand keeps `alloc_zeroed` lazy: with a large alignment it writes every page.
+        let alignment = alignment.max(MIN_ALIGNMENT).next_power_of_two() as usize;
+        let layout =
+            usize::try_from(bytes).ok().and_then(|len| Layout::array::<u8>(len.checked_add(alignment)?).ok());
+        let layout = layout.ok_or(Error::OutOfMemory { bytes })?;
+        // SAFETY: the layout's size is at least `alignment`, so not zero.
+        let base =
+            NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or(Error::OutOfMemory { bytes })?;
+        // SAFETY: the step is less than `alignment`, which was allocated beyond `bytes`.
+        let start = unsafe { base.add(base.addr().get().wrapping_neg() % alignment) };
+        Ok(Self { start, len: bytes as usize, owner: Owner::Allocation(base, layout) })
+    }
+
+    /// A weight where it lies. It cannot be written.
+    pub(crate) fn weight(data: Data) -> Self {
+        Self { start: NonNull::dangling(), len: data.bytes().len(), owner: Owner::Weight(data) }
+    }
+
+    /// The caller's bytes.
+    ///
+    /// # Safety
+    ///
+    /// The block must not be used once the borrow has ended.
+    pub(crate) unsafe fn lent(bytes: &mut [u8]) -> Self {
+        Self { len: bytes.len(), start: NonNull::from(bytes).cast(), owner: Owner::Caller }
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        match &self.owner {
+            Owner::Weight(data) => data.bytes(),
+            // SAFETY: `start` points to `len` initialised bytes that live as long as `self` is used.
+            _ => unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) },
+        }
+    }
+
+    pub(crate) fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        match self.owner {
+            Owner::Weight(_) => None,
+            // SAFETY: as in `bytes`, and `&mut self` makes the borrow unique.
+            _ => Some(unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }),
+        }
+    }
+
+    /// A pointer to `len` bytes at `offset`, which later borrows of the block do not invalidate.
+    pub(crate) fn raw(&self, offset: u64, len: u64) -> Raw {
+        let range = offset as usize..(offset + len) as usize;
+        match &self.owner {
+            Owner::Weight(data) => Raw::bytes(&data.bytes()[range]),
+            _ => {
+                assert!(range.start <= range.end && range.end <= self.len, "a tensor lies within its block");
+                // SAFETY: the offset is within the block.
+                Raw::writable_bytes(unsafe { self.start.add(range.start) }, range.len())
+            }
+        }
+    }
+}
+
+impl Drop for HostMemory {
+    fn drop(&mut self) {
+        if let Owner::Allocation(base, layout) = self.owner {
+            // SAFETY: `zeroed` allocated it with this layout.
+            unsafe { alloc::dealloc(base.as_ptr(), layout) }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! The caller's host memory in a pool.
+
+use std::sync::Arc;
+
+use tenure_graph::{Element, ValueId};
+use tenure_plan::CheckedPlan;
+
+use super::{PoolError, TensorId, TensorPool};
+use crate::{Backend, Error, HostMemory};
+
+/// Enough for any element and for scratch, and what allocators give anyway.
+const ARENA_ALIGNMENT: usize = 16;
+
+impl<'m, B: Backend> TensorPool<'m, B> {
+    /// As [`TensorPool::adopt`], with the arenas in the caller's `memory`.
+    ///
+    /// It needs [`arena_bytes`](tenure_plan::Plan::arena_bytes), after its first multiple of 16.
+    pub fn adopt_in(&mut self, plan: Arc<CheckedPlan>, memory: &'m mut [u8]) -> Result<(), Error> {
+        self.may_adopt(&plan)?;
+        let skipped =
+            if plan.arena_bytes() == 0 { 0 } else { memory.as_ptr().addr().wrapping_neg() % ARENA_ALIGNMENT };
+        let mut end = skipped as u64;
+        let mut place = |&bytes: &u64| {
+            let start = skipped as u64 + (end - skipped as u64).next_multiple_of(ARENA_ALIGNMENT as u64);
+            end = start + bytes;
+            start
+        };
+        let starts: Vec<_> = plan.arenas.iter().map(&mut place).collect();
+        if end > memory.len() as u64 {
+            return Err(PoolError::TooSmall { given: memory.len() as u64, needed: end }.into());
+        }
+        let memory = Self::borrow(memory)?;
+        let block = self.add_block(memory);
+        self.follow(plan, starts.into_iter().map(|start| (block, start)).collect());
+        Ok(())
+    }
+
+    /// As [`TensorPool::bind`], with the caller's own `elements`.
+    pub fn bind_slice<T: Element + bytemuck::Pod>(
+        &mut self,
+        value: ValueId,
+        elements: &'m mut [T],
+    ) -> Result<TensorId, Error> {
+        let bytes = size_of_val(elements) as u64;
+        self.may_bind(value, Some(T::DTYPE), bytes)?;
+        self.bind(value, Self::borrow(bytemuck::cast_slice_mut(elements))?, bytes)
+    }
+
+    fn borrow(bytes: &'m mut [u8]) -> Result<Arc<B::Memory>, PoolError> {
+        // SAFETY: only this pool holds the block, it hands out nothing but borrows of it, and it cannot be
+        // used after `'m`. Only this crate can reach the bytes of a `HostMemory`.
+        B::from_host(unsafe { HostMemory::lent(bytes) }).map(Arc::new).ok_or(PoolError::NotHost)
+    }
+}

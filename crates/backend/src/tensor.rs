@@ -1,0 +1,183 @@
+//! The caller's tensors.
+
+use smallvec::SmallVec;
+use tenure_graph::{DType, Element, MAX_RANK};
+
+use crate::{Elements, Error, HostMemory, Object, PortError};
+
+/// Held inline, so that making a view never allocates.
+pub(crate) type Lengths = SmallVec<[usize; MAX_RANK]>;
+
+/// A borrowed row-major tensor.
+#[derive(Clone, Debug)]
+pub struct TensorView<'a> {
+    pub(crate) dtype: DType,
+    pub(crate) shape: Lengths,
+    pub(crate) data: Elements<'a>,
+}
+
+impl<'a> TensorView<'a> {
+    /// Numbers or bools. A run refuses them if they do not fill `shape`.
+    pub fn new<T: Element>(shape: &[usize], elements: &'a [T]) -> Self {
+        Self { dtype: T::DTYPE, shape: shape.into(), data: Elements::Bytes(bytemuck::cast_slice(elements)) }
+    }
+
+    /// Strings.
+    pub fn of_strings(shape: &[usize], strings: &'a [String]) -> Self {
+        Self { dtype: DType::String, shape: shape.into(), data: Elements::Strings(strings) }
+    }
+
+    /// Objects of the user's own `kind`.
+    pub fn of_objects(kind: u16, shape: &[usize], objects: &'a [Object]) -> Self {
+        Self { dtype: DType::Object(kind), shape: shape.into(), data: Elements::Objects(objects) }
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The elements, if they are of type `T`.
+    pub fn as_slice<T: Element>(&self) -> Option<&'a [T]> {
+        let bytes = self.as_bytes().filter(|_| self.dtype == T::DTYPE)?;
+        if bytes.is_empty() { Some(&[]) } else { bytemuck::checked::try_cast_slice(bytes).ok() }
+    }
+
+    /// The elements as little-endian bytes, if they are numbers or bools.
+    pub fn as_bytes(&self) -> Option<&'a [u8]> {
+        if let Elements::Bytes(bytes) = self.data { Some(bytes) } else { None }
+    }
+
+    /// The elements, if they are strings.
+    pub fn as_strings(&self) -> Option<&'a [String]> {
+        if let Elements::Strings(strings) = self.data { Some(strings) } else { None }
+    }
+
+    /// The elements, if they are objects.
+    pub fn as_objects(&self) -> Option<&'a [Object]> {
+        if let Elements::Objects(objects) = self.data { Some(objects) } else { None }
+    }
+
+    /// A copy that owns its elements.
+    pub fn to_tensor(&self) -> Result<Tensor, Error> {
+        let data = match self.data {
+            Elements::Strings(strings) => Owned::Strings(strings.into()),
+            Elements::Objects(objects) => Owned::Objects(objects.into()),
+            _ => return Tensor::from_bytes(self.dtype, &self.shape, self.as_bytes().unwrap_or_default()),
+        };
+        Ok(Tensor { dtype: self.dtype, shape: self.shape.clone(), data })
+    }
+
+    /// Confirms that it is `dtype`, and that its elements fill its shape.
+    pub(crate) fn check(&self, name: &str, dtype: DType) -> Result<(), PortError> {
+        if self.dtype != dtype {
+            return Err(PortError::Type { name: name.into(), found: self.dtype, expected: dtype });
+        }
+        let found = crate::host::Raw::shared(self.data).len() / dtype.bytes().max(1);
+        let needed = count(&self.shape);
+        if found == needed { Ok(()) } else { Err(PortError::Length { name: name.into(), found, needed }) }
+    }
+}
+
+fn count(shape: &[usize]) -> usize {
+    shape.iter().fold(1, |count, &length| count.saturating_mul(length))
+}
+
+/// A row-major tensor that owns its elements.
+#[derive(Debug)]
+pub struct Tensor {
+    dtype: DType,
+    shape: Lengths,
+    data: Owned,
+}
+
+#[derive(Debug)]
+enum Owned {
+    Bytes(HostMemory),
+    Strings(Vec<String>),
+    Objects(Vec<Object>),
+}
+
+impl Tensor {
+    /// Zeros of a type of plain bytes.
+    pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self, Error> {
+        if !dtype.is_plain() {
+            return Err(PortError::Bytes(dtype).into());
+        }
+        let memory = HostMemory::zeroed(count(shape).saturating_mul(dtype.bytes()) as u64, 1)?;
+        Ok(Self { dtype, shape: shape.into(), data: Owned::Bytes(memory) })
+    }
+
+    /// A copy of little-endian elements, which need not be aligned.
+    pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Self, Error> {
+        if bytes.len() != count(shape).saturating_mul(dtype.bytes()) {
+            return Err(PortError::Bytes(dtype).into());
+        }
+        let mut tensor = Self::zeros(dtype, shape)?;
+        tensor.edit_bytes(|own| own.copy_from_slice(bytes));
+        Ok(tensor)
+    }
+
+    /// Strings. A run refuses them if they do not fill `shape`.
+    pub fn from_strings(shape: &[usize], strings: Vec<String>) -> Self {
+        Self { dtype: DType::String, shape: shape.into(), data: Owned::Strings(strings) }
+    }
+
+    /// Borrows it.
+    pub fn view(&self) -> TensorView<'_> {
+        let data = match &self.data {
+            Owned::Bytes(memory) => Elements::Bytes(memory.bytes()),
+            Owned::Strings(strings) => Elements::Strings(strings),
+            Owned::Objects(objects) => Elements::Objects(objects),
+        };
+        TensorView { dtype: self.dtype, shape: self.shape.clone(), data }
+    }
+
+    /// Changes the bytes of numbers or bools. A bool that is not zero becomes one.
+    pub fn edit_bytes<T>(&mut self, edit: impl FnOnce(&mut [u8]) -> T) -> T {
+        let is_bool = self.dtype == DType::Bool;
+        let bytes = self.bytes_mut();
+        let result = edit(bytes);
+        if is_bool {
+            bytes.iter_mut().for_each(|byte| *byte = (*byte).min(1));
+        }
+        result
+    }
+
+    /// Lends its numbers or bools to a run, to write an output to.
+    pub fn as_buffer(&mut self) -> OutputBuffer<'_> {
+        OutputBuffer { dtype: self.dtype, bytes: self.bytes_mut() }
+    }
+
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        if let Owned::Bytes(memory) = &mut self.data {
+            memory.bytes_mut().unwrap_or_default()
+        } else {
+            &mut []
+        }
+    }
+}
+
+/// The caller's memory for one output. The elements go to its start, in row-major order.
+#[derive(Debug)]
+pub struct OutputBuffer<'a> {
+    pub(crate) dtype: DType,
+    pub(crate) bytes: &'a mut [u8],
+}
+
+impl<'a> OutputBuffer<'a> {
+    /// Room for numbers.
+    pub fn new<T: Element + bytemuck::Pod>(elements: &'a mut [T]) -> Self {
+        Self { dtype: T::DTYPE, bytes: bytemuck::cast_slice_mut(elements) }
+    }
+
+    /// Room for bools, each written as 0 or 1.
+    pub fn of_bools(bytes: &'a mut [u8]) -> Self {
+        Self { dtype: DType::Bool, bytes }
+    }
+}
