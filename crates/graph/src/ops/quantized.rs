@@ -1,24 +1,23 @@
 //! Operators on 8-bit integers that stand for real numbers.
 
-use smallvec::smallvec;
-
 use super::product::matrices;
 use super::site::{common_dtype, ensure, one};
 use super::{Inferred, Operator, Site};
-use crate::{DType, Dim, TensorType, shape};
+use crate::{DType, Dim};
 
-/// An `f32` tensor as `u8`, spread over the range of its elements and zero.
+/// `round(x / scale) + zero`, with ties to even, clamped to the type of `zero`.
 ///
-/// The results are the bytes, their `f32` scale and their `u8` zero point: `x ≈ (byte - zero) * scale`.
+/// The operands are an `f32` tensor, an `f32` scalar, and an `i8` or `u8` scalar.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Quantize;
 
 impl Operator for Quantize {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
-        let [x] = site.exactly()?;
-        ensure(x.dtype() == DType::F32, "it takes f32")?;
-        let scalar = |dtype| TensorType::new(dtype, shape![]);
-        Ok(smallvec![TensorType::new(DType::U8, x.shape()), scalar(DType::F32), scalar(DType::U8)])
+        let [x, scale, zero] = site.exactly()?;
+        ensure(common_dtype(&[x, scale])? == DType::F32, "it takes f32")?;
+        ensure(matches!(zero.dtype(), DType::I8 | DType::U8), "it makes i8 or u8")?;
+        ensure(scale.rank() == 0 && zero.rank() == 0, "the scale and the zero point are scalars")?;
+        one(zero.dtype(), x.shape())
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{AxisOrder, DType, Dim, Relation, Value};
 /// A tensor read, along each of some axes, at the positions that a table lists.
 ///
 /// The operands are the tensor, then the fill if there is one, and then for each axis an `i64[length, taps]` of
-/// positions and, if `weighted`, as many weights. An element of the result is the sum, over one tap of each axis,
+/// positions and, if `weighted`, as many `f32` weights. An element of the result is the sum, over one tap of each axis,
 /// of the element at those positions times their weights. Without weights there is one tap, and it is a copy.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resample {
@@ -46,7 +46,7 @@ impl Operator for Resample {
                 "positions are a matrix of i64",
             )?;
             if self.weighted {
-                ensure(rest[0].dtype().is_float(), "weights are floating-point numbers")?;
+                ensure(rest[0].dtype() == DType::F32, "weights are f32")?;
                 site.same_shape(&rest[0].shape(), &positions.shape())?;
             } else {
                 site.equal(&positions.dim(1), &Dim::ONE)?;

@@ -1,6 +1,6 @@
 //! Real numbers as small integers.
 
-use tenure_graph::ops::{IntegerMatMul, Iota, Quantize};
+use tenure_graph::ops::{IntegerMatMul, Iota, Quantize, Reduction};
 use tenure_graph::{Builder, DType, Dim, Relation, Shape, Unary, ValueId, Values};
 
 use super::dims::along;
@@ -21,6 +21,11 @@ pub(super) fn quantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> 
     call.flag("saturate")?;
     let precision = call.dtype("precision")?.unwrap_or(b.value(scale).dtype());
     call.ensure(precision.is_float(), "it divides only floating-point numbers")?;
+    let is_single = [b.value(x).dtype(), b.value(scale).dtype(), precision] == [DType::F32; 3];
+    if is_single && dtype.bytes() == 1 && b.value(scale).rank() == 0 {
+        let zero = zero.map_or_else(|| b.scalar(dtype, 0.0), Ok)?;
+        return Ok(b.apply(Quantize, &[x, scale, zero])?);
+    }
     let ratio = steps!(b, b.cast(x, precision)?; Div b.cast(scale, precision)?);
     let ratio = b.cast(ratio, widened(precision))?;
     let mut y = b.unary(Unary::Round, ratio)?;
@@ -104,7 +109,20 @@ impl Scaled {
 }
 
 pub(super) fn dynamic_quantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
-    Ok(b.apply_all(Quantize, &[call.operand(0)?])?)
+    let x = call.operand(0)?;
+    call.ensure(b.value(x).dtype() == DType::F32, "it takes f32")?;
+    let axes: Vec<_> = (0..b.value(x).rank()).collect();
+    let mut extreme = |reduction| b.reduce(reduction, x, &axes).and_then(|it| b.reshape(it, Shape::new()));
+    let (least, most) = (extreme(Reduction::Min)?, extreme(Reduction::Max)?);
+    let least = steps!(b, least; Min 0.0);
+    let step = steps!(b, most; Max 0.0, Sub least, Div 255.0);
+    // Zeros alone have no range, and get a scale of 1.
+    let is_flat = steps!(b, step; Equal 0.0);
+    let scale = steps!(b, step; Add b.cast(is_flat, DType::F32)?);
+    let offset = steps!(b, b.neg(least)?; Div scale);
+    let offset = b.unary(Unary::Round, offset)?;
+    let zero = saturate(b, offset, DType::U8)?;
+    Ok([b.apply(Quantize, &[x, scale, zero])?, scale, zero][..].into())
 }
 
 pub(super) fn integer_matmul(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {

@@ -1,0 +1,77 @@
+use tenure_onnx::from_bytes;
+
+use crate::wire::{field, model, model_of_weight, number, weight};
+use crate::{assert_refused, types};
+
+const FLOAT: i64 = 1;
+
+#[test]
+fn raw_weights_are_not_copied() {
+    let bytes = model_of_weight(FLOAT, &[2], &field(9, [1, 2, 3, 4, 5, 6, 7, 8]));
+    let file = bytes.as_ptr_range();
+    let graph = from_bytes(bytes).unwrap();
+    assert_eq!(weight(&graph), [1, 2, 3, 4, 5, 6, 7, 8]);
+    assert!(file.contains(&weight(&graph).as_ptr()));
+}
+
+#[test]
+fn listed_elements_are_narrowed_to_their_type() {
+    let listed = |element_type, tag, first, second| {
+        let graph = from_bytes(model_of_weight(
+            element_type,
+            &[2],
+            &[number(tag, first), number(tag, second)].concat(),
+        ));
+        graph.map(|graph| (types(&graph), weight(&graph).to_vec())).unwrap()
+    };
+    assert_eq!(listed(3, 5, -1, 7), ("i8[2]".into(), vec![255, 7]));
+    assert_eq!(listed(10, 5, 0x3c00, 0xc000), ("f16[2]".into(), vec![0, 0x3c, 0, 0xc0]));
+    assert_eq!(listed(12, 11, 1, 1 << 31), ("u32[2]".into(), vec![1, 0, 0, 0, 0, 0, 0, 0x80]));
+}
+
+#[test]
+fn a_weight_must_match_its_shape_and_type() {
+    let refuses = |element_type, shape: &[i64], expected| {
+        assert_refused(from_bytes(model_of_weight(element_type, shape, &field(9, [2; 4]))), expected);
+    };
+    refuses(FLOAT, &[2], "tensor `w` of type f32[2]: its data has length 4, but must have 8");
+    refuses(FLOAT, &[-1, -1], "a dimension is negative");
+    refuses(FLOAT, &[1 << 40, 1 << 40], "does not fit in 64 bits");
+    refuses(FLOAT, &[1; 13], "it has 13 axes, and the limit is 12");
+    refuses(8, &[4], "be of its type");
+    refuses(9, &[4], "a bool must be 0 or 1, not 2");
+    refuses(22, &[8], "the element type int4 is not supported");
+    refuses(99, &[1], "there is no element type 99");
+}
+
+#[test]
+fn every_truncation_is_refused() {
+    let bytes = model_of_weight(FLOAT, &[2], &field(9, [0; 8]));
+    for length in 1..bytes.len() {
+        assert_refused(from_bytes(bytes[..length].to_vec()), "truncated");
+    }
+}
+
+#[test]
+fn other_files_are_named() {
+    let files: [(&[u8], &str); 7] = [
+        (b"", "an empty file"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0a\nsize 90387606\n", "a Git LFS pointer"),
+        (b"PK\x03\x04\x00\x00\x08\x08", "PyTorch"),
+        (b"GGUF\x03\x00\x00\x00", "GGUF"),
+        (b"\x1c\x00\x00\x00TFL3\x14\x00", "TensorFlow Lite"),
+        (b"\x02\x01\0\0\0\0\0\0{\"a\":{}}", "safetensors"),
+        (b"<ir_version: 10> g () => () {}", "`.onnxtxt`"),
+    ];
+    for (bytes, format) in files {
+        assert_refused(from_bytes(bytes.to_vec()), format);
+    }
+}
+
+#[test]
+fn deep_subgraphs_do_not_exhaust_the_stack() {
+    let nest = |graph: Vec<u8>, _| {
+        field(1, [field(4, "If"), field(5, [number(20, 5), field(6, graph)].concat())].concat())
+    };
+    assert_refused(from_bytes(model(&(0..2000).fold(Vec::new(), nest))), "more than 48 levels of nesting");
+}
