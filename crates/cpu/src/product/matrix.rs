@@ -1,0 +1,193 @@
+//! The operands of a product, and how they become rows and panels.
+
+use std::ops::Range;
+
+use fearless_simd::{f32x4, prelude::*};
+use tenure_graph::DType;
+
+use super::{DEPTH, Left, Table};
+use crate::simd::{WIDTH, vectorize};
+use crate::tensor::{Source, Tensor, Walk, elements, pieces};
+use crate::threads::even_part;
+
+/// A matrix with any strides.
+#[derive(Clone, Copy, Debug)]
+pub struct Matrix<'a> {
+    pub source: Source<'a>,
+    pub offset: isize,
+    pub row_stride: isize,
+    pub column_stride: isize,
+}
+
+impl<'a> Matrix<'a> {
+    /// The first matrix of a stack.
+    pub fn last_axes_of(tensor: &Tensor<'a>) -> Self {
+        let (row_stride, column_stride) =
+            (tensor.strides[tensor.rank() - 2], tensor.strides[tensor.rank() - 1]);
+        Self { source: tensor.source, offset: tensor.offset, row_stride, column_stride }
+    }
+
+    /// With rows for columns.
+    pub fn transposed(&self) -> Self {
+        Self { row_stride: self.column_stride, column_stride: self.row_stride, ..*self }
+    }
+
+    /// The position of one element.
+    #[inline(always)]
+    pub fn at(&self, row: usize, column: usize) -> isize {
+        self.offset + row as isize * self.row_stride + column as isize * self.column_stride
+    }
+
+    /// The part that starts at this element.
+    pub fn from(&self, row: usize, column: usize) -> Self {
+        Self { offset: self.at(row, column), ..*self }
+    }
+
+    /// Its first `rows` rows and `width` columns as a panel, copied to `buffer` unless they are one.
+    pub(super) fn as_panel(&self, rows: usize, width: usize, buffer: &'a mut [f32]) -> &'a [[f32; WIDTH]] {
+        let (source, is_single) = (self.source, self.source.dtype == DType::F32);
+        if self.column_stride == 1 && self.row_stride == WIDTH as isize {
+            let lies_here = source.bytes.len() / source.dtype.bytes() >= self.offset as usize + rows * WIDTH;
+            if lies_here && is_single {
+                return elements::<f32>(source.slice(self.offset, rows * WIDTH)).as_chunks().0;
+            } else if lies_here {
+                return source.run(self.offset, 1, &mut buffer[..rows * WIDTH]).as_chunks().0;
+            }
+        }
+        let panel = &mut buffer.as_chunks_mut().0[..rows];
+        if width < WIDTH {
+            // Garbage in the unused columns could be subnormal, and so slow.
+            panel.fill([0.0; WIDTH]);
+        }
+        if self.row_stride == 1 && self.column_stride != 1 {
+            self.transpose(width, panel);
+        } else if is_single && self.column_stride == 1 && width == WIDTH {
+            let values = elements::<f32>(source.bytes);
+            for (row, line) in panel.iter_mut().enumerate() {
+                line.copy_from_slice(&values[self.at(row, 0) as usize..][..WIDTH]);
+            }
+        } else {
+            for (row, line) in panel.iter_mut().enumerate() {
+                source.read(self.at(row, 0), self.column_stride, &mut line[..width]);
+            }
+        }
+        panel
+    }
+
+    /// Fills `panel` from a matrix whose columns lie together.
+    fn transpose(&self, width: usize, panel: &mut [[f32; WIDTH]]) {
+        const SPAN: usize = 64;
+        let mut buffers = [[0.0; SPAN]; 4];
+        for (first, panel) in (0..).step_by(SPAN).zip(panel.chunks_mut(SPAN)) {
+            for group in pieces(width, 4) {
+                let mut column = group.start;
+                let columns = buffers.each_mut().map(|buffer| {
+                    column += 1;
+                    self.source.run(
+                        self.at(first, (column - 1).min(width - 1)),
+                        1,
+                        &mut buffer[..panel.len()],
+                    )
+                });
+                vectorize!(simd => interleave(simd, columns, group.start / 4, panel));
+            }
+        }
+    }
+}
+
+/// Writes four columns as the `group`th four of `panel`.
+#[inline(always)]
+fn interleave<S: Simd>(simd: S, columns: [&[f32]; 4], group: usize, panel: &mut [[f32; WIDTH]]) {
+    let (squares, rest) = panel.as_chunks_mut::<4>();
+    let whole = 4 * squares.len();
+    for (index, square) in squares.iter_mut().enumerate() {
+        let mut loaded = [f32x4::splat(simd, 0.0); 4];
+        for (loaded, column) in loaded.iter_mut().zip(columns) {
+            *loaded = f32x4::from_slice(simd, &column[4 * index..][..4]);
+        }
+        let (even, odd) = (loaded[0].interleave(loaded[2]), loaded[1].interleave(loaded[3]));
+        let (upper, lower) = (even.0.interleave(odd.0), even.1.interleave(odd.1));
+        for (line, row) in square.iter_mut().zip([upper.0, upper.1, lower.0, lower.1]) {
+            row.store_array(&mut line.as_chunks_mut().0[group]);
+        }
+    }
+    for (row, line) in (whole..).zip(rest) {
+        line.as_chunks_mut().0[group] = columns.map(|column| column[row]);
+    }
+}
+
+/// The right operand of a product.
+#[derive(Clone, Copy, Debug)]
+pub enum Right<'a> {
+    /// As the graph has it.
+    Strided(Matrix<'a>),
+    /// Row-major panels of [`WIDTH`] columns, one after another. The last is narrower, so nothing is padded.
+    Packed { source: Source<'a>, offset: usize, depth: usize, columns: usize },
+}
+
+impl<'a> Right<'a> {
+    /// What lies from `row` and `column` on, and how many of the columns before `end` are in that panel.
+    pub(super) fn panel(&self, row: usize, column: usize, end: usize) -> (Matrix<'a>, usize) {
+        match *self {
+            Self::Strided(matrix) => (matrix.from(row, column), WIDTH.min(end - column)),
+            Self::Packed { source, offset, depth, columns } => {
+                let first = column / WIDTH * WIDTH;
+                let width = WIDTH.min(columns - first);
+                let offset = (offset + first * depth) as isize;
+                let panel = Matrix { source, offset, row_stride: width as isize, column_stride: 1 };
+                (panel.from(row, column - first), end.min(first + width) - column)
+            }
+        }
+    }
+
+    /// Where to prefetch for the panel at `row` and `column`.
+    pub(super) fn address(&self, row: usize, column: usize) -> *const u8 {
+        match *self {
+            Self::Strided(matrix) => matrix.source.bytes.as_ptr(),
+            Self::Packed { source, offset, depth, .. } => source
+                .bytes
+                .as_ptr()
+                .wrapping_add((offset + column * depth + row * WIDTH) * source.dtype.bytes()),
+        }
+    }
+}
+
+/// A left operand whose rows start where a walk says.
+#[derive(Clone, Copy, Debug)]
+pub struct Rows<'a> {
+    pub source: Source<'a>,
+    pub starts: &'a Walk,
+    /// Which of `starts` is its first row.
+    pub first: usize,
+    pub depth: usize,
+    pub stride: isize,
+}
+
+impl Rows<'_> {
+    /// Whether rows must be copied before a tile can read them.
+    pub fn need_buffer(&self) -> bool {
+        self.source.dtype != DType::F32 || self.stride != 1
+    }
+}
+
+impl Left for Rows<'_> {
+    fn depth(&self) -> usize {
+        self.depth
+    }
+
+    fn pass_end(&self, start: usize) -> usize {
+        self.depth.min(start + even_part(self.depth, DEPTH).next_multiple_of(WIDTH))
+    }
+
+    fn list<'a>(&'a self, rows: usize, depths: Range<usize>, buffer: &'a mut [f32], table: &mut Table<'a>) {
+        let mut buffers = buffer.chunks_exact_mut(depths.len());
+        for row in 0..rows {
+            let position = self.starts.at(self.first + row) + depths.start as isize * self.stride;
+            table.push(if self.need_buffer() {
+                self.source.run(position, self.stride, buffers.next().expect("scratch has room for each row"))
+            } else {
+                &elements(self.source.bytes)[position as usize..][..depths.len()]
+            });
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Rectangles of one buffer that different threads write at once.
+
+#![allow(unsafe_code, reason = "the rows of neighbouring rectangles interleave, which slices cannot say")]
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::slice;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use bytemuck::Pod;
+
+use super::Grid;
+
+/// Exclusive access to some equally long, evenly spaced rows.
+#[derive(Debug)]
+pub struct Block<'a, T> {
+    first: *mut T,
+    rows: usize,
+    columns: usize,
+    stride: usize,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+impl<'a, T: Pod> Block<'a, T> {
+    /// The start of `elements`, as rows without gaps.
+    pub fn new(elements: &'a mut [T], rows: usize, columns: usize) -> Self {
+        assert!(rows.checked_mul(columns).is_some_and(|count| count <= elements.len()));
+        Self { first: elements.as_mut_ptr(), rows, columns, stride: columns, borrow: PhantomData }
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The length of each row.
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// One row.
+    #[inline(always)]
+    pub fn row(&mut self, index: usize) -> &mut [T] {
+        assert!(index < self.rows);
+        // SAFETY: the block has exclusive access to each of its rows, and is borrowed while this one is.
+        unsafe { slice::from_raw_parts_mut(self.first.add(index * self.stride), self.columns) }
+    }
+
+    /// A part of each row.
+    pub fn part(&mut self, columns: Range<usize>) -> Block<'_, T> {
+        assert!(columns.start <= columns.end && columns.end <= self.columns);
+        Block { first: self.first.wrapping_add(columns.start), columns: columns.len(), ..*self }
+    }
+
+    /// The same elements, as a single row if there are no gaps between the rows.
+    pub fn joined(&mut self) -> Block<'_, T> {
+        if self.columns != self.stride {
+            return Block { ..*self };
+        }
+        let columns = self.rows * self.columns;
+        Block { rows: 1, columns, stride: columns, ..*self }
+    }
+}
+
+impl Block<'_, u8> {
+    /// The same bytes as elements of `T`.
+    pub fn cast<T: Pod>(&mut self) -> Block<'_, T> {
+        let (first, size) = (self.first.cast::<T>(), size_of::<T>());
+        assert!(first.is_aligned() && self.stride.is_multiple_of(size));
+        let (columns, stride) = (self.columns / size, self.stride / size);
+        Block { first, rows: self.rows, columns, stride, borrow: PhantomData }
+    }
+}
+
+/// One block of a [`Grid`], and where it lies.
+#[derive(Debug)]
+pub struct Task<'a> {
+    /// Its layer.
+    pub layer: usize,
+    /// Its first row within that layer.
+    pub row: usize,
+    /// Its first column.
+    pub column: usize,
+    /// Its bytes.
+    pub block: Block<'a, u8>,
+}
+
+/// Hands out each block of a grid once, to whichever thread asks next.
+pub(super) struct Dealer<'a> {
+    bytes: *mut u8,
+    grid: Grid,
+    dealt: AtomicUsize,
+    borrow: PhantomData<&'a mut [u8]>,
+}
+
+// SAFETY: the bytes are reached only through `deal`, which gives each of them to one caller.
+unsafe impl Sync for Dealer<'_> {}
+
+impl<'a> Dealer<'a> {
+    pub(super) fn new(bytes: &'a mut [u8], grid: Grid) -> Self {
+        let size =
+            [grid.rows, grid.columns, grid.element].into_iter().try_fold(grid.layers, usize::checked_mul);
+        assert!(size.is_some_and(|size| size <= bytes.len()));
+        Self { bytes: bytes.as_mut_ptr(), grid, dealt: AtomicUsize::new(0), borrow: PhantomData }
+    }
+
+    pub(super) fn deal(&self) -> Option<Task<'a>> {
+        let (grid, index) = (&self.grid, self.dealt.fetch_add(1, Relaxed));
+        let (down, across) = grid.blocks();
+        if index >= grid.layers * down * across {
+            return None;
+        }
+        let (layer, index) = (index / (down * across), index % (down * across));
+        let (row, column) = (index / across * grid.block_rows, index % across * grid.block_columns);
+        let block = Block {
+            first: self
+                .bytes
+                .wrapping_add(((layer * grid.rows + row) * grid.columns + column) * grid.element),
+            rows: grid.block_rows.min(grid.rows - row),
+            columns: grid.block_columns.min(grid.columns - column) * grid.element,
+            stride: grid.columns * grid.element,
+            borrow: PhantomData,
+        };
+        Some(Task { layer, row, column, block })
+    }
+}

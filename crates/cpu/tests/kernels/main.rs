@@ -1,0 +1,10 @@
+//! Each kernel against a plain one in `f64`, at sizes that do not divide its tiles.
+
+mod array;
+mod case;
+mod elementwise;
+mod moving;
+mod products;
+mod rows;
+mod text;
+mod windows;

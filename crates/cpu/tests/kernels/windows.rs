@@ -1,0 +1,168 @@
+use tenure_graph::ops::{Conv, Epilogue, Pool, Pooling, Window};
+use tenure_graph::{DType, Unary};
+
+use super::array::{Array, indices};
+use super::case::{Case, Lay, tolerance};
+use super::products::activation;
+
+fn window(size: i64, stride: i64, dilation: i64, before: i64, after: i64) -> Window {
+    Window { size, stride, dilation, before: before.into(), after: after.into() }
+}
+
+fn slid(image: &[usize], channels: usize, windows: &[Window], ceil: bool) -> Vec<usize> {
+    let places = |(window, &length): (&Window, &usize)| {
+        window.places(&length.into(), ceil).as_const().unwrap() as usize
+    };
+    [image[0], channels].into_iter().chain(windows.iter().zip(&image[2..]).map(places)).collect()
+}
+
+/// Each tap of the window at `place`, with the coordinates under it.
+fn taps(windows: &[Window], place: &[usize]) -> Vec<(Vec<usize>, Vec<i64>)> {
+    let under = |tap: &[usize]| {
+        let axes = windows.iter().zip(place).zip(tap);
+        axes.map(|((w, &place), &tap)| {
+            place as i64 * w.stride + tap as i64 * w.dilation - w.before.as_const().unwrap()
+        })
+        .collect()
+    };
+    let sizes: Vec<_> = windows.iter().map(|window| window.size as usize).collect();
+    indices(&sizes).map(|tap| (tap.clone(), under(&tap))).collect()
+}
+
+/// The index of a pixel, unless it is padding.
+fn pixel(x: &Array, image: usize, coordinates: &[i64]) -> Option<Vec<usize>> {
+    let inside = coordinates
+        .iter()
+        .zip(&x.shape[2..])
+        .map(|(&at, &length)| usize::try_from(at).ok().filter(|&at| at < length));
+    [Some(image), Some(0)].into_iter().chain(inside).collect()
+}
+
+fn convolved(x: &Array, filters: &Array, windows: &[Window], groups: usize) -> Array {
+    let (outputs, channels) = (filters.shape[0], filters.shape[1]);
+    Array::from_fn(&slid(&x.shape, outputs, windows, false), |at| {
+        let mut sum = 0.0;
+        for (tap, coordinates) in taps(windows, &at[2..]) {
+            let Some(mut pixel) = pixel(x, at[0], &coordinates) else { continue };
+            let mut weight = [&[at[1], 0], &tap[..]].concat();
+            for channel in 0..channels {
+                (pixel[1], weight[1]) = (at[1] / (outputs / groups) * channels + channel, channel);
+                sum += x.at(&pixel) * filters.at(&weight);
+            }
+        }
+        sum
+    })
+}
+
+fn pooled(x: &Array, op: &Pool) -> Array {
+    Array::from_fn(&slid(&x.shape, x.shape[1], &op.windows, op.ceil), |at| {
+        let taps = taps(&op.windows, &at[2..]);
+        let value = |pixel: Vec<usize>| x.at(&[&at[..2], &pixel[2..]].concat());
+        let values: Vec<_> = taps.iter().filter_map(|(_, under)| pixel(x, at[0], under)).map(value).collect();
+        let is_padded = |under: &[i64]| {
+            (under.iter().zip(&op.windows).zip(&x.shape[2..]))
+                .all(|((&at, w), &length)| at < length as i64 + w.after.as_const().unwrap())
+        };
+        match op.pooling {
+            Pooling::Max => values.iter().copied().fold(f64::NEG_INFINITY, f64::max),
+            Pooling::Average => values.iter().sum::<f64>() / values.len() as f64,
+            Pooling::PaddedAverage => {
+                values.iter().sum::<f64>() / taps.iter().filter(|(_, under)| is_padded(under)).count() as f64
+            }
+        }
+    })
+}
+
+#[test]
+fn convolutions_match_for_every_path() {
+    let same = window(3, 1, 1, 1, 1);
+    let cases: [(&[usize], usize, usize, Vec<Window>); 10] = [
+        (&[2, 17, 5, 6], 21, 1, vec![same.clone(), same.clone()]),
+        (&[1, 3, 13, 21], 16, 1, vec![window(7, 2, 1, 3, 3); 2]),
+        (&[1, 50, 4, 5], 5, 1, vec![window(3, 2, 1, 0, 2), window(4, 1, 2, 3, 1)]),
+        (&[1, 401, 4], 17, 1, vec![window(2, 1, 1, 1, 0)]),
+        (&[1, 16, 160], 3, 1, vec![window(1, 1, 1, 0, 0)]),
+        (&[1, 32, 4, 3], 40, 2, vec![same.clone(), window(1, 3, 1, 2, 2)]),
+        (&[2, 19, 5, 4], 19, 19, vec![same.clone(), window(3, 2, 1, 1, 1)]),
+        (&[1, 3, 9], 6, 3, vec![window(11, 1, 1, 5, 5)]),
+        (&[1, 2, 3, 4, 5], 3, 1, vec![same.clone(), window(2, 2, 1, 0, 1), same]),
+        (&[1, 0, 3], 2, 1, vec![window(2, 1, 1, 0, 0)]),
+    ];
+    for (shape, outputs, groups, windows) in cases {
+        for (dtype, lay) in [
+            (DType::F32, Lay::ChannelsLast),
+            (DType::F32, Lay::Dense),
+            (DType::F32, Lay::Sparse),
+            (DType::F16, Lay::ChannelsLast),
+        ] {
+            let mut case = Case::new();
+            let filters: Vec<_> = [outputs, shape[1] / groups]
+                .into_iter()
+                .chain(windows.iter().map(|w| w.size as usize))
+                .collect();
+            let sums = convolved(
+                &case.random(dtype, shape, lay),
+                &case.random(dtype, &filters, Lay::Dense),
+                &windows,
+                groups,
+            );
+            let (bias, residual) =
+                (case.random(dtype, &[outputs], lay), case.random(dtype, &sums.shape, lay));
+            let expected = Array::from_fn(&sums.shape, |at| {
+                (sums.at(at) + bias.at(&at[1..2]) + residual.at(at)).max(0.0)
+            });
+            let epilogue = Epilogue {
+                scale: false,
+                bias: true,
+                residual: true,
+                activation: activation(Unary::Relu, dtype),
+            };
+            let op = Conv { windows: windows.clone(), groups: groups as i64, epilogue, pool: None };
+            case.run(op).unwrap().assert_close(&expected, tolerance(dtype));
+        }
+    }
+}
+
+fn pools() -> impl Iterator<Item = Pool> {
+    let shapes = [(window(3, 2, 1, 1, 1), false), (window(2, 3, 2, 1, 0), true)];
+    let pool = |pooling, (first, ceil)| Pool { pooling, windows: vec![first, window(3, 2, 1, 0, 1)], ceil };
+    [Pooling::Max, Pooling::Average, Pooling::PaddedAverage]
+        .into_iter()
+        .flat_map(move |pooling| shapes.clone().map(|shape| pool(pooling, shape)))
+}
+
+#[test]
+fn pools_match_in_either_order() {
+    for (op, lay) in
+        pools().flat_map(|op| [Lay::Dense, Lay::ChannelsLast, Lay::Sparse].map(|lay| (op.clone(), lay)))
+    {
+        for dtype in [DType::F32, DType::F64, if op.pooling == Pooling::Max { DType::I8 } else { DType::F16 }]
+        {
+            let mut case = Case::new();
+            let expected = pooled(&case.random(dtype, &[2, 3, 8, 7], lay), &op);
+            case.run(op.clone()).unwrap().assert_close(&expected, tolerance(dtype));
+        }
+    }
+}
+
+#[test]
+fn a_convolution_pools_its_pixels_as_they_come() {
+    for (groups, outputs) in [(1, 20), (3, 3)] {
+        let (mut case, windows) = (Case::new(), vec![window(3, 1, 1, 1, 1); 2]);
+        let x = case.random(DType::F32, &[2, 3, 14, 13], Lay::Dense);
+        let sums = convolved(
+            &x,
+            &case.random(DType::F32, &[outputs, 3 / groups, 3, 3], Lay::Dense),
+            &windows,
+            groups,
+        );
+        let activated = Array::from_fn(&sums.shape, |at| sums.at(at).tanh());
+        for pool in pools() {
+            let epilogue =
+                Epilogue { activation: activation(Unary::Tanh, DType::F32), ..Epilogue::default() };
+            let op =
+                Conv { windows: windows.clone(), groups: groups as i64, epilogue, pool: Some(pool.clone()) };
+            case.run(op).unwrap().assert_close(&pooled(&activated, &pool), 1e-5);
+        }
+    }
+}
