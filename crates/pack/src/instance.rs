@@ -20,6 +20,25 @@ impl Span {
         self.start as usize..self.end as usize
     }
 
+    /// The nodes that together cover exactly this span, in a tree over `leaves` sections in which
+    /// node `n` has children `2n` and `2n + 1`, and the second half is the leaves.
+    pub fn nodes(self, leaves: usize) -> impl Iterator<Item = usize> {
+        let (mut start, mut end) = (leaves + self.start as usize, leaves + self.end as usize);
+        std::iter::from_fn(move || {
+            while start < end {
+                if start % 2 == 1 {
+                    start += 1;
+                    return Some(start - 1);
+                } else if end % 2 == 1 {
+                    end -= 1;
+                    return Some(end);
+                }
+                (start, end) = (start / 2, end / 2);
+            }
+            None
+        })
+    }
+
     /// The shortest span that holds both.
     pub fn hull(self, other: Self) -> Self {
         Self { start: self.start.min(other.start), end: self.end.max(other.end) }
@@ -90,6 +109,10 @@ impl Instance {
         let mut spans: Lists<Span> =
             (0..items.len()).map(|item| times[item].iter().map(|_| Span::default())).collect();
         let sections = number_sections(times.values(), spans.values_mut());
+        Self::from_sections(items, spans, sections)
+    }
+
+    pub fn from_sections(items: Vec<Item>, spans: Lists<Span>, sections: usize) -> Self {
         let mut instance = Self { items, spans, loads: vec![0; sections], conflicts: None };
         instance.loads = instance.totals(|item| instance.items[item].size);
         instance

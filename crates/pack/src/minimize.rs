@@ -8,10 +8,14 @@ use crate::{Effort, bounds, greedy};
 
 /// The greedy passes that run before any search place at most this many items in all.
 const EAGER_ITEMS: usize = 400_000;
-/// Passes beyond that run only if search leaves the layout more than `1 / n` above its goal.
+/// This many listed conflicts take as long as one item.
+const CONFLICTS_PER_ITEM: usize = 16;
+/// At the default effort, one more pass runs if search ends more than `1 / n` above the floor.
 const TOLERANCE: u64 = 32;
-/// Up to this many items, windows would be no easier than the whole.
-const SMALL: usize = 128;
+/// Up to this many items, searching the whole gains more than repairs do, and gets most of the work.
+const SMALL: usize = 800;
+/// The work for each item in one turn of repairs: enough to restack everything a few times.
+const REPAIR_SLICE: u64 = 2_000;
 
 /// Returns the best layout found, and a height that no layout is below.
 pub(crate) fn minimize(
@@ -22,19 +26,24 @@ pub(crate) fn minimize(
 ) -> (Layout, u64) {
     let until = context.after(effort.0);
     let mut aim = Aim { floor: bounds::floor(instance), capacity };
-    let mut best = greedy::baseline(instance);
+    let (mut best, passes) = greedy::begin(instance);
     context.report(best.height);
-    let passes = greedy::portfolio(instance);
-    let (eager, deferred) = passes.split_at(passes.len().min(EAGER_ITEMS / instance.len().max(1)));
+    let conflicts = instance.conflicts.as_ref().map_or(0, |lists| lists.values().len());
+    let affordable = EAGER_ITEMS / (instance.len() + conflicts / CONFLICTS_PER_ITEM).max(1);
+    let (eager, deferred) = passes.split_at(passes.len().min(affordable));
     greedy::improve(instance, eager, aim.goal(), &mut best, context);
     context.report(best.height);
     if !deferred.is_empty() {
         search(instance, &mut best, &mut aim, until.min(context.after(Effort::DEFAULT.0)), context);
-        if best.height.saturating_sub(aim.goal()) > aim.goal() / TOLERANCE || capacity.is_some() {
-            let count =
-                if effort > Effort::DEFAULT { deferred.len() } else { 2usize.saturating_sub(eager.len()) };
-            greedy::improve(instance, &deferred[..count], aim.goal(), &mut best, context);
-        }
+        let is_poor = capacity.is_some() || best.height.saturating_sub(aim.floor) > aim.floor / TOLERANCE;
+        let count = if effort > Effort::DEFAULT {
+            deferred.len()
+        } else if is_poor && effort == Effort::DEFAULT {
+            1
+        } else {
+            0
+        };
+        greedy::improve(instance, &deferred[..count], aim.goal(), &mut best, context);
     }
     search(instance, &mut best, &mut aim, until, context);
     context.report(best.height);
@@ -42,27 +51,35 @@ pub(crate) fn minimize(
     (best, aim.floor)
 }
 
-/// Alternates between searching the whole instance, where that is affordable, and windows of it.
+/// Shares the work between searching the whole instance, where that is affordable, and repairs.
 fn search(instance: &Instance, best: &mut Layout, aim: &mut Aim, until: u64, context: &mut Context) {
     if aim.is_settled(best.height) || !context.allows(until) {
         return;
     }
-    let (grain, cost) = (bounds::grain(instance), Model::cost(instance));
-    let model = (cost <= Model::MAX_COST && context.after(4 * cost) <= until).then(|| Model::new(instance));
-    let Some(model) = model else {
-        return Repair::new(instance, grain).run(best, aim.goal(), until, context);
-    };
+    let (cost, mut repair) = (Model::cost(instance), Repair::new(instance));
+    if cost > Model::MAX_COST || context.after(4 * cost) > until {
+        // Repairs prove nothing, so a third of the work without any gain is a sign to stop.
+        let patience = ((until - context.work()) / 3).max(1);
+        while repair.run(best, aim.goal(), until.min(context.after(patience)), context)
+            && context.allows(until)
+        {}
+        return;
+    }
+    // A first turn of repairs often reaches the goal for less than the model costs.
+    let (started, slice) = (context.work(), REPAIR_SLICE * instance.len() as u64);
+    repair.run(best, aim.goal(), context.after(slice.min((until - started) / 8)), context);
+    if aim.is_settled(best.height) || context.is_stopped() {
+        return;
+    }
+    let mut repaired = context.work() - started;
     context.spend(cost);
-    let mut whole = Search::new(&model, grain, 0);
-    let mut repair = (instance.len() > SMALL).then(|| Repair::new(instance, grain));
-    let mut repaired = 0;
-    let started = context.work();
+    let model = Model::new(instance);
+    let mut whole = Search::new(&model, 0);
+    let repair_eighths = if instance.len() <= SMALL { 1 } else { 6 };
     while !aim.is_settled(best.height) && context.allows(until) {
-        // Windows get a quarter of the work, in slices that grow with it.
-        let share = (context.work() - started) / 4;
-        if let Some(repair) = repair.as_mut().filter(|_| share > 2 * repaired) {
-            let before = context.work();
-            repair.run(best, aim.goal(), until.min(context.after(share - repaired)), context);
+        let before = context.work();
+        if repaired < (before - started) / 8 * repair_eighths {
+            repair.run(best, aim.goal(), until.min(context.after(slice)), context);
             repaired += context.work() - before;
         } else {
             whole.round(&mut best.offsets, aim, until, context);

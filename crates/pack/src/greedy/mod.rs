@@ -1,13 +1,15 @@
 //! Layouts made in one pass. No rule wins everywhere, so several are tried.
 
 mod occupancy;
+mod pressure;
 mod priority;
 mod skyline;
-mod sweep;
 mod timeline;
 
 pub(crate) use occupancy::{Occupancy, check_pins};
+pub(crate) use pressure::{Pressure, root, squared};
 pub(crate) use priority::{Priority, peaks};
+pub(crate) use skyline::skyline;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -16,6 +18,8 @@ use crate::instance::{Instance, Layout};
 
 /// A pass gives up after this much work for each item, so that no input makes it quadratic.
 const WORK_PER_ITEM: u64 = 20_000;
+/// About what the skyline spends on an item, its sorting included.
+pub(crate) const SKYLINE_WORK_PER_ITEM: u64 = 250;
 /// A pass looks at the clock after this much work.
 const WORK_PER_POLL: u64 = 1 << 16;
 
@@ -28,34 +32,34 @@ pub(crate) enum Pass {
     Skyline(Priority),
 }
 
-/// The passes that suit `instance`, the most promising first.
-pub(crate) fn portfolio(instance: &Instance) -> Vec<Pass> {
+/// Some layout, in about linear time, and the other passes that suit `instance`, best first.
+///
+/// It is never interrupted, so that there is a layout to return.
+pub(crate) fn begin(instance: &Instance) -> (Layout, Vec<Pass>) {
     use Priority::*;
     let mut passes = vec![
+        Pass::Skyline(Pressed(Pressure::new(3, 2))),
+        Pass::Skyline(Contention),
         Pass::Skyline(Area),
         Pass::FirstFit(Largest),
-        Pass::Skyline(Contention),
         Pass::FirstFit(WeightedDegree),
         Pass::FirstFit(Degree),
-        Pass::FirstFit(Area),
         Pass::Skyline(Earliest),
+        Pass::FirstFit(Area),
         Pass::FirstFit(Longest),
         Pass::FirstFit(Earliest),
     ];
     if instance.conflicts.is_some() || instance.items.iter().any(|item| item.pin.is_some()) {
         passes.retain(|pass| matches!(pass, Pass::FirstFit(_)));
     }
-    passes
-}
-
-/// Some layout, in about linear time. It is never interrupted, so that there is one to return.
-pub(crate) fn baseline(instance: &Instance) -> Layout {
     let offsets = match instance.conflicts {
-        None => sweep::sweep(instance),
-        Some(_) => first_fit(instance, &Priority::Largest.order(instance), |_| Some(u64::MAX))
-            .expect("every item fits under no ceiling"),
+        None => skyline(instance, &Pressed(Pressure::new(4, 6)).order(instance), &ground(instance), |_| true),
+        Some(_) => {
+            passes.remove(0);
+            first_fit(instance, &Largest.order(instance), |_| Some(u64::MAX))
+        }
     };
-    instance.layout(offsets)
+    (instance.layout(offsets.expect("a pass that is never abandoned places every item")), passes)
 }
 
 /// Replaces `best` by the lowest layout that `passes` make, or by the first that meets `goal`.
@@ -63,14 +67,16 @@ pub(crate) fn improve(instance: &Instance, passes: &[Pass], goal: u64, best: &mu
     if best.height <= goal {
         return;
     }
-    let ceiling = AtomicU64::new(best.height - 1);
+    let ceilings: Vec<AtomicU64> = passes.iter().map(|_| AtomicU64::new(best.height - 1)).collect();
     let run = |index: usize| {
         let limit = WORK_PER_ITEM * instance.spans.values().len() as u64;
         let layout = passes[index]
-            .run(instance, &mut Allowance { context, ceiling: &ceiling, limit, next_poll: 0 })?;
+            .run(instance, &mut Allowance { context, ceiling: &ceilings[index], limit, next_poll: 0 })?;
         tracing::debug!(pass = ?passes[index], layout.height, "made a greedy layout");
-        // A tie must be able to finish, since the earlier pass wins it whichever ends first.
-        ceiling.fetch_min(layout.height.max(goal), Relaxed);
+        // An earlier pass wins a tie, whichever of the two ends first.
+        for (other, ceiling) in ceilings.iter().enumerate() {
+            ceiling.fetch_min((layout.height - u64::from(other > index)).max(goal), Relaxed);
+        }
         Some(layout)
     };
     let layouts =
@@ -84,13 +90,25 @@ impl Pass {
     fn run(self, instance: &Instance, allowance: &mut Allowance) -> Option<Layout> {
         let offsets = match self {
             _ if allowance.context.is_stopped() => None,
-            Self::Skyline(priority) => skyline::skyline(instance, &priority.order(instance), allowance),
+            Self::Skyline(priority) => {
+                let mut work = 0;
+                skyline(instance, &priority.order(instance), &ground(instance), |top| {
+                    work += SKYLINE_WORK_PER_ITEM;
+                    top <= allowance.ceiling() && allowance.covers(work)
+                })
+            }
             Self::FirstFit(priority) => first_fit(instance, &priority.order(instance), |work| {
                 allowance.covers(work).then(|| allowance.ceiling())
             }),
         };
         offsets.map(|offsets| instance.layout(offsets))
     }
+}
+
+/// For each section, a height above every pinned item.
+fn ground(instance: &Instance) -> Vec<u64> {
+    let pinned = instance.items.iter().filter_map(|item| Some(item.pin? + item.size));
+    vec![pinned.max().unwrap_or(0); instance.loads.len()]
 }
 
 /// Tells a pass when to give up.

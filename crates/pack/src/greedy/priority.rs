@@ -2,6 +2,9 @@
 
 use std::cmp::Reverse;
 
+use fastrand::Rng;
+
+use super::Pressure;
 use crate::instance::{Instance, Span};
 
 /// Which items go first. Ties go to the larger, the earlier, the longer, and then by index.
@@ -18,6 +21,7 @@ pub(crate) enum Priority {
     WeightedDegree,
     /// The highest load during its life, and then its length.
     Contention,
+    Pressed(Pressure),
 }
 
 impl Priority {
@@ -35,6 +39,7 @@ impl Priority {
                 let degree = degrees(instance);
                 sorted(instance, |item| size(item) * degree(item))
             }
+            Self::Pressed(pressure) => pressure.order(instance, &instance.loads, &mut Rng::with_seed(0)),
             Self::Contention => {
                 let peak = peaks(&instance.loads);
                 sorted(instance, |item| u128::from(peak(instance.hull(item))) << 32 | length(item))
@@ -77,12 +82,5 @@ pub(crate) fn peaks(loads: &[u64]) -> impl Fn(Span) -> u64 + use<> {
     let leaves = loads.len();
     let mut tree = [loads, loads].concat();
     (1..leaves).rev().for_each(|node| tree[node] = tree[2 * node].max(tree[2 * node + 1]));
-    move |span| {
-        let (mut start, mut end, mut peak) = (span.start as usize + leaves, span.end as usize + leaves, 0);
-        while start < end {
-            peak = peak.max(tree[start]).max(tree[end - 1]);
-            (start, end) = (start.div_ceil(2), end / 2);
-        }
-        peak
-    }
+    move |span| span.nodes(leaves).map(|node| tree[node]).fold(0, u64::max)
 }

@@ -1,84 +1,80 @@
-//! Builds from the bottom up: the lowest ledge takes the best item that fits within its time.
+//! Builds from the bottom up: each valley of the outline takes the best item that fits its time.
+//!
+//! Valleys do not affect one another, so they are filled from left to right instead of by height.
+//! That needs only two stacks, and keeps the work local in memory.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
-use std::ops::Range;
-
-use super::Allowance;
 use crate::instance::{Instance, Span};
+use crate::lists::Lists;
 
-/// Ignores gaps, and does not handle pins or listed conflicts.
-pub(super) fn skyline(instance: &Instance, order: &[u32], allowance: &mut Allowance) -> Option<Vec<u64>> {
+/// A query settles for the best item so far after visiting this many nodes, so it is never linear.
+const VISITS_PER_QUERY: u32 = 512;
+
+/// A level stretch of the outline.
+#[derive(Clone, Copy)]
+struct Ledge {
+    span: Span,
+    height: u64,
+}
+
+/// Places the items of `order` on `ground`, a height for each section, ignoring gaps and listed conflicts.
+///
+/// `go_on` is told where each item ends, and may abandon the pass.
+pub(crate) fn skyline(
+    instance: &Instance,
+    order: &[u32],
+    ground: &[u64],
+    mut go_on: impl FnMut(u64) -> bool,
+) -> Option<Vec<u64>> {
     let mut waiting = Waiting::new(instance, order);
-    let mut skyline = Skyline::default();
-    skyline.raise(Span { start: 0, end: instance.loads.len() as u32 }, 0);
-    let (mut offsets, mut left) = (instance.pins(), order.len());
-    while left > 0 {
-        let (ledge, height) = skyline.take_lowest()?;
-        let Some(item) = waiting.take_best(ledge) else {
-            skyline.raise(ledge, skyline.lower_wall(ledge)?);
-            continue;
-        };
-        let (hull, offset) = (instance.hull(item), instance.items[item].align(height));
-        let top = offset + instance.items[item].size;
-        if top > allowance.ceiling() || !allowance.covers(waiting.work) {
-            return None;
+    let mut offsets = instance.pins();
+    // The ledges behind step down toward the current one.
+    let mut behind: Vec<Ledge> = Vec::new();
+    let mut ahead = ledges_from_last(ground);
+    while let Some(mut ledge) = ahead.pop() {
+        while let Some(level) = ahead
+            .pop_if(|next| next.height == ledge.height)
+            .or_else(|| behind.pop_if(|last| last.height == ledge.height))
+        {
+            ledge.span = ledge.span.hull(level.span);
         }
-        (offsets[item], left) = (offset, left - 1);
-        skyline.raise(Span { start: ledge.start, end: hull.start }, height);
-        skyline.raise(hull, top);
-        skyline.raise(Span { start: hull.end, end: ledge.end }, height);
+        if let Some(lower) = behind.pop_if(|last| last.height < ledge.height) {
+            ahead.extend([ledge, lower]);
+        } else if ahead.last().is_some_and(|next| next.height < ledge.height) {
+            behind.push(ledge);
+        } else if let Some((item, hull)) = waiting.take_best(ledge.span) {
+            offsets[item] = instance.items[item].align(ledge.height);
+            let top = offsets[item] + instance.items[item].size;
+            if !go_on(top) {
+                return None;
+            }
+            let (before, after) =
+                (Span { end: hull.start, ..ledge.span }, Span { start: hull.end, ..ledge.span });
+            let pieces = [
+                Ledge { span: after, ..ledge },
+                Ledge { span: hull, height: top },
+                Ledge { span: before, ..ledge },
+            ];
+            ahead.extend(pieces.into_iter().filter(|piece| piece.span.len() > 0));
+        } else if let Some(wall) = behind.last().into_iter().chain(ahead.last()).map(|wall| wall.height).min()
+        {
+            ahead.push(Ledge { height: wall, ..ledge });
+        }
     }
     Some(offsets)
 }
 
-/// The upper outline of the placed items, as level ledges.
-#[derive(Default)]
-struct Skyline {
-    /// The end and height of each ledge, by its start.
-    ledges: BTreeMap<u32, (u32, u64)>,
-    /// The height and start of each ledge, among stale entries.
-    lowest: BinaryHeap<Reverse<(u64, u32)>>,
-}
-
-impl Skyline {
-    /// Sets the height of a span that no ledge covers.
-    fn raise(&mut self, span: Span, height: u64) {
-        if span.len() == 0 {
-            return;
-        }
-        match self.ledges.range_mut(..span.start).next_back() {
-            Some((_, (end, level))) if *level == height => *end = span.end,
-            _ => {
-                self.ledges.insert(span.start, (span.end, height));
-                self.lowest.push(Reverse((height, span.start)));
-            }
-        }
-    }
-
-    /// Removes the earliest of the lowest ledges, joined with those level with it.
-    fn take_lowest(&mut self) -> Option<(Span, u64)> {
-        loop {
-            let Reverse((height, start)) = self.lowest.pop()?;
-            let mut end = start;
-            while let Some(&(next, _)) = self.ledges.get(&end).filter(|ledge| ledge.1 == height) {
-                self.ledges.remove(&end);
-                end = next;
-            }
-            if end > start {
-                return Some((Span { start, end }, height));
-            }
-        }
-    }
-
-    fn lower_wall(&self, span: Span) -> Option<u64> {
-        let before = self.ledges.range(..span.start).next_back().map(|(_, ledge)| ledge);
-        before.into_iter().chain(self.ledges.get(&span.end)).map(|ledge| ledge.1).min()
-    }
+fn ledges_from_last(heights: &[u64]) -> Vec<Ledge> {
+    let mut end = heights.len() as u32;
+    let ledge = |level: &[u64]| {
+        let span = Span { start: end - level.len() as u32, end };
+        end = span.start;
+        Ledge { span, height: level[0] }
+    };
+    heights.chunk_by(|a, b| a == b).rev().map(ledge).collect()
 }
 
 /// The earliest end and the best rank among some items.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Summary {
     end: u32,
     rank: u32,
@@ -89,71 +85,89 @@ impl Summary {
 }
 
 /// The unplaced items, as the leaves of a tree in order of their starts.
-struct Waiting<'a> {
-    order: &'a [u32],
+struct Waiting {
+    /// For each leaf, its item and that item's first section.
+    leaves: Vec<(u32, u32)>,
     /// For each boundary between sections, the first leaf that starts there or later.
-    first_leaves: Vec<usize>,
+    first_leaves: Vec<u32>,
+    /// Node `n` has children `2n` and `2n + 1`; the second half is the leaves.
     tree: Vec<Summary>,
-    work: u64,
 }
 
-impl<'a> Waiting<'a> {
-    fn new(instance: &Instance, order: &'a [u32]) -> Self {
-        let mut hulls: Vec<(Span, u32)> =
-            order.iter().map(|&item| instance.hull(item as usize)).zip(0..).collect();
-        hulls.sort_unstable();
-        let first_leaves = (0..=instance.loads.len() as u32)
-            .map(|start| hulls.partition_point(|(hull, _)| hull.start < start))
-            .collect();
-        let leaves = hulls.len().next_power_of_two();
-        let mut waiting = Self { order, first_leaves, tree: vec![Summary::NONE; 2 * leaves], work: 0 };
-        for (leaf, (hull, rank)) in waiting.tree[leaves..].iter_mut().zip(hulls) {
-            *leaf = Summary { end: hull.end, rank };
+/// A search for the best item that ends by `end`.
+struct Query {
+    end: u32,
+    rank: u32,
+    node: Option<usize>,
+    visits: u32,
+}
+
+impl Waiting {
+    fn new(instance: &Instance, order: &[u32]) -> Self {
+        let mut ranks = vec![u32::MAX; instance.len()];
+        (0..).zip(order).for_each(|(rank, &item)| ranks[item as usize] = rank);
+        let sections = instance.loads.len();
+        let births = Lists::grouped(
+            sections,
+            instance.movable().map(|item| (instance.hull(item).start as usize, item as u32)),
+        );
+        let mut waiting = Self {
+            leaves: Vec::with_capacity(order.len()),
+            first_leaves: vec![0],
+            tree: vec![Summary::NONE; order.len()],
+        };
+        for section in 0..sections {
+            for &item in &births[section] {
+                waiting.leaves.push((item, section as u32));
+                waiting
+                    .tree
+                    .push(Summary { end: instance.hull(item as usize).end, rank: ranks[item as usize] });
+            }
+            waiting.first_leaves.push(waiting.leaves.len() as u32);
         }
-        (1..leaves).rev().for_each(|node| waiting.summarize(node));
+        for node in (1..order.len()).rev() {
+            waiting.tree[node] = waiting.summary(node);
+        }
         waiting
     }
 
-    fn summarize(&mut self, node: usize) {
+    fn summary(&self, node: usize) -> Summary {
         let (early, late) = (self.tree[2 * node], self.tree[2 * node + 1]);
-        self.tree[node] = Summary { end: early.end.min(late.end), rank: early.rank.min(late.rank) };
+        Summary { end: early.end.min(late.end), rank: early.rank.min(late.rank) }
     }
 
-    /// Removes the first item of the order that lies within `span`.
-    fn take_best(&mut self, span: Span) -> Option<usize> {
-        let leaves = self.tree.len() / 2;
-        let Range { mut start, mut end } =
-            leaves + self.first_leaves[span.start as usize]..leaves + self.first_leaves[span.end as usize];
-        let mut best = (u32::MAX, 0);
-        while start < end {
-            if start % 2 == 1 {
-                self.search(start, span.end, &mut best);
-            }
-            if end % 2 == 1 {
-                self.search(end - 1, span.end, &mut best);
-            }
-            (start, end) = (start.div_ceil(2), end / 2);
+    /// Removes the first item of the order that lies within `span`, and returns it with its hull.
+    fn take_best(&mut self, span: Span) -> Option<(usize, Span)> {
+        let leaves =
+            Span { start: self.first_leaves[span.start as usize], end: self.first_leaves[span.end as usize] };
+        let mut query = Query { end: span.end, rank: u32::MAX, node: None, visits: 0 };
+        leaves.nodes(self.leaves.len()).for_each(|node| self.search(node, &mut query));
+        let mut node = query.node?;
+        let ((item, start), end) = (self.leaves[node - self.leaves.len()], self.tree[node].end);
+        let mut summary = Summary::NONE;
+        while std::mem::replace(&mut self.tree[node], summary) != summary && node > 1 {
+            node /= 2;
+            summary = self.summary(node);
         }
-        let (rank, leaf) = best;
-        let item = *self.order.get(rank as usize)?;
-        self.tree[leaf] = Summary::NONE;
-        (1..=leaf.ilog2()).for_each(|level| self.summarize(leaf >> level));
-        Some(item as usize)
+        Some((item as usize, Span { start, end }))
     }
 
-    /// Improves `best`, a rank and its leaf, with the items under `node` that end by `end`.
-    fn search(&mut self, node: usize, end: u32, best: &mut (u32, usize)) {
-        self.work += 2;
-        let summary = self.tree[node];
-        if summary.end > end || summary.rank >= best.0 {
-            return;
+    #[inline]
+    fn search(&self, node: usize, query: &mut Query) {
+        let Summary { end, rank } = self.tree[node];
+        if end <= query.end && rank < query.rank && query.visits < VISITS_PER_QUERY {
+            self.descend(node, query);
         }
-        if 2 * node >= self.tree.len() {
-            *best = (summary.rank, node);
-            return;
+    }
+
+    fn descend(&self, node: usize, query: &mut Query) {
+        query.visits += 1;
+        if node >= self.leaves.len() {
+            (query.rank, query.node) = (self.tree[node].rank, Some(node));
+        } else {
+            let better = 2 * node + usize::from(self.tree[2 * node].rank != self.tree[node].rank);
+            self.search(better, query);
+            self.search(better ^ 1, query);
         }
-        let better = 2 * node + usize::from(self.tree[2 * node].rank != summary.rank);
-        self.search(better, end, best);
-        self.search(better ^ 1, end, best);
     }
 }

@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use super::model::Model;
 use super::state::{DONE, DeadEnd, State};
+use crate::greedy::{root, squared};
 use crate::instance::Span;
 
 /// Each dead end counts this much more than the one before, so old ones fade.
@@ -25,6 +26,8 @@ enum Focus {
 #[derive(Clone)]
 pub(super) struct Guide {
     random: Rng,
+    /// Whether its targets leave no slack. Only then does counting choices pay.
+    is_tight: bool,
     focus: Focus,
     /// For each piece, how early it is tried.
     merits: Vec<f64>,
@@ -34,9 +37,10 @@ pub(super) struct Guide {
 }
 
 impl Guide {
-    pub fn new(model: &Model, seed: u64) -> Self {
+    pub fn new(model: &Model, seed: u64, is_tight: bool) -> Self {
         Self {
             random: Rng::with_seed(seed),
+            is_tight,
             focus: Focus::LowestFloor,
             merits: Vec::new(),
             blames: vec![1.0; model.sections],
@@ -46,29 +50,29 @@ impl Guide {
 
     /// Draws new tastes for the next run.
     pub fn vary(&mut self, model: &Model) {
-        self.focus = match self.random.u32(0..8) {
-            _ if !model.is_plain => Focus::LowestFloor,
-            0..4 => Focus::FewestChoices,
-            4..7 => Focus::LeastSlack,
-            _ => Focus::LowestFloor,
+        let is_first = self.merits.is_empty();
+        self.focus = if !model.is_plain {
+            Focus::LowestFloor
+        } else if self.is_tight && !is_first && self.random.bool() {
+            Focus::FewestChoices
+        } else {
+            Focus::LeastSlack
         };
         let mut blame_before = vec![0.0];
         self.blames.iter().for_each(|blame| blame_before.push(blame_before[blame_before.len() - 1] + blame));
         let peak = model.pieces.iter().map(|piece| piece.contention).max().unwrap_or(1) as f64;
-        let taste = self.random.u32(0..10);
+        let taste = if is_first { 0 } else { self.random.u32(0..9) };
         self.merits.clear();
         for piece in &model.pieces {
             let (length, size) = (f64::from(piece.hull.len()), piece.item.size as f64);
             let blame = (blame_before[piece.hull.end as usize] - blame_before[piece.hull.start as usize])
                 / blame_before[model.sections];
-            let contention =
-                || (0..7).fold((piece.contention as f64 / peak).max(0.01), |power, _| power * power);
+            let contention = || squared(piece.contention as f64 / peak, 7);
             let merit = match taste {
                 0..3 => contention() * length * root(size, 7),
                 3..6 => (blame + 1e-3) * root(length, 3) * root(size, 7),
                 6..8 => length * root(size, 7),
-                8 => contention() * length * size,
-                _ => length * size,
+                _ => contention() * length * size,
             };
             self.merits.push(merit * (1.0 + 0.01 * self.random.f64()));
         }
@@ -154,9 +158,4 @@ impl Guide {
 fn at_floor(state: &State, section: usize) -> impl Iterator<Item = usize> {
     let (floor, members) = (state.floors[section], &state.model.members[section]);
     members.iter().map(|&piece| piece as usize).filter(move |&piece| state.lows[piece] == floor)
-}
-
-/// The square root, taken `times` times.
-fn root(value: f64, times: u32) -> f64 {
-    (0..times).fold(value, |value, _| value.sqrt())
 }

@@ -43,10 +43,11 @@ pub(super) struct Lane<'a> {
 }
 
 impl<'a> Lane<'a> {
-    pub fn new(model: &'a Model, seed: u64) -> Self {
+    /// `is_tight` says that its targets will leave no slack.
+    pub fn new(model: &'a Model, seed: u64, is_tight: bool) -> Self {
         Self {
             state: State::new(model),
-            guide: Guide::new(model, seed),
+            guide: Guide::new(model, seed, is_tight),
             choices: Vec::new(),
             agenda: Vec::new(),
             runs: 0,

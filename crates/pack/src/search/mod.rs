@@ -15,7 +15,7 @@ use lane::{Lane, Verdict};
 
 /// Each lane aims to close `1 / 2^n` of the distance to the goal. Their number must not depend on
 /// the number of threads, or the result would.
-const MODESTY: [u32; 8] = [0, 1, 0, 2, 0, 3, 1, 5];
+const MODESTY: [u32; 8] = [0, 1, 2, 0, 3, 4, 2, 6];
 /// The most work in one turn of one lane.
 const LONGEST_TURN: u64 = 1 << 21;
 /// A lane looks at the clock after this much work.
@@ -43,8 +43,6 @@ impl Aim {
 
 pub(crate) struct Search<'a> {
     model: &'a Model,
-    /// Divides every height worth asking for.
-    grain: u64,
     seed: u64,
     lanes: [Option<Lane<'a>>; MODESTY.len()],
     /// The lane whose turn is next.
@@ -53,10 +51,10 @@ pub(crate) struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(model: &'a Model, grain: u64, seed: u64) -> Self {
+    pub fn new(model: &'a Model, seed: u64) -> Self {
         let pieces = model.pieces.len() as u64;
         let descent = pieces * (100 + 2 * model.sections as u64) + 4 * model.neighbours.values().len() as u64;
-        Self { model, grain, seed, lanes: Default::default(), next: 0, turn: descent.min(LONGEST_TURN) }
+        Self { model, seed, lanes: Default::default(), next: 0, turn: descent.min(LONGEST_TURN) }
     }
 
     /// Gives each lane a turn, up to the first that has an answer. Returns the new height of the
@@ -68,7 +66,7 @@ impl<'a> Search<'a> {
         let run = |position: usize| {
             let index = (self.next + position) % MODESTY.len();
             let target = height - ((height - goal) >> MODESTY[index]).max(1);
-            (index, self.take_turn(index, (target - target % self.grain).max(goal), turn, context))
+            (index, self.take_turn(index, (target - target % self.model.grain).max(goal), turn, context))
         };
         for (index, (lane, verdict)) in
             context.race(count as usize, run, |(_, (_, verdict))| verdict.is_some())
@@ -81,11 +79,14 @@ impl<'a> Search<'a> {
                     .iter()
                     .zip(&lane.state.offsets)
                     .for_each(|(piece, &offset)| offsets[piece.origin] = offset),
-                Some(Verdict::CannotFit) => aim.floor = (lane.state.target + 1).next_multiple_of(self.grain),
+                Some(Verdict::CannotFit) => {
+                    aim.floor = (lane.state.target + 1).next_multiple_of(self.model.grain)
+                }
                 None => self.turn = LONGEST_TURN.min(self.turn + self.turn / 16),
             }
             self.lanes[index] = Some(lane);
-            self.next = (index + 1) % MODESTY.len();
+            // A lane that had an answer keeps the turn.
+            self.next = (index + usize::from(verdict.is_none())) % MODESTY.len();
         }
         self.model.height(offsets)
     }
@@ -98,7 +99,8 @@ impl<'a> Search<'a> {
         work: u64,
         context: &Context,
     ) -> (Lane<'a>, Option<Verdict>) {
-        let fresh = || Lane::new(self.model, self.seed * MODESTY.len() as u64 + index as u64);
+        let fresh =
+            || Lane::new(self.model, self.seed * MODESTY.len() as u64 + index as u64, MODESTY[index] == 0);
         let mut lane = self.lanes[index].clone().unwrap_or_else(fresh);
         let (until, mut verdict) = (lane.state.work + work, None);
         while verdict.is_none() && lane.state.work < until && !context.is_stopped() {

@@ -39,6 +39,8 @@ pub(crate) struct Model {
     pub(super) sections: usize,
     /// The common alignment.
     pub(super) unit: u64,
+    /// Divides every height worth asking for.
+    pub(super) grain: u64,
     /// See [`Instance::is_plain`].
     pub(super) is_plain: bool,
 }
@@ -83,6 +85,7 @@ impl Model {
             pinned,
             sections,
             unit,
+            grain: crate::bounds::grain(instance),
             is_plain: instance.is_plain(),
         }
     }
