@@ -6,13 +6,18 @@ mod conv;
 mod copy;
 mod depthwise;
 mod index;
+mod integer_matmul;
 mod map;
 mod matmul;
 mod normalize;
 mod pack;
 mod patches;
 mod pool;
+mod quantize;
+mod rank;
 mod reduce;
+mod resample;
+mod running;
 mod source;
 mod text;
 mod window;
@@ -70,18 +75,24 @@ pub fn kernel(op: &Op) -> Option<&dyn Kernel> {
         Op::Attention(op) => op,
         Op::Concat(op) => op,
         Op::Conv(op) => op,
+        Op::CumSum(op) => op,
         Op::Dims(op) => op,
         Op::Duplicate(_) | Op::Reshape(_) => &copy::RowMajor,
         Op::Gather(op) => op,
         Op::GatherNd(op) => op,
+        Op::IntegerMatMul(op) => op,
         Op::Iota(op) => op,
+        Op::LocalNorm(op) => op,
         Op::Map(op) => op,
         Op::MatMul(op) => op,
         Op::NonZero(op) => op,
         Op::Normalize(op) => op,
         Op::Pack(op) => op,
         Op::Pool(op) => op,
+        Op::Quantize(op) => op,
+        Op::Rank(op) => op,
         Op::Reduce(op) => op,
+        Op::Resample(op) => op,
         Op::ScatterNd(op) => op,
         Op::Softmax(op) => op,
         _ => return None,
