@@ -11,12 +11,20 @@ pub(crate) struct Context<'a> {
     progress: Progress,
     /// The bytes of the arenas other than the one being worked on.
     pub elsewhere: u64,
+    /// A layout higher than this breaks the limit on arenas, so it is no progress.
+    pub ceiling: u64,
 }
 
 impl<'a> Context<'a> {
     pub fn new(options: &'a Options, started: Instant, lower_bound: u64) -> Self {
         let deadline = options.time_limit.and_then(|limit| started.checked_add(limit));
-        Self { options, deadline, progress: Progress { best: u64::MAX, lower_bound, work: 0 }, elsewhere: 0 }
+        Self {
+            options,
+            deadline,
+            progress: Progress { best: u64::MAX, lower_bound, work: 0 },
+            elsewhere: 0,
+            ceiling: u64::MAX,
+        }
     }
 
     /// Whether time is up or the caller has cancelled.
@@ -45,6 +53,9 @@ impl<'a> Context<'a> {
 
     /// Tells the caller that the current arena fits in `height`.
     pub fn report(&mut self, height: u64) {
+        if height > self.ceiling {
+            return;
+        }
         self.progress.best = self.progress.best.min(self.elsewhere.saturating_add(height));
         if let Some(hook) = &self.options.progress {
             hook.0(self.progress);

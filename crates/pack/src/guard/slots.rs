@@ -4,9 +4,11 @@
 //! follow one another along a branch are first strung into a *slot*, which is packed as one item.
 //! Ancestry is transitive, so each buffer need only be an heir of the one before it.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use super::Guarded;
+use crate::arenas::Membership;
 use crate::instance::{Instance, Item};
 use crate::lists::Lists;
 
@@ -27,15 +29,17 @@ struct Slot {
 /// Buffers, strung into slots.
 pub(crate) struct Slots {
     slots: Vec<Slot>,
+    /// The set that a slot belongs to, by slot and separation.
+    sets: HashMap<(usize, usize), usize>,
     /// For each buffer, its slot.
     pub slot_of: Vec<usize>,
 }
 
 impl Slots {
-    /// `arena_of` tells which buffers may share at all.
-    pub fn new(guarded: &Guarded, arena_of: impl Fn(usize) -> usize) -> Self {
+    /// `memberships` gives the sets of each buffer. Those that must lie apart never share a slot.
+    pub fn new(guarded: &Guarded, memberships: &Lists<Membership>) -> Self {
         let (buffers, steps) = (guarded.buffers, guarded.guard.steps);
-        let mut slots = Self { slots: Vec::new(), slot_of: vec![0; buffers.len()] };
+        let mut slots = Self { slots: Vec::new(), sets: HashMap::new(), slot_of: vec![0; buffers.len()] };
         let parents =
             Lists::grouped(steps, guarded.guard.edges.iter().map(|&(from, to)| (to as usize, from)));
         let births = Lists::grouped(
@@ -57,11 +61,7 @@ impl Slots {
             });
             keep_latest(&mut estate, guarded);
             for &heir in &births[step] {
-                let kin = estate
-                    .iter()
-                    .copied()
-                    .filter(|&owner| arena_of(owner as usize) == arena_of(heir as usize));
-                slots.assign(guarded, heir, kin);
+                slots.assign(guarded, heir, &memberships[heir as usize], &estate);
             }
             estate.extend(&deaths[step]);
             keep_latest(&mut estate, guarded);
@@ -75,7 +75,7 @@ impl Slots {
     }
 
     /// Gives `heir` the slot of the candidate that suits it best, or a new one.
-    fn assign(&mut self, guarded: &Guarded, heir: u32, candidates: impl Iterator<Item = u32>) {
+    fn assign(&mut self, guarded: &Guarded, heir: u32, memberships: &[Membership], candidates: &[u32]) {
         let (item, lifetime) =
             (Item::from(&guarded.buffers[heir as usize]), guarded.stretched_lifetime(heir as usize));
         let suits = |&owner: &u32| {
@@ -87,13 +87,23 @@ impl Slots {
                 && guarded.is_movable(heir as usize)
                 && guarded.may_inherit(heir as usize, owner as usize)
         };
+        let agrees = |&owner: &u32| {
+            let slot = self.slot_of[owner as usize];
+            memberships
+                .iter()
+                .all(|&(separation, set)| self.sets.get(&(slot, separation)).is_none_or(|&own| own == set))
+        };
         let growth_then_size =
             |&owner: &u32| (item.size.saturating_sub(self.slot(owner).item.size), self.slot(owner).item.size);
         let index = candidates
+            .iter()
+            .copied()
             .filter(suits)
+            .filter(agrees)
             .min_by_key(growth_then_size)
             .map_or(self.slots.len(), |owner| self.slot_of[owner as usize]);
         self.slot_of[heir as usize] = index;
+        self.sets.extend(memberships.iter().map(|&(separation, set)| ((index, separation), set)));
         match self.slots.get_mut(index) {
             Some(slot) => {
                 (slot.item.size, slot.lifetime.end, slot.owner) =

@@ -15,6 +15,17 @@ pub(super) enum Verdict {
     CannotFit,
 }
 
+/// What a lane is good at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Temper {
+    /// Targets that leave no slack.
+    Tight,
+    /// Targets with room to spare.
+    Loose,
+    /// Proofs, which need one run long enough to exhaust the tree.
+    Dogged,
+}
+
 /// A piece that was placed, and can still be refused instead.
 #[derive(Clone, Copy)]
 struct Choice {
@@ -37,19 +48,20 @@ pub(super) struct Lane<'a> {
     guide: Guide,
     choices: Vec<Choice>,
     agenda: Vec<Part>,
+    temper: Temper,
     runs: u64,
     /// The dead ends left to this run. At 0, the next step restarts.
     patience: u64,
 }
 
 impl<'a> Lane<'a> {
-    /// `is_tight` says that its targets will leave no slack.
-    pub fn new(model: &'a Model, seed: u64, is_tight: bool) -> Self {
+    pub fn new(model: &'a Model, seed: u64, temper: Temper) -> Self {
         Self {
             state: State::new(model),
-            guide: Guide::new(model, seed, is_tight),
+            guide: Guide::new(model, seed, temper == Temper::Tight),
             choices: Vec::new(),
             agenda: Vec::new(),
+            temper,
             runs: 0,
             patience: 0,
         }
@@ -74,7 +86,8 @@ impl<'a> Lane<'a> {
     fn restart(&mut self, target: u64) -> Option<Verdict> {
         let model = self.state.model;
         self.runs += 1;
-        self.patience = DEAD_ENDS_PER_RUN * luby(self.runs);
+        let length = if self.temper == Temper::Dogged { 1 << self.runs.min(48) } else { luby(self.runs) };
+        self.patience = DEAD_ENDS_PER_RUN * length;
         self.choices.clear();
         self.agenda.clear();
         if self.state.reset(target).is_err() {

@@ -11,11 +11,13 @@ mod state;
 pub(crate) use model::Model;
 
 use crate::context::Context;
+use lane::Temper::{self, Dogged, Loose, Tight};
 use lane::{Lane, Verdict};
 
 /// Each lane aims to close `1 / 2^n` of the distance to the goal. Their number must not depend on
 /// the number of threads, or the result would.
-const MODESTY: [u32; 8] = [0, 1, 2, 0, 3, 4, 2, 6];
+const LANES: [(u32, Temper); 8] =
+    [(0, Tight), (1, Loose), (2, Loose), (0, Tight), (3, Loose), (4, Loose), (2, Loose), (63, Dogged)];
 /// The most work in one turn of one lane.
 const LONGEST_TURN: u64 = 1 << 21;
 /// A lane looks at the clock after this much work.
@@ -44,7 +46,7 @@ impl Aim {
 pub(crate) struct Search<'a> {
     model: &'a Model,
     seed: u64,
-    lanes: [Option<Lane<'a>>; MODESTY.len()],
+    lanes: [Option<Lane<'a>>; LANES.len()],
     /// The lane whose turn is next.
     next: usize,
     turn: u64,
@@ -62,10 +64,10 @@ impl<'a> Search<'a> {
     pub fn round(&mut self, offsets: &mut [u64], aim: &mut Aim, until: u64, context: &mut Context) -> u64 {
         let (height, goal) = (self.model.height(offsets), aim.goal());
         let left = until.saturating_sub(context.work()).max(1);
-        let (turn, count) = (self.turn.min(left), (left / self.turn).clamp(1, MODESTY.len() as u64));
+        let (turn, count) = (self.turn.min(left), (left / self.turn).clamp(1, LANES.len() as u64));
         let run = |position: usize| {
-            let index = (self.next + position) % MODESTY.len();
-            let target = height - ((height - goal) >> MODESTY[index]).max(1);
+            let index = (self.next + position) % LANES.len();
+            let target = height - ((height - goal) >> LANES[index].0).max(1);
             (index, self.take_turn(index, (target - target % self.model.grain).max(goal), turn, context))
         };
         for (index, (lane, verdict)) in
@@ -85,8 +87,8 @@ impl<'a> Search<'a> {
                 None => self.turn = LONGEST_TURN.min(self.turn + self.turn / 16),
             }
             self.lanes[index] = Some(lane);
-            // A lane that had an answer keeps the turn.
-            self.next = (index + usize::from(verdict.is_none())) % MODESTY.len();
+            // A lane that had an answer keeps the turn, unless it moves only a grain at a time.
+            self.next = (index + usize::from(verdict.is_none() || LANES[index].1 == Dogged)) % LANES.len();
         }
         self.model.height(offsets)
     }
@@ -99,8 +101,7 @@ impl<'a> Search<'a> {
         work: u64,
         context: &Context,
     ) -> (Lane<'a>, Option<Verdict>) {
-        let fresh =
-            || Lane::new(self.model, self.seed * MODESTY.len() as u64 + index as u64, MODESTY[index] == 0);
+        let fresh = || Lane::new(self.model, self.seed * LANES.len() as u64 + index as u64, LANES[index].1);
         let mut lane = self.lanes[index].clone().unwrap_or_else(fresh);
         let (until, mut verdict) = (lane.state.work + work, None);
         while verdict.is_none() && lane.state.work < until && !context.is_stopped() {

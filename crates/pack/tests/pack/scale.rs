@@ -70,8 +70,7 @@ fn a_wide_guarded_graph_shares_within_separate_arenas() {
         (1..=3_800)
             .all(|buffer| solution.placements[buffer].arena != solution.placements[buffer + 200].arena)
     );
-    // Each branch needs two buffers at once, and a greedy choice of arenas may add a third.
-    assert!(solution.total() <= 3 * 200 * 7);
+    assert!(solution.total() <= 7 * (2 * 200 + 2));
 }
 
 #[test]
