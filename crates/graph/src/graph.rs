@@ -74,6 +74,8 @@ pub struct State {
     pub before: ValueId,
     /// The value as a run leaves it.
     pub after: Output,
+    /// The shape that it is laid out as a corner of, if it has room to grow in place.
+    pub room: Option<Vec<i64>>,
     /// The most elements that its storage must hold.
     pub capacity: u64,
 }

@@ -92,11 +92,8 @@ impl Builder {
         let layout = Layout::dense(&roomy.shape, AxisOrder::RowMajor);
         let before = self.add_port(Draft { layout, ..Draft::owner(name, tensor, Origin::State) })?;
         let capacity = roomy.max_elements().unwrap_or(u64::MAX);
-        self.graph.states.push(State {
-            before,
-            after: Output { name: name.into(), value: before },
-            capacity,
-        });
+        let after = Output { name: name.into(), value: before };
+        self.graph.states.push(State { before, after, room: room.map(Vec::from), capacity });
         Ok(before)
     }
 

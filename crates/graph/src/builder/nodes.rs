@@ -115,16 +115,8 @@ impl Builder {
         let state = self.graph.states.iter().find(|state| state.after.value == operands[0]);
         let state =
             state.filter(|_| self.scopes.len() == 1).ok_or("a state grows once, outside any region")?;
-        let strides = self.value(state.before).layout().strides;
-        let span = append
-            .axis
-            .checked_sub(1)
-            .map_or(Dim::from(state.capacity as usize), |outer| strides[outer].clone());
-        if (&strides[append.axis] * append.room).is_at_most(&span) {
-            Ok(())
-        } else {
-            Err("the state has less room".into())
-        }
+        let room = state.room.as_ref().map(|room| room[append.axis]);
+        if room == Some(append.room) { Ok(()) } else { Err("the state has other room".into()) }
     }
 }
 

@@ -1,0 +1,251 @@
+//! Moves what follows a matrix product or a convolution into it.
+
+use std::collections::{BTreeSet, HashSet};
+
+use tenure_graph::ops::{Conv, Epilogue, MatMul, Pool};
+use tenure_graph::{Binary, Formula, Graph, Node, NodeId, Op, Target, TensorType, Value, ValueId};
+
+use super::gelu;
+use super::patterns::{Factor, combine, is_supported, partner, runs_along};
+use super::program::Program;
+use crate::edits::{Built, Edits};
+use crate::rebuild::Rebuild;
+use crate::uses::Uses;
+
+pub(super) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
+    let (mut edits, uses) = (Edits::none(graph), Uses::new(graph));
+    let mut claimed: HashSet<NodeId> = HashSet::new();
+    // Going backwards gives a sum of two products to the later, which can then add in place.
+    for start in graph.nodes().into_iter().rev().filter_map(Fusion::starting_at) {
+        let is_free = |fusion: &Fusion<'_>| fusion.taken.iter().all(|node| !claimed.contains(node));
+        let is_good =
+            |fusion: &Fusion<'_>| is_free(fusion) && is_supported(target, fusion.op(), fusion.types());
+        let mut best = start.with_upstream_factors(&uses).filter(is_good).unwrap_or(start);
+        let mut next = best.extended(&uses);
+        while let Some(fusion) = next.filter(is_good) {
+            next = fusion.extended(&uses);
+            // A reshape is passed only on the way to something else.
+            if !fusion.end.producer().is_some_and(Node::is_view) {
+                best = fusion;
+            }
+        }
+        if let Some(last) = best.end.producer().filter(|_| !best.taken.is_empty()) {
+            tracing::debug!(node = last.name(), op = best.op().name(), "fused an epilogue");
+            claimed.extend(&best.taken);
+            best.factors[..best.upstream].iter().for_each(|factor| edits.bypass(factor.node, factor.tensor));
+            edits.replace(last, best.operands(), move |new, operands| best.build(new, operands));
+        }
+    }
+    edits
+}
+
+/// A product and what it has taken in so far.
+#[derive(Clone)]
+struct Fusion<'g> {
+    product: Node<'g>,
+    /// The value that the fused node stands for.
+    end: Value<'g>,
+    taken: Vec<NodeId>,
+    factors: Vec<Factor<'g>>,
+    /// How many of the factors were on the operands.
+    upstream: usize,
+    /// Vectors along the channels that are added, or that the weights and the bias so far are multiplied by.
+    affine: Vec<(Binary, Value<'g>)>,
+    residual: Option<Value<'g>>,
+    activation: Option<Formula>,
+    pool: Option<Pool>,
+}
+
+/// Bounds the work for one product, and the length of a run of reshapes that it looks through.
+const MAX_TAKEN: usize = 48;
+
+impl<'g> Fusion<'g> {
+    fn starting_at(product: Node<'g>) -> Option<Self> {
+        let (Op::MatMul(MatMul { epilogue }) | Op::Conv(Conv { epilogue, pool: None, .. })) = product.op()
+        else {
+            return None;
+        };
+        let is_bare = *epilogue == Epilogue { bias: epilogue.bias, ..Epilogue::default() };
+        let end = product.result(0);
+        (is_bare && end.dtype().is_float() && !product.is_constant()).then(|| Self {
+            product,
+            end,
+            taken: Vec::new(),
+            factors: Vec::new(),
+            upstream: 0,
+            affine: product.operands().skip(2).map(|bias| (Binary::Add, bias)).collect(),
+            residual: None,
+            activation: None,
+            pool: None,
+        })
+    }
+
+    fn is_conv(&self) -> bool {
+        matches!(self.product.op(), Op::Conv(_))
+    }
+
+    fn channel_axis(&self, value: Value<'_>) -> usize {
+        if self.is_conv() { 1 } else { value.rank().saturating_sub(1) }
+    }
+
+    fn with_upstream_factors(&self, uses: &Uses<'g>) -> Option<Self> {
+        let factors: Vec<_> =
+            self.product.operands().take(2).filter_map(|operand| Factor::behind(operand, uses)).collect();
+        let taken = factors.iter().map(|factor| factor.node.id()).collect();
+        (!factors.is_empty()).then(|| Self { taken, upstream: factors.len(), factors, ..self.clone() })
+    }
+
+    /// This and the next thing that an epilogue can do.
+    fn extended(&self, uses: &Uses<'g>) -> Option<Self> {
+        if self.pool.is_some() || self.taken.len() > MAX_TAKEN {
+            return None;
+        }
+        uses.sole_reader(self.end)
+            .and_then(|reader| self.with_reader(reader, uses))
+            .or_else(|| self.with_activation(uses))
+    }
+
+    fn with_reader(&self, reader: Node<'g>, uses: &Uses<'g>) -> Option<Self> {
+        let mut next = Self { end: reader.results().next()?, ..self.clone() };
+        next.taken.push(reader.id());
+        let (sum, is_linear) = (self.product.result(0), self.activation.is_none() && self.residual.is_none());
+        let channels = sum.dim(self.channel_axis(sum));
+        let vector = |function| {
+            let axis = self.channel_axis(self.end);
+            let vector = partner(reader, function, self.end).filter(|_| is_linear && self.end.rank() > 0)?;
+            (self.end.dim(axis) == channels && runs_along(vector, self.end, axis)).then_some(vector)
+        };
+        let weights = self.product.operand(1);
+        let owns_weights =
+            weights.is_constant() && uses.count(weights) == 1 && uses.count(weights.root()) == 1;
+        match reader.op() {
+            Op::Reshape(_) if !self.is_conv() && reader.is_view() => {}
+            Op::Pool(pool) if self.is_conv() && self.residual.is_none() => next.pool = Some(pool.clone()),
+            _ if let Some(factor) = Factor::of(reader).filter(|_| is_linear && self.affine.is_empty()) => {
+                next.factors.push(factor)
+            }
+            _ if let Some(bias) = vector(Binary::Add) => next.affine.push((Binary::Add, bias)),
+            _ if let Some(scale) =
+                vector(Binary::Mul).filter(|scale| scale.is_constant() && owns_weights) =>
+            {
+                next.affine.push((Binary::Mul, scale));
+            }
+            _ => {
+                let other = partner(reader, Binary::Add, self.end)
+                    .filter(|other| is_linear && other.elements() != 1)?;
+                next.residual = Some(other)
+                    .filter(|other| other.shape() == self.end.shape() || self.end.shape() == sum.shape());
+                next.residual?;
+            }
+        }
+        Some(next)
+    }
+
+    /// Takes the longest run of elementwise nodes that reads nothing but the end, and leaves one value.
+    fn with_activation(&self, uses: &Uses<'g>) -> Option<Self> {
+        let (graph, dtype) = (self.product.graph(), self.end.dtype());
+        let (mut program, mut taken, mut best) = (Program::default(), self.taken.clone(), None);
+        let mut pending = BTreeSet::new();
+        let mut last = self.end;
+        while self.activation.is_none()
+            && uses.count(last) <= Formula::MAX_STEPS
+            && let Some(readers) = uses.local_readers(last)
+        {
+            pending.extend(readers.map(Node::id));
+            let Some(node) = pending.pop_first().map(|id| graph.node(id)) else { break };
+            let is_closed = program.push(node).is_some()
+                && program.operands == [self.end]
+                && program.formula.steps().iter().all(|step| step.dtype == dtype)
+                && node.result(0).shape() == self.end.shape();
+            if !is_closed {
+                break;
+            }
+            last = node.result(0);
+            taken.push(node.id());
+            if pending.is_empty() {
+                let activation = Some(gelu::condense(program.formula.clone()));
+                best = Some(Self { end: last, taken: taken.clone(), activation, ..self.clone() });
+            }
+        }
+        best
+    }
+
+    fn has_bias(&self) -> bool {
+        self.affine.iter().any(|(function, _)| *function == Binary::Add)
+    }
+
+    fn op(&self) -> Op {
+        let (scale, residual) = (!self.factors.is_empty(), self.residual.is_some());
+        let epilogue =
+            Epilogue { scale, bias: self.has_bias(), residual, activation: self.activation.clone() };
+        match self.product.op() {
+            Op::Conv(conv) => Conv { epilogue, pool: self.pool.clone(), ..conv.clone() }.into(),
+            _ => MatMul { epilogue }.into(),
+        }
+    }
+
+    fn types(&self) -> Vec<TensorType> {
+        let sum = self.product.result(0);
+        let scale = (!self.factors.is_empty()).then(|| TensorType::new(sum.dtype(), [0_i64; 0]));
+        let bias = self.has_bias().then(|| TensorType::new(sum.dtype(), [sum.dim(self.channel_axis(sum))]));
+        let optional = [scale, bias, self.residual.map(|_| sum.tensor_type())];
+        self.product
+            .operands()
+            .take(2)
+            .map(Value::tensor_type)
+            .chain(optional.into_iter().flatten())
+            .collect()
+    }
+
+    fn operands(&self) -> Vec<Value<'g>> {
+        let (scalars, vectors) =
+            (self.factors.iter().map(|factor| factor.scalar), self.affine.iter().map(|step| step.1));
+        self.product.operands().take(2).chain(scalars).chain(vectors).chain(self.residual).collect()
+    }
+
+    fn build(&self, new: &mut Rebuild<'_>, given: &[ValueId]) -> Built {
+        let (scalars, rest) = given[2..].split_at(self.factors.len());
+        let (vectors, residual) = rest.split_at(self.affine.len());
+        let mut operands = given[..2].to_vec();
+        if !scalars.is_empty() {
+            operands.push(combine(&mut new.builder, &self.factors, scalars)?);
+        }
+        let bias = self.fold_affine(new, &mut operands[1], vectors)?;
+        operands.extend(bias);
+        if let [residual] = *residual {
+            let wide =
+                match self.residual.is_some_and(|old| old.elements() == self.product.result(0).elements()) {
+                    true => residual,
+                    false => new.builder.broadcast(residual, new.shape(self.product.result(0)))?,
+                };
+            operands.push(new.builder.reshape(wide, new.shape(self.product.result(0)))?);
+        }
+        let fused = new.apply(self.op(), &operands)?;
+        new.builder.reshape(fused, new.shape(self.end))
+    }
+
+    /// Multiplies the weights by each scale, which is how batch normalisation vanishes. Returns the bias.
+    fn fold_affine(
+        &self,
+        new: &mut Rebuild<'_>,
+        weights: &mut ValueId,
+        vectors: &[ValueId],
+    ) -> Result<Option<ValueId>, tenure_graph::Error> {
+        let (builder, mut bias) = (&mut new.builder, None);
+        for (&(function, _), &vector) in self.affine.iter().zip(vectors) {
+            let length = builder.value(vector).elements();
+            let vector = builder.reshape(vector, [&length])?;
+            if function == Binary::Mul {
+                let trailing = if self.is_conv() { builder.value(*weights).rank() - 1 } else { 0 };
+                let along_outputs =
+                    builder.reshape(vector, [vec![length], vec![1.into(); trailing]].concat())?;
+                *weights = builder.mul(*weights, along_outputs)?;
+            }
+            bias = match bias {
+                Some(bias) => Some(builder.binary(function, bias, vector)?),
+                None => (function == Binary::Add).then_some(vector),
+            };
+        }
+        Ok(bias)
+    }
+}

@@ -1,0 +1,104 @@
+//! What the caller says about a graph's ends: dimensions, kept values and states.
+
+use tenure_graph::ops::Append;
+use tenure_graph::{Graph, Op, Origin, Output, State, Symbol, Value};
+
+use crate::edits::Edits;
+use crate::{Bound, Error, Options};
+
+/// Fixes or bounds symbols, and makes kept values outputs.
+pub(crate) fn bind<'g>(graph: &'g Graph, options: &Options) -> Result<Edits<'g>, Error> {
+    let mut edits = Edits::none(graph);
+    let symbols = || graph.symbols().iter().filter(|symbol| !symbol.is_run_time());
+    for (name, bound) in &options.dims {
+        let symbol = symbols().find(|symbol| symbol.name() == name);
+        let symbol = symbol.ok_or_else(|| Error::unknown("dimension", name, symbols().map(Symbol::name)))?;
+        let (Bound::Exactly(number) | Bound::AtMost(number)) = *bound;
+        let limit = symbol.limit().filter(|_| matches!(bound, Bound::Exactly(_))).unwrap_or(i64::MAX - 1);
+        if number > limit as u64 {
+            return Err(Error::Options(format!(
+                "the dimension `{name}` cannot be {number}: it is at most {limit}"
+            )));
+        }
+        if edits.bounds.insert(symbol.index(), *bound).is_some_and(|earlier| earlier != *bound) {
+            return Err(Error::Options(format!("the dimension `{name}` is given twice")));
+        }
+    }
+    let made = graph.body().nodes.iter().flat_map(|&id| graph.node(id).results());
+    let is_leaf = |value: &Value<'_>| !matches!(value.origin(), Origin::Node(_) | Origin::Parameter);
+    let values = || made.clone().chain(graph.values().filter(is_leaf));
+    for name in &options.keep {
+        if edits.outputs.iter().all(|output| output.name != *name) {
+            let value = values().find(|value| value.name() == name);
+            let value = value.ok_or_else(|| {
+                Error::unknown("tensor outside a branch or loop called", name, values().map(Value::name))
+            })?;
+            edits.outputs.push(Output { name: name.clone(), value: value.id() });
+        }
+    }
+    Ok(edits)
+}
+
+/// Makes states of pairs of an input and an output. One that grows by a `Concat` then grows in place.
+pub(crate) fn feed_back<'g>(graph: &'g Graph, pairs: &[(String, String)]) -> Result<Edits<'g>, Error> {
+    let mut edits = Edits::none(graph);
+    for (input, name) in expand(graph, pairs)? {
+        let output = graph.outputs().iter().find(|output| output.name == name);
+        let output = output.ok_or_else(|| {
+            Error::unknown("output", &name, graph.outputs().iter().map(|output| &*output.name))
+        })?;
+        if edits.states.iter().any(|state| state.before == input.id()) {
+            return Err(Error::Options(format!("the input `{}` is fed back twice", input.name())));
+        }
+        let after = graph.value(output.value);
+        let growth = growth(input, after);
+        if let (Some((axis, room)), Some(concat)) = (&growth, after.producer()) {
+            let append = Append { axis: *axis, room: room[*axis] };
+            tracing::debug!(state = input.name(), "grows in place");
+            edits.replace(concat, concat.operands(), move |new, operands| new.apply(append, operands));
+        }
+        edits.outputs.retain(|other| other.name != name);
+        edits.states.push(State {
+            before: input.id(),
+            after: output.clone(),
+            room: growth.map(|(_, room)| room),
+            capacity: 0,
+        });
+    }
+    Ok(edits)
+}
+
+/// Each input that a pair names, with the name of its output.
+fn expand<'g>(graph: &'g Graph, pairs: &[(String, String)]) -> Result<Vec<(Value<'g>, String)>, Error> {
+    let mut expanded = Vec::new();
+    for (input, output) in pairs {
+        let stars = input.matches('*').count();
+        if stars > 1 || stars != output.matches('*').count() {
+            return Err(Error::Options(format!(
+                "`{input}={output}` must have one `*` on each side, or none"
+            )));
+        }
+        let starred = |name: &'g str| match input.split_once('*') {
+            Some((prefix, suffix)) => name.strip_prefix(prefix)?.strip_suffix(suffix),
+            None => (name == input).then_some(""),
+        };
+        let before = expanded.len();
+        expanded.extend(
+            graph.inputs().filter_map(|value| Some((value, output.replace('*', starred(value.name())?)))),
+        );
+        if expanded.len() == before {
+            return Err(Error::unknown("input", input, graph.inputs().map(Value::name)));
+        }
+    }
+    Ok(expanded)
+}
+
+/// If `after` is `state` with more on its end: that axis, and the largest shape that either can have.
+fn growth(state: Value<'_>, after: Value<'_>) -> Option<(usize, Vec<i64>)> {
+    let node = after.producer()?;
+    let Op::Concat(concat) = node.op() else { return None };
+    let appends = node.operands().len() == 2 && node.operand(0) == state && node.operand(1).root() != state;
+    let most = |axis| state.dim(axis).upper_bound().max(after.dim(axis).upper_bound());
+    let room: Vec<_> = appends.then(|| (0..state.rank()).map(most).collect())?;
+    (!room.contains(&i64::MAX)).then_some((concat.axis, room))
+}

@@ -1,0 +1,308 @@
+//! Builds the graph that results from some edits.
+
+use std::collections::HashMap;
+
+use tenure_graph::{
+    Builder, Dim, Graph, Iteration, Next, Node, Op, Region, Requirement, Shape, TensorType, Value,
+};
+use tenure_graph::{Error, ValueId, Values};
+
+use crate::Bound;
+use crate::edits::{Built, Edits, Use};
+
+pub(crate) fn rebuild(graph: &Graph, edits: &Edits<'_>) -> Result<Graph, crate::Error> {
+    let mut live = vec![false; graph.values().len()];
+    edits
+        .outputs
+        .iter()
+        .chain(edits.states.iter().map(|state| &state.after))
+        .for_each(|port| live[port.value.index()] = true);
+    mark_live(graph, graph.body(), edits, &mut live);
+    let kept = || graph.values().filter(|value| live[value.id().index()]);
+    let mut rebuild = Rebuild {
+        builder: Builder::with_capacity(
+            graph.name(),
+            kept().count(),
+            kept().map(|value| 2 * value.name().len()).sum(),
+        )?,
+        graph,
+        edits,
+        values: vec![None; live.len()],
+        symbols: vec![Dim::ZERO; graph.symbols().len()],
+        shared: shared_detours(graph, edits),
+        live,
+    };
+    rebuild.leaves()?;
+    rebuild.region(graph.body())?;
+    rebuild.ports()?;
+    Ok(rebuild.builder.finish())
+}
+
+fn mark_live(graph: &Graph, region: &Region, edits: &Edits<'_>, live: &mut [bool]) {
+    region.yields.iter().for_each(|value| live[value.index()] = true);
+    for node in region.nodes.iter().rev().map(|&id| graph.node(id)) {
+        if !is_live(node, live) {
+            continue;
+        }
+        node.regions().iter().for_each(|inner| mark_live(graph, inner, edits, live));
+        match edits.replacements.get(&node.id()) {
+            Some(replacement) => replacement.operands.iter().for_each(|operand| live[operand.index()] = true),
+            None => node.operands().for_each(|operand| live[operand.id().index()] = true),
+        }
+    }
+}
+
+/// A node that sets symbols or checks them stays, since reads of symbols are not tracked.
+fn is_live(node: Node<'_>, live: &[bool]) -> bool {
+    let sets_symbols =
+        |result: Value<'_>| node.op().is_control() && result.shape().iter().any(Dim::is_run_time);
+    node.results().len() == 0
+        || node.results().any(|result| live[result.id().index()] || sets_symbols(result))
+}
+
+/// The detours of constants, which are built once, beside the constant, so that weights are held once.
+fn shared_detours(graph: &Graph, edits: &Edits<'_>) -> HashMap<ValueId, Vec<(Op, Option<ValueId>)>> {
+    let mut shared: HashMap<_, Vec<_>> = HashMap::new();
+    for node in graph.nodes().into_iter().filter(|node| !edits.detours.is_empty() && !node.op().is_control())
+    {
+        for (index, operand) in node.operands().enumerate().filter(|(_, operand)| operand.is_constant()) {
+            let Some([op]) = edits.detours.get(&Use::Operand(node.id(), index)).map(Vec::as_slice) else {
+                continue;
+            };
+            let known = shared.entry(operand.id()).or_default();
+            if known.iter().all(|(other, _)| other != op) {
+                known.push((op.clone(), None));
+            }
+        }
+    }
+    shared
+}
+
+/// A new graph under construction, and how the old one maps to it.
+pub(crate) struct Rebuild<'a> {
+    pub builder: Builder,
+    graph: &'a Graph,
+    edits: &'a Edits<'a>,
+    live: Vec<bool>,
+    values: Vec<Option<ValueId>>,
+    symbols: Vec<Dim>,
+    shared: HashMap<ValueId, Vec<(Op, Option<ValueId>)>>,
+}
+
+impl Rebuild<'_> {
+    /// A dimension of the old graph, in the new one's symbols.
+    pub fn dim(&self, dim: &Dim) -> Dim {
+        dim.substitute(&|symbol| self.symbols[symbol.index()].clone())
+    }
+
+    /// The shape of a value of the old graph, in the new one's symbols.
+    pub fn shape(&self, value: Value<'_>) -> Shape {
+        value.shape().iter().map(|dim| self.dim(dim)).collect()
+    }
+
+    /// Adds a node whose attributes are in the old graph's symbols.
+    pub fn apply(&mut self, op: impl Into<Op>, operands: &[ValueId]) -> Built {
+        Ok(self.apply_all(op.into(), operands)?[0])
+    }
+
+    fn apply_all(&mut self, mut op: Op, operands: &[ValueId]) -> Result<Values, Error> {
+        op.dims_mut().into_iter().for_each(|dim| *dim = self.dim(dim));
+        self.builder.apply_all(op, operands)
+    }
+
+    fn leaves(&mut self) -> Result<(), Error> {
+        let (graph, edits) = (self.graph, self.edits);
+        for symbol in graph.symbols().iter().filter(|symbol| !symbol.is_run_time()) {
+            let limit = symbol.limit().unwrap_or(i64::MAX);
+            self.symbols[symbol.index()] = match edits.bounds.get(&symbol.index()) {
+                Some(&Bound::Exactly(value)) => (value as i64).into(),
+                Some(&Bound::AtMost(most)) => {
+                    self.builder.bounded_symbol(symbol.name(), limit.min(most as i64))
+                }
+                None => self.builder.bounded_symbol(symbol.name(), limit),
+            };
+        }
+        for state in &edits.states {
+            let old = graph.value(state.before);
+            let tensor = TensorType::new(old.dtype(), self.shape(old));
+            self.values[state.before.index()] =
+                Some(self.builder.state(old.name(), tensor, state.room.as_deref())?);
+        }
+        for old in graph.inputs() {
+            if self.values[old.id().index()].is_none() {
+                self.values[old.id().index()] =
+                    Some(self.builder.input(old.name(), old.dtype(), self.shape(old))?);
+            }
+        }
+        for old in graph.values() {
+            if let Some(constant) = old.weight().filter(|_| self.live[old.id().index()]) {
+                let new = self.builder.constant(old.name(), old.tensor_type(), constant.clone())?;
+                self.define(old, new)?;
+            }
+        }
+        graph.requirements().try_for_each(|(node, requirement)| {
+            self.builder.label(node);
+            self.require(requirement)
+        })
+    }
+
+    fn ports(&mut self) -> Result<(), Error> {
+        for (index, output) in self.edits.outputs.iter().enumerate() {
+            self.builder.label(&output.name);
+            let value = self.arrive(output.value, Use::Output(index))?;
+            self.builder.output(&output.name, value)?;
+        }
+        for (index, state) in self.edits.states.iter().enumerate() {
+            self.builder.label(&state.after.name);
+            let after = self.arrive(state.after.value, Use::State(index))?;
+            self.builder.update(self.value(state.before), &state.after.name, after)?;
+        }
+        Ok(())
+    }
+
+    fn region(&mut self, region: &Region) -> Result<(), Error> {
+        for node in region.nodes.iter().map(|&id| self.graph.node(id)) {
+            if is_live(node, &self.live) {
+                self.builder.label(node.name());
+                let results = self.node(node)?;
+                let results = node.results().skip(node.results().len() - results.len()).zip(results);
+                results.into_iter().try_for_each(|(old, new)| self.define(old, new))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, node: Node<'_>) -> Result<Values, Error> {
+        if let Some(replacement) = self.edits.replacements.get(&node.id()) {
+            let operands: Values = replacement.operands.iter().map(|&operand| self.value(operand)).collect();
+            return Ok([(replacement.build)(self, &operands)?].into_iter().collect());
+        }
+        let operands = node
+            .operands()
+            .enumerate()
+            .map(|(index, old)| self.arrive(old.id(), Use::Operand(node.id(), index)));
+        let operands: Values = operands.collect::<Result<_, _>>()?;
+        match node.op() {
+            Op::If(_) => self.branch(node, operands[0]),
+            Op::Loop(op) => self.repeat(node, op.trips.as_ref().map(|trips| self.dim(trips)), &operands),
+            Op::ReadDims(read) => {
+                let dims = self.builder.dims_of(operands[0])?;
+                read.0.iter().zip(dims).for_each(|(symbol, dim)| self.symbols[symbol.index()] = dim);
+                Ok(Values::new())
+            }
+            Op::Require(require) => self.require(&require.0).map(|()| Values::new()),
+            op => self.apply_all(op.clone(), &operands),
+        }
+    }
+
+    fn branch(&mut self, node: Node<'_>, condition: ValueId) -> Result<Values, Error> {
+        let results = self.lending_builder(|this, builder| {
+            builder.branch(condition, |builder, taken| {
+                this.with_builder(builder, |this| this.inner(node, usize::from(!taken)))
+            })
+        })?;
+        node.yields(0).zip(&results).for_each(|((from, to), &new)| self.adopt_symbols(from, to, new));
+        node.yields(1).zip(&results).for_each(|((from, to), &new)| self.adopt_symbols(from, to, new));
+        Ok(results)
+    }
+
+    fn repeat(&mut self, node: Node<'_>, trips: Option<Dim>, operands: &[ValueId]) -> Result<Values, Error> {
+        let body = |this: &mut Self, Iteration { index, condition, carried }| {
+            let parameters: Values = [condition].into_iter().chain(carried).collect();
+            node.entries().zip(&parameters).for_each(|((from, to), &new)| this.adopt_symbols(from, to, new));
+            let olds = node.counter().into_iter().chain(node.carried());
+            olds.zip([index].into_iter().chain(parameters))
+                .try_for_each(|(old, new)| this.define(old, new))?;
+            let yields = this.inner(node, 0)?;
+            Ok::<_, Error>(Next { condition: yields[0], carried: yields[1..].into(), rows: Values::new() })
+        };
+        self.lending_builder(|this, builder| {
+            builder.repeat(trips, Some(operands[0]), &operands[1..], |builder, step| {
+                this.with_builder(builder, |this| body(this, step))
+            })
+        })
+    }
+
+    /// Builds one of a node's regions, and returns what it yields.
+    fn inner(&mut self, node: Node<'_>, index: usize) -> Result<Values, Error> {
+        let region = &node.regions()[index];
+        self.region(region)?;
+        self.builder.label(node.name());
+        let mut yields: Values = region.yields.iter().map(|&old| self.value(old)).collect();
+        let detour =
+            |at| self.edits.detours.get(&Use::Yield(node.id(), index, at)).map_or(&[][..], Vec::as_slice);
+        let detours: Vec<_> = (0..yields.len()).map(detour).collect();
+        // Every last step comes after all others, since it may overwrite what those read.
+        for is_last in [false, true] {
+            for (value, ops) in yields.iter_mut().zip(&detours) {
+                let (early, last) = ops.split_at(ops.len().saturating_sub(1));
+                *value = self.through(*value, if is_last { last } else { early })?;
+            }
+        }
+        Ok(yields)
+    }
+
+    /// The builder's callbacks hand it back as an argument, so it moves out of `self` for as long as they run.
+    fn lending_builder<T>(&mut self, lend: impl FnOnce(&mut Self, &mut Builder) -> T) -> T {
+        let mut builder = std::mem::replace(&mut self.builder, Builder::new(""));
+        let result = lend(self, &mut builder);
+        self.builder = builder;
+        result
+    }
+
+    fn with_builder<T>(&mut self, builder: &mut Builder, build: impl FnOnce(&mut Self) -> T) -> T {
+        std::mem::swap(&mut self.builder, builder);
+        let result = build(self);
+        std::mem::swap(&mut self.builder, builder);
+        result
+    }
+
+    /// Maps the symbols that a hand-over from `from` to `to` sets to the dimensions of `new`.
+    fn adopt_symbols(&mut self, from: Value<'_>, to: Value<'_>, new: ValueId) {
+        for axis in (0..to.rank()).filter(|&axis| from.dim(axis) != to.dim(axis)) {
+            if let Some(symbol) = to.dim(axis).as_symbol() {
+                self.symbols[symbol.index()] = self.builder.value(new).dim(axis);
+            }
+        }
+    }
+
+    fn require(&mut self, old: &Requirement) -> Result<(), Error> {
+        let new =
+            Requirement { left: self.dim(&old.left), relation: old.relation, right: self.dim(&old.right) };
+        if new.verdict() == Some(false) {
+            return Err(self.builder.refusal(
+                "a check",
+                &[],
+                format!("{old}, but they are {} and {}", new.left, new.right),
+            ));
+        }
+        self.builder.require(new)
+    }
+
+    fn define(&mut self, old: Value<'_>, new: ValueId) -> Result<(), Error> {
+        self.values[old.id().index()] = Some(new);
+        self.builder.suggest_name(new, old.name())?;
+        self.builder.suggest_name(self.builder.value(new).root().id(), old.name())?;
+        for (op, built) in self.shared.get_mut(&old.id()).into_iter().flatten() {
+            self.builder.label(old.name());
+            *built = Some(self.builder.apply(op.clone(), &[new])?);
+        }
+        Ok(())
+    }
+
+    /// The counterpart of `old` as it reaches `place`.
+    fn arrive(&mut self, old: ValueId, place: Use) -> Built {
+        let ops = self.edits.detours.get(&place).map_or(&[][..], Vec::as_slice);
+        let shared =
+            self.shared.get(&old).into_iter().flatten().find(|(op, _)| ops == std::slice::from_ref(op));
+        shared.and_then(|(_, built)| *built).map_or_else(|| self.through(self.value(old), ops), Ok)
+    }
+
+    fn through(&mut self, value: ValueId, ops: &[Op]) -> Built {
+        ops.iter().try_fold(value, |value, op| self.builder.apply(op.clone(), &[value]))
+    }
+
+    fn value(&self, old: ValueId) -> ValueId {
+        self.values[old.index()].expect("what a live node reads is live, and comes earlier")
+    }
+}
