@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ctx_arena::{Context, TensorHandle};
 use smallvec::SmallVec;
 
-use crate::{Constant, Dim, Node, Op, Requirement, Symbol, Value};
+use crate::{Constant, Dim, Fingerprint, Node, Op, Requirement, Symbol, Value};
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident),*) => {$(
@@ -103,6 +103,7 @@ pub(crate) struct NodeEntry {
 #[derive(Debug)]
 pub struct Graph {
     pub(crate) name: String,
+    pub(crate) source: Option<Fingerprint>,
     /// Holds each value's name, type, shape, layout, root and the index of its constant.
     pub(crate) context: Context<'static>,
     /// Records hold a dimension as itself if it is a constant of at least zero, else as `!index` in here.

@@ -10,6 +10,8 @@ use crate::{Action, Error, action, owners};
 pub struct Step {
     /// What it does.
     pub action: Action,
+    /// Its place in source order.
+    pub source: u32,
     /// What it reads. The end of a region counts as reading every outer value that the region does.
     pub reads: Values,
     /// What it writes.
@@ -83,7 +85,7 @@ impl<'g> Schedule<'g> {
         // For each open region, the values from just outside it that are read within.
         let mut captured: Vec<Vec<Value<'g>>> = Vec::new();
         let mut depth_of = vec![0; self.owners.len()];
-        let step = |action| {
+        let step = |(source, action)| {
             let (mut reads, writes) = self.touched_by(action);
             for read in &reads {
                 captured
@@ -99,12 +101,13 @@ impl<'g> Schedule<'g> {
             self.defined_by(action).for_each(|value| depth_of[value.id().index()] = captured.len());
             Step {
                 action,
+                source,
                 reads: self.distinct_owners(reads),
                 writes: self.distinct_owners(writes),
                 after: SmallVec::new(),
             }
         };
-        actions.into_iter().map(step).collect()
+        (0..).zip(actions).map(step).collect()
     }
 
     fn touched_by(&self, action: Action) -> (Vec<Value<'g>>, Vec<Value<'g>>) {

@@ -19,6 +19,7 @@
 mod binary;
 mod error;
 mod external;
+mod fingerprint;
 mod import;
 pub mod limits;
 mod mapped;

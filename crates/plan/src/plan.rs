@@ -12,6 +12,8 @@ use crate::{Action, BufferId, Counts, Home, Interval, Options, Order, Reuse, Siz
 pub struct Command {
     /// What it does.
     pub action: Action,
+    /// Its place among the commands in source order.
+    pub source: u32,
     /// Whether it must wait for all earlier commands. The commands up to the next such one may run at once.
     pub starts_wave: bool,
     /// Its kernel's scratch.
@@ -46,6 +48,8 @@ pub struct StateSize {
 pub enum Reason {
     /// The caller chose it.
     Requested,
+    /// It was read from a saved plan.
+    Restored,
     /// The guard costs little.
     GuardIsCheap { tight: u64 },
     /// The arena is too large to try the guard.
@@ -60,6 +64,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (tight, waves) = match *self {
             Self::Requested => return f.write_str("as requested"),
+            Self::Restored => return f.write_str("as saved"),
             Self::FitsBudget => {
                 return f.write_str("the first of guarded, waves and tight that fits the budget");
             }

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenure_graph::{Graph, Target, Value, ValueId};
+use tenure_graph::{Graph, Target, ValueId};
 use tenure_liveness::{Lifetimes, Schedule, count_references};
 use tenure_pack::{Effort, PackError, Problem, Solution};
 
-use crate::plan::name_of;
+use crate::limits::{self, bytes_of};
 use crate::{
     Buffer, CheckedPlan, Command, Error, Options, Order, OverBudget, Plan, Reason, Reuse, StateSize,
 };
@@ -25,16 +25,7 @@ pub fn plan(
 ) -> Result<CheckedPlan, Error> {
     let _span = tracing::info_span!("plan").entered();
     let graph = graph.into();
-    let alignment = target.alignment();
-    if !alignment.is_power_of_two() || alignment > MAX_ALIGNMENT {
-        return Err(Error::Alignment(alignment));
-    }
-    require_bounds(&graph)?;
-    let source = Schedule::in_source_order(&graph)?;
-    let separate = Lifetimes::new(&source, target, options.ownership, |_, _| false)?;
-    let planner = Planner { blank: blank_plan(&graph, &source, target, options)?, target, options };
-    planner.require_limits(&separate)?;
-
+    let (planner, source, separate) = Planner::new(&graph, target, options)?;
     let tasks = || tasks::tasks(&source, &separate, target, options);
     let order = match options.order {
         Order::Source => Vec::new(),
@@ -54,13 +45,10 @@ pub fn plan(
     let plan =
         plans.min_by_key(|plan| (plan.arena_bytes(), plan.barriers())).expect("one order is always tried");
     tracing::debug!(order = %plan.order, reuse = %plan.reuse, reason = %plan.reason, arena = plan.arena_bytes(), "chose");
-    match options.budget {
-        Some(budget) if !planner.fits(&plan) => Err(over_budget(&plan, budget, proved).into()),
-        _ => Ok(check(plan, target)?),
-    }
+    planner.finish(plan, proved)
 }
 
-struct Planner<'a> {
+pub(crate) struct Planner<'a> {
     /// All that does not depend on the order or the mode.
     blank: Plan,
     target: &'a dyn Target,
@@ -73,7 +61,33 @@ struct Candidate {
     cannot_fit: bool,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    /// A planner, the schedule in source order, and its lifetimes with nothing in place.
+    pub fn new(
+        graph: &'a Arc<Graph>,
+        target: &'a dyn Target,
+        options: &'a Options,
+    ) -> Result<(Self, Schedule<'a>, Lifetimes), Error> {
+        let alignment = target.alignment();
+        if !alignment.is_power_of_two() || alignment > MAX_ALIGNMENT {
+            return Err(Error::Alignment(alignment));
+        }
+        limits::require_bounds(graph)?;
+        let source = Schedule::in_source_order(graph)?;
+        let separate = Lifetimes::new(&source, target, options.ownership, |_, _| false)?;
+        let blank = blank_plan(graph, &source, target, options)?;
+        limits::require_within(&blank, &separate, target)?;
+        Ok((Self { blank, target, options }, source, separate))
+    }
+
+    /// Checks a plan against the budget and the graph.
+    pub fn finish(&self, plan: Plan, cannot_fit: bool) -> Result<CheckedPlan, Error> {
+        match self.options.budget {
+            Some(budget) if !self.fits(&plan) => Err(over_budget(&plan, budget, cannot_fit).into()),
+            _ => Ok(check(plan, self.target)?),
+        }
+    }
+
     fn choose_reuse(&self, schedule: &Schedule<'_>, order: Order) -> Result<Candidate, Error> {
         let attempt = |reuse| self.attempt(schedule, order, reuse);
         let because = |candidate: Candidate, reason| {
@@ -117,7 +131,19 @@ impl Planner<'_> {
         let (lifetimes, problem) = layout::pose(schedule, self.target, self.options.ownership, reuse)?;
         let (solution, cannot_fit) = self.pack(&problem)?;
         tracing::debug!(arena = solution.total(), bound = solution.lower_bound, "packed");
+        Ok(Candidate {
+            plan: Plan { order, ..self.assemble(schedule, reuse, lifetimes, &solution) },
+            cannot_fit,
+        })
+    }
 
+    pub fn assemble(
+        &self,
+        schedule: &Schedule<'_>,
+        reuse: Reuse,
+        lifetimes: Lifetimes,
+        solution: &Solution,
+    ) -> Plan {
         let Lifetimes { intervals, homes, scratch } = lifetimes;
         let placed = |(interval, at): (_, &tenure_pack::Placement)| Buffer {
             interval,
@@ -129,7 +155,13 @@ impl Planner<'_> {
         let actions: Vec<_> = schedule.steps().iter().map(|step| step.action).collect();
         let commands =
             (count_references(schedule.graph(), &actions).into_iter().enumerate()).map(|(at, counts)| {
-                Command { action: actions[at], starts_wave: starts[at], scratch: scratch[at], counts }
+                Command {
+                    action: actions[at],
+                    source: schedule.steps()[at].source,
+                    starts_wave: starts[at],
+                    scratch: scratch[at],
+                    counts,
+                }
             });
         let kernel_waves: BTreeSet<u32> = actions
             .iter()
@@ -137,18 +169,20 @@ impl Planner<'_> {
             .filter(|(action, _)| !action.is_fence())
             .map(|(_, wave)| wave)
             .collect();
-        let plan = Plan {
+        Plan {
             reuse,
-            order,
             commands: commands.collect(),
             buffers,
-            arenas: solution.arenas.iter().map(|size| size.next_multiple_of(self.blank.alignment)).collect(),
+            arenas: solution
+                .arenas
+                .iter()
+                .map(|size| size.checked_next_multiple_of(self.blank.alignment).unwrap_or(u64::MAX))
+                .collect(),
             homes,
             barrier_floor: kernel_waves.len().saturating_sub(1),
             optimal: solution.optimal,
             ..self.blank.clone()
-        };
-        Ok(Candidate { plan, cannot_fit })
+        }
     }
 
     /// The smallest layout found, after a longer search if the first misses the budget.
@@ -176,56 +210,6 @@ impl Planner<'_> {
         self.options
             .budget
             .is_none_or(|budget| plan.arena_bytes().saturating_add(plan.state_bytes()) <= budget)
-    }
-
-    fn require_limits(&self, separate: &Lifetimes) -> Result<(), Error> {
-        let (graph, limits) = (&self.blank.graph, self.target.limits());
-        let ports = graph
-            .inputs()
-            .chain(graph.results())
-            .chain(graph.states().iter().map(|state| graph.value(state.before)));
-        let ports = ports
-            .filter(|value| !value.is_counted())
-            .map(|value| Ok((value.name().into(), bytes_of(value.root(), self.target)?)));
-        let weights =
-            self.blank.weights.iter().map(|&(id, bytes)| Ok((graph.value(id).name().into(), bytes)));
-        let buffers = separate
-            .intervals
-            .iter()
-            .map(|interval| Ok::<_, Error>((name_of(graph, interval), interval.size)));
-        let mut total = 0_u64;
-        for tensor in buffers.chain(weights).chain(ports) {
-            let (name, bytes) = tensor?;
-            for (what, limit) in [("tensor", limits.tensor), ("buffer", limits.arena)] {
-                if let Some(limit) = limit.filter(|&limit| bytes > limit) {
-                    return Err(Error::OverLimit {
-                        name,
-                        bytes,
-                        target: self.target.name().into(),
-                        what,
-                        limit,
-                    });
-                }
-            }
-            total = total.saturating_add(bytes).saturating_add(2 * self.blank.alignment);
-            if total > Problem::MAX_BYTES {
-                return Err(Error::TooLarge(name));
-            }
-        }
-        Ok(())
-    }
-}
-
-fn require_bounds(graph: &Graph) -> Result<(), Error> {
-    let mut unbound = BTreeSet::new();
-    let ports = graph.inputs().chain(graph.states().iter().map(|state| graph.value(state.before)));
-    for dim in ports.flat_map(Value::shape) {
-        dim.for_each_symbol(&mut |symbol| unbound.extend(symbol.limit().is_none().then(|| symbol.clone())));
-    }
-    if unbound.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::UnboundSymbols(unbound.iter().map(|symbol| symbol.name().into()).collect()))
     }
 }
 
@@ -267,10 +251,6 @@ fn blank_plan(
         barrier_floor: 0,
         optimal: false,
     })
-}
-
-fn bytes_of(root: Value<'_>, target: &dyn Target) -> Result<u64, Error> {
-    root.max_bytes(target).ok_or_else(|| Error::TooLarge(root.name().into()))
 }
 
 fn over_budget(plan: &Plan, budget: u64, proved: bool) -> OverBudget {

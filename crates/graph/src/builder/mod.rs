@@ -120,6 +120,7 @@ impl Builder {
     pub fn in_context(name: impl Into<String>, context: Context<'static>) -> Self {
         let graph = Graph {
             name: name.into(),
+            source: None,
             context,
             dims: Vec::new(),
             constants: Vec::new(),
@@ -156,6 +157,11 @@ impl Builder {
     /// Looks up a value of this builder.
     pub fn value(&self, id: ValueId) -> Value<'_> {
         self.graph.value(id)
+    }
+
+    /// Makes [`Graph::fingerprint`] that of the file that is being imported.
+    pub fn set_source(&mut self, fingerprint: crate::Fingerprint) {
+        self.graph.source = Some(fingerprint);
     }
 
     /// Names the nodes that are added from now on.

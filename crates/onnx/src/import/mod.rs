@@ -41,6 +41,7 @@ pub(crate) fn import<'a>(model: &'a Model<'a>, folder: Option<&'a Folder>) -> Re
         cost + graph.inputs.len(),
         2 * names.map(str::len).sum::<usize>(),
     )?;
+    b.set_source(crate::fingerprint::of(model));
     let mut scope = Scope::new(&frame, None, graph, 0)?;
     for input in parameters(graph) {
         let tensor = leaves::stated_type(&mut b, input.name, &input.declared)?;
