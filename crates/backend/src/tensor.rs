@@ -63,6 +63,18 @@ impl<'a> TensorView<'a> {
         if let Elements::Objects(objects) = self.data { Some(objects) } else { None }
     }
 
+    /// Its first numbers or bools under `shape`: what a run has written to an [`OutputBuffer`].
+    pub fn start(&self, shape: &[usize]) -> Self {
+        let bytes = self.as_bytes().unwrap_or_default();
+        let data =
+            Elements::Bytes(&bytes[..bytes.len().min(count(shape).saturating_mul(self.dtype.bytes()))]);
+        Self {
+            dtype: self.dtype,
+            shape: shape.into(),
+            data: if self.dtype.is_plain() { data } else { self.data },
+        }
+    }
+
     /// A copy that owns its elements.
     pub fn to_tensor(&self) -> Result<Tensor, Error> {
         let data = match self.data {

@@ -17,8 +17,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// Lists the first few of `known`, those that look most like `name` first.
-    pub(crate) fn unknown<'a>(kind: &'static str, name: &str, known: impl Iterator<Item = &'a str>) -> Self {
+    /// The error for a `name` that is not among `known`. It lists the first few of those, those that look most like `name` first.
+    pub fn unknown<'a>(kind: &'static str, name: &str, known: impl Iterator<Item = &'a str>) -> Self {
         const SHOWN: usize = 8;
         let mut known: Vec<_> = known.collect();
         let shared = |other: &str| name.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();

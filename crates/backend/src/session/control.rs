@@ -1,6 +1,7 @@
 //! Steps through the commands.
 
 use std::ops::Range;
+use std::time::Instant;
 
 use tenure_graph::{Node, Op, ValueId};
 
@@ -53,7 +54,20 @@ impl<B: Backend> Machine<'_, B> {
         }
     }
 
-    pub(super) fn launch(&mut self, program: &Program<B>, calls: Range<usize>) -> Result<(), Error> {
+    pub(super) fn launch(&mut self, program: &Program<B>, mut calls: Range<usize>) -> Result<(), Error> {
+        if self.times.is_empty() {
+            return self.launch_wave(program, calls);
+        }
+        calls.try_for_each(|call| {
+            let start = Instant::now();
+            self.launch_wave(program, call..call + 1)?;
+            program.backend.finish(&mut self.queue, &mut [])?;
+            self.times[call] += start.elapsed();
+            Ok(())
+        })
+    }
+
+    fn launch_wave(&mut self, program: &Program<B>, calls: Range<usize>) -> Result<(), Error> {
         let Program { backend, tables, kernels, .. } = program;
         self.ready.clear();
         for call in calls {

@@ -11,8 +11,9 @@ mod state;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use tenure_graph::{Constant, DType, Value};
+use tenure_graph::{Constant, DType, Node, Value};
 use tenure_plan::{Action, Home};
 
 pub use outputs::Outputs;
@@ -85,6 +86,8 @@ struct Machine<'m, B: Backend> {
     drafts: Vec<(Slot, Counted)>,
     canceller: Canceller,
     poisons: bool,
+    /// By call, while profiling: the time that it has taken.
+    times: Vec<Duration>,
 }
 
 impl<B: Backend> Session<'static, B> {
@@ -150,6 +153,17 @@ impl<'m, B: Backend> Session<'m, B> {
         self.machine.canceller.clone()
     }
 
+    /// Times each kernel from now on. They then run one at a time, so runs are slower.
+    pub fn start_profile(&mut self) {
+        self.machine.times = vec![Duration::ZERO; self.program.kernels.len()];
+    }
+
+    /// The time that each kernel has taken since [`Session::start_profile`].
+    pub fn profile(&self) -> impl Iterator<Item = (Node<'_>, Duration)> {
+        let nodes = self.program.tables.calls.iter().map(|call| self.program.plan.graph.node(call.node));
+        nodes.zip(self.machine.times.iter().copied())
+    }
+
     /// Whether to fill each buffer on the host with NaNs once it is dead, so that a stale read shows.
     pub fn poison_dead_bytes(&mut self, poisons: bool) {
         self.machine.poisons = poisons;
@@ -202,6 +216,7 @@ impl<'m, B: Backend> Machine<'m, B> {
             drafts: Vec::new(),
             canceller: Canceller::default(),
             poisons: false,
+            times: Vec::new(),
         })
     }
 

@@ -89,8 +89,12 @@ impl<'g> Fusion<'g> {
     }
 
     fn with_upstream_factors(&self, uses: &Uses<'g>) -> Option<Self> {
-        let factors: Vec<_> =
-            self.product.operands().take(2).filter_map(|operand| Factor::behind(operand, uses)).collect();
+        // One that ends an elementwise chain is free there, and may be a part of a pattern such as GELU.
+        let stands_alone = |factor: &Factor<'g>| {
+            !uses.private_producer(factor.tensor).is_some_and(|node| matches!(node.op(), Op::Map(_)))
+        };
+        let behind = self.product.operands().take(2).filter_map(|operand| Factor::behind(operand, uses));
+        let factors: Vec<_> = behind.filter(stands_alone).collect();
         let taken = factors.iter().map(|factor| factor.node.id()).collect();
         (!factors.is_empty()).then(|| Self { taken, upstream: factors.len(), factors, ..self.clone() })
     }
@@ -115,6 +119,10 @@ impl<'g> Fusion<'g> {
             let vector = partner(reader, function, self.end).filter(|_| is_linear && self.end.rank() > 0)?;
             (self.end.dim(axis) == channels && runs_along(vector, self.end, axis)).then_some(vector)
         };
+        // For one row a residual looks like a bias too, but only a residual can be overwritten.
+        let is_bias = |vector: &Value<'_>| {
+            vector.is_constant() || !self.has_bias() && vector.elements() != self.end.elements()
+        };
         let weights = self.product.operand(1);
         let owns_weights =
             weights.is_constant() && uses.count(weights) == 1 && uses.count(weights.root()) == 1;
@@ -124,7 +132,9 @@ impl<'g> Fusion<'g> {
             _ if let Some(factor) = Factor::of(reader).filter(|_| is_linear && self.affine.is_empty()) => {
                 next.factors.push(factor)
             }
-            _ if let Some(bias) = vector(Binary::Add) => next.affine.push((Binary::Add, bias)),
+            _ if let Some(bias) = vector(Binary::Add).filter(is_bias) => {
+                next.affine.push((Binary::Add, bias))
+            }
             _ if let Some(scale) =
                 vector(Binary::Mul).filter(|scale| scale.is_constant() && owns_weights) =>
             {
