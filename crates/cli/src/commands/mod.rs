@@ -1,0 +1,8 @@
+//! One module for each subcommand.
+
+pub(crate) mod check;
+pub(crate) mod explain;
+pub(crate) mod plan;
+pub(crate) mod run;
+mod run_report;
+mod runner;

@@ -1,0 +1,45 @@
+//! Turns an error into a message and an exit status.
+
+use std::fmt;
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use tenure_report::printable;
+use tenure_runtime::{Error, backend, plan, rewrite};
+
+/// A call that is wrong in a way that the argument parser cannot see.
+#[derive(Debug)]
+pub(crate) struct WrongCall(pub String);
+
+impl fmt::Display for WrongCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for WrongCall {}
+
+pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
+    // Whoever closed the pipe has all that they wanted.
+    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    note(&format!("error: {error:#}"));
+    let stage = error.downcast_ref::<Error>();
+    if let Some(Error::Plan(plan::Error::UnboundSymbols(names))) = stage {
+        note(&format!("  fix each with `--dim {0}=N`, or bound it with `--max {0}=N`", names[0]));
+    }
+    let is_over_budget = matches!(stage, Some(Error::Plan(plan::Error::OverBudget(_))))
+        || matches!(
+            error.downcast_ref(),
+            Some(backend::Error::Store(backend::StoreError::OverBudget { .. }))
+        );
+    let is_wrong_call =
+        error.is::<WrongCall>() || matches!(stage, Some(Error::Rewrite(rewrite::Error::Options(_))));
+    ExitCode::from(if is_over_budget { 3 } else { 1 + u8::from(is_wrong_call) })
+}
+
+/// Tells the user something that is not a result. Names within it may be a file's, so it is escaped.
+pub(crate) fn note(message: &str) {
+    message.lines().for_each(|line| _ = writeln!(std::io::stderr(), "{}", printable(line)));
+}

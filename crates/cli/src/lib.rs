@@ -1,0 +1,94 @@
+//! The `tenure` command, as a function.
+//!
+//! ```
+//! use std::process::ExitCode;
+//!
+//! assert_eq!(tenure::main(["tenure", "plan", "no-such-model.onnx"]), ExitCode::FAILURE);
+//! ```
+//!
+//! Programs should use `tenure-runtime`. This library is here so that the project's own tools run the same code.
+
+#![forbid(unsafe_code)]
+
+mod commands;
+mod device;
+mod failure;
+pub mod npz;
+mod output;
+mod plan_file;
+mod progress;
+mod seeded;
+mod settings;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::prelude::*;
+
+/// Tells how many bytes a tensor graph needs, and runs it in those bytes.
+#[derive(Debug, Parser)]
+#[command(name = "tenure", version, after_help = EXAMPLES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Show each stage and its time; twice for each decision too. RUST_LOG selects by crate
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    verbose: u8,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  tenure plan model.onnx --dim batch=1                  how many bytes, and where the peak is
+  tenure explain model.onnx hidden --dim batch=1        why one tensor lives so long
+  tenure run model.onnx --inputs in.npz --outputs out.npz
+  tenure pack buffers.csv --capacity 1MiB
+
+Exit status: 0 for success, 2 for a wrong call, 3 when nothing fits the budget or capacity, else 1.";
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Plan(commands::plan::Plan),
+    Run(commands::run::Run),
+    Explain(commands::explain::Explain),
+    Check(commands::check::Check),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(tenure completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the command line `arguments`, which starts with the program's name.
+pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
+    let arguments = Arguments::parse_from(arguments);
+    start_tracing(arguments.verbose);
+    let outcome = match arguments.command {
+        Command::Plan(plan) => plan.execute(),
+        Command::Run(run) => run.execute(),
+        Command::Explain(explain) => explain.execute(),
+        Command::Check(check) => check.execute(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "tenure", &mut script);
+            output::deliver(None, &script)
+        }
+    };
+    outcome.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)
+}
+
+fn start_tracing(verbose: u8) {
+    let from_environment = std::env::var("RUST_LOG").ok().and_then(|filter| filter.parse::<Targets>().ok());
+    let level = [LevelFilter::OFF, LevelFilter::INFO, LevelFilter::DEBUG, LevelFilter::TRACE]
+        [usize::from(verbose.min(3))];
+    let filter = from_environment
+        .filter(|_| verbose == 0)
+        .unwrap_or_else(|| Targets::new().with_target("tenure", level));
+    let layer =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_span_events(FmtSpan::CLOSE);
+    let layer = layer.with_timer(tracing_subscriber::fmt::time::uptime());
+    // A caller that has a subscriber already keeps it.
+    _ = tracing_subscriber::registry().with(layer).with(filter).try_init();
+}

@@ -1,0 +1,109 @@
+//! Plans as JSON files.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use tenure_report::PlanJson;
+use tenure_runtime::{CheckedPlan, Error, Model, Target, plan};
+
+use crate::failure::note;
+use crate::settings::Settings;
+
+const FORMAT_VERSION: u64 = 1;
+
+/// What every version of the format has, so that any release can plan again from it.
+#[derive(Debug, Serialize, Deserialize)]
+struct Header {
+    format_version: u64,
+    /// Of the model's structure.
+    fingerprint: String,
+    /// Of the commands and buffers that the model was lowered to.
+    lowering: String,
+    options: Settings,
+}
+
+#[derive(Serialize)]
+struct Contents {
+    #[serde(flatten)]
+    header: Header,
+    #[serde(flatten)]
+    plan: PlanJson,
+}
+
+pub(crate) fn to_json(
+    model: &Model,
+    plan: &CheckedPlan,
+    target: &dyn Target,
+    settings: &Settings,
+) -> Result<String> {
+    let header = Header {
+        format_version: FORMAT_VERSION,
+        fingerprint: model.graph().fingerprint().to_string(),
+        lowering: plan::lowering_fingerprint(&plan.graph, target, &plan.options)?.to_string(),
+        options: settings.clone(),
+    };
+    Ok(tenure_report::to_json(&Contents { header, plan: PlanJson::of(plan, target) })?)
+}
+
+pub(crate) struct PlanFile {
+    name: String,
+    header: Header,
+    text: String,
+}
+
+impl PlanFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format_version: u64,
+        }
+        let name = path.display().to_string();
+        let bytes = std::fs::read(path).with_context(|| format!("cannot read `{name}`"))?;
+        // Shells and editors on Windows save JSON with a byte-order mark, some of them as UTF-16.
+        let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+        let not_a_plan = || format!("`{name}` is not a plan from `tenure plan --format json`");
+        let Version { format_version } = serde_json::from_str(&text).with_context(not_a_plan)?;
+        ensure!(
+            (1..=FORMAT_VERSION).contains(&format_version),
+            "`{name}` has format version {format_version}, but this release reads 1 to {FORMAT_VERSION}"
+        );
+        let header = serde_json::from_str(&text).with_context(not_a_plan)?;
+        Ok(Self { name, header, text })
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.header.options
+    }
+
+    /// The saved plan, checked; or a new one from its options, if the model is lowered differently now.
+    pub fn restore(&self, model: &Model, target: &dyn Target) -> Result<CheckedPlan> {
+        let (name, fingerprint) = (&self.name, model.graph().fingerprint().to_string());
+        if fingerprint != self.header.fingerprint {
+            bail!(
+                "`{name}` is a plan for another graph: its fingerprint is {}, and the model's is {fingerprint}",
+                self.header.fingerprint
+            );
+        }
+        let options = self.settings().options();
+        let graph = model.lower(target, &options)?;
+        if plan::lowering_fingerprint(&graph, target, &options.plan)?.to_string() != self.header.lowering {
+            note(&format!(
+                "note: `{name}` is from a release or a device that lowered the model differently; planned again from its options"
+            ));
+            return Ok(plan::plan(graph, target, &options.plan).map_err(Error::from)?);
+        }
+        let refused = || format!("`{name}` is refused");
+        let stated: PlanJson = serde_json::from_str(&self.text).with_context(refused)?;
+        let saved = stated.saved().with_context(refused)?;
+        let plan =
+            plan::restore(graph, target, &options.plan, &saved).map_err(Error::from).with_context(refused)?;
+        let (stated, actual) = (stated.figures.arena_bytes, plan.arena_bytes());
+        ensure!(
+            stated == actual,
+            "{}: it gives `arena_bytes` as {stated}, but its arenas take {actual}",
+            refused()
+        );
+        Ok(plan)
+    }
+}

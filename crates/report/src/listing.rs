@@ -1,0 +1,86 @@
+//! Every buffer and command of a plan.
+
+use tenure_graph::{Node, Op, Value};
+use tenure_plan::{Action, BufferId, Count, Plan};
+
+use crate::Table;
+use crate::diagram::detail;
+
+/// The buffers with their places, the counted values, and the commands by wave.
+pub fn listing(plan: &Plan) -> String {
+    let mut buffers = Table::with_heading(">>>><<", &["arena", "offset", "size", "alive", "buffer", "holds"]);
+    for (id, buffer) in (0..).map(BufferId).zip(&plan.buffers) {
+        let interval = &buffer.interval;
+        let alive = format!("{}-{}", interval.first, interval.last);
+        buffers.row(&[
+            &buffer.arena,
+            &buffer.offset,
+            &interval.size,
+            &alive,
+            &plan.buffer_name(id),
+            &detail(plan, interval),
+        ]);
+    }
+    for value in plan.counted() {
+        buffers.row(&[&"-", &"-", &"counted", &"-", &value.name(), &value.tensor_type()]);
+    }
+    format!("{buffers}\n{}", commands(plan))
+}
+
+fn commands(plan: &Plan) -> Table {
+    let mut table = Table::with_heading(">><", &["step", "wave", "command"]);
+    let (mut depth, mut waves) = (0, 0);
+    for (at, command) in plan.commands.iter().enumerate() {
+        let counts = |table: &mut Table, counts: &[Count], depth: usize| {
+            counts.iter().for_each(|&count| {
+                table.row(&[&"", &"", &format!("{}{}", "  ".repeat(depth), describe_count(plan, count))])
+            });
+        };
+        counts(&mut table, &command.counts.before, depth);
+        depth -=
+            usize::from(matches!(command.action, Action::Else(_) | Action::EndIf(_) | Action::EndLoop(_)));
+        let starts = command.starts_wave && !command.action.is_fence();
+        let wave = if starts { waves.to_string() } else { String::new() };
+        waves += usize::from(starts);
+        table.row(&[&at, &wave, &format!("{}{}", "  ".repeat(depth), describe(plan, command.action))]);
+        depth += usize::from(matches!(command.action, Action::If(_) | Action::Else(_) | Action::Loop(_)));
+        counts(&mut table, &command.counts.after, depth);
+    }
+    table
+}
+
+pub(crate) fn describe_count(plan: &Plan, count: Count) -> String {
+    match count {
+        Count::Retain(value) => format!("retain {}", plan.graph.value(value).name()),
+        Count::Release(value) => format!("release {}", plan.graph.value(value).name()),
+    }
+}
+
+pub(crate) fn describe(plan: &Plan, action: Action) -> String {
+    let Some(node) = action.node().map(|id| plan.graph.node(id)) else {
+        return format!("return {}", names(plan.graph.results()));
+    };
+    let operands = names(node.operands());
+    match (action, node.op()) {
+        (Action::If(_), _) => format!("if {operands}"),
+        (Action::Else(_), _) => format!("{}; else", hand_overs(node, 0)),
+        (Action::EndIf(_), _) => format!("{}; end if", hand_overs(node, 1)),
+        (Action::Loop(_), _) => format!("loop with {} = {operands}", names(node.carried())),
+        (Action::EndLoop(_), _) => format!("{}; end loop as {}", hand_overs(node, 0), names(node.results())),
+        (_, Op::Require(require)) => format!("require {}", require.0),
+        (_, Op::ReadDims(_)) => format!("read dimensions from {operands}"),
+        (_, op) => format!("{} = {}({operands})", names(node.results()), op.name()),
+    }
+}
+
+fn hand_overs(node: Node<'_>, region: usize) -> String {
+    format!(
+        "yield {} = {}",
+        names(node.yields(region).map(|(_, to)| to)),
+        names(node.yields(region).map(|(from, _)| from))
+    )
+}
+
+fn names<'g>(values: impl Iterator<Item = Value<'g>>) -> String {
+    values.map(Value::name).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,125 @@
+//! Offsets against time, as a picture.
+
+use std::fmt::Write;
+
+use tenure_plan::Size;
+
+use crate::escape::{markup, tail};
+use crate::{Block, Diagram};
+
+const LEFT: f64 = 80.0;
+const TOP: f64 = 60.0;
+const WIDTH: f64 = 860.0;
+const HEIGHT: f64 = 340.0;
+const CHARACTER_WIDTH: f64 = 6.7;
+
+/// Neighbours in time get colours that differ.
+pub(crate) const COLOURS: [&str; 8] =
+    ["#8ec1e8", "#f4b679", "#96d3a0", "#e9a0b4", "#bfb0e6", "#e8d579", "#84d2d0", "#d3b299"];
+
+/// Each buffer as a rectangle, with the live bytes as a line over them.
+pub fn svg(diagram: &Diagram) -> String {
+    let canvas = Canvas { span: diagram.span(), floors: diagram.floors() };
+    let mut svg = format!(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 960 440\" font-family=\"monospace\" font-size=\"11\">\n\
+         <rect width=\"960\" height=\"440\" fill=\"#fff\"/>\n\
+         <text x=\"{LEFT}\" y=\"24\" font-size=\"15\" font-weight=\"bold\">{}</text>\n\
+         <text x=\"{LEFT}\" y=\"44\" fill=\"#555\">{}; the line is the bytes alive</text>\n\
+         <rect x=\"{LEFT}\" y=\"{TOP}\" width=\"{WIDTH}\" height=\"{HEIGHT}\" fill=\"#f4f4f4\"/>\n",
+        markup(&tail(&diagram.title, 90)),
+        markup(&diagram.caption),
+    );
+    for (block, colour) in diagram.blocks.iter().zip(COLOURS.iter().cycle()) {
+        canvas.block(&mut svg, block, colour);
+    }
+    for &floor in canvas.floors.iter().take(diagram.arenas.len()).skip(1) {
+        _ = writeln!(
+            svg,
+            "<path d=\"M{LEFT} {:.1}h{WIDTH}\" stroke=\"#555\" stroke-dasharray=\"4 3\"/>",
+            canvas.y(floor)
+        );
+    }
+    let steps: String = diagram
+        .curve()
+        .iter()
+        .map(|&(time, alive)| format!("H{:.1}V{:.1}", canvas.x(time), canvas.y(alive)))
+        .collect();
+    _ = writeln!(svg, "<path d=\"M{LEFT} {}{steps}\" fill=\"none\" stroke=\"#222\"/>", TOP + HEIGHT);
+    canvas.axes(&mut svg, if diagram.commands.is_empty() { "time" } else { "command" });
+    svg + "</svg>\n"
+}
+
+struct Canvas {
+    span: std::ops::Range<u64>,
+    floors: Vec<u64>,
+}
+
+impl Canvas {
+    fn top(&self) -> u64 {
+        self.floors.last().copied().unwrap_or(0)
+    }
+
+    fn x(&self, time: u64) -> f64 {
+        LEFT + WIDTH * (time - self.span.start) as f64 / (self.span.end - self.span.start) as f64
+    }
+
+    fn y(&self, byte: u64) -> f64 {
+        TOP + HEIGHT * (1.0 - byte as f64 / self.top().max(1) as f64)
+    }
+
+    fn block(&self, svg: &mut String, block: &Block, colour: &str) {
+        let floor = self.floors[block.arena];
+        let (x, y) = (self.x(block.time.start), self.y(floor + block.bytes.end));
+        let (width, height) = (self.x(block.time.end) - x, self.y(floor + block.bytes.start) - y);
+        let about = markup(
+            format!("{} at {}: {} {}", Size(block.size()), block.bytes.start, block.name, block.detail)
+                .trim_end(),
+        );
+        _ = writeln!(
+            svg,
+            "<rect x=\"{x:.2}\" y=\"{y:.2}\" width=\"{:.2}\" height=\"{:.2}\" fill=\"{colour}\"><title>{about}</title></rect>",
+            width.max(0.25),
+            height.max(0.25),
+        );
+        let room = ((width - 6.0) / CHARACTER_WIDTH) as usize;
+        if height >= 14.0 && room >= block.name.chars().count().min(8) {
+            _ = writeln!(
+                svg,
+                "<text x=\"{:.1}\" y=\"{:.1}\">{}</text>",
+                x + 3.0,
+                y + height / 2.0 + 4.0,
+                markup(&tail(&block.name, room.max(1)))
+            );
+        }
+    }
+
+    fn axes(&self, svg: &mut String, unit: &str) {
+        let quarter = |whole: u64, quarters: u128| (u128::from(whole) * quarters / 4) as u64;
+        for quarters in 0..=4 {
+            let (byte, time) = (
+                quarter(self.top(), quarters),
+                self.span.start + quarter(self.span.end - self.span.start, quarters),
+            );
+            _ = writeln!(
+                svg,
+                "<text x=\"{}\" y=\"{:.1}\" text-anchor=\"end\">{}</text>",
+                LEFT - 6.0,
+                self.y(byte) + 4.0,
+                Size(byte)
+            );
+            let anchor = if quarters == 4 { "end" } else { "middle" };
+            _ = writeln!(
+                svg,
+                "<text x=\"{:.1}\" y=\"{}\" text-anchor=\"{anchor}\">{time}</text>",
+                self.x(time),
+                TOP + HEIGHT + 15.0
+            );
+        }
+        _ = writeln!(
+            svg,
+            "<text x=\"{}\" y=\"{}\" text-anchor=\"middle\" fill=\"#555\">{unit}</text>",
+            LEFT + WIDTH / 2.0,
+            TOP + HEIGHT + 32.0
+        );
+    }
+}

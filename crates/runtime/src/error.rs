@@ -1,0 +1,28 @@
+//! The errors of every stage, under one type.
+
+/// Why loading, planning or compiling failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The file is no model that can be imported.
+    #[cfg(feature = "onnx")]
+    #[error(transparent)]
+    Import(#[from] tenure_onnx::Error),
+    /// The options do not suit the model.
+    #[error(transparent)]
+    Rewrite(#[from] tenure_rewrite::Error),
+    /// There is no plan.
+    #[error(transparent)]
+    Plan(#[from] tenure_plan::Error),
+    /// The back end has no kernel for some operators. The model can still be planned.
+    #[error("{backend} cannot run the model:{}", refusals.iter().map(|refusal| format!("\n  {refusal}")).collect::<String>())]
+    Unsupported {
+        /// The back end's name.
+        backend: String,
+        /// Each operator, with a node that uses it and the reason.
+        refusals: Vec<String>,
+    },
+    /// The back end failed.
+    #[error(transparent)]
+    Backend(#[from] tenure_backend::Error),
+}

@@ -1,0 +1,81 @@
+//! How to compile a model.
+
+use tenure_plan::{Order, Reuse};
+use tenure_rewrite::Bound;
+
+/// How to rewrite and plan a model. The methods set the fields that are needed most.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    /// Dimensions, states, kept values and fusion.
+    pub rewrite: tenure_rewrite::Options,
+    /// Reuse, order, ownership and the budget.
+    pub plan: tenure_plan::Options,
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Fixes a dimension. One that the file leaves unnamed is called `INPUT:AXIS`.
+    pub fn dim(mut self, name: impl Into<String>, length: u64) -> Self {
+        self.rewrite.dims.push((name.into(), Bound::Exactly(length)));
+        self
+    }
+
+    /// Allows a dimension any length up to `most`, under one plan.
+    pub fn max(mut self, name: impl Into<String>, most: u64) -> Self {
+        self.rewrite.dims.push((name.into(), Bound::AtMost(most)));
+        self
+    }
+
+    /// Feeds `output` back to `input` between runs. A `*` in both stands for the same text.
+    pub fn state(mut self, input: impl Into<String>, output: impl Into<String>) -> Self {
+        self.rewrite.states.push((input.into(), output.into()));
+        self
+    }
+
+    /// Makes an intermediate value readable after a run, like an output.
+    pub fn keep(mut self, name: impl Into<String>) -> Self {
+        self.rewrite.keep.push(name.into());
+        self
+    }
+
+    /// Whether to fuse operators. Shapes and constants are folded either way.
+    pub fn fuse(mut self, fuse: bool) -> Self {
+        self.rewrite.fuse = fuse;
+        self
+    }
+
+    /// When bytes may be reused.
+    pub fn reuse(mut self, reuse: Reuse) -> Self {
+        self.plan.reuse = reuse;
+        self
+    }
+
+    /// The order of commands.
+    pub fn order(mut self, order: Order) -> Self {
+        self.plan.order = order;
+        self
+    }
+
+    /// The most that arenas, state and counted values may take together.
+    pub fn budget(mut self, bytes: u64) -> Self {
+        self.plan.budget = Some(bytes);
+        self
+    }
+
+    /// Whether inputs are copied into the arena, and not borrowed.
+    pub fn arena_inputs(mut self, inside: bool) -> Self {
+        self.plan.ownership.arena_inputs = inside;
+        self
+    }
+
+    /// Whether outputs lie outside the arena, in buffers that [`Session::run_into`](crate::Session::run_into)
+    /// is given.
+    pub fn caller_outputs(mut self, outside: bool) -> Self {
+        self.plan.ownership.caller_outputs = outside;
+        self
+    }
+}

@@ -1,0 +1,74 @@
+//! `cargo xtask bench`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use clap::builder::PossibleValuesParser;
+
+use crate::tools;
+
+/// Each case of `bench.py`, and the model that it needs.
+const CASES: [(&str, Option<&str>); 9] = [
+    ("minilm-1x128", Some("minilm")),
+    ("minilm-8x256", Some("minilm")),
+    ("resnet18", Some("resnet18")),
+    ("resnet50", Some("resnet50")),
+    ("distilgpt2", Some("distilgpt2")),
+    ("minilm-f16", Some("minilm_f16")),
+    ("bounded", Some("minilm")),
+    ("generate", Some("distilgpt2")),
+    ("loop", None),
+];
+
+/// Fetch the reference models, and compare with ONNX Runtime and rten in one run
+#[derive(Debug, Args)]
+pub struct Bench {
+    /// The cases to run [default: all]
+    #[arg(value_parser = PossibleValuesParser::new(CASES.map(|(case, _)| case)))]
+    cases: Vec<String>,
+    /// Threads for each runtime
+    #[arg(long, default_value_t = 1)]
+    threads: u16,
+    /// Compare the outputs only, and time nothing
+    #[arg(long)]
+    check: bool,
+}
+
+impl Bench {
+    pub fn run(self) -> Result<()> {
+        let is_chosen = |case: &str| self.cases.is_empty() || self.cases.iter().any(|chosen| chosen == case);
+        let (cases, models): (Vec<_>, Vec<_>) = CASES.into_iter().filter(|(case, _)| is_chosen(case)).unzip();
+        let mut bench = tools::script(&tools::python()?, "bench.py");
+        bench
+            .args(cases)
+            .arg("--models")
+            .arg(tools::models(&models.into_iter().flatten().collect::<Vec<_>>())?);
+        bench.arg("--tenure").arg(tools::tenure(&["--no-default-features"])?);
+        bench.args(["--threads", &self.threads.to_string()]);
+        if is_chosen("generate") {
+            tools::run(tools::cargo().args([
+                "build",
+                "--quiet",
+                "--release",
+                "--package",
+                "tenure-runtime",
+                "--example",
+                "generate",
+            ]))?;
+            bench.arg("--generate").arg(tools::target().join("release/examples/generate"));
+        }
+        tools::run(if self.check { bench.arg("--check") } else { bench.arg("--rten").arg(rten()?) })
+    }
+}
+
+fn rten() -> Result<PathBuf> {
+    if let Some(rten) = std::env::var_os("TENURE_RTEN") {
+        return Ok(rten.into());
+    }
+    let folder = tools::cache("rten");
+    tools::run(
+        tools::cargo().args(["install", "--quiet", "rten-cli", "--version", "^0.27", "--root"]).arg(&folder),
+    )?;
+    Ok(folder.join("bin/rten"))
+}
