@@ -58,16 +58,14 @@ fn search(instance: &Instance, best: &mut Layout, aim: &mut Aim, until: u64, con
     }
     let (cost, mut repair) = (Model::cost(instance), Repair::new(instance));
     if cost > Model::MAX_COST || context.after(4 * cost) > until {
-        // Repairs prove nothing, so a third of the work without any gain is a sign to stop.
+        // Repairs seldom prove anything, so a third of the work without any gain is a sign to stop.
         let patience = ((until - context.work()) / 3).max(1);
-        while repair.run(best, aim.goal(), until.min(context.after(patience)), context)
-            && context.allows(until)
-        {}
+        while repair.run(best, aim, until.min(context.after(patience)), context) && context.allows(until) {}
         return;
     }
     // A first turn of repairs often reaches the goal for less than the model costs.
     let (started, slice) = (context.work(), REPAIR_SLICE * instance.len() as u64);
-    repair.run(best, aim.goal(), context.after(slice.min((until - started) / 8)), context);
+    repair.run(best, aim, context.after(slice.min((until - started) / 8)), context);
     if aim.is_settled(best.height) || context.is_stopped() {
         return;
     }
@@ -79,7 +77,7 @@ fn search(instance: &Instance, best: &mut Layout, aim: &mut Aim, until: u64, con
     while !aim.is_settled(best.height) && context.allows(until) {
         let before = context.work();
         if repaired < (before - started) / 8 * repair_eighths {
-            repair.run(best, aim.goal(), until.min(context.after(slice)), context);
+            repair.run(best, aim, until.min(context.after(slice)), context);
             repaired += context.work() - before;
         } else {
             whole.round(&mut best.offsets, aim, until, context);

@@ -32,7 +32,7 @@ pub(super) fn restack(
     let ground = cone.ground(instance, offsets);
     let brims: Vec<u64> = ground.iter().zip(&lifted.loads).map(|(ground, load)| ground + load).collect();
     let mut work = cone.work + 10 * brims.len() as u64;
-    if brims.iter().any(|&brim| brim >= top) {
+    if brims.iter().any(|&brim| brim >= top) || context.is_stopped() {
         return Attempt { moves: None, work };
     }
     work += SKYLINE_WORK_PER_ITEM * lifted.len() as u64;

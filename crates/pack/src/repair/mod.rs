@@ -10,6 +10,7 @@ use fastrand::Rng;
 
 use crate::context::Context;
 use crate::instance::{Instance, Layout};
+use crate::search::Aim;
 use index::TimeIndex;
 use window::Window;
 
@@ -56,28 +57,28 @@ impl<'a> Repair<'a> {
         }
     }
 
-    /// Works until `layout` is no higher than `goal`, or the count of work reaches `until`.
+    /// Works until `layout` settles `aim`, or the count of work reaches `until`.
     /// Returns whether anything was lowered.
-    pub fn run(&mut self, layout: &mut Layout, goal: u64, until: u64, context: &mut Context) -> bool {
+    pub fn run(&mut self, layout: &mut Layout, aim: &mut Aim, until: u64, context: &mut Context) -> bool {
         let mut has_moved = false;
         let items = &self.instance.items;
         let top = |item: u32, offset: u64| (offset + items[item as usize].size, item);
         let tops = self.instance.movable().map(|item| top(item as u32, layout.offsets[item]));
-        let mut too_high: BinaryHeap<(u64, u32)> = tops.filter(|&(top, _)| top > goal).collect();
+        let mut too_high: BinaryHeap<(u64, u32)> = tops.filter(|&(top, _)| top > aim.goal()).collect();
         while let Some(&(height, highest)) = too_high.peek() {
             if top(highest, layout.offsets[highest as usize]).0 != height {
                 too_high.pop();
                 continue;
             }
             context.report(height);
-            if !context.allows(until) {
+            if aim.is_settled(height) || !context.allows(until) {
                 break;
             }
             for (item, offset) in
-                self.lower(highest, &layout.offsets, goal, until, context).unwrap_or_default()
+                self.lower(highest, &layout.offsets, aim, until, context).unwrap_or_default()
             {
                 (layout.offsets[item as usize], has_moved) = (offset, true);
-                too_high.extend(Some(top(item, offset)).filter(|&(top, _)| top > goal));
+                too_high.extend(Some(top(item, offset)).filter(|&(top, _)| top > aim.goal()));
             }
         }
         *layout = self.instance.layout(std::mem::take(&mut layout.offsets));
@@ -89,7 +90,7 @@ impl<'a> Repair<'a> {
         &mut self,
         highest: u32,
         offsets: &[u64],
-        goal: u64,
+        aim: &mut Aim,
         until: u64,
         context: &mut Context,
     ) -> Option<Moves> {
@@ -97,7 +98,7 @@ impl<'a> Repair<'a> {
         let by_window = !self.has_cones || cones / CONE_SHARE > windows;
         let before = context.work();
         let moves = if by_window {
-            self.try_window(highest, offsets, goal, until, context)
+            self.try_window(highest, offsets, aim, until, context)
         } else {
             self.try_cones(highest, offsets, until, context)
         };
@@ -136,13 +137,14 @@ impl<'a> Repair<'a> {
         &mut self,
         highest: u32,
         offsets: &[u64],
-        goal: u64,
+        aim: &mut Aim,
         until: u64,
         context: &mut Context,
     ) -> Option<Moves> {
         let window = Window::new(self.instance, &self.index, highest, self.window_items, &mut self.random);
-        let moves = window.lower(self.instance, offsets, goal, self.random.u32(..).into(), until, context);
+        let moves = window.lower(self.instance, offsets, aim.goal(), until, context);
         if moves.is_none() {
+            aim.floor = window.floor(self.instance, offsets, aim.goal(), until, context).unwrap_or(aim.floor);
             self.window_items =
                 if self.window_items < WINDOW_ITEMS.1 { 2 * self.window_items } else { WINDOW_ITEMS.0 };
         }

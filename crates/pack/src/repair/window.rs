@@ -10,6 +10,8 @@ use crate::search::{Aim, Model, Search};
 
 /// A window is left after this many times its model's cost without progress.
 const PATIENCE: u64 = 32;
+/// Smaller windows are given as long as one of this cost.
+const LEAST_COST: u64 = 4_000;
 /// The work of copying one item into a window.
 const WORK_PER_MEMBER: u64 = 100;
 
@@ -18,6 +20,7 @@ pub(super) struct Window {
     free: Vec<u32>,
     /// Those, and all that they may conflict with, sorted.
     members: Vec<u32>,
+    seed: u64,
 }
 
 impl Window {
@@ -46,7 +49,7 @@ impl Window {
         };
         members.sort_unstable();
         members.dedup();
-        Self { free, members }
+        Self { free, members, seed: random.u32(..).into() }
     }
 
     /// Tries to lower the highest of the free items, toward `goal`.
@@ -55,36 +58,70 @@ impl Window {
         instance: &Instance,
         offsets: &[u64],
         goal: u64,
-        seed: u64,
         until: u64,
         context: &mut Context,
     ) -> Option<Moves> {
-        let mut local: Vec<u64> = self.members.iter().map(|&item| offsets[item as usize]).collect();
-        let mut window = instance.subset(&self.members);
+        let (mut window, mut local) = excerpt(instance, &self.members, offsets, context);
         for ((item, member), &offset) in window.items.iter_mut().zip(&self.members).zip(&local) {
             item.pin = self.free.binary_search(member).is_err().then_some(offset);
         }
-        let listed = instance
-            .conflicts
-            .iter()
-            .flat_map(|conflicts| self.members.iter().map(|&item| 4 * conflicts[item as usize].len() as u64));
-        context.spend(WORK_PER_MEMBER * self.members.len() as u64 + listed.sum::<u64>());
-        let cost = Model::cost(&window);
-        if cost > Model::MAX_COST || context.after(cost) > until {
+        let (before, after, _) = self.search(&window, &mut local, goal, until, context)?;
+        let moved = |&(item, offset): &(u32, u64)| offsets[item as usize] != offset;
+        (after < before).then(|| self.members.iter().copied().zip(local).filter(moved).collect())
+    }
+
+    /// Tries to prove that the free items need more than `goal` even by themselves, and how much.
+    pub fn floor(
+        &self,
+        instance: &Instance,
+        offsets: &[u64],
+        goal: u64,
+        until: u64,
+        context: &mut Context,
+    ) -> Option<u64> {
+        let (window, mut local) = excerpt(instance, &self.free, offsets, context);
+        let (_, _, floor) = self.search(&window, &mut local, goal, until, context)?;
+        (floor > goal).then_some(floor)
+    }
+
+    /// Returns the height before, the height after, and `goal` or a floor above it.
+    fn search(
+        &self,
+        window: &Instance,
+        offsets: &mut [u64],
+        goal: u64,
+        until: u64,
+        context: &mut Context,
+    ) -> Option<(u64, u64, u64)> {
+        let cost = Model::cost(window);
+        if cost > Model::MAX_COST || context.after(cost) > until || context.is_stopped() {
             return None;
         }
         context.spend(cost);
-        let model = Model::new(&window);
-        let mut search = Search::new(&model, seed);
-        let (before, mut aim) = (model.height(&local), Aim { floor: goal, capacity: None });
-        let (mut height, mut give_up) = (before, until.min(context.after(PATIENCE * cost)));
+        let model = Model::new(window);
+        let mut search = Search::new(&model, self.seed);
+        let (before, mut aim) = (model.height(offsets), Aim { floor: goal, capacity: None });
+        let patience = PATIENCE * cost.max(LEAST_COST);
+        let (mut height, mut give_up) = (before, until.min(context.after(patience)));
         while !aim.is_settled(height) && context.allows(give_up) {
-            let lower = search.round(&mut local, &mut aim, give_up, context);
+            let lower = search.round(offsets, &mut aim, give_up, context);
             if std::mem::replace(&mut height, lower) > lower {
-                give_up = give_up.max(until.min(context.after(PATIENCE * cost / 4)));
+                give_up = give_up.max(until.min(context.after(patience / 4)));
             }
         }
-        let moved = |&(item, offset): &(u32, u64)| offsets[item as usize] != offset;
-        (height < before).then(|| self.members.iter().copied().zip(local).filter(moved).collect())
+        Some((before, height, aim.floor))
     }
+}
+
+/// The instance of just `members`, and their offsets.
+fn excerpt(
+    instance: &Instance,
+    members: &[u32],
+    offsets: &[u64],
+    context: &mut Context,
+) -> (Instance, Vec<u64>) {
+    let conflicts =
+        |item: u32| instance.conflicts.as_ref().map_or(0, |lists| lists[item as usize].len() as u64);
+    context.spend(members.iter().map(|&item| WORK_PER_MEMBER + 4 * conflicts(item)).sum());
+    (instance.subset(members), members.iter().map(|&item| offsets[item as usize]).collect())
 }

@@ -1,7 +1,7 @@
 //! "Optimal" and "cannot fit" agree with brute force.
 
 use fastrand::Rng;
-use tenure_pack::{Buffer, Effort, Options, PackError, Problem, pack};
+use tenure_pack::{Effort, Options, PackError, Problem, pack};
 
 use crate::{generate, oracle};
 
@@ -62,8 +62,9 @@ fn with_pins_and_twins() {
 #[test]
 fn under_a_guard() {
     check_many(|random| {
-        let mut problem = generate::guarded(random, 7, 3);
-        if random.bool() {
+        let is_rough = random.bool();
+        let mut problem = generate::guarded(random, if is_rough { 5 } else { 7 }, 3);
+        if is_rough {
             generate::roughen(random, &mut problem);
         }
         problem
@@ -72,12 +73,10 @@ fn under_a_guard() {
 
 #[test]
 fn fragmentation_alone_can_exceed_the_lower_bound() {
-    let rows = [(0..1, 2), (0..2, 2), (1..3, 1), (1..4, 1), (2..4, 1), (2..3, 1), (3..5, 2), (4..5, 2)];
-    let mut buffers: Vec<Buffer> =
-        rows.into_iter().map(|(lifetime, size)| Buffer::new(lifetime, size)).collect();
-    assert!(check(&Problem::new(buffers.clone())));
-    buffers.remove(0);
-    assert!(!check(&Problem::new(buffers)));
+    let mut problem = generate::knot();
+    assert!(check(&problem));
+    problem.buffers.remove(0);
+    assert!(!check(&problem));
 }
 
 #[test]

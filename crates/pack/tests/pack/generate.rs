@@ -97,3 +97,9 @@ pub fn fan(branches: u32, length: u32, size: impl FnMut() -> u64) -> Problem {
         [vec![]].into_iter().chain(chains).chain([(last + 1 - branches..=last).collect()]).collect();
     dataflow(&parents, size)
 }
+
+/// Never more than 4 bytes are alive, but no layout takes fewer than 5.
+pub fn knot() -> Problem {
+    let rows = [(0..1, 2), (0..2, 2), (1..3, 1), (1..4, 1), (2..4, 1), (2..3, 1), (3..5, 2), (4..5, 2)];
+    Problem::new(rows.into_iter().map(|(lifetime, size)| Buffer::new(lifetime, size)).collect())
+}

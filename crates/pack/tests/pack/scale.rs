@@ -26,7 +26,7 @@ fn assert_handovers(problem: &Problem, solution: &Solution, may_follow: impl Fn(
 }
 
 #[test]
-fn windows_lower_a_long_problem() {
+fn repairs_lower_a_long_problem() {
     let random = &mut Rng::with_seed(0);
     let problem = Problem::new(
         (0..5_000).map(|time| Buffer::new(time..time + random.u64(1..24), random.u64(1..40))).collect(),
@@ -79,4 +79,12 @@ fn a_deep_guarded_chain_takes_two_buffers() {
     let solution = packed(&problem, Effort::QUICK);
     assert_handovers(&problem, &solution, |owner, heir| heir >= owner + 2);
     assert_eq!((solution.total(), solution.optimal), (8, true));
+}
+
+#[test]
+fn a_local_knot_is_proved_in_a_long_problem() {
+    let mut problem = generate::knot();
+    problem.buffers.extend((5..5_000).map(|time| Buffer::new(time..time + 2, 2)));
+    let solution = packed(&problem, Effort::DEFAULT);
+    assert_eq!((solution.lower_bound, solution.total(), solution.optimal), (4, 5, true));
 }
