@@ -1,0 +1,66 @@
+//! The back end as the planner sees it.
+
+use tenure_graph::{Hazards, Limits, Node, Packing, Target};
+
+use crate::kernels::{self, Tuning};
+
+/// Kernels index with `i32`, and need room to step past the end.
+pub(crate) const MAX_ELEMENTS: u64 = 1 << 30;
+
+/// What the offset of a binding must be a multiple of, on the most demanding device that WebGPU allows.
+pub(crate) const ALIGNMENT: u64 = 256;
+
+/// A wgpu device as far as plans depend on it. It needs no adapter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Profile {
+    /// The largest buffer, and so the largest arena.
+    pub buffer_bytes: u64,
+    /// The largest binding, and so the largest tensor.
+    pub binding_bytes: u64,
+}
+
+impl Profile {
+    /// That of a device with these limits.
+    pub fn new(limits: &wgpu::Limits) -> Self {
+        let buffer_bytes = limits.max_buffer_size / ALIGNMENT * ALIGNMENT;
+        let binding_bytes = limits.max_storage_buffer_binding_size / ALIGNMENT * ALIGNMENT;
+        Self { buffer_bytes, binding_bytes: binding_bytes.min(buffer_bytes) }
+    }
+}
+
+impl Default for Profile {
+    /// wgpu's default limits, which every WebGPU device meets.
+    fn default() -> Self {
+        Self::new(&wgpu::Limits::default())
+    }
+}
+
+impl Target for Profile {
+    fn name(&self) -> &str {
+        "wgpu"
+    }
+
+    fn alignment(&self) -> u64 {
+        ALIGNMENT
+    }
+
+    fn limits(&self) -> Limits {
+        Limits { arena: Some(self.buffer_bytes), tensor: Some(self.binding_bytes) }
+    }
+
+    // wgpu tracks whole buffers, whatever ranges are bound.
+    fn hazards(&self) -> Hazards {
+        Hazards::ByArena
+    }
+
+    fn supports(&self, node: Node<'_>) -> Result<(), String> {
+        if node.is_view() || node.op().is_control() {
+            return Ok(());
+        }
+        kernels::generate(node, Tuning::Hardware).map(drop)
+    }
+
+    fn packing(&self, node: Node<'_>, operand: usize) -> Option<Packing> {
+        kernels::packing(node, operand)
+    }
+}

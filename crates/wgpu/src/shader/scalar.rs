@@ -1,0 +1,171 @@
+//! WGSL expressions on single elements.
+//!
+//! A float of any width is computed as `f32`. An integer or a bool is a `Wide`: two words that hold its value
+//! exactly. Drivers drop the high word wherever nothing depends on it.
+
+use tenure_graph::{Binary, DType, Formula, Term, Unary};
+
+/// The WGSL type that elements of `dtype` are computed in.
+pub fn type_name(dtype: DType) -> &'static str {
+    if dtype.is_float() { "f32" } else { "Wide" }
+}
+
+/// An element, from the `Wide` that holds its bits.
+pub fn decode(dtype: DType, bits: &str) -> String {
+    match dtype {
+        DType::F32 => format!("float({bits}.x)"),
+        DType::F16 => format!("from_f16({bits}.x)"),
+        DType::BF16 => format!("from_bf16({bits}.x)"),
+        DType::Bool => cast(DType::U8, dtype, bits),
+        _ => wrap(dtype, bits),
+    }
+}
+
+/// A `Wide` whose low bits are those of an element.
+pub fn encode(dtype: DType, x: &str) -> String {
+    match dtype {
+        DType::F32 => format!("Wide(bitcast<u32>({x}), 0u)"),
+        DType::F16 | DType::BF16 => format!("Wide(to_{dtype}({x}), 0u)"),
+        _ => x.into(),
+    }
+}
+
+/// By its bits, since WGSL has no literal for an infinity or a NaN.
+pub fn float(value: f32) -> String {
+    format!("float({:#x}u)", value.to_bits())
+}
+
+pub fn integer(value: i64) -> String {
+    format!("Wide({:#x}u, {:#x}u)", value as u32, (value >> 32) as u32)
+}
+
+/// What leaves any element as it is under `Add`, `Mul`, `Min` or `Max`.
+pub fn identity(function: Binary, dtype: DType) -> String {
+    let (least, most) = dtype.integer_range().filter(|_| dtype != DType::U64).unwrap_or((0, -1));
+    let (real, whole) = match function {
+        Binary::Mul => (1.0, 1),
+        Binary::Min => (f32::INFINITY, most),
+        Binary::Max => (f32::NEG_INFINITY, least),
+        _ => (0.0, 0),
+    };
+    if dtype.is_float() { float(real) } else { integer(whole) }
+}
+
+fn wrap(dtype: DType, x: &str) -> String {
+    let bits = 8 * dtype.bytes();
+    match dtype {
+        DType::I8 | DType::I16 | DType::I32 => format!("sign_extend({x}, {bits}u)"),
+        DType::U8 | DType::U16 | DType::U32 => format!("zero_extend({x}, {bits}u)"),
+        _ => x.into(),
+    }
+}
+
+fn signedness(dtype: DType) -> &'static str {
+    if dtype == DType::U64 { "unsigned" } else { "signed" }
+}
+
+pub fn cast(from: DType, to: DType, x: &str) -> String {
+    match (from.is_float(), to) {
+        (true, DType::Bool) => format!("truth({x} != 0.0 || is_nan({x}))"),
+        (false, DType::Bool) => format!("truth(any({x} != Wide()))"),
+        (true, DType::F32) => x.into(),
+        (false, DType::F32) => format!("{}_to_float({x})", signedness(from)),
+        (_, DType::F16 | DType::BF16) => format!("from_{to}(to_{to}({}))", cast(from, DType::F32, x)),
+        (true, _) => wrap(to, &format!("float_to_{}({x})", signedness(to))),
+        (false, _) => wrap(to, x),
+    }
+}
+
+fn unary(function: Unary, dtype: DType, x: &str) -> String {
+    let name = match function {
+        Unary::Not => return format!("truth({x}.x == 0u)"),
+        Unary::IsNan => return format!("truth(is_nan({x}))"),
+        Unary::Relu => return binary(Binary::Max, dtype, x, &identity(Binary::Add, dtype)),
+        Unary::Abs if dtype == DType::U64 => return x.into(),
+        Unary::Abs if dtype.is_integer() => "magnitude",
+        Unary::Neg if dtype.is_integer() => "negate",
+        Unary::Abs => "abs",
+        Unary::Neg => "-",
+        Unary::Reciprocal => "1.0 / ",
+        Unary::Ceil => "ceil",
+        Unary::Floor => "floor",
+        Unary::Round => "round",
+        Unary::Sqrt => "sqrt",
+        Unary::Exp => "exponential",
+        Unary::Log => "logarithm",
+        Unary::Sin => "sine",
+        Unary::Cos => "cosine",
+        Unary::Erf => "erf",
+        Unary::Tanh => "hyperbolic_tangent",
+        Unary::Sigmoid => "sigmoid",
+        Unary::Gelu => "gelu",
+        Unary::GeluTanh => "gelu_tanh",
+    };
+    wrap(dtype, &format!("({name}({x}))"))
+}
+
+pub fn binary(function: Binary, dtype: DType, a: &str, b: &str) -> String {
+    if dtype.is_float() { float_binary(function, a, b) } else { integer_binary(function, dtype, a, b) }
+}
+
+fn float_binary(function: Binary, a: &str, b: &str) -> String {
+    match function {
+        Binary::Add => format!("({a} + {b})"),
+        Binary::Sub => format!("({a} - {b})"),
+        Binary::Mul => format!("({a} * {b})"),
+        Binary::Div => format!("({a} / {b})"),
+        Binary::Pow => format!("power({a}, {b})"),
+        Binary::Min => format!("minimum({a}, {b})"),
+        Binary::Max => format!("maximum({a}, {b})"),
+        Binary::Equal => format!("truth({a} == {b})"),
+        Binary::Less => format!("truth({a} < {b})"),
+        Binary::LessOrEqual => format!("truth({a} <= {b})"),
+        Binary::And | Binary::Or | Binary::Join => unreachable!("{function:?} takes no floats"),
+    }
+}
+
+fn integer_binary(function: Binary, dtype: DType, a: &str, b: &str) -> String {
+    let sign = signedness(dtype);
+    match function {
+        Binary::Add => wrap(dtype, &format!("add({a}, {b})")),
+        Binary::Sub => wrap(dtype, &format!("add({a}, negate({b}))")),
+        Binary::Mul => wrap(dtype, &format!("multiply({a}, {b})")),
+        Binary::Div => wrap(dtype, &format!("{sign}_divide({a}, nonzero({b}))")),
+        Binary::Pow => wrap(dtype, &format!("{sign}_power({a}, {b})")),
+        Binary::Min => format!("select({b}, {a}, {sign}_less({a}, {b}))"),
+        Binary::Max => format!("select({a}, {b}, {sign}_less({a}, {b}))"),
+        Binary::Equal => format!("truth(all({a} == {b}))"),
+        Binary::Less => format!("truth({sign}_less({a}, {b}))"),
+        Binary::LessOrEqual => format!("truth(!{sign}_less({b}, {a}))"),
+        Binary::And => format!("({a} & {b})"),
+        Binary::Or => format!("({a} | {b})"),
+        Binary::Join => unreachable!("strings are refused first"),
+    }
+}
+
+/// The body of a function that evaluates `formula`, given an expression for each operand.
+pub fn formula(formula: &Formula, operand: impl Fn(usize) -> String) -> Result<String, String> {
+    let (steps, name) = (formula.steps(), |step: usize| format!("step{step}"));
+    let mut body = String::new();
+    for (at, step) in steps.iter().enumerate() {
+        require_computable(step.dtype)?;
+        let value = match step.term {
+            Term::Operand(index) => operand(index),
+            Term::Literal(value) => float(value as f32),
+            Term::Unary(function, x) => unary(function, steps[x].dtype, &name(x)),
+            Term::Binary(function, a, b) => binary(function, steps[a].dtype, &name(a), &name(b)),
+            Term::Select(condition, a, b) => format!("select(step{b}, step{a}, step{condition}.x != 0u)"),
+            Term::Cast(x) => cast(steps[x].dtype, step.dtype, &name(x)),
+        };
+        body += &format!("let step{at} = {value}; ");
+    }
+    Ok(format!("{body}return step{};", steps.len() - 1))
+}
+
+pub fn require_computable(dtype: DType) -> Result<(), String> {
+    match dtype {
+        DType::F64 => Err("WGSL cannot compute with f64".into()),
+        DType::String | DType::Object(_) => Err(format!("{dtype} values stay on the host")),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,16 @@
+// A product with one thread for each element, for integers and for groups too narrow to tile.
+fn run(index: i32) {
+    let column = remainder(index, column_count());
+    let batch = remainder(quotient(index, column_count()), batch_count());
+    let row = quotient(index, column_count() * batch_count());
+    var sum = Element();
+    for (var tap = 0; tap < tap_count(); tap++) {
+        if is_inside(row, tap) {
+            for (var k = 0; k < depth(); k++) {
+                sum = plus(sum, times(left(batch, row, tap, k), right(batch, tap, k, column)));
+            }
+        }
+    }
+    sum = plus(plus(times(sum, scale(0)), bias(batch, column)), residual(batch, row, column));
+    put(batch, row, column, activate(sum));
+}

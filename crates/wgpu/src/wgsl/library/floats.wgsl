@@ -1,0 +1,181 @@
+// Narrow floats, and the functions that WGSL lacks or leaves undefined for some arguments.
+
+// A call is no constant expression, so this may make the infinities and NaNs that one may not.
+fn float(bits: u32) -> f32 {
+    return bitcast<f32>(bits);
+}
+
+fn infinity() -> f32 {
+    return float(0x7f800000u);
+}
+
+fn nan() -> f32 {
+    return float(0x7fc00000u);
+}
+
+// By its bits, since a driver may assume that `x == x`.
+fn is_nan(x: f32) -> bool {
+    return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u;
+}
+
+fn with_sign_of(size: f32, x: f32) -> f32 {
+    return float(bitcast<u32>(size) | (bitcast<u32>(x) & 0x80000000u));
+}
+
+// `bits / 2^shift`, to the nearest, ties to even.
+fn shift_rounding(bits: u32, shift: u32) -> u32 {
+    return (bits + (1u << (shift - 1u)) - 1u + ((bits >> shift) & 1u)) >> shift;
+}
+
+fn from_f16(bits: u32) -> f32 {
+    return unpack2x16float(bits).x;
+}
+
+// `pack2x16float` may round either way, and is undefined past the largest f16.
+fn to_f16(x: f32) -> u32 {
+    let size = bitcast<u32>(x) & 0x7fffffffu;
+    let normal = min(shift_rounding(size - 0x38000000u, 13u), 0x7c00u);
+    let finite = select(normal, u32(round(float(size) * 0x1p24)), size < 0x38800000u);
+    return select(finite, 0x7e00u, is_nan(x)) | ((bitcast<u32>(x) >> 16u) & 0x8000u);
+}
+
+fn from_bf16(bits: u32) -> f32 {
+    return float(bits << 16u);
+}
+
+fn to_bf16(x: f32) -> u32 {
+    return select(shift_rounding(bitcast<u32>(x), 16u), 0x7fc0u, is_nan(x));
+}
+
+fn from_f32_quad(words: vec4u) -> vec4f {
+    return bitcast<vec4f>(words);
+}
+
+fn to_f32_quad(x: vec4f) -> vec4u {
+    return bitcast<vec4u>(x);
+}
+
+fn from_f16_quad(words: vec2u) -> vec4f {
+    return vec4f(unpack2x16float(words.x), unpack2x16float(words.y));
+}
+
+fn to_f16_quad(x: vec4f) -> vec2u {
+    return vec2u(to_f16(x.x) | (to_f16(x.y) << 16u), to_f16(x.z) | (to_f16(x.w) << 16u));
+}
+
+fn from_bf16_quad(words: vec2u) -> vec4f {
+    return bitcast<vec4f>((words.xxyy << vec4u(16u, 0u, 16u, 0u)) & vec4u(0xffff0000u));
+}
+
+fn to_bf16_quad(x: vec4f) -> vec2u {
+    return vec2u(to_bf16(x.x) | (to_bf16(x.y) << 16u), to_bf16(x.z) | (to_bf16(x.w) << 16u));
+}
+
+fn minimum(a: f32, b: f32) -> f32 {
+    return select(min(a, b), nan(), is_nan(a) | is_nan(b));
+}
+
+fn maximum(a: f32, b: f32) -> f32 {
+    return select(max(a, b), nan(), is_nan(a) | is_nan(b));
+}
+
+fn exponential(x: f32) -> f32 {
+    return select(exp(x), x, is_nan(x));
+}
+
+fn logarithm(x: f32) -> f32 {
+    // The built-in is only accurate in absolute terms, which is not enough near 1.
+    let s = (x - 1.0) / (x + 1.0);
+    let series = 2.0 * s * (1.0 + s * s * (1.0 / 3.0 + s * s * (1.0 / 5.0 + s * s * (1.0 / 7.0))));
+    let positive = select(select(log(x), series, abs(x - 1.0) < 0.25), x, x == infinity());
+    return select(select(positive, -infinity(), x == 0.0), nan(), (x < 0.0) | is_nan(x));
+}
+
+fn power(x: f32, y: f32) -> f32 {
+    if y == 2.0 {
+        return x * x;
+    }
+    if y == 3.0 {
+        return x * x * x;
+    }
+    let size = select(exponential(y * logarithm(abs(x))), abs(x), (y == 1.0) | (abs(x) == 1.0));
+    let is_odd = fract(y * 0.5) == 0.5;
+    let is_complex = (x < 0.0) & (x > -infinity()) & (floor(y) != y);
+    let result = select(select(size, with_sign_of(size, x), is_odd), nan(), is_complex | is_nan(y));
+    return select(result, 1.0, (y == 0.0) | (x == 1.0));
+}
+
+// The bits of 1 / 2π after the binary point, behind a word of zeros.
+const TURNS_PER_RADIAN = array(0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u);
+
+// The fraction of a turn in `abs(x)` radians, in units of 2^-32, for `abs(x) >= 2^-9`. It is exact however
+// large `x` is, since only those bits of 1 / 2π are multiplied that reach the fraction.
+fn turns(x: f32) -> u32 {
+    let bits = bitcast<u32>(x);
+    let first = extractBits(bits, 23u, 8u) - 118u;
+    var table = TURNS_PER_RADIAN;
+    let words = vec3u(table[first / 32u], table[first / 32u + 1u], table[first / 32u + 2u]);
+    let window = (words.xy << vec2u(first % 32u)) | ((words.yz >> vec2u(1u)) >> vec2u(31u - first % 32u));
+    let mantissa = extractBits(bits, 0u, 23u) | 0x800000u;
+    return mantissa * window.x + full_product(mantissa, window.y).y;
+}
+
+// The sine of `abs(x)` plus some quarter turns. The built-in is only good to 2^-11, and only up to π.
+fn shifted_sine(x: f32, quarters: u32) -> f32 {
+    var angle = abs(x);
+    var quadrant = quarters;
+    if angle > 0.75 {
+        let fraction = turns(x);
+        quadrant += (fraction + 0x20000000u) >> 30u;
+        angle = f32(i32(fraction << 2u)) * (1.5707963267948966 * 0x1p-32);
+    }
+    let s = angle * angle;
+    let odd = angle * (1.0 - s * (1.0 / 6.0 - s * (1.0 / 120.0 - s * (1.0 / 5040.0 - s * (1.0 / 362880.0)))));
+    let even = 1.0 - s * (0.5 - s * (1.0 / 24.0 - s * (1.0 / 720.0 - s * (1.0 / 40320.0))));
+    let size = select(odd, even, (quadrant & 1u) == 1u);
+    return select(select(size, -size, (quadrant & 2u) == 2u), nan(), is_nan(x) | (abs(x) == infinity()));
+}
+
+fn sine(x: f32) -> f32 {
+    let size = shifted_sine(x, 0u);
+    return select(size, -size, x < 0.0);
+}
+
+fn cosine(x: f32) -> f32 {
+    return shifted_sine(x, 1u);
+}
+
+// `1 - erf(x)` for `x >= 0`, within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
+fn erf_tail(x: f32) -> f32 {
+    let t = 1.0 / (1.0 + 0.3275911 * x);
+    let series = 0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)));
+    return t * series * exp(-x * x);
+}
+
+fn erf(x: f32) -> f32 {
+    let s = x * x;
+    let series = 1.1283791670955126 * x * (1.0 - s * (1.0 / 3.0 - s * (0.1 - s * (1.0 / 42.0))));
+    return select(with_sign_of(1.0 - erf_tail(abs(x)), x), series, abs(x) < 0.25);
+}
+
+fn gelu(x: f32) -> f32 {
+    let tail = 0.5 * erf_tail(abs(x) * 0.7071067811865476);
+    return x * select(1.0 - tail, tail, x < 0.0);
+}
+
+fn sigmoid(x: f32) -> f32 {
+    let small = exponential(-abs(x));
+    return select(1.0, small, x < 0.0) / (1.0 + small);
+}
+
+// The built-in overflows to NaN on some drivers.
+fn hyperbolic_tangent(x: f32) -> f32 {
+    let s = x * x;
+    let series = x * (1.0 - s * (1.0 / 3.0 - s * (2.0 / 15.0 - s * (17.0 / 315.0))));
+    let small = exponential(-2.0 * abs(x));
+    return select(with_sign_of((1.0 - small) / (1.0 + small), x), series, abs(x) < 0.2);
+}
+
+fn gelu_tanh(x: f32) -> f32 {
+    return x * sigmoid(1.5957691216057308 * (x + 0.044715 * x * x * x));
+}

@@ -1,0 +1,3 @@
+fn run(index: i32) {
+    put(index, element(index));
+}

@@ -1,0 +1,9 @@
+//! Each kernel against the CPU's, and what sessions promise on a device.
+
+mod case;
+mod elementwise;
+mod moving;
+mod products;
+mod rows;
+mod sessions;
+mod windows;
