@@ -23,6 +23,7 @@ const MAX_PENDING_BYTES: u64 = 16 << 20;
 #[derive(Clone, Debug)]
 pub struct Gpu {
     device: Arc<Device>,
+    profile: Profile,
     tuning: Tuning,
     pending_bytes: Arc<AtomicU64>,
 }
@@ -54,12 +55,23 @@ impl Gpu {
         let tuning =
             if info.device_type == wgpu::DeviceType::Cpu { Tuning::Software } else { Tuning::Hardware };
         tracing::debug!(adapter = info.name, backend = %info.backend, ?tuning, "opened");
-        Ok(Self { device: Arc::new(Device::new(device, queue)?), tuning, pending_bytes: Arc::default() })
+        let device = Arc::new(Device::new(device, queue)?);
+Ok(Self { profile: device.profile, device, tuning, pending_bytes: Arc::default() })
     }
 
     /// The same device, with kernels tuned for another kind than it says it is.
     pub fn tuned(self, tuning: Tuning) -> Self {
         Self { tuning, ..self }
+    }
+
+    /// The same device, planned for as if it also had the limits of `other`.
+    pub fn within(self, other: Profile) -> Self {
+        let profile = Profile {
+            buffer_bytes: self.profile.buffer_bytes.min(other.buffer_bytes),
+            binding_bytes: self.profile.binding_bytes.min(other.binding_bytes),
+            alignment: self.profile.alignment.max(other.alignment),
+        };
+        Self { profile, ..self }
     }
 
     /// wgpu's handle to the device.
@@ -69,7 +81,7 @@ impl Gpu {
 
     /// What plans for it must keep to.
     pub fn profile(&self) -> Profile {
-        self.device.profile
+        self.profile
     }
 
     /// Writes whole words, and now and then waits so that wgpu can free what it has staged.
@@ -94,27 +106,27 @@ impl Gpu {
 
 impl Target for Gpu {
     fn name(&self) -> &str {
-        self.device.profile.name()
+        self.profile.name()
     }
 
     fn alignment(&self) -> u64 {
-        self.profile().alignment()
+        self.profile.alignment()
     }
 
     fn limits(&self) -> Limits {
-        self.profile().limits()
+        self.profile.limits()
     }
 
     fn hazards(&self) -> Hazards {
-        self.profile().hazards()
+        self.profile.hazards()
     }
 
     fn supports(&self, node: Node<'_>) -> Result<(), String> {
-        self.profile().supports(node)
+        self.profile.supports(node)
     }
 
     fn packing(&self, node: Node<'_>, operand: usize) -> Option<Packing> {
-        self.profile().packing(node, operand)
+        self.profile.packing(node, operand)
     }
 }
 
@@ -124,7 +136,7 @@ impl Backend for Gpu {
     type Queue = Queue;
 
     fn allocate(&self, bytes: u64) -> Result<Memory, Error> {
-        let limit = self.profile().buffer_bytes;
+        let limit = self.profile.buffer_bytes;
         if bytes > limit {
             return Err(Error::WrongPlan(format!(
                 "it needs a buffer of {}, but the limit is {}",

@@ -17,6 +17,8 @@ pub struct Profile {
     pub buffer_bytes: u64,
     /// The largest binding, and so the largest tensor.
     pub binding_bytes: u64,
+    /// What the offsets of buffers are multiples of: 256, or a larger power of two.
+    pub alignment: u64,
 }
 
 impl Profile {
@@ -24,7 +26,7 @@ impl Profile {
     pub fn new(limits: &wgpu::Limits) -> Self {
         let buffer_bytes = limits.max_buffer_size / ALIGNMENT * ALIGNMENT;
         let binding_bytes = limits.max_storage_buffer_binding_size / ALIGNMENT * ALIGNMENT;
-        Self { buffer_bytes, binding_bytes: binding_bytes.min(buffer_bytes) }
+        Self { buffer_bytes, binding_bytes: binding_bytes.min(buffer_bytes), alignment: ALIGNMENT }
     }
 }
 
@@ -41,7 +43,7 @@ impl Target for Profile {
     }
 
     fn alignment(&self) -> u64 {
-        ALIGNMENT
+        self.alignment
     }
 
     fn limits(&self) -> Limits {
