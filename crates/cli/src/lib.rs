@@ -54,6 +54,8 @@ enum Command {
     Run(commands::run::Run),
     Explain(commands::explain::Explain),
     Check(commands::check::Check),
+    #[cfg(feature = "wgpu")]
+    Devices(commands::devices::Devices),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(tenure completions bash)")]
     Completions {
@@ -70,6 +72,8 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
         Command::Run(run) => run.execute(),
         Command::Explain(explain) => explain.execute(),
         Command::Check(check) => check.execute(),
+        #[cfg(feature = "wgpu")]
+        Command::Devices(devices) => devices.execute(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "tenure", &mut script);

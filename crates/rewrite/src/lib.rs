@@ -31,6 +31,7 @@ mod lower;
 mod ports;
 mod rebuild;
 mod simplify;
+mod split;
 mod uses;
 
 use tenure_graph::{Graph, Target};

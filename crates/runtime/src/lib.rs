@@ -38,3 +38,5 @@ pub use tenure_graph::{self as graph, Builder, DType, Target};
 pub use tenure_onnx as onnx;
 pub use tenure_plan::{self as plan, CheckedPlan, Order, Reuse, Size};
 pub use tenure_rewrite::{self as rewrite, Bound};
+#[cfg(feature = "wgpu")]
+pub use tenure_wgpu::{self as gpu, Gpu};

@@ -56,7 +56,7 @@ impl Gpu {
             if info.device_type == wgpu::DeviceType::Cpu { Tuning::Software } else { Tuning::Hardware };
         tracing::debug!(adapter = info.name, backend = %info.backend, ?tuning, "opened");
         let device = Arc::new(Device::new(device, queue)?);
-Ok(Self { profile: device.profile, device, tuning, pending_bytes: Arc::default() })
+        Ok(Self { profile: device.profile, device, tuning, pending_bytes: Arc::default() })
     }
 
     /// The same device, with kernels tuned for another kind than it says it is.

@@ -1,6 +1,8 @@
 //! One module for each subcommand.
 
 pub(crate) mod check;
+#[cfg(feature = "wgpu")]
+pub(crate) mod devices;
 pub(crate) mod explain;
 pub(crate) mod plan;
 pub(crate) mod run;

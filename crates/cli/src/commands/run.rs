@@ -64,7 +64,7 @@ impl Run {
             None => self.fix_dimensions(&model, given.as_ref())?,
         }
         let start = Instant::now() - loading;
-        device::open(&self.settings, Job { run: &self, model, saved, given, start })
+        device::open(&self.settings, saved.is_some(), Job { run: &self, model, saved, given, start })
     }
 
     fn adopt(&mut self, saved: &Settings) -> Result<()> {

@@ -6,13 +6,15 @@ mod strides;
 
 use tenure_graph::{Graph, Target};
 
-use crate::{Error, edits};
+use crate::{Error, edits, split};
 
-/// Inserts the copies and packings that `target` and the planner need.
+/// Splits what is too large for `target`, and inserts the copies and packings that it and the planner need.
 ///
 /// Nodes that the target has no kernel for stay, so that the graph can still be planned.
 pub fn lower(graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
     let _span = tracing::debug_span!("lower", target = target.name()).entered();
+    let (graph, _) = edits::run(graph, |graph| split::weights(graph, target))?;
+    let (graph, _) = edits::run(graph, |graph| split::concatenations(graph, target))?;
     let (mut graph, _) = edits::run(graph, |graph| packing::edits(graph, target))?;
     // A copy can change the layouts downstream, and with them who needs one.
     let mut changed = true;

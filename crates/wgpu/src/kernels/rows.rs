@@ -72,7 +72,7 @@ pub fn reduce(mut shader: Shader<'_>, op: &Reduce) -> Code {
         if op.reduction == Reduction::Count { &counted } else { "value" },
     );
     let finished = match op.reduction {
-        Reduction::Mean if dtype.is_float() => "total / f32(row_length())".into(),
+        Reduction::Mean if dtype.is_float() => "average(total, row_length())".into(),
         Reduction::Mean => scalar::binary(Binary::Div, dtype, "total", "widen(max(row_length(), 1))"),
         _ => "total".into(),
     };

@@ -66,7 +66,7 @@ pub fn pool(mut shader: Shader<'_>, op: &Pool) -> Code {
 
     let (function, finished) = match op.pooling {
         Pooling::Max => (Binary::Max, "total"),
-        Pooling::Average | Pooling::PaddedAverage => (Binary::Add, "total / f32(counted)"),
+        Pooling::Average | Pooling::PaddedAverage => (Binary::Add, "average(total, counted)"),
     };
     shader.element(dtype);
     shader.define("identity() -> Element", &scalar::identity(function, dtype));

@@ -1,7 +1,7 @@
 //! Runs one small graph on the CPU and on the GPU, and compares the results.
 
 use std::io::Write;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use tenure_backend::{Backend, Error, Program, Session, Tensor};
 use tenure_cpu::Cpu;
@@ -17,7 +17,7 @@ pub fn adapter() -> Option<&'static Adapter> {
         if let Err(error) = &found {
             assert!(std::env::var_os("TENURE_REQUIRE_GPU").is_none(), "{error}");
             // The test harness hides what `eprintln!` prints.
-            writeln!(std::io::stderr(), "note: the GPU tests are left out: {error}").unwrap();
+            _ = writeln!(std::io::stderr(), "note: the GPU tests are left out: {error}");
         }
         found.ok()
     });
@@ -127,7 +127,7 @@ impl Case {
 
     #[track_caller]
     pub fn compare(self, gpu: Option<Gpu>, scale: impl Fn(f64, f64) -> f64) {
-        let (Some(gpu), graph) = (gpu, Arc::new(self.b.finish())) else { return };
+        let (Some(gpu), graph) = (gpu, self.b.finish()) else { return };
         let expected = run(&graph, Cpu::default(), Reuse::None, &self.inputs).unwrap();
         for (tuning, reuse) in [(Tuning::Hardware, Reuse::Tight), (Tuning::Software, Reuse::Guarded)] {
             let found = run(&graph, gpu.clone().tuned(tuning), reuse, &self.inputs);
@@ -144,27 +144,25 @@ impl Case {
 
     /// The outputs on the GPU, if there is one.
     pub fn run(self) -> Option<Result<Vec<Tensor>, Error>> {
-        Some(run(&Arc::new(self.b.finish()), gpu()?, Reuse::Auto, &self.inputs))
+        Some(run(&self.b.finish(), gpu()?, Reuse::Auto, &self.inputs))
     }
 }
 
-pub fn session<B: Backend>(
-    graph: impl Into<Arc<Graph>>,
-    backend: B,
-    reuse: Reuse,
-) -> Result<Session<'static, B>, Error> {
+pub fn session<B: Backend>(graph: &Graph, backend: B, reuse: Reuse) -> Result<Session<'static, B>, Error> {
+    let as_written = tenure_rewrite::Options { fuse: false, ..Default::default() };
+    let graph = tenure_rewrite::rewrite(graph, &backend, &as_written).unwrap();
     let plan = tenure_plan::plan(graph, &backend, &Options { reuse, ..Options::default() }).unwrap();
     Session::new(Program::new(plan, backend)?.into())
 }
 
 fn run(
-    graph: &Arc<Graph>,
+    graph: &Graph,
     backend: impl Backend,
     reuse: Reuse,
     inputs: &[(String, Tensor)],
 ) -> Result<Vec<Tensor>, Error> {
     let inputs: Vec<_> = inputs.iter().map(|(name, tensor)| (name.as_str(), tensor.view())).collect();
-    let mut session = session(graph.clone(), backend, reuse)?;
+    let mut session = session(graph, backend, reuse)?;
     let outputs = session.run(&inputs)?;
     outputs.names().map(|name| outputs.get(name)?.to_tensor()).collect()
 }

@@ -23,7 +23,7 @@ fn small_device(limits: wgpu::Limits) -> Option<Result<Gpu, Error>> {
 #[test]
 fn a_session_survives_a_fault_and_changes_of_shape() {
     let Some(gpu) = gpu() else { return };
-    let mut session = session(lookup(), gpu, Reuse::Auto).unwrap();
+    let mut session = session(&lookup(), gpu, Reuse::Auto).unwrap();
     let mut run = |indices: &[i64]| {
         let outputs = session.run(&[("indices", TensorView::new(&[indices.len()], indices))])?;
         Ok::<_, Error>(outputs.slice::<u8>("found")?.to_vec())
@@ -37,7 +37,7 @@ fn a_session_survives_a_fault_and_changes_of_shape() {
 #[test]
 fn sessions_share_a_device_between_threads() {
     let Some(gpu) = gpu() else { return };
-    let first = session(lookup(), gpu, Reuse::Auto).unwrap();
+    let first = session(&lookup(), gpu, Reuse::Auto).unwrap();
     std::thread::scope(|scope| {
         for index in 0..3_i64 {
             let mut session = tenure_backend::Session::new(first.program().clone()).unwrap();
@@ -85,14 +85,14 @@ fn bytes_are_written_and_read_at_any_offset() {
 #[test]
 fn a_lost_device_is_an_error() {
     let Some(gpu) = adapter().map(|adapter| adapter.open().unwrap()) else { return };
-    let mut running = session(lookup(), gpu.clone(), Reuse::Auto).unwrap();
+    let mut running = session(&lookup(), gpu.clone(), Reuse::Auto).unwrap();
     gpu.device().destroy();
     let inputs = [("indices", TensorView::new(&[1], &[0_i64]))];
     for _ in 0..2 {
         let result = running.run(&inputs).map(drop);
         assert!(matches!(result, Err(Error::DeviceLost(_))), "{result:?}");
     }
-    let result = session(lookup(), gpu, Reuse::Auto).and_then(|mut session| session.run(&inputs).map(drop));
+    let result = session(&lookup(), gpu, Reuse::Auto).and_then(|mut session| session.run(&inputs).map(drop));
     assert!(matches!(result, Err(Error::DeviceLost(_))), "{result:?}");
 }
 

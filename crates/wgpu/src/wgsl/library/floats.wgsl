@@ -179,3 +179,8 @@ fn hyperbolic_tangent(x: f32) -> f32 {
 fn gelu_tanh(x: f32) -> f32 {
     return x * sigmoid(1.5957691216057308 * (x + 0.044715 * x * x * x));
 }
+
+// A driver that knows the total to be 0 may take the quotient to be 0 too.
+fn average(total: f32, count: i32) -> f32 {
+    return select(total / f32(count), nan(), count == 0);
+}
