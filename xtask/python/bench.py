@@ -124,7 +124,7 @@ def bounded(args: argparse.Namespace) -> str:
     growth = (
         runs[0].report["arena_bytes"] / run_tenure(args.tenure, model, sentences(8, 256), threads).report["arena_bytes"]
     )
-    line = f"MiniLM up to 8x256: within {error:.0e} at {len(shapes)} shapes, in {growth:.3f} times the arena for exactly 8x256"
+    line = f"MiniLM up to 8x256: within {error:.0e} at {len(shapes)} shapes, in {growth:.3f} times the arena of 8x256"
     if args.check:
         return line
 

@@ -1,0 +1,118 @@
+//! A run allocates nothing, on any thread, from the first run on.
+
+#![allow(unsafe_code, reason = "an allocator is an unsafe trait")]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use tenure_runtime::graph::ops::{Conv, Normalize, Pool, Pooling, Reduction, Window};
+use tenure_runtime::graph::{Error, shape};
+use tenure_runtime::{Builder, Cpu, DType, Model, Options, TensorView};
+use tenure_tests::{cases, graphs, programs::Program, views};
+
+struct Counting;
+
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+
+// SAFETY: it passes each call on to the system's allocator. The provided methods go through `alloc`.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, SeqCst);
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[track_caller]
+fn assert_no_allocation(what: &str, work: impl FnOnce()) {
+    let before = ALLOCATIONS.load(SeqCst);
+    work();
+    assert_eq!(ALLOCATIONS.load(SeqCst) - before, 0, "{what}");
+}
+
+/// A convolution and attention over a growing cache, large enough for threads to share.
+fn network() -> Result<Model, Error> {
+    let mut b = Builder::new("network");
+    let (rows, past) = (b.symbol("rows"), b.symbol("past"));
+    let (image, cache) = (
+        b.input("image", DType::F32, shape![1, 8, &rows, 32])?,
+        b.input("cache", DType::F32, shape![past, 64])?,
+    );
+    let (filters, matrix) = (
+        b.weight("filters", [64, 8, 3, 3], vec![0.01_f32; 4608])?,
+        b.weight("matrix", [64, 64], vec![0.01_f32; 4096])?,
+    );
+    let x = b.apply(Conv::new(vec![Window::new(3, 1, 1); 2]), &[image, filters])?;
+    let x = b.apply(
+        Pool {
+            pooling: Pooling::Max,
+            windows: vec![Window::new(1, 1, 0), Window::new(2, 2, 0)],
+            ceil: false,
+        },
+        &[x],
+    )?;
+    let x = b.transpose(x, &[0, 2, 3, 1])?;
+    let x = b.reshape(x, shape![rows * 16, 64])?;
+    let x = b.apply(Normalize { centered: true, epsilon: 1e-5 }, &[x])?;
+    let queries = b.matmul(x, matrix).and_then(|product| b.gelu(product))?;
+    let grown = b.reduce(Reduction::Mean, x, &[0]).and_then(|mean| b.concat(&[cache, mean], 0))?;
+    let scores = b.transpose(grown, &[1, 0]).and_then(|keys| b.matmul(queries, keys))?;
+    let y = b.softmax(scores, 1).and_then(|weights| b.matmul(weights, grown))?;
+    b.output("grown", grown)?;
+    b.output("y", y)?;
+    Ok(b.finish().into())
+}
+
+/// One test, since tests that ran side by side would count each other's allocations.
+#[test]
+fn runs_do_not_allocate() {
+    let cpu = Cpu::new(2);
+    let options = Options::new().max("rows", 24).max("past", 199).state("cache", "grown");
+    let mut session = network().unwrap().compile(cpu.clone(), &options).unwrap().session().unwrap();
+    let pixels = vec![0.5_f32; 8 * 24 * 32];
+    assert_no_allocation("200 runs with changing shapes", || {
+        for rows in (0..200).map(|run| 1 + run * 7 % 24) {
+            let outputs = session
+                .run(&[("image", TensorView::new(&[1, 8, rows, 32], &pixels[..8 * rows * 32]))])
+                .unwrap();
+            assert_eq!(outputs.slice::<f32>("y").unwrap().len(), rows * 16 * 64);
+        }
+    });
+
+    for seed in 0..40 {
+        let model = graphs::model(seed, false);
+        let options = Options::new().max(graphs::SYMBOL, graphs::MAX_LENGTH as u64).fuse(seed % 2 == 0);
+        let mut session = model.compile(cpu.clone(), &options).unwrap().session().unwrap();
+        for inputs in [3, 7, 0].map(|length| graphs::inputs(&model, length)) {
+            let inputs = views(&inputs);
+            assert_no_allocation("a random graph", || drop(session.run(&inputs).unwrap()));
+        }
+
+        let program = Program::new(seed, false);
+        let mut session = program.model().compile(cpu.clone(), &Options::new()).unwrap().session().unwrap();
+        let (inputs, _) = program.trial(seed);
+        let inputs = views(&inputs);
+        assert_no_allocation("a random program of fixed-size tensors", || {
+            drop(session.run(&inputs).unwrap())
+        });
+    }
+
+    let mut session =
+        cases::model("control/loop_swaps").compile(cpu, &Options::new()).unwrap().session().unwrap();
+    let one = TensorView::new(&[1], &[1_f32]);
+    assert_no_allocation("a loop whose trips are data", || {
+        drop(
+            session
+                .run(&[("n", TensorView::new(&[], &[1000_i64])), ("a0", one.clone()), ("b0", one.clone())])
+                .unwrap(),
+        );
+    });
+}

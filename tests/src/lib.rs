@@ -1,0 +1,98 @@
+//! What the tests share: the cases on disk, one generator of graphs, and one of programs with regions.
+
+#![forbid(unsafe_code)]
+
+pub mod cases;
+pub mod graphs;
+pub mod programs;
+
+use tenure_runtime::{Backend, Compiled, Error, Reuse, Session, Tensor, TensorView};
+
+/// Tensors by name.
+pub type Named = Vec<(String, Tensor)>;
+
+/// The modes that a plan can have.
+pub const MODES: [Reuse; 4] = [Reuse::None, Reuse::Guarded, Reuse::Waves, Reuse::Tight];
+
+/// Borrows tensors for a run.
+pub fn views(tensors: &Named) -> Vec<(&str, TensorView<'_>)> {
+    tensors.iter().map(|(name, tensor)| (name.as_str(), tensor.view())).collect()
+}
+
+/// A tensor of these elements.
+pub fn tensor<T: tenure_runtime::graph::Element>(shape: &[usize], elements: &[T]) -> Tensor {
+    TensorView::new(shape, elements).to_tensor().expect("the elements fill the shape")
+}
+
+/// Runs once in a new session, with dead bytes poisoned, and confirms that nothing counted is left alive.
+pub fn run<B: Backend>(compiled: &Compiled<B>, inputs: &Named) -> Result<Named, Error> {
+    let mut session = compiled.session()?;
+    session.poison_dead_bytes(true);
+    let outputs = run_in(&mut session, inputs);
+    assert_eq!((session.counted().live, session.counted().live_bytes), (0, 0));
+    outputs
+}
+
+/// Runs once, giving the session buffers for whatever it leaves to the caller, and copies the outputs.
+pub fn run_in<B: Backend>(session: &mut Session<'_, B>, inputs: &Named) -> Result<Named, Error> {
+    let plan = session.program().plan().clone();
+    let mut outside = Named::new();
+    for output in plan.graph.outputs() {
+        if let tenure_runtime::plan::Home::Output(_) = plan.homes[output.value.index()] {
+            let tensor = plan.graph.value(output.value).tensor_type();
+            outside.push((
+                output.name.clone(),
+                Tensor::zeros(tensor.dtype, &[tensor.max_elements().unwrap_or(0) as usize])?,
+            ));
+        }
+    }
+    let mut buffers: Vec<_> =
+        outside.iter_mut().map(|(name, tensor)| (name.as_str(), tensor.as_buffer())).collect();
+    let outputs = session.run_into(&views(inputs), &mut buffers)?;
+    let copy = |name: &str| {
+        let view = match outside.iter().find(|(known, _)| known == name) {
+            Some((_, buffer)) => buffer.view().start(outputs.shape(name)?),
+            None => outputs.get(name)?,
+        };
+        Ok::<_, tenure_runtime::backend::Error>((name.into(), view.to_tensor()?))
+    };
+    Ok(outputs.names().map(copy).collect::<Result<_, _>>()?)
+}
+
+/// Panics unless both have the same names, types, shapes and bits.
+#[track_caller]
+pub fn assert_same(found: &Named, expected: &Named, context: &str) {
+    let contents = |tensors: &Named| -> Vec<_> {
+        let mut sorted = views(tensors);
+        sorted.sort_by_key(|(name, _)| *name);
+        let parts = |(name, view): (&str, TensorView<'_>)| {
+            (
+                name.to_owned(),
+                view.dtype(),
+                view.shape().to_vec(),
+                view.as_bytes().map(Vec::from),
+                view.as_strings().map(Vec::from),
+            )
+        };
+        sorted.into_iter().map(parts).collect()
+    };
+    assert_eq!(contents(found), contents(expected), "{context}");
+}
+
+/// Panics unless the `f32` tensors agree to `tolerance` of the largest finite element, NaNs and infinities too.
+#[track_caller]
+pub fn assert_close(found: &Named, expected: &Named, tolerance: f32, context: &str) {
+    assert_eq!(found.len(), expected.len(), "{context}");
+    for ((name, found), (_, expected)) in views(found).into_iter().zip(views(expected)) {
+        assert_eq!(found.shape(), expected.shape(), "`{name}` of {context}");
+        let (found, expected) =
+            (found.as_slice::<f32>().expect("f32"), expected.as_slice::<f32>().expect("f32"));
+        let scale = expected.iter().filter(|x| x.is_finite()).fold(1.0_f32, |most, x| most.max(x.abs()));
+        for (at, (a, b)) in found.iter().zip(expected).enumerate() {
+            assert!(
+                a == b || a.is_nan() && b.is_nan() || (a - b).abs() <= tolerance * scale,
+                "`{name}`[{at}] is {a}, not {b}, in {context}"
+            );
+        }
+    }
+}

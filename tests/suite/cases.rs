@@ -1,0 +1,77 @@
+//! The cases on disk give their results under every plan.
+
+use tenure_runtime::{Cpu, Options, Order, Reuse, TensorView};
+use tenure_tests::{assert_same, cases, run};
+
+#[test]
+fn every_case_is_right_in_every_mode_order_and_ownership() {
+    let all: Vec<_> = ["reuse", "control", "sizes"].into_iter().flat_map(cases::all).collect();
+    assert_eq!(all.len(), 13);
+    for (case, (inputs, expected)) in
+        all.iter().flat_map(|case| case.trials.iter().map(move |trial| (case, trial)))
+    {
+        for (&reuse, &order) in
+            Reuse::ALL.iter().flat_map(|reuse| Order::ALL.iter().map(move |order| (reuse, order)))
+        {
+            for [fuse, moved] in [[true, false], [false, false], [true, true], [false, true]] {
+                let options = case
+                    .options_for(inputs)
+                    .reuse(reuse)
+                    .order(order)
+                    .fuse(fuse)
+                    .arena_inputs(moved)
+                    .caller_outputs(moved);
+                let context = format!("{} with {options:?}", case.name);
+                let compiled = case
+                    .model
+                    .compile(Cpu::default(), &options)
+                    .unwrap_or_else(|error| panic!("{context}: {error}"));
+                assert_same(&run(&compiled, inputs).unwrap(), expected, &context);
+            }
+        }
+    }
+}
+
+#[test]
+fn empty_tensors_take_no_bytes_and_no_commands() {
+    let plan = cases::model("reuse/empty_tensors").plan(&Cpu::default(), &Options::new()).unwrap();
+    assert_eq!((plan.total_bytes(), plan.commands.len()), (0, 1));
+}
+
+#[test]
+fn sixteen_gib_are_planned_and_not_allocated() {
+    let plan = cases::model("sizes/sixteen_gib").plan(&Cpu::default(), &Options::new()).unwrap();
+    assert_eq!((plan.arena_bytes(), plan.buffers[0].interval.size), (17_179_869_184, 17_179_869_184));
+}
+
+#[test]
+fn a_size_that_overflows_names_its_tensor() {
+    let error = tenure_runtime::Model::load(cases::path("sizes/size_overflows")).unwrap_err().to_string();
+    assert!(error.contains("`x`") && error.contains("64 bits"), "{error}");
+}
+
+#[test]
+fn one_symbol_with_two_lengths_names_both_inputs() {
+    let compiled =
+        cases::model("sizes/one_symbol_twice").compile(Cpu::default(), &Options::new().max("N", 8)).unwrap();
+    let (mut session, zeros) = (compiled.session().unwrap(), [0_f32; 3]);
+    for left in [2, 1] {
+        let inputs =
+            [("left", TensorView::new(&[left], &zeros[..left])), ("right", TensorView::new(&[3], &zeros))];
+        let error = session.run(&inputs).unwrap_err().to_string();
+        assert_eq!(error, format!("the dimension `N` is {left} in `left`, but 3 in `right`"));
+    }
+}
+
+#[test]
+fn the_counter_counts() {
+    for &reuse in Reuse::ALL {
+        let options = Options::new().state("count", "next").reuse(reuse);
+        let mut session =
+            cases::model("sizes/counter").compile(Cpu::default(), &options).unwrap().session().unwrap();
+        let ys = [0; 3].map(|_| {
+            session.run(&[("step", TensorView::new(&[1], &[1_f32]))]).unwrap().slice::<f32>("y").unwrap()[0]
+        });
+        assert_eq!(ys, [2.0, 6.0, 12.0]);
+    }
+}

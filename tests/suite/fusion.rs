@@ -1,0 +1,90 @@
+//! What fusion makes of the patterns that exporters write.
+
+use tenure_runtime::Options;
+use tenure_runtime::graph::Aligned;
+
+use crate::model;
+
+/// The operators that run each time, in order.
+fn commands(graph: &str, options: Options) -> Vec<String> {
+    let graph = model(graph).lower(&Aligned(64), &options).unwrap();
+    graph
+        .nodes()
+        .iter()
+        .filter(|node| node.is_kernel() && !node.is_constant())
+        .map(|node| node.op().name())
+        .collect()
+}
+
+const FEED_FORWARD: &str = "
+    g (float[4,2] x) => (float[4,2] y)
+    <float[2,2] w = {1, 2, 3, 4}, float[2,2] v = {4, 3, 2, 1}, float[2] b = {1, 2}, float root = {1.4142135},
+     float one = {1}, float half = {0.5}, float two = {2}, float tiny = {0.00001}, int64[1] last = {-1}> {
+      p = MatMul(x, w)  h = Add(b, p)
+      d = Div(h, root)  e = Erf(d)  s = Add(e, one)  m = Mul(h, s)  gelu = Mul(m, half)
+      q = MatMul(gelu, v)  r = Add(q, b)  sum = Add(r, x)
+      mean = ReduceMean(sum, last)  dev = Sub(sum, mean)  sq = Pow(dev, two)  var = ReduceMean(sq, last)
+      ve = Add(var, tiny)  sd = Sqrt(ve)  n = Div(dev, sd)  ns = Mul(n, b)  y = Add(ns, b)
+    }";
+
+#[test]
+fn a_spelled_out_layer_is_three_commands() {
+    assert_eq!(commands(FEED_FORWARD, Options::new()), ["MatMul+Bias+Gelu", "MatMul+Bias+Add", "LayerNorm"]);
+    assert_eq!(commands(FEED_FORWARD, Options::new().fuse(false)).len(), 19);
+}
+
+#[test]
+fn a_kept_value_is_not_fused_away() {
+    assert_eq!(
+        commands(FEED_FORWARD, Options::new().keep("h")),
+        ["MatMul+Bias", "Gelu", "MatMul+Bias+Add", "LayerNorm"]
+    );
+}
+
+#[test]
+fn gelu_by_tanh_is_recognised_but_not_with_another_constant() {
+    let gelu = |coefficient| {
+        format!(
+            "g (float[4] x) => (float[4] y) <float half = {{0.5}}, float three = {{3}}, float c = {{{coefficient}}},
+               float k = {{0.7978846}}, float one = {{1}}> {{
+               h = Mul(x, half)  p = Pow(x, three)  m = Mul(p, c)  a = Add(x, m)  s = Mul(a, k)  t = Tanh(s)
+               u = Add(t, one)  y = Mul(h, u)
+             }}"
+        )
+    };
+    assert_eq!(commands(&gelu(0.044715), Options::new()), ["GeluTanh"]);
+    assert_eq!(commands(&gelu(0.045), Options::new()), ["Mul+Pow+Mul+Add+Mul+Tanh+Add+Mul"]);
+}
+
+#[test]
+fn a_sum_of_two_products_goes_into_the_later() {
+    let graph = "g (float[2,2] x, float[2,2] w) => (float[2,2] y) { a = MatMul(x, w)  b = MatMul(w, x)  y = Add(a, b) }";
+    assert_eq!(commands(graph, Options::new()), ["MatMul", "MatMul+Add"]);
+}
+
+#[test]
+fn batch_normalisation_and_pooling_go_into_a_convolution() {
+    let graph = "g (float[1,1,4,4] x) => (float[1,2,2,2] y) <float[2,1,1,1] w = {1, 2}, float[2] v = {1, 2}> {
+        c = Conv(x, w)  n = BatchNormalization(c, v, v, v, v)  r = Relu(n)  y = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(r)
+    }";
+    assert_eq!(commands(graph, Options::new()), ["Conv+Bias+Relu+MaxPool", "Copy"]);
+}
+
+#[test]
+fn attention_takes_its_scales_mask_and_cache() {
+    let graph = "g (float[1,2,1,4] q, float[1,2,past,4] k0, float[1,2,1,4] k, float[1,1,1,total] mask)
+        => (float[1,2,1,4] y, float[1,2,?,4] k1) <float s = {0.5}, float zero = {0}> {
+        k1 = Concat<axis = 2>(k0, k)  kt = Transpose<perm = [0, 1, 3, 2]>(k1)  qs = Mul(q, s)  ks = Mul(kt, s)
+        a = MatMul(qs, ks)  b = Add(a, mask)  p = Softmax(b)  nan = IsNaN(p)  clean = Where(nan, zero, p)  y = MatMul(clean, k1)
+    }";
+    let options = Options::new().max("past", 7).max("total", 8).state("k0", "k1");
+    assert_eq!(commands(graph, options), ["Append", "Attention"]);
+}
+
+#[test]
+fn shape_arithmetic_and_dead_nodes_go_even_without_fusion() {
+    let graph = "g (float[n,6] x) => (float[?,2,3] y) <int64[1] zero = {0}, int64[2] rest = {2, -1}> {
+        unused = Sqrt(x)  s = Shape(x)  rows = Gather(s, zero)  to = Concat<axis = 0>(rows, rest)  r = Reshape(x, to)  y = Neg(r)
+    }";
+    assert_eq!(commands(graph, Options::new().max("n", 4).fuse(false)), ["Neg"]);
+}
