@@ -1,0 +1,46 @@
+//! Generates 100 tokens greedily with distilgpt2. The key-value cache is state: it is held once, and grows in
+//! place.
+//!
+//!     cargo run --release --example generate -- distilgpt2.onnx 464 3139 286 4881 318
+//!
+//! `xtask/python/make_models.py` exports the model, and the numbers are GPT-2's ids for a prompt.
+
+use std::error::Error;
+
+use tenure_runtime::{Cpu, Model, Options, Size, TensorView};
+
+const CONTEXT: usize = 512;
+const NEW_TOKENS: usize = 100;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let mut arguments = std::env::args().skip(1);
+    let path = arguments.next().ok_or("usage: generate MODEL ID...")?;
+    let mut tokens: Vec<i64> = arguments.map(|id| id.parse()).collect::<Result<_, _>>()?;
+    if !(1..=CONTEXT - NEW_TOKENS).contains(&tokens.len()) {
+        return Err(format!("give from 1 to {} token ids", CONTEXT - NEW_TOKENS).into());
+    }
+
+    let options = Options::new().state("past.*", "present.*").dim("seq", 1);
+    let options = options.max("past", CONTEXT as u64 - 1).max("total", CONTEXT as u64);
+    let compiled = Model::load(path)?.compile(Cpu::default(), &options)?;
+    eprintln!(
+        "{} of state and an arena of {}",
+        Size(compiled.plan().state_bytes()),
+        Size(compiled.plan().arena_bytes())
+    );
+
+    let (mut session, mask) = (compiled.session()?, [1_i64; CONTEXT]);
+    for position in 0..tokens.len() + NEW_TOKENS - 1 {
+        let outputs = session.run(&[
+            ("input_ids", TensorView::new(&[1, 1], &tokens[position..=position])),
+            ("attention_mask", TensorView::new(&[1, position + 1], &mask[..=position])),
+        ])?;
+        if position + 1 == tokens.len() {
+            let logits = (0..).zip(outputs.slice::<f32>("logits")?);
+            let (best, _) = logits.min_by(|a, b| b.1.total_cmp(a.1)).ok_or("the model gave no logits")?;
+            println!("{best}");
+            tokens.push(best);
+        }
+    }
+    Ok(())
+}
