@@ -39,7 +39,7 @@ mod tasks;
 pub use check::{CheckError, CheckedPlan, check};
 pub use error::{Error, OverBudget};
 pub use options::{AutoReuse, Options, Order, Reuse};
-pub use plan::{Buffer, Command, Peak, Plan, Reason, StateSize};
+pub use plan::{Alive, Buffer, Command, Peak, Plan, Reason, StateSize};
 pub use planner::plan;
 pub use refusals::Refusal;
 pub use saved::{Saved, SavedBuffer, lowering_fingerprint, restore};

@@ -92,7 +92,18 @@ pub struct Peak {
     /// Its index.
     pub command: usize,
     /// The buffers alive there, largest first.
-    pub alive: Vec<BufferId>,
+    pub alive: Vec<Alive>,
+}
+
+/// A buffer, as it is at one command.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Alive {
+    /// The name of what it holds then.
+    pub name: String,
+    /// That value; none for scratch.
+    pub value: Option<ValueId>,
+    /// Its size.
+    pub size: u64,
 }
 
 /// Where every value of a graph lies, and the order in which the commands run.
@@ -195,12 +206,32 @@ impl Plan {
     pub fn peak(&self) -> Peak {
         let live = self.live_bytes();
         let command = (0..live.len()).rev().max_by_key(|&at| live[at]).unwrap_or(0);
-        let is_alive = |id: &BufferId| {
-            let interval = &self.buffers[id.index()].interval;
-            (interval.first..=interval.last).contains(&(command as u32))
+        let mut holders: Vec<_> =
+            self.buffers.iter().map(|buffer| buffer.interval.values.first().copied()).collect();
+        let launches = self.commands[..=command].iter().filter(|command| !command.action.is_fence());
+        for result in launches
+            .filter_map(|command| command.action.node())
+            .flat_map(|node| self.graph.node(node).results())
+        {
+            if let Home::Arena(id) = self.homes[result.id().index()] {
+                holders[id.index()] = Some(result.id());
+            }
+        }
+        let describe = |(Buffer { interval, .. }, value): (&Buffer, Option<ValueId>)| {
+            let name = || {
+                value.map_or_else(
+                    || name_of(&self.graph, interval),
+                    |value| self.graph.value(value).name().into(),
+                )
+            };
+            (interval.first..=interval.last).contains(&(command as u32)).then(|| Alive {
+                name: name(),
+                value,
+                size: interval.size,
+            })
         };
-        let mut alive: Vec<_> = (0..self.buffers.len() as u32).map(BufferId).filter(is_alive).collect();
-        alive.sort_by_key(|id| std::cmp::Reverse(self.buffers[id.index()].interval.size));
+        let mut alive: Vec<_> = self.buffers.iter().zip(holders).filter_map(describe).collect();
+        alive.sort_by_key(|alive| std::cmp::Reverse(alive.size));
         Peak { command, alive }
     }
 

@@ -261,10 +261,6 @@ fn over_budget(plan: &Plan, budget: u64, proved: bool) -> OverBudget {
         state: plan.state_bytes(),
         proved,
         node: plan.command_name(peak.command).into(),
-        alive: peak
-            .alive
-            .iter()
-            .map(|&id| (plan.buffer_name(id), plan.buffers[id.index()].interval.size))
-            .collect(),
+        alive: peak.alive.into_iter().map(|alive| (alive.name, alive.size)).collect(),
     }
 }

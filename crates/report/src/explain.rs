@@ -64,18 +64,23 @@ fn in_arena(facts: &mut Table, plan: &Plan, target: &dyn Target, root: Value<'_>
     if sharers.len() > 1 {
         facts.row(&[&"buffer", &format!("held in turn by {}", some_of(sharers))]);
     }
-    let born =
-        if root.origin() == Origin::Input { "the start, as an input".into() } else { step(interval.first) };
-    facts.row(&[&"from", &born]);
-    let why = match plan.commands[interval.last as usize].action {
-        Action::Return => "the caller reads the buffer after the run",
+    let (first, last) = (command_of(plan, root).unwrap_or(interval.first), last_command(plan, id, root));
+    facts.row(&[
+        &"from",
+        &if root.origin() == Origin::Input { "the start, as an input".into() } else { step(first) },
+    ]);
+    let why = match plan.commands[last as usize].action {
+        _ if successor(plan, id, root).is_some() => "that is the last to read it, and runs in place over it",
+        Action::Return => "the caller reads it after the run",
         Action::EndLoop(_) => "every iteration of that loop needs it",
         Action::EndIf(_) => "a branch reads it, and the whole region counts as one command",
-        _ if interval.first == interval.last => "nothing reads it",
+        _ if first == last => "nothing reads it",
         _ => "that is the last to read it, or a view of it",
     };
-    facts.row(&[&"until", &format!("{}: {why}", step(interval.last))]);
-    facts.row(&[&"took", &former_tenants(plan, id)]);
+    facts.row(&[&"until", &format!("{}: {why}", step(last))]);
+    let before = interval.values.windows(2).find(|pair| pair[1] == root.id());
+    let taken = before.map(|pair| format!("the bytes of `{}`", plan.graph.value(pair[0]).name()));
+    facts.row(&[&"took", &taken.unwrap_or_else(|| former_tenants(plan, id))]);
     if let Some(node) = root.producer().filter(|node| node.is_kernel() && node.result(0) == root) {
         let verdicts = in_place(plan, target, node);
         verdicts
@@ -83,6 +88,21 @@ fn in_arena(facts: &mut Table, plan: &Plan, target: &dyn Target, root: Value<'_>
             .enumerate()
             .for_each(|(index, verdict)| facts.row(&[&if index == 0 { "in place" } else { "" }, verdict]));
     }
+}
+
+fn command_of(plan: &Plan, value: Value<'_>) -> Option<u32> {
+    let launch = Action::Launch(value.producer()?.id());
+    plan.commands.iter().position(|command| command.action == launch).map(|at| at as u32)
+}
+
+/// The command that writes the next value of a buffer over `value`.
+fn successor(plan: &Plan, id: BufferId, value: Value<'_>) -> Option<u32> {
+    let mut later = plan.buffers[id.index()].interval.values.iter().skip_while(|&&other| other != value.id());
+    command_of(plan, plan.graph.value(*later.nth(1)?))
+}
+
+fn last_command(plan: &Plan, id: BufferId, value: Value<'_>) -> u32 {
+    successor(plan, id, value).unwrap_or(plan.buffers[id.index()].interval.last)
 }
 
 fn bytes(buffer: &Buffer) -> Range<u64> {
@@ -102,11 +122,9 @@ fn former_tenants(plan: &Plan, id: BufferId) -> String {
     for (other_id, other) in earlier {
         let held = bytes(other);
         if unclaimed.iter().any(|free| free.start < held.end && held.start < free.end) {
-            names.push(format!(
-                "`{}` (dead after command {})",
-                plan.buffer_name(other_id),
-                other.interval.last
-            ));
+            let last = other.interval.values.last().map(|&value| plan.graph.value(value).name().to_owned());
+            let name = last.unwrap_or_else(|| plan.buffer_name(other_id));
+            names.push(format!("`{name}` (dead after command {})", other.interval.last));
             let around = |free: &Range<u64>| {
                 [free.start..free.end.min(held.start), free.start.max(held.end)..free.end]
             };
@@ -125,8 +143,7 @@ fn in_place(plan: &Plan, target: &dyn Target, node: Node<'_>) -> Vec<String> {
     if let Some(operand) = node.operands().find(|&operand| home(operand) == home(node.result(0))) {
         return vec![format!("yes, over `{}`", operand.name())];
     }
-    let at =
-        plan.commands.iter().position(|command| command.action == Action::Launch(node.id())).unwrap_or(0);
+    let at = command_of(plan, node.result(0)).unwrap_or(0) as usize;
     let obstacle = |index: usize, operand: Value<'_>| match home(operand) {
         _ if plan.reuse == Reuse::None => "reuse is `none`".into(),
         _ if operand.root().origin() == Origin::Input => "inputs are never written".into(),
@@ -136,7 +153,7 @@ fn in_place(plan: &Plan, target: &dyn Target, node: Node<'_>) -> Vec<String> {
         Home::Arena(_) if !node.may_overwrite(index, target) => {
             "the result has another shape, element size or layout".into()
         }
-        Home::Arena(id) => match plan.buffers[id.index()].interval.last as usize {
+        Home::Arena(id) => match last_command(plan, id, operand.root()) as usize {
             last if plan.commands[last].action == Action::Return => "it is an output".into(),
             last if last > at => format!("`{}` reads it later", plan.command_name(last)),
             _ if plan.reuse == Reuse::Tight => "a branch or a loop decides where the result lies".into(),

@@ -2,7 +2,7 @@
 
 use tenure_graph::Target;
 use tenure_pack::Solution;
-use tenure_plan::{Count, Plan, Size};
+use tenure_plan::{Alive, Count, Peak, Plan, Size};
 
 use crate::chart::chart;
 use crate::escape::tail;
@@ -58,9 +58,15 @@ pub fn summary(plan: &Plan, target: &dyn Target) -> String {
         plan.order,
         plan.buffers.len()
     );
-    let peak = plan.peak().command;
-    let place = format!("command {peak}, `{}`", printable(&tail(plan.command_name(peak), 52)));
-    format!("{heading}\n\n{figures}{}", picture(&Diagram::of_plan(plan), peak as u64, &place))
+    let Peak { command, alive } = plan.peak();
+    let place = format!("command {command}, `{}`", printable(&tail(plan.command_name(command), 52)));
+    let row = |Alive { name, value, size }| {
+        (size, name, value.map(|value| plan.graph.value(value).tensor_type().to_string()).unwrap_or_default())
+    };
+    format!(
+        "{heading}\n\n{figures}{}",
+        picture(&Diagram::of_plan(plan), &place, &alive.into_iter().map(row).collect::<Vec<_>>())
+    )
 }
 
 /// How large a packer's layout is, and where its peak is.
@@ -76,7 +82,10 @@ pub fn layout_summary(diagram: &Diagram, solution: &Solution) -> String {
         solution.placements.len(),
         solution.total()
     );
-    format!("{heading}\n\n{figures}{}", picture(diagram, peak, &format!("time {peak}")))
+    let alive = diagram.blocks.iter().filter(|block| block.time.contains(&peak));
+    let mut alive: Vec<_> = alive.map(|block| (block.size(), block.name.clone(), String::new())).collect();
+    alive.sort_by_key(|&(size, ..)| std::cmp::Reverse(size));
+    format!("{heading}\n\n{figures}{}", picture(diagram, &format!("time {peak}"), &alive))
 }
 
 fn arena_rows(figures: &mut Table, arena: u64, bound: u64, unpacked: u64, arenas: usize) {
@@ -94,16 +103,14 @@ fn arena_rows(figures: &mut Table, arena: u64, bound: u64, unpacked: u64, arenas
     figures.row(&[&"unpacked", &Size(unpacked), &format!("one allocation each; packing saves {saving:.1}%")]);
 }
 
-fn picture(diagram: &Diagram, peak: u64, place: &str) -> String {
-    let mut alive: Vec<_> = diagram.blocks.iter().filter(|block| block.time.contains(&peak)).collect();
-    alive.sort_by_key(|block| std::cmp::Reverse(block.size()));
+/// The chart, and the size, name and type of what is `alive` at the peak.
+fn picture(diagram: &Diagram, place: &str, alive: &[(u64, String, String)]) -> String {
     let mut table = Table::new("><<");
-    for block in alive.iter().take(SHOWN) {
-        let tensor = block.detail.split(", then ").next().unwrap_or_default();
-        table.row(&[&format!("{:>9}", Size(block.size())), &tail(&block.name, 46), &tensor]);
+    for (size, name, tensor) in alive.iter().take(SHOWN) {
+        table.row(&[&format!("{:>9}", Size(*size)), &tail(name, 46), tensor]);
     }
     if let Some(rest) = alive.get(SHOWN..).filter(|rest| !rest.is_empty()) {
-        table.row(&[&Size(rest.iter().map(|block| block.size()).sum()), &format!("and {} more", rest.len())]);
+        table.row(&[&Size(rest.iter().map(|(size, ..)| size).sum()), &format!("and {} more", rest.len())]);
     }
     if alive.is_empty() {
         String::new()

@@ -236,7 +236,7 @@ impl Rebuild<'_> {
         for is_last in [false, true] {
             for (value, ops) in yields.iter_mut().zip(&detours) {
                 let (early, last) = ops.split_at(ops.len().saturating_sub(1));
-                *value = self.through(*value, if is_last { last } else { early })?;
+                *value = self.through(*value, if is_last { last } else { early }, None)?;
             }
         }
         Ok(yields)
@@ -295,11 +295,22 @@ impl Rebuild<'_> {
         let ops = self.edits.detours.get(&place).map_or(&[][..], Vec::as_slice);
         let shared =
             self.shared.get(&old).into_iter().flatten().find(|(op, _)| ops == std::slice::from_ref(op));
-        shared.and_then(|(_, built)| *built).map_or_else(|| self.through(self.value(old), ops), Ok)
+        let name = match place {
+            Use::Output(index) => Some(&*self.edits.outputs[index].name),
+            Use::State(index) => Some(&*self.edits.states[index].after.name),
+            Use::Operand(..) | Use::Yield(..) => None,
+        };
+        shared.and_then(|(_, built)| *built).map_or_else(|| self.through(self.value(old), ops, name), Ok)
     }
 
-    fn through(&mut self, value: ValueId, ops: &[Op]) -> Built {
-        ops.iter().try_fold(value, |value, op| self.builder.apply(op.clone(), &[value]))
+    /// Applies `ops` in turn. The results are named after their operands, unless they are given a `name`.
+    fn through(&mut self, value: ValueId, ops: &[Op], name: Option<&str>) -> Built {
+        ops.iter().try_fold(value, |value, op| {
+            let result = self.builder.apply(op.clone(), &[value])?;
+            let name = name
+                .map_or_else(|| format!("{}/{}", self.builder.value(value).name(), op.name()), String::from);
+            self.builder.suggest_name(result, &name).map(|()| result)
+        })
     }
 
     fn value(&self, old: ValueId) -> ValueId {

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use tenure_graph::ValueId;
+use tenure_graph::{Origin, ValueId};
 use tenure_plan::Home;
 
 use super::Machine;
@@ -58,10 +58,17 @@ impl<B: Backend> Machine<'_, B> {
         // A jump passes over commands, and what is last used there may share bytes with what is alive now.
         let jumps = program.plan.commands[*commands.start()].action.is_fence();
         let first = if jumps { *commands.end() } else { *commands.start() };
-        for (id, _) in
+        for (id, buffer) in
             buffers.filter(|(_, buffer)| (first..=*commands.end()).contains(&(buffer.interval.last as usize)))
         {
-            let Some(&slot) = program.slots.get(&Home::Arena(id)) else { continue };
+            // An input that nothing reads is dead before the first wave, which may have taken its bytes.
+            let is_input = buffer
+                .interval
+                .values
+                .iter()
+                .any(|&value| program.plan.graph.value(value).origin() == Origin::Input);
+            let is_unread = is_input && buffer.interval.last == 0;
+            let Some(&slot) = program.slots.get(&Home::Arena(id)).filter(|_| !is_unread) else { continue };
             // SAFETY: as in `put`.
             if let ElementsMut::Bytes(bytes) = unsafe { self.frame.raws[slot].borrow_mut() } {
                 bytes.fill(0xff);

@@ -104,7 +104,7 @@ impl Builder {
         carried: &[ValueId],
         mut body: impl FnMut(&mut Self, Iteration) -> Result<Next, E>,
     ) -> Result<Values, E> {
-        let condition = condition.map_or_else(|| self.scalar(DType::Bool, 1.0), Ok)?;
+        let condition = condition.map_or_else(|| self.weight("true", shape![], [true]), Ok)?;
         let mut operands: Values =
             [self.as_condition("Loop", condition)?].iter().chain(carried).copied().collect();
         let mut types: Vec<_> =

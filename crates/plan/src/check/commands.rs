@@ -24,7 +24,7 @@ fn region(
     plan: &Plan,
     body: &Region,
     end: Action,
-    actions: &mut dyn Iterator<Item = Action>,
+    actions: &mut dyn ExactSizeIterator<Item = Action>,
 ) -> Result<(), CheckError> {
     let runs = |&id: &NodeId| {
         let node = plan.graph.node(id);
@@ -38,8 +38,9 @@ fn region(
                 |&id| CheckError::Mismatch(format!("no command runs `{}`", plan.graph.node(id).name()));
             return pending.first().map(missing).map_or(Ok(()), Err);
         }
+        let at = plan.commands.len() - actions.len() - 1;
         let stray =
-            || CheckError::Mismatch(format!("the command {action:?} is repeated, or not in its region"));
+            || CheckError::Mismatch(format!("command {at} is repeated, unknown, or not in its region"));
         let id = action.node().filter(|id| pending.remove(id)).ok_or_else(stray)?;
         let node = plan.graph.node(id);
         match (action, node.op()) {
