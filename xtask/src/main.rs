@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod bench_pack;
 mod demo;
 mod tools;
 
@@ -24,6 +25,7 @@ enum Task {
         arguments: Vec<OsString>,
     },
     Bench(bench::Bench),
+    BenchPack(bench_pack::BenchPack),
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -33,6 +35,7 @@ fn main() -> anyhow::Result<ExitCode> {
         }
         Task::Demo => demo::run()?,
         Task::Bench(bench) => bench.run()?,
+        Task::BenchPack(bench) => bench.run()?,
     }
     Ok(ExitCode::SUCCESS)
 }

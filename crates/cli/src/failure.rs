@@ -19,6 +19,18 @@ impl fmt::Display for WrongCall {
 
 impl std::error::Error for WrongCall {}
 
+/// No layout was found within a capacity.
+#[derive(Debug)]
+pub(crate) struct NoFit(pub String);
+
+impl fmt::Display for NoFit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for NoFit {}
+
 pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
     // Whoever closed the pipe has all that they wanted.
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
@@ -29,7 +41,8 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
     if let Some(Error::Plan(plan::Error::UnboundSymbols(names))) = stage {
         note(&format!("  fix each with `--dim {0}=N`, or bound it with `--max {0}=N`", names[0]));
     }
-    let is_over_budget = matches!(stage, Some(Error::Plan(plan::Error::OverBudget(_))))
+    let is_over_budget = error.is::<NoFit>()
+        || matches!(stage, Some(Error::Plan(plan::Error::OverBudget(_))))
         || matches!(
             error.downcast_ref(),
             Some(backend::Error::Store(backend::StoreError::OverBudget { .. }))

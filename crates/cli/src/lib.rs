@@ -56,6 +56,7 @@ enum Command {
     Check(commands::check::Check),
     #[cfg(feature = "wgpu")]
     Devices(commands::devices::Devices),
+    Pack(commands::pack::Pack),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(tenure completions bash)")]
     Completions {
@@ -74,6 +75,7 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
         Command::Check(check) => check.execute(),
         #[cfg(feature = "wgpu")]
         Command::Devices(devices) => devices.execute(),
+        Command::Pack(pack) => pack.execute(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "tenure", &mut script);

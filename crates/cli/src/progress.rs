@@ -6,7 +6,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 
 /// Quick work shows nothing.
-const PATIENCE: Duration = Duration::from_millis(400);
+pub(crate) const PATIENCE: Duration = Duration::from_millis(400);
 
 /// A line on standard error that says `activity`, and goes when it is dropped. Its message follows the time.
 pub(crate) fn spinner(activity: &'static str) -> ProgressBar {

@@ -1,0 +1,218 @@
+//! `tenure pack`
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::{Args, ValueEnum};
+use indicatif::ProgressBar;
+use serde::Serialize;
+use tenure_pack::csv::Table;
+use tenure_pack::{Buffer, Effort, Options, PackError, ProgressHook, Solution};
+use tenure_report::Diagram;
+use tenure_runtime::Size;
+
+use crate::failure::{NoFit, note};
+use crate::{output, progress};
+
+/// A capacity is worth a longer search than a better layout is: about ten seconds.
+const EFFORT_FOR_CAPACITY: Effort = Effort(40 * Effort::DEFAULT.0);
+/// How many of the buffers at the peak an error lists.
+const LISTED: usize = 8;
+
+/// Give an offset to each buffer of a CSV file
+#[derive(Debug, Args)]
+#[command(
+    after_help = "Examples:\n  tenure pack buffers.csv -o offsets.csv\n  tenure pack buffers.csv --capacity 1MiB --time-limit 10"
+)]
+pub(crate) struct Pack {
+    /// A file with the columns id, lower, upper and size, and optionally alignment, offset and gaps
+    file: PathBuf,
+    /// Stop at the first layout within this size, and fail if there is none
+    #[arg(long, value_name = "SIZE")]
+    capacity: Option<Size>,
+    /// Search until this time is up or the answer is proved [default: a fixed amount of work]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    time_limit: Option<Duration>,
+    /// Search on this many threads; up to 8 help
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    threads: u16,
+    /// What to print
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Write to this file, and not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+enum Format {
+    /// The rows, with an offset column
+    #[default]
+    Csv,
+    /// A summary on one screen
+    Text,
+    /// The sizes and the offsets
+    Json,
+    /// A picture of offsets against time
+    Svg,
+    /// A page to explore
+    Html,
+}
+
+impl Pack {
+    pub fn execute(self) -> Result<()> {
+        let started = Instant::now();
+        let spinner = progress::spinner("packing");
+        let table = read(&self.file)?;
+        let options = self.options(started, spinner.clone());
+        let packed = tenure_pack::pack(table.problem(), &options);
+        spinner.finish_and_clear();
+        let solution = packed.map_err(|error| self.explain(&error, &table))?;
+        self.deliver(&table, &solution)
+    }
+
+    fn deliver(&self, table: &Table, solution: &Solution) -> Result<()> {
+        let (path, title) = (self.output.as_deref(), self.file.display().to_string());
+        let diagram =
+            || Diagram::of_layout(&title, table.problem(), solution, |buffer| table.id(buffer).into());
+        match (self.format, path) {
+            (Format::Text, _) => {
+                return output::deliver_text(path, &tenure_report::layout_summary(&diagram(), solution));
+            }
+            (Format::Csv, Some(path)) => output::write_file(path, |file| Ok(table.write(solution, file)?))?,
+            (Format::Csv, None) => table.write(solution, std::io::stdout().lock())?,
+            (Format::Json, _) => output::deliver(path, to_json(table, solution)?.as_bytes())?,
+            (Format::Svg, _) => output::deliver(path, tenure_report::svg(&diagram()).as_bytes())?,
+            (Format::Html, _) => output::deliver(path, tenure_report::html(&diagram()).as_bytes())?,
+        }
+        note(&summary(solution));
+        Ok(())
+    }
+
+    fn options(&self, started: Instant, spinner: ProgressBar) -> Options {
+        let effort = match (self.time_limit, self.capacity) {
+            (Some(_), _) => Effort::UNLIMITED,
+            (None, Some(_)) => EFFORT_FOR_CAPACITY,
+            (None, None) => Effort::DEFAULT,
+        };
+        // Writing the rows takes about half as long as reading them did.
+        let overhead = started.elapsed().mul_f64(1.5);
+        Options {
+            capacity: self.capacity.map(|capacity| capacity.0),
+            effort,
+            threads: self.threads.into(),
+            time_limit: self.time_limit.map(|limit| limit.saturating_sub(overhead)),
+            progress: Some(ProgressHook::new(move |progress| {
+                if spinner.elapsed() > progress::PATIENCE {
+                    spinner.set_message(format!(
+                        "{}, {}",
+                        Size(progress.best),
+                        excess(progress.best, progress.lower_bound)
+                    ));
+                }
+            })),
+            ..Options::default()
+        }
+    }
+
+    fn explain(&self, error: &PackError, table: &Table) -> anyhow::Error {
+        let mut message = error.describe(|buffer| table.name(buffer));
+        match error {
+            PackError::PeakOverCapacity { alive, .. } => {
+                for &buffer in alive.iter().take(LISTED) {
+                    _ = write!(
+                        message,
+                        "\n  {}: {}",
+                        table.name(buffer),
+                        Size(table.problem().buffers[buffer].size)
+                    );
+                }
+                if alive.len() > LISTED {
+                    _ = write!(message, "\n  and {} more", alive.len() - LISTED);
+                }
+            }
+            PackError::NotFound { .. } => message.push_str("\n  give it longer with `--time-limit SECONDS`"),
+            _ => {}
+        }
+        if error.is_over_capacity() {
+            NoFit(message).into()
+        } else {
+            anyhow!("in `{}`: {message}", self.file.display())
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<Table> {
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read `{}`", path.display()))?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        let line = 1 + text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count();
+        bail!("in `{}`: line {line}: the text is not UTF-8; save the file as CSV in UTF-8", path.display());
+    }
+    Table::read(&text).with_context(|| format!("in `{}`", path.display()))
+}
+
+#[derive(Serialize)]
+struct Layout<'a> {
+    arena_bytes: u64,
+    lower_bound_bytes: u64,
+    optimal: bool,
+    buffers: Vec<Row<'a>>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    id: &'a str,
+    lower: u64,
+    upper: u64,
+    size: u64,
+    offset: u64,
+}
+
+fn to_json(table: &Table, solution: &Solution) -> Result<String> {
+    let row = |(index, &Buffer { lower, upper, size, .. })| Row {
+        id: table.id(index),
+        lower,
+        upper,
+        size,
+        offset: solution.placements[index].offset,
+    };
+    let buffers = table.problem().buffers.iter().enumerate().map(row).collect();
+    let layout = Layout {
+        arena_bytes: solution.total(),
+        lower_bound_bytes: solution.lower_bound,
+        optimal: solution.optimal,
+        buffers,
+    };
+    Ok(serde_json::to_string_pretty(&layout)? + "\n")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.trim().trim_end_matches('s').parse().ok();
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("expected seconds, such as 10 or 0.5")
+}
+
+fn excess(bytes: u64, lower_bound: u64) -> String {
+    match bytes - lower_bound {
+        0 => "at the lower bound".into(),
+        more => format!(
+            "{:.2}% above the lower bound of {lower_bound}",
+            100.0 * more as f64 / lower_bound.max(1) as f64
+        ),
+    }
+}
+
+fn summary(solution: &Solution) -> String {
+    let (count, total) = (solution.placements.len(), solution.total());
+    let verdict = if solution.optimal { "optimal" } else { "not proved optimal" };
+    let buffers = if count == 1 { "buffer" } else { "buffers" };
+    format!(
+        "packed {count} {buffers} in {total} bytes ({}), {}: {verdict}",
+        Size(total),
+        excess(total, solution.lower_bound)
+    )
+}

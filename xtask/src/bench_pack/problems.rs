@@ -1,0 +1,89 @@
+//! The problems that are timed, and a check of their layouts that shares no code with the packer.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use fastrand::Rng;
+use tenure_pack::csv::Table;
+use tenure_pack::{Buffer, Problem, Solution};
+
+/// Each `.csv` file of `folder`, by name.
+pub fn read_folder(folder: &Path) -> Result<BTreeMap<String, Problem>> {
+    let mut problems = BTreeMap::new();
+    for entry in folder.read_dir().with_context(|| format!("cannot list `{}`", folder.display()))? {
+        let path = entry?.path();
+        if let Some(name) =
+            path.file_stem().filter(|_| path.extension().is_some_and(|extension| extension == "csv"))
+        {
+            let read = || anyhow::Ok(Table::read(&std::fs::read_to_string(&path)?)?);
+            let table = read().with_context(|| format!("cannot read `{}`", path.display()))?;
+            problems.insert(name.to_string_lossy().into_owned(), table.problem().clone());
+        }
+    }
+    ensure!(!problems.is_empty(), "`{}` holds no .csv file", folder.display());
+    Ok(problems)
+}
+
+/// Uniform starts, lengths up to 200 and sizes up to 1 MiB, so about 100 buffers are alive at once.
+pub fn random(count: u64, seed: u64) -> Problem {
+    let mut random = Rng::with_seed(seed);
+    let buffer = |_| {
+        let lower = random.u64(0..count);
+        Buffer::new(lower..lower + random.u64(1..200), random.u64(1..=1 << 20))
+    };
+    Problem::new((0..count).map(buffer).collect())
+}
+
+/// The same problem in another form.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Variant {
+    Original,
+    Shuffled,
+    Reversed,
+}
+
+impl Variant {
+    pub fn apply(self, mut problem: Problem) -> Problem {
+        match self {
+            Self::Original => {}
+            Self::Shuffled => Rng::with_seed(0).shuffle(&mut problem.buffers),
+            Self::Reversed => {
+                let end = problem.buffers.iter().map(|buffer| buffer.upper).max().unwrap_or(0);
+                for buffer in &mut problem.buffers {
+                    (buffer.lower, buffer.upper) = (end - buffer.upper, end.saturating_sub(buffer.lower));
+                    buffer.gaps.iter_mut().for_each(|gap| *gap = end - gap.end..end - gap.start);
+                }
+            }
+        }
+        problem
+    }
+}
+
+/// Replays births and deaths, and confirms that each buffer is born on free bytes.
+pub fn verify(problem: &Problem, solution: &Solution) -> Result<()> {
+    let spans = (0u32..)
+        .zip(&problem.buffers)
+        .flat_map(|(index, buffer)| buffer.spans().map(move |span| (span, index)));
+    let mut events: Vec<_> =
+        spans.flat_map(|(span, index)| [(span.start, true, index), (span.end, false, index)]).collect();
+    events.sort_unstable();
+    let mut taken = BTreeMap::new();
+    for (_, is_birth, index) in events {
+        let (buffer, start) = (&problem.buffers[index as usize], solution.placements[index as usize].offset);
+        let end = start + buffer.size;
+        if is_birth {
+            let is_free = taken.range(..end).next_back().is_none_or(|(_, &other_end)| other_end <= start);
+            let is_allowed =
+                start.is_multiple_of(buffer.alignment) && buffer.pin.is_none_or(|pin| pin == start);
+            ensure!(
+                is_free && is_allowed && end <= solution.total(),
+                "buffer {index} may not lie at {start}"
+            );
+            taken.insert(start, end);
+        } else {
+            taken.remove(&start);
+        }
+    }
+    Ok(())
+}
