@@ -39,7 +39,7 @@ pub struct Machine<'a> {
 
 impl Machine<'_> {
     /// Lends `task` a machine for about `count` elements. Its registers are on the stack, and few for a
-    /// scalar, where clearing them would be most of the work.
+    /// small tensor, where clearing them would be most of the work.
     pub fn with(
         formula: &Formula,
         count: usize,
@@ -60,7 +60,7 @@ impl Machine<'_> {
             task(&mut Machine { steps, registers, chunk, settled: 0, settled_lanes: 0 })
         }
         match count.saturating_mul(formula.steps().len()) {
-            lanes if lanes <= Formula::MAX_STEPS => lend::<{ Formula::MAX_STEPS }>(formula.steps(), task),
+            lanes if lanes <= 96 => lend::<96>(formula.steps(), task),
             lanes if lanes <= 1024 => lend::<384>(formula.steps(), task),
             _ => lend::<3072>(formula.steps(), task),
         }
@@ -99,7 +99,7 @@ impl Machine<'_> {
                 }
                 matches!(loaded, Loaded::Uniform)
             } else {
-                take(steps, index, &|step| elsewhere[step].unwrap_or_else(|| &earlier[span(step)]), out)?;
+                take(steps, index, |step| elsewhere[step].unwrap_or_else(|| &earlier[span(step)]), out)?;
                 matches!(step.term, Term::Literal(_))
             };
             self.settled |= u32::from(is_uniform && count == self.settled_lanes) << index;
@@ -122,7 +122,7 @@ impl Machine<'_> {
 }
 
 /// Takes one step on plain elements that is not an operand. `lanes` gives the results of earlier steps.
-pub fn take<'a>(steps: &[Step], index: usize, lanes: &dyn Fn(usize) -> &'a [u8], out: &mut [u8]) -> Outcome {
+pub fn take<'a>(steps: &[Step], index: usize, lanes: impl Fn(usize) -> &'a [u8], out: &mut [u8]) -> Outcome {
     let Step { term, dtype } = steps[index];
     match term {
         Term::Operand(_) => unreachable!("operands are loaded"),

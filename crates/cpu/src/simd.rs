@@ -8,6 +8,9 @@ pub const WIDTH: usize = 16;
 /// One register with AVX-512, two with AVX2 and four with NEON.
 pub type Vector<S> = f32x16<S>;
 
+/// The elements of a [`Vector`], in memory.
+pub type Line = [f32; WIDTH];
+
 /// Compiles `$body` once for each instruction set, and runs the best that this CPU has.
 ///
 /// All that it calls must be `#[inline(always)]`, closures too, or it is compiled for the baseline.
@@ -72,7 +75,7 @@ pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: x86-64 includes SSE, and a prefetch never faults.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

@@ -1,68 +1,32 @@
 //! Convolution: for each group, the product of its windows and its packed filters.
 
 use tenure_backend::View;
-use tenure_graph::ops::Conv;
+use tenure_graph::ops::{Conv, Pool};
 use tenure_graph::{DType, Node, Packing};
 
 use super::pack::Arrangement;
 use super::patches::Patches;
 use super::pool::Pooler;
 use super::window::{AXES, Image, Windows, spatial};
+use super::winograd::{self, Winograd};
 use super::{Kernel, Lengths, depthwise, is_single, lies_ready, most, most_of, refuse_if};
-use crate::Outcome;
 use crate::call::Call;
-use crate::product::{Buffers, Epilogue, Finish, Left, Right, Workspace, multiply};
+use crate::product::{Buffers, Epilogue, Left, Right, Workspace, multiply};
 use crate::simd::WIDTH;
 use crate::tensor::Source;
-use crate::threads::{Block, Grid};
+use crate::threads::{Block, Grid, Task};
+use crate::{Fault, Outcome};
 
 impl Kernel for Conv {
-    fn run(&self, mut call: Call<'_>) -> Outcome {
+    fn run(&self, call: Call<'_>) -> Outcome {
         let convolution = Convolution::new(self, &call)?;
-        let (images, outputs, dtype) = (call.result.shape[0], call.result.shape[1], call.result.dtype);
-        let (pixels, depth) = (convolution.image.windows.count(), convolution.patches(0, 0).depth());
-        let (work, buffers) =
-            ((images * pixels * outputs).saturating_mul(depth.max(WIDTH)), convolution.buffers(self));
-        let (threads, lengths) =
-            (call.team.threads_for(work), buffers.lengths(images * pixels, depth, outputs));
-        let epilogue = Epilogue::new(&self.epilogue, &call.operands, call.result.order());
-        let Some(pool) = &self.pool else {
-            let grid = buffers.grid([1, images * pixels, outputs], dtype.bytes(), threads);
-            return call.team.share(call.result.bytes, grid, work, &|task, mut scratch| {
-                let [rows, panel, sums] = lengths.map(|length| scratch.take(length));
-                let (corner, finish) = ((task.row, task.column), epilogue.finish(task.column));
-                epilogue.produce(task.block, (task.row * outputs + task.column, outputs), sums, &mut |out| {
-                    convolution.compute(corner, finish, out, &mut Workspace { rows, panel });
-                })
-            });
-        };
-        let pooler = Pooler::new(pool, convolution.image.windows.places(), &call)?;
-        let (most_rows, block_columns) = buffers.limits();
-        // Few bands, of whole rows, since the pixels between two are computed for both.
-        let (rows, [.., width]) = (pooler.windows.count(), pooler.windows.places());
-        let block_rows =
-            rows.div_ceil(threads.div_ceil(images)).next_multiple_of(if rows > width { width } else { 1 });
-        let grid = Grid {
-            layers: images,
-            rows,
-            columns: outputs,
-            element: dtype.bytes(),
-            block_rows,
-            block_columns,
-        };
-        call.team.share(call.result.bytes, grid, work, &|mut task, mut scratch| {
-            let [rows, panel, sums] = lengths.map(|length| scratch.take(length));
-            let finish = epilogue.finish(task.column);
-            pooler.consume((task.row, &mut task.block.cast()), (most_rows, sums), &mut |pixel, out| {
-                convolution.compute(
-                    (task.layer * pixels + pixel, task.column),
-                    finish,
-                    out,
-                    &mut Workspace { rows, panel },
-                );
-                epilogue.activate(out)
-            })
-        })
+        if let Some(pool) = &self.pool {
+            return convolution.run_pooled(pool, call);
+        }
+        match convolution.as_winograd() {
+            Some(winograd) => convolution.run_winograd(&winograd, call),
+            None => convolution.run(call),
+        }
     }
 
     fn supports(&self, node: Node<'_>) -> Result<(), String> {
@@ -92,7 +56,16 @@ impl Kernel for Conv {
             most(&result[0]).saturating_mul(most_of(&result[2..]))
         };
         let buffers = buffers(self, arrangement, image.dtype(), is_direct, is_whole);
-        buffers.lengths(rows, most_of(&filters[1..]), most(&filters[0])).into_iter().collect()
+        let direct = buffers.lengths(rows, most_of(&filters[1..]), most(&filters[0]));
+        // A count that is not fixed may turn out to suit.
+        let [outputs, channels] =
+            [0, 1].map(|axis| filters[axis].as_const().map_or(2 * WIDTH, |count| count as usize));
+        if !(lies_ready(image, 1) && winograd::suits(self, channels, outputs)) {
+            return direct.into_iter().collect();
+        }
+        let [_, height, width] = spatial(&result.iter().map(most).collect::<Vec<_>>(), 1);
+        let fast = winograd::lengths(height, width, most(&filters[1]));
+        direct.into_iter().zip(fast).map(|(direct, fast)| direct.max(fast)).collect()
     }
 
     fn packing(&self, node: Node<'_>, operand: usize) -> Option<Packing> {
@@ -126,23 +99,99 @@ fn buffers(
 }
 
 struct Convolution<'a> {
+    op: &'a Conv,
     image: Image<'a>,
     filters: Source<'a>,
     arrangement: Arrangement,
+    epilogue: Epilogue<'a>,
     /// The inputs and the outputs of one group.
     channels: usize,
     outputs: usize,
 }
 
 impl<'a> Convolution<'a> {
-    fn new(op: &Conv, call: &Call<'a>) -> Result<Self, crate::Fault> {
+    fn new(op: &'a Conv, call: &Call<'a>) -> Result<Self, Fault> {
         let (x, filters) = (call.operands.tensor(0), call.operands.tensor(1));
-        let image = Image::new(x, Windows::new(&op.windows, spatial(x.shape, 1), None, call.symbols)?);
-        // Only filters without elements are left unpacked.
-        let empty = Arrangement::Filters { groups: op.groups as usize, channels_inner: false };
-        let arrangement = call.operands.packing(1).map_or(empty, Arrangement::of);
-        let (channels, outputs) = (filters.shape[1], filters.shape[0] / op.groups as usize);
-        Ok(Self { image, filters: filters.source, arrangement, channels, outputs })
+        Ok(Self {
+            op,
+            image: Image::new(x, Windows::new(&op.windows, spatial(x.shape, 1), None, call.symbols)?),
+            filters: filters.source,
+            arrangement: Arrangement::of(call.operands.packing(1).expect("the packing is required")),
+            epilogue: Epilogue::new(&op.epilogue, &call.operands, call.result.order()),
+            channels: filters.shape[1],
+            outputs: filters.shape[0] / op.groups as usize,
+        })
+    }
+
+    /// The pixels of all images, the products in one sum, and the output channels of all groups.
+    fn size(&self) -> [usize; 3] {
+        let pixels = self.image.tensor.shape[0] * self.image.windows.count();
+        [pixels, self.patches(0, 0).depth(), self.outputs * self.op.groups as usize]
+    }
+
+    fn work(&self) -> usize {
+        let [pixels, depth, columns] = self.size();
+        pixels.saturating_mul(columns).saturating_mul(depth.max(WIDTH))
+    }
+
+    fn run(&self, mut call: Call<'_>) -> Outcome {
+        let ([pixels, depth, columns], buffers) = (self.size(), self.buffers());
+        let grid =
+            buffers.grid([1, pixels, columns], call.result.dtype.bytes(), call.team.threads_for(self.work()));
+        call.team.share(call.result.bytes, grid, self.work(), &|task, mut scratch| {
+            let [rows, panel, sums] =
+                buffers.lengths(pixels, depth, columns).map(|length| scratch.take(length));
+            self.epilogue.produce(task.block, (task.row * columns + task.column, columns), sums, &mut |out| {
+                self.compute((task.row, task.column), out, &mut Workspace { rows, panel });
+            })
+        })
+    }
+
+    fn as_winograd(&self) -> Option<Winograd<'_>> {
+        let suits =
+            !self.patches(0, 0).need_buffer() && winograd::suits(self.op, self.channels, self.outputs);
+        suits.then(|| Winograd::new(&self.image, self.filters.bytes))?
+    }
+
+    fn run_winograd(&self, winograd: &Winograd<'_>, mut call: Call<'_>) -> Outcome {
+        let grid = winograd.grid(call.result.shape[0], self.outputs, call.team.threads_for(self.work()));
+        call.team.share(
+            call.result.bytes,
+            grid,
+            self.work(),
+            &|Task { layer, row, column, block }, mut scratch| {
+                let [terms, panel, sums] = winograd.lengths().map(|length| scratch.take(length));
+                let first = (layer * grid.rows + row) * grid.columns + column;
+                self.epilogue.produce(block, (first, grid.columns), &mut [], &mut |out| {
+                    winograd.compute(
+                        [layer, row, column],
+                        self.epilogue.finish(column),
+                        out,
+                        [terms, panel, sums],
+                    );
+                })
+            },
+        )
+    }
+
+    fn run_pooled(&self, pool: &Pool, mut call: Call<'_>) -> Outcome {
+        let pooler = Pooler::new(pool, self.image.windows.places(), &call)?;
+        let ([pixels, depth, columns], buffers, layers) = (self.size(), self.buffers(), call.result.shape[0]);
+        let (most_rows, block_columns) = buffers.limits();
+        // Few bands, of whole rows, since the pixels between two are computed for both.
+        let (rows, [.., width]) = (pooler.windows.count(), pooler.windows.places());
+        let bands = call.team.threads_for(self.work()).div_ceil(layers);
+        let block_rows = rows.div_ceil(bands).next_multiple_of(if rows > width { width } else { 1 });
+        let grid = Grid { layers, rows, columns, element: size_of::<f32>(), block_rows, block_columns };
+        call.team.share(call.result.bytes, grid, self.work(), &|mut task, mut scratch| {
+            let [rows, panel, sums] =
+                buffers.lengths(pixels, depth, columns).map(|length| scratch.take(length));
+            let first = task.layer * self.image.windows.count();
+            pooler.consume((task.row, &mut task.block.cast()), (most_rows, sums), &mut |pixel, out| {
+                self.compute((first + pixel, task.column), out, &mut Workspace { rows, panel });
+                self.epilogue.activate(out)
+            })
+        })
     }
 
     fn patches(&self, first: usize, group: usize) -> Patches<'_> {
@@ -156,19 +205,19 @@ impl<'a> Convolution<'a> {
         }
     }
 
-    fn buffers(&self, op: &Conv) -> Buffers {
+    fn buffers(&self) -> Buffers {
         let is_direct = !self.patches(0, 0).need_buffer();
-        buffers(op, self.arrangement, self.filters.dtype, is_direct, self.outputs.is_multiple_of(WIDTH))
+        buffers(self.op, self.arrangement, self.filters.dtype, is_direct, self.outputs.is_multiple_of(WIDTH))
     }
 
     /// Fills `out` with the pixels from `pixel` on, and the output channels from `first` on.
     fn compute(
         &self,
         (pixel, first): (usize, usize),
-        finish: Finish<'_>,
         out: &mut Block<'_, f32>,
         workspace: &mut Workspace<'_>,
     ) {
+        let finish = self.epilogue.finish(first);
         if self.arrangement == Arrangement::Depthwise {
             return depthwise::convolve(&self.image, self.filters, (pixel, first), finish, out);
         }

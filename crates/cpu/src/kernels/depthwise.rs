@@ -1,15 +1,22 @@
 //! Convolution of each channel with a filter of its own, vectorised over the channels.
 
 use fearless_simd::prelude::*;
+use smallvec::SmallVec;
+use tenure_graph::DType;
 
-use super::window::Image;
+use super::window::{Image, Point, holds};
 use crate::product::Finish;
-use crate::simd::{WIDTH, load, vectorize};
-use crate::tensor::{Source, pieces};
+use crate::simd::{Line, WIDTH, load, splat, vectorize};
+use crate::tensor::{Source, elements, pieces};
 use crate::threads::Block;
 
 /// The channels that are summed at once.
-const SPAN: usize = 256;
+const SPAN: usize = 512;
+/// The most taps that are listed ahead.
+const TAPS: usize = 128;
+
+/// For each tap, how far its pixel lies from the window's corner, and its weights.
+type Taps<'a> = SmallVec<[(isize, &'a [Line]); TAPS]>;
 
 /// Fills `out` with the pixels from `first` on, and the channels from `channel` on.
 pub fn convolve(
@@ -19,32 +26,94 @@ pub fn convolve(
     finish: Finish<'_>,
     out: &mut Block<'_, f32>,
 ) {
-    let ([_, height, width], channels) = (image.windows.0.map(|slide| slide.size), image.tensor.shape[1]);
-    let [mut sums, mut values, mut weights] = [[0.0; SPAN]; 3];
+    let is_ready = filters.dtype == DType::F32 && image.channel_stride() == 1 && image.windows.size() <= TAPS;
     for part in pieces(out.columns(), SPAN) {
-        let (start, count) = (channel + part.start, part.len());
-        for (row, (index, place)) in (0..out.rows()).zip(image.windows.walk(first)) {
-            let corner = image.corner(index, start, place);
-            sums[..count].fill(0.0);
-            vectorize!(simd => image.windows.each_tap(place, #[inline(always)] |tap @ [z, y, x]| {
-                let values = image.tensor.source.run(corner + image.reach(tap), image.channel_stride(), &mut values[..count]);
-                let weights = filters.run((((z * height + y) * width + x) * channels + start) as isize, 1, &mut weights[..count]);
-                multiply_add(simd, values, weights, &mut sums[..count]);
-            }));
-            finish.store_row(
-                &sums[..count.next_multiple_of(WIDTH)],
-                part.start,
-                &mut out.row(row)[part.clone()],
-            );
+        let split = part.start + if is_ready { part.len() / WIDTH * WIDTH } else { 0 };
+        let span =
+            |start| Span { image, filters, first, channel: channel + start, finish: finish.from(start) };
+        if split > part.start {
+            vectorize!(simd => span(part.start).in_registers(simd, &mut out.part(part.start..split)));
+        }
+        if split < part.end {
+            span(split).in_buffers(&mut out.part(split..part.end));
         }
     }
 }
 
-#[inline(always)]
-fn multiply_add<S: Simd>(simd: S, a: &[f32], b: &[f32], sums: &mut [f32]) {
-    let ((a, last_a), (b, last_b), (sums, last_sums)) = (a.as_chunks(), b.as_chunks(), sums.as_chunks_mut());
-    for ((sums, a), b) in sums.iter_mut().zip(a).zip(b) {
-        load(simd, a).mul_add(load(simd, b), load(simd, sums)).store_array(sums);
+/// At most [`SPAN`] channels of some pixels.
+struct Span<'a> {
+    image: &'a Image<'a>,
+    filters: Source<'a>,
+    first: usize,
+    channel: usize,
+    finish: Finish<'a>,
+}
+
+impl<'a> Span<'a> {
+    /// Where the weights of a tap start.
+    #[inline(always)]
+    fn weights(&self, [z, y, x]: Point) -> usize {
+        let [_, down, across] = &self.image.windows.0;
+        ((z * down.size + y) * across.size + x) * self.image.tensor.shape[1] + self.channel
     }
-    last_sums.iter_mut().zip(last_a).zip(last_b).for_each(|((sum, a), b)| *sum += a * b);
+
+    fn list(&self, place: Point, taps: &mut Taps<'a>) {
+        let filters = elements::<f32>(self.filters.bytes);
+        taps.clear();
+        self.image.windows.each_tap(place, |tap| {
+            taps.push((self.image.reach(tap), filters[self.weights(tap)..].as_chunks().0))
+        });
+    }
+
+    /// Whole vectors of adjacent `f32` channels.
+    #[inline(always)]
+    fn in_registers<S: Simd>(&self, simd: S, out: &mut Block<'_, f32>) {
+        let (windows, values) = (&self.image.windows, elements::<f32>(self.image.tensor.source.bytes));
+        let mut biases = [[0.0; WIDTH]; SPAN / WIDTH];
+        biases
+            .iter_mut()
+            .zip(pieces(out.columns(), WIDTH))
+            .for_each(|(bias, part)| *bias = self.finish.bias(part));
+        let (inside, mut taps, mut lists_all) = (windows.inside(), Taps::new(), false);
+        for (row, (image, place)) in (0..out.rows()).zip(windows.walk(self.first)) {
+            let is_inside = holds(&inside, place);
+            if !(is_inside && lists_all) {
+                self.list(place, &mut taps);
+            }
+            lists_all = is_inside;
+            let corner = self.image.corner(image, self.channel, place);
+            for (line, (out, bias)) in out.row(row).as_chunks_mut().0.iter_mut().zip(&biases).enumerate() {
+                let (mut sum, mut other, corner) =
+                    (splat(simd, 0.0), splat(simd, 0.0), corner + (line * WIDTH) as isize);
+                for (reach, weights) in &taps {
+                    let pixel = &values[(corner + reach) as usize..][..WIDTH].as_chunks().0[0];
+                    (sum, other) = (other, load(simd, pixel).mul_add(load(simd, &weights[line]), sum));
+                }
+                self.finish.store(sum + other, load(simd, bias), out);
+            }
+        }
+    }
+
+    /// Any type, strides and window.
+    fn in_buffers(&self, out: &mut Block<'_, f32>) {
+        let ([mut sums, mut values, mut weights], image, count) =
+            ([[0.0; SPAN]; 3], self.image, out.columns());
+        for (row, (index, place)) in (0..out.rows()).zip(image.windows.walk(self.first)) {
+            let corner = image.corner(index, self.channel, place);
+            sums[..count].fill(0.0);
+            image.windows.each_tap(place, |tap| {
+                let values = image.tensor.source.run(
+                    corner + image.reach(tap),
+                    image.channel_stride(),
+                    &mut values[..count],
+                );
+                let weights = self.filters.run(self.weights(tap) as isize, 1, &mut weights[..count]);
+                sums.iter_mut()
+                    .zip(values)
+                    .zip(weights)
+                    .for_each(|((sum, value), weight)| *sum += value * weight);
+            });
+            self.finish.store_row(&sums[..count.next_multiple_of(WIDTH)], 0, out.row(row));
+        }
+    }
 }

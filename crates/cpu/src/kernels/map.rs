@@ -8,7 +8,7 @@ use super::{Kernel, text};
 use crate::Outcome;
 use crate::call::{Call, Operands};
 use crate::lanes::{Lane, with_lane};
-use crate::machine::{Loaded, Machine, lane_bytes};
+use crate::machine::{Loaded, Machine, lane_bytes, take};
 use crate::tensor::{Reader, Source, elements, elements_mut, pieces};
 
 pub type Readers<'a> = SmallVec<[Reader<'a>; Formula::MAX_STEPS]>;
@@ -72,18 +72,34 @@ pub fn add_readers<'a>(call: &Call<'a>, readers: &mut Readers<'a>) {
 
 /// One element needs no walk, which matters to a loop over scalars.
 fn scalar(formula: &Formula, operands: &Operands<'_>, dtype: DType, out: &mut [u8]) -> Outcome {
-    Machine::with(formula, 1, &mut |machine| {
-        let lanes = machine.run(1, |operand, register| {
-            let tensor = operands.tensor(operand);
-            if operands.tensor(operand).is_in_result() {
-                widen(Source { bytes: out, ..tensor.source }, 0, register)
-            } else {
-                widen(tensor.source, tensor.offset, register)
-            }
-        })?;
-        with_lane!(dtype, L => L::narrow(dtype, elements(lanes), out));
-        Ok(())
-    })
+    let (steps, mut cells) = (formula.steps(), [0_u64; Formula::MAX_STEPS]);
+    for (index, step) in steps.iter().enumerate() {
+        let (earlier, rest) = cells.split_at_mut(index);
+        let cell = &mut bytemuck::bytes_of_mut(&mut rest[0])[..lane_bytes(step.dtype)];
+        let Term::Operand(operand) = step.term else {
+            take(
+                steps,
+                index,
+                |step| &bytemuck::bytes_of(&earlier[step])[..lane_bytes(steps[step].dtype)],
+                cell,
+            )?;
+            continue;
+        };
+        let tensor = operands.tensor(operand);
+        let element = if tensor.is_in_result() { &*out } else { tensor.source.slice(tensor.offset, 1) };
+        match (element.len(), cell.len()) {
+            (4, 4) => cell[..4].copy_from_slice(&element[..4]),
+            (8, 8) => cell[..8].copy_from_slice(&element[..8]),
+            _ => with_lane!(step.dtype, L => L::widen(step.dtype, element, elements_mut(cell))),
+        }
+    }
+    let lane = &bytemuck::bytes_of(&cells[steps.len() - 1])[..lane_bytes(dtype)];
+    match (lane.len(), out.len()) {
+        (4, 4) => out[..4].copy_from_slice(&lane[..4]),
+        (8, 8) => out[..8].copy_from_slice(&lane[..8]),
+        _ => with_lane!(dtype, L => L::narrow(dtype, elements(lane), out)),
+    }
+    Ok(())
 }
 
 /// Fills a register from adjacent elements.

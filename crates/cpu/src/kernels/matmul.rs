@@ -45,10 +45,10 @@ impl Kernel for MatMul {
     }
 
     fn packing(&self, node: Node<'_>, operand: usize) -> Option<Packing> {
-        let (b, result) = (node.operand(1), node.result(0).shape());
+        let b = node.operand(1);
         let shape = b.tensor_type().fixed_shape().filter(|_| operand == 1 && is_single(b.dtype()))?;
         let is_matrix = shape[..shape.len() - 2].iter().all(|&length| length == 1);
-        let gains = shape[shape.len() - 1] > WIDTH && most_of(&result[..result.len() - 1]) > 1;
+        let gains = shape[shape.len() - 1] > WIDTH;
         Arrangement::Matrix.packing(b, false).filter(|_| is_matrix && gains)
     }
 }

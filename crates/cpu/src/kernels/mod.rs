@@ -21,6 +21,7 @@ mod running;
 mod source;
 mod text;
 mod window;
+mod winograd;
 
 use smallvec::SmallVec;
 use tenure_backend::View;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use tenure_graph::DType;
 
-use super::window::{Image, Point};
+use super::window::{Image, Point, holds};
 use crate::product::{DEPTH, Left, SEGMENTS, Table};
 use crate::simd::WIDTH;
 use crate::tensor::elements;
@@ -74,7 +74,7 @@ impl Patches<'_> {
     #[inline(always)]
     fn windows(&self, rows: usize) -> impl Iterator<Item = (isize, Option<[Range<usize>; 3]>)> {
         let windows = &self.image.windows;
-        let inside = windows.0.map(|slide| slide.places_of(0).start..slide.places_of(slide.size - 1).end);
+        let inside = windows.inside();
         windows.walk(self.first).take(rows).map(move |(image, place)| {
             let taps = (!holds(&inside, place)).then(|| windows.taps(place));
             (self.image.corner(image, self.first_channel, place), taps)
@@ -102,8 +102,19 @@ impl Patches<'_> {
             if self.channels_inner { self.image.channel_stride() } else { self.image.tap_strides[2] };
         let values: &[f32] =
             if source.dtype == DType::F32 && stride == 1 { elements(source.bytes) } else { &[] };
+        let are_short = !values.is_empty() && runs.iter().all(|run| run.length <= SHORT);
+        let reach = runs.iter().map(|run| run.reach).max().filter(|_| are_short);
         for (row, (corner, taps)) in self.windows(rows).enumerate() {
             let out = &mut buffer[row * length..];
+            if taps.is_none()
+                && reach.is_some_and(|reach| corner + reach + SHORT as isize <= values.len() as isize)
+            {
+                for run in &runs {
+                    out[run.start..run.start + SHORT]
+                        .copy_from_slice(&values[(corner + run.reach) as usize..][..SHORT]);
+                }
+                continue;
+            }
             for run in &runs {
                 let (position, out) = (corner + run.reach, &mut out[run.start..]);
                 let part = taps.as_ref().map_or(0..run.length, |taps| self.part_inside(run, taps));
@@ -130,11 +141,6 @@ impl Patches<'_> {
             false => within(columns.start)..within(columns.end),
         }
     }
-}
-
-#[inline(always)]
-fn holds(ranges: &[Range<usize>; 3], [z, y, x]: Point) -> bool {
-    ranges[0].contains(&z) & ranges[1].contains(&y) & ranges[2].contains(&x)
 }
 
 impl Left for Patches<'_> {

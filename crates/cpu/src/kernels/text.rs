@@ -99,7 +99,7 @@ fn evaluate<'a>(steps: &[Step], cells: &[Cell<'a>]) -> Result<Cell<'a>, Fault> {
             Cell::Text(format(steps[x].dtype, cells[x].lane(steps[x].dtype)))
         }
         _ => Cell::with_lane(dtype, |lane| {
-            take(steps, cells.len(), &|step| cells[step].lane(steps[step].dtype), lane)
+            take(steps, cells.len(), |step| cells[step].lane(steps[step].dtype), lane)
         })?,
     })
 }

@@ -21,6 +21,12 @@ pub fn spatial<T: Copy>(values: &[T], padding: T) -> [T; AXES] {
     padded
 }
 
+/// Whether each coordinate is in its range.
+#[inline(always)]
+pub fn holds(ranges: &[Range<usize>; AXES], [z, y, x]: Point) -> bool {
+    ranges[0].contains(&z) & ranges[1].contains(&y) & ranges[2].contains(&x)
+}
+
 /// A [`Window`] on an axis of a known length.
 #[derive(Clone, Copy, Debug)]
 pub struct Slide {
@@ -141,6 +147,11 @@ impl Windows {
                 _ => (image + 1, [0; AXES]),
             })
         })
+    }
+
+    /// The places along each axis at which every tap lies on the image.
+    pub fn inside(&self) -> [Range<usize>; AXES] {
+        self.0.map(|slide| slide.places_of(0).start..slide.places_of(slide.size - 1).end)
     }
 
     /// The taps along each axis that lie on the image.

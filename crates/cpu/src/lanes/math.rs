@@ -51,11 +51,14 @@ impl<const N: usize> OddRational<N> {
 
 #[inline(always)]
 fn polynomial<S: Simd, const N: usize>(coefficients: &[f32; N], x: Vector<S>) -> Vector<S> {
-    let mut sum = splat(x.simd, coefficients[N - 1]);
-    for power in (0..N - 1).rev() {
-        sum = sum.mul_add(x, coefficients[power]);
+    // The even and the odd powers apart, which halves the chain of dependent steps.
+    let (square, mut sums) = (x * x, [splat(x.simd, 0.0); 2]);
+    for power in (0..N).rev() {
+        let coefficient = splat(x.simd, coefficients[power]);
+        sums[power % 2] =
+            if power + 2 < N { sums[power % 2].mul_add(square, coefficient) } else { coefficient };
     }
-    sum
+    sums[1].mul_add(x, sums[0])
 }
 
 /// `n` and `exp(r)`, where `x = n ln(2) + r`. `n` still has [`ROUNDER`] added.
@@ -64,7 +67,7 @@ fn reduce<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
     let rounded = x.mul_add(std::f32::consts::LOG2_E, ROUNDER);
     let n = rounded - ROUNDER;
     let r = n.mul_add(-LN_2[1], n.mul_add(-LN_2[0], x));
-    (rounded, polynomial(&EXP, r).mul_add(r, 1.0).mul_add(r, 1.0))
+    (rounded, polynomial(&EXP, r).mul_add(r * r, r) + 1.0)
 }
 
 #[inline(always)]

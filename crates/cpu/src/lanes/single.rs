@@ -44,7 +44,16 @@ impl Lane for f32 {
     }
 
     fn accumulate(function: Binary, _: DType, x: &[Self], totals: &mut [Self]) {
-        vectorize!(_ => real_accumulate(function, x, totals));
+        vectorize!(simd => {
+            let length = x.len().min(totals.len());
+            let ((whole, rest), (totals, last)) = (x[..length].as_chunks(), totals[..length].as_chunks_mut());
+            for (x, totals) in whole.iter().zip(totals) {
+                combine(function, load(simd, totals), load(simd, x)).store_array(totals);
+            }
+            if !rest.is_empty() {
+                real_accumulate(function, rest, last);
+            }
+        });
     }
 
     fn identity(function: Binary, _: DType) -> Self {
@@ -53,6 +62,16 @@ impl Lane for f32 {
 
     fn divided(self, _: DType, count: usize) -> Self {
         self / count as f32
+    }
+}
+
+#[inline(always)]
+fn combine<S: Simd>(function: Binary, total: Vector<S>, x: Vector<S>) -> Vector<S> {
+    match function {
+        Binary::Add => total + x,
+        Binary::Mul => total * x,
+        Binary::Min => (total.simd_lt(x) | total.is_nan()).select(total, x),
+        _ => (total.simd_gt(x) | total.is_nan()).select(total, x),
     }
 }
 

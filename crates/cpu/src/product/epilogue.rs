@@ -32,9 +32,15 @@ impl Finish<'_> {
         Self { bias: self.bias.map(|(bias, first)| (bias, first + column)), ..self }
     }
 
+    /// The share of one pass, when a sum is stored in several.
+    pub fn for_pass(self, is_first: bool, is_last: bool) -> Self {
+        let (accumulates, rectifies) = (self.accumulates || !is_first, self.rectifies && is_last);
+        Self { bias: self.bias.filter(|_| is_first), accumulates, rectifies, ..self }
+    }
+
     /// The bias of at most one vector of columns.
     #[inline]
-    pub(super) fn bias(&self, columns: Range<usize>) -> [f32; WIDTH] {
+    pub fn bias(&self, columns: Range<usize>) -> [f32; WIDTH] {
         let mut values = [0.0; WIDTH];
         if let Some((bias, first)) = self.bias {
             bias.read(first + columns.start, &mut values[..columns.len()]);
@@ -42,8 +48,9 @@ impl Finish<'_> {
         values
     }
 
+    /// Stores one vector of sums.
     #[inline(always)]
-    fn store<S: Simd>(&self, sum: Vector<S>, bias: Vector<S>, out: &mut [f32; WIDTH]) {
+    pub fn store<S: Simd>(&self, sum: Vector<S>, bias: Vector<S>, out: &mut [f32; WIDTH]) {
         let mut value = sum.mul_add(self.scale, bias);
         if self.accumulates {
             value += load(sum.simd, out);

@@ -7,7 +7,7 @@ use tenure_graph::DType;
 
 use super::{DEPTH, Left, Table};
 use crate::simd::{WIDTH, vectorize};
-use crate::tensor::{Source, Tensor, Walk, elements, pieces};
+use crate::tensor::{Source, Tensor, Walk, elements};
 use crate::threads::even_part;
 
 /// A matrix with any strides.
@@ -77,19 +77,21 @@ impl<'a> Matrix<'a> {
     /// Fills `panel` from a matrix whose columns lie together.
     fn transpose(&self, width: usize, panel: &mut [[f32; WIDTH]]) {
         const SPAN: usize = 64;
+        let column = |group: usize, index: usize| (4 * group + index).min(width - 1);
+        if self.source.dtype == DType::F32 {
+            let values = elements::<f32>(self.source.bytes);
+            return vectorize!(simd => for group in 0..width.div_ceil(4) {
+                let columns = [0, 1, 2, 3].map(#[inline(always)] |index| &values[self.at(0, column(group, index)) as usize..][..panel.len()]);
+                interleave(simd, columns, group, panel);
+            });
+        }
         let mut buffers = [[0.0; SPAN]; 4];
         for (first, panel) in (0..).step_by(SPAN).zip(panel.chunks_mut(SPAN)) {
-            for group in pieces(width, 4) {
-                let mut column = group.start;
-                let columns = buffers.each_mut().map(|buffer| {
-                    column += 1;
-                    self.source.run(
-                        self.at(first, (column - 1).min(width - 1)),
-                        1,
-                        &mut buffer[..panel.len()],
-                    )
-                });
-                vectorize!(simd => interleave(simd, columns, group.start / 4, panel));
+            for group in 0..width.div_ceil(4) {
+                for (index, buffer) in buffers.iter_mut().enumerate() {
+                    self.source.read(self.at(first, column(group, index)), 1, &mut buffer[..panel.len()]);
+                }
+                vectorize!(simd => interleave(simd, [&buffers[0], &buffers[1], &buffers[2], &buffers[3]], group, panel));
             }
         }
     }

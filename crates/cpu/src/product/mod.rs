@@ -14,6 +14,7 @@ pub use epilogue::{Epilogue, Finish};
 pub use matrix::{Matrix, Right, Rows};
 use smallvec::SmallVec;
 pub use thin::{THIN_ROWS, is_thin, multiply_thin};
+pub use tile::sweep;
 
 use crate::simd::WIDTH;
 use crate::threads::{Block, Grid};
@@ -98,7 +99,7 @@ pub struct Workspace<'a> {
 pub fn multiply(
     left: &dyn Left,
     (right, first): (&Right<'_>, usize),
-    mut finish: Finish<'_>,
+    finish: Finish<'_>,
     out: &mut Block<'_, f32>,
     workspace: &mut Workspace<'_>,
 ) {
@@ -106,12 +107,11 @@ pub fn multiply(
     if depth == 0 {
         return finish.store_zeros(out);
     }
-    let rectifies = finish.rectifies;
     let mut depths = 0..left.pass_end(0);
     while !depths.is_empty() {
         let mut table = Table::new();
         left.list(out.rows(), depths.clone(), workspace.rows, &mut table);
-        finish.rectifies = rectifies && depths.end == depth;
+        let finish = finish.for_pass(depths.start == 0, depths.end == depth);
         let mut column = first;
         while column < end {
             let (matrix, width) = right.panel(depths.start, column, end);
@@ -120,10 +120,9 @@ pub fn multiply(
             let panel = matrix.as_panel(depths.len(), width, workspace.panel);
             let part = column - first..column - first + width;
             let bias = finish.bias(part.clone());
-            tile::sweep(&table, panel, right.address(next.0, next.1), (&finish, &bias), &mut out.part(part));
+            sweep(&table, panel, right.address(next.0, next.1), (&finish, &bias), &mut out.part(part));
             column += width;
         }
-        finish = Finish { bias: None, accumulates: true, ..finish };
         depths = depths.end..if depths.end < depth { left.pass_end(depths.end) } else { depth };
     }
 }

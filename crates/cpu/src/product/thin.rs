@@ -1,18 +1,21 @@
 //! Products with so few rows that the time goes to reading the right operand, which is never rearranged.
 
 use fearless_simd::prelude::*;
+use tenure_graph::DType;
 
 use super::{Finish, Matrix, Right, Rows};
-use crate::simd::{WIDTH, load, load_padded, prefetch, splat, vectorize};
-use crate::tensor::pieces;
+use crate::simd::{Line, Vector, WIDTH, load, prefetch, splat, vectorize};
+use crate::tensor::{Source, elements, pieces};
 use crate::threads::Block;
 
 /// The most rows that do not repay making panels.
 pub const THIN_ROWS: usize = 4;
 /// The depth and the columns of one pass.
 const SPAN: usize = 1024;
-/// How far ahead of its reads a stream is fetched, in elements.
-const LEAD: usize = 512;
+/// One core reads memory about half again as fast from this many distant places at once as from one.
+const STREAMS: usize = 4;
+/// How many cache lines ahead of its reads a stream is fetched.
+const LEAD: usize = 4;
 
 /// Whether [`multiply_thin`] is the faster for this many rows.
 pub fn is_thin(rows: usize, is_packed: bool) -> bool {
@@ -26,7 +29,7 @@ pub fn multiply_thin(
     finish: Finish<'_>,
     out: &mut Block<'_, f32>,
 ) {
-    let [mut factors, mut buffer, mut sums] = [[0.0; SPAN]; 3];
+    let ([mut factors, mut sums], mut streams) = ([[0.0; SPAN]; 2], Streams(None));
     // Several rows take few columns at a time, so that only the first reads them from memory.
     let span = if out.rows() == 1 { SPAN } else { 4 * WIDTH };
     for columns in pieces(out.columns(), span) {
@@ -36,108 +39,162 @@ pub fn multiply_thin(
             for depths in pieces(left.depth, SPAN) {
                 let position = left.starts.at(left.first + row) + depths.start as isize * left.stride;
                 let factors = left.source.run(position, left.stride, &mut factors[..depths.len()]);
-                let (corner, sums) = ((depths.start, first + columns.start), &mut sums[..columns.len()]);
-                vectorize!(simd => add_products(simd, factors, right, corner, sums, &mut buffer));
+                streams.add_products(
+                    factors,
+                    right,
+                    (depths.start, first + columns.start),
+                    &mut sums[..columns.len()],
+                );
             }
             finish.store_row(sums, columns.start, &mut out.row(row)[columns.clone()]);
         }
     }
 }
 
+/// Reads several runs side by side. It has buffers only once some need converting.
+struct Streams(Option<[[f32; SPAN]; STREAMS]>);
+
+/// Which of `count` items each stream takes at `step`. A stream that has run out repeats the last.
 #[inline(always)]
-fn add_products<S: Simd>(
-    simd: S,
-    factors: &[f32],
-    right: &Right<'_>,
-    (row, column): (usize, usize),
-    sums: &mut [f32],
-    buffer: &mut [f32; SPAN],
-) {
-    let (mut done, end) = (0, column + sums.len());
-    while done < sums.len() {
-        let (matrix, width) = match right {
-            Right::Strided(matrix) => (matrix.from(row, column), sums.len()),
-            Right::Packed { .. } => right.panel(row, column + done, end),
-        };
-        let sums = &mut sums[done..][..width];
-        if matches!(right, Right::Packed { .. }) && width == WIDTH {
-            by_panel(simd, factors, &matrix, sums, buffer);
-        } else if matrix.row_stride.unsigned_abs() < matrix.column_stride.unsigned_abs() {
-            by_columns(simd, factors, &matrix, sums, buffer);
-        } else {
-            by_rows(simd, factors, &matrix, sums, buffer);
-        }
-        done += width;
-    }
+fn dealt(count: usize, step: usize) -> [usize; STREAMS] {
+    std::array::from_fn(|stream| (stream * count.div_ceil(STREAMS) + step).min(count - 1))
 }
 
-#[inline(always)]
-fn by_panel<S: Simd>(
-    simd: S,
-    factors: &[f32],
-    panel: &Matrix<'_>,
-    sums: &mut [f32],
-    buffer: &mut [f32; SPAN],
-) {
-    let mut totals = [splat(simd, 0.0); 4];
-    for part in pieces(factors.len(), SPAN / WIDTH) {
-        let lines =
-            panel.source.run(panel.at(part.start, 0), 1, &mut buffer[..part.len() * WIDTH]).as_chunks().0;
-        let ((groups, last_lines), (factors, last_factors)) =
-            (lines.as_chunks::<4>(), factors[part].as_chunks::<4>());
-        for (lines, factors) in groups.iter().zip(factors) {
-            for ((total, line), &factor) in totals.iter_mut().zip(lines).zip(factors) {
-                prefetch(line.as_ptr().wrapping_add(LEAD));
-                *total = load(simd, line).mul_add(factor, *total);
+impl Streams {
+    #[inline(always)]
+    fn read<'a>(
+        &'a mut self,
+        source: Source<'a>,
+        positions: [isize; STREAMS],
+        stride: isize,
+        length: usize,
+    ) -> [&'a [f32]; STREAMS] {
+        let mut runs = [&[][..]; STREAMS];
+        if source.dtype == DType::F32 && stride == 1 {
+            for (run, position) in runs.iter_mut().zip(positions) {
+                *run = &elements(source.bytes)[position as usize..][..length];
+            }
+        } else {
+            let buffers = self.0.get_or_insert_with(|| [[0.0; SPAN]; STREAMS]);
+            for ((run, position), buffer) in runs.iter_mut().zip(positions).zip(buffers) {
+                *run = source.run(position, stride, &mut buffer[..length]);
             }
         }
-        for (line, &factor) in last_lines.iter().zip(last_factors) {
-            totals[0] = load(simd, line).mul_add(factor, totals[0]);
+        runs
+    }
+
+    fn add_products(
+        &mut self,
+        factors: &[f32],
+        right: &Right<'_>,
+        (row, column): (usize, usize),
+        sums: &mut [f32],
+    ) {
+        let (matrix, sums) = match *right {
+            Right::Strided(matrix) => (matrix.from(row, column), sums),
+            Right::Packed { depth, .. } => {
+                let (end, (whole, rest)) = (column + sums.len(), sums.as_chunks_mut());
+                let (first, _) = right.panel(row, column, end);
+                vectorize!(simd => self.by_panels(simd, factors, &first, depth * WIDTH, whole));
+                if rest.is_empty() {
+                    return;
+                }
+                (right.panel(row, end - rest.len(), end).0, rest)
+            }
+        };
+        if matrix.row_stride.unsigned_abs() < matrix.column_stride.unsigned_abs() {
+            vectorize!(simd => self.by_columns(simd, factors, &matrix, sums));
+        } else {
+            vectorize!(simd => self.by_rows(simd, factors, &matrix, sums));
         }
     }
-    (load_padded(simd, sums, 0.0) + ((totals[0] + totals[1]) + (totals[2] + totals[3]))).store_slice(sums);
+
+    /// A vector of sums for each panel. They lie `spacing` apart, from `first` on.
+    #[inline(always)]
+    fn by_panels<S: Simd>(
+        &mut self,
+        simd: S,
+        factors: &[f32],
+        first: &Matrix<'_>,
+        spacing: usize,
+        sums: &mut [Line],
+    ) {
+        for step in 0..sums.len().div_ceil(STREAMS) {
+            let (panels, mut totals) = (dealt(sums.len(), step), [splat(simd, 0.0); STREAMS]);
+            for part in pieces(factors.len(), SPAN / WIDTH) {
+                let starts = panels.map(|panel| first.at(part.start, 0) + (panel * spacing) as isize);
+                let runs = self.read(first.source, starts, 1, part.len() * WIDTH);
+                for (index, &factor) in factors[part].iter().enumerate() {
+                    for (total, run) in totals.iter_mut().zip(runs) {
+                        *total = stream(simd, run, index).mul_add(factor, *total);
+                    }
+                }
+            }
+            for (total, panel) in
+                totals.into_iter().zip((step..sums.len()).step_by(sums.len().div_ceil(STREAMS)))
+            {
+                (load(simd, &sums[panel]) + total).store_array(&mut sums[panel]);
+            }
+        }
+    }
+
+    /// A dot product for each column.
+    #[inline(always)]
+    fn by_columns<S: Simd>(&mut self, simd: S, factors: &[f32], matrix: &Matrix<'_>, sums: &mut [f32]) {
+        let ((lines, rest), steps) = (factors.as_chunks(), sums.len().div_ceil(STREAMS));
+        for step in 0..steps {
+            let starts = dealt(sums.len(), step).map(|column| matrix.at(0, column));
+            let (runs, mut totals) = (
+                self.read(matrix.source, starts, matrix.row_stride, factors.len()),
+                [splat(simd, 0.0); STREAMS],
+            );
+            for (index, factors) in lines.iter().enumerate() {
+                for (total, run) in totals.iter_mut().zip(runs) {
+                    *total = stream(simd, run, index).mul_add(load(simd, factors), *total);
+                }
+            }
+            for (stream, (total, run)) in totals.into_iter().zip(runs).enumerate() {
+                if let Some(sum) = sums.get_mut(stream * steps + step) {
+                    let last = run[lines.len() * WIDTH..].iter().zip(rest);
+                    *sum += last.fold(total.reduce_sum(), |sum, (a, b)| sum + a * b);
+                }
+            }
+        }
+    }
+
+    /// A multiple of each row.
+    #[inline(always)]
+    fn by_rows<S: Simd>(&mut self, simd: S, factors: &[f32], matrix: &Matrix<'_>, sums: &mut [f32]) {
+        let (steps, length) = (factors.len().div_ceil(STREAMS), sums.len());
+        let (lines, rest) = sums.as_chunks_mut();
+        for step in 0..steps {
+            let rows = dealt(factors.len(), step);
+            let runs =
+                self.read(matrix.source, rows.map(|row| matrix.at(row, 0)), matrix.column_stride, length);
+            let (factors, live) = (
+                rows.map(|row| factors[row]),
+                (0..STREAMS).filter(|stream| stream * steps + step < factors.len()).count(),
+            );
+            for (index, sums) in lines.iter_mut().enumerate() {
+                let mut total = load(simd, sums);
+                for (run, factor) in runs.into_iter().zip(factors).take(live) {
+                    total = stream(simd, run, index).mul_add(factor, total);
+                }
+                total.store_array(sums);
+            }
+            for (run, factor) in runs.into_iter().zip(factors).take(live) {
+                rest.iter_mut()
+                    .zip(&run[lines.len() * WIDTH..])
+                    .for_each(|(sum, value)| *sum += factor * value);
+            }
+        }
+    }
 }
 
-/// A dot product for each column.
+/// One vector of a run, whose later ones are fetched meanwhile.
 #[inline(always)]
-fn by_columns<S: Simd>(
-    simd: S,
-    factors: &[f32],
-    matrix: &Matrix<'_>,
-    sums: &mut [f32],
-    buffer: &mut [f32; SPAN],
-) {
-    for (index, sum) in sums.iter_mut().enumerate() {
-        let column = matrix.source.run(matrix.at(0, index), matrix.row_stride, &mut buffer[..factors.len()]);
-        let ((lines, last_values), (factors, last_factors)) = (column.as_chunks(), factors.as_chunks());
-        let (mut total, mut other) = (splat(simd, 0.0), splat(simd, 0.0));
-        for (line, factors) in lines.iter().zip(factors) {
-            prefetch(line.as_ptr().wrapping_add(LEAD));
-            (total, other) = (other, load(simd, line).mul_add(load(simd, factors), total));
-        }
-        *sum += last_values
-            .iter()
-            .zip(last_factors)
-            .fold((total + other).reduce_sum(), |sum, (a, b)| sum + a * b);
-    }
-}
-
-/// A multiple of each row.
-#[inline(always)]
-fn by_rows<S: Simd>(
-    simd: S,
-    factors: &[f32],
-    matrix: &Matrix<'_>,
-    sums: &mut [f32],
-    buffer: &mut [f32; SPAN],
-) {
-    for (index, &factor) in factors.iter().enumerate() {
-        let row = matrix.source.run(matrix.at(index, 0), matrix.column_stride, &mut buffer[..sums.len()]);
-        let ((lines, last_values), (sums, last_sums)) = (row.as_chunks(), sums.as_chunks_mut());
-        for (line, sums) in lines.iter().zip(sums) {
-            prefetch(line.as_ptr().wrapping_offset(8 * matrix.row_stride));
-            load(simd, line).mul_add(factor, load(simd, sums)).store_array(sums);
-        }
-        last_sums.iter_mut().zip(last_values).for_each(|(sum, value)| *sum += factor * value);
-    }
+fn stream<S: Simd>(simd: S, run: &[f32], index: usize) -> Vector<S> {
+    let line = &run.as_chunks().0[index];
+    prefetch(std::ptr::from_ref(line).wrapping_add(LEAD));
+    load(simd, line)
 }

@@ -3,14 +3,12 @@
 use fearless_simd::prelude::*;
 
 use super::Finish;
-use crate::simd::{Vector, WIDTH, load, prefetch, splat, vectorize};
+use crate::simd::{Line, Vector, load, prefetch, splat, vectorize};
 use crate::threads::Block;
 
 /// What the rows of a task are a multiple of, so that tiles are full.
 pub const UNIT: usize = 6;
 const UNROLL: usize = 4;
-
-type Line = [f32; WIDTH];
 
 /// The rows whose sums fill three quarters of the registers, or all that can be addressed.
 const fn most_rows<S: Simd>() -> usize {

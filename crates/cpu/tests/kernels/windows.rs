@@ -123,6 +123,41 @@ fn convolutions_match_for_every_path() {
     }
 }
 
+/// These shapes take Winograd's method: with a partial tile, in two strips, two bands and two passes.
+#[test]
+fn filters_three_wide_match() {
+    let same = window(3, 1, 1, 1, 1);
+    let cases: [(&[usize], Vec<Window>); 4] = [
+        (&[2, 32, 6, 7], vec![same.clone(), same.clone()]),
+        (&[1, 32, 43, 8], vec![window(2, 1, 1, 0, 1), window(3, 1, 1, 0, 0)]),
+        (&[1, 80, 58], vec![window(3, 1, 1, 3, 0)]),
+        (&[1, 32, 5, 9], vec![window(1, 1, 1, 0, 0), same]),
+    ];
+    for (shape, windows) in cases {
+        let mut case = Case::new();
+        let filters: Vec<_> =
+            [32, shape[1]].into_iter().chain(windows.iter().map(|w| w.size as usize)).collect();
+        let x = case.random(DType::F32, shape, Lay::ChannelsLast);
+        let sums = convolved(&x, &case.random(DType::F32, &filters, Lay::Dense), &windows, 1);
+        let [bias, residual] =
+            [&[32][..], &sums.shape].map(|shape| case.random(DType::F32, shape, Lay::ChannelsLast));
+        let expected =
+            Array::from_fn(&sums.shape, |at| (sums.at(at) + bias.at(&at[1..2]) + residual.at(at)).max(0.0));
+        let activation = activation(Unary::Relu, DType::F32);
+        let epilogue = Epilogue { scale: false, bias: true, residual: true, activation };
+        case.run(Conv { epilogue, ..Conv::new(windows) }).unwrap().assert_close(&expected, 1e-5);
+    }
+}
+
+#[test]
+fn an_infinity_reaches_only_the_windows_that_hold_it() {
+    let (mut case, windows) = (Case::new(), vec![window(3, 1, 1, 1, 1)]);
+    let x = Array::from_fn(&[1, 32, 41], |at| if at == [0, 5, 9] { f64::INFINITY } else { 1.0 });
+    case.operand(DType::F32, &x, Lay::ChannelsLast);
+    let expected = convolved(&x, &case.random(DType::F32, &[32, 32, 3], Lay::Dense), &windows, 1);
+    case.run(Conv::new(windows)).unwrap().assert_close(&expected, 1e-5);
+}
+
 fn pools() -> impl Iterator<Item = Pool> {
     let shapes = [(window(3, 2, 1, 1, 1), false), (window(2, 3, 2, 1, 0), true)];
     let pool = |pooling, (first, ceil)| Pool { pooling, windows: vec![first, window(3, 2, 1, 0, 1)], ceil };

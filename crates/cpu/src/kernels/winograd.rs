@@ -1,0 +1,277 @@
+//! Convolution with filters three wide, at half the multiplications: Winograd's F(4, 3) along each row.
+//!
+//! Six pixels and three weights are each turned into six terms, whose products give four results. The sums
+//! over channels and filter rows are six ordinary matrix products. Filters are transformed a panel at a time
+//! as they are used, so they keep their size; that is why the second axis is left alone, where it would cost
+//! about as much as it saves.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use smallvec::SmallVec;
+use tenure_graph::ops::Conv;
+
+use super::window::Image;
+use crate::product::{Finish, sweep};
+use crate::simd::{Line, Vector, WIDTH, load, prefetch, splat, vectorize};
+use crate::tensor::{elements, pieces};
+use crate::threads::{Block, Grid, even_part};
+
+/// The results of one tile, and its terms.
+const TILE: usize = 4;
+const TERMS: usize = 6;
+/// The width of a filter, and its greatest height.
+const TAPS: usize = 3;
+/// The channels of one pass.
+const CHANNELS: usize = 64;
+/// The most tiles that are transformed at once, and the most in one row.
+const TILES: usize = 84;
+const STRIP: usize = 14;
+
+/// Each term's share of the three weights.
+const SHARES: [[f32; TAPS]; TERMS] = [
+    [0.25, 0.0, 0.0],
+    [-1.0 / 6.0, -1.0 / 6.0, -1.0 / 6.0],
+    [-1.0 / 6.0, 1.0 / 6.0, -1.0 / 6.0],
+    [1.0 / 24.0, 1.0 / 12.0, 1.0 / 6.0],
+    [1.0 / 24.0, -1.0 / 12.0, 1.0 / 6.0],
+    [0.0, 0.0, 1.0],
+];
+
+/// Whether the operator suits the method, with this many inputs and outputs.
+pub fn suits(op: &Conv, channels: usize, outputs: usize) -> bool {
+    let is_plain = op.windows.iter().all(|window| window.stride == 1 && window.dilation == 1);
+    let is_small = matches!(&op.windows[..], [.., last] if last.size == TAPS as i64)
+        && op.windows.len() <= 2
+        && op.windows[0].size <= TAPS as i64;
+    let is_deep = [channels, outputs].iter().all(|&count| count >= 2 * WIDTH && count.is_multiple_of(WIDTH));
+    is_plain && is_small && is_deep && op.groups == 1 && op.pool.is_none()
+}
+
+/// The scratch for the terms of the pixels, a panel, and the sums, for a result of at most this size.
+pub fn lengths(height: usize, width: usize, channels: usize) -> [usize; 3] {
+    let tiles = height.saturating_add(TAPS - 1).saturating_mul(width.div_ceil(TILE)).min(TILES);
+    let channels = channels.min(CHANNELS);
+    [TERMS * tiles * channels, TAPS * channels * WIDTH, TERMS * tiles * WIDTH]
+}
+
+/// A convolution of adjacent `f32` channels that [`suits`] accepts.
+pub struct Winograd<'a> {
+    image: &'a Image<'a>,
+    values: &'a [f32],
+    /// In panels, with channels varying fastest.
+    filters: &'a [Line],
+    channels: usize,
+    height: usize,
+    width: usize,
+    filter_rows: usize,
+}
+
+/// Some tiles of some rows of one image.
+struct Patch {
+    image: usize,
+    rows: Range<usize>,
+    tiles: Range<usize>,
+}
+
+impl<'a> Winograd<'a> {
+    /// `None` if the image is too small to repay transforming the filters, or not safely finite: terms mix
+    /// neighbouring pixels, and would spread a NaN past the windows that hold it.
+    pub fn new(image: &'a Image<'a>, filters: &'a [u8]) -> Option<Self> {
+        let ([_, height, width], tensor) = (image.windows.places(), &image.tensor);
+        if width < TERMS || height * width < 10 * TILE {
+            return None;
+        }
+        let (values, filters) = (elements::<f32>(tensor.source.bytes), elements(filters).as_chunks().0);
+        let pixels = tensor.along(tensor.axes([0].into_iter().chain(2..tensor.rank()).chain([1]))).walk;
+        let is_tame = |(position, run): (isize, Range<usize>)| {
+            let run = &values[position as usize..][..run.len()];
+            vectorize!(_ => run.iter().fold(true, |all, value| all & (value.abs() < 1e30)))
+        };
+        let (channels, filter_rows) = (tensor.shape[1], image.windows.0[1].size);
+        let winograd = Self { image, values, filters, channels, height, width, filter_rows };
+        pixels.runs(0, pixels.count()).all(is_tame).then_some(winograd)
+    }
+
+    /// The scratch that it takes.
+    pub fn lengths(&self) -> [usize; 3] {
+        lengths(self.height, self.width, self.channels)
+    }
+
+    fn strip(&self) -> usize {
+        even_part(self.width.div_ceil(TILE), STRIP)
+    }
+
+    /// Cuts the result into bands of rows, and those by columns if there are too few.
+    pub fn grid(&self, images: usize, columns: usize, threads: usize) -> Grid {
+        let band = even_part(self.height, TILES / self.strip() + 1 - self.filter_rows);
+        let bands = images * self.height.div_ceil(band);
+        let across =
+            if threads == 1 { 1 } else { (4 * threads).div_ceil(bands).min(columns.div_ceil(CHANNELS)) };
+        let block_columns = columns.div_ceil(across).next_multiple_of(WIDTH);
+        let (rows, block_rows) = (self.height * self.width, band * self.width);
+        Grid { layers: images, rows, columns, element: size_of::<f32>(), block_rows, block_columns }
+    }
+
+    /// Fills `out`, a block of [`Winograd::grid`] that starts at this pixel and column of an image.
+    pub fn compute(
+        &self,
+        [image, pixel, column]: [usize; 3],
+        finish: Finish<'_>,
+        out: &mut Block<'_, f32>,
+        [terms, panel, sums]: [&mut [f32]; 3],
+    ) {
+        let rows = pixel / self.width..(pixel + out.rows()) / self.width;
+        for tiles in pieces(self.width.div_ceil(TILE), self.strip()) {
+            let patch = Patch { image, rows: rows.clone(), tiles };
+            for channels in pieces(self.channels, CHANNELS) {
+                vectorize!(simd => self.transform_pixels(simd, &patch, channels.clone(), terms.as_chunks_mut().0));
+                let mut table = SmallVec::<[&[f32]; TERMS * TILES * TAPS]>::new();
+                self.list(&patch, terms, channels.len(), &mut table);
+                let finish = finish.for_pass(channels.start == 0, channels.end == self.channels);
+                for part in pieces(out.columns(), WIDTH) {
+                    let next = if part.end < out.columns() {
+                        (column + part.end, channels.start)
+                    } else {
+                        (column, channels.end)
+                    };
+                    let corners = [self.line(column + part.start, channels.start), self.line(next.0, next.1)];
+                    self.multiply(&table, corners, panel.as_chunks_mut().0, sums);
+                    let (bias, mut out) = (finish.bias(part.clone()), out.part(part));
+                    vectorize!(simd => self.store(&patch, sums.as_chunks().0, (&finish, load(simd, &bias)), &mut out));
+                }
+            }
+        }
+    }
+
+    /// Where the first tap of a channel lies, in the panel of a column.
+    fn line(&self, column: usize, channel: usize) -> usize {
+        column / WIDTH * self.filter_rows * TAPS * self.channels + channel
+    }
+
+    /// Writes the terms of each tile, by row of the image, tile, term and channel.
+    #[inline(always)]
+    fn transform_pixels<S: Simd>(&self, simd: S, patch: &Patch, channels: Range<usize>, terms: &mut [Line]) {
+        const PADDING: &[Line] = &[[0.0; WIDTH]; CHANNELS / WIDTH];
+        let ([_, down, across], lines) = (&self.image.windows.0, channels.len() / WIDTH);
+        let mut terms = terms.chunks_exact_mut(TERMS * lines);
+        for y in patch.rows.start..patch.rows.end + self.filter_rows - 1 {
+            for (tile, terms) in patch.tiles.clone().zip(&mut terms) {
+                let mut pixels = [PADDING; TERMS];
+                for (x, pixel) in (tile * TILE..).zip(&mut pixels) {
+                    if down.under(y, 0) < down.length && across.under(x, 0) < across.length {
+                        *pixel = self.values
+                            [self.image.corner(patch.image, channels.start, [0, y, x]) as usize..]
+                            .as_chunks()
+                            .0;
+                    }
+                }
+                for line in 0..lines {
+                    let mut loaded = [splat(simd, 0.0); TERMS];
+                    for (loaded, pixel) in loaded.iter_mut().zip(pixels) {
+                        *loaded = load(simd, &pixel[line]);
+                    }
+                    for (index, term) in terms_of(loaded).into_iter().enumerate() {
+                        term.store_array(&mut terms[index * lines + line]);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Lists the rows of the six products, each a segment for each row of the filter.
+    fn list<'t>(&self, patch: &Patch, terms: &'t [f32], channels: usize, table: &mut impl Extend<&'t [f32]>) {
+        let across = patch.tiles.len();
+        for term in 0..TERMS {
+            for tile in 0..patch.rows.len() * across {
+                let segment = |row| &terms[((tile + row * across) * TERMS + term) * channels..][..channels];
+                table.extend((0..self.filter_rows).map(segment));
+            }
+        }
+    }
+
+    /// The six products for the filters at line `first`. Those at `next` are fetched meanwhile.
+    fn multiply(&self, table: &[&[f32]], [first, next]: [usize; 2], panel: &mut [Line], sums: &mut [f32]) {
+        let (tiles, channels) = (table.len() / TERMS / self.filter_rows, table[0].len());
+        let panel = &mut panel[..self.filter_rows * channels];
+        for (term, table) in table.chunks_exact(tiles * self.filter_rows).enumerate() {
+            for (row, lines) in panel.chunks_exact_mut(channels).enumerate() {
+                let start = row * TAPS * self.channels;
+                let taps =
+                    [0, 1, 2].map(|tap| &self.filters[first + start + tap * self.channels..][..channels]);
+                let ahead = self
+                    .filters
+                    .as_ptr()
+                    .wrapping_add(next + start + term / 2 * self.channels + term % 2 * channels / 2);
+                vectorize!(simd => transform_filters(simd, taps, SHARES[term], ahead, lines));
+            }
+            let mut sums = Block::new(&mut sums[term * tiles * WIDTH..], tiles, WIDTH);
+            sweep(table, panel, panel.as_ptr().cast(), (&Finish::PLAIN, &[0.0; WIDTH]), &mut sums);
+        }
+    }
+
+    #[inline(always)]
+    fn store<S: Simd>(
+        &self,
+        patch: &Patch,
+        sums: &[Line],
+        (finish, bias): (&Finish<'_>, Vector<S>),
+        out: &mut Block<'_, f32>,
+    ) {
+        let (tiles, mut index) = (patch.rows.len() * patch.tiles.len(), 0);
+        for y in 0..patch.rows.len() {
+            for tile in patch.tiles.clone() {
+                let mut products = [bias; TERMS];
+                for (term, product) in products.iter_mut().enumerate() {
+                    *product = load(bias.simd, &sums[term * tiles + index]);
+                }
+                for (x, sum) in (tile * TILE..).zip(results_of(products)) {
+                    if x < self.width {
+                        finish.store(sum, bias, &mut out.row(y * self.width + x).as_chunks_mut().0[0]);
+                    }
+                }
+                index += 1;
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn transform_filters<S: Simd>(
+    simd: S,
+    [a, b, c]: [&[Line]; TAPS],
+    shares: [f32; TAPS],
+    ahead: *const Line,
+    out: &mut [Line],
+) {
+    for (index, (((out, a), b), c)) in out.iter_mut().zip(a).zip(b).zip(c).enumerate() {
+        prefetch(ahead.wrapping_add(index / 2));
+        let two = load(simd, b).mul_add(shares[1], load(simd, a) * shares[0]);
+        load(simd, c).mul_add(shares[2], two).store_array(out);
+    }
+}
+
+#[inline(always)]
+fn terms_of<S: Simd>([a, b, c, d, e, f]: [Vector<S>; TERMS]) -> [Vector<S>; TERMS] {
+    let (even, odd) = (c.mul_add(-4.0, e), b.mul_add(-4.0, d));
+    let (outer, inner) = (e - c, d - b);
+    [
+        a.mul_add(4.0, c.mul_add(-5.0, e)),
+        even + odd,
+        even - odd,
+        inner.mul_add(2.0, outer),
+        inner.mul_add(-2.0, outer),
+        b.mul_add(4.0, d.mul_add(-5.0, f)),
+    ]
+}
+
+#[inline(always)]
+fn results_of<S: Simd>([a, b, c, d, e, f]: [Vector<S>; TERMS]) -> [Vector<S>; TILE] {
+    let (near_sum, near_gap, far_sum, far_gap) = (b + c, b - c, d + e, d - e);
+    [
+        a + near_sum + far_sum,
+        far_gap.mul_add(2.0, near_gap),
+        far_sum.mul_add(4.0, near_sum),
+        far_gap.mul_add(8.0, near_gap) + f,
+    ]
+}
