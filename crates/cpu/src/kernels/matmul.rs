@@ -10,7 +10,7 @@ use crate::Outcome;
 use crate::call::Call;
 use crate::lanes::{CHUNK, Lane};
 use crate::machine::Machine;
-use crate::product::{Buffers, Epilogue, Matrix, Right, Rows, Workspace, is_thin, multiply, multiply_thin};
+use crate::product::{Buffers, Epilogue, Matrix, Right, Rows, THIN_ROWS, Workspace, multiply, multiply_thin};
 use crate::simd::WIDTH;
 use crate::tensor::Walk;
 use crate::threads::Grid;
@@ -40,7 +40,7 @@ impl Kernel for MatMul {
         let (rows, is_packed) = (most_of(rows), b.packing().is_some());
         let is_whole = columns.as_const().is_some_and(|columns| (columns as usize).is_multiple_of(WIDTH));
         let buffers =
-            buffers(a.dtype(), is_thin(rows, is_packed), lies_ready(a, a.rank() - 1), is_packed && is_whole);
+            buffers(a.dtype(), rows <= THIN_ROWS, lies_ready(a, a.rank() - 1), is_packed && is_whole);
         buffers.lengths(rows, most(&a.dim(a.rank() - 1)), most(columns)).into_iter().collect()
     }
 
@@ -98,7 +98,7 @@ fn tiled(op: &MatMul, stack: &Stack<'_>, mut call: Call<'_>) -> Outcome {
     let (dtype, source, is_packed) =
         (call.result.dtype, call.operands.tensor(0).source, call.operands.packing(1).is_some());
     let left = Rows { source, starts: &stack.starts, first: 0, depth, stride };
-    let is_thin = is_thin(rows, is_packed);
+    let is_thin = rows <= THIN_ROWS;
     let buffers = buffers(dtype, is_thin, !left.need_buffer(), is_packed && columns.is_multiple_of(WIDTH));
     let grid = buffers.grid([layers, rows, columns], dtype.bytes(), call.team.threads_for(stack.work()));
     let epilogue = Epilogue::new(&op.epilogue, &call.operands, 0..call.result.shape.len());

@@ -12,8 +12,8 @@ use smallvec::SmallVec;
 use tenure_graph::ops::Conv;
 
 use super::window::Image;
-use crate::product::{Finish, sweep};
-use crate::simd::{Line, Vector, WIDTH, load, prefetch, splat, vectorize};
+use crate::product::{Finish, Panel, sweep};
+use crate::simd::{Line, Vector, WIDTH, load, splat, vectorize};
 use crate::tensor::{elements, pieces};
 use crate::threads::{Block, Grid, even_part};
 
@@ -28,15 +28,9 @@ const CHANNELS: usize = 64;
 const TILES: usize = 84;
 const STRIP: usize = 14;
 
-/// Each term's share of the three weights.
-const SHARES: [[f32; TAPS]; TERMS] = [
-    [0.25, 0.0, 0.0],
-    [-1.0 / 6.0, -1.0 / 6.0, -1.0 / 6.0],
-    [-1.0 / 6.0, 1.0 / 6.0, -1.0 / 6.0],
-    [1.0 / 24.0, 1.0 / 12.0, 1.0 / 6.0],
-    [1.0 / 24.0, -1.0 / 12.0, 1.0 / 6.0],
-    [0.0, 0.0, 1.0],
-];
+/// The first and the last term of a filter are its outer weights. The others come in two pairs, which are
+/// the sum and the difference of its outer weights and its middle one, in these shares.
+const SHARES: [[f32; TAPS]; 2] = [[-1.0 / 6.0; TAPS], [1.0 / 24.0, 1.0 / 12.0, 1.0 / 6.0]];
 
 /// Whether the operator suits the method, with this many inputs and outputs.
 pub fn suits(op: &Conv, channels: usize, outputs: usize) -> bool {
@@ -48,11 +42,11 @@ pub fn suits(op: &Conv, channels: usize, outputs: usize) -> bool {
     is_plain && is_small && is_deep && op.groups == 1 && op.pool.is_none()
 }
 
-/// The scratch for the terms of the pixels, a panel, and the sums, for a result of at most this size.
+/// The scratch for the terms of the pixels, two panels, and the sums, for a result of at most this size.
 pub fn lengths(height: usize, width: usize, channels: usize) -> [usize; 3] {
     let tiles = height.saturating_add(TAPS - 1).saturating_mul(width.div_ceil(TILE)).min(TILES);
     let channels = channels.min(CHANNELS);
-    [TERMS * tiles * channels, TAPS * channels * WIDTH, TERMS * tiles * WIDTH]
+    [TERMS * tiles * channels, 2 * TAPS * channels * WIDTH, TERMS * tiles * WIDTH]
 }
 
 /// A convolution of adjacent `f32` channels that [`suits`] accepts.
@@ -191,23 +185,31 @@ impl<'a> Winograd<'a> {
     }
 
     /// The six products for the filters at line `first`. Those at `next` are fetched meanwhile.
-    fn multiply(&self, table: &[&[f32]], [first, next]: [usize; 2], panel: &mut [Line], sums: &mut [f32]) {
+    fn multiply(&self, table: &[&[f32]], [first, next]: [usize; 2], panels: &mut [Line], sums: &mut [f32]) {
         let (tiles, channels) = (table.len() / TERMS / self.filter_rows, table[0].len());
-        let panel = &mut panel[..self.filter_rows * channels];
-        for (term, table) in table.chunks_exact(tiles * self.filter_rows).enumerate() {
-            for (row, lines) in panel.chunks_exact_mut(channels).enumerate() {
-                let start = row * TAPS * self.channels;
-                let taps =
-                    [0, 1, 2].map(|tap| &self.filters[first + start + tap * self.channels..][..channels]);
-                let ahead = self
-                    .filters
-                    .as_ptr()
-                    .wrapping_add(next + start + term / 2 * self.channels + term % 2 * channels / 2);
-                vectorize!(simd => transform_filters(simd, taps, SHARES[term], ahead, lines));
-            }
+        let (filters, row_pitch) = (&self.filters[first..], TAPS * self.channels);
+        let mut product = |term: usize, lines: &[Line], pitch: usize| {
+            let next =
+                self.filters.as_ptr().wrapping_add(next + term / 2 * self.channels + term % 2 * channels / 2);
+            let table = &table[term * tiles * self.filter_rows..][..tiles * self.filter_rows];
             let mut sums = Block::new(&mut sums[term * tiles * WIDTH..], tiles, WIDTH);
-            sweep(table, panel, panel.as_ptr().cast(), (&Finish::PLAIN, &[0.0; WIDTH]), &mut sums);
+            sweep(
+                table,
+                Panel { lines, pitch, next, next_pitch: row_pitch },
+                (&Finish::PLAIN, &[0.0; WIDTH]),
+                &mut sums,
+            );
+        };
+        product(0, filters, row_pitch);
+        for (pair, shares) in SHARES.into_iter().enumerate() {
+            for (row, lines) in panels.chunks_exact_mut(2 * channels).take(self.filter_rows).enumerate() {
+                let taps = [0, 1, 2].map(|tap| &filters[row * row_pitch + tap * self.channels..][..channels]);
+                vectorize!(simd => transform_filters(simd, taps, shares, lines));
+            }
+            product(1 + 2 * pair, panels, 2 * channels);
+            product(2 + 2 * pair, &panels[channels..], 2 * channels);
         }
+        product(TERMS - 1, &filters[2 * self.channels..], row_pitch);
     }
 
     #[inline(always)]
@@ -237,17 +239,12 @@ impl<'a> Winograd<'a> {
 }
 
 #[inline(always)]
-fn transform_filters<S: Simd>(
-    simd: S,
-    [a, b, c]: [&[Line]; TAPS],
-    shares: [f32; TAPS],
-    ahead: *const Line,
-    out: &mut [Line],
-) {
-    for (index, (((out, a), b), c)) in out.iter_mut().zip(a).zip(b).zip(c).enumerate() {
-        prefetch(ahead.wrapping_add(index / 2));
-        let two = load(simd, b).mul_add(shares[1], load(simd, a) * shares[0]);
-        load(simd, c).mul_add(shares[2], two).store_array(out);
+fn transform_filters<S: Simd>(simd: S, [a, b, c]: [&[Line]; TAPS], shares: [f32; TAPS], out: &mut [Line]) {
+    let (sums, differences) = out.split_at_mut(a.len());
+    for (((sum, difference), b), (a, c)) in sums.iter_mut().zip(differences).zip(b).zip(a.iter().zip(c)) {
+        let (outer, middle) = (load(simd, c).mul_add(shares[2], load(simd, a) * shares[0]), load(simd, b));
+        middle.mul_add(shares[1], outer).store_array(sum);
+        middle.mul_add(-shares[1], outer).store_array(difference);
     }
 }
 
@@ -256,7 +253,7 @@ fn terms_of<S: Simd>([a, b, c, d, e, f]: [Vector<S>; TERMS]) -> [Vector<S>; TERM
     let (even, odd) = (c.mul_add(-4.0, e), b.mul_add(-4.0, d));
     let (outer, inner) = (e - c, d - b);
     [
-        a.mul_add(4.0, c.mul_add(-5.0, e)),
+        e.mul_add(0.25, c.mul_add(-1.25, a)),
         even + odd,
         even - odd,
         inner.mul_add(2.0, outer),

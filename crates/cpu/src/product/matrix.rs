@@ -6,7 +6,7 @@ use fearless_simd::{f32x4, prelude::*};
 use tenure_graph::DType;
 
 use super::{DEPTH, Left, Table};
-use crate::simd::{WIDTH, vectorize};
+use crate::simd::{Line, WIDTH, vectorize};
 use crate::tensor::{Source, Tensor, Walk, elements};
 use crate::threads::even_part;
 
@@ -44,7 +44,7 @@ impl<'a> Matrix<'a> {
     }
 
     /// Its first `rows` rows and `width` columns as a panel, copied to `buffer` unless they are one.
-    pub(super) fn as_panel(&self, rows: usize, width: usize, buffer: &'a mut [f32]) -> &'a [[f32; WIDTH]] {
+    pub(super) fn as_panel(&self, rows: usize, width: usize, buffer: &'a mut [f32]) -> &'a [Line] {
         let (source, is_single) = (self.source, self.source.dtype == DType::F32);
         if self.column_stride == 1 && self.row_stride == WIDTH as isize {
             let lies_here = source.bytes.len() / source.dtype.bytes() >= self.offset as usize + rows * WIDTH;
@@ -75,7 +75,7 @@ impl<'a> Matrix<'a> {
     }
 
     /// Fills `panel` from a matrix whose columns lie together.
-    fn transpose(&self, width: usize, panel: &mut [[f32; WIDTH]]) {
+    fn transpose(&self, width: usize, panel: &mut [Line]) {
         const SPAN: usize = 64;
         let column = |group: usize, index: usize| (4 * group + index).min(width - 1);
         if self.source.dtype == DType::F32 {
@@ -99,7 +99,7 @@ impl<'a> Matrix<'a> {
 
 /// Writes four columns as the `group`th four of `panel`.
 #[inline(always)]
-fn interleave<S: Simd>(simd: S, columns: [&[f32]; 4], group: usize, panel: &mut [[f32; WIDTH]]) {
+fn interleave<S: Simd>(simd: S, columns: [&[f32]; 4], group: usize, panel: &mut [Line]) {
     let (squares, rest) = panel.as_chunks_mut::<4>();
     let whole = 4 * squares.len();
     for (index, square) in squares.iter_mut().enumerate() {
@@ -142,15 +142,16 @@ impl<'a> Right<'a> {
         }
     }
 
-    /// Where to prefetch for the panel at `row` and `column`.
-    pub(super) fn address(&self, row: usize, column: usize) -> *const u8 {
-        match *self {
-            Self::Strided(matrix) => matrix.source.bytes.as_ptr(),
-            Self::Packed { source, offset, depth, .. } => source
+    /// Where the panel at `row` and `column` lies, if it is packed.
+    pub(super) fn address(&self, row: usize, column: usize) -> Option<*const Line> {
+        let Self::Packed { source, offset, depth, .. } = *self else { return None };
+        Some(
+            source
                 .bytes
                 .as_ptr()
-                .wrapping_add((offset + column * depth + row * WIDTH) * source.dtype.bytes()),
-        }
+                .wrapping_add((offset + column * depth + row * WIDTH) * source.dtype.bytes())
+                .cast(),
+        )
     }
 }
 

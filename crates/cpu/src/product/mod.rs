@@ -13,8 +13,8 @@ use std::ops::Range;
 pub use epilogue::{Epilogue, Finish};
 pub use matrix::{Matrix, Right, Rows};
 use smallvec::SmallVec;
-pub use thin::{THIN_ROWS, is_thin, multiply_thin};
-pub use tile::sweep;
+pub use thin::{THIN_ROWS, multiply_thin};
+pub use tile::{Panel, sweep};
 
 use crate::simd::WIDTH;
 use crate::threads::{Block, Grid};
@@ -117,10 +117,16 @@ pub fn multiply(
             let (matrix, width) = right.panel(depths.start, column, end);
             let next =
                 if column + width < end { (depths.start, column + width) } else { (depths.end, first) };
-            let panel = matrix.as_panel(depths.len(), width, workspace.panel);
+            let (lines, pitch) = (matrix.as_panel(depths.len(), width, workspace.panel), table[0].len());
+            let panel = Panel {
+                lines,
+                pitch,
+                next: right.address(next.0, next.1).unwrap_or(lines.as_ptr()),
+                next_pitch: pitch,
+            };
             let part = column - first..column - first + width;
             let bias = finish.bias(part.clone());
-            sweep(&table, panel, right.address(next.0, next.1), (&finish, &bias), &mut out.part(part));
+            sweep(&table, panel, (&finish, &bias), &mut out.part(part));
             column += width;
         }
         depths = depths.end..if depths.end < depth { left.pass_end(depths.end) } else { depth };

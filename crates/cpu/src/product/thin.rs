@@ -9,18 +9,13 @@ use crate::tensor::{Source, elements, pieces};
 use crate::threads::Block;
 
 /// The most rows that do not repay making panels.
-pub const THIN_ROWS: usize = 4;
+pub const THIN_ROWS: usize = 3;
 /// The depth and the columns of one pass.
 const SPAN: usize = 1024;
 /// One core reads memory about half again as fast from this many distant places at once as from one.
 const STREAMS: usize = 4;
 /// How many cache lines ahead of its reads a stream is fetched.
 const LEAD: usize = 4;
-
-/// Whether [`multiply_thin`] is the faster for this many rows.
-pub fn is_thin(rows: usize, is_packed: bool) -> bool {
-    rows <= if is_packed { 1 } else { THIN_ROWS }
-}
 
 /// As [`multiply`](super::multiply), and without scratch.
 pub fn multiply_thin(

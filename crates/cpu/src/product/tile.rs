@@ -20,29 +20,27 @@ const fn most_rows<S: Simd>() -> usize {
     }
 }
 
-/// The panel that comes next, which the tiles of this one fetch from memory a little at a time.
-struct Ahead {
-    address: *const u8,
-    step: usize,
+/// The right operand of one pass, one vector wide.
+#[derive(Clone, Copy, Debug)]
+pub struct Panel<'a> {
+    pub lines: &'a [Line],
+    /// How far apart the lines for two segments of a row start.
+    pub pitch: usize,
+    /// The panel that comes next, which the tiles of this one fetch from memory a little at a time.
+    pub next: *const Line,
+    pub next_pitch: usize,
 }
 
-/// Multiplies every row of `table` by `panel`. `next` is where the following panel lies.
-pub fn sweep(
-    table: &[&[f32]],
-    panel: &[Line],
-    next: *const u8,
-    finish: (&Finish<'_>, &Line),
-    out: &mut Block<'_, f32>,
-) {
-    vectorize!(simd => sweep_with(simd, table, panel, next, finish, out));
+/// Multiplies every row of `table` by `panel`.
+pub fn sweep(table: &[&[f32]], panel: Panel<'_>, finish: (&Finish<'_>, &Line), out: &mut Block<'_, f32>) {
+    vectorize!(simd => sweep_with(simd, table, panel, finish, out));
 }
 
 #[inline(always)]
 fn sweep_with<S: Simd>(
     simd: S,
     table: &[&[f32]],
-    panel: &[Line],
-    next: *const u8,
+    mut panel: Panel<'_>,
     (finish, bias): (&Finish<'_>, &Line),
     out: &mut Block<'_, f32>,
 ) {
@@ -50,8 +48,7 @@ fn sweep_with<S: Simd>(
     // Tiles of nearly equal height, since a very low one cannot keep the multipliers busy.
     let tiles = rows.div_ceil(most_rows::<S>());
     let (low, higher) = (rows / tiles, rows % tiles);
-    let mut ahead =
-        Ahead { address: next, step: (UNROLL * size_of::<Line>()).div_ceil(tiles).min(size_of::<Line>()) };
+    let step = (UNROLL * size_of::<Line>()).div_ceil(tiles).min(size_of::<Line>());
     let mut first = 0;
     for index in 0..tiles {
         let height = low + usize::from(index < higher);
@@ -60,7 +57,7 @@ fn sweep_with<S: Simd>(
             ($($rows:literal)*) => {
                 match height {
                     $($rows if const { $rows <= most_rows::<S>() } => {
-                        let sums = tile::<S, $rows>(simd, table, segments, panel, &mut ahead);
+                        let sums = tile::<S, $rows>(simd, table, segments, &panel, step);
                         finish.store_rows(sums, load(simd, bias), out, first);
                     })*
                     _ => unreachable!("no tile has {height} rows"),
@@ -69,6 +66,7 @@ fn sweep_with<S: Simd>(
         }
         heights!(1 2 3 4 5 6 7 8 9 10 11 12);
         first += height;
+        panel.next = panel.next.wrapping_byte_add(table[0].len() / UNROLL * step);
     }
 }
 
@@ -78,22 +76,22 @@ fn tile<S: Simd, const ROWS: usize>(
     simd: S,
     table: &[&[f32]],
     segments: usize,
-    mut panel: &[Line],
-    ahead: &mut Ahead,
+    panel: &Panel<'_>,
+    fetch_step: usize,
 ) -> [Vector<S>; ROWS] {
     let mut sums = [splat(simd, 0.0); ROWS];
     let length = table[0].len();
     for segment in 0..segments {
-        let (lines, rest) = panel.split_at(length);
-        panel = rest;
+        let lines = &panel.lines[segment * panel.pitch..][..length];
+        let mut ahead = panel.next.wrapping_add(segment * panel.next_pitch);
         let mut rows = [&[][..]; ROWS];
         for row in 0..ROWS {
             rows[row] = &table[row * segments + segment][..length];
         }
         let (groups, remainder) = lines.as_chunks::<UNROLL>();
         for (index, group) in groups.iter().enumerate() {
-            prefetch(ahead.address);
-            ahead.address = ahead.address.wrapping_add(ahead.step);
+            prefetch(ahead);
+            ahead = ahead.wrapping_byte_add(fetch_step);
             for step in 0..UNROLL {
                 let line = load(simd, &group[step]);
                 for row in 0..ROWS {

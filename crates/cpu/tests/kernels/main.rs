@@ -10,4 +10,5 @@ mod resampling;
 mod rows;
 mod sequences;
 mod text;
+mod threads;
 mod windows;
