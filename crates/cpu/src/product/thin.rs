@@ -70,6 +70,7 @@ impl Streams {
                 *run = &elements(source.bytes)[position as usize..][..length];
             }
         } else {
+            #[allow(clippy::unnecessary_lazy_evaluations, reason = "it clears 16 KiB")]
             let buffers = self.0.get_or_insert_with(|| [[0.0; SPAN]; STREAMS]);
             for ((run, position), buffer) in runs.iter_mut().zip(positions).zip(buffers) {
                 *run = source.run(position, stride, &mut buffer[..length]);
