@@ -102,14 +102,45 @@ fn along_row<L: Real>(op: Softmax, dtype: DType, row: &mut [u8], buffer: &mut [L
         modify(dtype, row, |_, x| sum += L::exponentiate(x, largest));
         return modify(dtype, row, |_, x| L::rescale(x, zero, L::rounded(sum.recip()), None, None));
     }
+    let mut excess = Excess::default();
     modify(dtype, row, |_, x| {
-        buffer[..x.len()].copy_from_slice(x);
-        sum += L::exponentiate(&mut buffer[..x.len()], largest);
+        let weights = &mut buffer[..x.len()];
+        weights.copy_from_slice(x);
+        L::exponentiate(weights, largest);
+        excess.add(weights);
     });
     modify(dtype, row, |_, x| {
         L::rescale(x, largest, one, None, None);
-        L::rescale(x, L::rounded(sum.ln()), one, None, None);
+        L::rescale(x, L::rounded(excess.log()), one, None, None);
     });
+}
+
+/// A sum of weights, with those that are 1 counted apart. Beside them, small weights would round away, and
+/// they are all there is to the logarithm of a probability near 1.
+#[derive(Clone, Copy, Default)]
+struct Excess {
+    ones: f64,
+    rest: f64,
+}
+
+impl Excess {
+    fn add<L: Real>(&mut self, weights: &mut [L]) {
+        let mut ones = 0_u32;
+        for weight in &mut *weights {
+            let is_one = *weight == L::from(1.0);
+            (ones, *weight) = (ones + u32::from(is_one), if is_one { L::default() } else { *weight });
+        }
+        (self.ones, self.rest) = (self.ones + f64::from(ones), self.rest + L::sum(weights));
+    }
+
+    fn add_one(&mut self, weight: impl Into<f64>) {
+        let weight = weight.into();
+        *(if weight == 1.0 { &mut self.ones } else { &mut self.rest }) += weight;
+    }
+
+    fn log(self) -> f64 {
+        (self.ones - 1.0 + self.rest).ln_1p()
+    }
 }
 
 /// The softmax of each of at most [`CHUNK`] columns.
@@ -121,19 +152,21 @@ fn down_columns<L: Real>(op: Softmax, dtype: DType, mut block: Block<'_, u8>) {
         (0..block.rows()).for_each(|row| modify(dtype, block.row(row), |_, x| change(x)));
     };
     pass(&mut |x| L::accumulate(Binary::Max, dtype, x, largest));
-    let mut shifted = [L::default(); CHUNK];
+    let (mut shifted, mut excesses) = ([L::default(); CHUNK], [Excess::default(); CHUNK]);
     pass(&mut |x| {
         zip(x, largest, &mut shifted, |x, largest| x - largest);
         L::unary(Unary::Exp, dtype, &shifted[..x.len()], weights);
-        L::accumulate(Binary::Add, dtype, weights, sums);
-        if !op.log {
+        if op.log {
+            excesses.iter_mut().zip(&*weights).for_each(|(excess, &weight)| excess.add_one(weight));
+        } else {
+            L::accumulate(Binary::Add, dtype, weights, sums);
             x.copy_from_slice(weights);
         }
     });
     if !op.log {
         return pass(&mut |x| x.iter_mut().zip(&*sums).for_each(|(x, &sum)| *x = *x / sum));
     }
-    L::unary(Unary::Log, dtype, sums, weights);
+    weights.iter_mut().zip(excesses).for_each(|(log, excess)| *log = L::rounded(excess.log()));
     pass(&mut |x| {
         (x.iter_mut().zip(&*largest).zip(&*weights)).for_each(|((x, &largest), &log)| *x = *x - largest - log)
     });

@@ -14,6 +14,18 @@ const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
 /// Adding this rounds to an integer, and leaves that plus the exponent bias in the low bits.
 const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
 
+/// `P`, where the normal distribution has `(1 + 2 t P(t))⁻¹⁶ / 2` beyond `t >= 0`.
+const TAIL: [f32; 8] = [
+    2.493_393_2e-2,
+    1.056_837_8e-2,
+    1.643_998_7e-3,
+    1.435_382_1e-5,
+    2.517_857_5e-5,
+    3.790_936_3e-6,
+    -5.708_504e-7,
+    7.937_410_4e-8,
+];
+
 /// `x P(x²) / Q(x²)`, and ±1 past `limit`.
 struct OddRational<const N: usize> {
     above: [f32; N],
@@ -117,7 +129,14 @@ pub fn sigmoid<S: Simd>(x: Vector<S>) -> Vector<S> {
 
 #[inline(always)]
 pub fn gelu<S: Simd>(x: Vector<S>) -> Vector<S> {
-    x * ERF.at(x * std::f32::consts::FRAC_1_SQRT_2).mul_add(0.5, 0.5)
+    // `1 + erf` would cancel for negative `x`. The leading 1 stays out of three squarings, which keeps the
+    // digits near zero: the powers are `1 + 2 first`, `1 + 4 second`, `1 + 16 fourth` and `eighth`.
+    let first = x.abs() * polynomial(&TAIL, x.abs());
+    let second = first.mul_add(first, first);
+    let fourth = second * (second + 0.5);
+    let eighth = (fourth * (fourth + 0.125)).mul_add(256.0, 1.0);
+    let tail = splat(x.simd, 0.5) / (eighth * eighth);
+    x * x.simd_lt(0.0).select(tail, splat(x.simd, 1.0) - tail)
 }
 
 #[inline(always)]

@@ -78,7 +78,13 @@ pub trait Lane: Pod + Default + PartialOrd + Send + Sync {
 
 /// A floating-point [`Lane`], with the passes that softmax and normalisation make over a row.
 pub trait Real:
-    Lane + From<f32> + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+    Lane
+    + From<f32>
+    + Into<f64>
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
 {
     /// The nearest lane.
     fn rounded(value: f64) -> Self;

@@ -122,3 +122,16 @@ fn vector_functions_keep_their_error_bounds() {
         }
     }
 }
+
+#[test]
+fn gelu_keeps_its_digits_in_the_negative_tail() {
+    let mut b = tenure_graph::Builder::new("");
+    let x = b.input("x", DType::F32, [2]).unwrap();
+    let gelu = b.gelu(x).map(|y| b.value(y).producer().unwrap().op().clone()).unwrap();
+    let mut case = Case::new();
+    case.operand(DType::F32, &Array::new(&[2], &[-4.0, -5.0]), Lay::Dense);
+    for (found, exact) in case.run(gelu).unwrap().values.into_iter().zip([-1.266_849_67e-4, -1.433_257_86e-6])
+    {
+        assert!((found / exact - 1.0).abs() < 1e-3, "{found}, not {exact}");
+    }
+}

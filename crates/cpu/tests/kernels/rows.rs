@@ -97,3 +97,13 @@ fn products_wrap_and_extremes_keep_nan() {
     assert_eq!(total(Reduction::Min, DType::Bool, &[1.0, 0.0]), 0.0);
     assert!(total(Reduction::Max, DType::F32, &[1.0, f64::NAN, 2.0]).is_nan());
 }
+
+#[test]
+fn the_logarithm_of_a_probability_near_one_keeps_its_digits() {
+    let mut case = Case::new();
+    case.operand(DType::F32, &Array::new(&[2, 2], &[0.0, -20.0, -20.0, 0.0]), Lay::Dense);
+    for axis in [0, 1] {
+        let found = case.run(Softmax { axis, log: true }).unwrap().values[0];
+        assert!((found / (-20.0_f64).exp() + 1.0).abs() < 1e-6, "{found}");
+    }
+}
