@@ -7,6 +7,8 @@ mod gelu;
 mod norms;
 mod patterns;
 mod program;
+mod quantized;
+mod softmax;
 
 use tenure_graph::{Graph, Target};
 
@@ -19,6 +21,7 @@ type Pass = for<'g> fn(&'g Graph, &dyn Target) -> Edits<'g>;
 pub fn fuse(graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
     let _span = tracing::debug_span!("fuse").entered();
     // The largest patterns go first, or smaller ones would take their parts.
-    let passes: [Pass; 4] = [norms::edits, attention::edits, epilogue::edits, chains::edits];
+    let passes: [Pass; 6] =
+        [norms::edits, softmax::edits, attention::edits, quantized::edits, epilogue::edits, chains::edits];
     passes.into_iter().try_fold(graph, |graph, pass| Ok(edits::run(graph, |graph| pass(graph, target))?.0))
 }
