@@ -1,7 +1,8 @@
 //! Operators on single elements. Each is spelled out in steps, which fusion later joins into one pass.
 
-use tenure_graph::{Binary, Builder, DType, Shape, Unary, ValueId, Values};
+use tenure_graph::{Binary, Builder, DType, Dim, Relation, Shape, TensorType, Unary, ValueId, Values};
 
+use super::known::Known;
 use super::products::broadcasts_to;
 use super::steps::{modulo, remainder, steps};
 use crate::import::Call;
@@ -43,7 +44,15 @@ pub(super) fn cast(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let dtype = if like.is_some() { like } else { call.dtype("to")? };
     // These two concern only floats of 8 bits, which are refused.
     let _ = (call.setting("saturate"), call.setting("round_mode"));
-    Ok(b.cast(call.operand(0)?, dtype.ok_or_else(|| call.refuse("attribute `to` is missing"))?)?)
+    let (x, dtype) = (call.operand(0)?, dtype.ok_or_else(|| call.refuse("attribute `to` is missing"))?);
+    if b.value(x).dtype().is_float()
+        && matches!(dtype, DType::I32 | DType::I64)
+        && let Some(known) = Known::all(b.value(x))
+        && let Some(lengths) = known.iter().map(Known::truncated).collect::<Option<Vec<_>>>()
+    {
+        return Ok(b.tensor_of(&lengths, TensorType::new(dtype, b.value(x).shape()))?);
+    }
+    Ok(b.cast(x, dtype)?)
 }
 
 pub(super) fn pow(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
@@ -122,16 +131,14 @@ pub(super) fn dropout(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
     let x = call.float_operand(b, 0)?;
     let _ = call.setting(if call.opset() < 12 { "ratio" } else { "seed" });
     if let Some(training) = call.optional(2) {
-        let training = call.number(b, training)?;
-        let drops = match call.optional(1).map(|ratio| (ratio, b.value(ratio).as_scalar())) {
-            Some((_, Some(ratio))) => training * i64::from(ratio != 0.0),
-            Some((ratio, None)) if training != 0 => {
-                let is_positive = b.cast(ratio, DType::Bool)?;
-                training * call.number(b, is_positive)?
-            }
-            _ => training,
-        };
-        call.require(b, "training is not supported", (drops, tenure_graph::Relation::Equal, 0))?;
+        let ratio = call.optional(1).map_or_else(|| b.scalar(DType::F32, 0.5), Ok)?;
+        let (known, is_positive) = (b.value(ratio).as_scalar(), b.cast(ratio, DType::Bool)?);
+        let drops = if known.is_some() { training } else { b.binary(Binary::And, training, is_positive)? };
+        if known != Some(0.0) && b.value(training).contents() != Some(&[Dim::ZERO]) {
+            let drops = b.name(drops, &format!("{}/trains", call.label()))?;
+            let drops = call.number(b, drops)?;
+            call.require(b, "training is not supported", (drops, Relation::Equal, 0))?;
+        }
     }
     let mut results = Values::from_elem(x, 1);
     if call.wants(1) {

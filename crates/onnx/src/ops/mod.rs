@@ -5,6 +5,7 @@ mod conv_transpose;
 mod dims;
 mod elementwise;
 mod indexing;
+mod known;
 mod normalization;
 mod pad;
 mod products;

@@ -1,10 +1,9 @@
 //! Operators that make a tensor from attributes and a few numbers.
 
 use tenure_graph::ops::Iota;
-use tenure_graph::{
-    Builder, Constant, DType, Dim, Op, Relation, Shape, TensorType, Term, Unary, Value, ValueId,
-};
+use tenure_graph::{Builder, Constant, DType, Dim, Relation, Shape, TensorType, Unary, Value, ValueId};
 
+use super::known::Known;
 use crate::Result;
 use crate::import::Call;
 
@@ -82,7 +81,9 @@ fn range_length(b: &mut Builder, call: &Call<'_, '_>, operands: [ValueId; 3]) ->
         let (up, down) = ((&limit - &start).ceil_div(&delta), (start - limit).ceil_div(-&delta));
         return Ok(delta.less(0).select(down, up).maximum(0));
     }
-    if let [Some(start), Some(limit), Some(delta)] = operands.map(|operand| b.value(operand).as_scalar()) {
+    if let [Some(start), Some(limit), Some(delta)] =
+        operands.map(|operand| Known::only(b.value(operand))?.number())
+    {
         let length = ((limit - start) / delta).ceil();
         call.ensure(length.is_finite(), "its length is not finite")?;
         return Ok(Dim::from(length.max(0.0) as i64));
@@ -96,18 +97,9 @@ fn range_length(b: &mut Builder, call: &Call<'_, '_>, operands: [ValueId; 3]) ->
     Ok(call.number(b, steps)?.maximum(0))
 }
 
-/// The one element of `value`, if it is a whole number that shapes determine. It may have been cast to a float.
 fn whole_number(value: Value<'_>) -> Option<Dim> {
-    if let Some([number]) = value.contents() {
-        return Some(number.clone());
-    }
-    if let Some(number) = value.as_scalar() {
-        return (number.fract() == 0.0 && number.abs() < 1e15).then(|| Dim::from(number as i64));
-    }
-    let cast = value.root().producer().filter(|_| matches!(value.dtype(), DType::F32 | DType::F64))?;
-    let is_cast = matches!(cast.op(), Op::Map(map) if map.0.as_single() == Some(Term::Cast(0)));
-    match is_cast.then(|| cast.operand(0).contents())?? {
-        [number] => Some(number.clone()),
-        _ => None,
+    match value.contents() {
+        Some([integer]) => Some(integer.clone()),
+        _ => Known::only(value)?.whole(),
     }
 }

@@ -27,7 +27,7 @@ table! {
     "And", 7, 2..=2, One(|b, call| binary(b, call, Binary::And));
     "ArgMax", 1, 1..=1, One(|b, call| arg_extreme(b, call, true));
     "ArgMin", 1, 1..=1, One(|b, call| arg_extreme(b, call, false));
-    "AveragePool", 1, 1..=1, One(average_pool);
+    "AveragePool", 1, 1..=1, One(average_pool), refuses "dilated windows that count padding and hang over its end";
     "BatchNormalization", 7, 5..=5, Several(batch_norm), refuses "training before opset 14";
     "Cast", 6, 1..=1, One(cast);
     "CastLike", 15, 2..=2, One(cast);

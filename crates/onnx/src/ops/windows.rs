@@ -1,7 +1,7 @@
 //! Convolution and pooling.
 
 use tenure_graph::ops::{Conv, Epilogue, Pool, Pooling, Reduction, Window};
-use tenure_graph::{Builder, Dim, ValueId, Values};
+use tenure_graph::{Builder, Dim, Relation, ValueId, Values};
 
 use crate::Result;
 use crate::import::Call;
@@ -108,6 +108,14 @@ fn pool(b: &mut Builder, call: &Call<'_, '_>, pooling: Pooling) -> Result<ValueI
     let image = call.operand(0)?;
     let windows = call.windows(call.required("kernel_shape")?, &b.value(image).shape())?;
     let ceil = call.flag("ceil_mode")? && call.padding()? == Padding::Listed;
+    // ONNX's reference counts taps that hang over the padded end, and ONNX Runtime and PyTorch do not. Their
+    // exports are never dilated, so only for dilated windows does nothing say which is meant.
+    if ceil && pooling == Pooling::PaddedAverage && windows.iter().any(|window| window.dilation > 1) {
+        for (window, length) in windows.iter().zip(&b.value(image).shape()[2..]) {
+            let places = (window.places(length, true), Relation::AtMost, window.places(length, false));
+            call.require(b, "a dilated window that counts padding may not hang over its end", places)?;
+        }
+    }
     Ok(b.apply(Pool { pooling, windows, ceil }, &[image])?)
 }
 

@@ -76,3 +76,29 @@ fn wrong_shapes_and_axes_are_named() {
     refuses("Slice(x, a, a, , a)", "0, 1", "a step is zero");
     refuses("Tile(x, a)", "1, -1", "a length is negative");
 }
+
+#[test]
+fn lengths_that_are_computed_in_floating_point_stay_known() {
+    let shape_after = |nodes: &str| {
+        let text = format!(
+            "g (float[h, 49] x) => (y) <float half = {{0.5}}, float three = {{3}}, float most = {{0.7}}> {{
+               shape = Shape(x)  lengths = Cast<to = 1>(shape)  h, w = Split<num_outputs = 2>(lengths)
+               {nodes}
+               whole = Cast<to = 7>(real)  y = ConstantOfShape(whole)
+             }}"
+        );
+        import_at(21, &text).unwrap().results().next().unwrap().shape()
+    };
+    let at = |nodes, h| shape_after(nodes).iter().map(|dim| dim.eval(&[h]).unwrap()).collect::<Vec<_>>();
+    assert_eq!(at("real = Mul(lengths, half)", 9), [4, 24]);
+    assert_eq!(
+        at(
+            "third = Div(h, three)  up = Ceil(third)  side = Pow(w, half)  real = Concat<axis = 0>(up, side)",
+            10
+        ),
+        [4, 7]
+    );
+    // Here rounding decides the result, so only a run can.
+    assert!(shape_after("real = Mul(h, most)")[0].is_run_time());
+    assert!(shape_after("third = Div(h, three)  real = Mul(third, three)")[0].is_run_time());
+}

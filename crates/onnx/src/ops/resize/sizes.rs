@@ -1,11 +1,12 @@
 //! How long each axis becomes.
 
 use tenure_graph::ops::Cut;
-use tenure_graph::{Builder, Constant, DType, Dim, Op, Shape, TensorType, Value, ValueId};
+use tenure_graph::{Builder, DType, Dim, Shape, TensorType, ValueId};
 
 use crate::Result;
 use crate::import::Call;
 use crate::ops::dims::{settle, settle_lengths};
+use crate::ops::known::Known;
 use crate::ops::steps::{Argument, steps};
 
 /// What happens to one axis.
@@ -56,7 +57,8 @@ pub(super) fn by_scales(
 ) -> Result<Vec<Stretch>> {
     let expected = TensorType::new(DType::F32, [from.len()]);
     call.ensure(b.value(scales).tensor_type() == expected, "it needs one f32 scale for each axis")?;
-    if let Some(scales) = known_floats(b.value(scales), 2) {
+    let known = || Known::all(b.value(scales))?.iter().map(|scale| Some(scale.number()? as f32)).collect();
+    if let Some::<Vec<_>>(scales) = known() {
         call.ensure(scales.iter().all(|scale| scale.is_finite() && *scale > 0.0), "scales must be positive")?;
         let stretch = |(from, scale): (&Dim, f32)| {
             let (to, is_unit) = (scaled(from, scale), scale == 1.0);
@@ -89,19 +91,4 @@ fn scaled(length: &Dim, scale: f32) -> Dim {
     let simplest = (1..=1024).map(fraction).find(|&(above, below)| above as f32 / below as f32 == scale);
     let (above, below) = simplest.unwrap_or_else(|| fraction(1 << 32));
     (length * above).floor_div(below)
-}
-
-/// The elements of a short `f32` vector, if it is a weight or weights joined at most `depth` deep.
-fn known_floats(vector: Value<'_>, depth: usize) -> Option<Vec<f32>> {
-    let root = vector.root();
-    if !vector.is_dense() || root.elements() != vector.elements() {
-        return None;
-    }
-    if let Some(Constant::Bytes(data)) = root.weight() {
-        return Some(data.bytes().as_chunks().0.iter().copied().map(f32::from_le_bytes).collect());
-    }
-    let node =
-        root.producer().filter(|node| depth > 0 && root.rank() == 1 && matches!(node.op(), Op::Concat(_)))?;
-    let parts = node.operands().filter(|part| !part.is_empty()).map(|part| known_floats(part, depth - 1));
-    Some(parts.collect::<Option<Vec<_>>>()?.concat())
 }
