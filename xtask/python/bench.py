@@ -135,6 +135,29 @@ def bounded(args: argparse.Namespace) -> str:
     return f"{line}; 1x16 takes {ratio:.2f} times as long as under its own plan"
 
 
+def quantised(args: argparse.Namespace) -> str:
+    """Each activation is quantised over its own range, so the last bit of one can change many bytes of the next."""
+    model, threads = args.models / "minilm_q8.onnx", ["--threads", str(args.threads)]
+    peer, similarities = OnnxRuntime(model, args.threads), []
+    for length in range(14, 129, 6):
+        inputs = sentences(1, length)
+        run = run_tenure(args.tenure, model, inputs, threads)
+        own, other = (outputs["last_hidden_state"].ravel() for outputs in (run.outputs, peer.run(inputs)))
+        similarities.append(float(own @ other / np.linalg.norm(own) / np.linalg.norm(other)))
+    mean, least = statistics.mean(similarities), min(similarities)
+    require(mean >= 0.99 and least >= 0.98, f"the int8 MiniLM's cosine similarity is {mean:.4f}, at least {least:.4f}")
+    line = f"MiniLM in int8: cosine similarity {mean:.4f} over {len(similarities)} inputs, and at least {least:.4f}"
+    line += f"; {run.report['weight_bytes'] / MIB:.1f} MiB of weights, arena {run.report['arena_bytes'] / MIB:.2f} MiB"
+    if args.check:
+        return line
+    rounds = [
+        (run_tenure(args.tenure, model, inputs, threads, 11).report["median_ms"], peer.median_ms(inputs, 11))
+        for _ in range(ROUNDS)
+    ]
+    own_ms, ratio = statistics.median(own for own, _ in rounds), statistics.median(own / ms for own, ms in rounds)
+    return f"{line}; 1x128 takes {own_ms:.1f} ms, {ratio:.2f} times ONNX Runtime's"
+
+
 def generate(args: argparse.Namespace) -> str:
     model, prompt, count = args.models / "distilgpt2.onnx", [464, 3139, 286, 4881, 318], 100
     done = subprocess.run([args.generate, model, *map(str, prompt)], stdout=subprocess.PIPE, text=True, check=True)
@@ -167,7 +190,7 @@ def loop(args: argparse.Namespace) -> str:
 
 
 def main() -> None:
-    others = {"bounded": bounded, "generate": generate, "loop": loop}
+    others = {"bounded": bounded, "minilm-int8": quantised, "generate": generate, "loop": loop}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", choices=[*MODELS, *others])
     for option in ("--models", "--tenure", "--rten", "--generate"):

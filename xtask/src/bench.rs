@@ -9,13 +9,14 @@ use clap::builder::PossibleValuesParser;
 use crate::tools;
 
 /// Each case of `bench.py`, and the model that it needs.
-const CASES: [(&str, Option<&str>); 9] = [
+const CASES: [(&str, Option<&str>); 10] = [
     ("minilm-1x128", Some("minilm")),
     ("minilm-8x256", Some("minilm")),
     ("resnet18", Some("resnet18")),
     ("resnet50", Some("resnet50")),
     ("distilgpt2", Some("distilgpt2")),
     ("minilm-f16", Some("minilm_f16")),
+    ("minilm-int8", Some("minilm_q8")),
     ("bounded", Some("minilm")),
     ("generate", Some("distilgpt2")),
     ("loop", None),

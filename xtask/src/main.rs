@@ -4,6 +4,7 @@
 
 mod bench;
 mod bench_pack;
+mod conformance;
 mod demo;
 mod tools;
 
@@ -26,6 +27,7 @@ enum Task {
     },
     Bench(bench::Bench),
     BenchPack(bench_pack::BenchPack),
+    Conformance(conformance::Conformance),
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -36,6 +38,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Task::Demo => demo::run()?,
         Task::Bench(bench) => bench.run()?,
         Task::BenchPack(bench) => bench.run()?,
+        Task::Conformance(conformance) => conformance.run()?,
     }
     Ok(ExitCode::SUCCESS)
 }

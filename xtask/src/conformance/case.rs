@@ -1,0 +1,160 @@
+//! Runs one case, in the form that `cases.py` describes.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::{fmt, fs};
+
+use anyhow::{Context, Result, bail, ensure};
+use tenure_runtime::graph::{Constant, Value};
+use tenure_runtime::{Backend, DType, Model, Options, Reuse, Tensor, TensorView};
+
+pub enum Verdict {
+    Passed,
+    /// Past the case's tolerance, which is about one rounding of a half, but within two.
+    Near(anyhow::Error),
+    Refused(anyhow::Error),
+    Wrong(anyhow::Error),
+    Panicked,
+}
+
+impl Verdict {
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Wrong(_) | Self::Panicked)
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = |reason: &anyhow::Error| format!("{reason:#}").replace('\n', "");
+        match self {
+            Self::Passed => write!(f, "passed"),
+            Self::Near(reason) => write!(f, "near\t{}", line(reason)),
+            Self::Refused(reason) => write!(f, "refused\t{}", line(reason)),
+            Self::Wrong(reason) => write!(f, "WRONG\t{}", line(reason)),
+            Self::Panicked => write!(f, "PANICKED"),
+        }
+    }
+}
+
+fn refused(reason: impl Into<anyhow::Error>) -> Verdict {
+    Verdict::Refused(reason.into())
+}
+
+pub fn judge(folder: &Path, backend: &(impl Backend + Clone)) -> Verdict {
+    let outcome = catch_unwind(AssertUnwindSafe(|| check(folder, backend)));
+    outcome.map_or(Verdict::Panicked, |outcome| outcome.err().unwrap_or(Verdict::Passed))
+}
+
+/// Each run is made for its exact shapes in the fewest bytes, and again under looser bounds if it has symbols.
+fn check(folder: &Path, backend: &(impl Backend + Clone)) -> Result<(), Verdict> {
+    let model = Model::load(folder.join("model.onnx")).map_err(refused)?;
+    let names: Vec<_> = model.graph().inputs().map(Value::name).collect();
+    let mut near = Ok(());
+    for run in Run::all_in(folder).map_err(Verdict::Wrong)? {
+        let inputs: Vec<_> = names.iter().copied().zip(run.inputs.iter().map(Tensor::view)).collect();
+        let (mut exact, mut bounded) = (Options::new().reuse(Reuse::Tight), Options::new());
+        for (port, (_, tensor)) in model.graph().inputs().zip(&inputs) {
+            for (dim, &length) in port.shape().iter().zip(tensor.shape()) {
+                if let Some(symbol) = dim.as_symbol() {
+                    (exact, bounded) = (
+                        exact.dim(symbol.name(), length as u64),
+                        bounded.max(symbol.name(), length as u64 + 3),
+                    );
+                }
+            }
+        }
+        let bounded = (!bounded.rewrite.dims.is_empty()).then_some(("bounded", bounded));
+        for (plan, options) in [("exact", exact)].into_iter().chain(bounded) {
+            let compiled = model.compile(backend.clone(), &options).map_err(refused)?;
+            let mut session = compiled.session().map_err(refused)?;
+            session.poison_dead_bytes(true);
+            let outputs = session.run(&inputs).map_err(refused)?;
+            let compare_all = |halves| {
+                ensure!(outputs.names().len() == run.outputs.len(), "the number of outputs differs");
+                outputs.names().zip(&run.outputs).try_for_each(|(name, expected)| {
+                    let context = || format!("`{name}` under the {plan} plan");
+                    run.compare(&outputs.get(name)?, &expected.view(), halves).with_context(context)
+                })
+            };
+            compare_all(2.0 / 1024.0).map_err(Verdict::Wrong)?;
+            near = near.and(compare_all(0.0));
+        }
+    }
+    near.map_err(Verdict::Near)
+}
+
+struct Run {
+    inputs: Vec<Tensor>,
+    outputs: Vec<Tensor>,
+    relative: f64,
+    absolute: f64,
+}
+
+impl Run {
+    fn all_in(folder: &Path) -> Result<Vec<Self>> {
+        let tolerance = fs::read_to_string(folder.join("tolerance"))?;
+        let (relative, absolute) = tolerance.split_once(' ').context("a tolerance is two numbers")?;
+        let read = |path| {
+            let data = Model::load(path)?;
+            let named = |prefix| {
+                data.graph()
+                    .results()
+                    .filter(move |it| it.name().starts_with(prefix))
+                    .map(tensor)
+                    .collect::<Result<_>>()
+            };
+            Ok(Self {
+                inputs: named("input")?,
+                outputs: named("output")?,
+                relative: relative.parse()?,
+                absolute: absolute.parse()?,
+            })
+        };
+        let paths = (0..).map(|index| folder.join(format!("data_{index}.onnx")));
+        let runs: Vec<_> = paths.take_while(|path| path.exists()).map(read).collect::<Result<_>>()?;
+        ensure!(!runs.is_empty(), "the case has no data");
+        Ok(runs)
+    }
+
+    /// `halves` is the least relative error that `f16` is allowed.
+    fn compare(&self, found: &TensorView<'_>, expected: &TensorView<'_>, halves: f64) -> Result<()> {
+        let [own, other] = [found, expected].map(|tensor| format!("{}{:?}", tensor.dtype(), tensor.shape()));
+        ensure!(own == other, "it is {own}, not {other}");
+        let (dtype, Some((found, expected))) = (found.dtype(), found.as_bytes().zip(expected.as_bytes()))
+        else {
+            ensure!(found.as_strings() == expected.as_strings(), "the strings differ");
+            return Ok(());
+        };
+        let relative = self.relative.max(match dtype {
+            // As in ONNX's own runner: the cases' tolerance is finer than a bfloat16.
+            DType::BF16 => 2.0 / 128.0,
+            DType::F16 => halves,
+            _ => 0.0,
+        });
+        for (at, (found, expected)) in
+            found.chunks(dtype.bytes()).zip(expected.chunks(dtype.bytes())).enumerate()
+        {
+            if let Some((found, expected)) = dtype.read_float(found).zip(dtype.read_float(expected)) {
+                let is_near = expected.is_finite()
+                    && (found - expected).abs() <= self.absolute + relative * expected.abs();
+                let is_same = found == expected || found.is_nan() && expected.is_nan();
+                ensure!(is_near || is_same, "element {at} is {found}, not {expected}");
+            } else if found != expected {
+                bail!(
+                    "element {at} is {:?}, not {:?}",
+                    dtype.read_integer(found),
+                    dtype.read_integer(expected)
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+fn tensor(weight: Value<'_>) -> Result<Tensor> {
+    let shape = weight.tensor_type().fixed_shape().context("a weight has a fixed shape")?;
+    Ok(match weight.weight().context("the data are weights")? {
+        Constant::Bytes(data) => Tensor::from_bytes(weight.dtype(), &shape, data.bytes())?,
+        Constant::Strings(strings) => Tensor::from_strings(&shape, strings.to_vec()),
+    })
+}
