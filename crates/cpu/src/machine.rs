@@ -32,6 +32,8 @@ pub struct Machine<'a> {
     steps: &'a [Step],
     registers: &'a mut [u8],
     chunk: usize,
+    /// The bytes from one register to the next.
+    pitch: usize,
     /// A bit for each step whose register is the same for every chunk, and how many lanes those hold.
     settled: u32,
     settled_lanes: usize,
@@ -53,11 +55,19 @@ impl Machine<'_> {
             steps: &[Step],
             task: &mut dyn FnMut(&mut Machine<'_>) -> Outcome,
         ) -> Outcome {
-            let most = (WORDS / steps.len()).min(LONGEST_CHUNK);
+            let widest = steps.iter().fold(0, |widest, step| lane_bytes(step.dtype).max(widest));
+            let most = (WORDS * size_of::<u64>() / widest / steps.len()).min(LONGEST_CHUNK);
             let chunk = if most < WIDTH { most } else { most / WIDTH * WIDTH };
             let mut registers = Registers([0; WORDS]);
             let registers = bytemuck::cast_slice_mut(&mut registers.0);
-            task(&mut Machine { steps, registers, chunk, settled: 0, settled_lanes: 0 })
+            task(&mut Machine {
+                steps,
+                registers,
+                chunk,
+                pitch: chunk * widest,
+                settled: 0,
+                settled_lanes: 0,
+            })
         }
         match count.saturating_mul(formula.steps().len()) {
             lanes if lanes <= 96 => lend::<96>(formula.steps(), task),
@@ -80,9 +90,9 @@ impl Machine<'_> {
         if count > self.settled_lanes {
             (self.settled, self.settled_lanes) = (0, count);
         }
-        let (steps, chunk) = (self.steps, self.chunk);
+        let (steps, pitch) = (self.steps, self.pitch);
         let span = |step: usize| -> Range<usize> {
-            let start = step * chunk * size_of::<u64>();
+            let start = step * pitch;
             start..start + count * lane_bytes(steps[step].dtype)
         };
         let mut elsewhere = [None; Formula::MAX_STEPS];

@@ -58,14 +58,32 @@ pub fn load<S: Simd>(simd: S, values: &[f32; WIDTH]) -> Vector<S> {
 #[inline(always)]
 pub fn load_padded<S: Simd>(simd: S, values: &[f32], padding: f32) -> Vector<S> {
     let mut padded = [padding; WIDTH];
-    padded[..values.len()].copy_from_slice(values);
+    copy_few(values, &mut padded[..values.len()]);
     load(simd, &padded)
 }
 
 /// Stores as many lanes as `out` has room for.
 #[inline(always)]
 pub fn store_partly<S: Simd>(vector: Vector<S>, out: &mut [f32]) {
-    out.copy_from_slice(&vector.to_array()[..out.len()]);
+    copy_few(&vector.to_array()[..out.len()], out);
+}
+
+/// Copies at most [`WIDTH`] values as two pieces that overlap, which is quicker than a call.
+#[inline(always)]
+fn copy_few(from: &[f32], to: &mut [f32]) {
+    #[inline(always)]
+    fn ends<const N: usize>(from: &[f32], to: &mut [f32]) {
+        let last = from.len() - N;
+        to[..N].copy_from_slice(&from[..N]);
+        to[last..][..N].copy_from_slice(&from[last..][..N]);
+    }
+    match from.len() {
+        0 => {}
+        1 => to[0] = from[0],
+        2..4 => ends::<2>(from, to),
+        4..8 => ends::<4>(from, to),
+        _ => ends::<8>(from, to),
+    }
 }
 
 /// Asks for the cache line at `address`, which need not be valid.

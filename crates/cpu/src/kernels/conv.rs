@@ -2,24 +2,27 @@
 
 use tenure_backend::View;
 use tenure_graph::ops::{Conv, Pool};
-use tenure_graph::{DType, Node, Packing};
+use tenure_graph::{AxisOrder, DType, Dim, Node, Packing};
 
 use super::pack::Arrangement;
 use super::patches::Patches;
 use super::pool::Pooler;
 use super::window::{AXES, Image, Windows, spatial};
 use super::winograd::{self, Winograd};
-use super::{Kernel, Lengths, depthwise, is_single, lies_ready, most, most_of, refuse_if};
+use super::{Kernel, Lengths, depthwise, is_single, most, most_of, refuse_if};
 use crate::call::Call;
 use crate::product::{Buffers, Epilogue, Left, Right, Workspace, multiply};
 use crate::simd::WIDTH;
-use crate::tensor::Source;
+use crate::tensor::{Source, Tensor};
 use crate::threads::{Block, Grid, Task};
 use crate::{Fault, Outcome};
 
 impl Kernel for Conv {
     fn run(&self, call: Call<'_>) -> Outcome {
-        let convolution = Convolution::new(self, &call)?;
+        let mut image = call.operands.tensor(0);
+        let strides = call.operands.packing(0).map(|_| channels_last(image.shape));
+        image.strides = strides.as_ref().map_or(image.strides, |strides| &strides[..image.rank()]);
+        let convolution = Convolution::new(self, image, &call)?;
         if let Some(pool) = &self.pool {
             return convolution.run_pooled(pool, call);
         }
@@ -45,8 +48,9 @@ impl Kernel for Conv {
     fn scratch(&self, node: Node<'_>) -> Lengths {
         let (image, filters, result) = (node.operand(0), node.operand(1).shape(), node.result(0).shape());
         let arrangement = node.operand(1).packing().map_or_else(|| arrangement(self, node), Arrangement::of);
+        let is_ready = image.dtype() == DType::F32 && has_channels_together(node);
         let is_direct = matches!(arrangement, Arrangement::Filters { channels_inner, .. }
-            if lies_ready(image, 1) && Patches::is_direct(filters[1].lower_bound().max(0) as usize, channels_inner));
+            if is_ready && Patches::is_direct(filters[1].lower_bound().max(0) as usize, channels_inner));
         let is_whole = filters[0]
             .as_const()
             .is_some_and(|outputs| ((outputs / self.groups) as usize).is_multiple_of(WIDTH));
@@ -60,7 +64,7 @@ impl Kernel for Conv {
         // A count that is not fixed may turn out to suit.
         let [outputs, channels] =
             [0, 1].map(|axis| filters[axis].as_const().map_or(2 * WIDTH, |count| count as usize));
-        if !(lies_ready(image, 1) && winograd::suits(self, channels, outputs)) {
+        if !(is_ready && winograd::suits(self, channels, outputs)) {
             return direct.into_iter().collect();
         }
         let [_, height, width] = spatial(&result.iter().map(most).collect::<Vec<_>>(), 1);
@@ -69,17 +73,47 @@ impl Kernel for Conv {
     }
 
     fn packing(&self, node: Node<'_>, operand: usize) -> Option<Packing> {
-        arrangement(self, node).packing(node.operand(1), true).filter(|_| operand == 1)
+        match operand {
+            0 if repays_rearranging(node) => Arrangement::ChannelsLast.packing(node.operand(0), true),
+            1 => arrangement(self, node).packing(node.operand(1), true),
+            _ => None,
+        }
     }
+}
+
+/// Whether the image should be made channels-last first, as after a reshape or a channel shuffle.
+///
+/// An input is left alone: its copy would add to the arena, where an activation's soon replaces its source.
+fn repays_rearranging(node: Node<'_>) -> bool {
+    let image = node.operand(0);
+    let is_planned =
+        !image.shape().iter().any(Dim::is_run_time) && image.tensor_type().max_elements().is_some();
+    // Once the filters are packed, lowering has settled the matter.
+    let is_open = node.operand(1).packing().is_none() && image.root().producer().is_some();
+    is_planned && is_open && image.dim(1).lower_bound() >= WIDTH as i64 && image.layout().strides[1] != 1
+}
+
+fn has_channels_together(node: Node<'_>) -> bool {
+    let image = node.operand(0);
+    image.packing().is_some() || image.layout().strides[1] == 1 || repays_rearranging(node)
+}
+
+/// The strides of a dense channels-last image.
+fn channels_last(shape: &[usize]) -> [isize; 2 + AXES] {
+    let (mut strides, mut step) = ([0; 2 + AXES], 1);
+    for axis in AxisOrder::ChannelsLast.axes(shape.len()).into_iter().rev() {
+        (strides[axis], step) = (step, step * shape[axis] as isize);
+    }
+    strides
 }
 
 /// Lays the filters out as the image is, so that a window is read in long runs.
 fn arrangement(op: &Conv, node: Node<'_>) -> Arrangement {
-    let (image, filters) = (node.operand(0), node.operand(1));
+    let filters = node.operand(1);
     if op.groups > 1 && filters.dim(0) == op.groups && filters.dim(1) == 1 {
         return Arrangement::Depthwise;
     }
-    let channels_inner = image.layout().strides[1] == 1 && filters.dim(1) != 1;
+    let channels_inner = has_channels_together(node) && filters.dim(1) != 1;
     Arrangement::Filters { groups: op.groups as usize, channels_inner }
 }
 
@@ -110,8 +144,8 @@ struct Convolution<'a> {
 }
 
 impl<'a> Convolution<'a> {
-    fn new(op: &'a Conv, call: &Call<'a>) -> Result<Self, Fault> {
-        let (x, filters) = (call.operands.tensor(0), call.operands.tensor(1));
+    fn new(op: &'a Conv, x: Tensor<'a>, call: &Call<'a>) -> Result<Self, Fault> {
+        let filters = call.operands.tensor(1);
         Ok(Self {
             op,
             image: Image::new(x, Windows::new(&op.windows, spatial(x.shape, 1), None, call.symbols)?),

@@ -6,7 +6,7 @@ use tenure_graph::DType;
 
 use super::window::{Image, Point, holds};
 use crate::product::Finish;
-use crate::simd::{Line, WIDTH, load, splat, vectorize};
+use crate::simd::{Vector, WIDTH, load, splat, vectorize};
 use crate::tensor::{Source, elements, pieces};
 use crate::threads::Block;
 
@@ -15,8 +15,8 @@ const SPAN: usize = 512;
 /// The most taps that are listed ahead.
 const TAPS: usize = 128;
 
-/// For each tap, how far its pixel lies from the window's corner, and its weights.
-type Taps<'a> = SmallVec<[(isize, &'a [Line]); TAPS]>;
+/// For each tap, how far its pixel lies from the window's corner, and where its weights start.
+type Taps = SmallVec<[[isize; 2]; TAPS]>;
 
 /// Fills `out` with the pixels from `first` on, and the channels from `channel` on.
 pub fn convolve(
@@ -26,16 +26,15 @@ pub fn convolve(
     finish: Finish<'_>,
     out: &mut Block<'_, f32>,
 ) {
-    let is_ready = filters.dtype == DType::F32 && image.channel_stride() == 1 && image.windows.size() <= TAPS;
+    let is_ready =
+        filters.dtype == DType::F32 && image.channel_stride() == 1 && image.tensor.shape[1] >= WIDTH;
     for part in pieces(out.columns(), SPAN) {
-        let split = part.start + if is_ready { part.len() / WIDTH * WIDTH } else { 0 };
         let span =
-            |start| Span { image, filters, first, channel: channel + start, finish: finish.from(start) };
-        if split > part.start {
-            vectorize!(simd => span(part.start).in_registers(simd, &mut out.part(part.start..split)));
-        }
-        if split < part.end {
-            span(split).in_buffers(&mut out.part(split..part.end));
+            Span { image, filters, first, channel: channel + part.start, finish: finish.from(part.start) };
+        if is_ready && image.windows.size() <= TAPS {
+            vectorize!(simd => span.in_registers(simd, &mut out.part(part)));
+        } else {
+            span.in_buffers(&mut out.part(part));
         }
     }
 }
@@ -49,7 +48,7 @@ struct Span<'a> {
     finish: Finish<'a>,
 }
 
-impl<'a> Span<'a> {
+impl Span<'_> {
     /// Where the weights of a tap start.
     #[inline(always)]
     fn weights(&self, [z, y, x]: Point) -> usize {
@@ -57,18 +56,18 @@ impl<'a> Span<'a> {
         ((z * down.size + y) * across.size + x) * self.image.tensor.shape[1] + self.channel
     }
 
-    fn list(&self, place: Point, taps: &mut Taps<'a>) {
-        let filters = elements::<f32>(self.filters.bytes);
+    fn list(&self, place: Point, taps: &mut Taps) {
         taps.clear();
-        self.image.windows.each_tap(place, |tap| {
-            taps.push((self.image.reach(tap), filters[self.weights(tap)..].as_chunks().0))
-        });
+        self.image
+            .windows
+            .each_tap(place, |tap| taps.push([self.image.reach(tap), self.weights(tap) as isize]));
     }
 
-    /// Whole vectors of adjacent `f32` channels.
+    /// Adjacent `f32` channels.
     #[inline(always)]
     fn in_registers<S: Simd>(&self, simd: S, out: &mut Block<'_, f32>) {
         let (windows, values) = (&self.image.windows, elements::<f32>(self.image.tensor.source.bytes));
+        let filters = elements::<f32>(self.filters.bytes);
         let mut biases = [[0.0; WIDTH]; SPAN / WIDTH];
         biases
             .iter_mut()
@@ -82,14 +81,18 @@ impl<'a> Span<'a> {
             }
             lists_all = is_inside;
             let corner = self.image.corner(image, self.channel, place);
-            for (line, (out, bias)) in out.row(row).as_chunks_mut().0.iter_mut().zip(&biases).enumerate() {
-                let (mut sum, mut other, corner) =
-                    (splat(simd, 0.0), splat(simd, 0.0), corner + (line * WIDTH) as isize);
-                for (reach, weights) in &taps {
-                    let pixel = &values[(corner + reach) as usize..][..WIDTH].as_chunks().0[0];
-                    (sum, other) = (other, load(simd, pixel).mul_add(load(simd, &weights[line]), sum));
-                }
-                self.finish.store(sum + other, load(simd, bias), out);
+            let (whole, rest) = out.row(row).as_chunks_mut();
+            for (line, (out, bias)) in whole.iter_mut().zip(&biases).enumerate() {
+                let sum = sum_taps(simd, [values, filters], &taps, corner, (line * WIDTH) as isize);
+                self.finish.store(sum, load(simd, bias), out);
+            }
+            if !rest.is_empty() {
+                // A whole vector that ends at the last channel, of which only the end is stored.
+                let (mut sums, skipped) = ([[0.0; WIDTH]; 2], WIDTH - rest.len());
+                let start = (whole.len() * WIDTH) as isize - skipped as isize;
+                sum_taps(simd, [values, filters], &taps, corner, start).store_array(&mut sums[0]);
+                let sum = Vector::from_slice(simd, &sums.as_flattened()[skipped..][..WIDTH]);
+                self.finish.store_partly(sum, load(simd, &biases[whole.len()]), rest);
             }
         }
     }
@@ -116,4 +119,22 @@ impl<'a> Span<'a> {
             self.finish.store_row(&sums[..count.next_multiple_of(WIDTH)], 0, out.row(row));
         }
     }
+}
+
+/// One vector of channels, `channel` past those at `corner`, under one window.
+#[inline(always)]
+fn sum_taps<S: Simd>(
+    simd: S,
+    [values, filters]: [&[f32]; 2],
+    taps: &[[isize; 2]],
+    corner: isize,
+    channel: isize,
+) -> Vector<S> {
+    let (mut sum, mut other) = (splat(simd, 0.0), splat(simd, 0.0));
+    for [reach, weights] in taps {
+        let pixel = Vector::from_slice(simd, &values[(corner + channel + reach) as usize..][..WIDTH]);
+        let weights = Vector::from_slice(simd, &filters[(weights + channel) as usize..][..WIDTH]);
+        (sum, other) = (other, pixel.mul_add(weights, sum));
+    }
+    sum + other
 }

@@ -1,7 +1,7 @@
-//! Weights in the order in which a product reads them. No arrangement is larger than its source.
+//! Operands in the order in which a product reads them. No arrangement is larger than its source.
 
 use tenure_graph::ops::Pack;
-use tenure_graph::{Packing, Value};
+use tenure_graph::{AxisOrder, Packing, Value};
 
 use super::Kernel;
 use crate::Outcome;
@@ -19,6 +19,8 @@ pub enum Arrangement {
     Filters { groups: usize, channels_inner: bool },
     /// For each tap, the weights of all channels.
     Depthwise,
+    /// An image with the channels of each pixel together.
+    ChannelsLast,
 }
 
 impl Arrangement {
@@ -27,7 +29,8 @@ impl Arrangement {
         let format = match self {
             Self::Matrix => 0,
             Self::Depthwise => 1,
-            Self::Filters { groups, channels_inner } => (groups as u64) << 1 | u64::from(channels_inner),
+            Self::ChannelsLast => 2,
+            Self::Filters { groups, channels_inner } => (groups as u64) << 2 | u64::from(channels_inner),
         };
         let bytes = value.tensor_type().max_elements()?.checked_mul(value.dtype().bytes() as u64)?;
         Some(Packing { format, bytes, required })
@@ -38,7 +41,8 @@ impl Arrangement {
         match packing.format {
             0 => Self::Matrix,
             1 => Self::Depthwise,
-            format => Self::Filters { groups: (format >> 1) as usize, channels_inner: format & 1 == 1 },
+            2 => Self::ChannelsLast,
+            format => Self::Filters { groups: (format >> 2) as usize, channels_inner: format & 1 == 1 },
         }
     }
 }
@@ -48,6 +52,14 @@ impl Kernel for Pack {
         let (x, arrangement) = (call.operands.tensor(0), Arrangement::of(self.0));
         let (rank, size) = (x.rank(), x.source.dtype.bytes());
         let (across, down, groups) = match arrangement {
+            Arrangement::ChannelsLast => {
+                let image = x.along(x.axes(AxisOrder::ChannelsLast.axes(rank)));
+                let result = &mut call.result.bytes[..image.walk.count() * size];
+                return call.team.share_items(result, size, 8, &|first, out| {
+                    image.copy(first, out);
+                    Ok(())
+                });
+            }
             Arrangement::Matrix => (x.axis(rank - 1), Walk::new(x.offset, [x.axis(rank - 2)]), 1),
             Arrangement::Filters { groups, channels_inner: true } => {
                 (x.axis(0), Walk::new(x.offset, x.axes((2..rank).chain([1]))), groups)

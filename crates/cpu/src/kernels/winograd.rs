@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use tenure_graph::ops::Conv;
 
 use super::window::Image;
+use crate::lanes::Real;
 use crate::product::{Finish, Panel, sweep};
 use crate::simd::{Line, Vector, WIDTH, load, splat, vectorize};
 use crate::tensor::{elements, pieces};
@@ -38,7 +39,7 @@ pub fn suits(op: &Conv, channels: usize, outputs: usize) -> bool {
     let is_small = matches!(&op.windows[..], [.., last] if last.size == TAPS as i64)
         && op.windows.len() <= 2
         && op.windows[0].size <= TAPS as i64;
-    let is_deep = [channels, outputs].iter().all(|&count| count >= 2 * WIDTH && count.is_multiple_of(WIDTH));
+    let is_deep = channels >= WIDTH && outputs >= 2 * WIDTH && (channels | outputs).is_multiple_of(WIDTH);
     is_plain && is_small && is_deep && op.groups == 1 && op.pool.is_none()
 }
 
@@ -79,8 +80,7 @@ impl<'a> Winograd<'a> {
         let (values, filters) = (elements::<f32>(tensor.source.bytes), elements(filters).as_chunks().0);
         let pixels = tensor.along(tensor.axes([0].into_iter().chain(2..tensor.rank()).chain([1]))).walk;
         let is_tame = |(position, run): (isize, Range<usize>)| {
-            let run = &values[position as usize..][..run.len()];
-            vectorize!(_ => run.iter().fold(true, |all, value| all & (value.abs() < 1e30)))
+            f32::squares(&values[position as usize..][..run.len()], 0.0).is_finite()
         };
         let (channels, filter_rows) = (tensor.shape[1], image.windows.0[1].size);
         let winograd = Self { image, values, filters, channels, height, width, filter_rows };

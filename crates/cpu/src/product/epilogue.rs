@@ -9,7 +9,7 @@ use crate::Outcome;
 use crate::call::Operands;
 use crate::lanes::{Lane, math};
 use crate::machine::Machine;
-use crate::simd::{Vector, WIDTH, load, load_padded, store_partly, vectorize};
+use crate::simd::{Line, Vector, WIDTH, load, load_padded, store_partly, vectorize};
 use crate::tensor::{Reader, pieces};
 use crate::threads::Block;
 
@@ -40,7 +40,7 @@ impl Finish<'_> {
 
     /// The bias of at most one vector of columns.
     #[inline]
-    pub fn bias(&self, columns: Range<usize>) -> [f32; WIDTH] {
+    pub fn bias(&self, columns: Range<usize>) -> Line {
         let mut values = [0.0; WIDTH];
         if let Some((bias, first)) = self.bias {
             bias.read(first + columns.start, &mut values[..columns.len()]);
@@ -50,7 +50,7 @@ impl Finish<'_> {
 
     /// Stores one vector of sums.
     #[inline(always)]
-    pub fn store<S: Simd>(&self, sum: Vector<S>, bias: Vector<S>, out: &mut [f32; WIDTH]) {
+    pub fn store<S: Simd>(&self, sum: Vector<S>, bias: Vector<S>, out: &mut Line) {
         let mut value = sum.mul_add(self.scale, bias);
         if self.accumulates {
             value += load(sum.simd, out);
@@ -58,12 +58,19 @@ impl Finish<'_> {
         if self.rectifies { math::relu(value) } else { value }.store_array(out);
     }
 
+    /// Stores as many of the sums as `out` has room for.
+    #[inline(always)]
+    pub fn store_partly<S: Simd>(&self, sum: Vector<S>, bias: Vector<S>, out: &mut [f32]) {
+        let mut padded = if self.accumulates { load_padded(sum.simd, out, 0.0) } else { sum };
+        self.store(sum, bias, padded.as_mut_array());
+        store_partly(padded, out);
+    }
+
+    /// Stores a tile of the last panel. It is apart, since each height of tile would have a copy.
     #[inline(never)]
-    fn store_narrow(&self, sum: &[f32; WIDTH], bias: &[f32; WIDTH], out: &mut [f32]) {
-        vectorize!(simd => {
-            let mut padded = load_padded(simd, out, 0.0);
-            self.store(load(simd, sum), load(simd, bias), padded.as_mut_array());
-            store_partly(padded, out);
+    fn store_narrow(&self, sums: &[Line], bias: &Line, out: &mut Block<'_, f32>, first: usize) {
+        vectorize!(simd => for (row, sum) in (first..).zip(sums) {
+            self.store_partly(load(simd, sum), load(simd, bias), out.row(row));
         });
     }
 
@@ -86,9 +93,7 @@ impl Finish<'_> {
             for row in 0..ROWS {
                 sums[row].store_array(&mut spilled[row]);
             }
-            for (row, sum) in (first..).zip(&spilled) {
-                self.store_narrow(sum, &bias.to_array(), out.row(row));
-            }
+            self.store_narrow(&spilled, &bias.to_array(), out, first);
         }
     }
 
@@ -99,7 +104,7 @@ impl Finish<'_> {
                 let (bias, out) = (self.bias(first + part.start..first + part.end), &mut out[part]);
                 match out.first_chunk_mut() {
                     Some(out) => self.store(load(simd, sum), load(simd, &bias), out),
-                    None => self.store_narrow(sum, &bias, out),
+                    None => self.store_partly(load(simd, sum), load(simd, &bias), out),
                 }
             }
         });

@@ -61,10 +61,15 @@ impl<'a> Matrix<'a> {
         }
         if self.row_stride == 1 && self.column_stride != 1 {
             self.transpose(width, panel);
-        } else if is_single && self.column_stride == 1 && width == WIDTH {
+        } else if is_single && self.column_stride == 1 {
             let values = elements::<f32>(source.bytes);
             for (row, line) in panel.iter_mut().enumerate() {
-                line.copy_from_slice(&values[self.at(row, 0) as usize..][..WIDTH]);
+                // Past the last column lie other elements, whose products are never stored.
+                let values = &values[self.at(row, 0) as usize..];
+                match values.first_chunk() {
+                    Some(whole) => *line = *whole,
+                    None => line[..width].copy_from_slice(&values[..width]),
+                }
             }
         } else {
             for (row, line) in panel.iter_mut().enumerate() {

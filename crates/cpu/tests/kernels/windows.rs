@@ -76,7 +76,7 @@ fn pooled(x: &Array, op: &Pool) -> Array {
 #[test]
 fn convolutions_match_for_every_path() {
     let same = window(3, 1, 1, 1, 1);
-    let cases: [(&[usize], usize, usize, Vec<Window>); 10] = [
+    let cases: [(&[usize], usize, usize, Vec<Window>); 12] = [
         (&[2, 17, 5, 6], 21, 1, vec![same.clone(), same.clone()]),
         (&[1, 3, 13, 21], 16, 1, vec![window(7, 2, 1, 3, 3); 2]),
         (&[1, 50, 4, 5], 5, 1, vec![window(3, 2, 1, 0, 2), window(4, 1, 2, 3, 1)]),
@@ -84,6 +84,8 @@ fn convolutions_match_for_every_path() {
         (&[1, 16, 160], 3, 1, vec![window(1, 1, 1, 0, 0)]),
         (&[1, 32, 4, 3], 40, 2, vec![same.clone(), window(1, 3, 1, 2, 2)]),
         (&[2, 19, 5, 4], 19, 19, vec![same.clone(), window(3, 2, 1, 1, 1)]),
+        (&[1, 15, 7, 6], 2, 1, vec![window(6, 1, 1, 1, 0), window(5, 1, 1, 0, 1)]),
+        (&[1, 5, 9], 5, 5, vec![same.clone()]),
         (&[1, 3, 9], 6, 3, vec![window(11, 1, 1, 5, 5)]),
         (&[1, 2, 3, 4, 5], 3, 1, vec![same.clone(), window(2, 2, 1, 0, 1), same]),
         (&[1, 0, 3], 2, 1, vec![window(2, 1, 1, 0, 0)]),
@@ -129,7 +131,7 @@ fn filters_three_wide_match() {
     let same = window(3, 1, 1, 1, 1);
     let cases: [(&[usize], Vec<Window>); 4] = [
         (&[2, 32, 6, 7], vec![same.clone(), same.clone()]),
-        (&[1, 32, 43, 8], vec![window(2, 1, 1, 0, 1), window(3, 1, 1, 0, 0)]),
+        (&[1, 16, 43, 8], vec![window(2, 1, 1, 0, 1), window(3, 1, 1, 0, 0)]),
         (&[1, 80, 58], vec![window(3, 1, 1, 3, 0)]),
         (&[1, 32, 5, 9], vec![window(1, 1, 1, 0, 0), same]),
     ];
