@@ -129,9 +129,11 @@ pub fn sigmoid<S: Simd>(x: Vector<S>) -> Vector<S> {
 
 #[inline(always)]
 pub fn gelu<S: Simd>(x: Vector<S>) -> Vector<S> {
+    // Here the tail is already zero, and further out the polynomial would subtract infinities.
+    let distance = x.abs().simd_lt(20.0).select(x.abs(), splat(x.simd, 20.0));
     // `1 + erf` would cancel for negative `x`. The leading 1 stays out of three squarings, which keeps the
     // digits near zero: the powers are `1 + 2 first`, `1 + 4 second`, `1 + 16 fourth` and `eighth`.
-    let first = x.abs() * polynomial(&TAIL, x.abs());
+    let first = distance * polynomial(&TAIL, distance);
     let second = first.mul_add(first, first);
     let fourth = second * (second + 0.5);
     let eighth = (fourth * (fourth + 0.125)).mul_add(256.0, 1.0);
