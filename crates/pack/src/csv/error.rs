@@ -35,6 +35,8 @@ pub enum CsvFault {
     BadGap { text: String },
     #[error("duplicate id {id:?}, first used on line {first_line}")]
     DuplicateId { id: String, first_line: u64 },
+    #[error("row {id:?} is the sum of the others; remove it, or rename it if it is a buffer")]
+    TotalRow { id: String },
     #[error("{0}")]
     Syntax(String),
 }

@@ -67,7 +67,26 @@ impl Table {
                 return Err(at_line(CsvFault::DuplicateId { id: id.into(), first_line: rows.line(first) }));
             }
         }
-        Ok(Self { problem: Problem::new(buffers), header, rows })
+        let table = Self { problem: Problem::new(buffers), header, rows };
+        table.refuse_totals()?;
+        Ok(table)
+    }
+
+    /// A spreadsheet's row of sums would otherwise pass for one more buffer.
+    fn refuse_totals(&self) -> Result<(), CsvError> {
+        let [others @ .., last] = self.problem.buffers.as_slice() else { return Ok(()) };
+        let id = self.id(others.len());
+        let is_named_so =
+            matches!(id.trim_end_matches(':').to_lowercase().as_str(), "total" | "totals" | "grand total");
+        let is_sum = others.len() > 1
+            && others.iter().map(|buffer| u128::from(buffer.size)).sum::<u128>() == last.size.into();
+        if is_named_so && is_sum {
+            return Err(CsvError {
+                line: self.rows.line(others.len()),
+                fault: CsvFault::TotalRow { id: id.into() },
+            });
+        }
+        Ok(())
     }
 
     /// The problem: one buffer for each row.

@@ -73,6 +73,7 @@ fn errors_give_the_line_and_the_cause() {
         ("\"a\nb\",0,1,8\nc,0,1,-8", "line 5: `size` is -8, but cannot be negative"),
         ("a,0,99999999999999999999,8", "line 3: `upper` is 99999999999999999999, which overflows"),
         ("a,0,1,1.000", "line 3: `size` is \"1.000\"; write a whole number"),
+        ("a,0,1,8\nb,1,2,4\nTotal,1,3,12", "line 5: row \"Total\" is the sum of the others"),
         ("a,0,1", "line 3: `size` is empty or missing"),
         (",0,1,8", "line 3: `id` is empty or missing"),
         ("a,0,1,8,,,9", "line 3: the row has 7 cells, but the header has 6"),
