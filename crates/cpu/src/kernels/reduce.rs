@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use tenure_graph::ops::{Reduce, Reduction};
 use tenure_graph::{Binary, DType, MAX_RANK};
 
-use super::Kernel;
+use super::{Kernel, is_single};
 use crate::Outcome;
 use crate::call::Call;
 use crate::lanes::{CHUNK, Lane};
@@ -21,6 +21,9 @@ impl Kernel for Reduce {
             reduce::<f64>(self.reduction, call, |lanes| {
                 lanes.iter_mut().for_each(|x| *x = (*x != 0.0).into())
             })
+        } else if is_single(call.result.dtype) && matches!(self.reduction, Reduction::Min | Reduction::Max) {
+            // Comparing loses nothing in the narrower lanes.
+            reduce::<f32>(self.reduction, call, |_| {})
         } else if call.result.dtype.is_float() {
             reduce::<f64>(self.reduction, call, |_| {})
         } else {
