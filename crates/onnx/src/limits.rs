@@ -9,6 +9,6 @@ pub const MAX_ATTRIBUTES: usize = 64;
 /// The deepest that graphs, types and calls of functions may nest.
 pub const MAX_DEPTH: usize = 48;
 
-/// The most nodes that calls of functions may add to those in the file. A node with many operands or long
-/// names counts as several.
-pub const MAX_EXPANSION: usize = 1 << 18;
+/// The most nodes that calls of functions may add to those in the file, and the most values of the IR that they
+/// may become. A node with many operands or long names counts as several.
+pub const MAX_EXPANSION: usize = 1 << 17;

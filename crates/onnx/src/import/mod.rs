@@ -15,8 +15,11 @@ pub(crate) use call::{Call, takes_vector};
 
 use crate::external::Folder;
 use crate::limits::{MAX_DEPTH, MAX_EXPANSION};
-use crate::syntax::{Declared, Function, Graph, Model, Node, OperatorName, Setting};
+use crate::syntax::{Declaration, Declared, Function, Graph, Model, Node, OperatorName, Setting};
 use crate::{Error, NEWEST_OPSET, Result, ops};
+
+/// More than the nodes of a real model become, on average.
+const VALUES_PER_NODE: usize = 8;
 
 type Functions<'a> = HashMap<OperatorName<'a>, &'a Function<'a>>;
 type Declarations<'a> = HashMap<&'a str, &'a Declared<'a>>;
@@ -28,9 +31,9 @@ pub(crate) fn import<'a>(model: &'a Model<'a>, folder: Option<&'a Folder>) -> Re
     }
     let graph = &model.graph;
     let functions = model.functions.iter().map(|function| (function.name, function)).collect();
-    let cost = survey::survey(model, &functions)?;
+    let survey::Costs { expanded: cost, written } = survey::survey(model, &functions)?;
     // The body of a loop whose shapes change is imported more than once.
-    let shared = Shared { functions, folder, budget: Cell::new(4 * cost + MAX_EXPANSION) };
+    let shared = Shared { functions, folder, written, budget: Cell::new(4 * cost + MAX_EXPANSION) };
     let frame =
         Frame { shared: &shared, opset: model.opset, prefix: String::new(), settings: HashMap::new() };
 
@@ -57,7 +60,7 @@ pub(crate) fn import<'a>(model: &'a Model<'a>, folder: Option<&'a Folder>) -> Re
 }
 
 /// The inputs that are not weights. Older files list every weight as an input too.
-fn parameters<'a>(graph: &'a Graph<'a>) -> Vec<&'a crate::syntax::Declaration<'a>> {
+fn parameters<'a>(graph: &'a Graph<'a>) -> Vec<&'a Declaration<'a>> {
     let weights: HashSet<_> = graph.weights.iter().map(|weight| weight.name).collect();
     graph.inputs.iter().filter(|input| !weights.contains(input.name)).collect()
 }
@@ -72,6 +75,8 @@ fn declarations<'a>(graph: &'a Graph<'a>) -> Declarations<'a> {
 struct Shared<'a> {
     functions: Functions<'a>,
     folder: Option<&'a Folder>,
+    /// The cost of the file's own nodes.
+    written: usize,
     budget: Cell<usize>,
 }
 
@@ -154,6 +159,12 @@ impl<'s, 'a> Scope<'s, 'a> {
             return Err(call.refuse(format!("result {} is not supported", results.len() + extra + 1)));
         }
         drop(call);
+        if !self.frame.prefix.is_empty() {
+            // One node can become a hundred values, which the survey does not foresee.
+            let built = results.iter().map(|value| value.index()).max().unwrap_or(0);
+            let added = built.saturating_sub(self.frame.shared.written * VALUES_PER_NODE);
+            Error::unless_within(added, MAX_EXPANSION, "values from calls of functions")?;
+        }
         b.label(&label);
         for (name, value) in node.outputs.iter().zip(results).filter(|(name, _)| !name.is_empty()) {
             let qualified = self.frame.qualify(name);

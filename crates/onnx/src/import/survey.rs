@@ -7,8 +7,16 @@ use crate::limits::{MAX_DEPTH, MAX_EXPANSION};
 use crate::syntax::{Declared, Function, Graph, Length, Model, Node, OperatorName, Setting};
 use crate::{Error, Result, ops};
 
-/// Refuses a model that cannot be planned or expands too far. Returns its cost, in nodes.
-pub(super) fn survey<'a>(model: &'a Model<'a>, functions: &Functions<'a>) -> Result<usize> {
+/// The size of a model, in typical nodes.
+pub(super) struct Costs {
+    /// With each function counted once.
+    pub written: usize,
+    /// With each call counted as the function's body.
+    pub expanded: usize,
+}
+
+/// Refuses a model that cannot be planned or expands too far.
+pub(super) fn survey<'a>(model: &'a Model<'a>, functions: &Functions<'a>) -> Result<Costs> {
     let mut survey = Survey {
         functions,
         costs: HashMap::new(),
@@ -25,7 +33,7 @@ pub(super) fn survey<'a>(model: &'a Model<'a>, functions: &Functions<'a>) -> Res
         MAX_EXPANSION,
         "nodes from calls of functions",
     )?;
-    Ok(cost)
+    Ok(Costs { written: survey.written, expanded: cost })
 }
 
 /// The work of importing a node, in units of a typical one.
@@ -55,7 +63,6 @@ pub(super) fn cost_of_entry(graph: &Graph<'_>) -> usize {
 struct Survey<'s, 'a> {
     functions: &'s Functions<'a>,
     costs: HashMap<OperatorName<'a>, usize>,
-    /// The cost with each function counted once.
     written: usize,
     unknown: BTreeSet<String>,
     lacks_shapes: bool,

@@ -6,7 +6,7 @@ fn functions_cannot_expand_without_end() {
         |level| format!("<domain: \"f\"> F{level} (x) => (y) {{ t = f.F{0}(x)  y = f.F{0}(t) }}", level + 1);
     let functions: String = (0..40).map(function).collect();
     let model = format!("g (float x) => (y) {{ y = f.F0(x) }} {functions} <domain: \"f\"> F40 (x) => (y)");
-    refuses(&format!("{model} {{ y = Neg(x) }}"), "more than 262144 nodes from calls of functions");
+    refuses(&format!("{model} {{ y = Neg(x) }}"), "more than 131072 nodes from calls of functions");
     refuses(&format!("{model} {{ y = f.F0(x) }}"), "a function calls itself");
 }
 
@@ -29,4 +29,14 @@ fn huge_constants_stay_unevaluated() {
          }",
         "f32[1000000, 1000000] i64[1000000000000]",
     );
+}
+
+#[test]
+#[cfg_attr(debug_assertions, ignore = "reaching the limit takes seconds without optimisation")]
+fn few_calls_cannot_become_many_values() {
+    let calls: String = (0..2000).map(|at| format!("y{at} = f.Grow(x) ")).collect();
+    let body = "s = Constant<value_floats = [2, 2, 2]>()  y = Resize<mode = \"cubic\">(x, , s)";
+    let model =
+        format!("g (float[2, 2, 2] x) => (y0) {{ {calls} }} <domain: \"f\"> Grow (x) => (y) {{ {body} }}");
+    refuses(&model, "more than 131072 values from calls of functions");
 }
