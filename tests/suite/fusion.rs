@@ -88,3 +88,26 @@ fn shape_arithmetic_and_dead_nodes_go_even_without_fusion() {
     }";
     assert_eq!(commands(graph, Options::new().max("n", 4).fuse(false)), ["Neg"]);
 }
+
+#[test]
+fn a_spelled_out_softmax_is_recognised_only_along_one_axis() {
+    let softmax = |axis, last| {
+        let graph = format!(
+            "g (float[2,3] x) => (y) <int64[1] a = {{1}}, int64[1] b = {{{axis}}}> {{
+               m = ReduceMax(x, a)  d = Sub(x, m)  e = Exp(d)  s = ReduceSum(e, b)  l = Log(s)  y = {last}
+             }}"
+        );
+        commands(&graph, Options::new())
+    };
+    assert_eq!(softmax(1, "Div(e, s)"), ["Softmax"]);
+    assert_eq!(softmax(1, "Sub(d, l)"), ["LogSoftmax"]);
+    assert!(softmax(0, "Div(e, s)").len() > 1 && softmax(1, "Div(d, s)").len() > 1);
+}
+
+#[test]
+fn an_integer_product_takes_in_its_scale_and_bias() {
+    let graph = "g (uint8[3,2] x, int8[2,2] w, float scale, float[2] bias) => (y) {
+        sums = MatMulInteger(x, w)  real = Cast<to = 1>(sums)  scaled = Mul(real, scale)  y = Add(bias, scaled)
+    }";
+    assert_eq!(commands(graph, Options::new()), ["IntegerMatMul"]);
+}

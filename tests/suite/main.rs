@@ -6,6 +6,7 @@ mod control;
 mod errors;
 mod fusion;
 mod layouts;
+mod operators;
 mod pool;
 mod random_graphs;
 mod reports;

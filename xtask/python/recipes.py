@@ -219,7 +219,7 @@ def resize(d: Draw) -> None:
         d.node("Upsample" if d.opset < 10 else "Resize", x, d.operand(scales, "float32"), mode=mode)
         return
     transforms = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", "half_pixel_symmetric"]
-    attributes = {
+    attributes: dict[str, Any] = {
         "coordinate_transformation_mode": d.choice(transforms[: 4 + (d.opset >= 19)]),
         "nearest_mode": d.choice(["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]),
         "exclude_outside": int(mode == "cubic" and d.coin()),

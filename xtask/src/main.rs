@@ -28,6 +28,8 @@ enum Task {
     Bench(bench::Bench),
     BenchPack(bench_pack::BenchPack),
     Conformance(conformance::Conformance),
+    /// Export three published models of other families, and compare their results with ONNX Runtime's
+    Families,
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -39,6 +41,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Task::Bench(bench) => bench.run()?,
         Task::BenchPack(bench) => bench.run()?,
         Task::Conformance(conformance) => conformance.run()?,
+        Task::Families => conformance::families()?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -40,13 +40,13 @@ fn refused(reason: impl Into<anyhow::Error>) -> Verdict {
     Verdict::Refused(reason.into())
 }
 
-pub fn judge(folder: &Path, backend: &(impl Backend + Clone)) -> Verdict {
+pub fn judge(folder: &Path, backend: &impl Backend) -> Verdict {
     let outcome = catch_unwind(AssertUnwindSafe(|| check(folder, backend)));
     outcome.map_or(Verdict::Panicked, |outcome| outcome.err().unwrap_or(Verdict::Passed))
 }
 
 /// Each run is made for its exact shapes in the fewest bytes, and again under looser bounds if it has symbols.
-fn check(folder: &Path, backend: &(impl Backend + Clone)) -> Result<(), Verdict> {
+fn check(folder: &Path, backend: &impl Backend) -> Result<(), Verdict> {
     let model = Model::load(folder.join("model.onnx")).map_err(refused)?;
     let names: Vec<_> = model.graph().inputs().map(Value::name).collect();
     let mut near = Ok(());

@@ -61,7 +61,7 @@ impl Conformance {
         self.run_on(&Cpu::default(), self.only.is_empty())
     }
 
-    fn run_on(&self, backend: &(impl Backend + Clone), counts: bool) -> Result<()> {
+    fn run_on(&self, backend: &impl Backend, counts: bool) -> Result<()> {
         let suites = if self.suites.is_empty() { Suite::value_variants() } else { &self.suites };
         for (name, least) in suites.iter().map(|suite| suite.terms()) {
             let folder = tools::target().join("conformance").join(name);
@@ -78,7 +78,7 @@ impl Conformance {
         Ok(())
     }
 
-    fn judge(&self, folder: &Path, backend: &(impl Backend + Clone)) -> Result<BTreeMap<String, Verdict>> {
+    fn judge(&self, folder: &Path, backend: &impl Backend) -> Result<BTreeMap<String, Verdict>> {
         let cases: Vec<PathBuf> =
             fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
         let named = cases.iter().filter_map(|case| Some((case.file_name()?.to_str()?, case)));
@@ -109,4 +109,11 @@ fn report(name: &str, verdicts: &BTreeMap<String, Verdict>, list: &Path) -> Resu
     writeln!(out, "  each verdict, with its reason, is in {}", list.display())?;
     ensure!(failed == 0, "some cases give a wrong result or panic");
     Ok(passed)
+}
+
+/// `cargo xtask families`
+pub fn families() -> Result<()> {
+    let packages = ["torch", "transformers", "onnx", "onnxscript", "onnxruntime"];
+    let python = tools::python_with("families", "TENURE_EXPORT_PYTHON", &packages)?;
+    tools::run(tools::script(&python, "families.py").arg(tools::tenure(&["--no-default-features"])?))
 }
