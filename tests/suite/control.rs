@@ -117,6 +117,22 @@ fn a_failure_at_any_command_leaves_nothing_alive() {
 }
 
 #[test]
+fn a_planned_parameter_is_handed_to_a_counted_one_before_it_is_overwritten() {
+    let shift = model(
+        "g (float[2] x, float[1] short) => (float[2] a, float[?] b) <int64 n = {1}> {
+           a, b = Loop(n, \"\", x, short) <body = step (int64 i, bool go, float[2] p, float[?] q) => (bool again, float[2] p2, float[?] q2) {
+             again = Identity(go)  p2 = Neg(p)  q2 = Identity(p)
+           }>
+         }",
+    );
+    let mut session = shift.compile(Cpu::default(), &Options::new()).unwrap().session().unwrap();
+    let outputs = session
+        .run(&[("x", TensorView::new(&[2], &[1_f32, 2.0])), ("short", TensorView::new(&[1], &[0_f32]))])
+        .unwrap();
+    assert_eq!(["a", "b"].map(|name| outputs.slice::<f32>(name).unwrap()), [[-1.0, -2.0], [1.0, 2.0]]);
+}
+
+#[test]
 fn a_long_loop_holds_as_many_strings_as_a_short_one() {
     let compiled =
         cases::model("control/loop_makes_strings").compile(Cpu::default(), &Options::new()).unwrap();

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use tenure_graph::ops::Duplicate;
 use tenure_graph::{
     Builder, Dim, Graph, Iteration, Next, Node, Op, Region, Requirement, Shape, TensorType, Value,
 };
@@ -232,10 +233,11 @@ impl Rebuild<'_> {
         let detour =
             |at| self.edits.detours.get(&Use::Yield(node.id(), index, at)).map_or(&[][..], Vec::as_slice);
         let detours: Vec<_> = (0..yields.len()).map(detour).collect();
-        // Every last step comes after all others, since it may overwrite what those read.
+        // A planned copy that is yielded may overwrite a parameter, so those come after all that read one.
         for is_last in [false, true] {
             for (value, ops) in yields.iter_mut().zip(&detours) {
-                let (early, last) = ops.split_at(ops.len().saturating_sub(1));
+                let overwrites = ops.last() == Some(&Duplicate::Fresh.into());
+                let (early, last) = ops.split_at(ops.len() - usize::from(overwrites));
                 *value = self.through(*value, if is_last { last } else { early }, None)?;
             }
         }
