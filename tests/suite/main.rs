@@ -5,6 +5,7 @@ mod checker;
 mod control;
 mod errors;
 mod fusion;
+mod layering;
 mod layouts;
 mod operators;
 mod pool;

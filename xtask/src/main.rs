@@ -4,6 +4,7 @@
 
 mod bench;
 mod bench_pack;
+mod browser;
 mod conformance;
 mod demo;
 mod tools;
@@ -30,6 +31,8 @@ enum Task {
     Conformance(conformance::Conformance),
     /// Export three published models of other families, and compare their results with ONNX Runtime's
     Families,
+    /// Try the HTML report in Chromium
+    Browser,
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -38,6 +41,7 @@ fn main() -> anyhow::Result<ExitCode> {
             return Ok(tenure::main(["tenure".into(), "plan".into()].into_iter().chain(arguments)));
         }
         Task::Demo => demo::run()?,
+        Task::Browser => browser::run()?,
         Task::Bench(bench) => bench.run()?,
         Task::BenchPack(bench) => bench.run()?,
         Task::Conformance(conformance) => conformance.run()?,
