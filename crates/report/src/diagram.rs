@@ -13,6 +13,8 @@ pub struct Block {
     pub name: String,
     /// What else there is to say of it.
     pub detail: String,
+    /// The names of what takes it over in place.
+    pub later_names: Vec<String>,
     /// Its arena.
     pub arena: usize,
     /// Its bytes there.
@@ -50,6 +52,13 @@ impl Diagram {
         let block = |(id, buffer): (u32, &tenure_plan::Buffer)| Block {
             name: plan.buffer_name(BufferId(id)),
             detail: detail(plan, &buffer.interval),
+            later_names: buffer
+                .interval
+                .values
+                .iter()
+                .skip(1)
+                .map(|&value| plan.graph.value(value).name().into())
+                .collect(),
             arena: buffer.arena,
             bytes: buffer.offset..buffer.offset + buffer.interval.size,
             time: buffer.interval.first.into()..u64::from(buffer.interval.last) + 1,
@@ -91,6 +100,7 @@ impl Diagram {
             let block = |time| Block {
                 name: name(index),
                 detail: String::new(),
+                later_names: Vec::new(),
                 arena: place.arena,
                 bytes: bytes.clone(),
                 time,

@@ -71,13 +71,14 @@ impl Canvas {
         let floor = self.floors[block.arena];
         let (x, y) = (self.x(block.time.start), self.y(floor + block.bytes.end));
         let (width, height) = (self.x(block.time.end) - x, self.y(floor + block.bytes.start) - y);
+        let outline = if width.min(height) > 4.0 { " stroke=\"#fff\"" } else { "" };
         let about = markup(
             format!("{} at {}: {} {}", Size(block.size()), block.bytes.start, block.name, block.detail)
                 .trim_end(),
         );
         _ = writeln!(
             svg,
-            "<rect x=\"{x:.2}\" y=\"{y:.2}\" width=\"{:.2}\" height=\"{:.2}\" fill=\"{colour}\"><title>{about}</title></rect>",
+            "<rect x=\"{x:.2}\" y=\"{y:.2}\" width=\"{:.2}\" height=\"{:.2}\" fill=\"{colour}\"{outline}><title>{about}</title></rect>",
             width.max(0.25),
             height.max(0.25),
         );

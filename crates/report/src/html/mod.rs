@@ -13,15 +13,8 @@ pub fn html(diagram: &Diagram) -> String {
     let (span, floors) = (diagram.span(), diagram.floors());
     let block = |block: &crate::Block| {
         let (start, end) = (block.time.start - span.start, block.time.end - span.start);
-        json!([
-            printable(&block.name),
-            printable(&block.detail),
-            block.arena,
-            block.bytes.start,
-            block.size(),
-            start,
-            end
-        ])
+        let texts = [&block.name, &block.detail, &block.later_names.join(" ")].map(|text| printable(text));
+        json!([texts, block.arena, block.bytes.start, block.size(), start, end])
     };
     let data = json!({
         "origin": span.start.to_string(),

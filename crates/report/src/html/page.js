@@ -1,11 +1,11 @@
 "use strict";
 const element = (id) => document.getElementById(id);
 const data = JSON.parse(element("data").textContent);
-const blocks = data.blocks.map(([name, detail, arena, offset, size, start, end], index) => ({
+const blocks = data.blocks.map(([[name, detail, laterNames], arena, offset, size, start, end], index) => ({
   name, detail, arena, offset, size, start, end,
   low: data.floors[arena] + offset,
   colour: data.colours[index % data.colours.length],
-  words: `${name} ${detail}`.toLowerCase(),
+  words: `${name} ${detail} ${laterNames}`.toLowerCase(),
 }));
 const whole = { time: [0, data.length], bytes: [0, Math.max(1, data.floors.at(-1))] };
 const [map, curve, details, search] = ["map", "curve", "details", "search"].map(element);
@@ -95,7 +95,7 @@ function drawCurve() {
     if (end > LEFT && x < LEFT + at.width) pen.fillRect(x, at.y(alive), Math.max(1, end - x + 0.5), at.y(0) - at.y(alive));
   });
   pen.fillStyle = "#222";
-  pen.fillText("bytes alive", LEFT + 4, EDGE + at.height - 8);
+  pen.fillText("bytes alive", LEFT + 4, EDGE + 8);
 }
 
 function draw() {
