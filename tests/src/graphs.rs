@@ -280,6 +280,10 @@ impl Generator {
     fn weight(&mut self, shape: &[i64]) -> Built {
         self.leaves += 1;
         let elements: Vec<_> = (0..shape.iter().product()).map(|_: i64| self.rng.f32() - 0.5).collect();
-        self.b.weight(&format!("w{}", self.leaves), shape.iter().copied(), elements)
+        let weight = self.b.weight(&format!("w{}", self.leaves), shape.iter().copied(), elements)?;
+        let stored = self
+            .b
+            .cast(weight, [DType::F16, DType::F32, DType::BF16, DType::F32, DType::F32][self.leaves % 5])?;
+        self.b.cast(stored, DType::F32)
     }
 }

@@ -1,7 +1,9 @@
 //! What fusion makes of the patterns that exporters write.
 
-use tenure_runtime::Options;
 use tenure_runtime::graph::Aligned;
+use tenure_runtime::graph::ops::{Conv, Window};
+use tenure_runtime::{Builder, Cpu, DType, Model, Options, TensorView};
+use tenure_tests::{assert_close, graphs, run};
 
 use crate::model;
 
@@ -110,4 +112,48 @@ fn an_integer_product_takes_in_its_scale_and_bias() {
         sums = MatMulInteger(x, w)  real = Cast<to = 1>(sums)  scaled = Mul(real, scale)  y = Add(bias, scaled)
     }";
     assert_eq!(commands(graph, Options::new()), ["IntegerMatMul"]);
+}
+
+#[test]
+fn weights_that_are_cast_from_16_bits_stay_that_size() {
+    let tied = model(
+        "g (int64[1] id) => (float[1,3] y) <float16[3,2] table = {15360, 16384, 16896, 17408, 17664, 17920}> {
+           wide = Cast<to = 1>(table)  row = Gather(wide, id)  columns = Transpose(wide)  y = MatMul(row, columns)
+         }",
+    );
+    let compiled = tied.compile(Cpu::default(), &Options::new()).unwrap();
+    assert_eq!(compiled.plan().weight_bytes(), 12);
+    let mut session = compiled.session().unwrap();
+    assert_eq!(
+        session.run(&[("id", TensorView::new(&[1], &[1_i64]))]).unwrap().slice::<f32>("y").unwrap(),
+        [11.0, 25.0, 39.0]
+    );
+}
+
+#[test]
+fn wide_kernels_read_16_bit_weights_as_they_read_their_casts() {
+    let mut b = Builder::new("narrow");
+    let mut rng = fastrand::Rng::with_seed(0);
+    let mut weight = |b: &mut Builder, shape: &[usize]| {
+        let elements: Vec<_> = (0..shape.iter().product()).map(|_: usize| rng.f32() - 0.5).collect();
+        let weight = b.weight("w", shape.iter().copied(), elements).unwrap();
+        b.cast(weight, DType::F16).and_then(|narrow| b.cast(narrow, DType::F32)).unwrap()
+    };
+    let mut x = b.input("x", DType::F32, [1, 32, 4, 8]).unwrap();
+    for groups in [1, 1, 32] {
+        let filters = weight(&mut b, &[32, 32 / groups, 3, 3]);
+        x = b
+            .apply(Conv { groups: groups as i64, ..Conv::new(vec![Window::new(3, 1, 1); 2]) }, &[x, filters])
+            .unwrap();
+    }
+    let matrix = weight(&mut b, &[8, 32]);
+    let y = b.matmul(x, matrix).unwrap();
+    b.output("y", y).unwrap();
+
+    let model = Model::from(b.finish());
+    let [narrow, wide] =
+        [true, false].map(|fuse| model.compile(Cpu::default(), &Options::new().fuse(fuse)).unwrap());
+    assert_eq!(narrow.plan().weight_bytes() * 2, wide.plan().weight_bytes());
+    let inputs = graphs::inputs(&model, 0);
+    assert_close(&run(&narrow, &inputs).unwrap(), &run(&wide, &inputs).unwrap(), 1e-5, "16-bit weights");
 }

@@ -43,17 +43,19 @@ impl<'g> Uses<'g> {
         self.readers[value.id().index()].len() + self.exits[value.id().index()]
     }
 
-    /// The nodes that read it, if they are all in the region that computes it and nothing else needs it.
+    /// The nodes that read it, if nothing else needs it.
+    pub fn readers(&self, value: Value<'_>) -> Option<impl Iterator<Item = Node<'g>> + Clone + use<'_, 'g>> {
+        let (graph, index) = (self.graph, value.id().index());
+        (self.exits[index] == 0).then(|| self.readers[index].iter().map(move |&id| graph.node(id)))
+    }
+
+    /// The same, if they are all in the region that computes it.
     pub fn local_readers(
         &self,
         value: Value<'_>,
     ) -> Option<impl Iterator<Item = Node<'g>> + Clone + use<'_, 'g>> {
-        let (producer, readers) = (value.producer()?, &self.readers[value.id().index()]);
-        let graph = self.graph;
-        let readers = readers.iter().map(move |&id| graph.node(id));
-        let is_local = self.exits[value.id().index()] == 0
-            && readers.clone().all(|reader| self.together(producer, reader));
-        is_local.then_some(readers)
+        let producer = value.producer()?;
+        self.readers(value).filter(|readers| readers.clone().all(|reader| self.together(producer, reader)))
     }
 
     /// The one node that needs it, and needs it once, in the region that computes it.

@@ -36,7 +36,10 @@ impl Kernel for Conv {
         let filters = node.operand(1);
         refuse_if(!is_single(filters.dtype()), "f64")?;
         refuse_if(self.windows.len() > AXES, "more than three spatial axes")?;
-        refuse_if(self.pool.is_some() && filters.dtype() != DType::F32, "16-bit floats when it also pools")?;
+        refuse_if(
+            self.pool.is_some() && node.operand(0).dtype() != DType::F32,
+            "16-bit floats when it also pools",
+        )?;
         let is_sized = filters.tensor_type().max_elements().is_some() && !filters.elements().is_run_time();
         refuse_if(!is_sized, "filters whose size is not known before the run")
     }
@@ -59,12 +62,13 @@ impl Kernel for Conv {
         } else {
             most(&result[0]).saturating_mul(most_of(&result[2..]))
         };
-        let buffers = buffers(self, arrangement, image.dtype(), is_direct, is_whole);
+        let are_wide = node.operand(1).dtype() == DType::F32;
+        let buffers = buffers(self, arrangement, image.dtype(), is_direct, is_whole && are_wide);
         let direct = buffers.lengths(rows, most_of(&filters[1..]), most(&filters[0]));
         // A count that is not fixed may turn out to suit.
         let [outputs, channels] =
             [0, 1].map(|axis| filters[axis].as_const().map_or(2 * WIDTH, |count| count as usize));
-        if !(is_ready && winograd::suits(self, channels, outputs)) {
+        if !(are_wide && is_ready && winograd::suits(self, channels, outputs)) {
             return direct.into_iter().collect();
         }
         let [_, height, width] = spatial(&result.iter().map(most).collect::<Vec<_>>(), 1);
@@ -122,12 +126,12 @@ fn buffers(
     arrangement: Arrangement,
     dtype: DType,
     is_direct: bool,
-    has_whole_panels: bool,
+    has_ready_panels: bool,
 ) -> Buffers {
     let (is_product, is_half) = (arrangement != Arrangement::Depthwise, dtype != DType::F32);
     Buffers {
         rows: is_product && !is_direct,
-        panel: is_product && (is_half || !has_whole_panels),
+        panel: is_product && !has_ready_panels,
         sums: is_half || op.pool.is_some(),
     }
 }
@@ -182,8 +186,9 @@ impl<'a> Convolution<'a> {
     }
 
     fn as_winograd(&self) -> Option<Winograd<'_>> {
-        let suits =
-            !self.patches(0, 0).need_buffer() && winograd::suits(self.op, self.channels, self.outputs);
+        let suits = self.filters.dtype == DType::F32
+            && !self.patches(0, 0).need_buffer()
+            && winograd::suits(self.op, self.channels, self.outputs);
         suits.then(|| Winograd::new(&self.image, self.filters.bytes))?
     }
 
@@ -241,7 +246,8 @@ impl<'a> Convolution<'a> {
 
     fn buffers(&self) -> Buffers {
         let is_direct = !self.patches(0, 0).need_buffer();
-        buffers(self.op, self.arrangement, self.filters.dtype, is_direct, self.outputs.is_multiple_of(WIDTH))
+        let has_ready_panels = self.outputs.is_multiple_of(WIDTH) && self.filters.dtype == DType::F32;
+        buffers(self.op, self.arrangement, self.image.tensor.source.dtype, is_direct, has_ready_panels)
     }
 
     /// Fills `out` with the pixels from `pixel` on, and the output channels from `first` on.

@@ -39,8 +39,8 @@ impl Kernel for MatMul {
         };
         let (rows, is_packed) = (most_of(rows), b.packing().is_some());
         let is_whole = columns.as_const().is_some_and(|columns| (columns as usize).is_multiple_of(WIDTH));
-        let buffers =
-            buffers(a.dtype(), rows <= THIN_ROWS, lies_ready(a, a.rank() - 1), is_packed && is_whole);
+        let has_ready_panels = is_packed && is_whole && b.dtype() == DType::F32;
+        let buffers = buffers(a.dtype(), rows <= THIN_ROWS, lies_ready(a, a.rank() - 1), has_ready_panels);
         buffers.lengths(rows, most(&a.dim(a.rank() - 1)), most(columns)).into_iter().collect()
     }
 
@@ -53,9 +53,9 @@ impl Kernel for MatMul {
     }
 }
 
-fn buffers(dtype: DType, is_thin: bool, has_ready_rows: bool, has_whole_panels: bool) -> Buffers {
+fn buffers(dtype: DType, is_thin: bool, has_ready_rows: bool, has_ready_panels: bool) -> Buffers {
     let sums = dtype != DType::F32;
-    Buffers { rows: !is_thin && !has_ready_rows, panel: !is_thin && (sums || !has_whole_panels), sums }
+    Buffers { rows: !is_thin && !has_ready_rows, panel: !is_thin && !has_ready_panels, sums }
 }
 
 /// The operands as `layers` products. Those that share their right operand count as one.
@@ -99,7 +99,9 @@ fn tiled(op: &MatMul, stack: &Stack<'_>, mut call: Call<'_>) -> Outcome {
         (call.result.dtype, call.operands.tensor(0).source, call.operands.packing(1).is_some());
     let left = Rows { source, starts: &stack.starts, first: 0, depth, stride };
     let is_thin = rows <= THIN_ROWS;
-    let buffers = buffers(dtype, is_thin, !left.need_buffer(), is_packed && columns.is_multiple_of(WIDTH));
+    let has_ready_panels =
+        is_packed && columns.is_multiple_of(WIDTH) && call.operands.tensor(1).source.dtype == DType::F32;
+    let buffers = buffers(dtype, is_thin, !left.need_buffer(), has_ready_panels);
     let grid = buffers.grid([layers, rows, columns], dtype.bytes(), call.team.threads_for(stack.work()));
     let epilogue = Epilogue::new(&op.epilogue, &call.operands, 0..call.result.shape.len());
     call.team.share(call.result.bytes, grid, stack.work(), &|task, mut scratch| {

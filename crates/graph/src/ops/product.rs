@@ -1,6 +1,6 @@
 //! Matrix products, and what can be fused into them.
 
-use super::site::{common_dtype, common_float, ensure, one};
+use super::site::{common_float, ensure, one, product_dtype};
 use super::{Inferred, Operator, Site};
 use crate::{AxisOrder, DType, Dim, Formula, Shape, Term, Value};
 
@@ -71,7 +71,7 @@ impl Epilogue {
     }
 }
 
-/// `[..., m, k]` times `[..., k, n]`. The leading axes broadcast.
+/// `[..., m, k]` times `[..., k, n]`. The leading axes broadcast. Beside `f32`, the right may be 16-bit.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MatMul {
     /// What follows the product.
@@ -88,7 +88,7 @@ pub(super) fn matrices(value: Value<'_>) -> Result<(Shape, Dim, Dim), String> {
 impl Operator for MatMul {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         site.count(self.epilogue.operand_count())?;
-        let dtype = common_dtype(site.operands)?;
+        let dtype = product_dtype(site.operands)?;
         ensure(dtype.is_number(), "it takes numbers")?;
         let ((left, m, k), (right, depth, n)) = (matrices(site.operands[0])?, matrices(site.operands[1])?);
         site.equal(&k, &depth).map_err(|reason| format!("the inner lengths differ: {reason}"))?;

@@ -85,6 +85,13 @@ pub(super) fn common_dtype(values: &[Value<'_>]) -> Result<DType, String> {
     Ok(dtype)
 }
 
+/// As [`common_dtype`], but beside `f32` the second operand, the weights, may be 16-bit floats.
+pub(super) fn product_dtype(operands: &[Value<'_>]) -> Result<DType, String> {
+    let is_narrow =
+        operands[0].dtype() == DType::F32 && matches!(operands[1].dtype(), DType::F16 | DType::BF16);
+    common_dtype(&[&operands[..1], &operands[1 + usize::from(is_narrow)..]].concat())
+}
+
 pub(super) fn common_float(values: &[Value<'_>]) -> Result<DType, String> {
     let dtype = common_dtype(values)?;
     ensure(dtype.is_float(), "it takes floating-point numbers")?;

@@ -1,6 +1,6 @@
 //! Operators that slide a window over images of shape `[batch, channels, ...]`.
 
-use super::site::{common_float, ensure, one};
+use super::site::{ensure, one, product_dtype};
 use super::{Epilogue, Inferred, Operator, Site, order_of_images};
 use crate::{AxisOrder, Dim, Relation, Shape, Value};
 
@@ -105,6 +105,7 @@ impl Operator for Pool {
 }
 
 /// An image convolved with filters of shape `[outputs, channels / groups, ...]`. The result is channels-last.
+/// Beside `f32`, the filters may be 16-bit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Conv {
     /// One for each spatial axis.
@@ -127,7 +128,8 @@ impl Conv {
 impl Operator for Conv {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         site.count(self.epilogue.operand_count())?;
-        let dtype = common_float(site.operands)?;
+        let dtype = product_dtype(site.operands)?;
+        ensure(dtype.is_float(), "it takes floating-point numbers")?;
         let filters = site.operands[1].shape();
         let mut shape = slide(site, &self.windows, &site.operands[0].shape(), false)?;
         ensure(filters.len() == shape.len(), "the image and the filters differ in rank")?;

@@ -124,8 +124,8 @@ impl<'g> Fusion<'g> {
             vector.is_constant() || !self.has_bias() && vector.elements() != self.end.elements()
         };
         let weights = self.product.operand(1);
-        let owns_weights =
-            weights.is_constant() && uses.count(weights) == 1 && uses.count(weights.root()) == 1;
+        let is_private = uses.count(weights) == 1 && uses.count(weights.root()) == 1;
+        let owns_weights = is_private && weights.is_constant() && weights.dtype() == sum.dtype();
         match reader.op() {
             Op::Reshape(_) if !self.is_conv() && reader.is_view() => {}
             Op::Pool(pool) if self.is_conv() && self.residual.is_none() => next.pool = Some(pool.clone()),

@@ -4,6 +4,7 @@ mod attention;
 mod chains;
 mod epilogue;
 mod gelu;
+mod narrow;
 mod norms;
 mod patterns;
 mod program;
@@ -21,7 +22,14 @@ type Pass = for<'g> fn(&'g Graph, &dyn Target) -> Edits<'g>;
 pub fn fuse(graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
     let _span = tracing::debug_span!("fuse").entered();
     // The largest patterns go first, or smaller ones would take their parts.
-    let passes: [Pass; 6] =
-        [norms::edits, softmax::edits, attention::edits, quantized::edits, epilogue::edits, chains::edits];
+    let passes: [Pass; 7] = [
+        narrow::edits,
+        norms::edits,
+        softmax::edits,
+        attention::edits,
+        quantized::edits,
+        epilogue::edits,
+        chains::edits,
+    ];
     passes.into_iter().try_fold(graph, |graph, pass| Ok(edits::run(graph, |graph| pass(graph, target))?.0))
 }
