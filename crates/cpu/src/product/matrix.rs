@@ -44,7 +44,7 @@ impl<'a> Matrix<'a> {
     }
 
     /// Its first `rows` rows and `width` columns as a panel, copied to `buffer` unless they are one.
-    pub(super) fn as_panel(&self, rows: usize, width: usize, buffer: &'a mut [f32]) -> &'a [Line] {
+    pub fn as_panel(&self, rows: usize, width: usize, buffer: &'a mut [f32]) -> &'a [Line] {
         let (source, is_single) = (self.source, self.source.dtype == DType::F32);
         if self.column_stride == 1 && self.row_stride == WIDTH as isize {
             let lies_here = source.bytes.len() / source.dtype.bytes() >= self.offset as usize + rows * WIDTH;
