@@ -24,7 +24,11 @@ type Generated = Result<Code, String>;
 /// Whether there is a kernel does not depend on `tuning`, so a plan is good for any device.
 pub fn generate(node: Node<'_>, tuning: Tuning) -> Generated {
     require_types(node)?;
-    let shader = Shader::new(node);
+    let mut shader = Shader::new(node);
+    // Compiling for each size would take longer than the literals save.
+    if node.is_constant() || tuning == Tuning::Software && matches!(node.op(), Op::MatMul(_) | Op::Conv(_)) && tiling::knob("K_GENERAL", 1) == 1 {
+        shader.generalise();
+    }
     let code = match node.op() {
         Op::Map(map) => elementwise::map(shader, &map.0)?,
         Op::Duplicate(_) | Op::Reshape(_) => elementwise::copy(shader),

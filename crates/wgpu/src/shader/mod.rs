@@ -27,7 +27,7 @@ pub const MAX_SHARED_BYTES: i64 = 16 << 10;
 const LONG_LOOP: i64 = 1 << 14;
 
 /// A number that the host works out for each run.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug)]
 pub enum Parameter {
     /// A length, a stride or an offset, which must fit an `i32`.
     Whole(Dim),
@@ -62,11 +62,12 @@ pub struct Shader<'g> {
     node: Node<'g>,
     items: HashMap<String, String>,
     constants: HashMap<&'static str, i64>,
-    parameters: HashMap<Parameter, usize>,
+    parameters: Vec<Parameter>,
     slots: Vec<Slot>,
     /// By operand.
     slot_of: Vec<usize>,
     writes_quads: bool,
+    is_general: bool,
     iterations: i64,
 }
 
@@ -81,7 +82,7 @@ impl<'g> Shader<'g> {
             })
         });
         let (slot_of, (items, constants, parameters)) = (slot_of.collect(), Default::default());
-        Self { node, items, constants, parameters, slots, slot_of, writes_quads: false, iterations: 0 }
+        Self { node, items, constants, parameters, slots, slot_of, writes_quads: false, is_general: false, iterations: 0 }
     }
 
     pub fn node(&self) -> Node<'g> {
@@ -96,13 +97,16 @@ impl<'g> Shader<'g> {
         Tensor::new(RESULT, self.node.result(0))
     }
 
+    /// Makes parameters even of constant sizes from now on, so that nodes of other sizes can share the pipeline.
+    /// Literals run faster, as the driver turns divisions by them into multiplications.
+    pub fn generalise(&mut self) {
+        self.is_general = true;
+    }
+
     /// An `i32` expression for `dim`.
-    ///
-    /// A literal lets the driver turn divisions into multiplications. A node that runs only once gets none,
-    /// so that it can share its pipeline with nodes of other sizes.
     pub fn dim(&mut self, dim: &Dim) -> String {
         match dim.as_const().and_then(|value| i32::try_from(value).ok()) {
-            Some(value) if !self.node.is_constant() || (0..=1).contains(&value) => format!("i32({value})"),
+            Some(value) if !self.is_general || (0..=1).contains(&value) => format!("i32({value})"),
             _ => self.parameter(Parameter::Whole(dim.clone())),
         }
     }
@@ -165,8 +169,8 @@ impl<'g> Shader<'g> {
     }
 
     fn parameter(&mut self, parameter: Parameter) -> String {
-        let next = self.parameters.len();
-        let at = *self.parameters.entry(parameter).or_insert(next);
+        let at = self.parameters.len();
+        self.parameters.push(parameter);
         format!("parameters[{}][{}]", at / 4, at % 4)
     }
 
@@ -182,10 +186,7 @@ impl<'g> Shader<'g> {
         let (items, mut text) = (link::reachable(&roots, &self.items), String::new());
         items.iter().for_each(|(_, item)| link::unroll(item, &self.constants, &mut text));
         let can_fail = items.iter().any(|&(name, _)| name == "fault");
-        let mut parameters: Vec<_> = self.parameters.into_iter().collect();
-        parameters.sort_unstable_by_key(|&(_, at)| at);
-        let parameters = parameters.into_iter().map(|(parameter, _)| parameter).collect();
-        let Self { writes_quads, slots, slot_of, .. } = self;
+        let Self { writes_quads, slots, slot_of, parameters, .. } = self;
         Code { text, writes_quads, slots, slot_of, parameters, groups, can_fail }
     }
 
