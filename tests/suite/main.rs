@@ -6,6 +6,8 @@ mod control;
 mod errors;
 mod fusion;
 mod layering;
+#[cfg(feature = "wgpu")]
+mod gpu;
 mod layouts;
 mod operators;
 mod pool;

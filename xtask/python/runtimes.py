@@ -56,11 +56,11 @@ def run_tenure(binary: Path, model: Path, inputs: Tensors, options: Sequence[str
 
 
 class OnnxRuntime:
-    def __init__(self, model: Path, threads: int) -> None:
+    def __init__(self, model: Path, threads: int, provider: str = "CPUExecutionProvider") -> None:
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.inter_op_num_threads, options.log_severity_level = threads, 1, 3
         start = time.perf_counter()
-        self.session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        self.session = ort.InferenceSession(model, options, providers=[provider])
         self.load_ms = 1e3 * (time.perf_counter() - start)
 
     def run(self, inputs: Tensors) -> Tensors:

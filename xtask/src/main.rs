@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod bench_gpu;
 mod bench_pack;
 mod browser;
 mod conformance;
@@ -10,7 +11,7 @@ mod demo;
 mod tools;
 
 use std::ffi::OsString;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use clap::Parser;
 
@@ -27,6 +28,7 @@ enum Task {
         arguments: Vec<OsString>,
     },
     Bench(bench::Bench),
+    BenchGpu(bench_gpu::BenchGpu),
     BenchPack(bench_pack::BenchPack),
     Conformance(conformance::Conformance),
     /// Export three published models of other families, and compare their results with ONNX Runtime's
@@ -37,12 +39,20 @@ enum Task {
 
 fn main() -> anyhow::Result<ExitCode> {
     match Task::parse() {
+        // xtask is built without wgpu, so that the other tasks need not wait for it to compile.
+        Task::Plan { arguments }
+            if arguments.iter().any(|word| word == "wgpu" || word == "--backend=wgpu") =>
+        {
+            let status = Command::new(tools::tenure(&[])?).arg("plan").args(arguments).status()?;
+            return Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)));
+        }
         Task::Plan { arguments } => {
             return Ok(tenure::main(["tenure".into(), "plan".into()].into_iter().chain(arguments)));
         }
         Task::Demo => demo::run()?,
         Task::Browser => browser::run()?,
         Task::Bench(bench) => bench.run()?,
+        Task::BenchGpu(bench) => bench.run()?,
         Task::BenchPack(bench) => bench.run()?,
         Task::Conformance(conformance) => conformance.run()?,
         Task::Families => conformance::families()?,

@@ -10,7 +10,7 @@ pub(crate) trait Job {
     fn on<B: Backend>(self, backend: B) -> Result<()>;
 }
 
-/// What to plan for. It needs no device, unless the settings name one.
+/// What to plan for. It needs no device.
 pub(crate) fn target(settings: &Settings) -> Result<Box<dyn Target>> {
     match settings.backend {
         BackendName::Cpu => Ok(Box::new(cpu(settings))),
@@ -19,10 +19,10 @@ pub(crate) fn target(settings: &Settings) -> Result<Box<dyn Target>> {
 }
 
 /// Opens the back end, and does `job` on it. If the job `is_planned` already, that was for [`target`].
-pub(crate) fn open(settings: &Settings, is_planned: bool, job: impl Job) -> Result<()> {
+pub(crate) fn open(settings: &Settings, adapter: &str, is_planned: bool, job: impl Job) -> Result<()> {
     match settings.backend {
         BackendName::Cpu => job.on(cpu(settings)),
-        BackendName::Wgpu => gpu::open(settings, is_planned, job),
+        BackendName::Wgpu => gpu::open(settings, adapter, is_planned, job),
     }
 }
 
@@ -41,19 +41,21 @@ mod gpu {
     use crate::settings::Settings;
 
     pub(super) fn target(settings: &Settings) -> Result<Box<dyn Target>> {
-        let adapter = settings.adapter.as_deref().map(Adapter::find).transpose()?;
-        Ok(Box::new(profile(settings, adapter.as_ref())?))
+        Ok(Box::new(aligned(Profile::default(), settings)?))
     }
 
-    pub(super) fn open(settings: &Settings, is_planned: bool, job: impl super::Job) -> Result<()> {
-        let adapter = Adapter::find(settings.adapter.as_deref().unwrap_or_default())?;
-        let has_default_limits = is_planned && settings.adapter.is_none();
-        let profile = profile(settings, Some(&adapter).filter(|_| !has_default_limits))?;
+    pub(super) fn open(
+        settings: &Settings,
+        adapter: &str,
+        is_planned: bool,
+        job: impl super::Job,
+    ) -> Result<()> {
+        let adapter = Adapter::find(adapter)?;
+        let profile = aligned(if is_planned { Profile::default() } else { adapter.profile() }, settings)?;
         job.on(adapter.open()?.within(profile))
     }
 
-    fn profile(settings: &Settings, adapter: Option<&Adapter>) -> Result<Profile> {
-        let profile = adapter.map_or_else(Profile::default, Adapter::profile);
+    fn aligned(profile: Profile, settings: &Settings) -> Result<Profile> {
         let (least, alignment) = (profile.alignment, settings.align.unwrap_or(profile.alignment));
         ensure!(alignment >= least, WrongCall(format!("wgpu needs an alignment of at least {least}")));
         Ok(Profile { alignment, ..profile })
@@ -71,7 +73,7 @@ mod gpu {
         bail!("this build has no wgpu back end; it needs the Cargo feature `wgpu`")
     }
 
-    pub(super) fn open(settings: &Settings, _: bool, _: impl super::Job) -> Result<()> {
+    pub(super) fn open(settings: &Settings, _: &str, _: bool, _: impl super::Job) -> Result<()> {
         target(settings).map(drop)
     }
 }

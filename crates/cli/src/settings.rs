@@ -36,10 +36,6 @@ pub(crate) struct Settings {
     /// What runs the model
     #[arg(long, value_enum, default_value_t)]
     pub backend: BackendName,
-    /// The GPU, by its number in `tenure devices` or a part of its name. Plans then keep to its limits
-    #[arg(long, value_name = "GPU", env = "TENURE_ADAPTER")]
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub adapter: Option<String>,
     /// Threads for the CPU's kernels, each with its own scratch [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=Cpu::MAX_THREADS as i64))]
     pub threads: Option<u16>,

@@ -258,3 +258,22 @@ fn there_is_no_colour_off_a_terminal_and_spans_go_to_standard_error() {
     let outcome = Shell::new().run("plan @reuse/two_chains -v");
     assert!(!outcome.out.contains('\u{1b}') && outcome.err.contains("check"), "{}", outcome.err);
 }
+
+#[test]
+#[cfg(feature = "wgpu")]
+fn wgpu_plans_without_an_adapter_and_runs_on_one() {
+    let shell = Shell::new();
+    let planned = shell.run("plan @reuse/two_chains --backend wgpu --format json -o plan.json");
+    assert_eq!(planned.status, 0, "{}", planned.err);
+    shell.run("plan @reuse/two_chains --backend wgpu --align 64").fails(2, "at least 256");
+    shell.run("run @reuse/two_chains --backend wgpu --adapter nonesuch").fails(1, "no device");
+
+    let devices = shell.run("devices --format json").json();
+    let ran = shell.run("run @reuse/two_chains --plan plan.json --format json");
+    if devices[0].is_null() {
+        assert!(std::env::var_os("TENURE_REQUIRE_GPU").is_none(), "there is no adapter");
+        return ran.fails(1, "no device");
+    }
+    assert!(devices[0]["binding_bytes"].as_u64().unwrap() >= 128 << 20);
+    assert_eq!(ran.json()["barriers"], ran.json()["barrier_floor"]);
+}

@@ -42,6 +42,9 @@ pub(crate) struct Run {
     /// Use a saved plan and its options, without searching again
     #[arg(long, value_name = "PLAN.json")]
     plan: Option<PathBuf>,
+    /// The GPU for --backend wgpu, by its number in `tenure devices` or a part of its name [default: 0]
+    #[arg(long, value_name = "GPU", env = "TENURE_ADAPTER")]
+    adapter: Option<String>,
     #[command(flatten)]
     settings: Settings,
 }
@@ -64,7 +67,8 @@ impl Run {
             None => self.fix_dimensions(&model, given.as_ref())?,
         }
         let start = Instant::now() - loading;
-        device::open(&self.settings, saved.is_some(), Job { run: &self, model, saved, given, start })
+        let adapter = self.adapter.as_deref().unwrap_or_default();
+        device::open(&self.settings, adapter, saved.is_some(), Job { run: &self, model, saved, given, start })
     }
 
     fn adopt(&mut self, saved: &Settings) -> Result<()> {

@@ -82,7 +82,17 @@ impl<'g> Shader<'g> {
             })
         });
         let (slot_of, (items, constants, parameters)) = (slot_of.collect(), Default::default());
-        Self { node, items, constants, parameters, slots, slot_of, writes_quads: false, is_general: false, iterations: 0 }
+        Self {
+            node,
+            items,
+            constants,
+            parameters,
+            slots,
+            slot_of,
+            writes_quads: false,
+            is_general: false,
+            iterations: 0,
+        }
     }
 
     pub fn node(&self) -> Node<'g> {
