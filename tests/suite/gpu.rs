@@ -12,9 +12,31 @@ use tenure_tests::{MODES, assert_close, assert_same, cases, run, run_in, tensor}
 
 use crate::{model, seeds};
 
+/// Ends the tests at the first complaint of Vulkan's validation layer, which wgpu only logs.
+struct Validation;
+
+impl log::Log for Validation {
+    fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
+        metadata.level() == log::Level::Error
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        let message = record.args().to_string();
+        // Older layers do not know the number by which a debug build says that its shaders were WGSL.
+        if message.starts_with("VALIDATION") && !message.contains("Invalid source language operand") {
+            _ = writeln!(std::io::stderr(), "{message}");
+            std::process::abort();
+        }
+    }
+
+    fn flush(&self) {}
+}
+
 /// Without an adapter the tests pass, unless `TENURE_REQUIRE_GPU` is set.
 fn gpu() -> Option<Gpu> {
     static GPU: LazyLock<Option<Gpu>> = LazyLock::new(|| {
+        log::set_logger(&Validation).unwrap();
+        log::set_max_level(log::LevelFilter::Error);
         let found = Adapter::find(&std::env::var("TENURE_ADAPTER").unwrap_or_default());
         if let Err(error) = &found {
             assert!(std::env::var_os("TENURE_REQUIRE_GPU").is_none(), "{error}");

@@ -26,11 +26,7 @@ pub fn generate(node: Node<'_>, tuning: Tuning) -> Generated {
     require_types(node)?;
     let mut shader = Shader::new(node);
     // Compiling for each size would take longer than the literals save.
-    if node.is_constant()
-        || tuning == Tuning::Software
-            && matches!(node.op(), Op::MatMul(_) | Op::Conv(_))
-            && tiling::knob("K_GENERAL", 1) == 1
-    {
+    if node.is_constant() || tuning == Tuning::Software && matches!(node.op(), Op::MatMul(_) | Op::Conv(_)) {
         shader.generalise();
     }
     let code = match node.op() {

@@ -21,8 +21,14 @@ pub fn power_of_two(wanted: i64, most: i64) -> i64 {
 
 /// The smallest power of two that is at least `wanted`, or `most` if that is less.
 pub fn covering(wanted: i64, most: i64) -> i64 {
-    power_of_two(wanted.min(most) * 2 - 1, most)
+    power_of_two(wanted.min(most).max(1) * 2 - 1, most)
 }
+
+/// The threads of a workgroup, unless slices make it larger.
+const THREADS: i64 = 128;
+
+/// Eight quads are a whole cache line of `f32`, and one vector of threads on a CPU.
+const ACROSS: i64 = 8;
 
 /// The constants of `tiled_product.wgsl`.
 #[derive(Clone, Copy, Debug)]
@@ -34,39 +40,28 @@ pub struct Tiling {
     pub slices: i64,
 }
 
-pub fn knob(name: &str, default: i64) -> i64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
-
 impl Tiling {
     /// For a product of at most these sizes, whose depth takes `steps` turns of the inner loop.
     pub fn choose(tuning: Tuning, batch: i64, rows: i64, columns: i64, steps: i64) -> Self {
         let quads = columns.saturating_add(3) / 4;
+        let across = covering(quads, ACROSS);
         if tuning == Tuning::Software {
-            let across = covering(quads, knob("K_ACROSS", 8));
-            let wide = covering(quads / across, knob("K_QUADS", 1));
-            return Self {
-                rows: covering(rows, knob("K_ROWS", 16)),
-                quads: wide,
-                across,
-                down: 1,
-                slices: 1,
-            };
+            // All threads have the same rows, so only the right operand is loaded thread by thread.
+            return Self { rows: covering(rows, 16), quads: 1, across, down: 1, slices: 1 };
         }
+        // A larger tile loads less for each multiplication, but leaves fewer threads.
         let sums = batch.saturating_mul(rows).saturating_mul(quads);
-        let busy = knob("K_BUSY", BUSY_THREADS);
-        let (tall, wide) = match sums / busy {
+        let (tall, wide) = match sums / BUSY_THREADS {
             16.. => (8, 2),
             8.. => (8, 1),
-            _ => (knob("K_ROWS", 4), 1),
+            _ => (4, 1),
         };
-        let (tall, across) = (covering(rows, tall), covering(quads, knob("K_ACROSS", 8)));
-        let wide = power_of_two(quads / across, wide);
-        let room = power_of_two(MAX_SHARED_BYTES / (16 * tall * wide), MAX_THREADS);
-        let slices = covering(busy / (sums / (tall * wide)).max(1), power_of_two(steps / 2, room / across));
-        let down =
-            covering((rows - 1) / tall + 1, power_of_two(room.min(128) / (across * slices), MAX_THREADS));
-        let down = if slices == 1 { covering((rows - 1) / tall + 1, 128 / across) } else { down };
+        let (tall, wide) = (covering(rows, tall), power_of_two(quads / across, wide));
+        let sharing = power_of_two(MAX_SHARED_BYTES / (16 * tall * wide), MAX_THREADS);
+        let tiles = (sums / (tall * wide)).max(1);
+        let slices = covering(BUSY_THREADS / tiles, power_of_two(steps / 2, sharing / across));
+        let threads = if slices == 1 { THREADS } else { THREADS.min(sharing) };
+        let down = covering(rows.saturating_add(tall - 1) / tall, threads / (across * slices));
         Self { rows: tall, quads: wide, across, down, slices }
     }
 
