@@ -1,8 +1,8 @@
-// A maximum and a sum.
-alias Total = vec2f;
+// A maximum and two sums.
+alias Total = vec3f;
 
 fn combine(a: Total, b: Total) -> Total {
-    return Total(max(a.x, b.x), a.y + b.y);
+    return Total(max(a.x, b.x), a.yz + b.yz);
 }
 
 fn run(group: i32, thread: i32) {
@@ -11,14 +11,17 @@ fn run(group: i32, thread: i32) {
     for (var at = lane_of(thread); at < length_of(row); at += LANES) {
         largest = max(largest, x(row, at));
     }
-    largest = across_lanes(thread, Total(largest, 0.0)).x;
-    var sum = 0.0;
-    for (var at = lane_of(thread); at < length_of(row); at += LANES) {
-        sum += exponential(x(row, at) - largest);
-    }
-    sum = across_lanes(thread, Total(0.0, sum)).y;
+    largest = across_lanes(thread, Total(largest, 0.0, 0.0)).x;
+    // The terms that are 1 are summed apart, or they would swallow a rest that the logarithm needs.
+    var sums = Total();
     for (var at = lane_of(thread); at < length_of(row); at += LANES) {
         let shifted = x(row, at) - largest;
-        put(row, at, select(exponential(shifted) / sum, shifted - logarithm(sum), IS_LOGARITHM));
+        sums += select(Total(0.0, 0.0, exponential(shifted)), Total(0.0, 1.0, 0.0), shifted == 0.0);
+    }
+    sums = across_lanes(thread, sums);
+    let log_sum = logarithm_after_one(max(sums.y - 1.0, 0.0) + sums.z);
+    for (var at = lane_of(thread); at < length_of(row); at += LANES) {
+        let shifted = x(row, at) - largest;
+        put(row, at, select(exponential(shifted) / (sums.y + sums.z), shifted - log_sum, IS_LOGARITHM));
     }
 }

@@ -94,3 +94,11 @@ fn a_very_long_loop_is_right_or_fails() {
         None => {}
     }
 }
+
+#[test]
+fn a_log_probability_near_zero_keeps_its_digits() {
+    let mut case = Case::new();
+    let x = case.given(&[2, 3], &[0.0_f32, -18.0, -18.0, 5.0, 5.0, -9.0]);
+    case.apply(Softmax { axis: 1, log: true }, &[x]);
+    case.agree_each(0.0);
+}

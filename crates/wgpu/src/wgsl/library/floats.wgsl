@@ -83,11 +83,18 @@ fn exponential(x: f32) -> f32 {
     return select(exp(x), x, is_nan(x));
 }
 
+// `log(1 + x)`. The built-in is only accurate in absolute terms, which is not enough for a small `x`.
+fn small_logarithm(x: f32) -> f32 {
+    let s = x / (x + 2.0);
+    return 2.0 * s * (1.0 + s * s * (1.0 / 3.0 + s * s * (1.0 / 5.0 + s * s * (1.0 / 7.0))));
+}
+
+fn logarithm_after_one(x: f32) -> f32 {
+    return select(logarithm(1.0 + x), small_logarithm(x), abs(x) < 0.25);
+}
+
 fn logarithm(x: f32) -> f32 {
-    // The built-in is only accurate in absolute terms, which is not enough near 1.
-    let s = (x - 1.0) / (x + 1.0);
-    let series = 2.0 * s * (1.0 + s * s * (1.0 / 3.0 + s * s * (1.0 / 5.0 + s * s * (1.0 / 7.0))));
-    let positive = select(select(log(x), series, abs(x - 1.0) < 0.25), x, x == infinity());
+    let positive = select(select(log(x), small_logarithm(x - 1.0), abs(x - 1.0) < 0.25), x, x == infinity());
     return select(select(positive, -infinity(), x == 0.0), nan(), (x < 0.0) | is_nan(x));
 }
 
