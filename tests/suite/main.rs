@@ -5,9 +5,9 @@ mod checker;
 mod control;
 mod errors;
 mod fusion;
-mod layering;
 #[cfg(feature = "wgpu")]
 mod gpu;
+mod layering;
 mod layouts;
 mod operators;
 mod pool;
