@@ -96,3 +96,8 @@ pub fn assert_close(found: &Named, expected: &Named, tolerance: f32, context: &s
         }
     }
 }
+
+/// Compiles the README's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
