@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenure_graph::{Constant, DType, Data, Value};
+use tenure_graph::{Constant, DType, Data, Node, Value};
 use tenure_plan::CheckedPlan;
 
 use crate::frame::Frame;
@@ -23,7 +23,7 @@ pub(crate) fn weights<B: Backend>(
     let scratch_slot = graph.values().len();
     let mut tables =
         Tables::new(graph.clone(), backend, |value| (!value.is_empty()).then(|| value.root().id().index()));
-    let nodes: Vec<_> = plan.setup.iter().map(|&id| graph.node(id)).collect();
+    let nodes = largest_first(plan);
     let mut readers = vec![0_usize; scratch_slot];
     for &node in &nodes {
         tables.add_call(node, (backend.scratch_bytes(node) > 0).then_some(scratch_slot));
@@ -37,7 +37,9 @@ pub(crate) fn weights<B: Backend>(
     let mut stage =
         Stage { backend, frame: Frame::new(&tables), blocks: (0..tables.slots).map(|_| None).collect() };
     for (call, &node) in nodes.iter().enumerate() {
-        node.operands().try_for_each(|operand| stage.load(operand.root()))?;
+        node.operands()
+            .filter(|operand| !operand.is_empty())
+            .try_for_each(|operand| stage.load(operand.root()))?;
         for result in node.results() {
             stage.allocate(result.id().index(), result.max_bytes(backend).unwrap_or(u64::MAX))?;
         }
@@ -60,14 +62,35 @@ pub(crate) fn weights<B: Backend>(
     plan.weights.iter().map(keep).collect()
 }
 
-/// A weight's data as the back end's memory: where it lies, if that is the host's and aligned.
+/// The constant nodes that each weight needs, from the largest weight down. A source is held beside its result
+/// for a moment, and this way the large ones are gone before most of the memory is taken.
+fn largest_first(plan: &CheckedPlan) -> Vec<Node<'_>> {
+    let mut weights = plan.weights.clone();
+    weights.sort_by_key(|&(_, bytes)| bytes);
+    let maker = |value: Value<'_>| {
+        value.root().producer().filter(|node| node.is_kernel() && !value.is_empty()).map(Node::id)
+    };
+    let mut pending: Vec<_> =
+        weights.iter().filter_map(|&(id, _)| Some((maker(plan.graph.value(id))?, false))).collect();
+    let (mut order, mut is_seen) = (Vec::new(), vec![false; plan.graph.node_count()]);
+    while let Some((id, has_operands)) = pending.pop() {
+        let node = plan.graph.node(id);
+        if has_operands {
+            order.push(node);
+        } else if !std::mem::replace(&mut is_seen[id.index()], true) {
+            pending.push((id, true));
+            pending.extend(node.operands().filter_map(maker).map(|maker| (maker, false)));
+        }
+    }
+    order
+}
+
+/// A weight's data as the back end's memory: where it lies, if that is the host's, aligned and large. A small
+/// one would keep the pages around it mapped.
 pub(crate) fn load<B: Backend>(backend: &B, dtype: DType, data: &Data) -> Result<B::Memory, Error> {
     let (bytes, unit) = (data.bytes(), backend.element_bytes(dtype));
-    let in_place = bytes
-        .as_ptr()
-        .addr()
-        .is_multiple_of(dtype.bytes())
-        .then(|| B::from_host(HostMemory::weight(data.clone())));
+    let is_usable = bytes.len() >= CHUNK_BYTES && bytes.as_ptr().addr().is_multiple_of(dtype.bytes());
+    let in_place = is_usable.then(|| B::from_host(HostMemory::weight(data.clone())));
     if let Some(memory) = in_place.flatten() {
         return Ok(memory);
     }
