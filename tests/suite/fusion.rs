@@ -157,3 +157,17 @@ fn wide_kernels_read_16_bit_weights_as_they_read_their_casts() {
     let inputs = graphs::inputs(&model, 0);
     assert_close(&run(&narrow, &inputs).unwrap(), &run(&wide, &inputs).unwrap(), 1e-5, "16-bit weights");
 }
+
+#[test]
+fn factors_that_would_overflow_together_stay_apart() {
+    let scaled = |first, second| {
+        let graph = format!(
+            "g (float[2,2] x) => (float[2,2] y) <float a = {{{first}}}, float b = {{{second}}}> {{
+               u = Mul(x, a)  v = Div(x, b)  y = MatMul(u, v)
+             }}"
+        );
+        commands(&graph, Options::new())
+    };
+    assert_eq!(scaled("1e20", "1e20"), ["MatMul+Scale"]);
+    assert_eq!(scaled("1e20", "1e-20"), ["Mul", "Div", "MatMul"]);
+}

@@ -3,7 +3,7 @@
 use tenure_graph::ops::{Attention, Softmax};
 use tenure_graph::{Binary, Graph, Node, Op, Target, TensorType, Term, Unary, Value, ValueId};
 
-use super::patterns::{Factor, combine, either_way, is_supported, literal, term, unary};
+use super::patterns::{Factor, can_combine, combine, either_way, is_supported, literal, term, unary};
 use crate::edits::{Built, Edits};
 use crate::rebuild::Rebuild;
 use crate::uses::Uses;
@@ -24,10 +24,13 @@ pub(super) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
     let (mut edits, uses) = (Edits::none(graph), Uses::new(graph));
     for node in graph.nodes().into_iter().filter(|node| !node.is_constant()) {
         let Some(mut found) = attention(node, &uses) else { continue };
-        let upstream: Vec<_> =
+        let mut upstream: Vec<_> =
             found.inputs[..2].iter().filter_map(|&input| Factor::behind(input, &uses)).collect();
+        if !can_combine(&[&found.factors[..], &upstream].concat()) {
+            upstream.clear();
+        }
         found.factors.extend(&upstream);
-        if is_supported(target, found.op(), found.types()) {
+        if can_combine(&found.factors) && is_supported(target, found.op(), found.types()) {
             tracing::debug!(node = node.name(), "fused attention");
             upstream.iter().for_each(|factor| edits.bypass(factor.node, factor.tensor));
             edits.replace(node, found.operands(), move |new, operands| found.build(new, operands));

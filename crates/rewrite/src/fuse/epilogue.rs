@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 
 use tenure_graph::ops::{Conv, Epilogue, MatMul, Pool};
-use tenure_graph::{Binary, Formula, Graph, Node, NodeId, Op, Target, TensorType, Value, ValueId};
+use tenure_graph::{Binary, Constant, Formula, Graph, Node, NodeId, Op, Target, TensorType, Value, ValueId};
 
 use super::gelu;
-use super::patterns::{Factor, combine, is_supported, partner, runs_along};
+use super::patterns::{Factor, can_combine, combine, is_supported, partner, runs_along};
 use super::program::Program;
 use crate::edits::{Built, Edits};
 use crate::rebuild::Rebuild;
@@ -18,8 +18,11 @@ pub(super) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
     // Going backwards gives a sum of two products to the later, which can then add in place.
     for start in graph.nodes().into_iter().rev().filter_map(Fusion::starting_at) {
         let is_free = |fusion: &Fusion<'_>| fusion.taken.iter().all(|node| !claimed.contains(node));
-        let is_good =
-            |fusion: &Fusion<'_>| is_free(fusion) && is_supported(target, fusion.op(), fusion.types());
+        let is_good = |fusion: &Fusion<'_>| {
+            is_free(fusion)
+                && can_combine(&fusion.factors)
+                && is_supported(target, fusion.op(), fusion.types())
+        };
         let mut best = start.with_upstream_factors(&uses).filter(is_good).unwrap_or(start);
         let mut next = best.extended(&uses);
         while let Some(fusion) = next.filter(is_good) {
@@ -125,7 +128,8 @@ impl<'g> Fusion<'g> {
         };
         let weights = self.product.operand(1);
         let is_private = uses.count(weights) == 1 && uses.count(weights.root()) == 1;
-        let owns_weights = is_private && weights.is_constant() && weights.dtype() == sum.dtype();
+        // Scaled weights could overflow in 16 bits, where the scaled sums do not.
+        let owns_weights = is_private && weights.is_constant() && weights.dtype().bytes() > 2;
         match reader.op() {
             Op::Reshape(_) if !self.is_conv() && reader.is_view() => {}
             Op::Pool(pool) if self.is_conv() && self.residual.is_none() => next.pool = Some(pool.clone()),
@@ -135,9 +139,7 @@ impl<'g> Fusion<'g> {
             _ if let Some(bias) = vector(Binary::Add).filter(is_bias) => {
                 next.affine.push((Binary::Add, bias))
             }
-            _ if let Some(scale) =
-                vector(Binary::Mul).filter(|scale| scale.is_constant() && owns_weights) =>
-            {
+            _ if let Some(scale) = vector(Binary::Mul).filter(|&scale| owns_weights && is_tame(scale)) => {
                 next.affine.push((Binary::Mul, scale));
             }
             _ => {
@@ -258,4 +260,12 @@ impl<'g> Fusion<'g> {
         }
         Ok(bias)
     }
+}
+
+/// Whether `scale` is constant and, as far as can be seen before it is computed, finite.
+fn is_tame(scale: Value<'_>) -> bool {
+    let Some(Constant::Bytes(data)) = scale.root().weight() else { return scale.is_constant() };
+    let mut numbers =
+        data.bytes().chunks(scale.dtype().bytes()).filter_map(|bytes| scale.dtype().read_float(bytes));
+    scale.is_constant() && numbers.all(f64::is_finite)
 }

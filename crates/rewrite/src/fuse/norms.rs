@@ -40,8 +40,8 @@ fn normalisation(node: Node<'_>) -> Option<(Value<'_>, Normalize)> {
         either_way(node, Binary::Mul).filter_map(|[d, inverse]| Some([d, reciprocal_of(inverse)?]));
     binary(node, Binary::Div).into_iter().chain(by_reciprocal).find_map(|[d, deviation]| {
         let sum = unary(deviation.producer()?, Unary::Sqrt)?.producer()?;
-        let (variance, epsilon) =
-            either_way(sum, Binary::Add).find_map(|[a, b]| Some((a, literal(b)? as f32)))?;
+        let (variance, epsilon) = either_way(sum, Binary::Add).find_map(|[a, b]| Some((a, literal(b)?)))?;
+        let epsilon = Some(epsilon as f32).filter(|&short| f64::from(short) == epsilon)?;
         (square_of(mean_of(variance)?)? == d).then_some(())?;
         let centered = d
             .producer()

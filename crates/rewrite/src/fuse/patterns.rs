@@ -1,6 +1,6 @@
 //! Small matchers that the fusions share.
 
-use tenure_graph::{Binary, Builder, Node, Op, Target, TensorType, Term, Unary, Value, ValueId};
+use tenure_graph::{Binary, Builder, DType, Node, Op, Target, TensorType, Term, Unary, Value, ValueId};
 
 use crate::edits::Built;
 use crate::uses::Uses;
@@ -57,11 +57,7 @@ impl<'g> Factor<'g> {
             |([tensor, scalar], divides)| {
                 let is_scalar =
                     scalar.is_constant() && scalar.elements() == 1 && scalar.rank() <= tensor.rank();
-                // The reciprocal of a small divisor can overflow a 16-bit type where the quotient does not.
-                let is_safe = !divides
-                    || scalar.dtype().bytes() > 2
-                    || literal(scalar).is_some_and(|by| (1e-3..1e3).contains(&by.abs()));
-                (is_scalar && is_safe && scalar.dtype().is_float() && !tensor.is_constant()).then_some(Self {
+                (is_scalar && scalar.dtype().is_float() && !tensor.is_constant()).then_some(Self {
                     node,
                     tensor,
                     scalar,
@@ -81,6 +77,24 @@ impl<'g> Factor<'g> {
             value = node.operand(0);
         }
     }
+}
+
+/// Whether the factors' product, and each on the way, is sure to be a number of their type with all its digits.
+/// A computed one is trusted where it is used as it is, or where the type has range to spare.
+pub(super) fn can_combine(factors: &[Factor<'_>]) -> bool {
+    let range = if factors.first().is_some_and(|factor| factor.scalar.dtype() == DType::F16) {
+        1e-4..6e4
+    } else {
+        1e-30..1e30
+    };
+    let mut product = 1.0;
+    factors.iter().all(|factor| match literal(factor.scalar) {
+        Some(number) => {
+            product = if factor.divides { product / number } else { product * number };
+            range.contains(&f64::abs(product))
+        }
+        None => factor.scalar.dtype() != DType::F16 || factors.len() == 1 && !factor.divides,
+    })
 }
 
 /// The product of `factors`, whose scalars are `scalars` in the new graph. The back end computes it, once.
