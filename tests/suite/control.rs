@@ -133,6 +133,36 @@ fn a_planned_parameter_is_handed_to_a_counted_one_before_it_is_overwritten() {
 }
 
 #[test]
+fn a_branch_that_cannot_work_fails_only_when_it_is_taken() {
+    for doomed in ["Reshape(x, four)", "Gather(table, four)"] {
+        let either = model(&format!(
+            "g (float[k] x, bool c) => (float[?] y) <int64[1] four = {{4}}, float[2] table = {{1, 2}}> {{
+               y = If(c) <then_branch = t () => (float[?] p) {{ p = Neg(x) }}, else_branch = e () => (float[?] q) {{ q = {doomed} }}>
+             }}"
+        ));
+        let mut session =
+            either.compile(Cpu::default(), &Options::new().dim("k", 1)).unwrap().session().unwrap();
+        let mut run = |taken: bool| {
+            let outputs =
+                session.run(&[("x", TensorView::new(&[1], &[1_f32])), ("c", TensorView::new(&[], &[taken]))]);
+            outputs.map(|outputs| outputs.slice::<f32>("y").unwrap().to_vec())
+        };
+        assert!(run(false).unwrap_err().to_string().contains("node `q`"));
+        assert_eq!(run(true), Ok(vec![-1.0]));
+    }
+}
+
+#[test]
+fn fixed_dimensions_choose_between_branches_of_different_rank() {
+    let squeeze = cases::model("sizes/squeeze_if_one");
+    let rank = |rows| {
+        let graph = squeeze.lower(&Cpu::default(), &Options::new().dim("rows", rows)).unwrap();
+        graph.value(graph.outputs()[0].value).rank()
+    };
+    assert_eq!([rank(1), rank(2)], [1, 2]);
+}
+
+#[test]
 fn a_long_loop_holds_as_many_strings_as_a_short_one() {
     let compiled =
         cases::model("control/loop_makes_strings").compile(Cpu::default(), &Options::new()).unwrap();

@@ -31,6 +31,9 @@ pub enum Error {
     /// A relation between dimensions does not hold.
     #[error("the shapes do not suit node `{node}`: {requirement}, but {symbols}")]
     Requirement { node: String, requirement: String, symbols: String },
+    /// The run reached a branch or a loop body that cannot work with the dimensions that were given.
+    #[error("{0}")]
+    Unworkable(String),
     /// A tensor's shape or view makes no sense in this run.
     #[error("`{name}`, of type {tensor}, is negative, too large or out of bounds, as {symbols}")]
     Shape { name: String, tensor: String, symbols: String },

@@ -9,11 +9,14 @@ use crate::types::joined;
 #[allow(missing_docs, reason = "the messages explain the fields")]
 pub enum Error {
     /// An operator does not accept its operands.
-    #[error("node `{node}`: {op} of {}: {reason}", if operands.is_empty() { "nothing".into() } else { joined(operands) })]
+    #[error("node `{node}`: {op}{}: {reason}", if operands.is_empty() { String::new() } else { format!(" of {}", joined(operands)) })]
     Operands { node: String, op: String, operands: Vec<TensorType>, reason: String },
     /// A tensor cannot exist as described.
     #[error("tensor `{name}` of type {tensor}: {reason}")]
     Tensor { name: String, tensor: Box<TensorType>, reason: String },
+    /// Every run would fail, for this reason.
+    #[error("{0}")]
+    Unworkable(String),
     /// Nodes depend on each other.
     #[error("the graph has a cycle: {}", nodes.iter().chain(nodes.first()).map(|n| format!("`{n}`")).collect::<Vec<_>>().join(" -> "))]
     Cycle { nodes: Vec<String> },

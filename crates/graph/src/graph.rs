@@ -104,6 +104,7 @@ pub(crate) struct NodeEntry {
 pub struct Graph {
     pub(crate) name: String,
     pub(crate) source: Option<Fingerprint>,
+    pub(crate) is_guessed: bool,
     /// Holds each value's name, type, shape, layout, root and the index of its constant.
     pub(crate) context: Context<'static>,
     /// Records hold a dimension as itself if it is a constant of at least zero, else as `!index` in here.
@@ -123,6 +124,12 @@ impl Graph {
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Whether it holds only for some values of its symbols, since they choose between branches of different
+    /// rank. Building it again with [`Builder::fix`](crate::Builder::fix) takes the right branch.
+    pub fn is_guessed(&self) -> bool {
+        self.is_guessed
     }
 
     /// The context that holds its tensors' metadata.

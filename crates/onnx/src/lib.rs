@@ -47,6 +47,11 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 /// The file and its external data are mapped, and the graph's weights point into them, so they must not change
 /// while the graph, or anything compiled from it, is alive.
 pub fn load(path: impl AsRef<Path>) -> Result<Graph> {
+    load_with(path, &[])
+}
+
+/// As [`load`], with these dimensions fixed from the start. Only a [guessed](Graph::is_guessed) graph needs that.
+pub fn load_with(path: impl AsRef<Path>, dims: &[(&str, i64)]) -> Result<Graph> {
     let path = path.as_ref();
     let _span = tracing::info_span!("import", path = %path.display()).entered();
     let file = mapped::open(path).map_err(|source| Error::Io { path: path.into(), source })?;
@@ -56,7 +61,7 @@ pub fn load(path: impl AsRef<Path>) -> Result<Graph> {
     } else {
         binary::decode(&file, &arenas)?
     };
-    let graph = import::import(&model, Some(&folder));
+    let graph = import::import(&model, Some(&folder), dims);
     // Reading a weight's header also maps the pages around it.
     file.release();
     graph
@@ -65,11 +70,11 @@ pub fn load(path: impl AsRef<Path>) -> Result<Graph> {
 /// Reads a model in ONNX's text syntax. It cannot have external data.
 pub fn from_text(text: &str) -> Result<Graph> {
     let _span = tracing::info_span!("import").entered();
-    import::import(&text::parse(text, &Arenas::default())?, None)
+    import::import(&text::parse(text, &Arenas::default())?, None, &[])
 }
 
 /// Reads a binary model, whose weights stay in `bytes`. It cannot have external data.
 pub fn from_bytes(bytes: Vec<u8>) -> Result<Graph> {
     let _span = tracing::info_span!("import").entered();
-    import::import(&binary::decode(&Data::new(bytes), &Arenas::default())?, None)
+    import::import(&binary::decode(&Data::new(bytes), &Arenas::default())?, None, &[])
 }

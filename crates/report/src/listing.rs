@@ -68,6 +68,7 @@ pub(crate) fn describe(plan: &Plan, action: Action) -> String {
         (Action::Loop(_), _) => format!("loop with {} = {operands}", names(node.carried())),
         (Action::EndLoop(_), _) => format!("{}; end loop as {}", hand_overs(node, 0), names(node.results())),
         (_, Op::Require(require)) => format!("require {}", require.0),
+        (_, Op::Fail(fail)) => format!("fail: {}", fail.0),
         (_, Op::ReadDims(_)) => format!("read dimensions from {operands}"),
         (_, op) => format!("{} = {}({operands})", names(node.results()), op.name()),
     }

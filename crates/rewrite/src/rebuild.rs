@@ -6,7 +6,7 @@ use tenure_graph::ops::Duplicate;
 use tenure_graph::{
     Builder, Dim, Graph, Iteration, Next, Node, Op, Region, Requirement, Shape, TensorType, Value,
 };
-use tenure_graph::{Error, ValueId, Values};
+use tenure_graph::{Error, Origin, ValueId, Values};
 
 use crate::Bound;
 use crate::edits::{Built, Edits, Use};
@@ -192,6 +192,7 @@ impl Rebuild<'_> {
                 Ok(Values::new())
             }
             Op::Require(require) => self.require(&require.0).map(|()| Values::new()),
+            Op::Fail(fail) => self.builder.fail(&fail.0).map(|()| Values::new()),
             op => self.apply_all(op.clone(), &operands),
         }
     }
@@ -227,7 +228,12 @@ impl Rebuild<'_> {
     /// Builds one of a node's regions, and returns what it yields.
     fn inner(&mut self, node: Node<'_>, index: usize) -> Result<Values, Error> {
         let region = &node.regions()[index];
-        self.region(region)?;
+        match self.region(region) {
+            Err(error @ (Error::Operands { .. } | Error::Tensor { .. })) => {
+                return self.unworkable(node, index, &error);
+            }
+            built => built?,
+        }
         self.builder.label(node.name());
         let mut yields: Values = region.yields.iter().map(|&old| self.value(old)).collect();
         let detour =
@@ -242,6 +248,22 @@ impl Rebuild<'_> {
             }
         }
         Ok(yields)
+    }
+
+    /// Ends a region that does not suit the new dimensions. That is a fault only in a run that reaches it, so it
+    /// fails then, and yields stand-ins.
+    fn unworkable(&mut self, node: Node<'_>, index: usize, error: &Error) -> Result<Values, Error> {
+        self.builder.fail(&error.to_string())?;
+        let stand_in = |(_, to): (Value<'_>, Value<'_>)| {
+            if to.origin() == Origin::Parameter {
+                return Ok(self.value(to.id()));
+            }
+            let length =
+                |dim: &Dim| Some(self.dim(dim)).filter(|new| !dim.is_run_time() && new.lower_bound() >= 0);
+            let shape: Shape = to.shape().iter().map(|dim| length(dim).unwrap_or_default()).collect();
+            self.builder.zeros(TensorType::new(to.dtype(), shape))
+        };
+        node.yields(index).map(stand_in).collect()
     }
 
     /// The builder's callbacks hand it back as an argument, so it moves out of `self` for as long as they run.
@@ -273,7 +295,7 @@ impl Rebuild<'_> {
             Requirement { left: self.dim(&old.left), relation: old.relation, right: self.dim(&old.right) };
         if new.verdict() == Some(false) {
             return Err(self.builder.refusal(
-                "a check",
+                "the shapes do not suit it",
                 &[],
                 format!("{old}, but they are {} and {}", new.left, new.right),
             ));

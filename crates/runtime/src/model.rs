@@ -12,11 +12,17 @@ use crate::{Error, Options};
 #[derive(Debug)]
 pub struct Model {
     graph: Graph,
+    #[cfg(feature = "onnx")]
+    path: Option<std::path::PathBuf>,
 }
 
 impl From<Graph> for Model {
     fn from(graph: Graph) -> Self {
-        Self { graph }
+        Self {
+            graph,
+            #[cfg(feature = "onnx")]
+            path: None,
+        }
     }
 }
 
@@ -24,7 +30,7 @@ impl From<Graph> for Model {
 impl Model {
     /// Reads an `.onnx` or `.onnxtxt` file. It is mapped, and must not change while the model is in use.
     pub fn load(path: impl AsRef<std::path::Path>) -> Result<Self, Error> {
-        Ok(tenure_onnx::load(path)?.into())
+        Ok(Self { graph: tenure_onnx::load(&path)?, path: Some(path.as_ref().into()) })
     }
 
     /// Reads ONNX's text syntax.
@@ -36,6 +42,17 @@ impl Model {
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
         Ok(tenure_onnx::from_bytes(bytes)?.into())
     }
+
+    /// The file again with the fixed dimensions known, if they choose between branches of different rank.
+    fn reloaded(&self, options: &Options) -> Result<Option<Graph>, Error> {
+        let Some(path) = self.path.as_ref().filter(|_| self.graph.is_guessed()) else { return Ok(None) };
+        let is_known = |name: &str| self.graph.symbols().iter().any(|symbol| symbol.name() == name);
+        let fixed = options.rewrite.dims.iter().filter_map(|(name, bound)| match *bound {
+            crate::Bound::Exactly(length) if is_known(name) => Some((name.as_str(), length.try_into().ok()?)),
+            _ => None,
+        });
+        Ok(Some(tenure_onnx::load_with(path, &fixed.collect::<Vec<_>>())?))
+    }
 }
 
 impl Model {
@@ -46,6 +63,10 @@ impl Model {
 
     /// The graph as `target` would run it.
     pub fn lower(&self, target: &dyn Target, options: &Options) -> Result<Graph, Error> {
+        #[cfg(feature = "onnx")]
+        if let Some(graph) = self.reloaded(options)? {
+            return Ok(tenure_rewrite::rewrite(&graph, target, &options.rewrite)?);
+        }
         Ok(tenure_rewrite::rewrite(&self.graph, target, &options.rewrite)?)
     }
 

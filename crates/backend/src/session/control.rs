@@ -136,6 +136,7 @@ impl<B: Backend> Machine<'_, B> {
                 }
                 Ok(())
             }
+            Op::Fail(fail) => Err(Error::Unworkable(fail.0.clone())),
             Op::Require(require) => self.frame.require(node.name(), &require.0),
             _ => Ok(()),
         }

@@ -18,7 +18,8 @@ pub(super) struct Runner<'a, B: Backend> {
     given_states: Named<'a, TensorView<'a>>,
     /// The outputs that the plan puts in the caller's memory.
     outside: Named<'a, Tensor>,
-    has_run: bool,
+    /// The runs since the state was given.
+    runs: usize,
     has_restarted: bool,
 }
 
@@ -44,8 +45,7 @@ impl<'a, B: Backend> Runner<'a, B> {
                 Tensor::zeros(tensor.dtype, &[tensor.max_elements().unwrap_or(0) as usize])?,
             ));
         }
-        let mut runner =
-            Self { session, plan, inputs, given_states, outside, has_run: false, has_restarted: false };
+        let mut runner = Self { session, plan, inputs, given_states, outside, runs: 0, has_restarted: false };
         runner.set_states()?;
         Ok(runner)
     }
@@ -71,7 +71,10 @@ impl<'a, B: Backend> Runner<'a, B> {
             gather(outputs, outside)?.iter().map(copy).collect::<Result<Vec<_>>>()
         })?;
         for state in graph.states() {
-            results.push((state.after.name.clone(), self.session.state(graph.value(state.before).name())?));
+            if results.iter().all(|(name, _)| *name != state.after.name) {
+                results
+                    .push((state.after.name.clone(), self.session.state(graph.value(state.before).name())?));
+            }
         }
         deliver(&results.iter().map(|(name, tensor)| (name.as_str(), tensor.view())).collect::<Vec<_>>())?;
         Ok(time)
@@ -86,22 +89,20 @@ impl<'a, B: Backend> Runner<'a, B> {
         let start = Instant::now();
         let error = match self.session.run_into(&self.inputs, &mut buffers) {
             Ok(outputs) => {
-                self.has_run = true;
+                self.runs += 1;
                 return Ok((start.elapsed(), read(&outputs, &self.outside)?));
             }
             Err(error) => error,
         };
-        // A state that was given may outgrow its bound or the other inputs, and is then given again.
+        // A given state with room for one step only is a step to be timed, so each repeat takes that step.
         if !matches!(error, Error::Port(_) | Error::Requirement { .. })
             || self.given_states.is_empty()
-            || !self.has_run
+            || self.runs != 1
         {
             return Err(error.into());
         }
         if !std::mem::replace(&mut self.has_restarted, true) {
-            note(
-                "note: the state has outgrown the plan or the inputs, so repeats start from the given state again",
-            );
+            note("note: the given state has room for one step only, so each repeat starts from it");
         }
         self.session.reset_state()?;
         self.set_states()?;
@@ -109,7 +110,7 @@ impl<'a, B: Backend> Runner<'a, B> {
     }
 
     fn set_states(&mut self) -> Result<(), Error> {
-        self.has_run = false;
+        self.runs = 0;
         self.given_states.iter().try_for_each(|(name, state)| self.session.set_state(name, state))
     }
 }

@@ -4,7 +4,8 @@ use super::nodes::MAX_CONTENTS;
 use super::{Builder, Draft, Scope};
 use crate::ops::{Duplicate, If, Loop, ReadDims, ScatterNd};
 use crate::{
-    Constant, DType, Data, Dim, Error, Op, Origin, Region, Shape, TensorType, ValueId, Values, shape,
+    Constant, DType, Data, Dim, Error, Op, Origin, Region, Relation, Requirement, Shape, TensorType, ValueId,
+    Values, shape,
 };
 
 /// The deepest that regions may nest.
@@ -67,7 +68,8 @@ impl Builder {
 
     /// What `branch(builder, true)` builds if `condition` holds, else what `branch(builder, false)` does.
     ///
-    /// If shapes determine the condition, only that side is built, and in place.
+    /// If the condition is constant, only that side is built, and in place. If it depends on symbols and the
+    /// sides differ in rank, it is [required](crate::Graph::is_guessed) to hold.
     pub fn branch<E: From<Error>>(
         &mut self,
         condition: ValueId,
@@ -83,7 +85,13 @@ impl Builder {
             region.yields.iter().map(|&id| self.value(id).tensor_type()).collect::<Vec<_>>()
         };
         let (mut types, others) = (yielded(&then), yielded(&otherwise));
-        self.check_alike("If", "the branches yield", &types, &others)?;
+        if let Err(mismatch) = self.check_alike("If", "the branches yield", &types, &others) {
+            let by_shapes = self.value(condition).contents().map(|contents| contents[0].clone());
+            let holds = by_shapes.filter(|holds| !holds.is_run_time()).ok_or(mismatch)?;
+            self.graph.is_guessed = true;
+            self.require(Requirement { left: holds, relation: Relation::Equal, right: Dim::ONE })?;
+            return branch(self, true);
+        }
         for (tensor, other) in types.iter_mut().zip(&others) {
             for (dim, _) in tensor.shape.iter_mut().zip(&other.shape).filter(|(dim, other)| dim != other) {
                 *dim = self.unknown_length();
@@ -239,7 +247,8 @@ impl Builder {
         self.new_symbol(format!("?{}", self.graph.symbols.len()), (0, i64::MAX), true).into()
     }
 
-    fn zeros(&mut self, tensor: TensorType) -> Result<ValueId, Error> {
+    /// Zeros, or empty strings, that take the room of one element.
+    pub fn zeros(&mut self, tensor: TensorType) -> Result<ValueId, Error> {
         let zero = match tensor.dtype {
             DType::String => Constant::Strings([String::new()].into()),
             dtype => Constant::Bytes(Data::new(vec![0_u8; dtype.bytes()])),

@@ -15,9 +15,15 @@ impl Builder {
     pub fn bounded_symbol(&mut self, name: &str, limit: i64) -> Dim {
         if !self.input_symbols.contains_key(name) {
             let symbol = self.new_symbol(name.into(), (0, limit.max(0)), false);
-            self.input_symbols.insert(name.into(), symbol);
+            self.input_symbols.insert(name.into(), symbol.into());
         }
-        self.input_symbols[name].clone().into()
+        self.input_symbols[name].clone()
+    }
+
+    /// Makes [`Builder::symbol`] give `length` for this name from now on.
+    pub fn fix(&mut self, name: &str, length: i64) {
+        self.symbol(name);
+        self.input_symbols.insert(name.into(), length.into());
     }
 
     /// A row-major tensor that the caller supplies for each run.
@@ -86,7 +92,9 @@ impl Builder {
         let fits = roomy.rank() == tensor.rank()
             && tensor.shape.iter().zip(&roomy.shape).all(|(a, b)| a.is_at_most(b));
         if !fits || !tensor.dtype.is_plain() {
-            let reason = "a state holds numbers or bools, and must fit in its room".into();
+            let reason =
+                if fits { "a state must hold numbers or bools" } else { "it does not fit in its room" }
+                    .into();
             return Err(Error::Tensor { name: name.into(), tensor: Box::new(tensor), reason });
         }
         let layout = Layout::dense(&roomy.shape, AxisOrder::RowMajor);
@@ -106,7 +114,13 @@ impl Builder {
             || old.rank() != new.rank()
             || old.shape.iter().zip(&new.shape).any(differ)
         {
-            format!("it cannot be fed back to `{}`, which is {old}", self.value(state).name())
+            let grows = old.dtype == new.dtype && old.rank() == new.rank();
+            let hint = if grows {
+                "; a state that grows needs a bound on that dimension, not a fixed length"
+            } else {
+                ""
+            };
+            format!("it cannot be fed back to `{}`, which is {old}{hint}", self.value(state).name())
         } else if new.shape.iter().any(Dim::is_run_time) {
             "the size of a state must be known before the run".into()
         } else {

@@ -25,7 +25,7 @@ pub struct Builder {
     /// Whether a full context may move to a larger block.
     grows: bool,
     interned: HashMap<Dim, usize>,
-    input_symbols: HashMap<String, Symbol>,
+    input_symbols: HashMap<String, Dim>,
     input_names: HashSet<String>,
     output_names: HashSet<String>,
     /// The regions being built, outermost first.
@@ -121,6 +121,7 @@ impl Builder {
         let graph = Graph {
             name: name.into(),
             source: None,
+            is_guessed: false,
             context,
             dims: Vec::new(),
             constants: Vec::new(),

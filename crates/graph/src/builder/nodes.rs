@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Builder, Draft};
 use crate::graph::NodeEntry;
-use crate::ops::{Duplicate, Require, Site, positions};
+use crate::ops::{Duplicate, Fail, Require, Site, positions};
 use crate::{
     AxisOrder, Dim, Error, Layout, NodeId, Op, Origin, Region, Requirement, TensorType, Value, ValueId,
     Values,
@@ -33,7 +33,9 @@ impl Builder {
             .map_err(|reason| self.refusal(&op.name(), operands, reason))?;
         let requirements = site.requirements;
 
+        // In a region that never runs, a failure must not happen at compile time either.
         let constant = op.definition().is_foldable()
+            && (self.scopes.len() == 1 || !op.definition().can_fail())
             && values.iter().all(|value| value.is_constant())
             && op.dims_mut().iter().all(|dim| dim.as_const().is_some());
         let base = if self.label.is_some() { format!("{name}/{}", op.name()) } else { name.to_string() };
@@ -49,7 +51,9 @@ impl Builder {
     pub fn require(&mut self, requirement: Requirement) -> Result<(), Error> {
         match requirement.verdict() {
             Some(true) => return Ok(()),
-            Some(false) => return Err(self.refusal("a check", &[], requirement.to_string())),
+            Some(false) => {
+                return Err(self.refusal("the shapes do not suit it", &[], requirement.to_string()));
+            }
             None if self.scopes.iter().any(|scope| scope.required.contains(&requirement)) => return Ok(()),
             None => self.scope().required.insert(requirement.clone()),
         };
@@ -60,6 +64,14 @@ impl Builder {
             self.add_node(Require(requirement).into(), &[], Vec::new(), Vec::new())?;
         }
         Ok(())
+    }
+
+    /// Makes runs that reach this point of a region fail with `message`. Outside any region, it is an error.
+    pub fn fail(&mut self, message: &str) -> Result<(), Error> {
+        if self.scopes.len() == 1 {
+            return Err(Error::Unworkable(message.into()));
+        }
+        self.add_node(Fail(message.into()).into(), &[], Vec::new(), Vec::new()).map(drop)
     }
 
     /// The error for an operator that does not accept `operands`, naming the node that is being built.

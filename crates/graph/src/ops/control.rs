@@ -30,6 +30,10 @@ pub struct ReadDims(pub Vec<Symbol>);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Require(pub Requirement);
 
+/// Fails the run with this message. It stands for a region that cannot work with the dimensions that were given.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fail(pub String);
+
 macro_rules! built_apart {
     ($($name:ident => $method:literal),*) => {
         $(impl Operator for $name {
@@ -40,4 +44,4 @@ macro_rules! built_apart {
     };
 }
 
-built_apart!(If => "branch", Loop => "repeat", ReadDims => "dims_of", Require => "require");
+built_apart!(If => "branch", Loop => "repeat", ReadDims => "dims_of", Require => "require", Fail => "fail");

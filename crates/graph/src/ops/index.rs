@@ -18,6 +18,10 @@ pub struct Gather {
 }
 
 impl Operator for Gather {
+    fn can_fail(&self) -> bool {
+        true
+    }
+
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [data, indices] = site.exactly()?;
         has_axis(data, self.axis)?;
@@ -61,6 +65,10 @@ pub struct GatherNd {
 }
 
 impl Operator for GatherNd {
+    fn can_fail(&self) -> bool {
+        true
+    }
+
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [data, indices] = site.exactly()?;
         one(data.dtype(), slices(site, data, indices, self.batch_axes)?)
@@ -75,6 +83,10 @@ pub struct ScatterNd {
 }
 
 impl Operator for ScatterNd {
+    fn can_fail(&self) -> bool {
+        true
+    }
+
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [data, indices, updates] = site.exactly()?;
         let dtype = common_dtype(&[data, updates])?;

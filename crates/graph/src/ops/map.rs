@@ -2,7 +2,7 @@
 
 use super::site::{ensure, one};
 use super::{Inferred, Operator, Site, order_of_images, positions};
-use crate::{AxisOrder, Dim, Formula, Packing, Shape, Term, Value};
+use crate::{AxisOrder, Binary, DType, Dim, Formula, Packing, Shape, Step, Term, Value};
 
 /// A [`Formula`] at each position of its operands, which broadcast against each other.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +24,13 @@ impl Operator for Map {
 
     fn name(&self) -> Option<String> {
         Some(self.0.name())
+    }
+
+    fn can_fail(&self) -> bool {
+        let divides = |step: &Step| {
+            matches!(step.term, Term::Binary(Binary::Div | Binary::Pow, ..)) && step.dtype.is_integer()
+        };
+        self.0.steps().iter().any(|step| divides(step) || step.dtype == DType::String)
     }
 
     fn order(&self, operands: &[Value<'_>], result: &[Dim]) -> AxisOrder {

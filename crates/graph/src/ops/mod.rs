@@ -18,7 +18,7 @@ mod window;
 
 use smallvec::SmallVec;
 
-pub use control::{If, Loop, ReadDims, Require};
+pub use control::{Fail, If, Loop, ReadDims, Require};
 pub use index::{Append, Concat, Gather, GatherNd, NonZero, ScatterNd};
 pub use map::{Duplicate, Map, Pack};
 pub use opaque::{Aliasing, Opaque};
@@ -64,6 +64,11 @@ pub(crate) trait Operator {
     /// Whether it may run once, at compile time, when its operands are constant.
     fn is_foldable(&self) -> bool {
         true
+    }
+
+    /// Whether some data makes its kernel fail.
+    fn can_fail(&self) -> bool {
+        false
     }
 
     /// The contents of a small integer result of this shape, from the contents of the operands.
@@ -124,14 +129,14 @@ operators! {
     Resample, Rank, CumSum, LocalNorm,
     Quantize, IntegerMatMul,
     Gather, GatherNd, ScatterNd, Concat, Append, NonZero,
-    If, Loop, ReadDims, Require,
+    If, Loop, ReadDims, Require, Fail,
     Opaque,
 }
 
 impl Op {
     /// Whether the host carries it out, and not a kernel.
     pub fn is_control(&self) -> bool {
-        matches!(self, Self::If(_) | Self::Loop(_) | Self::ReadDims(_) | Self::Require(_))
+        matches!(self, Self::If(_) | Self::Loop(_) | Self::ReadDims(_) | Self::Require(_) | Self::Fail(_))
     }
 
     /// Whether the first result may be written over this operand, where they address the same elements.

@@ -24,7 +24,11 @@ const VALUES_PER_NODE: usize = 8;
 type Functions<'a> = HashMap<OperatorName<'a>, &'a Function<'a>>;
 type Declarations<'a> = HashMap<&'a str, &'a Declared<'a>>;
 
-pub(crate) fn import<'a>(model: &'a Model<'a>, folder: Option<&'a Folder>) -> Result<tenure_graph::Graph> {
+pub(crate) fn import<'a>(
+    model: &'a Model<'a>,
+    folder: Option<&'a Folder>,
+    dims: &[(&str, i64)],
+) -> Result<tenure_graph::Graph> {
     let opsets = model.functions.iter().map(|function| function.opset).chain([model.opset]);
     if let Some(opset) = opsets.flatten().find(|&opset| opset > NEWEST_OPSET) {
         return Err(Error::Opset(opset));
@@ -44,6 +48,7 @@ pub(crate) fn import<'a>(model: &'a Model<'a>, folder: Option<&'a Folder>) -> Re
         cost + graph.inputs.len(),
         2 * names.map(str::len).sum::<usize>(),
     )?;
+    dims.iter().for_each(|&(name, length)| b.fix(name, length));
     b.set_source(crate::fingerprint::of(model));
     let mut scope = Scope::new(&frame, None, graph, 0)?;
     for input in parameters(graph) {

@@ -49,7 +49,7 @@ fn region(
                 region(plan, &node.regions()[1], Action::EndIf(id), actions)?;
             }
             (Action::Loop(_), Op::Loop(_)) => region(plan, &node.regions()[0], Action::EndLoop(id), actions)?,
-            (Action::Inspect(_), Op::ReadDims(_) | Op::Require(_)) => {}
+            (Action::Inspect(_), Op::ReadDims(_) | Op::Require(_) | Op::Fail(_)) => {}
             (Action::Launch(_), op) if !op.is_control() => {}
             _ => return Err(stray()),
         }
