@@ -98,3 +98,13 @@ fn attention_keeps_what_masked_rows_and_nan_do() {
     }
     case.agree();
 }
+
+#[test]
+fn narrow_weights_multiply_single_precision_rows() {
+    let mut case = Case::new();
+    for (dtype, lay) in [(DType::F16, Lay::Dense), (DType::BF16, Lay::Transposed)] {
+        let operands = [case.random(DType::F32, &[3, 8], Lay::Dense), case.random(dtype, &[8, 12], lay)];
+        case.apply(MatMul::default(), &operands);
+    }
+    case.agree();
+}
