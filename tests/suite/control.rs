@@ -163,6 +163,24 @@ fn fixed_dimensions_choose_between_branches_of_different_rank() {
 }
 
 #[test]
+fn a_counted_value_that_dies_lends_its_block_to_the_result() {
+    let filled = model(
+        "g (int64[1] n) => (float[?] y) <float[1] one = {1}, int64[2] pair = {1, 1}> {
+           zeros = ConstantOfShape(n)  trips = Squeeze(n)
+           y = Loop(trips, \"\", zeros) <body = step (int64 i, bool go, float[?] p) => (bool again, float[?] q) {
+             again = Identity(go)  at = Reshape(i, pair)  q = ScatterND(p, at, one)
+           }>
+         }",
+    );
+    let mut session = filled.compile(Cpu::default(), &Options::new()).unwrap().session().unwrap();
+    assert_eq!(
+        session.run(&[("n", TensorView::new(&[1], &[5_i64]))]).unwrap().slice::<f32>("y").unwrap(),
+        [1.0; 5]
+    );
+    assert_eq!(session.counted().peak_bytes, 20);
+}
+
+#[test]
 fn a_long_loop_holds_as_many_strings_as_a_short_one() {
     let compiled =
         cases::model("control/loop_makes_strings").compile(Cpu::default(), &Options::new()).unwrap();

@@ -143,6 +143,14 @@ fn rewriting_changes_only_the_rounding() {
 }
 
 #[test]
+fn a_bound_that_leaves_tensors_empty_can_be_planned() {
+    for seed in seeds(40) {
+        let plan = graphs::model(seed, false).plan(&Cpu::default(), &Options::new().max(SYMBOL, seed % 2));
+        assert!(plan.is_ok(), "seed {seed}: {plan:?}");
+    }
+}
+
+#[test]
 fn one_bounded_plan_is_right_at_every_length() {
     for (seed, &reuse) in seeds(60).zip(Reuse::ALL.iter().cycle()) {
         let model = graphs::model(seed, false);

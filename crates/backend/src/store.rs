@@ -3,8 +3,6 @@
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tenure_plan::Size;
-
 /// Threads keep to one shard each, so they contend only over values that they share.
 const SHARDS: usize = 16;
 
@@ -38,7 +36,7 @@ pub enum StoreError {
     #[error("the handle is stale: its value was freed, or is another store's")]
     StaleHandle,
     /// The values would take more than the limit.
-    #[error("values of run-time size need {}, but the budget leaves them {}", Size(*needed), Size(*limit))]
+    #[error("values of run-time size need {needed} bytes, but the budget leaves them {limit}")]
     OverBudget {
         /// What they would take.
         needed: u64,

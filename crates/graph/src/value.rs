@@ -61,7 +61,7 @@ impl<'g> Value<'g> {
 
     /// Whether it is certain to have no elements.
     pub fn is_empty(self) -> bool {
-        self.record().shape.contains(&0)
+        self.record().shape.iter().any(|&word| self.graph.dim(word).upper_bound() <= 0)
     }
 
     /// Where its elements lie in the storage of its root.

@@ -192,6 +192,13 @@ impl Builder {
             .map(|dim| if dim.is_run_time() { self.unknown_length() } else { dim.clone() })
             .collect();
         let stack = self.parameter(stacked(rows.clone(), &so_far))?;
+        for (earlier, now) in so_far.iter().zip(&shape) {
+            self.require(Requirement {
+                left: rows.select(earlier, now),
+                relation: Relation::Equal,
+                right: now.clone(),
+            })?;
+        }
         let parts = [
             self.reshape(stack, stacked(rows, &shape).shape)?,
             self.reshape(row, stacked(Dim::ONE, &shape).shape)?,

@@ -69,7 +69,7 @@ impl Draft {
         let layout = Layout::dense(&tensor.shape, crate::AxisOrder::RowMajor);
         let made_by_run = matches!(origin, Origin::Node(_) | Origin::Parameter);
         let unplaceable = !tensor.dtype.is_plain() || tensor.shape.iter().any(Dim::is_run_time);
-        let counted = made_by_run && unplaceable && !tensor.shape.contains(&Dim::ZERO);
+        let counted = made_by_run && unplaceable && tensor.shape.iter().all(|dim| dim.upper_bound() > 0);
         Self {
             name: name.into(),
             tensor,

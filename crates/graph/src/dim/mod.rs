@@ -206,8 +206,11 @@ impl Dim {
         if weight > MAX_WEIGHT {
             return Self::INVALID;
         }
-        let run_time = atoms().any(Atom::is_run_time);
-        Self(Repr::Sum(Arc::new(Sum { bounds: bounds::of_sum(&terms, weight), terms, weight, run_time })))
+        let (bounds, run_time) = (bounds::of_sum(&terms, weight), atoms().any(Atom::is_run_time));
+        if bounds.0 == bounds.1 && bounds.0.unsigned_abs() < i64::MAX as u64 {
+            return bounds.0.into();
+        }
+        Self(Repr::Sum(Arc::new(Sum { terms, bounds, weight, run_time })))
     }
 }
 

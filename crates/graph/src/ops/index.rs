@@ -128,7 +128,9 @@ impl Operator for Concat {
     }
 
     fn order(&self, operands: &[Value<'_>], result: &[Dim]) -> AxisOrder {
-        order_of_images(operands, result)
+        // Only a row-major result can grow in place.
+        let may_grow = self.axis == 0 && result[0].is_run_time();
+        if may_grow { AxisOrder::RowMajor } else { order_of_images(operands, result) }
     }
 
     fn fold(&self, operands: &[Value<'_>], result: &[usize]) -> Option<Vec<Dim>> {
