@@ -79,7 +79,7 @@ class OnnxRuntime:
 def rten_median_ms(binary: Path, model: Path, sizes: Mapping[str, int], threads: int, repeat: int) -> float | None:
     """rten makes its own inputs, of these sizes. None if it cannot run the model."""
     dimensions = [("--size", f"{name}={size}") for name, size in sizes.items()]
-    command = [str(binary), str(model), "--num-threads", str(threads), "--num-iters", str(repeat)]
+    command = [str(binary), str(model), "--num-threads", str(threads), "--n-iters", str(repeat), "--prepack"]
     done = subprocess.run(
         [*command, *(part for pair in dimensions for part in pair)], capture_output=True, text=True, check=False
     )

@@ -47,12 +47,20 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
             error.downcast_ref(),
             Some(backend::Error::Store(backend::StoreError::OverBudget { .. }))
         );
-    let is_wrong_call =
-        error.is::<WrongCall>() || matches!(stage, Some(Error::Rewrite(rewrite::Error::Options(_))));
+    let is_wrong_call = error.is::<WrongCall>()
+        || matches!(
+            stage,
+            Some(
+                Error::Rewrite(rewrite::Error::Options(_) | rewrite::Error::Unknown { .. })
+                    | Error::Plan(plan::Error::Alignment(_))
+            )
+        );
     ExitCode::from(if is_over_budget { 3 } else { 1 + u8::from(is_wrong_call) })
 }
 
 /// Tells the user something that is not a result. Names within it may be a file's, so it is escaped.
 pub(crate) fn note(message: &str) {
-    message.lines().for_each(|line| _ = writeln!(std::io::stderr(), "{}", printable(line)));
+    // A message's own further lines are indented; any other line break is a name's.
+    let lines: Vec<_> = message.trim_end().split("\n  ").map(printable).collect();
+    _ = writeln!(std::io::stderr(), "{}", lines.join("\n  "));
 }

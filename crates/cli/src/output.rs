@@ -1,10 +1,11 @@
 //! Where results go: standard output, or a file that is written whole or not at all.
 
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use tenure_report::printable;
 
 /// Writes a report, with its colours only on a terminal.
 pub(crate) fn deliver_text(path: Option<&Path>, styled: &str) -> Result<()> {
@@ -17,6 +18,11 @@ pub(crate) fn deliver_text(path: Option<&Path>, styled: &str) -> Result<()> {
 pub(crate) fn deliver(path: Option<&Path>, bytes: &[u8]) -> Result<()> {
     match path {
         Some(path) => write_file(path, |file| Ok(file.write_all(bytes)?)),
+        // Data is written as it is, except where a terminal would act on a name in it.
+        None if std::io::stdout().is_terminal() => {
+            let text = String::from_utf8_lossy(bytes);
+            Ok(text.lines().try_for_each(|line| writeln!(std::io::stdout(), "{}", printable(line)))?)
+        }
         None => Ok(std::io::stdout().write_all(bytes)?),
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use tenure_report::PlanJson;
+use tenure_report::{Figures, PlanJson};
 use tenure_runtime::{CheckedPlan, Error, Model, Target, plan};
 
 use crate::failure::note;
@@ -66,7 +66,7 @@ impl PlanFile {
         let Version { format_version } = serde_json::from_str(&text).with_context(not_a_plan)?;
         ensure!(
             (1..=FORMAT_VERSION).contains(&format_version),
-            "`{name}` has format version {format_version}, but this release reads 1 to {FORMAT_VERSION}"
+            "`{name}` has format version {format_version}, but the newest that this release reads is {FORMAT_VERSION}"
         );
         let header = serde_json::from_str(&text).with_context(not_a_plan)?;
         Ok(Self { name, header, text })
@@ -89,7 +89,7 @@ impl PlanFile {
         let graph = model.lower(target, &options)?;
         if plan::lowering_fingerprint(&graph, target, &options.plan)?.to_string() != self.header.lowering {
             note(&format!(
-                "note: `{name}` is from a release or a device that lowered the model differently; planned again from its options"
+                "note: `{name}` was made when the model was lowered differently (by another release, device or options); planned again from its options"
             ));
             return Ok(plan::plan(graph, target, &options.plan).map_err(Error::from)?);
         }
@@ -98,12 +98,18 @@ impl PlanFile {
         let saved = stated.saved().with_context(refused)?;
         let plan =
             plan::restore(graph, target, &options.plan, &saved).map_err(Error::from).with_context(refused)?;
-        let (stated, actual) = (stated.figures.arena_bytes, plan.arena_bytes());
-        ensure!(
-            stated == actual,
-            "{}: it gives `arena_bytes` as {stated}, but its arenas take {actual}",
-            refused()
-        );
+        let (stated, actual) = (serde_json::json!(stated.figures), serde_json::json!(Figures::of(&plan)));
+        // Moving a buffer may rightly change the barriers, which are worked out again.
+        for (key, value) in
+            actual.as_object().into_iter().flatten().filter(|(key, _)| key.ends_with("_bytes"))
+        {
+            ensure!(
+                stated[key] == *value,
+                "{}: it gives `{key}` as {}, but that is {value}",
+                refused(),
+                stated[key]
+            );
+        }
         Ok(plan)
     }
 }

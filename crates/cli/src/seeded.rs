@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
-use tenure_runtime::graph::{Graph, Op, Term, Value, ValueId};
+use tenure_runtime::graph::{Graph, Op, Symbol, Term, Value, ValueId};
 use tenure_runtime::{DType, Tensor};
 
 /// A tensor for each input, as large as its bounds allow.
@@ -36,6 +36,42 @@ pub(crate) fn inputs(graph: &Graph) -> Result<Vec<(String, Tensor)>> {
         Ok((input.name().into(), tensor))
     };
     graph.inputs().map(tensor).collect()
+}
+
+/// Small lengths for the symbols that `given` has none for: 1 where that meets the graph's requirements and 2
+/// where that does, but more along an input that is looked up in.
+pub(crate) fn lengths(graph: &Graph, given: impl Fn(&Symbol) -> Option<u64>) -> Vec<(&Symbol, i64)> {
+    const ROOMY: i64 = 8;
+    const MOST_TRIES: u32 = 1 << 12;
+    let mut least: Vec<_> =
+        graph.symbols().iter().map(|symbol| given(symbol).map_or(1, |length| length as i64)).collect();
+    let open: Vec<_> =
+        graph.symbols().iter().filter(|symbol| !symbol.is_run_time() && given(symbol).is_none()).collect();
+    let is_tied = |symbol: &Symbol| {
+        let mut found = false;
+        let sides = graph.requirements().flat_map(|(_, requirement)| [&requirement.left, &requirement.right]);
+        sides.for_each(|side| side.for_each_symbol(&mut |other| found |= other == symbol));
+        found
+    };
+    let lookups =
+        graph.nodes().into_iter().filter(|node| matches!(node.op(), Op::Gather(_) | Op::GatherNd(_)));
+    for dim in lookups.flat_map(|node| node.operand(0).shape()) {
+        dim.as_symbol()
+            .filter(|symbol| open.contains(symbol) && !is_tied(symbol))
+            .into_iter()
+            .for_each(|symbol| least[symbol.index()] = ROOMY);
+    }
+    let attempt = |raised: u32| {
+        let mut lengths = least.clone();
+        open.iter()
+            .take(31)
+            .enumerate()
+            .for_each(|(bit, symbol)| lengths[symbol.index()] += i64::from(raised >> bit & 1));
+        graph.requirements().all(|(_, requirement)| requirement.holds(&lengths)).then_some(lengths)
+    };
+    let lengths =
+        (0..MOST_TRIES.min(1 << open.len().min(31))).find_map(attempt).unwrap_or_else(|| least.clone());
+    open.into_iter().map(|symbol| (symbol, lengths[symbol.index()])).collect()
 }
 
 /// For each root that is used as indices, the shortest axis that it indexes.

@@ -196,6 +196,23 @@ fn arrays_are_read_as_numpy_writes_them() {
 }
 
 #[test]
+fn damaged_array_headers_are_refused() {
+    let shell = Shell::new();
+    let short =
+        |text: &str| [b"\x93NUMPY\x01\x00", &(text.len() as u16).to_le_bytes()[..], text.as_bytes()].concat();
+    let huge = "{'descr': '<f4', 'fortran_order': False, 'shape': (1000000, 1000000)}";
+    for array in
+        [b"\x93NUMPY\x02\x00\xff\xff\xff\xff".into(), short(&"[".repeat(1500)), short(huge), b"text".into()]
+    {
+        let mut archive = zip::ZipWriter::new(std::fs::File::create(shell.path("in.npz")).unwrap());
+        archive.start_file("count.npy", zip::write::SimpleFileOptions::default()).unwrap();
+        std::io::Write::write_all(&mut archive, &array).unwrap();
+        archive.finish().unwrap();
+        shell.run("run @sizes/counter --inputs in.npz").fails(1, "array `count`");
+    }
+}
+
+#[test]
 fn run_needs_no_files() {
     let outcome = Shell::new().run("run @sizes/one_symbol_twice --profile");
     assert!(outcome.err.contains("seeded inputs") && outcome.err.contains("`N` as 1"), "{}", outcome.err);

@@ -78,7 +78,7 @@ impl fmt::Display for OverBudget {
         }
         f.write_str(match self.proved {
             true => "\n  it is proved that no layout in this order fits",
-            false => "\n  it is not proved that no layout fits: the search ran out of effort",
+            false => "\n  a layout that fits may exist: that none does is not proved",
         })
     }
 }

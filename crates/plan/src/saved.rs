@@ -101,7 +101,8 @@ pub fn restore(
         saved.buffers.iter().map(|buffer| Placement { arena: buffer.arena, offset: buffer.offset }).collect();
     let solution = Solution { placements, arenas: saved.arenas.clone(), ..Solution::default() };
     let plan = planner.assemble(&schedule, saved.reuse, lifetimes, &solution);
-    planner.finish(Plan { order: saved.order, reason: Reason::Restored, ..plan }, false)
+    let cannot_fit = options.budget < Some(plan.lower_bound_bytes().saturating_add(plan.state_bytes()));
+    planner.finish(Plan { order: saved.order, reason: Reason::Restored, ..plan }, cannot_fit)
 }
 
 fn require_order(source: &Schedule<'_>, order: &[u32]) -> Result<(), CheckError> {

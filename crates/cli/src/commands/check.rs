@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use tenure_runtime::plan::Reason;
 use tenure_runtime::{Model, Size};
 
 use crate::output::deliver_text;
@@ -28,9 +29,14 @@ impl Check {
         let model = progress::during("loading", || Model::load(&self.model))?;
         let plan = file.restore(&model, &*device::target(file.settings())?)?;
         let (buffers, arena) = (plan.buffers.len(), Size(plan.arena_bytes()));
+        let verdict = if plan.reason == Reason::Restored {
+            "ok"
+        } else {
+            "the file's offsets no longer apply; in a new plan"
+        };
         deliver_text(
             None,
-            &format!("ok: {buffers} buffers in {arena} keep the promise of `{}`\n", plan.reuse),
+            &format!("{verdict}: {buffers} buffers in {arena} keep the promise of `{}`\n", plan.reuse),
         )
     }
 }

@@ -86,17 +86,12 @@ impl Run {
         Ok(())
     }
 
-    /// Gives each dimension that no option mentions the length that it has in the inputs, or else 1.
+    /// Gives each dimension that no option mentions the length that it has in the inputs, or else a small one.
     fn fix_dimensions(&mut self, model: &Model, given: Option<&Named<Tensor>>) -> Result<()> {
         let graph = model.graph();
         let lengths = match given {
             Some(given) => symbols_of(graph, &views(given))?,
-            None => graph
-                .symbols()
-                .iter()
-                .filter(|symbol| !symbol.is_run_time())
-                .map(|symbol| (symbol, 1))
-                .collect(),
+            None => seeded::lengths(graph, |symbol| self.settings.length_of(symbol.name())),
         };
         if let Some(given) = given.filter(|_| self.settings.state.is_empty())
             && let Some(input) =
@@ -107,7 +102,9 @@ impl Run {
         let open = lengths.into_iter().filter(|(symbol, _)| self.settings.length_of(symbol.name()).is_none());
         let open: Vec<_> = open.map(|(symbol, length)| (symbol.name().to_owned(), length as u64)).collect();
         if given.is_none() {
-            open.iter().for_each(|(name, _)| note(&format!("note: taking `{name}` as 1; --dim sets it")));
+            open.iter().for_each(|(name, length)| {
+                note(&format!("note: taking `{name}` as {length}; --dim sets it"))
+            });
         }
         self.settings.dim.extend(open);
         Ok(())

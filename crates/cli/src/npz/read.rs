@@ -10,7 +10,7 @@ use tenure_runtime::Tensor;
 use tenure_runtime::graph::MAX_RANK;
 
 /// Far more than the header of any array of plain elements takes.
-const MAX_HEADER_BYTES: u64 = 4096;
+const MAX_HEADER_BYTES: usize = 4096;
 
 /// Every array of the file, with its name.
 pub fn read(path: &Path) -> Result<Vec<(String, Tensor)>> {
@@ -30,7 +30,7 @@ pub fn read(path: &Path) -> Result<Vec<(String, Tensor)>> {
 }
 
 fn array(entry: &mut impl Read, entry_bytes: u64) -> Result<Tensor> {
-    let header = NpyHeader::from_reader(entry.take(MAX_HEADER_BYTES))?;
+    let header = header(entry)?;
     let npyz::DType::Plain(code) = header.dtype() else {
         bail!("it holds records, and a tensor holds plain elements")
     };
@@ -47,7 +47,7 @@ fn array(entry: &mut impl Read, entry_bytes: u64) -> Result<Tensor> {
         .filter(|&count| count.checked_mul(width.max(1)).is_some_and(|bytes| bytes as u64 <= entry_bytes));
     let count = count.with_context(|| format!("its data is too short for its shape {shape:?}"))?;
 
-    let unit = if code.type_char() == TypeChar::UnicodeStr { 4 } else { width };
+    let unit = if code.type_char() == TypeChar::UnicodeStr { 4 } else { width.max(1) };
     let mut fill = |bytes: &mut [u8]| {
         entry.read_exact(bytes).context("its data ends early")?;
         // Reading to the end is what makes the archive verify its checksum.
@@ -75,6 +75,29 @@ fn array(entry: &mut impl Read, entry_bytes: u64) -> Result<Tensor> {
     let mut tensor = Tensor::zeros(*dtype, &shape)?;
     tensor.edit_bytes(&mut fill)?;
     Ok(tensor)
+}
+
+/// The parser allocates whatever length a header claims and backtracks over brackets, so both are checked first.
+fn header(entry: &mut impl Read) -> Result<NpyHeader> {
+    let mut start = [0; 12];
+    entry
+        .read_exact(&mut start)
+        .ok()
+        .filter(|()| start.starts_with(b"\x93NUMPY"))
+        .context("it is not an .npy array")?;
+    let [.., version, _, a, b, c, d] = start;
+    let end = if version == 1 {
+        10 + u16::from_le_bytes([a, b]) as usize
+    } else {
+        12 + u32::from_le_bytes([a, b, c, d]) as usize
+    };
+    ensure!((start.len()..=MAX_HEADER_BYTES).contains(&end), "its header is damaged");
+    let mut header = start.to_vec();
+    header.resize(end, 0);
+    entry.read_exact(&mut header[start.len()..]).context("its header ends early")?;
+    let brackets = header[start.len()..].iter().filter(|byte| b"([{".contains(byte)).count();
+    ensure!(brackets <= 2, "it holds records, or its header is damaged");
+    Ok(NpyHeader::from_reader(&header[..])?)
 }
 
 /// One string, without the zeros that pad it.

@@ -13,6 +13,7 @@ pub fn write(path: &Path, tensors: &[(&str, TensorView<'_>)]) -> Result<()> {
     crate::output::write_file(path, |file| {
         let mut archive = zip::ZipWriter::new_stream(file);
         for (name, tensor) in tensors {
+            ensure!(!name.contains('\0'), "NumPy would cut the name `{name}` short");
             let (code, data) = encode(tensor).with_context(|| format!("array `{name}`"))?;
             let is_large = data.len() as u64 > u64::from(u32::MAX / 2);
             let options = SimpleFileOptions::default()
