@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use tenure_runtime::graph::{Graph, Op, Symbol, Term, Value, ValueId};
 use tenure_runtime::{DType, Tensor};
 
-/// A tensor for each input, as large as its bounds allow.
+/// A tensor for each input, and for each state that can grow, as large as its bounds allow.
 ///
 /// Floats lie between -1 and 1, and indices within what they index. Other integers are 1 and bools are true,
 /// which is valid for masks, counts and divisors alike.
@@ -35,7 +35,12 @@ pub(crate) fn inputs(graph: &Graph) -> Result<Vec<(String, Tensor)>> {
         });
         Ok((input.name().into(), tensor))
     };
-    graph.inputs().map(tensor).collect()
+    let states = graph.states().iter().map(|state| graph.value(state.before));
+    graph
+        .inputs()
+        .chain(states.filter(|state| state.tensor_type().fixed_shape().is_none()))
+        .map(tensor)
+        .collect()
 }
 
 /// Small lengths for the symbols that `given` has none for: 1 where that meets the graph's requirements and 2

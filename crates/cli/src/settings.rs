@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use tenure_runtime::{Cpu, Options, Order, Reuse, Size};
+use tenure_runtime::{Cpu, Options, Order, Reuse, Size, rewrite};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -83,6 +83,10 @@ impl Settings {
                 _ => *value == default[key] || *value == saved[key],
             };
         own.as_object().into_iter().flatten().all(agrees)
+    }
+
+    pub fn is_state(&self, input: &str) -> bool {
+        self.state.iter().any(|(pattern, _)| rewrite::starred(pattern, input).is_some())
     }
 
     /// The length or bound that was given for a dimension.

@@ -39,6 +39,7 @@ use tenure_graph::{Graph, Target};
 pub use error::Error;
 pub use fuse::fuse;
 pub use lower::lower;
+pub use ports::starred;
 
 /// What is known of a symbol before any run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

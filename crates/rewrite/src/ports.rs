@@ -68,6 +68,14 @@ pub(crate) fn feed_back<'g>(graph: &'g Graph, pairs: &[(String, String)]) -> Res
     Ok(edits)
 }
 
+/// The text that the `*` of a state's `pattern` stands for in `name`, if the two match.
+pub fn starred<'a>(pattern: &str, name: &'a str) -> Option<&'a str> {
+    match pattern.split_once('*') {
+        Some((prefix, suffix)) => name.strip_prefix(prefix)?.strip_suffix(suffix),
+        None => (name == pattern).then_some(""),
+    }
+}
+
 /// Each input that a pair names, with the name of its output.
 fn expand<'g>(graph: &'g Graph, pairs: &[(String, String)]) -> Result<Vec<(Value<'g>, String)>, Error> {
     let mut expanded = Vec::new();
@@ -78,13 +86,12 @@ fn expand<'g>(graph: &'g Graph, pairs: &[(String, String)]) -> Result<Vec<(Value
                 "`{input}={output}` must have one `*` on each side, or none"
             )));
         }
-        let starred = |name: &'g str| match input.split_once('*') {
-            Some((prefix, suffix)) => name.strip_prefix(prefix)?.strip_suffix(suffix),
-            None => (name == input).then_some(""),
-        };
+
         let before = expanded.len();
         expanded.extend(
-            graph.inputs().filter_map(|value| Some((value, output.replace('*', starred(value.name())?)))),
+            graph
+                .inputs()
+                .filter_map(|value| Some((value, output.replace('*', starred(input, value.name())?)))),
         );
         if expanded.len() == before {
             return Err(Error::unknown("input", input, graph.inputs().map(Value::name)));

@@ -93,9 +93,9 @@ impl Run {
             Some(given) => symbols_of(graph, &views(given))?,
             None => seeded::lengths(graph, |symbol| self.settings.length_of(symbol.name())),
         };
-        if let Some(given) = given.filter(|_| self.settings.state.is_empty())
-            && let Some(input) =
-                graph.inputs().find(|input| given.iter().all(|(name, _)| name != input.name()))
+        let mut needed = graph.inputs().filter(|input| !self.settings.is_state(input.name()));
+        if let Some(given) = given
+            && let Some(input) = needed.find(|input| given.iter().all(|(name, _)| name != input.name()))
         {
             return Err(PortError::Missing { kind: "input", name: input.name().into() }.into());
         }

@@ -169,5 +169,10 @@ fn summary(tensor: &TensorView<'_>) -> String {
     let (count, sum) = (numbers.clone().count(), numbers.sum::<f64>());
     let missing =
         if count < elements.len() { format!(", {} NaN", elements.len() - count) } else { String::new() };
-    format!("from {} to {}, mean {}{missing}", least as f32, most as f32, (sum / count as f64) as f32)
+    let integers = elements.clone().map(|element| dtype.read_integer(element));
+    let range = match (integers.clone().min().flatten(), integers.max().flatten()) {
+        (Some(least), Some(most)) => format!("from {least} to {most}"),
+        _ => format!("from {} to {}", least as f32, most as f32),
+    };
+    format!("{range}, mean {}{missing}", (sum / count as f64) as f32)
 }
