@@ -22,8 +22,9 @@ impl log::Log for Validation {
 
     fn log(&self, record: &log::Record<'_>) {
         let message = record.args().to_string();
-        // Older layers do not know the number by which a debug build says that its shaders were WGSL.
-        if message.starts_with("VALIDATION") && !message.contains("Invalid source language operand") {
+        // An old layer knows neither WGSL as a source language nor the structures of a newer driver.
+        let too_new = ["Invalid source language operand", "unknown VkStructureType"];
+        if message.starts_with("VALIDATION") && !too_new.iter().any(|text| message.contains(text)) {
             _ = writeln!(std::io::stderr(), "{message}");
             std::process::abort();
         }
