@@ -62,7 +62,7 @@ class Draw(random.Random):
         if self.random() < 0.35:
             return self.input(array, symbolic=False)
         self.weights.append(numpy_helper.from_array(array, f"w{len(self.weights)}"))
-        return self.weights[-1].name
+        return str(self.weights[-1].name)
 
     def filled(self, shape: Sequence[int], dtype: str) -> str:
         return self.operand(self.array(shape, dtype), dtype)
