@@ -1,7 +1,7 @@
 //! State, the caller's memory, and sharing between threads.
 
 use tenure_runtime::backend::{Error, PoolError, PortError};
-use tenure_runtime::{Cpu, Options, OutputBuffer, Session, TensorView};
+use tenure_runtime::{Builder, Cpu, DType, Model, Options, OutputBuffer, Session, TensorView};
 use tenure_tests::{MODES, cases};
 
 use crate::model;
@@ -139,4 +139,27 @@ fn threads_share_a_model_and_keep_their_own_state() {
             });
         }
     });
+}
+
+#[test]
+fn equal_columns_give_equal_sums() {
+    let mut rng = fastrand::Rng::with_seed(0);
+    let numbers: Vec<f32> = (0..4 * 300).map(|_| rng.f32()).collect();
+    let columns: Vec<f32> = numbers[..300].iter().flat_map(|&number| [number; 40]).collect();
+    for (rows, is_weight) in [(1, true), (1, false), (4, true), (4, false)] {
+        let mut b = Builder::new("product");
+        let x = b.input("x", DType::F32, [rows, 300]).unwrap();
+        let (given, stored) =
+            (b.input("w", DType::F32, [300, 40]), b.weight("stored", [300, 40], &columns[..]));
+        let y = b.matmul(x, if is_weight { stored } else { given }.unwrap()).unwrap();
+        b.output("y", y).unwrap();
+        let mut session =
+            Model::from(b.finish()).compile(Cpu::default(), &Options::new()).unwrap().session().unwrap();
+        let inputs = [
+            ("x", TensorView::new(&[rows, 300], &numbers[..rows * 300])),
+            ("w", TensorView::new(&[300, 40], &columns)),
+        ];
+        let outputs = session.run(&inputs).unwrap();
+        assert!(outputs.slice::<f32>("y").unwrap().chunks(40).all(|row| row == [row[0]; 40]), "{rows} rows");
+    }
 }

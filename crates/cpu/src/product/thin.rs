@@ -86,16 +86,17 @@ impl Streams {
         (row, column): (usize, usize),
         sums: &mut [f32],
     ) {
-        let (matrix, sums) = match *right {
-            Right::Strided(matrix) => (matrix.from(row, column), sums),
+        let matrix = match *right {
+            Right::Strided(matrix) => matrix.from(row, column),
             Right::Packed { depth, .. } => {
                 let (end, (whole, rest)) = (column + sums.len(), sums.as_chunks_mut());
                 let (first, _) = right.panel(row, column, end);
                 vectorize!(simd => self.by_panels(simd, factors, &first, depth * WIDTH, whole));
-                if rest.is_empty() {
-                    return;
+                if !rest.is_empty() {
+                    let (last, _) = right.panel(row, end - rest.len(), end);
+                    vectorize!(simd => by_narrow_panel(simd, factors, &last, rest));
                 }
-                (right.panel(row, end - rest.len(), end).0, rest)
+                return;
             }
         };
         if matrix.row_stride.unsigned_abs() < matrix.column_stride.unsigned_abs() {
@@ -178,13 +179,34 @@ impl Streams {
                 }
                 total.store_array(sums);
             }
-            for (run, factor) in runs.into_iter().zip(factors).take(live) {
-                rest.iter_mut()
-                    .zip(&run[lines.len() * WIDTH..])
-                    .for_each(|(sum, value)| *sum += factor * value);
+            if !rest.is_empty() {
+                let mut total = padded(simd, rest);
+                for (run, factor) in runs.into_iter().zip(factors).take(live) {
+                    total = padded(simd, &run[lines.len() * WIDTH..]).mul_add(factor, total);
+                }
+                rest.copy_from_slice(&total.to_array()[..rest.len()]);
             }
         }
     }
+}
+
+/// The last columns, summed exactly as those of a whole panel are, so that equal columns give equal sums.
+#[inline(always)]
+fn by_narrow_panel<S: Simd>(simd: S, factors: &[f32], panel: &Matrix<'_>, sums: &mut [f32]) {
+    let (mut total, mut buffer) = (splat(simd, 0.0), [0.0; WIDTH]);
+    for (row, &factor) in factors.iter().enumerate() {
+        let run = panel.source.run(panel.at(row, 0), 1, &mut buffer[..sums.len()]);
+        total = padded(simd, run).mul_add(factor, total);
+    }
+    sums.iter_mut().zip(total.to_array()).for_each(|(sum, total)| *sum += total);
+}
+
+/// Fewer elements than a vector holds, and then zeros.
+#[inline(always)]
+fn padded<S: Simd>(simd: S, elements: &[f32]) -> Vector<S> {
+    let mut line = [0.0; WIDTH];
+    line[..elements.len()].copy_from_slice(elements);
+    load(simd, &line)
 }
 
 /// One vector of a run, whose later ones are fetched meanwhile.
