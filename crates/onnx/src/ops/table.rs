@@ -65,7 +65,7 @@ table! {
     "HardSigmoid", 6, 1..=1, One(hard_sigmoid);
     "HardSwish", 14, 1..=1, One(hard_swish);
     "Identity", 1, 1..=1, One(|_, call| call.operand(0));
-    "If", 1, 1..=1, Several(branch), refuses "branches whose results differ in rank";
+    "If", 1, 1..=1, Several(branch), refuses "branches of different rank, unless shapes choose between them";
     "InstanceNormalization", 6, 3..=3, One(instance_norm);
     "IsInf", 10, 1..=1, One(is_inf);
     "IsNaN", 9, 1..=1, One(|b, call| unary(b, call, Unary::IsNan));

@@ -49,7 +49,8 @@ function prepare(canvas, ticks) {
   pen.textAlign = "left";
   const step = Math.max(1, 10 ** Math.ceil(Math.log10((view.time[1] - view.time[0]) / 12)));
   for (let time = Math.ceil(view.time[0] / step) * step; time < view.time[1]; time += step) {
-    pen.fillText(timeLabel(time), at.x(time), EDGE + at.height + 11);
+    const fits = at.x(time) + pen.measureText(timeLabel(time)).width <= canvas.clientWidth;
+    if (fits) pen.fillText(timeLabel(time), at.x(time), EDGE + at.height + 11);
   }
   pen.rect(LEFT, EDGE, at.width, at.height);
   pen.fillStyle = "#f4f4f4";
