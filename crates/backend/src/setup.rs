@@ -18,12 +18,13 @@ pub(crate) fn weights<B: Backend>(
     plan: &CheckedPlan,
     backend: &B,
 ) -> Result<Vec<Option<Arc<B::Memory>>>, Error> {
-    let _span = tracing::info_span!("weights", nodes = plan.setup.len()).entered();
+    let nodes = largest_first(plan);
+    let _span = tracing::info_span!("weights", nodes = nodes.len()).entered();
     let graph = &plan.graph;
     let scratch_slot = graph.values().len();
     let mut tables =
         Tables::new(graph.clone(), backend, |value| (!value.is_empty()).then(|| value.root().id().index()));
-    let nodes = largest_first(plan);
+
     let mut readers = vec![0_usize; scratch_slot];
     for &node in &nodes {
         tables.add_call(node, (backend.scratch_bytes(node) > 0).then_some(scratch_slot));

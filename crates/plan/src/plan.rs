@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use tenure_graph::{Graph, NodeId, ValueId};
+use tenure_graph::{Graph, ValueId};
 
 use crate::{Action, BufferId, Counts, Home, Interval, Options, Order, Reuse, Size};
 
@@ -131,8 +131,6 @@ pub struct Plan {
     pub arenas: Vec<u64>,
     /// Where each value lies.
     pub homes: Vec<Home>,
-    /// The nodes that run once, at compile time, in order.
-    pub setup: Vec<NodeId>,
     /// The constant values that runs read, and the bytes that the back end holds for each.
     pub weights: Vec<(ValueId, u64)>,
     /// The storage of each state.

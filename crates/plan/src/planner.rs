@@ -237,12 +237,6 @@ fn blank_plan(
         buffers: Vec::new(),
         arenas: Vec::new(),
         homes: Vec::new(),
-        setup: graph
-            .nodes()
-            .into_iter()
-            .filter(|node| node.is_constant() && node.is_kernel())
-            .map(|node| node.id())
-            .collect(),
         weights: weights
             .into_iter()
             .map(|id| Ok((id, bytes_of(graph.value(id), target)?)))

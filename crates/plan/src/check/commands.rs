@@ -10,14 +10,7 @@ use crate::{Action, Plan};
 pub(super) fn check(plan: &Plan) -> Result<(), CheckError> {
     let mut actions = plan.commands.iter().map(|command| command.action);
     region(plan, plan.graph.body(), Action::Return, &mut actions)?;
-    let setup = plan.graph.nodes().into_iter().filter(|node| node.is_kernel() && node.is_constant());
-    match () {
-        () if actions.next().is_some() => Err(CheckError::Mismatch("commands follow the return".into())),
-        () if !setup.map(|node| node.id()).eq(plan.setup.iter().copied()) => {
-            Err(CheckError::Mismatch("its compile-time nodes are not the graph's".into()))
-        }
-        () => Ok(()),
-    }
+    actions.next().map_or(Ok(()), |_| Err(CheckError::Mismatch("commands follow the return".into())))
 }
 
 fn region(
