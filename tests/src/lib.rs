@@ -39,11 +39,7 @@ pub fn run_in<B: Backend>(session: &mut Session<'_, B>, inputs: &Named) -> Resul
     let mut outside = Named::new();
     for output in plan.graph.outputs() {
         if let tenure_runtime::plan::Home::Output(_) = plan.homes[output.value.index()] {
-            let tensor = plan.graph.value(output.value).tensor_type();
-            outside.push((
-                output.name.clone(),
-                Tensor::zeros(tensor.dtype, &[tensor.max_elements().unwrap_or(0) as usize])?,
-            ));
+            outside.push((output.name.clone(), Tensor::with_room_for(plan.graph.value(output.value))?));
         }
     }
     let mut buffers: Vec<_> =

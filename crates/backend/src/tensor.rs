@@ -1,7 +1,7 @@
 //! The caller's tensors.
 
 use smallvec::SmallVec;
-use tenure_graph::{DType, Element, MAX_RANK};
+use tenure_graph::{DType, Element, MAX_RANK, Value};
 
 use crate::{Elements, Error, HostMemory, Object, PortError};
 
@@ -123,6 +123,11 @@ impl Tensor {
         }
         let memory = HostMemory::zeroed(count(shape).saturating_mul(dtype.bytes()) as u64, 1)?;
         Ok(Self { dtype, shape: shape.into(), data: Owned::Bytes(memory) })
+    }
+
+    /// A vector of zeros with room for the most elements that `value` can have, or none if that has no bound.
+    pub fn with_room_for(value: Value<'_>) -> Result<Self, Error> {
+        Self::zeros(value.dtype(), &[value.tensor_type().max_elements().unwrap_or(0) as usize])
     }
 
     /// A copy of little-endian elements, which need not be aligned.

@@ -182,10 +182,7 @@ impl<'m, B: Backend> Machine<'m, B> {
         let Program { backend, plan, tables, .. } = program;
         let (graph, mut frame) = (&plan.graph, Frame::new(tables));
         let tensors = materialise(program, &mut pool, &mut frame)?;
-        let mirror = |output: &tenure_graph::Output| {
-            let tensor = graph.value(output.value).tensor_type();
-            Tensor::zeros(tensor.dtype, &[tensor.max_elements().unwrap_or(0) as usize])
-        };
+        let mirror = |output: &tenure_graph::Output| Tensor::with_room_for(graph.value(output.value));
         let widest = |step: &Step| match step {
             Step::Else { moves, .. } | Step::EndIf { moves } | Step::Loop { moves, .. } => moves.len(),
             Step::EndLoop { moves, exits, .. } => moves.len().max(exits.len()),

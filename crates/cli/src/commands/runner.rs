@@ -39,11 +39,7 @@ impl<'a, B: Backend> Runner<'a, B> {
             .iter()
             .filter(|output| matches!(plan.homes[output.value.index()], Home::Output(_)))
         {
-            let tensor = graph.value(output.value).tensor_type();
-            outside.push((
-                &*output.name,
-                Tensor::zeros(tensor.dtype, &[tensor.max_elements().unwrap_or(0) as usize])?,
-            ));
+            outside.push((&*output.name, Tensor::with_room_for(graph.value(output.value))?));
         }
         let mut runner = Self { session, plan, inputs, given_states, outside, runs: 0, has_restarted: false };
         runner.set_states()?;
