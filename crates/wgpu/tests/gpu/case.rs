@@ -10,32 +10,10 @@ use tenure_graph::{Builder, DType, Dim, Element, Graph, Op, ValueId};
 use tenure_plan::{Options, Reuse};
 use tenure_wgpu::{Adapter, Gpu, Tuning};
 
-/// Ends the tests at the first complaint of Vulkan's validation layer, which wgpu only logs.
-struct Validation;
-
-impl log::Log for Validation {
-    fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
-        metadata.level() == log::Level::Error
-    }
-
-    fn log(&self, record: &log::Record<'_>) {
-        let message = record.args().to_string();
-        // An old layer knows neither WGSL as a source language nor the structures of a newer driver.
-        let too_new = ["Invalid source language operand", "unknown VkStructureType"];
-        if message.starts_with("VALIDATION") && !too_new.iter().any(|text| message.contains(text)) {
-            _ = writeln!(std::io::stderr(), "{message}");
-            std::process::abort();
-        }
-    }
-
-    fn flush(&self) {}
-}
-
 /// The adapter to test on. Without one the tests pass, unless `TENURE_REQUIRE_GPU` is set.
 pub fn adapter() -> Option<&'static Adapter> {
     static ADAPTER: LazyLock<Option<Adapter>> = LazyLock::new(|| {
-        log::set_logger(&Validation).unwrap();
-        log::set_max_level(log::LevelFilter::Error);
+        crate::validation::install();
         let found = Adapter::find(&std::env::var("TENURE_ADAPTER").unwrap_or_default());
         if let Err(error) = &found {
             assert!(std::env::var_os("TENURE_REQUIRE_GPU").is_none(), "{error}");

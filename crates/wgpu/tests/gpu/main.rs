@@ -7,4 +7,5 @@ mod moving;
 mod products;
 mod rows;
 mod sessions;
+mod validation;
 mod windows;
