@@ -9,12 +9,18 @@ mod fusion;
 mod gpu;
 mod layering;
 mod layouts;
+mod mutations;
+mod numbers;
 mod operators;
 mod pool;
 mod random_graphs;
 mod reports;
+mod resampling;
 mod sessions;
+mod shapes;
+mod states;
 mod store;
+mod weights;
 
 use std::ops::Range;
 

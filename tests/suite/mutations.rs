@@ -1,0 +1,1 @@
+//! Whatever edit of a plan the checker accepts gives the same outputs.

@@ -1,0 +1,1 @@
+//! Fusions and fast kernels change rounding, and nothing else.

@@ -1,0 +1,1 @@
+//! Resizing and transposed convolution read the right elements.

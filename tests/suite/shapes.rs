@@ -1,0 +1,1 @@
+//! Dimensions stay small and keep their meaning.

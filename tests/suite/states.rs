@@ -1,0 +1,1 @@
+//! States cost what they hold, in time and in memory.

@@ -1,0 +1,1 @@
+//! Weights and constant subgraphs stay within the plan's total.
