@@ -27,14 +27,29 @@ impl<B: Backend> TensorPool<'_, B> {
 
     /// Reads a tensor's first elements into `elements`.
     pub fn read(&self, id: TensorId, elements: &mut [u8]) -> Result<(), Error> {
-        let (dtype, bytes) = (self.tensor(id)?.dtype, self.device_bytes(id, elements.len())?);
-        self.backend.read(Download { from: Region { bytes, ..self.region(id)? }, dtype, to: elements })
+        self.read_from(id, 0, elements)
     }
 
     /// Writes `elements` to the start of a tensor.
     pub fn write(&mut self, id: TensorId, elements: &[u8]) -> Result<(), Error> {
-        self.device_bytes(id, elements.len())?;
-        self.write_at(id, 0, elements)
+        self.write_from(id, 0, elements)
+    }
+
+    /// Reads elements of a tensor, from the one at index `first` on.
+    pub(crate) fn read_from(&self, id: TensorId, first: usize, elements: &mut [u8]) -> Result<(), Error> {
+        let dtype = self.tensor(id)?.dtype;
+        let skipped = self.device_bytes(id, first * dtype.bytes())?;
+        let end = self.device_bytes(id, first * dtype.bytes() + elements.len())?;
+        let whole = self.region(id)?;
+        let from = Region { offset: whole.offset + skipped, bytes: end - skipped, ..whole };
+        self.backend.read(Download { from, dtype, to: elements })
+    }
+
+    /// Writes elements of a tensor, from the one at index `first` on.
+    pub(crate) fn write_from(&mut self, id: TensorId, first: usize, elements: &[u8]) -> Result<(), Error> {
+        let skipped = first * self.tensor(id)?.dtype.bytes();
+        self.device_bytes(id, skipped + elements.len())?;
+        self.write_at(id, self.device_bytes(id, skipped)?, elements)
     }
 
     /// Notes that every element of a tensor is to become `value` at the next flush.
