@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value as Json;
-use tenure_runtime::{DType, Model, Options, Tensor, backend};
+use tenure_runtime::{Backend, Compiled, DType, Model, Options, Size, Tensor, backend};
 
-use crate::{Named, views};
+use crate::{Named, assert_close, assert_same, run_in, views};
 
 /// A graph and its trials.
 #[derive(Debug)]
@@ -14,18 +14,48 @@ pub struct Case {
     pub name: String,
     /// The graph.
     pub model: Model,
-    /// Inputs, each with the outputs that they must give.
-    pub trials: Vec<(Named, Named)>,
+    /// The runs that its JSON file lists.
+    pub trials: Vec<Trial>,
 }
 
-impl Case {
-    /// Options that fix each dimension as `inputs` have it.
-    pub fn options_for(&self, inputs: &Named) -> Options {
-        let symbols =
-            backend::symbols_of(self.model.graph(), &views(inputs)).expect("the inputs suit the model");
-        symbols
-            .into_iter()
-            .fold(Options::new(), |options, (symbol, length)| options.dim(symbol.name(), length as u64))
+/// One run of a case.
+#[derive(Debug)]
+pub struct Trial {
+    /// The inputs, by name.
+    pub inputs: Named,
+    /// The outputs that they must give.
+    pub expected: Named,
+    /// What the trial's command line says, with every other dimension fixed as the inputs have it.
+    pub options: Options,
+    /// Keys of the JSON report, each with the most that it may be.
+    at_most: Vec<(String, u64)>,
+    /// Whether the outputs may differ in their last digits. If not, every bit must match.
+    may_round: bool,
+}
+
+impl Trial {
+    /// Runs in a new session, and panics unless the outputs are right and the figures within their limits.
+    #[track_caller]
+    pub fn check<B: Backend>(&self, compiled: &Compiled<B>, context: &str) {
+        let mut session = compiled.session().unwrap_or_else(|error| panic!("{context}: {error}"));
+        session.poison_dead_bytes(true);
+        let found = run_in(&mut session, &self.inputs).unwrap_or_else(|error| panic!("{context}: {error}"));
+        assert_eq!((session.counted().live, session.counted().live_bytes), (0, 0), "{context}");
+
+        if self.may_round {
+            assert_close(&found, &self.expected, 2e-6, context);
+        } else {
+            assert_same(&found, &self.expected, context);
+        }
+
+        for (key, most) in &self.at_most {
+            let figure = match key.as_str() {
+                "dynamic_peak_bytes" => session.counted().peak_bytes,
+                "weight_bytes" => compiled.plan().weight_bytes(),
+                _ => panic!("{context}: no figure is called `{key}`"),
+            };
+            assert!(figure <= *most, "{context}: `{key}` is {figure}, past {most}");
+        }
     }
 }
 
@@ -39,25 +69,69 @@ pub fn model(name: &str) -> Model {
     Model::load(path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
 }
 
-/// Every case of a folder that has results.
-pub fn all(folder: &str) -> Vec<Case> {
-    let files = std::fs::read_dir(path(folder).with_extension("")).expect("the folder exists").flatten();
-    let mut files: Vec<_> = files
-        .map(|entry| entry.path())
-        .filter(|path| path.extension().is_some_and(|it| it == "json"))
-        .collect();
-    files.sort();
-    let case = |file: PathBuf| {
-        let name = format!("{folder}/{}", file.file_stem().unwrap_or_default().display());
-        let (model, text) = (model(&name), std::fs::read_to_string(file).expect("the file is readable"));
-        let trials: Vec<Json> = serde_json::from_str(&text).expect("the file is JSON");
-        let trials = trials
-            .iter()
-            .map(|trial| (tensors(&model, &trial["inputs"]), tensors(&model, &trial["outputs"])))
-            .collect();
-        Case { name, model, trials }
-    };
-    files.into_iter().map(case).collect()
+/// Every case that has results, in the order of their names.
+pub fn all() -> Vec<Case> {
+    let mut cases = Vec::new();
+    for folder in entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("cases")) {
+        for file in entries(&folder) {
+            if file.extension().is_some_and(|extension| extension == "json") {
+                let folder = folder.file_name().unwrap_or_default().display();
+                let name = format!("{folder}/{}", file.file_stem().unwrap_or_default().display());
+                cases.push(case(name, &file));
+            }
+        }
+    }
+    cases
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let listing = std::fs::read_dir(folder).expect("the folder exists");
+    let mut paths: Vec<_> = listing.map(|entry| entry.expect("the folder is readable").path()).collect();
+    paths.sort();
+    paths
+}
+
+fn case(name: String, file: &Path) -> Case {
+    let model = model(&name);
+    let text = std::fs::read_to_string(file).expect("the file is readable");
+    let trials: Vec<Json> = serde_json::from_str(&text).expect("the file is JSON");
+    let trials = trials.iter().map(|json| trial(&name, &model, json)).collect();
+    Case { name, model, trials }
+}
+
+fn trial(name: &str, model: &Model, json: &Json) -> Trial {
+    let inputs = tensors(model, &json["inputs"]);
+    let mut options = options(&json["options"]);
+    let symbols = backend::symbols_of(model.graph(), &views(&inputs)).expect("the inputs suit the model");
+    for (symbol, length) in symbols {
+        if !options.rewrite.dims.iter().any(|(name, _)| name == symbol.name()) {
+            options = options.dim(symbol.name(), length as u64);
+        }
+    }
+    let mut at_most = Vec::new();
+    for (key, most) in json["at_most"].as_object().into_iter().flatten() {
+        at_most.push((key.clone(), most.as_u64().expect("a limit is a whole number")));
+    }
+    let expected = tensors(model, &json["outputs"]);
+    let is_single = expected.iter().all(|(_, tensor)| tensor.view().dtype() == DType::F32);
+    let may_round = is_single && name.starts_with("numbers/");
+    Trial { inputs, expected, options, at_most, may_round }
+}
+
+fn options(words: &Json) -> Options {
+    let words: Vec<&str> = words.as_array().into_iter().flatten().filter_map(Json::as_str).collect();
+    let mut options = Options::new();
+    for pair in words.chunks(2) {
+        options = match *pair {
+            ["--max", bound] => {
+                let (name, most) = bound.split_once('=').expect("a bound is NAME=N");
+                options.max(name, most.parse().expect("a bound is a number"))
+            }
+            ["--budget", size] => options.budget(size.parse::<Size>().expect("a budget is a size").0),
+            _ => panic!("no case may use the option {pair:?}"),
+        };
+    }
+    options
 }
 
 fn tensors(model: &Model, object: &Json) -> Named {

@@ -1,35 +1,37 @@
 //! The cases on disk give their results under every plan.
 
 use tenure_runtime::{Cpu, Options, Order, Reuse, TensorView};
-use tenure_tests::{assert_same, cases, run};
+use tenure_tests::cases;
 
 #[test]
 fn every_case_is_right_in_every_mode_order_and_ownership() {
-    let all: Vec<_> = ["reuse", "control", "sizes"].into_iter().flat_map(cases::all).collect();
-    assert_eq!(all.len(), 13);
-    for (case, (inputs, expected)) in
-        all.iter().flat_map(|case| case.trials.iter().map(move |trial| (case, trial)))
-    {
-        for (&reuse, &order) in
-            Reuse::ALL.iter().flat_map(|reuse| Order::ALL.iter().map(move |order| (reuse, order)))
-        {
-            for [fuse, moved] in [[true, false], [false, false], [true, true], [false, true]] {
-                let options = case
-                    .options_for(inputs)
-                    .reuse(reuse)
-                    .order(order)
-                    .fuse(fuse)
-                    .arena_inputs(moved)
-                    .caller_outputs(moved);
+    let all = cases::all();
+    assert!(all.len() >= 13);
+    for case in &all {
+        for trial in &case.trials {
+            for options in variations(&trial.options) {
                 let context = format!("{} with {options:?}", case.name);
-                let compiled = case
-                    .model
-                    .compile(Cpu::default(), &options)
-                    .unwrap_or_else(|error| panic!("{context}: {error}"));
-                assert_same(&run(&compiled, inputs).unwrap(), expected, &context);
+                match case.model.compile(Cpu::default(), &options) {
+                    Ok(compiled) => trial.check(&compiled, &context),
+                    Err(error) => panic!("{context}: {error}"),
+                }
             }
         }
     }
+}
+
+fn variations(options: &Options) -> Vec<Options> {
+    let mut variations = Vec::new();
+    for &reuse in Reuse::ALL {
+        for &order in Order::ALL {
+            for fuse in [true, false] {
+                let options = options.clone().reuse(reuse).order(order).fuse(fuse);
+                variations.push(options.clone().arena_inputs(true).caller_outputs(true));
+                variations.push(options);
+            }
+        }
+    }
+    variations
 }
 
 #[test]

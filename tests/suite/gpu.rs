@@ -34,16 +34,14 @@ fn gpu() -> Option<Gpu> {
 fn every_case_is_right_in_every_mode_or_refused_by_name() {
     let Some(gpu) = gpu() else { return };
     let mut refused = Vec::new();
-    for case in ["reuse", "control", "sizes"].into_iter().flat_map(cases::all) {
-        for ((inputs, expected), reuse) in
-            case.trials.iter().flat_map(|trial| MODES.map(|reuse| (trial, reuse)))
-        {
+    for case in cases::all() {
+        for (trial, reuse) in case.trials.iter().flat_map(|trial| MODES.map(|reuse| (trial, reuse))) {
             for moved in [false, true] {
-                let options = case.options_for(inputs).reuse(reuse).fuse(!moved);
+                let options = trial.options.clone().reuse(reuse).fuse(!moved);
                 let options = options.arena_inputs(moved).caller_outputs(moved);
                 let context = format!("{} with {options:?}", case.name);
                 match case.model.compile(gpu.clone(), &options) {
-                    Ok(compiled) => assert_same(&run(&compiled, inputs).unwrap(), expected, &context),
+                    Ok(compiled) => trial.check(&compiled, &context),
                     Err(Error::Unsupported { .. }) => refused.push(case.name.clone()),
                     Err(error) => panic!("{context}: {error}"),
                 }
