@@ -5,16 +5,20 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from runtimes import MIB, OnnxRuntime, Tensors, relative_error, rten_median_ms, run_tenure
+from runtimes import MIB, OnnxRuntime, Tensors, TenureRun, relative_error, rten_median_ms, run_tenure
 
 ROUNDS = 5
+BUILD_ROUNDS = 10
+TRIPS = 100_000
+BOUNDS = ["--max", "batch_size=8", "--max", "sequence_length=256"]
 CACHE = [f"{layer}.{part}" for layer in range(6) for part in ("key", "value")]
 AS_STATE = ["--state", "past.*=present.*", "--dim", "seq=1", "--max", "past=511", "--max", "total=512"]
 COUNTING_LOOP = """
@@ -43,6 +47,18 @@ def token_after(past: int) -> Tensors:
     random = np.random.default_rng(0)
     cache = {f"past.{slot}": random.standard_normal((1, 12, past, 64), np.float32) for slot in CACHE}
     return {"input_ids": np.array([[464]]), "attention_mask": np.ones((1, past + 1), np.int64), **cache}
+
+
+def counting_inputs() -> Tensors:
+    return {"n": np.array(TRIPS), "x": np.array(1, np.float32)}
+
+
+@contextmanager
+def counting_loop() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder, "count.onnx")
+        onnx.save(onnx.parser.parse_model(COUNTING_LOOP), model)
+        yield model
 
 
 @dataclass
@@ -111,9 +127,48 @@ def compare(name: str, args: argparse.Namespace) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def compare_builds(name: str, model: Path, case: Case, args: argparse.Namespace) -> str:
+    """A row for this build beside another. They take turns, and swap places in every round."""
+    inputs = case.inputs()
+    options = [*case.options, "--threads", str(args.threads)]
+    runs: dict[Path, list[TenureRun]] = {args.tenure: [], args.beside: []}
+    for turn in range(BUILD_ROUNDS):
+        for build in sorted(runs, reverse=turn % 2 == 1):
+            runs[build].append(run_tenure(build, model, inputs, options, case.repeat))
+    own = runs[args.tenure]
+    other = runs[args.beside]
+
+    def ratio(key: str) -> str:
+        return f"{statistics.median(a.report[key] / b.report[key] for a, b in zip(own, other, strict=True)):.3f}"
+
+    def both(key: str) -> str:
+        return f"{own[0].report[key]} / {other[0].report[key]}"
+
+    difference = relative_error(own[0].outputs, other[0].outputs)
+    cells = [name, both("arena_bytes"), both("total_bytes"), ratio("median_ms"), ratio("load_ms"), f"{difference:.0e}"]
+    return f"| {' | '.join(cells)} |"
+
+
+def beside(args: argparse.Namespace) -> None:
+    """Compares two builds on every chosen case that the command runs."""
+    cases = {
+        **MODELS,
+        "minilm-int8": Case("minilm_q8", lambda: sentences(1, 128), 11),
+        "bounded": Case("minilm", lambda: sentences(1, 16), 41, options=BOUNDS),
+    }
+    print("| Model | Arena, bytes: this / the other | Total, bytes | Time ratio | Load ratio | Difference |")
+    print("|---" * 6 + "|")
+    for name in args.cases:
+        if name in cases:
+            print(compare_builds(name, args.models / f"{cases[name].model}.onnx", cases[name], args), flush=True)
+        elif name == "loop":
+            with counting_loop() as model:
+                print(compare_builds(name, model, Case("", counting_inputs, 3), args), flush=True)
+
+
 def bounded(args: argparse.Namespace) -> str:
     model, threads = args.models / "minilm.onnx", ["--threads", str(args.threads)]
-    bounds = ["--max", "batch_size=8", "--max", "sequence_length=256", *threads]
+    bounds = [*BOUNDS, *threads]
     peer, shapes = OnnxRuntime(model, args.threads), [(1, 1), (1, 16), (2, 7), (3, 65), (8, 33), (1, 256), (8, 256)]
     runs = [run_tenure(args.tenure, model, sentences(*shape), bounds) for shape in shapes]
     error = max(
@@ -174,11 +229,8 @@ def generate(args: argparse.Namespace) -> str:
 
 
 def loop(args: argparse.Namespace) -> str:
-    trips = 100_000
-    inputs = {"n": np.array(trips), "x": np.array(1, np.float32)}
-    with tempfile.TemporaryDirectory() as folder:
-        model = Path(folder, "count.onnx")
-        onnx.save(onnx.parser.parse_model(COUNTING_LOOP), model)
+    inputs = counting_inputs()
+    with counting_loop() as model:
         peer = OnnxRuntime(model, 1)
         rounds = [(run_tenure(args.tenure, model, inputs, [], 3), peer.median_ms(inputs, 1)) for _ in range(ROUNDS)]
     require(relative_error(rounds[0][0].outputs, peer.run(inputs)) == 0, "the loop's result differs")
@@ -186,18 +238,21 @@ def loop(args: argparse.Namespace) -> str:
         statistics.median(run.report["median_ms"] for run, _ in rounds),
         statistics.median(ms for _, ms in rounds),
     )
-    return f"A scalar loop: {1e6 * own_ms / trips:.0f} ns an iteration, {own_ms / peer_ms:.2f} times ONNX Runtime's"
+    return f"A scalar loop: {1e6 * own_ms / TRIPS:.0f} ns an iteration, {own_ms / peer_ms:.2f} times ONNX Runtime's"
 
 
 def main() -> None:
     others = {"bounded": bounded, "minilm-int8": quantised, "generate": generate, "loop": loop}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", choices=[*MODELS, *others])
-    for option in ("--models", "--tenure", "--rten", "--generate"):
+    for option in ("--models", "--tenure", "--rten", "--generate", "--beside"):
         parser.add_argument(option, type=Path)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--check", action="store_true")
     args = parser.parse_args()
+    if args.beside:
+        beside(args)
+        return
     if not args.check and MODELS.keys() & args.cases:
         print("| Model | Arena, MiB | ms: Tenure / ONNX Runtime / rten | Time ratio | Load ratio", end="")
         print(" | Weights, MiB (over the file's) | RSS past the total, MiB | Error |\n" + "|---" * 8 + "|")

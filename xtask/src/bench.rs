@@ -34,6 +34,9 @@ pub struct Bench {
     /// Compare the outputs only, and time nothing
     #[arg(long)]
     check: bool,
+    /// Take turns with this other build of `tenure`, in place of the peers
+    #[arg(long, value_name = "PROGRAM", conflicts_with = "check")]
+    beside: Option<PathBuf>,
 }
 
 impl Bench {
@@ -47,6 +50,9 @@ impl Bench {
             .arg(tools::models(&models.into_iter().flatten().collect::<Vec<_>>())?);
         bench.arg("--tenure").arg(tools::tenure(&["--no-default-features"])?);
         bench.args(["--threads", &self.threads.to_string()]);
+        if let Some(other) = self.beside {
+            return tools::run(bench.arg("--beside").arg(other));
+        }
         if is_chosen("generate") {
             tools::run(tools::cargo().args([
                 "build",
