@@ -16,7 +16,7 @@ use crate::{model, seeds};
 mod validation;
 
 /// Without an adapter the tests pass, unless `TENURE_REQUIRE_GPU` is set.
-fn gpu() -> Option<Gpu> {
+pub(crate) fn gpu() -> Option<Gpu> {
     static GPU: LazyLock<Option<Gpu>> = LazyLock::new(|| {
         validation::install();
         let found = Adapter::find(&std::env::var("TENURE_ADAPTER").unwrap_or_default());
