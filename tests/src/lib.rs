@@ -83,7 +83,7 @@ pub fn assert_close(found: &Named, expected: &Named, tolerance: f32, context: &s
         assert_eq!(found.shape(), expected.shape(), "`{name}` of {context}");
         let (found, expected) =
             (found.as_slice::<f32>().expect("f32"), expected.as_slice::<f32>().expect("f32"));
-        let scale = expected.iter().filter(|x| x.is_finite()).fold(1.0_f32, |most, x| most.max(x.abs()));
+        let scale = expected.iter().filter(|x| x.is_finite()).fold(0.0_f32, |most, x| most.max(x.abs()));
         for (at, (a, b)) in found.iter().zip(expected).enumerate() {
             assert!(
                 a == b || a.is_nan() && b.is_nan() || (a - b).abs() <= tolerance * scale,
