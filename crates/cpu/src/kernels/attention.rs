@@ -1,4 +1,4 @@
-//! Attention a block of scores at a time, with a running maximum and sum for each query.
+//! Attention a block of scores at a time, with a running maximum, sum and weighted mean for each query.
 
 use std::ops::Range;
 
@@ -102,7 +102,9 @@ struct Heads<'a> {
     query_stride: isize,
     keys: Stack<'a>,
     values: Stack<'a>,
-    scale: f32,
+    /// One of these is the scale and the other is 1, so that no sum is larger than its score.
+    query_scale: f32,
+    score_scale: f32,
     keep: Option<Reader<'a>>,
     bias: Option<Reader<'a>>,
 }
@@ -130,6 +132,8 @@ impl<'a> Heads<'a> {
             starts: Walk::new(tensor.offset, tensor.broadcast(shape, 0..last - 1)),
         });
         let Axis { length: depth, stride: query_stride } = queries.axis(queries.rank() - 1);
+        let scale: f32 = at.scale.map_or(1.0, |index| call.operands.tensor(index).reader().get(0));
+        let shrinks = scale.abs() < 1.0;
         Self {
             op,
             dtype: call.result.dtype,
@@ -142,7 +146,8 @@ impl<'a> Heads<'a> {
             query_stride,
             keys: Stack { matrix: keys.matrix.transposed(), ..keys },
             values,
-            scale: at.scale.map_or(1.0, |index| call.operands.tensor(index).reader().get(0)),
+            query_scale: if shrinks { scale } else { 1.0 },
+            score_scale: if shrinks { 1.0 } else { scale },
             keep: at.keep.map(over_scores),
             bias: at.bias.map(over_scores),
         }
@@ -152,11 +157,22 @@ impl<'a> Heads<'a> {
         let (rows, first, depth) = (task.block.rows(), head * self.rows + task.row, self.depth);
         let dense = row_starts(rows, depth);
         let (queries, buffer) = if let Some(Reader { source, walk }) = &self.queries {
-            (Rows { source: *source, starts: walk, first, depth, stride: self.query_stride }, buffer)
+            (
+                Rows {
+                    source: *source,
+                    starts: walk,
+                    first,
+                    depth,
+                    stride: self.query_stride,
+                    scale: self.query_scale,
+                },
+                buffer,
+            )
         } else {
             (0..rows).for_each(|row| {
                 f32::widen(self.dtype, task.block.row(row), &mut buffer[row * depth..][..depth])
             });
+            f32::rescale(&mut buffer[..rows * depth], 0.0, self.query_scale);
             (dense_rows(buffer, &dense, depth), &mut [][..])
         };
         let mut workspace = Workspace { rows: buffer, panel };
@@ -169,7 +185,7 @@ impl<'a> Heads<'a> {
                 self.multiply(
                     &queries,
                     right,
-                    Finish { scale: self.scale, ..Finish::PLAIN },
+                    Finish { scale: self.score_scale, ..Finish::PLAIN },
                     &mut block,
                     &mut workspace,
                 );
@@ -235,10 +251,10 @@ impl<'a> Heads<'a> {
         }
     }
 
-    /// Turns one query's weighted sums into its result. `total` is the sum of its weights.
+    /// Replaces one query's weighted means if its weights, whose sum is `total`, have no meaning.
     fn conclude(&self, head: usize, columns: Range<usize>, total: f32, sums: &mut [f32]) {
         if total > 0.0 {
-            return f32::rescale(sums, 0.0, total.recip(), None, None);
+            return;
         }
         // The softmax of this row is NaN throughout.
         if !self.op.nan_as_zero && self.length > 0 {
@@ -259,17 +275,19 @@ impl<'a> Heads<'a> {
 }
 
 impl Running {
-    /// Turns a block of scores into weights, and brings the `sums` so far to the same scale.
-    fn weigh(&mut self, scores: &mut [f32], sums: &mut [f32]) {
+    /// Turns a block of scores into weights, and scales the `means` so far, so that all weights add up to 1.
+    /// To divide only at the end would let the sum of large values overflow.
+    fn weigh(&mut self, scores: &mut [f32], means: &mut [f32]) {
         let largest = f32::largest(scores, self.largest);
         // While every score is minus infinity, a later block may still give the row a meaning.
         let shift = if largest == f32::NEG_INFINITY { 0.0 } else { largest };
-        if largest != self.largest && !sums.is_empty() {
-            let factor = (self.largest - shift).exp();
-            f32::rescale(sums, 0.0, factor, None, None);
-            self.sum *= factor;
+        let earlier = self.sum * (self.largest - shift).exp();
+        let sum = earlier + f32::exponentiate(scores, shift) as f32;
+        if sum > 0.0 {
+            f32::rescale(scores, 0.0, sum.recip());
+            f32::rescale(means, 0.0, earlier / sum);
         }
-        *self = Self { largest, sum: self.sum + f32::exponentiate(scores, shift) as f32 };
+        *self = Self { largest, sum };
     }
 }
 
@@ -284,5 +302,6 @@ fn dense_rows<'a>(values: &'a [f32], starts: &'a Walk, depth: usize) -> Rows<'a>
         first: 0,
         depth,
         stride: 1,
+        scale: 1.0,
     }
 }

@@ -97,7 +97,7 @@ fn tiled(op: &MatMul, stack: &Stack<'_>, mut call: Call<'_>) -> Outcome {
     let &Stack { layers, rows, depth, columns, stride, .. } = stack;
     let (dtype, source, is_packed) =
         (call.result.dtype, call.operands.tensor(0).source, call.operands.packing(1).is_some());
-    let left = Rows { source, starts: &stack.starts, first: 0, depth, stride };
+    let left = Rows { source, starts: &stack.starts, first: 0, depth, stride, scale: 1.0 };
     let is_thin = rows <= THIN_ROWS;
     let has_ready_panels =
         is_packed && columns.is_multiple_of(WIDTH) && call.operands.tensor(1).source.dtype == DType::F32;

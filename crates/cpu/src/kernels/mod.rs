@@ -12,6 +12,7 @@ mod matmul;
 mod normalize;
 mod pack;
 mod patches;
+mod peaks;
 mod pool;
 mod quantize;
 mod rank;

@@ -7,6 +7,7 @@ use super::Kernel;
 use crate::Outcome;
 use crate::call::Call;
 use crate::lanes::{CHUNK, Real, modify, zip};
+use crate::simd::{WIDTH, vectorize};
 use crate::tensor::Reader;
 use crate::threads::{Block, Grid};
 
@@ -45,24 +46,48 @@ fn normalize<L: Real>(op: Normalize, call: Call<'_>) -> Outcome {
     let [scale, bias] =
         [1, 2].map(|index| (index < call.operands.count()).then(|| call.operands.tensor(index).reader()));
     each_row::<L>(call, length, |row, [scales, biases]| {
-        let (mut sum, mut squares) = (0.0, 0.0);
+        // All in `f64`, where the mean of a flat row is exact, and no square of an `f32` is out of range.
+        let mut mean = 0.0;
         if op.centered {
-            modify(dtype, row, |_, x| sum += L::sum(x));
+            mean = mean_of::<L>(dtype, row, |x| x);
+            if dtype == DType::F64 {
+                // Here the sum has rounded, and what is left over says by how much.
+                mean += mean_of::<L>(dtype, row, |x| x - mean);
+            }
         }
-        let mean = L::rounded(sum / length as f64);
-        modify(dtype, row, |_, x| squares += L::squares(x, mean));
-        let factor = L::rounded((squares / length as f64 + f64::from(op.epsilon)).sqrt().recip());
-        modify(dtype, row, |first, x| {
-            let scale = scale.as_ref().map(|scale| scale.run(first, &mut scales[..x.len()]));
-            L::rescale(
-                x,
-                mean,
-                factor,
-                scale,
-                bias.as_ref().map(|bias| bias.run(first, &mut biases[..x.len()])),
-            );
+        let variance = mean_of::<L>(dtype, row, |x| (x - mean) * (x - mean));
+        let factor = (variance + f64::from(op.epsilon)).sqrt().recip();
+        modify::<L>(dtype, row, |first, x| {
+            vectorize!(_ => for x in &mut *x {
+                *x = L::rounded(((*x).into() - mean) * factor);
+            });
+            if let Some(scale) = &scale {
+                L::accumulate(Binary::Mul, dtype, scale.run(first, &mut scales[..x.len()]), x);
+            }
+            if let Some(bias) = &bias {
+                L::accumulate(Binary::Add, dtype, bias.run(first, &mut biases[..x.len()]), x);
+            }
         });
     })
+}
+
+/// The mean of `term` over the elements of `row`.
+fn mean_of<L: Real>(dtype: DType, row: &mut [u8], term: impl Fn(f64) -> f64) -> f64 {
+    let mut total = 0.0;
+    modify::<L>(dtype, row, |_, x| {
+        let (lines, rest) = x.as_chunks::<WIDTH>();
+        let sums = vectorize!(_ => {
+            let mut sums = [0.0; WIDTH];
+            for line in lines {
+                for (sum, &x) in sums.iter_mut().zip(line) {
+                    *sum += term(x.into());
+                }
+            }
+            sums
+        });
+        total += sums.into_iter().chain(rest.iter().map(|&x| term(x.into()))).sum::<f64>();
+    });
+    total / (row.len() / dtype.bytes()) as f64
 }
 
 impl Kernel for Softmax {
@@ -100,7 +125,7 @@ fn along_row<L: Real>(op: Softmax, dtype: DType, row: &mut [u8], buffer: &mut [L
     let (zero, one) = (L::default(), L::from(1.0));
     if !op.log {
         modify(dtype, row, |_, x| sum += L::exponentiate(x, largest));
-        return modify(dtype, row, |_, x| L::rescale(x, zero, L::rounded(sum.recip()), None, None));
+        return modify(dtype, row, |_, x| L::rescale(x, zero, L::rounded(sum.recip())));
     }
     let mut excess = Excess::default();
     modify(dtype, row, |_, x| {
@@ -110,8 +135,8 @@ fn along_row<L: Real>(op: Softmax, dtype: DType, row: &mut [u8], buffer: &mut [L
         excess.add(weights);
     });
     modify(dtype, row, |_, x| {
-        L::rescale(x, largest, one, None, None);
-        L::rescale(x, L::rounded(excess.log()), one, None, None);
+        L::rescale(x, largest, one);
+        L::rescale(x, L::rounded(excess.log()), one);
     });
 }
 

@@ -29,6 +29,8 @@ pub struct Pooler {
     pooling: Pooling,
     dtype: DType,
     pub windows: Windows,
+    /// What an average takes of each element. It keeps the total in range, and as a power of two rounds nothing.
+    share: f32,
 }
 
 fn pool<L: Lane>(op: &Pool, mut call: Call<'_>) -> Outcome {
@@ -76,26 +78,35 @@ impl Pooler {
     /// Pools an image of these `lengths` to the result of `call`.
     pub fn new(op: &Pool, lengths: Point, call: &Call<'_>) -> Result<Self, crate::Fault> {
         let windows = Windows::new(&op.windows, lengths, Some(spatial(call.result.shape, 1)), call.symbols)?;
-        Ok(Self { pooling: op.pooling, dtype: call.result.dtype, windows })
-    }
-
-    fn function(&self) -> Binary {
-        if self.pooling == Pooling::Max { Binary::Max } else { Binary::Add }
+        let most_taps: usize = windows.0.iter().map(|slide| slide.size.min(slide.length)).product();
+        let share = 1.0 / most_taps.next_power_of_two() as f32;
+        Ok(Self { pooling: op.pooling, dtype: call.result.dtype, windows, share })
     }
 
     fn start<L: Lane>(&self, totals: &mut [L]) {
-        totals.fill(L::identity(self.function(), self.dtype));
+        let function = if self.pooling == Pooling::Max { Binary::Max } else { Binary::Add };
+        totals.fill(L::identity(function, self.dtype));
+    }
+
+    #[inline]
+    fn add<L: Lane>(&self, x: &[L], totals: &mut [L]) {
+        if self.pooling == Pooling::Max {
+            L::accumulate(Binary::Max, self.dtype, x, totals);
+        } else {
+            L::accumulate_share(self.share, x, totals);
+        }
     }
 
     /// Turns the totals of the window at `place` into means, if it averages.
     fn finish<L: Lane>(&self, place: Point, totals: &mut [L]) {
         let slides = self.windows.0.iter().zip(place);
-        let count = match self.pooling {
+        let count: usize = match self.pooling {
             Pooling::Max => return,
             Pooling::Average => slides.map(|(slide, place)| slide.taps(place).len()).product(),
             Pooling::PaddedAverage => slides.map(|(slide, place)| slide.padded_taps(place).len()).product(),
         };
-        totals.iter_mut().for_each(|total| *total = total.divided(self.dtype, count));
+        let shares = count as f64 * f64::from(self.share);
+        totals.iter_mut().for_each(|total| *total = total.divided(self.dtype, shares));
     }
 
     /// Some channels of one window.
@@ -113,7 +124,7 @@ impl Pooler {
                 image.channel_stride(),
                 &mut buffer[..totals.len()],
             );
-            L::accumulate(self.function(), self.dtype, x, totals);
+            self.add(x, totals);
         });
         self.finish(place, totals);
     }
@@ -137,7 +148,7 @@ impl Pooler {
                     let position =
                         corner + image.reach([plane, row, column]) + places.start as isize * stride;
                     let x = image.tensor.source.run(position, stride, &mut buffer[..places.len()]);
-                    L::accumulate(self.function(), self.dtype, x, &mut totals[places.start - part.start..]);
+                    self.add(x, &mut totals[places.start - part.start..]);
                 }
             }
         }
@@ -169,12 +180,7 @@ impl Pooler {
                         let start = ((plane * rows.places + row) * columns.places).wrapping_sub(first);
                         for window in columns.places_over(x).map(|column| start.wrapping_add(column)) {
                             if window < out.rows() {
-                                f32::accumulate(
-                                    self.function(),
-                                    self.dtype,
-                                    block.row(index),
-                                    out.row(window),
-                                );
+                                self.add(block.row(index), out.row(window));
                             }
                         }
                     }

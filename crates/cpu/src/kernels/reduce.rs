@@ -70,7 +70,7 @@ fn reduce<L: Lane>(reduction: Reduction, mut call: Call<'_>, prepare: fn(&mut [L
                 }
             }
             if reduction == Reduction::Mean {
-                totals.iter_mut().for_each(|total| *total = total.divided(dtype, count));
+                totals.iter_mut().for_each(|total| *total = total.divided(dtype, count as f64));
             }
             L::narrow(dtype, totals, &mut out[part.start * dtype.bytes()..part.end * dtype.bytes()]);
         }

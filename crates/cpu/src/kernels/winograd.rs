@@ -4,6 +4,9 @@
 //! over channels and filter rows are six ordinary matrix products. Filters are transformed a panel at a time
 //! as they are used, so they keep their size; that is why the second axis is left alone, where it would cost
 //! about as much as it saves.
+//!
+//! Terms mix neighbours, and would spread an outlier or a NaN past the windows that hold it. So the pixels and
+//! the filters of each pass are [looked at](peaks) first, and those that may not mix are multiplied directly.
 
 use std::ops::Range;
 
@@ -11,8 +14,8 @@ use fearless_simd::prelude::*;
 use smallvec::SmallVec;
 use tenure_graph::ops::Conv;
 
+use super::peaks::{self, Peak};
 use super::window::Image;
-use crate::lanes::Real;
 use crate::product::{Finish, Panel, sweep};
 use crate::simd::{Line, Vector, WIDTH, load, splat, vectorize};
 use crate::tensor::{elements, pieces};
@@ -62,6 +65,9 @@ pub struct Winograd<'a> {
     filter_rows: usize,
 }
 
+/// What a tap on the padding reads.
+const PADDING: &[Line] = &[[0.0; WIDTH]; CHANNELS / WIDTH];
+
 /// Some tiles of some rows of one image.
 struct Patch {
     image: usize,
@@ -70,21 +76,15 @@ struct Patch {
 }
 
 impl<'a> Winograd<'a> {
-    /// `None` if the image is too small to repay transforming the filters, or not safely finite: terms mix
-    /// neighbouring pixels, and would spread a NaN past the windows that hold it.
+    /// `None` if the image is too small to repay transforming the filters.
     pub fn new(image: &'a Image<'a>, filters: &'a [u8]) -> Option<Self> {
         let ([_, height, width], tensor) = (image.windows.places(), &image.tensor);
         if width < TERMS || height * width < 10 * TILE {
             return None;
         }
         let (values, filters) = (elements::<f32>(tensor.source.bytes), elements(filters).as_chunks().0);
-        let pixels = tensor.along(tensor.axes([0].into_iter().chain(2..tensor.rank()).chain([1]))).walk;
-        let is_tame = |(position, run): (isize, Range<usize>)| {
-            f32::squares(&values[position as usize..][..run.len()], 0.0).is_finite()
-        };
         let (channels, filter_rows) = (tensor.shape[1], image.windows.0[1].size);
-        let winograd = Self { image, values, filters, channels, height, width, filter_rows };
-        pixels.runs(0, pixels.count()).all(is_tame).then_some(winograd)
+        Some(Self { image, values, filters, channels, height, width, filter_rows })
     }
 
     /// The scratch that it takes.
@@ -119,9 +119,12 @@ impl<'a> Winograd<'a> {
         for tiles in pieces(self.width.div_ceil(TILE), self.strip()) {
             let patch = Patch { image, rows: rows.clone(), tiles };
             for channels in pieces(self.channels, CHANNELS) {
-                vectorize!(simd => self.transform_pixels(simd, &patch, channels.clone(), terms.as_chunks_mut().0));
                 let mut table = SmallVec::<[&[f32]; TERMS * TILES * TAPS]>::new();
-                self.list(&patch, terms, channels.len(), &mut table);
+                let pixels_may_mix = vectorize!(simd => self.pixels_may_mix(simd, &patch, channels.clone()));
+                if pixels_may_mix {
+                    vectorize!(simd => self.transform_pixels(simd, &patch, channels.clone(), terms.as_chunks_mut().0));
+                    self.list(&patch, terms, channels.len(), &mut table);
+                }
                 let finish = finish.for_pass(channels.start == 0, channels.end == self.channels);
                 for part in pieces(out.columns(), WIDTH) {
                     let next = if part.end < out.columns() {
@@ -130,9 +133,19 @@ impl<'a> Winograd<'a> {
                         (column, channels.end)
                     };
                     let corners = [self.line(column + part.start, channels.start), self.line(next.0, next.1)];
-                    self.multiply(&table, corners, panel.as_chunks_mut().0, sums);
                     let (bias, mut out) = (finish.bias(part.clone()), out.part(part));
-                    vectorize!(simd => self.store(&patch, sums.as_chunks().0, (&finish, load(simd, &bias)), &mut out));
+                    if pixels_may_mix && self.filters_may_mix(corners[0], channels.len()) {
+                        self.multiply(&table, corners, panel.as_chunks_mut().0, sums);
+                        vectorize!(simd => self.store(&patch, sums.as_chunks().0, (&finish, load(simd, &bias)), &mut out));
+                    } else {
+                        self.multiply_directly(
+                            &patch,
+                            channels.clone(),
+                            corners[0],
+                            (&finish, &bias),
+                            &mut out,
+                        );
+                    }
                 }
             }
         }
@@ -143,22 +156,102 @@ impl<'a> Winograd<'a> {
         column / WIDTH * self.filter_rows * TAPS * self.channels + channel
     }
 
+    /// Some channels of the pixel under the first tap of a window.
+    #[inline(always)]
+    fn pixel(&self, image: usize, channels: &Range<usize>, y: usize, x: usize) -> &'a [Line] {
+        let [_, down, across] = &self.image.windows.0;
+        let lines = if down.under(y, 0) < down.length && across.under(x, 0) < across.length {
+            self.values[self.image.corner(image, channels.start, [0, y, x]) as usize..].as_chunks().0
+        } else {
+            PADDING
+        };
+        &lines[..channels.len() / WIDTH]
+    }
+
+    /// The columns of the result that a patch covers.
+    fn columns(&self, patch: &Patch) -> Range<usize> {
+        patch.tiles.start * TILE..self.width.min(patch.tiles.end * TILE)
+    }
+
+    /// Whether each window holds something nearly as large as the largest element under its tile.
+    #[inline(always)]
+    fn pixels_may_mix<S: Simd>(&self, simd: S, patch: &Patch, channels: Range<usize>) -> bool {
+        const SPAN: usize = STRIP * TILE + TAPS - 1;
+        let columns = self.columns(patch);
+        // The peak of each pixel, in the rows that the filter covers.
+        let mut rows: [[Peak; SPAN]; TAPS] = [[0; SPAN]; TAPS];
+        for y in patch.rows.start..patch.rows.end + self.filter_rows - 1 {
+            for (x, peak) in (columns.start..columns.end + TAPS - 1).zip(&mut rows[y % self.filter_rows]) {
+                *peak = peaks::of_lanes(simd, self.pixel(patch.image, &channels, y, x)).reduce_max();
+            }
+            if y + 1 < patch.rows.start + self.filter_rows {
+                continue;
+            }
+            let mut windows = [0; STRIP * TILE];
+            for row in &rows {
+                for (x, window) in windows.iter_mut().enumerate() {
+                    *window = row[x].max(row[x + 1]).max(row[x + 2]).max(*window);
+                }
+            }
+            for tile in windows[..columns.len()].chunks(TILE) {
+                let low = tile.iter().copied().fold(Peak::MAX, Peak::min);
+                let high = tile.iter().copied().fold(0, Peak::max);
+                if !peaks::may_mix(low, high) {
+                    return false;
+                }
+            }
+        }
+        true
+    }
+
+    /// The weights under each tap of one row of the filters at line `first`.
+    #[inline(always)]
+    fn taps(&self, first: usize, row: usize, channels: usize) -> [&'a [Line]; TAPS] {
+        [0, 1, 2].map(|tap| &self.filters[first + (row * TAPS + tap) * self.channels..][..channels])
+    }
+
+    fn filters_may_mix(&self, first: usize, channels: usize) -> bool {
+        (0..self.filter_rows)
+            .all(|row| vectorize!(simd => peaks::taps_may_mix(simd, self.taps(first, row, channels))))
+    }
+
+    /// One pass of the filters at line `first` over a patch, with each weight times the pixel under it.
+    #[inline(never)]
+    fn multiply_directly(
+        &self,
+        patch: &Patch,
+        channels: Range<usize>,
+        first: usize,
+        finish: (&Finish<'_>, &Line),
+        out: &mut Block<'_, f32>,
+    ) {
+        let lines = &self.filters[first..];
+        let panel = Panel { lines, pitch: self.channels, next: lines.as_ptr(), next_pitch: self.channels };
+        let columns = self.columns(patch);
+        for (row, y) in patch.rows.clone().enumerate() {
+            let mut table = SmallVec::<[&[f32]; STRIP * TILE * TAPS * TAPS]>::new();
+            for x in columns.clone() {
+                for tap in 0..self.filter_rows * TAPS {
+                    table.push(
+                        self.pixel(patch.image, &channels, y + tap / TAPS, x + tap % TAPS).as_flattened(),
+                    );
+                }
+            }
+            let start = row * self.width;
+            sweep(&table, panel, finish, &mut out.band(start + columns.start..start + columns.end));
+        }
+    }
+
     /// Writes the terms of each tile, by row of the image, tile, term and channel.
     #[inline(always)]
     fn transform_pixels<S: Simd>(&self, simd: S, patch: &Patch, channels: Range<usize>, terms: &mut [Line]) {
-        const PADDING: &[Line] = &[[0.0; WIDTH]; CHANNELS / WIDTH];
-        let ([_, down, across], lines) = (&self.image.windows.0, channels.len() / WIDTH);
+        let lines = channels.len() / WIDTH;
         let mut terms = terms.chunks_exact_mut(TERMS * lines);
         for y in patch.rows.start..patch.rows.end + self.filter_rows - 1 {
             for (tile, terms) in patch.tiles.clone().zip(&mut terms) {
                 let mut pixels = [PADDING; TERMS];
                 for (x, pixel) in (tile * TILE..).zip(&mut pixels) {
-                    if down.under(y, 0) < down.length && across.under(x, 0) < across.length {
-                        *pixel = self.values
-                            [self.image.corner(patch.image, channels.start, [0, y, x]) as usize..]
-                            .as_chunks()
-                            .0;
-                    }
+                    *pixel = self.pixel(patch.image, &channels, y, x);
                 }
                 for line in 0..lines {
                     let mut loaded = [splat(simd, 0.0); TERMS];
@@ -203,7 +296,7 @@ impl<'a> Winograd<'a> {
         product(0, filters, row_pitch);
         for (pair, shares) in SHARES.into_iter().enumerate() {
             for (row, lines) in panels.chunks_exact_mut(2 * channels).take(self.filter_rows).enumerate() {
-                let taps = [0, 1, 2].map(|tap| &filters[row * row_pitch + tap * self.channels..][..channels]);
+                let taps = self.taps(first, row, channels);
                 vectorize!(simd => transform_filters(simd, taps, shares, lines));
             }
             product(1 + 2 * pair, panels, 2 * channels);

@@ -5,7 +5,8 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use half::{bf16, f16};
 use tenure_graph::{Binary, DType, Unary};
 
-use super::{CHUNK, Lane, Real, map, real_accumulate, real_binary, real_identity, real_rescale};
+use super::{CHUNK, Lane, Real, map, real_accumulate, real_accumulate_share};
+use super::{real_binary, real_identity, real_rescale};
 use crate::Outcome;
 use crate::tensor::{elements, elements_mut};
 
@@ -74,16 +75,21 @@ impl Lane for f64 {
         real_accumulate(function, x, totals);
     }
 
+    fn accumulate_share(share: f32, x: &[Self], totals: &mut [Self]) {
+        real_accumulate_share(share, x, totals);
+    }
+
     fn identity(function: Binary, _: DType) -> Self {
         real_identity(function).into()
     }
 
-    fn divided(self, _: DType, count: usize) -> Self {
-        self / count as f64
+    fn divided(self, _: DType, count: f64) -> Self {
+        self / count
     }
 }
 
 impl Real for f64 {
+    #[inline(always)]
     fn rounded(value: f64) -> Self {
         value
     }
@@ -96,16 +102,12 @@ impl Real for f64 {
         x.iter().sum()
     }
 
-    fn squares(x: &[Self], mean: Self) -> f64 {
-        x.iter().map(|x| (x - mean) * (x - mean)).sum()
-    }
-
     fn exponentiate(x: &mut [Self], largest: Self) -> f64 {
         x.iter_mut().for_each(|x| *x = (*x - largest).exp());
         Self::sum(x)
     }
 
-    fn rescale(x: &mut [Self], shift: Self, factor: Self, scale: Option<&[Self]>, bias: Option<&[Self]>) {
-        real_rescale(x, shift, factor, scale, bias);
+    fn rescale(x: &mut [Self], shift: Self, factor: Self) {
+        real_rescale(x, shift, factor);
     }
 }

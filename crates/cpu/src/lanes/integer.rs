@@ -73,6 +73,10 @@ impl Lane for i64 {
         }
     }
 
+    fn accumulate_share(_: f32, _: &[Self], _: &mut [Self]) {
+        unreachable!("integers have no shares")
+    }
+
     fn identity(function: Binary, dtype: DType) -> Self {
         let (least, most) = dtype.integer_range().filter(|_| dtype != DType::U64).unwrap_or((0, -1));
         match function {
@@ -83,8 +87,8 @@ impl Lane for i64 {
         }
     }
 
-    fn divided(self, dtype: DType, count: usize) -> Self {
-        let count = count.max(1);
+    fn divided(self, dtype: DType, count: f64) -> Self {
+        let count = count.max(1.0);
         if dtype == DType::U64 { (self as u64 / count as u64) as i64 } else { self / count as i64 }
     }
 

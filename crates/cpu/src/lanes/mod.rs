@@ -63,11 +63,14 @@ pub trait Lane: Pod + Default + PartialOrd + Send + Sync {
     /// Combines `x` into `totals` by `Add`, `Mul`, `Min` or `Max`.
     fn accumulate(function: Binary, dtype: DType, x: &[Self], totals: &mut [Self]);
 
+    /// Adds `share * x` to `totals`, for floats.
+    fn accumulate_share(share: f32, x: &[Self], totals: &mut [Self]);
+
     /// What accumulating no elements gives.
     fn identity(function: Binary, dtype: DType) -> Self;
 
     /// A mean from a sum.
-    fn divided(self, dtype: DType, count: usize) -> Self;
+    fn divided(self, dtype: DType, count: f64) -> Self;
 
     /// Something that compares as the element does.
     #[inline(always)]
@@ -95,14 +98,11 @@ pub trait Real:
     /// The sum.
     fn sum(x: &[Self]) -> f64;
 
-    /// The sum of `(x - mean)²`.
-    fn squares(x: &[Self], mean: Self) -> f64;
-
     /// Replaces `x` by `exp(x - largest)`, and returns their sum.
     fn exponentiate(x: &mut [Self], largest: Self) -> f64;
 
-    /// Replaces `x` by `(x - shift) * factor * scale + bias`.
-    fn rescale(x: &mut [Self], shift: Self, factor: Self, scale: Option<&[Self]>, bias: Option<&[Self]>);
+    /// Replaces `x` by `(x - shift) * factor`.
+    fn rescale(x: &mut [Self], shift: Self, factor: Self);
 }
 
 /// Lets `change` see the elements in `bytes` as lanes, a chunk at a time, with the index of the first.
@@ -202,12 +202,11 @@ fn real_identity(function: Binary) -> f32 {
 }
 
 #[inline(always)]
-fn real_rescale<L: Real>(x: &mut [L], shift: L, factor: L, scale: Option<&[L]>, bias: Option<&[L]>) {
-    match scale {
-        Some(scale) => fold(scale, x, |x, scale| (x - shift) * factor * scale),
-        None => x.iter_mut().for_each(|x| *x = (*x - shift) * factor),
-    }
-    if let Some(bias) = bias {
-        fold(bias, x, |x, bias| x + bias);
-    }
+fn real_accumulate_share<L: Real>(share: f32, x: &[L], totals: &mut [L]) {
+    fold(x, totals, |total, x| total + x * L::from(share));
+}
+
+#[inline(always)]
+fn real_rescale<L: Real>(x: &mut [L], shift: L, factor: L) {
+    x.iter_mut().for_each(|x| *x = (*x - shift) * factor);
 }

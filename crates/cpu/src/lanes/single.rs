@@ -5,7 +5,8 @@ use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use tenure_graph::{Binary, DType, Unary};
 
-use super::{Lane, Real, map, math, real_accumulate, real_binary, real_identity, real_rescale};
+use super::{Lane, Real, map, math, real_accumulate, real_accumulate_share};
+use super::{real_binary, real_identity, real_rescale};
 use crate::Outcome;
 use crate::simd::{Vector, WIDTH, load, load_padded, splat, store_partly, vectorize};
 use crate::tensor::{elements, elements_mut};
@@ -56,11 +57,15 @@ impl Lane for f32 {
         });
     }
 
+    fn accumulate_share(share: f32, x: &[Self], totals: &mut [Self]) {
+        vectorize!(_ => real_accumulate_share(share, x, totals));
+    }
+
     fn identity(function: Binary, _: DType) -> Self {
         real_identity(function)
     }
 
-    fn divided(self, _: DType, count: usize) -> Self {
+    fn divided(self, _: DType, count: f64) -> Self {
         self / count as f32
     }
 }
@@ -108,6 +113,7 @@ fn vector_unary<S: Simd>(simd: S, function: Unary, x: &[f32], out: &mut [f32]) {
 }
 
 impl Real for f32 {
+    #[inline(always)]
     fn rounded(value: f64) -> Self {
         value as f32
     }
@@ -134,18 +140,6 @@ impl Real for f32 {
         })
     }
 
-    fn squares(x: &[Self], mean: Self) -> f64 {
-        vectorize!(simd => {
-            let (whole, rest) = x.as_chunks();
-            let mut sums = splat(simd, 0.0);
-            for x in whole {
-                let distance = load(simd, x) - mean;
-                sums = distance.mul_add(distance, sums);
-            }
-            total(sums, rest.iter().map(|x| (x - mean) * (x - mean)))
-        })
-    }
-
     fn exponentiate(x: &mut [Self], largest: Self) -> f64 {
         vectorize!(simd => {
             let (whole, rest) = x.as_chunks_mut::<WIDTH>();
@@ -162,8 +156,8 @@ impl Real for f32 {
         })
     }
 
-    fn rescale(x: &mut [Self], shift: Self, factor: Self, scale: Option<&[Self]>, bias: Option<&[Self]>) {
-        vectorize!(_ => real_rescale(x, shift, factor, scale, bias));
+    fn rescale(x: &mut [Self], shift: Self, factor: Self) {
+        vectorize!(_ => real_rescale(x, shift, factor));
     }
 }
 

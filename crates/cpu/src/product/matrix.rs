@@ -6,6 +6,7 @@ use fearless_simd::{f32x4, prelude::*};
 use tenure_graph::DType;
 
 use super::{DEPTH, Left, Table};
+use crate::lanes::Real;
 use crate::simd::{Line, WIDTH, vectorize};
 use crate::tensor::{Source, Tensor, Walk, elements};
 use crate::threads::even_part;
@@ -169,12 +170,29 @@ pub struct Rows<'a> {
     pub first: usize,
     pub depth: usize,
     pub stride: isize,
+    /// What each element is multiplied by as it is read.
+    pub scale: f32,
 }
 
 impl Rows<'_> {
     /// Whether rows must be copied before a tile can read them.
     pub fn need_buffer(&self) -> bool {
-        self.source.dtype != DType::F32 || self.stride != 1
+        self.source.dtype != DType::F32 || self.stride != 1 || self.scale != 1.0
+    }
+
+    /// Some elements of one row. They are in `buffer` if rows [need one](Rows::need_buffer).
+    #[inline]
+    pub(super) fn run<'a>(&'a self, row: usize, depths: Range<usize>, buffer: &'a mut [f32]) -> &'a [f32] {
+        let position = self.starts.at(self.first + row) + depths.start as isize * self.stride;
+        if !self.need_buffer() {
+            return &elements(self.source.bytes)[position as usize..][..depths.len()];
+        }
+        let buffer = &mut buffer[..depths.len()];
+        self.source.read(position, self.stride, buffer);
+        if self.scale != 1.0 {
+            f32::rescale(buffer, 0.0, self.scale);
+        }
+        buffer
     }
 }
 
@@ -190,12 +208,7 @@ impl Left for Rows<'_> {
     fn list<'a>(&'a self, rows: usize, depths: Range<usize>, buffer: &'a mut [f32], table: &mut Table<'a>) {
         let mut buffers = buffer.chunks_exact_mut(depths.len());
         for row in 0..rows {
-            let position = self.starts.at(self.first + row) + depths.start as isize * self.stride;
-            table.push(if self.need_buffer() {
-                self.source.run(position, self.stride, buffers.next().expect("scratch has room for each row"))
-            } else {
-                &elements(self.source.bytes)[position as usize..][..depths.len()]
-            });
+            table.push(self.run(row, depths.clone(), buffers.next().unwrap_or_default()));
         }
     }
 }

@@ -32,8 +32,7 @@ pub fn multiply_thin(
             let sums = &mut sums[..columns.len().next_multiple_of(WIDTH)];
             sums.fill(0.0);
             for depths in pieces(left.depth, SPAN) {
-                let position = left.starts.at(left.first + row) + depths.start as isize * left.stride;
-                let factors = left.source.run(position, left.stride, &mut factors[..depths.len()]);
+                let factors = left.run(row, depths.clone(), &mut factors);
                 streams.add_products(
                     factors,
                     right,

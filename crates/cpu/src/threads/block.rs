@@ -52,6 +52,12 @@ impl<'a, T: Pod> Block<'a, T> {
         Block { first: self.first.wrapping_add(columns.start), columns: columns.len(), ..*self }
     }
 
+    /// Some of the rows.
+    pub fn band(&mut self, rows: Range<usize>) -> Block<'_, T> {
+        assert!(rows.start <= rows.end && rows.end <= self.rows);
+        Block { first: self.first.wrapping_add(rows.start * self.stride), rows: rows.len(), ..*self }
+    }
+
     /// The same elements, as a single row if there are no gaps between the rows.
     pub fn joined(&mut self) -> Block<'_, T> {
         if self.columns != self.stride {

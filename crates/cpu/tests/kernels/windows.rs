@@ -160,6 +160,77 @@ fn an_infinity_reaches_only_the_windows_that_hold_it() {
     case.run(Conv::new(windows)).unwrap().assert_close(&expected, 1e-5);
 }
 
+/// Convolves by Winograd's shapes, and holds each result to the products in its own window.
+fn check_each_window(x: &Array, filters: &Array) {
+    let windows = vec![window(3, 1, 1, 1, 1); x.shape.len() - 2];
+    let mut case = Case::new();
+    case.operand(DType::F32, x, Lay::ChannelsLast);
+    case.operand(DType::F32, filters, Lay::Dense);
+    let found = case.run(Conv::new(windows.clone())).unwrap();
+    let expected = convolved(x, filters, &windows, 1);
+    let absolute = |array: &Array| Array::from_fn(&array.shape, |at| array.at(at).abs());
+    let sizes = convolved(&absolute(x), &absolute(filters), &windows, 1);
+    for at in indices(&found.shape) {
+        let (found, expected) = (found.at(&at), expected.at(&at));
+        let is_right = if expected.is_finite() {
+            (found - expected).abs() <= 1e-5 * sizes.at(&at)
+        } else {
+            found == expected || found.is_nan() && expected.is_nan()
+        };
+        assert!(is_right, "{at:?}: {found}, not {expected}");
+    }
+}
+
+#[test]
+fn an_outlier_reaches_only_the_windows_that_hold_it() {
+    let filters = Case::new().random(DType::F32, &[32, 16, 3], Lay::Dense);
+    let ground = Case::new().random(DType::F32, &[1, 16, 61], Lay::Dense);
+    let outliers = [(1.0, -99_999.0), (1.0, 1e9), (1.0, -3e38), (1.0, f64::NAN), (0.0, 1.0), (1e-34, 1e-25)];
+    // In turn at each place in a tile, and at both ends of a strip.
+    for ((scale, outlier), place) in outliers.into_iter().zip([3, 0, 13, 30, 32, 60]) {
+        let element = |at: &[usize]| if at == [0, 5, place] { outlier } else { scale * ground.at(at) };
+        check_each_window(&Array::from_fn(&ground.shape, element), &filters);
+    }
+}
+
+#[test]
+fn an_outlier_in_one_pass_of_an_image_leaves_the_others_right() {
+    let mut x = Case::new().random(DType::F32, &[1, 80, 4, 10], Lay::Dense);
+    x.values[70 * 40 + 23] = 1e9;
+    check_each_window(&x, &Case::new().random(DType::F32, &[32, 80, 3, 3], Lay::Dense));
+}
+
+#[test]
+fn a_huge_weight_does_not_count_where_it_meets_zero() {
+    let x = Array::from_fn(&[1, 16, 41], |at| if at[2] % 5 == 0 { 0.0 } else { 0.7 });
+    for outlier in [1e9, 3e38] {
+        let weight = |at: &[usize]| if at == [20, 3, 1] { outlier } else { 0.1 };
+        check_each_window(&x, &Array::from_fn(&[32, 16, 3], weight));
+    }
+}
+
+#[test]
+fn a_convolution_is_right_near_the_limits() {
+    for (pixel, weight) in [(2e38, 1e-3), (1e-3, 2e38), (1e18, 6e18), (1e10, 2_f64.powi(-140))] {
+        let x = Array::from_fn(&[1, 16, 41], |_| pixel);
+        check_each_window(&x, &Array::from_fn(&[32, 16, 3], |_| weight));
+    }
+}
+
+/// Only the direct method is exact for small integers, which tells the two apart.
+#[test]
+fn rectified_pixels_keep_the_fast_method() {
+    let (mut case, windows) = (Case::new(), vec![window(3, 1, 1, 1, 1)]);
+    let mut random = fastrand::Rng::with_seed(0);
+    let x = Array::from_fn(&[1, 32, 44], |_| random.i32(-20..9).max(0).into());
+    let filters = Array::from_fn(&[32, 32, 3], |_| random.i32(-7..8).into());
+    case.operand(DType::F32, &x, Lay::ChannelsLast);
+    case.operand(DType::F32, &filters, Lay::Dense);
+    let found = case.run(Conv::new(windows.clone())).unwrap();
+    found.assert_close(&convolved(&x, &filters, &windows, 1), 1e-5);
+    assert!(found.values.iter().any(|sum| sum.fract() != 0.0));
+}
+
 fn pools() -> impl Iterator<Item = Pool> {
     let shapes = [(window(3, 2, 1, 1, 1), false), (window(2, 3, 2, 1, 0), true)];
     let pool = |pooling, (first, ceil)| Pool { pooling, windows: vec![first, window(3, 2, 1, 0, 1)], ceil };

@@ -111,6 +111,9 @@ impl Operator for MatMul {
 ///
 /// The operands are queries `[..., m, d]`, keys `[..., n, d]` and values `[..., n, e]`, whose leading axes
 /// broadcast, and then those of scale, keep and bias that are present.
+///
+/// A kernel must stay finite where the scores and the result are. So a scale below 1 goes on the queries, before
+/// the sum, and the weights are normalised before they meet the values.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Attention {
     /// A scalar.
