@@ -73,6 +73,27 @@ fn batch_normalisation_and_pooling_go_into_a_convolution() {
 }
 
 #[test]
+fn a_scale_on_an_operand_goes_only_where_the_sum_stays_in_range() {
+    let scaled = |ports: &str, weights: &str| {
+        let graph = format!("g ({ports}) => (y) <{weights}> {{ a = Div(x, s)  y = MatMul(a, w) }}");
+        commands(&graph, Options::new())
+    };
+    assert_eq!(scaled("float[2,2] x", "float s = {255}, float[2,1] w = {1, 2}"), ["MatMul"]);
+    assert_eq!(scaled("float[2,2] x", "float s = {1e20}, float[2,1] w = {1e-20, 0}"), ["Div", "MatMul"]);
+    assert_eq!(scaled("float[2,2] x, float[2,1] w", "float s = {255}"), ["Div", "MatMul"]);
+    assert_eq!(scaled("float16[2,2] x, float16[2,1] w", "float16 s = {16384}"), ["MatMul+Scale"]);
+}
+
+#[test]
+fn attention_takes_scales_that_are_computed_from_its_shape() {
+    let graph = "g (float[2,3,4] q, float[2,4,3] k, float[2,3,4] v) => (y) <float one = {1}> {
+        width = Shape<start = -1>(q)  real = Cast<to = 1>(width)  root = Sqrt(real)  inverse = Div(one, root)
+        s = Sqrt(inverse)  qs = Mul(q, s)  ks = Mul(k, s)  a = MatMul(qs, ks)  p = Softmax(a)  y = MatMul(p, v)
+    }";
+    assert_eq!(commands(graph, Options::new()), ["Attention"]);
+}
+
+#[test]
 fn attention_takes_its_scales_mask_and_cache() {
     let graph = "g (float[1,2,1,4] q, float[1,2,past,4] k0, float[1,2,1,4] k, float[1,1,1,total] mask)
         => (float[1,2,1,4] y, float[1,2,?,4] k1) <float s = {0.5}, float zero = {0}> {

@@ -26,9 +26,27 @@ pub(super) fn unary(b: &mut Builder, call: &Call<'_, '_>, function: Unary) -> Re
 
 /// `function` of all operands, from the left.
 pub(super) fn binary(b: &mut Builder, call: &Call<'_, '_>, function: Binary) -> Result<ValueId> {
-    call.operands_from(1)?
-        .into_iter()
-        .try_fold(call.operand(0)?, |left, right| Ok(b.binary(function, left, right)?))
+    let rest = call.operands_from(1)?;
+    if function == Binary::Add && rest.len() > 1 {
+        let sum = wide_sum(b, call, 1.0)?;
+        return Ok(b.cast(sum, b.value(call.operand(0)?).dtype())?);
+    }
+    rest.into_iter().try_fold(call.operand(0)?, |left, right| Ok(b.binary(function, left, right)?))
+}
+
+/// The sum of `share` times each operand, [widened] because a partial sum may overflow where the whole does not.
+fn wide_sum(b: &mut Builder, call: &Call<'_, '_>, share: f64) -> Result<ValueId> {
+    let dtype = b.value(call.operand(0)?).dtype();
+    let term = |b: &mut Builder, x: ValueId| -> Result<ValueId> {
+        call.ensure(b.value(x).dtype() == dtype, "the element types differ")?;
+        let x = b.cast(x, widened(dtype))?;
+        Ok(if share == 1.0 { x } else { steps!(b, x; Mul share) })
+    };
+    let mut sum = term(b, call.operand(0)?)?;
+    for x in call.operands_from(1)? {
+        sum = steps!(b, sum; Add term(b, x)?);
+    }
+    Ok(sum)
 }
 
 pub(super) fn swapped(b: &mut Builder, call: &Call<'_, '_>, function: Binary) -> Result<ValueId> {
@@ -190,7 +208,12 @@ pub(super) fn xor(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
 }
 
 pub(super) fn mean(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    Ok(steps!(b, binary(b, call, Binary::Add)?; Div call.operands_from(0)?.len() as f64))
+    let dtype = b.value(call.operand(0)?).dtype();
+    let count = call.operands_from(0)?.len();
+    // Shares that are a power of two keep the sum in range, and round nothing.
+    let share = if dtype.is_float() { 1.0 / count.next_power_of_two() as f64 } else { 1.0 };
+    let mean = steps!(b, wide_sum(b, call, share)?; Div count as f64 * share);
+    Ok(b.cast(mean, dtype)?)
 }
 
 pub(super) fn rest(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {

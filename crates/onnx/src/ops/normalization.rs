@@ -52,7 +52,7 @@ pub(super) fn normalize(b: &mut Builder, call: &Call<'_, '_>, centered: bool) ->
     Ok(apart.try_fold(y, |y, (factor, function)| b.binary(function, y, factor))?)
 }
 
-/// One product and one sum, whose factors are constant nodes if the statistics are weights.
+/// `(x - mean) * factor + bias`, in at least single precision. The vectors are constant if the statistics are.
 pub(super) fn batch_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
     let x = call.float_operand(b, 0)?;
     let (dtype, rank) = (b.value(x).dtype(), b.value(x).rank());
@@ -80,19 +80,21 @@ pub(super) fn batch_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values>
     }
     let deviation = deviation(b, call, variance)?;
     let factor = b.div(scale, deviation)?;
-    let shift = steps!(b, bias; Sub b.mul(mean, factor)?);
-    results[0] = per_channel(b, x, factor, shift)?;
+    // With the mean folded into the bias, two large products would have to cancel.
+    let wide = b.cast(x, widened(dtype))?;
+    let y = per_channel(b, wide, &[(Binary::Sub, mean), (Binary::Mul, factor), (Binary::Add, bias)])?;
+    results[0] = b.cast(y, dtype)?;
     Ok(results)
 }
 
-/// `x * factor + shift`, with an element of each for each channel.
-fn per_channel(b: &mut Builder, x: ValueId, factor: ValueId, shift: ValueId) -> Result<ValueId> {
-    let (dtype, rank) = (b.value(x).dtype(), b.value(x).rank());
-    [(Binary::Mul, factor), (Binary::Add, shift)].into_iter().try_fold(x, |x, (function, vector)| {
-        let vector = b.cast(vector, dtype)?;
-        let vector = along(b, vector, 1, rank)?;
-        Ok(b.binary(function, x, vector)?)
-    })
+/// Combines `x` with each vector in turn, which has an element for each channel.
+fn per_channel(b: &mut Builder, mut x: ValueId, steps: &[(Binary, ValueId)]) -> Result<ValueId> {
+    for &(function, vector) in steps {
+        let vector = b.cast(vector, b.value(x).dtype())?;
+        let vector = along(b, vector, 1, b.value(x).rank())?;
+        x = b.binary(function, x, vector)?;
+    }
+    Ok(x)
 }
 
 /// The mean and the variance along `axes`.
@@ -132,7 +134,7 @@ fn norm_of_groups(b: &mut Builder, call: &Call<'_, '_>, groups: Option<i64>) -> 
     let rows = b.apply(Normalize { centered: true, epsilon: call.or("epsilon", EPSILON)? }, &[rows])?;
     let y = b.reshape(rows, &shape)?;
     let (scale, bias) = (b.reshape(call.operand(1)?, [channels])?, b.reshape(call.operand(2)?, [channels])?);
-    per_channel(b, y, scale, bias)
+    per_channel(b, y, &[(Binary::Mul, scale), (Binary::Add, bias)])
 }
 
 pub(super) fn local_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {

@@ -1,7 +1,9 @@
 //! Matrix products.
 
+use tenure_graph::ops::{Epilogue, MatMul};
 use tenure_graph::{Builder, Relation, ValueId};
 
+use super::elementwise::widened;
 use super::steps::steps;
 use crate::Result;
 use crate::import::Call;
@@ -16,13 +18,47 @@ pub(super) fn gemm(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     call.ensure(are_matrices, "it takes matrices")?;
     let (left, right) =
         (transposed(b, left, call.flag("transA")?)?, transposed(b, right, call.flag("transB")?)?);
-    let product = b.matmul(left, right)?;
-    let product = scaled(b, call, product, call.or("alpha", 1.0)?)?;
+    let dtype = b.value(left).dtype();
+    let alpha = call.or("alpha", 1.0)?;
     let beta = call.or("beta", 1.0)?;
-    let Some(addend) = call.optional(2).filter(|_| beta != 0.0) else { return Ok(product) };
-    broadcasts_to(b, call, addend, product)?;
-    let addend = scaled(b, call, addend, beta)?;
-    Ok(b.add(product, addend)?)
+    let addend = call.optional(2).filter(|_| beta != 0.0);
+    if alpha == 1.0 && addend.is_none() {
+        return Ok(b.matmul(left, right)?);
+    }
+
+    // A 16-bit product may overflow where the result does not, so it is narrowed last. Kernels do that for a
+    // bias. Anything else takes a product in `f32`, whose right operand can stay as it is.
+    let wide = widened(dtype);
+    if wide != dtype
+        && alpha == 1.0
+        && beta == 1.0
+        && let Some(row) = addend.filter(|&addend| is_row_for(b, addend, right))
+    {
+        let bias = b.reshape(row, [b.value(right).dim(1)])?;
+        let epilogue = Epilogue { bias: true, ..Epilogue::default() };
+        return Ok(b.apply(MatMul { epilogue }, &[left, right, bias])?);
+    }
+    let types_agree = [right].into_iter().chain(addend).all(|operand| b.value(operand).dtype() == dtype);
+    call.ensure(wide == dtype || types_agree, "the element types differ")?;
+    let left = b.cast(left, wide)?;
+    let product = b.matmul(left, right)?;
+    let mut y = scaled(b, call, product, alpha)?;
+    if let Some(addend) = addend {
+        broadcasts_to(b, call, addend, y)?;
+        let addend = b.cast(addend, widened(b.value(addend).dtype()))?;
+        y = steps!(b, y; Add scaled(b, call, addend, beta)?);
+    }
+    Ok(b.cast(y, dtype)?)
+}
+
+/// Whether `addend` is one row, with an element for each column of `matrix`.
+fn is_row_for(b: &Builder, addend: ValueId, matrix: ValueId) -> bool {
+    let columns = b.value(matrix).dim(1);
+    match &b.value(addend).shape()[..] {
+        [length] => *length == columns,
+        [rows, length] => *rows == 1 && *length == columns,
+        _ => false,
+    }
 }
 
 /// Requires that `x` does not make a result larger than `whole`.

@@ -18,8 +18,13 @@ pub(super) fn reduce_l1(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId>
 }
 
 pub(super) fn reduce_squares(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let squares = b.mul(call.operand(0)?, call.operand(0)?)?;
-    reduce_as(b, call, squares, Reduction::Sum, 18)
+    let x = call.operand(0)?;
+    let dtype = b.value(x).dtype();
+    // In 16 bits, small squares would vanish although their sum does not.
+    let x = b.cast(x, widened(dtype))?;
+    let squares = b.mul(x, x)?;
+    let sum = reduce_as(b, call, squares, Reduction::Sum, 18)?;
+    Ok(b.cast(sum, dtype)?)
 }
 
 pub(super) fn reduce_l2(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {

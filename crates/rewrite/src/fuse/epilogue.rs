@@ -3,11 +3,13 @@
 use std::collections::{BTreeSet, HashSet};
 
 use tenure_graph::ops::{Conv, Epilogue, MatMul, Pool};
-use tenure_graph::{Binary, Constant, Formula, Graph, Node, NodeId, Op, Target, TensorType, Value, ValueId};
+use tenure_graph::{Binary, DType, Formula, Graph, Node, NodeId, Op, Target, TensorType, Value, ValueId};
 
 use super::gelu;
 use super::patterns::{Factor, can_combine, combine, is_supported, partner, runs_along};
+use super::patterns::{binary, product_of, safe_magnitudes};
 use super::program::Program;
+use super::range::Range;
 use crate::edits::{Built, Edits};
 use crate::rebuild::Rebuild;
 use crate::uses::Uses;
@@ -35,7 +37,7 @@ pub(super) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
         if let Some(last) = best.end.producer().filter(|_| !best.taken.is_empty()) {
             tracing::debug!(node = last.name(), op = best.op().name(), "fused an epilogue");
             claimed.extend(&best.taken);
-            best.factors[..best.upstream].iter().for_each(|factor| edits.bypass(factor.node, factor.tensor));
+            best.upstream.iter().for_each(|factor| edits.bypass(factor.node, factor.tensor));
             edits.replace(last, best.operands(), move |new, operands| best.build(new, operands));
         }
     }
@@ -49,10 +51,13 @@ struct Fusion<'g> {
     /// The value that the fused node stands for.
     end: Value<'g>,
     taken: Vec<NodeId>,
+    /// What the sums are multiplied by.
     factors: Vec<Factor<'g>>,
-    /// How many of the factors were on the operands.
-    upstream: usize,
-    /// Vectors along the channels that are added, or that the weights and the bias so far are multiplied by.
+    /// The factors that were on the operands. Each is among `factors`, or is `weight_factor`.
+    upstream: Vec<Factor<'g>>,
+    /// What the weights are multiplied by, in place of the other operand.
+    weight_factor: Option<Factor<'g>>,
+    /// Vectors along the channels that are added or subtracted, or that multiply the weights and the bias so far.
     affine: Vec<(Binary, Value<'g>)>,
     residual: Option<Value<'g>>,
     activation: Option<Formula>,
@@ -75,7 +80,8 @@ impl<'g> Fusion<'g> {
             end,
             taken: Vec::new(),
             factors: Vec::new(),
-            upstream: 0,
+            upstream: Vec::new(),
+            weight_factor: None,
             affine: product.operands().skip(2).map(|bias| (Binary::Add, bias)).collect(),
             residual: None,
             activation: None,
@@ -97,9 +103,59 @@ impl<'g> Fusion<'g> {
             !uses.private_producer(factor.tensor).is_some_and(|node| matches!(node.op(), Op::Map(_)))
         };
         let behind = self.product.operands().take(2).filter_map(|operand| Factor::behind(operand, uses));
-        let factors: Vec<_> = behind.filter(stands_alone).collect();
-        let taken = factors.iter().map(|factor| factor.node.id()).collect();
-        (!factors.is_empty()).then(|| Self { taken, upstream: factors.len(), factors, ..self.clone() })
+        let upstream: Vec<_> = behind.filter(stands_alone).collect();
+        let first = *upstream.first()?;
+        let taken = upstream.iter().map(|factor| factor.node.id()).collect();
+        let fusion = Self { taken, upstream: upstream.clone(), ..self.clone() };
+
+        // Behind the sum a factor comes too late to keep it in range. That is no matter if the factors cancel,
+        // or for `f16`, whose products are summed in `f32`.
+        let product = product_of(&upstream);
+        if self.end.dtype() == DType::F16 || product.map(f64::abs) == Some(1.0) {
+            return Some(Self { factors: upstream, ..fusion });
+        }
+        // On the weights it leaves each term of the sum as it was.
+        let fusion = Self { weight_factor: Some(first), ..fusion };
+        fusion.can_scale_weights(uses).then_some(fusion)
+    }
+
+    /// Whether nothing else reads the weights, and they keep their digits under each scale in turn.
+    fn can_scale_weights(&self, uses: &Uses<'g>) -> bool {
+        let weights = self.product.operand(1);
+        let is_private = uses.count(weights) == 1 && uses.count(weights.root()) == 1;
+        // In 16 bits they would be rounded a second time, by as much as the result is.
+        if !is_private || weights.dtype().bytes() <= 2 {
+            return false;
+        }
+        let Some(mut largest) = Range::of(weights).map(Range::magnitude) else { return false };
+        let scalar = self.weight_factor.map(|factor| product_of(&[factor]).map(f64::abs));
+        let vectors = self.affine.iter().filter(|(function, _)| *function == Binary::Mul);
+        let scales = vectors.map(|&(_, vector)| Range::of(vector).map(Range::magnitude));
+        for scale in scalar.into_iter().chain(scales) {
+            let Some(scale) = scale else { return false };
+            largest *= scale;
+            if largest != 0.0 && !safe_magnitudes(weights.dtype()).contains(&largest) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Whether one bias can stand for the vectors.
+    fn can_fold_bias(&self) -> bool {
+        let dtype = self.end.dtype();
+        let mut steps = self.affine.iter().skip_while(|(function, _)| *function == Binary::Mul);
+        if steps.clone().count() <= 1 {
+            return true;
+        }
+        // In 16 bits a large vector would round a small one away, before the sum has cancelled it.
+        if dtype.bytes() <= 2 {
+            return false;
+        }
+        let fold = |bias: Range, &(function, vector): &(Binary, Value<'_>)| {
+            bias.binary(function, Range::of(vector)?, dtype)
+        };
+        Range::around([0.0]).and_then(|zero| steps.try_fold(zero, fold)).is_some()
     }
 
     /// This and the next thing that an epilogue can do.
@@ -126,22 +182,29 @@ impl<'g> Fusion<'g> {
         let is_bias = |vector: &Value<'_>| {
             vector.is_constant() || !self.has_bias() && vector.elements() != self.end.elements()
         };
-        let weights = self.product.operand(1);
-        let is_private = uses.count(weights) == 1 && uses.count(weights.root()) == 1;
-        // Scaled weights could overflow in 16 bits, where the scaled sums do not.
-        let owns_weights = is_private && weights.is_constant() && weights.dtype().bytes() > 2;
+        let with_step = |function, vector| {
+            let mut fusion = next.clone();
+            fusion.affine.push((function, vector));
+            let is_safe =
+                fusion.can_fold_bias() && (function != Binary::Mul || fusion.can_scale_weights(uses));
+            is_safe.then_some(fusion)
+        };
         match reader.op() {
             Op::Reshape(_) if !self.is_conv() && reader.is_view() => {}
             Op::Pool(pool) if self.is_conv() && self.residual.is_none() => next.pool = Some(pool.clone()),
             _ if let Some(factor) = Factor::of(reader).filter(|_| is_linear && self.affine.is_empty()) => {
                 next.factors.push(factor)
             }
-            _ if let Some(bias) = vector(Binary::Add).filter(is_bias) => {
-                next.affine.push((Binary::Add, bias))
+            _ if let Some(bias) = vector(Binary::Add).filter(is_bias)
+                && let Some(fusion) = with_step(Binary::Add, bias) =>
+            {
+                return Some(fusion);
             }
-            _ if let Some(scale) = vector(Binary::Mul).filter(|&scale| owns_weights && is_tame(scale)) => {
-                next.affine.push((Binary::Mul, scale));
+            _ if let Some(mean) = vector(Binary::Sub).filter(|mean| mean.is_constant()) => {
+                let is_subtracted = binary(reader, Binary::Sub) == Some([self.end, mean]);
+                return with_step(Binary::Sub, mean).filter(|_| is_subtracted);
             }
+            _ if let Some(scale) = vector(Binary::Mul) => return with_step(Binary::Mul, scale),
             _ => {
                 let other = partner(reader, Binary::Add, self.end)
                     .filter(|other| is_linear && other.elements() != 1)?;
@@ -183,7 +246,7 @@ impl<'g> Fusion<'g> {
     }
 
     fn has_bias(&self) -> bool {
-        self.affine.iter().any(|(function, _)| *function == Binary::Add)
+        self.affine.iter().any(|(function, _)| *function != Binary::Mul)
     }
 
     fn op(&self) -> Op {
@@ -210,15 +273,20 @@ impl<'g> Fusion<'g> {
     }
 
     fn operands(&self) -> Vec<Value<'g>> {
-        let (scalars, vectors) =
-            (self.factors.iter().map(|factor| factor.scalar), self.affine.iter().map(|step| step.1));
+        let scalars = self.weight_factor.iter().chain(&self.factors).map(|factor| factor.scalar);
+        let vectors = self.affine.iter().map(|&(_, vector)| vector);
         self.product.operands().take(2).chain(scalars).chain(vectors).chain(self.residual).collect()
     }
 
     fn build(&self, new: &mut Rebuild<'_>, given: &[ValueId]) -> Built {
-        let (scalars, rest) = given[2..].split_at(self.factors.len());
+        let (weight_scalar, rest) = given[2..].split_at(self.weight_factor.iter().len());
+        let (scalars, rest) = rest.split_at(self.factors.len());
         let (vectors, residual) = rest.split_at(self.affine.len());
         let mut operands = given[..2].to_vec();
+        if let Some(factor) = self.weight_factor {
+            let scale = combine(&mut new.builder, &[factor], weight_scalar)?;
+            operands[1] = new.builder.mul(operands[1], scale)?;
+        }
         if !scalars.is_empty() {
             operands.push(combine(&mut new.builder, &self.factors, scalars)?);
         }
@@ -253,19 +321,13 @@ impl<'g> Fusion<'g> {
                     builder.reshape(vector, [vec![length], vec![1.into(); trailing]].concat())?;
                 *weights = builder.mul(*weights, along_outputs)?;
             }
-            bias = match bias {
-                Some(bias) => Some(builder.binary(function, bias, vector)?),
-                None => (function == Binary::Add).then_some(vector),
+            bias = match (bias, function) {
+                (Some(bias), _) => Some(builder.binary(function, bias, vector)?),
+                (None, Binary::Add) => Some(vector),
+                (None, Binary::Sub) => Some(builder.neg(vector)?),
+                (None, _) => None,
             };
         }
         Ok(bias)
     }
-}
-
-/// Whether `scale` is constant and, as far as can be seen before it is computed, finite.
-fn is_tame(scale: Value<'_>) -> bool {
-    let Some(Constant::Bytes(data)) = scale.root().weight() else { return scale.is_constant() };
-    let mut numbers =
-        data.bytes().chunks(scale.dtype().bytes()).filter_map(|bytes| scale.dtype().read_float(bytes));
-    scale.is_constant() && numbers.all(f64::is_finite)
 }

@@ -9,6 +9,7 @@ mod norms;
 mod patterns;
 mod program;
 mod quantized;
+mod range;
 mod softmax;
 
 use tenure_graph::{Graph, Target};

@@ -2,6 +2,7 @@
 
 use tenure_graph::{Binary, Builder, DType, Node, Op, Target, TensorType, Term, Unary, Value, ValueId};
 
+use super::range::Range;
 use crate::edits::Built;
 use crate::uses::Uses;
 
@@ -79,22 +80,30 @@ impl<'g> Factor<'g> {
     }
 }
 
-/// Whether the factors' product, and each on the way, is sure to be a number of their type with all its digits.
-/// A computed one is trusted where it is used as it is, or where the type has range to spare.
-pub(super) fn can_combine(factors: &[Factor<'_>]) -> bool {
-    let range = if factors.first().is_some_and(|factor| factor.scalar.dtype() == DType::F16) {
-        1e-4..6e4
-    } else {
-        1e-30..1e30
-    };
+/// The magnitudes at which a number of this type has all its digits, with some room to spare.
+pub(super) fn safe_magnitudes(dtype: DType) -> std::ops::Range<f64> {
+    if dtype == DType::F16 { 1e-4..6e4 } else { 1e-30..1e30 }
+}
+
+/// The factors' product, if it and each on the way are known to be [safe](safe_magnitudes).
+pub(super) fn product_of(factors: &[Factor<'_>]) -> Option<f64> {
     let mut product = 1.0;
-    factors.iter().all(|factor| match literal(factor.scalar) {
-        Some(number) => {
-            product = if factor.divides { product / number } else { product * number };
-            range.contains(&f64::abs(product))
+    for factor in factors {
+        let number = Range::of(factor.scalar)?.exact()?;
+        product = if factor.divides { product / number } else { product * number };
+        if !safe_magnitudes(factor.scalar.dtype()).contains(&f64::abs(product)) {
+            return None;
         }
-        None => factor.scalar.dtype() != DType::F16 || factors.len() == 1 && !factor.divides,
-    })
+    }
+    Some(product)
+}
+
+/// Whether one scale can stand for the factors. A lone multiplier that is not known is used as it is.
+pub(super) fn can_combine(factors: &[Factor<'_>]) -> bool {
+    match factors {
+        [only] if !only.divides && Range::of(only.scalar).is_none() => true,
+        _ => product_of(factors).is_some(),
+    }
 }
 
 /// The product of `factors`, whose scalars are `scalars` in the new graph. The back end computes it, once.
