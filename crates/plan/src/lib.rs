@@ -25,6 +25,7 @@
 mod barriers;
 mod check;
 mod error;
+mod extension;
 mod layout;
 mod limits;
 mod options;

@@ -20,6 +20,9 @@ pub struct Command {
     pub scratch: Option<BufferId>,
     /// The retains and releases around it.
     pub counts: Counts,
+    /// Whether its first result takes over the block of its first operand, a counted value that dies here, in
+    /// runs where nothing else holds that block.
+    pub extends: bool,
 }
 
 /// Bytes of an arena.

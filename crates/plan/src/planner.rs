@@ -11,7 +11,7 @@ use crate::limits::{self, bytes_of};
 use crate::{
     Buffer, CheckedPlan, Command, Error, Options, Order, OverBudget, Plan, Reason, Reuse, StateSize,
 };
-use crate::{barriers, check, layout, order, tasks};
+use crate::{barriers, check, extension, layout, order, tasks};
 
 const MAX_ALIGNMENT: u64 = 1 << 30;
 
@@ -160,6 +160,7 @@ impl<'a> Planner<'a> {
                     source: schedule.steps()[at].source,
                     starts_wave: starts[at],
                     scratch: scratch[at],
+                    extends: extension::extends(schedule.graph(), actions[at], &counts, self.target),
                     counts,
                 }
             });

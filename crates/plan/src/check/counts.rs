@@ -1,8 +1,9 @@
-//! Proves that on every path each counted value is alive where it is used, and is freed exactly once.
+//! Proves that on every path each counted value is alive where it is used, and is freed exactly once,
+//! and that a command takes over only a block that nothing reads afterwards.
 
 use std::collections::BTreeMap;
 
-use tenure_graph::{Value, ValueId};
+use tenure_graph::{Node, Target, Value, ValueId};
 
 use super::{CheckError, describe};
 use crate::{Action, Count, Plan};
@@ -10,13 +11,16 @@ use crate::{Action, Count, Plan};
 /// How many references each value holds; none is absent.
 type Ledger = BTreeMap<ValueId, usize>;
 
-pub(super) fn check(plan: &Plan) -> Result<(), CheckError> {
+pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<(), CheckError> {
     let mut audit = Audit { plan, at: 0, ledger: Ledger::new(), saved: Vec::new() };
     for (at, command) in plan.commands.iter().enumerate() {
         audit.at = at;
         audit.apply(&command.counts.before)?;
         audit.command(command.action)?;
         audit.apply(&command.counts.after)?;
+        if command.extends {
+            audit.extension(command.action, target)?;
+        }
     }
     Ok(())
 }
@@ -56,7 +60,7 @@ impl<'a> Audit<'a> {
                 self.matches(&other, "the branches leave different counts")?;
             }
             _ => {
-                counted(node.operands()).try_for_each(|value| self.take(value).map(|()| self.give(value)))?;
+                counted(node.operands()).try_for_each(|value| self.require_alive(value))?;
                 match action {
                     Action::If(_) => self.saved.push(self.ledger.clone()),
                     _ => counted(node.results()).for_each(|value| self.give(value)),
@@ -66,11 +70,33 @@ impl<'a> Audit<'a> {
         Ok(())
     }
 
+    /// Called once the command's own releases are done.
+    fn extension(&self, action: Action, target: &dyn Target) -> Result<(), CheckError> {
+        let first = match action {
+            Action::Launch(id) => extensible_operand(self.plan.graph.node(id), target),
+            _ => None,
+        };
+        let Some(first) = first else {
+            let command = describe(self.plan, self.at);
+            return Err(CheckError::Mismatch(format!("{command} has no operand that it can extend")));
+        };
+        if self.ledger.contains_key(&first) {
+            return Err(self.fault(first, "its block is taken over while it is alive"));
+        }
+        Ok(())
+    }
+
     fn apply(&mut self, counts: &[Count]) -> Result<(), CheckError> {
-        counts.iter().try_for_each(|&count| match count {
-            Count::Retain(value) => self.take(value).map(|()| (0..2).for_each(|_| self.give(value))),
-            Count::Release(value) => self.take(value),
-        })
+        for &count in counts {
+            match count {
+                Count::Retain(value) => {
+                    self.require_alive(value)?;
+                    self.give(value);
+                }
+                Count::Release(value) => self.take(value)?,
+            }
+        }
+        Ok(())
     }
 
     fn hand_over(
@@ -84,6 +110,10 @@ impl<'a> Audit<'a> {
             }
         }
         Ok(())
+    }
+
+    fn require_alive(&self, value: ValueId) -> Result<(), CheckError> {
+        if self.ledger.contains_key(&value) { Ok(()) } else { Err(self.fault(value, "it is not alive")) }
     }
 
     fn give(&mut self, value: ValueId) {
@@ -106,6 +136,19 @@ impl<'a> Audit<'a> {
         let name = self.plan.graph.values().nth(value.index()).map_or("an unknown value", Value::name);
         CheckError::Unbalanced { command: describe(self.plan, self.at), value: name.into(), reason }
     }
+}
+
+/// The root of the first operand, if the kernel is right when the first result starts as that root's block.
+fn extensible_operand(node: Node<'_>, target: &dyn Target) -> Option<ValueId> {
+    let first = node.operands().next()?;
+    let result = node.result(0);
+    let are_counted = first.is_counted() && result.is_counted();
+    let are_plain = first.dtype().is_plain() && result.dtype().is_plain();
+    let is_allowed = node.op().extends_first_operand() || are_plain && node.may_overwrite(0, target);
+    let starts_alike = first.is_dense() && first.layout().offset == 0 && result.is_dense();
+    // The block may move as it grows, and only the first operand follows it.
+    let is_shared = node.operands().skip(1).any(|other| other.root() == first.root());
+    (are_counted && is_allowed && starts_alike && !is_shared).then(|| first.root().id())
 }
 
 fn counted<'g>(values: impl Iterator<Item = Value<'g>>) -> impl Iterator<Item = ValueId> {

@@ -13,6 +13,9 @@ pub enum CheckError {
     /// A value's bytes are misaligned, too few, out of bounds, or of the wrong kind.
     #[error("`{value}` is misplaced: {reason}")]
     Misplaced { value: String, reason: String },
+    /// A command has moved across a branch, a loop, a size that is read from data, or a check of one.
+    #[error("{command} must come {side} `{fence}` ({op})")]
+    Misordered { command: String, side: &'static str, fence: String, op: String },
     /// A command reads what nothing has written.
     #[error("{command} reads `{value}` before it is written")]
     Unwritten { command: String, value: String },

@@ -3,82 +3,33 @@
 use tenure_graph::{Origin, Target, Value};
 
 use super::CheckError;
-use crate::{Action, Buffer, BufferId, Home, Plan};
+use crate::{Action, Buffer, BufferId, Command, Home, Plan};
+
+/// What kernels are promised of their scratch.
+const SCRATCH_ALIGNMENT: u64 = 16;
 
 pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<(), CheckError> {
-    check_tables(plan, target)?;
     for (id, buffer) in (0..).map(BufferId).zip(&plan.buffers) {
         check_buffer(plan, buffer, target)
             .map_err(|reason| CheckError::Misplaced { value: plan.buffer_name(id), reason })?;
     }
-    let nodes = plan.graph.nodes();
-    let made = nodes
-        .iter()
-        .flat_map(|node| node.operands().chain(node.counter()).chain(node.carried()).chain(node.results()));
-    let states = plan.graph.states().iter().map(|state| plan.graph.value(state.before));
-    for value in made.chain(plan.graph.inputs()).chain(plan.graph.results()).chain(states) {
-        check_value(plan, value, target)
-            .map_err(|reason| CheckError::Misplaced { value: value.name().into(), reason })?;
+    let homes = Homes { plan, target, inputs: plan.graph.inputs().collect(), is_used: used_roots(plan) };
+    for value in plan.graph.values() {
+        homes.check(value).map_err(|reason| CheckError::Misplaced { value: value.name().into(), reason })?;
     }
     for (at, command) in plan.commands.iter().enumerate() {
-        let needed = if let Action::Launch(node) = command.action {
-            target.scratch_bytes(plan.graph.node(node))
-        } else {
-            0
-        };
-        let given = command
-            .scratch
-            .and_then(|id| plan.buffers.get(id.index()))
-            .map_or(0, |buffer| buffer.interval.size);
-        if given < needed || command.scratch.is_some() != (needed > 0) {
-            let reason = format!("it needs {needed} bytes, and has {given}");
-            return Err(CheckError::Misplaced {
-                value: format!("{}/scratch", plan.command_name(at)),
-                reason,
-            });
-        }
+        check_scratch(plan, command, target).map_err(|reason| CheckError::Misplaced {
+            value: format!("{}/scratch", plan.command_name(at)),
+            reason,
+        })?;
     }
     Ok(())
-}
-
-fn check_tables(plan: &Plan, target: &dyn Target) -> Result<(), CheckError> {
-    let (graph, values) = (&plan.graph, plan.graph.values().len());
-    let is_sane = |Buffer { interval, .. }: &Buffer| {
-        interval.values.iter().all(|value| value.index() < values)
-            && interval.scratch_of.is_none_or(|node| node.index() < graph.node_count())
-            && interval.first <= interval.last
-            && (interval.last as usize) < plan.commands.len()
-    };
-    let fits_state = |(state, size): (&tenure_graph::State, &crate::StateSize)| {
-        let doubled = graph.value(state.after.value).root().id() != state.before;
-        graph.value(state.before).max_bytes(target) == Some(size.bytes) && size.doubled == doubled
-    };
-    let fits_arena = |&size: &u64| target.limits().arena.is_none_or(|limit| size <= limit);
-    let faults = [
-        (plan.homes.len() == values, "it has another number of values"),
-        (plan.buffers.iter().all(is_sane), "a buffer names what does not exist"),
-        (plan.weights.iter().all(|(value, _)| value.index() < values), "a weight does not exist"),
-        (
-            plan.states.len() == graph.states().len()
-                && graph.states().iter().zip(&plan.states).all(fits_state),
-            "its states differ",
-        ),
-        (plan.alignment == target.alignment(), "it has another alignment than the target"),
-        (plan.arenas.iter().all(fits_arena), "an arena is past the target's limit"),
-    ];
-    faults
-        .iter()
-        .find(|(holds, _)| !holds)
-        .map_or(Ok(()), |(_, fault)| Err(CheckError::Mismatch((*fault).into())))
 }
 
 fn check_buffer(plan: &Plan, buffer: &Buffer, target: &dyn Target) -> Result<(), String> {
     let Buffer { interval, arena, offset } = buffer;
     let size = plan.arenas.get(*arena).ok_or_else(|| format!("there is no arena {arena}"))?;
-    let alignment = target.alignment().max(if interval.values.is_empty() { 16 } else { 1 });
-    if !offset.is_multiple_of(alignment) {
-        return Err(format!("offset {offset} is not a multiple of {alignment}"));
-    }
+    require_aligned(*offset, target.alignment())?;
     if interval.size == 0 || offset.checked_add(interval.size).is_none_or(|end| end > *size) {
         return Err(format!(
             "{} bytes at offset {offset} do not lie within arena {arena}, of {size} bytes",
@@ -88,43 +39,125 @@ fn check_buffer(plan: &Plan, buffer: &Buffer, target: &dyn Target) -> Result<(),
     Ok(())
 }
 
-fn check_value(plan: &Plan, value: Value<'_>, target: &dyn Target) -> Result<(), String> {
-    let (graph, root, home) = (&plan.graph, value.root(), plan.homes[value.id().index()]);
-    let is_home_of = |other: tenure_graph::ValueId| plan.homes[other.index()] == home;
-    let computed = matches!(root.origin(), Origin::Node(_) | Origin::Parameter) && !root.is_constant();
-    let fits = |size: u64| root.max_bytes(target).is_some_and(|needed| needed <= size);
-    let is_right = is_home_of(root.id())
-        && root.is_counted() == (home == Home::Counted)
-        && match home {
-            // The replay refuses to read a counter from nowhere.
-            Home::Nowhere => root.is_empty() || root.dtype().is_plain() && fits(0) || is_counter(root),
-            Home::Counted => true,
-            Home::Weight => root.is_constant(),
-            Home::Input(index) => graph.inputs().nth(index) == Some(root),
-            Home::State(index) => graph.states().get(index).is_some_and(|state| state.before == root.id()),
-            Home::NextState(index) => {
-                computed && plan.states.get(index).is_some_and(|state| state.doubled && fits(state.bytes))
-            }
-            Home::Output(index) => graph.outputs().get(index).is_some_and(|output| {
-                let output = graph.value(output.value);
-                let is_whole =
-                    output.is_dense() && output.layout().offset == 0 && output.elements() == root.elements();
-                computed && is_whole && is_home_of(output.id())
-            }),
-            Home::Arena(id) => {
-                let buffer = plan.buffers.get(id.index()).ok_or("its buffer does not exist")?;
-                let (size, element) = (buffer.interval.size, target.element_bytes(root.dtype()));
-                if !fits(size) || !buffer.offset.is_multiple_of(element) {
-                    return Err(format!(
-                        "{size} bytes at offset {} cannot hold {}",
-                        buffer.offset,
-                        root.tensor_type()
-                    ));
-                }
-                computed || root.origin() == Origin::Input
-            }
+fn check_scratch(plan: &Plan, command: &Command, target: &dyn Target) -> Result<(), String> {
+    let needed = match command.action {
+        Action::Launch(node) => target.scratch_bytes(plan.graph.node(node)),
+        _ => 0,
+    };
+    let buffer = command.scratch.and_then(|id| plan.buffers.get(id.index()));
+    let given = buffer.map_or(0, |buffer| buffer.interval.size);
+    if given < needed || command.scratch.is_some() != (needed > 0) {
+        return Err(format!("it needs {needed} bytes, and has {given}"));
+    }
+    buffer.map_or(Ok(()), |buffer| require_aligned(buffer.offset, SCRATCH_ALIGNMENT))
+}
+
+fn require_aligned(offset: u64, alignment: u64) -> Result<(), String> {
+    if offset.is_multiple_of(alignment) {
+        Ok(())
+    } else {
+        Err(format!("offset {offset} is not a multiple of {alignment}"))
+    }
+}
+
+/// By root: whether a node or a port names it. The rest are leftovers, as of a loop body that was built again.
+fn used_roots(plan: &Plan) -> Vec<bool> {
+    let graph = &plan.graph;
+    let nodes = graph.nodes();
+    let of_nodes = nodes
+        .iter()
+        .flat_map(|node| node.operands().chain(node.counter()).chain(node.carried()).chain(node.results()));
+    let states = graph.states().iter().map(|state| graph.value(state.before));
+    let mut is_used = vec![false; plan.homes.len()];
+    for value in of_nodes.chain(graph.inputs()).chain(graph.results()).chain(states) {
+        is_used[value.root().id().index()] = true;
+    }
+    is_used
+}
+
+struct Homes<'a> {
+    plan: &'a Plan,
+    target: &'a dyn Target,
+    inputs: Vec<Value<'a>>,
+    is_used: Vec<bool>,
+}
+
+impl Homes<'_> {
+    fn check(&self, value: Value<'_>) -> Result<(), String> {
+        let home = self.of(value);
+        let is_right = if !value.is_root() {
+            home == self.of(value.root())
+        } else if self.is_used[value.id().index()] {
+            self.check_room(value, home)?;
+            self.suits(value, home)
+        } else {
+            // A session would set up any other home, and take its type and size from the leftover.
+            matches!(home, Home::Nowhere | Home::Weight | Home::Counted)
         };
-    if is_right { Ok(()) } else { Err(format!("it cannot lie in {home:?}")) }
+        if is_right { Ok(()) } else { Err(format!("it cannot lie in {home:?}")) }
+    }
+
+    fn check_room(&self, root: Value<'_>, home: Home) -> Result<(), String> {
+        let Home::Arena(id) = home else { return Ok(()) };
+        let buffer = self.plan.buffers.get(id.index()).ok_or("its buffer does not exist")?;
+        let size = buffer.interval.size;
+        if self.fits(root, size) && buffer.offset.is_multiple_of(self.target.element_bytes(root.dtype())) {
+            return Ok(());
+        }
+        Err(format!("{size} bytes at offset {} cannot hold {}", buffer.offset, root.tensor_type()))
+    }
+
+    fn suits(&self, root: Value<'_>, home: Home) -> bool {
+        let graph = &self.plan.graph;
+        if root.origin() == Origin::State {
+            let Home::State(index) = home else { return false };
+            return graph.states().get(index).is_some_and(|state| state.before == root.id());
+        }
+        if root.is_counted() {
+            return home == Home::Counted;
+        }
+        // The replay passes over empty values, so they must not have bytes that they could share.
+        if root.is_empty() {
+            return home == Home::Nowhere;
+        }
+        let is_computed = matches!(root.origin(), Origin::Node(_) | Origin::Parameter) && !root.is_constant();
+        match home {
+            Home::State(_) | Home::Counted => false,
+            // The replay refuses to read a counter from nowhere.
+            Home::Nowhere => self.fits(root, 0) || is_counter(root),
+            Home::Weight => root.is_constant(),
+            Home::Input(index) => self.inputs.get(index) == Some(&root),
+            Home::NextState(index) => is_computed && self.suits_next_state(root, index),
+            Home::Output(index) => is_computed && self.suits_output(root, index),
+            Home::Arena(_) => is_computed || root.origin() == Origin::Input,
+        }
+    }
+
+    fn suits_next_state(&self, root: Value<'_>, index: usize) -> bool {
+        let graph = &self.plan.graph;
+        let Some(size) = self.plan.states.get(index) else { return false };
+        let state = graph.value(graph.states()[index].before);
+        size.doubled && root.dtype() == state.dtype() && self.fits(root, size.bytes)
+    }
+
+    /// The caller's buffer need only have room and alignment for the output itself.
+    fn suits_output(&self, root: Value<'_>, index: usize) -> bool {
+        let graph = &self.plan.graph;
+        let Some(output) = graph.outputs().get(index) else { return false };
+        let output = graph.value(output.value);
+        let is_whole = output.is_dense() && output.layout().offset == 0;
+        let is_alike = output.dtype() == root.dtype() && output.elements() == root.elements();
+        self.plan.options.ownership.caller_outputs && is_whole && is_alike && self.of(output) == self.of(root)
+    }
+
+    /// Strings and objects are not bytes, and fit nowhere.
+    fn fits(&self, root: Value<'_>, size: u64) -> bool {
+        root.dtype().is_plain() && root.max_bytes(self.target).is_some_and(|needed| needed <= size)
+    }
+
+    fn of(&self, value: Value<'_>) -> Home {
+        self.plan.homes[value.id().index()]
+    }
 }
 
 fn is_counter(value: Value<'_>) -> bool {

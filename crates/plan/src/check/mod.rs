@@ -10,6 +10,7 @@ mod homes;
 mod memory;
 mod promise;
 mod replay;
+mod tables;
 
 use std::ops::Deref;
 
@@ -17,16 +18,27 @@ use tenure_graph::Target;
 
 pub use error::CheckError;
 
-use crate::Plan;
+use crate::{BufferId, Plan};
 
 /// A [`Plan`] that [`check`] has passed. Back ends take no other.
 #[derive(Clone, Debug)]
-pub struct CheckedPlan(Plan);
+pub struct CheckedPlan {
+    plan: Plan,
+    /// By buffer.
+    last_uses: Vec<Option<usize>>,
+}
 
 impl CheckedPlan {
     /// The plan, to edit and check again.
     pub fn into_inner(self) -> Plan {
-        self.0
+        self.plan
+    }
+
+    /// The command after which nothing needs the bytes of `buffer`, if any command touches them.
+    ///
+    /// The replay found it. The plan's own intervals only describe, and an edit may have left them behind.
+    pub fn last_use(&self, buffer: BufferId) -> Option<usize> {
+        *self.last_uses.get(buffer.index())?
     }
 }
 
@@ -34,7 +46,7 @@ impl Deref for CheckedPlan {
     type Target = Plan;
 
     fn deref(&self) -> &Plan {
-        &self.0
+        &self.plan
     }
 }
 
@@ -42,11 +54,12 @@ impl Deref for CheckedPlan {
 pub fn check(plan: Plan, target: &dyn Target) -> Result<CheckedPlan, CheckError> {
     let _span = tracing::info_span!("check").entered();
     commands::check(&plan)?;
+    tables::check(&plan, target)?;
     homes::check(&plan, target)?;
     let history = replay::check(&plan, target)?;
     promise::check(&plan, &history, target.hazards())?;
-    counts::check(&plan)?;
-    Ok(CheckedPlan(plan))
+    counts::check(&plan, target)?;
+    Ok(CheckedPlan { plan, last_uses: history.last_uses })
 }
 
 /// A command as errors name it.

@@ -30,6 +30,8 @@ pub(super) struct History {
     pub depends_on: Vec<Vec<usize>>,
     /// By command: the tenants that it reads.
     pub reads: Vec<Vec<usize>>,
+    /// By buffer: the last command that needs it.
+    pub last_uses: Vec<Option<usize>>,
 }
 
 pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<History, CheckError> {
@@ -42,12 +44,15 @@ pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<History, CheckEr
             tenants: Vec::new(),
             depends_on: vec![Vec::new(); commands],
             reads: vec![Vec::new(); commands],
+            last_uses: vec![None; plan.buffers.len()],
         },
         labels: Labels::default(),
         holders: vec![None; plan.homes.len()],
         read_log: Vec::new(),
         loops: Vec::new(),
         next_of: vec![None; plan.homes.len()],
+        has_run: vec![false; graph.node_count()],
+        is_read: vec![false; plan.homes.len()],
     };
     let present: Vec<_> =
         graph.inputs().chain(graph.states().iter().map(|state| graph.value(state.before))).collect();
@@ -55,6 +60,13 @@ pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<History, CheckEr
     for (at, command) in plan.commands.iter().enumerate() {
         replay.at = at;
         replay.command(command.action, command.scratch)?;
+    }
+    // Computing a weight can fail, and it counts in the plan's size.
+    if let Some(&(id, _)) = plan.weights.iter().find(|(id, _)| !replay.is_read[id.index()]) {
+        return Err(CheckError::Mismatch(format!(
+            "no command reads the weight `{}`",
+            graph.value(id).name()
+        )));
     }
     Ok(replay.history)
 }
@@ -72,6 +84,10 @@ struct Replay<'a> {
     loops: Vec<(usize, usize)>,
     /// By value: the parameter that it is the next value of.
     next_of: Vec<Option<ValueId>>,
+    /// By node.
+    has_run: Vec<bool>,
+    /// By root.
+    is_read: Vec<bool>,
 }
 
 impl<'a> Replay<'a> {
@@ -89,6 +105,10 @@ impl<'a> Replay<'a> {
 
     fn launch(&mut self, node: Node<'a>, scratch: Option<BufferId>) -> Result<(), CheckError> {
         node.operands().try_for_each(|operand| self.read(operand))?;
+        self.has_run[node.id().index()] = true;
+        if let Some(id) = scratch {
+            self.note_use(Home::Arena(id));
+        }
         let (first, at) = (node.result(0), Some(self.at));
         let scratch = scratch.map(|id| self.settle(self.plan.buffer_name(id), self.buffer(id), at, None));
         node.results().skip(1).for_each(|result| self.write(result, at));
@@ -123,10 +143,15 @@ impl<'a> Replay<'a> {
         let counter = node.counter().filter(|&counter| self.home(counter) != Home::Nowhere);
         counter.map_or(Ok(()), |counter| self.read(counter))?;
         let (start, logged) = self.loops.pop().unwrap_or_default();
-        let is_outer = |value: &&Value<'_>| {
-            self.holders[value.root().id().index()].is_some_and(|(_, since)| since < Some(start))
-        };
-        self.read_log[logged..].iter().filter(is_outer).try_for_each(|&value| self.require_intact(value))
+        // The next iteration reads again what this one read from outside.
+        for index in logged..self.read_log.len() {
+            let value = self.read_log[index];
+            if self.holders[value.root().id().index()].is_some_and(|(_, since)| since < Some(start)) {
+                self.require_intact(value)?;
+                self.note_use(self.home(value));
+            }
+        }
+        Ok(())
     }
 
     fn finish(&mut self) -> Result<(), CheckError> {
@@ -172,7 +197,10 @@ impl<'a> Replay<'a> {
 
     fn read(&mut self, value: Value<'a>) -> Result<(), CheckError> {
         self.require_intact(value)?;
+        self.require_grown(value)?;
+        self.is_read[value.root().id().index()] |= !value.is_empty();
         if let Some(index) = self.tenant(value) {
+            self.note_use(self.home(value));
             let tenant = &mut self.history.tenants[index];
             if tenant.touchers.last() != Some(&self.at) {
                 tenant.touchers.push(self.at);
@@ -186,6 +214,9 @@ impl<'a> Replay<'a> {
 
     fn write(&mut self, value: Value<'a>, writer: Option<usize>) {
         let Some(place) = self.place(value) else { return };
+        if writer.is_some() {
+            self.note_use(self.home(value));
+        }
         let root = value.root().id();
         // What a loop carries, and a state that grows, are written again by design and not by reuse.
         let former = if value.is_root() { self.next_of[root.index()] } else { Some(root) };
@@ -217,6 +248,33 @@ impl<'a> Replay<'a> {
         new
     }
 
+    fn note_use(&mut self, home: Home) {
+        if let Home::Arena(id) = home {
+            self.history.last_uses[id.index()] = Some(self.at);
+        }
+    }
+
+    /// A state that has grown is a view of the state, which is intact before the new rows are there.
+    fn require_grown(&self, value: Value<'_>) -> Result<(), CheckError> {
+        if value.root().origin() != Origin::State || value.is_empty() {
+            return Ok(());
+        }
+        let mut source = value.producer();
+        while let Some(view) = source.filter(|node| node.is_view()) {
+            source = view.operand(0).producer();
+        }
+        match source {
+            Some(append) if append.is_kernel() && !self.has_run[append.id().index()] => {
+                Err(self.unwritten(value))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn unwritten(&self, value: Value<'_>) -> CheckError {
+        CheckError::Unwritten { command: describe(self.plan, self.at), value: value.name().into() }
+    }
+
     fn require_intact(&self, value: Value<'_>) -> Result<(), CheckError> {
         let is_supplied = match self.home(value) {
             Home::Input(_) => true,
@@ -229,10 +287,7 @@ impl<'a> Replay<'a> {
         match self.tenant(value) {
             Some(tenant) => self.require_tenant(tenant),
             None if is_supplied || value.is_empty() => Ok(()),
-            None => Err(CheckError::Unwritten {
-                command: describe(self.plan, self.at),
-                value: value.name().into(),
-            }),
+            None => Err(self.unwritten(value)),
         }
     }
 
