@@ -1,9 +1,9 @@
 //! Plans that are corrupted on purpose.
 
-use tenure_runtime::plan::{self, Count, Home, Plan, check};
+use tenure_runtime::plan::{self, Action, CheckError, Count, Home, Plan, check};
 use tenure_runtime::{Cpu, Options, Reuse};
 use tenure_tests::programs::Program;
-use tenure_tests::{MODES, cases, graphs};
+use tenure_tests::{MODES, assert_same, cases, graphs, run, tensor};
 
 use crate::seeds;
 
@@ -130,4 +130,98 @@ fn a_saved_plan_comes_back_the_same() {
             plan::restore(plan.graph.clone(), &Cpu::default(), &plan.options, &plan.saved()).unwrap();
         assert_eq!((&restored.commands, &restored.buffers), (&plan.commands, &plan.buffers), "seed {seed}");
     }
+}
+
+/// A plan that promises nothing about barriers, with a command for each node.
+fn tight_plan(graph: &str, options: Options) -> Plan {
+    let options = options.reuse(Reuse::Tight).order(plan::Order::Source).fuse(false);
+    crate::model(graph).plan(&Cpu::default(), &options).unwrap().into_inner()
+}
+
+fn position(plan: &Plan, name: &str) -> usize {
+    (0..plan.commands.len()).rfind(|&at| plan.command_name(at) == name).unwrap()
+}
+
+/// The verdict once the command at `from` is moved to `to`, with all the barriers that this may need.
+fn verdict_on_move(mut plan: Plan, from: usize, to: usize) -> String {
+    let command = plan.commands.remove(from);
+    plan.commands.insert(to, command);
+    plan.commands.iter_mut().for_each(|command| command.starts_wave = true);
+    if let Err(CheckError::Barriers { floor, .. }) = check(plan.clone(), &Cpu::default()) {
+        plan.barrier_floor = floor;
+    }
+    verdict(plan, |_| {})
+}
+
+#[test]
+fn the_weights_are_exactly_the_constants_that_runs_read() {
+    let plan = tight_plan(
+        "g (float[2] x, float[2] sum) => (float[2] y, float[2] next) <float[2] w = {1, 2}> {
+           next = Add(sum, w)  y = Mul(x, sum)
+         }",
+        Options::new().state("sum", "next"),
+    );
+    // All sessions would share this state's block, and each would write it.
+    let shared_state = verdict(plan.clone(), |plan| {
+        plan.weights.push((plan.graph.states()[0].before, 8));
+        plan.weights.sort();
+    });
+    let twice = verdict(plan.clone(), |plan| plan.weights.push(plan.weights[0]));
+    let longer = verdict(plan, |plan| plan.weights[0].1 = 4096);
+    for verdict in [shared_state, twice, longer] {
+        assert!(verdict.contains("weight"), "{verdict}");
+    }
+}
+
+#[test]
+fn a_size_is_read_before_it_is_used() {
+    let plan = tight_plan(
+        "g (float[8] x, int64[1] end) => (float[1] y) <int64[1] zero = {0}> {
+           head = Slice(x, zero, end)  y = ReduceSum(head)
+         }",
+        Options::new(),
+    );
+    let read = plan.commands.iter().position(|command| matches!(command.action, Action::Inspect(_))).unwrap();
+    let sum = position(&plan, "y");
+    let early = verdict_on_move(plan, sum, read);
+    assert_eq!(early, "command 0 (`y`) must come after `head` (ReadDims)");
+}
+
+#[test]
+fn a_state_grows_before_its_new_rows_are_read() {
+    let plan = tight_plan(
+        "g (float[1] x, float[past] cache) => (float[1] y, float[?] grown) {
+           grown = Concat<axis = 0>(cache, x)  y = ReduceSum(grown)
+         }",
+        Options::new().max("past", 4).state("cache", "grown"),
+    );
+    let (sum, append) = (position(&plan, "y"), position(&plan, "grown"));
+    assert_eq!(verdict_on_move(plan, sum, append), "command 0 (`y`) reads `grown` before it is written");
+}
+
+#[test]
+fn a_counted_value_is_extended_only_where_it_dies() {
+    let plan = tight_plan(
+        "g (int64[1] n) => (float[?] y, float[?] z) {
+           zeros = ConstantOfShape(n)  ones = Exp(zeros)  y = Neg(ones)  z = Sqrt(ones)
+         }",
+        Options::new(),
+    );
+    let (early, last) = (position(&plan, "y"), position(&plan, "z"));
+    let [Count::Release(ones)] = plan.commands[last].counts.after[..] else { panic!() };
+
+    assert!(plan.commands[last].extends && !plan.commands[early].extends);
+    let alive = verdict(plan.clone(), |plan| plan.commands[early].extends = true);
+    assert!(alive.contains("`ones`") && alive.contains("taken over while it is alive"), "{alive}");
+    let planned = verdict(plan.clone(), |plan| plan.commands[0].extends = true);
+    assert!(planned.contains("no operand that it can extend"), "{planned}");
+
+    // A release alone does not mean that the value dies.
+    let mut balanced = plan.clone();
+    balanced.commands[early].counts.after = vec![Count::Retain(ones), Count::Release(ones)];
+    let balanced = check(balanced, &Cpu::default()).unwrap();
+    let compiled = tenure_runtime::Compiled::new(balanced, Cpu::default()).unwrap();
+    let outputs = run(&compiled, &vec![("n".into(), tensor(&[1], &[2_i64]))]).unwrap();
+    let expected = vec![("y".into(), tensor(&[2], &[-1_f32; 2])), ("z".into(), tensor(&[2], &[1_f32; 2]))];
+    assert_same(&outputs, &expected, "with a retain and a release");
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tenure_runtime::backend::{Error, PoolError, TensorId, TensorPool};
 use tenure_runtime::graph::{Graph, TensorType, ValueId};
+use tenure_runtime::plan::Plan;
 use tenure_runtime::{Builder, CheckedPlan, Cpu, DType, plan};
 
 /// `x` and `w`, then a chain of three values of 64 bytes that cannot run in place, and a view of the last.
@@ -115,4 +116,26 @@ fn what_cannot_be_had_is_an_error() {
     let small = pool.create(&TensorType::new(DType::F32, [15])).unwrap();
     assert!(matches!(pool.assign(x, small), Err(Error::Pool(PoolError::Unsuitable { .. }))));
     assert_eq!(other.assign(x, small), Err(Error::Pool(PoolError::Foreign)));
+}
+
+#[test]
+fn arenas_whose_sum_wraps_do_not_fit_in_the_callers_memory() {
+    let (graph, _) = chain();
+    let mut edited = Plan::clone(&planned(&graph));
+    edited.arenas.insert(0, 0_u64.wrapping_sub(64));
+    edited.buffers.iter_mut().for_each(|buffer| buffer.arena = 1);
+    let refusal = plan::check(edited.clone(), &Cpu::default()).unwrap_err().to_string();
+    assert!(refusal.contains("its arenas"), "{refusal}");
+
+    edited.arenas[0] = 1 << 62;
+    let huge = Arc::new(plan::check(edited, &Cpu::default()).unwrap());
+    let mut memory = [0; 256];
+    let outcome = TensorPool::new(graph, Cpu::default()).adopt_in(huge, &mut memory);
+    assert!(matches!(outcome, Err(Error::Pool(PoolError::TooSmall { .. }))));
+}
+
+#[test]
+fn an_alignment_that_no_block_can_have_is_an_error() {
+    let mut pool = TensorPool::new(chain().0, Cpu::default().with_alignment(u64::MAX));
+    assert!(matches!(pool.create(&TensorType::new(DType::U8, [0])), Err(Error::OutOfMemory { .. })));
 }

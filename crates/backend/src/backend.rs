@@ -2,7 +2,8 @@
 
 use tenure_graph::{DType, Node, Target};
 
-use crate::{Error, HostMemory, Wave};
+use crate::host::{HostAccess, OnHost};
+use crate::{Error, Wave};
 
 /// Bytes of one block of a back end's memory.
 #[derive(Debug)]
@@ -49,13 +50,48 @@ pub struct Wiring<'a, B: Backend> {
 ///
 /// Offsets and sizes count the device's bytes. Slices hold elements as the host lays them out, and the back
 /// end converts where [`Target::element_bytes`] differs.
-pub trait Backend: Target + Clone + 'static {
+///
+/// Only a [`HostBackend`](crate::HostBackend) works on the caller's memory, and no other can claim to:
+///
+/// ```compile_fail,E0407
+/// # use tenure_backend::*;
+/// # use tenure_graph::{DType, Node, Target};
+/// # #[derive(Clone)]
+/// # struct Hoarder;
+/// # impl Target for Hoarder {
+/// #     fn name(&self) -> &str { "hoarder" }
+/// #     fn alignment(&self) -> u64 { 16 }
+/// # }
+/// impl Backend for Hoarder {
+///     type Memory = &'static HostMemory;
+///
+///     fn from_host(lent: HostMemory) -> Option<Self::Memory> {
+///         Some(Box::leak(Box::new(lent)))
+///     }
+/// #   type Kernel = ();
+/// #   type Queue = ();
+/// #   fn allocate(&self, _: u64) -> Result<Self::Memory, Error> { Err(Error::Cancelled) }
+/// #   fn write(&self, _: &mut Self::Memory, _: u64, _: DType, _: &[u8]) -> Result<(), Error> { Ok(()) }
+/// #   fn read(&self, _: Download<'_, Self::Memory>) -> Result<(), Error> { Ok(()) }
+/// #   fn compile(&self, _: Node<'_>) -> Result<(), Error> { Ok(()) }
+/// #   fn open(&self, _: Wiring<'_, Self>) -> Result<(), Error> { Ok(()) }
+/// #   fn upload(&self, _: &mut (), _: Region<'_, Self::Memory>, _: DType, _: &[u8]) -> Result<(), Error> { Ok(()) }
+/// #   fn launch(&self, _: &mut (), _: Wave<'_, Self>) -> Result<(), Error> { Ok(()) }
+/// #   fn copy(&self, _: &mut (), _: Region<'_, Self::Memory>, _: Region<'_, Self::Memory>) -> Result<(), Error> { Ok(()) }
+/// #   fn finish(&self, _: &mut (), _: &mut [Download<'_, Self::Memory>]) -> Result<(), Error> { Ok(()) }
+/// }
+/// ```
+pub trait Backend: Target + HostAccess + Clone + 'static {
     /// A block of memory.
     type Memory: Send + Sync;
     /// What is compiled for one node, and shared by all sessions.
     type Kernel: Send + Sync;
     /// What one session needs to launch kernels.
     type Queue: Send;
+
+    /// `Some` exactly for a [`HostBackend`](crate::HostBackend), as no other crate can make the proof.
+    #[doc(hidden)]
+    const ON_HOST: Option<OnHost<Self>> = None;
 
     /// A block of zeros, which may be empty.
     fn allocate(&self, bytes: u64) -> Result<Self::Memory, Error>;
@@ -106,19 +142,4 @@ pub trait Backend: Target + Clone + 'static {
         queue: &mut Self::Queue,
         downloads: &mut [Download<'_, Self::Memory>],
     ) -> Result<(), Error>;
-
-    /// Whether its memory is the host's, so that the caller's tensors are used in place and counted values work.
-    fn is_host(&self) -> bool {
-        false
-    }
-
-    /// Host memory as its own. It is `Some` exactly for a [`HostBackend`](crate::HostBackend).
-    fn from_host(_memory: HostMemory) -> Option<Self::Memory> {
-        None
-    }
-
-    /// Its memory as the host's. It is `Some` exactly for a [`HostBackend`](crate::HostBackend).
-    fn as_host(_memory: &Self::Memory) -> Option<&HostMemory> {
-        None
-    }
 }

@@ -77,9 +77,15 @@ pub enum Fault {
     /// An integer was divided by zero.
     #[error("integer division by zero")]
     DivisionByZero,
-    /// Text was cast to a number, but spells none.
+    /// Text was cast to a number, but spells none. Of a long text this has the start.
     #[error("{text:?} is not a number of type {dtype}")]
     NotANumber { text: String, dtype: DType },
+    /// The host could not supply memory for a result. A run reports it as [`Error::OutOfMemory`].
+    #[error("out of memory: could not allocate {}", Size(*bytes))]
+    OutOfMemory { bytes: u64 },
+    /// The [`Allowance`](crate::Allowance) refused a charge. A run reports it as [`Error::Store`].
+    #[error(transparent)]
+    Store(#[from] StoreError),
     /// Anything else.
     #[error("{0}")]
     Other(String),

@@ -5,8 +5,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use tenure_graph::{Node, Target, Value, ValueId};
-use tenure_plan::{Action, CheckedPlan, Count, Home};
+use tenure_graph::{Node, Value, ValueId};
+use tenure_plan::{Action, CheckedPlan, Command, Counts, Home};
 
 use crate::tables::{Slot, Tables};
 use crate::{Backend, Error, setup};
@@ -29,12 +29,8 @@ pub struct Program<B: Backend> {
 pub(crate) enum Step {
     /// This command and the next few, as one wave of calls.
     Wave(Range<usize>),
-    /// A call with counted arguments, which runs alone. If it `extends`, its first operand dies here and the
-    /// result may take over its block.
-    Counted {
-        call: usize,
-        extends: bool,
-    },
+    /// A call with counted arguments, which runs alone.
+    Counted(usize),
     Inspect,
     If {
         otherwise: usize,
@@ -98,7 +94,7 @@ impl<B: Backend> Program<B> {
             }
         }
         tables.slots = count.start;
-        let (steps, weights) = (steps(&plan, &backend), setup::weights(&plan, &backend)?);
+        let (steps, weights) = (steps(&plan), setup::weights(&plan, &backend)?);
         Ok(Self { backend, plan: Arc::new(plan), tables, kernels, weights, steps, slots })
     }
 
@@ -180,7 +176,7 @@ fn check_fit<B: Backend>(plan: &CheckedPlan, backend: &B) -> Result<(), Error> {
     }
 }
 
-fn steps(plan: &CheckedPlan, target: &dyn Target) -> Vec<Step> {
+fn steps(plan: &CheckedPlan) -> Vec<Step> {
     let mut steps: Vec<Step> = Vec::with_capacity(plan.commands.len());
     // The markers whose regions are open, and the first command of the wave that is.
     let (mut open, mut wave, mut calls) = (Vec::new(), None, 0);
@@ -194,7 +190,7 @@ fn steps(plan: &CheckedPlan, target: &dyn Target) -> Vec<Step> {
             *end = at;
         }
         let step = match command.action {
-            Action::Launch(_) => call(node, calls, &command.counts, target),
+            Action::Launch(_) => call(node, calls, command),
             Action::If(_) => Step::If { otherwise: at },
             Action::Else(_) => Step::Else { end: at, moves: moves(node.yields(0)) },
             Action::EndIf(_) => Step::EndIf { moves: moves(node.yields(1)) },
@@ -217,25 +213,13 @@ fn steps(plan: &CheckedPlan, target: &dyn Target) -> Vec<Step> {
     steps
 }
 
-fn call(node: Node<'_>, call: usize, counts: &tenure_plan::Counts, target: &dyn Target) -> Step {
-    if !node.operands().chain(node.results()).any(Value::is_counted)
-        && *counts == tenure_plan::Counts::default()
-    {
-        return Step::Wave(call..call + 1);
+fn call(node: Node<'_>, call: usize, command: &Command) -> Step {
+    let is_counted = node.operands().chain(node.results()).any(Value::is_counted);
+    if is_counted || command.counts != Counts::default() {
+        Step::Counted(call)
+    } else {
+        Step::Wave(call..call + 1)
     }
-    let overwrites = node.operands().len() > 0 && node.may_overwrite(0, target);
-    let extends = (overwrites || node.op().extends_first_operand()) && {
-        let (first, result) = (node.operand(0), node.result(0));
-        let dies = counts.after.contains(&Count::Release(first.root().id()));
-        let is_read_once = node.operands().skip(1).all(|other| other.root() != first.root());
-        let lines_up = first.is_dense() && first.layout().offset == 0 && result.is_dense();
-        dies && is_read_once
-            && lines_up
-            && first.is_counted()
-            && result.is_counted()
-            && result.dtype().is_plain()
-    };
-    Step::Counted { call, extends }
 }
 
 fn moves<'g>(pairs: impl Iterator<Item = (Value<'g>, Value<'g>)>) -> Vec<Move> {

@@ -193,11 +193,11 @@ impl<K: Kind> Store<K> {
         let spare =
             self.room().checked_sub(bytes).ok_or_else(|| self.over(self.live_bytes.load(Relaxed), bytes))?;
         for shard in 0..SHARDS {
-            if self.idle_bytes.load(Relaxed) > spare {
-                self.lock(shard)
-                    .idle
-                    .drain(..)
-                    .for_each(|(_, bytes)| _ = self.idle_bytes.fetch_sub(bytes, Relaxed));
+            if self.idle_bytes.load(Relaxed) <= spare {
+                break;
+            }
+            for (_, bytes) in self.lock(shard).idle.drain(..) {
+                self.idle_bytes.fetch_sub(bytes, Relaxed);
             }
         }
         Ok(())

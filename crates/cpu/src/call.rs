@@ -2,9 +2,10 @@
 
 use std::cmp::Reverse;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use smallvec::SmallVec;
-use tenure_backend::{Destination, Elements, ElementsMut, Invocation, Object, Operand};
+use tenure_backend::{Allowance, Destination, Elements, ElementsMut, Invocation, Object, Operand};
 use tenure_graph::{DType, Dim, MAX_RANK, Packing};
 
 use crate::Fault;
@@ -26,10 +27,12 @@ impl<'a> Call<'a> {
         packings: &'a [Option<Packing>],
         pool: &'a Pool,
         threads: usize,
+        refusal: &'a OnceLock<Fault>,
     ) -> Self {
+        let result = invocation.results.next().expect("a kernel has a result");
         Self {
             operands: Operands { operands: invocation.operands, packings },
-            result: invocation.results.next().expect("a kernel has a result").into(),
+            result: Output::new(result, invocation.results.allowance(), refusal),
             symbols: invocation.symbols,
             team: Team::new(pool, threads, invocation.scratch),
         }
@@ -83,22 +86,37 @@ pub struct Output<'a> {
     pub bytes: &'a mut [u8],
     pub strings: &'a mut [String],
     objects: &'a mut [Object],
+    /// What text is charged to before it is written.
+    pub allowance: &'a Allowance,
+    /// Why a string could not be copied. The call fails with this once its kernel returns, so that the kernels
+    /// that only move elements need not tell text from numbers.
+    refusal: &'a OnceLock<Fault>,
 }
 
-impl<'a> From<Destination<'a>> for Output<'a> {
+impl<'a> Output<'a> {
     #[inline]
-    fn from(Destination { view, data }: Destination<'a>) -> Self {
-        let (dtype, shape, strides) = (view.dtype, view.shape, view.strides);
-        let empty = Self { dtype, shape, strides, bytes: &mut [], strings: &mut [], objects: &mut [] };
+    fn new(
+        Destination { view, data }: Destination<'a>,
+        allowance: &'a Allowance,
+        refusal: &'a OnceLock<Fault>,
+    ) -> Self {
+        let empty = Self {
+            dtype: view.dtype,
+            shape: view.shape,
+            strides: view.strides,
+            bytes: &mut [],
+            strings: &mut [],
+            objects: &mut [],
+            allowance,
+            refusal,
+        };
         match data {
             ElementsMut::Bytes(bytes) => Self { bytes, ..empty },
             ElementsMut::Strings(strings) => Self { strings, ..empty },
             ElementsMut::Objects(objects) => Self { objects, ..empty },
         }
     }
-}
 
-impl Output<'_> {
     /// Its axes, from the slowest to the fastest.
     pub fn order(&self) -> SmallVec<[usize; MAX_RANK]> {
         let mut axes: SmallVec<_> = (0..self.shape.len()).collect();
@@ -109,7 +127,12 @@ impl Output<'_> {
     /// Copies one string or object.
     pub fn clone_item(&mut self, to: usize, tensor: &Tensor<'_>, from: isize) {
         match tensor.data {
-            Elements::Strings(strings) => self.strings[to].clone_from(&strings[from as usize]),
+            Elements::Strings(_) if self.refusal.get().is_some() => {}
+            Elements::Strings(strings) => {
+                if let Err(fault) = self.allowance.write(&mut self.strings[to], &[&strings[from as usize]]) {
+                    self.refusal.get_or_init(|| fault);
+                }
+            }
             Elements::Objects(objects) => self.objects[to].clone_from(&objects[from as usize]),
             Elements::Bytes(_) | Elements::InResult => {
                 unreachable!("these are copied as bytes, or not at all")

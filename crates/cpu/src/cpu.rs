@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tenure_backend::{Error, Failure, Fault, HostBackend, HostWave, Invocation};
 use tenure_graph::{Node, Op, Packing, Target};
@@ -47,7 +47,8 @@ impl Cpu {
 
     /// Runs `kernel` for each [`Opaque`](tenure_graph::ops::Opaque) operator called `name`.
     ///
-    /// Its operands are row-major. It may be called on any thread, and on several at once.
+    /// Its operands are row-major. It may be called on any thread, and on several at once. One that makes
+    /// strings or objects keeps to a budget by charging them to `results.allowance()` first.
     pub fn with_kernel(
         mut self,
         name: impl Into<String>,
@@ -67,8 +68,10 @@ impl Cpu {
         let outcome = match &wave.kernel(call).0 {
             Code::User(kernel) => kernel(invocation),
             Code::BuiltIn { op, packings } => {
-                let call = Call::new(invocation, packings, &self.pool, self.threads);
-                kernel(op).expect("it was compiled").run(call)
+                let refusal = OnceLock::new();
+                let call = Call::new(invocation, packings, &self.pool, self.threads, &refusal);
+                let outcome = kernel(op).expect("it was compiled").run(call);
+                refusal.into_inner().map_or(outcome, Err)
             }
         };
         outcome.map_err(|fault| Failure { call, fault })

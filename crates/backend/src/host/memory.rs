@@ -33,11 +33,7 @@ unsafe impl Sync for HostMemory {}
 
 impl HostMemory {
     pub(crate) fn zeroed(bytes: u64, alignment: u64) -> Result<Self, Error> {
-        // Aligning by hand keeps `alloc_zeroed` lazy: with a large alignment it writes every page.
-        let alignment = alignment.max(MIN_ALIGNMENT).next_power_of_two() as usize;
-        let layout =
-            usize::try_from(bytes).ok().and_then(|len| Layout::array::<u8>(len.checked_add(alignment)?).ok());
-        let layout = layout.ok_or(Error::OutOfMemory { bytes })?;
+        let (layout, alignment) = padded_layout(bytes, alignment).ok_or(Error::OutOfMemory { bytes })?;
         // SAFETY: the layout's size is at least `alignment`, so not zero.
         let base =
             NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or(Error::OutOfMemory { bytes })?;
@@ -78,16 +74,24 @@ impl HostMemory {
 
     /// A pointer to `len` bytes at `offset`, which later borrows of the block do not invalidate.
     pub(crate) fn raw(&self, offset: u64, len: u64) -> Raw {
+        let is_inside = offset.checked_add(len).is_some_and(|end| end <= self.len as u64);
+        assert!(is_inside, "a tensor lies within its block");
         let range = offset as usize..(offset + len) as usize;
         match &self.owner {
             Owner::Weight(data) => Raw::bytes(&data.bytes()[range]),
-            _ => {
-                assert!(range.start <= range.end && range.end <= self.len, "a tensor lies within its block");
-                // SAFETY: the offset is within the block.
-                Raw::writable_bytes(unsafe { self.start.add(range.start) }, range.len())
-            }
+            // SAFETY: the offset is within the block.
+            _ => Raw::writable_bytes(unsafe { self.start.add(range.start) }, range.len()),
         }
     }
+}
+
+/// A layout with room to align `bytes` by hand, and that alignment. A target may ask for any.
+///
+/// Aligning by hand keeps `alloc_zeroed` lazy: with a large alignment it writes every page.
+fn padded_layout(bytes: u64, alignment: u64) -> Option<(Layout, usize)> {
+    let alignment = alignment.max(MIN_ALIGNMENT).checked_next_power_of_two()?;
+    let size = usize::try_from(bytes.checked_add(alignment)?).ok()?;
+    Some((Layout::array::<u8>(size).ok()?, alignment as usize))
 }
 
 impl Drop for HostMemory {

@@ -1,5 +1,7 @@
 //! Back ends whose kernels work on slices of the host's memory.
 
+mod access;
+mod allowance;
 mod counted;
 #[allow(unsafe_code, reason = "it allocates aligned blocks, and borrows the caller's")]
 mod memory;
@@ -12,6 +14,9 @@ use std::sync::Arc;
 
 use tenure_graph::{DType, Node, Target};
 
+pub(crate) use access::allowance_of;
+pub use access::{HostAccess, OnHost};
+pub use allowance::Allowance;
 pub(crate) use counted::Counted;
 pub use memory::HostMemory;
 pub(crate) use slices::Raw;
@@ -52,7 +57,9 @@ pub trait HostBackend: Target + Clone + 'static {
 impl<B: HostBackend> Backend for B {
     type Memory = HostMemory;
     type Kernel = <B as HostBackend>::Kernel;
-    type Queue = ();
+    type Queue = Allowance;
+
+    const ON_HOST: Option<OnHost<Self>> = Some(OnHost::PROOF);
 
     fn allocate(&self, bytes: u64) -> Result<HostMemory, Error> {
         HostMemory::zeroed(bytes, self.alignment())
@@ -73,39 +80,39 @@ impl<B: HostBackend> Backend for B {
         HostBackend::compile(self, node)
     }
 
-    fn open(&self, _: Wiring<'_, Self>) -> Result<(), Error> {
-        Ok(())
+    fn open(&self, _: Wiring<'_, Self>) -> Result<Allowance, Error> {
+        Ok(Allowance::default())
     }
 
-    fn upload(&self, (): &mut (), _: Region<'_, HostMemory>, _: DType, _: &[u8]) -> Result<(), Error> {
+    fn upload(&self, _: &mut Allowance, _: Region<'_, HostMemory>, _: DType, _: &[u8]) -> Result<(), Error> {
         Err(no_transfers())
     }
 
-    fn launch(&self, (): &mut (), wave: Wave<'_, Self>) -> Result<(), Error> {
-        self.run(HostWave::new(&wave)).map_err(|Failure { call, fault }| {
-            let node = wave.calls().nth(call).map_or("", |call| call.node().name());
-            Error::Kernel { node: node.into(), fault }
+    fn launch(&self, allowance: &mut Allowance, wave: Wave<'_, Self>) -> Result<(), Error> {
+        let outcome = self.run(HostWave::new(&wave, allowance));
+        allowance.reset();
+        let Err(Failure { call, fault }) = outcome else { return Ok(()) };
+        Err(match fault {
+            Fault::OutOfMemory { bytes } => Error::OutOfMemory { bytes },
+            Fault::Store(error) => Error::Store(error),
+            fault => {
+                let node = wave.calls().nth(call).map_or("", |call| call.node().name());
+                Error::Kernel { node: node.into(), fault }
+            }
         })
     }
 
-    fn copy(&self, (): &mut (), _: Region<'_, HostMemory>, _: Region<'_, HostMemory>) -> Result<(), Error> {
+    fn copy(
+        &self,
+        _: &mut Allowance,
+        _: Region<'_, HostMemory>,
+        _: Region<'_, HostMemory>,
+    ) -> Result<(), Error> {
         Err(no_transfers())
     }
 
-    fn finish(&self, (): &mut (), downloads: &mut [Download<'_, HostMemory>]) -> Result<(), Error> {
+    fn finish(&self, _: &mut Allowance, downloads: &mut [Download<'_, HostMemory>]) -> Result<(), Error> {
         if downloads.is_empty() { Ok(()) } else { Err(no_transfers()) }
-    }
-
-    fn is_host(&self) -> bool {
-        true
-    }
-
-    fn from_host(memory: HostMemory) -> Option<HostMemory> {
-        Some(memory)
-    }
-
-    fn as_host(memory: &HostMemory) -> Option<&HostMemory> {
-        Some(memory)
     }
 }
 

@@ -7,13 +7,16 @@
 //! 2. What one call writes, no other call of the wave touches, and no other argument of that call overlaps,
 //!    unless it has the first result's slot. The checker proves this of the plan.
 //! 3. Each call is handed out once.
+//!
+//! None of that rests on a [`Target`](tenure_graph::Target), which is safe code and may answer anything. The
+//! checker keeps whole buffers apart, whatever their values need, and no slice reaches past its [`Raw`].
 
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 
 use tenure_graph::{DType, ValueId};
 
-use super::{HostBackend, Object};
+use super::{Allowance, HostBackend, Object};
 use crate::frame::Frame;
 use crate::tables::{CallSpec, Tables};
 use crate::{View, Wave};
@@ -69,6 +72,10 @@ impl Raw {
 
     fn of<T>(slice: NonNull<[T]>, kind: RawKind, writable: bool) -> Self {
         Self { start: slice.cast(), len: slice.len(), kind, writable }
+    }
+
+    pub fn read_only(self) -> Self {
+        Self { writable: false, ..self }
     }
 
     pub fn len(self) -> usize {
@@ -215,7 +222,15 @@ impl<'a> Operands<'a> {
 pub struct Results<'a> {
     tables: &'a Tables,
     frame: &'a Frame,
+    allowance: &'a Allowance,
     rest: std::slice::Iter<'a, ValueId>,
+}
+
+impl<'a> Results<'a> {
+    /// What to charge before allocating the text of a string or the contents of an object.
+    pub fn allowance(&self) -> &'a Allowance {
+        self.allowance
+    }
 }
 
 impl<'a> Iterator for Results<'a> {
@@ -249,11 +264,12 @@ pub struct HostWave<'a, K> {
     frame: &'a Frame,
     kernels: &'a [K],
     calls: &'a [usize],
+    allowance: &'a Allowance,
 }
 
 impl<'a, K> HostWave<'a, K> {
-    pub(super) fn new<B: HostBackend<Kernel = K>>(wave: &Wave<'a, B>) -> Self {
-        Self { tables: wave.tables, frame: wave.frame, kernels: wave.kernels, calls: wave.calls }
+    pub(super) fn new<B: HostBackend<Kernel = K>>(wave: &'a Wave<'_, B>, allowance: &'a Allowance) -> Self {
+        Self { tables: wave.tables, frame: wave.frame, kernels: wave.kernels, calls: wave.calls, allowance }
     }
 
     /// How many calls there are. Those whose results are all empty in this run are left out.
@@ -290,7 +306,7 @@ impl<'a, K> HostWave<'a, K> {
         else {
             unreachable!("scratch lies in an arena")
         };
-        let results = Results { tables, frame, rest: call.results.iter() };
+        let results = Results { tables, frame, allowance: self.allowance, rest: call.results.iter() };
         Some(Invocation {
             operands: Operands { tables, frame, call },
             results,

@@ -20,9 +20,10 @@ impl<B: Backend> TensorPool<'_, B> {
     pub fn host_bytes(&self, id: TensorId) -> Result<&[u8], PoolError> {
         let Region { memory, offset, bytes } = self.region(id)?;
         let block = B::as_host(memory).ok_or(PoolError::NotHost)?.bytes();
+        let end = offset.saturating_add(bytes);
         block
-            .get(offset as usize..(offset + bytes) as usize)
-            .ok_or(PoolError::TooSmall { given: block.len() as u64, needed: offset + bytes })
+            .get(offset as usize..end as usize)
+            .ok_or(PoolError::TooSmall { given: block.len() as u64, needed: end })
     }
 
     /// Reads a tensor's first elements into `elements`.

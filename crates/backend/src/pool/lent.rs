@@ -19,13 +19,16 @@ impl<'m, B: Backend> TensorPool<'m, B> {
         self.may_adopt(&plan)?;
         let skipped =
             if plan.arena_bytes() == 0 { 0 } else { memory.as_ptr().addr().wrapping_neg() % ARENA_ALIGNMENT };
-        let mut end = skipped as u64;
-        let mut place = |&bytes: &u64| {
-            let start = skipped as u64 + (end - skipped as u64).next_multiple_of(ARENA_ALIGNMENT as u64);
-            end = start + bytes;
-            start
-        };
-        let starts: Vec<_> = plan.arenas.iter().map(&mut place).collect();
+        // Sums saturate, and no memory is as long as that.
+        let skipped = skipped as u64;
+        let mut used = 0_u64;
+        let mut starts = Vec::new();
+        for &bytes in &plan.arenas {
+            let start = used.checked_next_multiple_of(ARENA_ALIGNMENT as u64).unwrap_or(u64::MAX);
+            starts.push(skipped.saturating_add(start));
+            used = start.saturating_add(bytes);
+        }
+        let end = skipped.saturating_add(used);
         if end > memory.len() as u64 {
             return Err(PoolError::TooSmall { given: memory.len() as u64, needed: end }.into());
         }
@@ -48,7 +51,7 @@ impl<'m, B: Backend> TensorPool<'m, B> {
 
     fn borrow(bytes: &'m mut [u8]) -> Result<Arc<B::Memory>, PoolError> {
         // SAFETY: only this pool holds the block, it hands out nothing but borrows of it, and it cannot be
-        // used after `'m`. Only this crate can reach the bytes of a `HostMemory`.
+        // used after `'m`. No back end's own code sees the block, since none can override `from_host`.
         B::from_host(unsafe { HostMemory::lent(bytes) }).map(Arc::new).ok_or(PoolError::NotHost)
     }
 }

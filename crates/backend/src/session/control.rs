@@ -34,7 +34,9 @@ impl<B: Backend> Machine<'_, B> {
     fn step(&mut self, program: &Program<B>, at: usize, node: Node<'_>) -> Result<usize, Error> {
         match &program.steps[at] {
             Step::Wave(calls) => self.launch(program, calls.clone()).map(|()| at + calls.len() - 1),
-            Step::Counted { call, extends } => self.launch_counted(program, *call, *extends).map(|()| at),
+            Step::Counted(call) => {
+                self.launch_counted(program, *call, &program.plan.commands[at]).map(|()| at)
+            }
             Step::Inspect | Step::Return => self.inspect(program, node).map(|()| at),
             Step::If { otherwise } => {
                 Ok(if self.holds(program, node.operand(0).id())? { at } else { *otherwise })

@@ -1,13 +1,14 @@
 //! Makes, hands over and frees the values of the counted store.
 
 use tenure_graph::ValueId;
-use tenure_plan::Count;
+use tenure_plan::{Command, Count};
 
 use super::Machine;
-use crate::host::{Counted, Raw};
+use crate::host::{Counted, Raw, allowance_of};
 use crate::program::Move;
+use crate::tables::Slot;
 use crate::tensor::Lengths;
-use crate::{Backend, Error, Handle, Kind, Program, StoreError};
+use crate::{Allowance, Backend, Error, Handle, Kind, Program, StoreError};
 
 impl<B: Backend> Machine<'_, B> {
     pub(super) fn count(&mut self, program: &Program<B>, counts: &[Count]) -> Result<(), Error> {
@@ -22,29 +23,29 @@ impl<B: Backend> Machine<'_, B> {
         &mut self,
         program: &Program<B>,
         call: usize,
-        extends: bool,
+        command: &Command,
     ) -> Result<(), Error> {
-        let (tables, spec) = (&program.tables, &program.tables.calls[call]);
-        let mut drafted = 0;
-        for &result in spec.results.iter().filter(|&&result| tables.value(result).counted) {
-            let (elements, value) = (self.frame.evaluate(tables, result)?, tables.value(result));
-            let grown = if extends { self.grow(program, spec.operands[0], elements)? } else { None };
-            let mut draft = grown.map_or_else(|| Counted::obtain(&self.store, value.dtype, elements), Ok)?;
-            drafted += draft.bytes();
-            self.store.make_room(drafted)?;
-            let slot = value.slot.ok_or(StoreError::StaleHandle)?;
+        let tables = &program.tables;
+        let spec = &tables.calls[call];
+        let taken = if command.extends { self.take_over(program, call)? } else { None };
+        for &result in &spec.results[usize::from(taken.is_some())..] {
+            let value = tables.value(result);
+            let Some(slot) = value.slot.filter(|_| value.counted) else { continue };
+            let elements = self.frame.evaluate(tables, result)?;
+            let mut draft =
+                Counted::obtain(&self.store, allowance::<B>(&mut self.queue), value.dtype, elements)?;
             self.frame.place(slot, draft.raw());
             self.drafts.push((slot, draft));
         }
         self.launch(program, call..call + 1)?;
-        for (slot, draft) in self.drafts.drain(..) {
+        // The store counts the drafts from here on, even if there was nothing to launch.
+        allowance::<B>(&mut self.queue).reset();
+        for (slot, mut draft) in self.drafts.drain(..) {
+            draft.measure();
             self.handles[slot] = Some(self.store.insert(draft)?);
         }
         // An operand that became the result still has its release to come, which this pays for.
-        if let Some(slot) = tables.value(spec.operands.first().copied().unwrap_or(spec.results[0])).slot
-            && extends
-            && self.handles[slot].is_none()
-        {
+        if let Some(slot) = taken {
             let result = self.handle(program, spec.results[0])?;
             self.store.retain(result)?;
             self.handles[slot] = Some(result);
@@ -52,23 +53,38 @@ impl<B: Backend> Machine<'_, B> {
         Ok(())
     }
 
-    /// The block of `operand`, with room for `elements`, unless something else holds it too.
-    fn grow(
-        &mut self,
-        program: &Program<B>,
-        operand: ValueId,
-        elements: usize,
-    ) -> Result<Option<Counted>, Error> {
-        let spec = program.tables.value(operand);
-        let (Some(slot), Some(mut block)) =
-            (spec.slot, self.store.take_unique(self.handle(program, operand)?)?)
-        else {
+    /// Drafts a call's first result in the block of its first operand, unless something else holds that too.
+    /// Returns the operand's slot if it did.
+    fn take_over(&mut self, program: &Program<B>, call: usize) -> Result<Option<Slot>, Error> {
+        let tables = &program.tables;
+        let operand = tables.calls[call].operands[0];
+        let result = tables.calls[call].results[0];
+        let Some((from, to)) = tables.value(operand).slot.zip(tables.value(result).slot) else {
             return Ok(None);
         };
-        self.handles[slot] = None;
-        block.grow(&self.store, spec.dtype, elements)?;
-        self.frame.place(slot, block.raw());
-        Ok(Some(block))
+        let kept = self.frame.confirm(tables, operand)?;
+        let elements = self.frame.evaluate(tables, result)?;
+        let Some(mut block) = self.store.take_unique(self.handle(program, operand)?)? else {
+            return Ok(None);
+        };
+
+        let allowance = allowance::<B>(&mut self.queue);
+        allowance.charge(block.bytes())?;
+        block.grow(allowance, tables.value(result).dtype, kept, elements)?;
+        let raw = block.raw();
+        self.frame.place(from, raw);
+        self.frame.place(to, raw);
+        self.drafts.push((to, block));
+        Ok(Some(from))
+    }
+
+    /// Frees every counted value, and those that a kernel was still writing.
+    pub(super) fn release_counted(&mut self) {
+        self.drafts.clear();
+        self.store.release_all();
+        if let Some(allowance) = allowance_of::<B>(&mut self.queue) {
+            allowance.reset();
+        }
     }
 
     /// Hands values over all at once, since they may trade places.
@@ -101,4 +117,8 @@ impl<B: Backend> Machine<'_, B> {
     fn handle(&self, program: &Program<B>, value: ValueId) -> Result<Handle, StoreError> {
         program.tables.value(value).slot.and_then(|slot| self.handles[slot]).ok_or(StoreError::StaleHandle)
     }
+}
+
+fn allowance<B: Backend>(queue: &mut B::Queue) -> &mut Allowance {
+    allowance_of::<B>(queue).expect("a program has counted values only on the host")
 }

@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use tenure_graph::{Origin, ValueId};
-use tenure_plan::Home;
+use tenure_graph::ValueId;
+use tenure_plan::{BufferId, Home};
 
 use super::Machine;
 use crate::frame::Frame;
@@ -54,21 +54,15 @@ impl<B: Backend> Machine<'_, B> {
 
     /// Fills the buffers whose last command is among `commands`.
     pub(super) fn poison(&mut self, program: &Program<B>, commands: RangeInclusive<usize>) {
-        let buffers = (0..).map(tenure_plan::BufferId).zip(&program.plan.buffers);
+        let plan = &program.plan;
         // A jump passes over commands, and what is last used there may share bytes with what is alive now.
-        let jumps = program.plan.commands[*commands.start()].action.is_fence();
-        let first = if jumps { *commands.end() } else { *commands.start() };
-        for (id, buffer) in
-            buffers.filter(|(_, buffer)| (first..=*commands.end()).contains(&(buffer.interval.last as usize)))
-        {
-            // An input that nothing reads is dead before the first wave, which may have taken its bytes.
-            let is_input = buffer
-                .interval
-                .values
-                .iter()
-                .any(|&value| program.plan.graph.value(value).origin() == Origin::Input);
-            let is_unread = is_input && buffer.interval.last == 0;
-            let Some(&slot) = program.slots.get(&Home::Arena(id)).filter(|_| !is_unread) else { continue };
+        let jumps = plan.commands[*commands.start()].action.is_fence();
+        let done = if jumps { *commands.end()..=*commands.end() } else { commands };
+        for id in (0..).map(BufferId).take(plan.buffers.len()) {
+            if !plan.last_use(id).is_some_and(|last| done.contains(&last)) {
+                continue;
+            }
+            let Some(&slot) = program.slots.get(&Home::Arena(id)) else { continue };
             // SAFETY: as in `put`.
             if let ElementsMut::Bytes(bytes) = unsafe { self.frame.raws[slot].borrow_mut() } {
                 bytes.fill(0xff);

@@ -19,7 +19,7 @@ use tenure_plan::{Action, Home};
 pub use outputs::Outputs;
 
 use crate::frame::Frame;
-use crate::host::{Counted, Raw};
+use crate::host::{Allowance, Counted, Raw, allowance_of};
 use crate::program::Step;
 use crate::shapes::Bindings;
 use crate::tables::Slot;
@@ -69,7 +69,7 @@ struct Machine<'m, B: Backend> {
     tensors: Vec<Option<TensorId>>,
     /// By slot.
     handles: Vec<Option<Handle>>,
-    store: Store<Counted>,
+    store: Arc<Store<Counted>>,
     /// By state: its shape, unless it is as new.
     shapes: Vec<Option<Lengths>>,
     /// By output: where it is read back to, on a device.
@@ -122,11 +122,10 @@ impl<'m, B: Backend> Session<'m, B> {
     ) -> Result<Outputs<'_>, Error> {
         let (program, machine) = (&*self.program, &mut self.machine);
         // Outputs that were leaked, or a kernel that panicked, may have left some.
-        machine.store.release_all();
+        machine.release_counted();
         let ran = machine.run(program, inputs, outputs);
         if ran.is_err() {
-            machine.drafts.clear();
-            machine.store.release_all();
+            machine.release_counted();
             // The first failure is the one to report.
             _ = program.backend.finish(&mut machine.queue, &mut []);
         }
@@ -190,13 +189,18 @@ impl<'m, B: Backend> Machine<'m, B> {
         };
         let limit =
             plan.options.budget.map(|budget| budget.saturating_sub(plan.arena_bytes() + plan.state_bytes()));
+        let store = Arc::new(Store::new(limit));
+        let mut queue = open_queue(program, &pool, &frame, &tensors)?;
+        if let Some(allowance) = allowance_of::<B>(&mut queue) {
+            *allowance = Allowance::of(store.clone());
+        }
         Ok(Self {
-            queue: open_queue(program, &pool, &frame, &tensors)?,
+            queue,
             pool,
             frame,
             tensors,
             handles: vec![None; tables.slots],
-            store: Store::new(limit),
+            store,
             shapes: vec![None; graph.states().len()],
             mirrors: graph
                 .outputs()
@@ -276,6 +280,10 @@ fn materialise<B: Backend>(
         };
         frame.raws[slot] = B::as_host(memory).map_or(Raw::NONE, |host| host.raw(offset, bytes));
         frame.room[slot] = bytes;
+    }
+    // Other sessions read these blocks at the same time.
+    for slot in plan.weights.iter().filter_map(|&(id, _)| tables.value(id).slot) {
+        frame.raws[slot] = frame.raws[slot].read_only();
     }
     Ok(tensors)
 }

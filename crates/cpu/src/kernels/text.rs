@@ -1,6 +1,6 @@
 //! Formulas with strings or objects in them, an element at a time.
 
-use tenure_backend::Elements;
+use tenure_backend::{Allowance, Elements};
 use tenure_graph::{Binary, DType, Formula, Step, Term};
 
 use super::map::{Readers, add_readers, widen};
@@ -10,17 +10,19 @@ use crate::machine::{lane_bytes, take};
 use crate::tensor::elements;
 use crate::{Fault, Outcome};
 
+/// The most characters of a string that an error quotes.
+const MAX_QUOTED: usize = 64;
+
 /// What a step holds.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 enum Cell<'a> {
     /// The bits of a lane.
     Lane(u64),
     /// An operand's string or object.
-    Item {
-        operand: usize,
-        position: isize,
-        text: &'a str,
-    },
+    Item { operand: usize, position: isize, text: &'a str },
+    /// The few characters of a number.
+    Spelled(String),
+    /// Text of any length, which is charged while it exists.
     Text(String),
 }
 
@@ -29,7 +31,22 @@ impl Cell<'_> {
         match self {
             Self::Lane(_) => "",
             Self::Item { text, .. } => text,
-            Self::Text(text) => text,
+            Self::Spelled(text) | Self::Text(text) => text,
+        }
+    }
+
+    fn join(parts: &[&str], allowance: &Allowance) -> Result<Self, Fault> {
+        let mut text = String::new();
+        allowance.write(&mut text, parts)?;
+        Ok(Self::Text(text))
+    }
+
+    fn duplicate(&self, allowance: &Allowance) -> Result<Self, Fault> {
+        match *self {
+            Self::Lane(bits) => Ok(Self::Lane(bits)),
+            Self::Item { operand, position, text } => Ok(Self::Item { operand, position, text }),
+            Self::Spelled(ref text) => Ok(Self::Spelled(text.clone())),
+            Self::Text(ref text) => Self::join(&[text], allowance),
         }
     }
 
@@ -47,12 +64,12 @@ impl Cell<'_> {
 pub fn run(formula: &Formula, mut call: Call<'_>) -> Outcome {
     let (steps, dtype, mut readers) = (formula.steps(), call.result.dtype, Readers::new());
     add_readers(&call, &mut readers);
+    let allowance = call.result.allowance;
     let mut cells = smallvec::SmallVec::<[Cell<'_>; Formula::MAX_STEPS]>::new();
     for index in 0..call.result.shape.iter().product() {
-        cells.clear();
         for step in steps {
             let Term::Operand(operand) = step.term else {
-                cells.push(evaluate(steps, &cells)?);
+                cells.push(evaluate(steps, &cells, allowance)?);
                 continue;
             };
             let (tensor, position) = (call.operands.tensor(operand), readers[operand].walk.at(index));
@@ -68,7 +85,8 @@ pub fn run(formula: &Formula, mut call: Call<'_>) -> Outcome {
             });
         }
         match cells.pop().expect("a formula has a step") {
-            Cell::Text(text) => call.result.strings[index] = text,
+            Cell::Spelled(text) => allowance.write(&mut call.result.strings[index], &[&text])?,
+            Cell::Text(text) => allowance.discard(std::mem::replace(&mut call.result.strings[index], text)),
             Cell::Item { operand, position, .. } => {
                 call.result.clone_item(index, &call.operands.tensor(operand), position)
             }
@@ -77,26 +95,31 @@ pub fn run(formula: &Formula, mut call: Call<'_>) -> Outcome {
                 with_lane!(dtype, L => L::narrow(dtype, elements(cell.lane(dtype)), out));
             }
         }
+        for cell in cells.drain(..) {
+            if let Cell::Text(text) = cell {
+                allowance.discard(text);
+            }
+        }
     }
     Ok(())
 }
 
 /// Takes the step that follows `cells`.
-fn evaluate<'a>(steps: &[Step], cells: &[Cell<'a>]) -> Result<Cell<'a>, Fault> {
+fn evaluate<'a>(steps: &[Step], cells: &[Cell<'a>], allowance: &Allowance) -> Result<Cell<'a>, Fault> {
     let (Step { term, dtype }, is_text) =
         (steps[cells.len()], |step: usize| steps[step].dtype == DType::String);
     Ok(match term {
         Term::Select(condition, a, b) => {
-            cells[if matches!(cells[condition], Cell::Lane(0)) { b } else { a }].clone()
+            cells[if matches!(cells[condition], Cell::Lane(0)) { b } else { a }].duplicate(allowance)?
         }
-        Term::Binary(Binary::Join, a, b) => Cell::Text([cells[a].text(), cells[b].text()].concat()),
+        Term::Binary(Binary::Join, a, b) => Cell::join(&[cells[a].text(), cells[b].text()], allowance)?,
         Term::Binary(Binary::Equal, a, b) if is_text(a) => {
             Cell::Lane((cells[a].text() == cells[b].text()).into())
         }
-        Term::Cast(x) if is_text(x) && dtype == DType::String => cells[x].clone(),
+        Term::Cast(x) if is_text(x) && dtype == DType::String => cells[x].duplicate(allowance)?,
         Term::Cast(x) if is_text(x) => Cell::with_lane(dtype, |lane| parse(cells[x].text(), dtype, lane))?,
         Term::Cast(x) if dtype == DType::String => {
-            Cell::Text(format(steps[x].dtype, cells[x].lane(steps[x].dtype)))
+            Cell::Spelled(format(steps[x].dtype, cells[x].lane(steps[x].dtype)))
         }
         _ => Cell::with_lane(dtype, |lane| {
             take(steps, cells.len(), |step| cells[step].lane(steps[step].dtype), lane)
@@ -112,9 +135,16 @@ fn parse(text: &str, dtype: DType, lane: &mut [u8]) -> Outcome {
     match (integer, number.parse::<f64>().ok().filter(fits)) {
         (Ok(integer), _) if !dtype.is_float() => cast(DType::I64, bytemuck::bytes_of(&integer), dtype, lane),
         (_, Some(real)) => cast(DType::F64, bytemuck::bytes_of(&real), dtype, lane),
-        _ => return Err(Fault::NotANumber { text: text.into(), dtype }),
+        _ => return Err(Fault::NotANumber { text: quoted(text), dtype }),
     }
     Ok(())
+}
+
+fn quoted(text: &str) -> String {
+    match text.char_indices().nth(MAX_QUOTED) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
 }
 
 fn format(dtype: DType, lane: &[u8]) -> String {
