@@ -8,6 +8,7 @@ mod bench_pack;
 mod browser;
 mod conformance;
 mod demo;
+mod memcheck;
 mod tools;
 
 use std::ffi::OsString;
@@ -35,6 +36,7 @@ enum Task {
     Families,
     /// Try the HTML report in Chromium
     Browser,
+    Memcheck(memcheck::Memcheck),
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -55,6 +57,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Task::BenchGpu(bench) => bench.run()?,
         Task::BenchPack(bench) => bench.run()?,
         Task::Conformance(conformance) => conformance.run()?,
+        Task::Memcheck(memcheck) => memcheck.run()?,
         Task::Families => conformance::families()?,
     }
     Ok(ExitCode::SUCCESS)
