@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ctx_arena::{Context, TensorHandle};
 use smallvec::SmallVec;
 
+use crate::ports::PortsByName;
 use crate::{Constant, Dim, Fingerprint, Node, Op, Requirement, Symbol, Value};
 
 macro_rules! ids {
@@ -118,6 +119,8 @@ pub struct Graph {
     pub(crate) inputs: Vec<ValueId>,
     pub(crate) outputs: Vec<Output>,
     pub(crate) states: Vec<State>,
+    /// Empty until the builder finishes.
+    pub(crate) ports_by_name: PortsByName,
 }
 
 impl Graph {

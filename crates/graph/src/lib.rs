@@ -33,6 +33,7 @@ mod graph;
 mod node;
 pub mod ops;
 mod order;
+mod ports;
 mod requirement;
 mod target;
 mod types;

@@ -141,8 +141,7 @@ impl<'g> Value<'g> {
         if let Some(packing) = self.packing() {
             return Some(packing.bytes);
         }
-        let state = || self.graph.states.iter().find(|state| state.before == self.id);
-        let capacity = (self.origin() == Origin::State).then(state).flatten().map(|state| state.capacity);
+        let capacity = self.graph.state_index(self.id).map(|index| self.graph.states[index].capacity);
         let elements = capacity.or_else(|| self.tensor_type().max_elements())?;
         elements.checked_mul(target.element_bytes(self.dtype()))
     }

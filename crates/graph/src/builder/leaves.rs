@@ -108,7 +108,7 @@ impl Builder {
     /// Makes `after` the value that the next run finds in `state`.
     pub fn update(&mut self, state: ValueId, name: &str, after: ValueId) -> Result<(), Error> {
         let (old, new) = (self.outermost(state)?, self.outermost(after)?);
-        let at = self.graph.states.iter().position(|entry| entry.before == state).ok_or(Error::OutOfScope)?;
+        let at = self.graph.state_index(state).ok_or(Error::OutOfScope)?;
         let differ = |(a, b): (&Dim, &Dim)| a.as_const().zip(b.as_const()).is_some_and(|(a, b)| a != b);
         let reason = if old.dtype != new.dtype
             || old.rank() != new.rank()

@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 pub use control::{Iteration, MAX_NESTING, Next};
 
 use crate::graph::ValueEntry;
+use crate::ports::PortsByName;
 use crate::{
     Dim, Error, Graph, Layout, MAX_RANK, Origin, Region, Requirement, Symbol, TensorType, Value, ValueId,
 };
@@ -133,6 +134,7 @@ impl Builder {
             inputs: Vec::new(),
             outputs: Vec::new(),
             states: Vec::new(),
+            ports_by_name: PortsByName::default(),
         };
         Self {
             graph,
@@ -152,6 +154,7 @@ impl Builder {
     /// The finished graph.
     pub fn finish(mut self) -> Graph {
         self.graph.body = self.scopes.swap_remove(0).region;
+        self.graph.ports_by_name = PortsByName::of(&self.graph);
         self.graph
     }
 

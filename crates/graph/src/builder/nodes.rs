@@ -105,12 +105,8 @@ impl Builder {
             regions,
         });
         self.scope().region.nodes.push(id);
-        if appends {
-            self.graph
-                .states
-                .iter_mut()
-                .filter(|state| state.before == operands[0])
-                .for_each(|state| state.after.value = results[0]);
+        if appends && let Some(state) = self.graph.state_index(operands[0]) {
+            self.graph.states[state].after.value = results[0];
         }
         Ok(results)
     }
@@ -124,9 +120,10 @@ impl Builder {
     /// A second append would write over the first, and one past the room would write over the next row.
     fn check_append(&self, op: &Op, operands: &[ValueId]) -> Result<(), String> {
         let Op::Append(append) = op else { return Ok(()) };
-        let state = self.graph.states.iter().find(|state| state.after.value == operands[0]);
-        let state =
-            state.filter(|_| self.scopes.len() == 1).ok_or("a state grows once, outside any region")?;
+        let state = self.graph.state_index(operands[0]).map(|index| &self.graph.states[index]);
+        let state = state
+            .filter(|state| state.after.value == state.before && self.scopes.len() == 1)
+            .ok_or("a state grows once, outside any region")?;
         let room = state.room.as_ref().map(|room| room[append.axis]);
         if room == Some(append.room) { Ok(()) } else { Err("the state has other room".into()) }
     }
