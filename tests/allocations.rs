@@ -6,7 +6,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use tenure_runtime::graph::ops::{Conv, Normalize, Pool, Pooling, Reduction, Window};
+use tenure_runtime::graph::ops::{Conv, Cut, Normalize, Pool, Pooling, Reduction, Window};
 use tenure_runtime::graph::{Error, shape};
 use tenure_runtime::{Builder, Cpu, DType, Model, Options, TensorView};
 use tenure_tests::{cases, graphs, programs::Program, views};
@@ -80,6 +80,21 @@ fn network() -> Result<Model, Error> {
     Ok(b.finish().into())
 }
 
+/// Layers whose lengths have no short formula.
+fn deep() -> Result<Model, Error> {
+    let mut b = Builder::new("deep");
+    let length = b.symbol("n");
+    let mut x = b.input("x", DType::F32, shape![1, 1, length])?;
+    for _ in 0..50 {
+        x =
+            b.apply(Pool { pooling: Pooling::Max, windows: vec![Window::new(2, 2, 0)], ceil: false }, &[x])?;
+        x = b.concat(&[x, x], 2)?;
+        x = b.slice(x, 2, Cut::range(1, i64::MAX))?;
+    }
+    b.output("y", x)?;
+    Ok(b.finish().into())
+}
+
 /// One test, since tests that ran side by side would count each other's allocations.
 #[test]
 fn runs_do_not_allocate() {
@@ -93,6 +108,14 @@ fn runs_do_not_allocate() {
                 .run(&[("image", TensorView::new(&[1, 8, rows, 32], &pixels[..8 * rows * 32]))])
                 .unwrap();
             assert_eq!(outputs.slice::<f32>("y").unwrap().len(), rows * 16 * 64);
+        }
+    });
+
+    let mut session =
+        deep().unwrap().compile(cpu.clone(), &Options::new().max("n", 512)).unwrap().session().unwrap();
+    assert_no_allocation("lengths that are derived through many layers", || {
+        for length in [512, 300, 511] {
+            drop(session.run(&[("x", TensorView::new(&[1, 1, length], &pixels[..length]))]).unwrap());
         }
     });
 

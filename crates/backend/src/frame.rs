@@ -39,6 +39,7 @@ struct Extent {
 
 #[derive(Debug)]
 pub(crate) struct Frame {
+    /// The symbols, then the lengths that are derived from them.
     symbols: Vec<i64>,
     /// When an input's symbol last changed, and when any did.
     epochs: [u64; 2],
@@ -57,7 +58,7 @@ impl Frame {
     pub fn new(tables: &Tables) -> Self {
         let axes = tables.values.last().map_or(0, |last| last.first_axis + last.shape.len());
         Self {
-            symbols: vec![0; tables.graph.symbols().len()],
+            symbols: tables.graph.symbol_values(|_| 0),
             epochs: [1; 2],
             lengths: vec![0; axes],
             strides: vec![0; axes],
@@ -73,7 +74,8 @@ impl Frame {
     }
 
     pub fn set_symbol(&mut self, tables: &Tables, index: usize, value: i64) {
-        if std::mem::replace(&mut self.symbols[index], value) != value {
+        if self.symbols[index] != value {
+            tables.graph.set_symbol_value(&mut self.symbols, index, value);
             self.epochs[1] += 1;
             self.epochs[0] += u64::from(!tables.graph.symbols()[index].is_run_time());
         }

@@ -72,7 +72,8 @@ pub(crate) fn lengths(graph: &Graph, given: impl Fn(&Symbol) -> Option<u64>) -> 
             .take(31)
             .enumerate()
             .for_each(|(bit, symbol)| lengths[symbol.index()] += i64::from(raised >> bit & 1));
-        graph.requirements().all(|(_, requirement)| requirement.holds(&lengths)).then_some(lengths)
+        let values = graph.symbol_values(|symbol| lengths[symbol.index()]);
+        graph.requirements().all(|(_, requirement)| requirement.holds(&values)).then_some(lengths)
     };
     let lengths =
         (0..MOST_TRIES.min(1 << open.len().min(31))).find_map(attempt).unwrap_or_else(|| least.clone());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ctx_arena::{Context, TensorHandle};
 use smallvec::SmallVec;
 
+use crate::dim::Derivations;
 use crate::ports::PortsByName;
 use crate::{Constant, Dim, Fingerprint, Node, Op, Requirement, Symbol, Value};
 
@@ -98,6 +99,7 @@ pub(crate) struct NodeEntry {
     pub operands: Values,
     pub results: Values,
     pub regions: Vec<Region>,
+    pub is_unread: bool,
 }
 
 /// A tensor graph in single-assignment form. A [`Builder`](crate::Builder) makes one.
@@ -115,6 +117,7 @@ pub struct Graph {
     pub(crate) nodes: Vec<NodeEntry>,
     pub(crate) body: Region,
     pub(crate) symbols: Vec<Symbol>,
+    pub(crate) derivations: Derivations,
     pub(crate) requirements: Vec<(Arc<str>, Requirement)>,
     pub(crate) inputs: Vec<ValueId>,
     pub(crate) outputs: Vec<Output>,

@@ -41,7 +41,7 @@ mod value;
 
 pub use builder::{Builder, Iteration, MAX_NESTING, Next};
 pub use constant::{Constant, Data, Source};
-pub use dim::{Dim, Symbol};
+pub use dim::{Dim, Substitution, Symbol};
 pub use dtype::{DType, Element};
 pub use error::Error;
 pub use fingerprint::Fingerprint;

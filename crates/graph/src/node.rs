@@ -53,6 +53,11 @@ impl<'g> Node<'g> {
         self.graph.value(self.entry().results[index])
     }
 
+    /// Whether it was built as [work that no output depends on](crate::Builder::unread).
+    pub fn is_unread(self) -> bool {
+        self.entry().is_unread
+    }
+
     /// Its branches or its body.
     pub fn regions(self) -> &'g [Region] {
         &self.entry().regions

@@ -106,3 +106,36 @@ const _: () = {
     const fn is_shareable<T: Send + Sync>() {}
     is_shareable::<Graph>();
 };
+
+#[test]
+fn slices_of_symbolic_lengths_and_bounds_take_what_the_specification_says() {
+    let positions = [i64::MIN, -9, -3, -1, 0, 1, 2, 9, i64::MAX];
+    let cuts = positions.iter().flat_map(|&start| positions.map(|end| (start, end)));
+    for ((start, end), step) in cuts.flat_map(|ends| [1, 2, -1, -3].map(|step| (ends, step))) {
+        let mut b = Builder::new("g");
+        let n = b.symbol("n");
+        let x = b.input("x", DType::F32, [n]).unwrap();
+        let bounds = b.input("bounds", DType::I64, [3]).unwrap();
+        let data = b.dims_of(bounds).unwrap();
+        let fixed = [start, end, step].map(Dim::from);
+        for from_data in 0..8 {
+            let [from, to, by] =
+                [0, 1, 2].map(|at| if from_data >> at & 1 == 1 { &data[at] } else { &fixed[at] });
+            let part = b.slice(x, 0, Cut { start: from.clone(), end: to.clone(), step: by.clone() }).unwrap();
+            for length in 0..6 {
+                let most = if step > 0 { length } else { length - 1 };
+                let clamp = |at: i64, least| (if at < 0 { at + length } else { at }).max(least).min(most);
+                let first = clamp(start, 0);
+                let span = (clamp(end, if step > 0 { 0 } else { -1 }) - first) * step.signum();
+                let count = (span.max(0) + step.abs() - 1) / step.abs();
+
+                let values = [length, start, end, step];
+                assert_eq!(b.value(part).dim(0).eval(&values), Some(count), "{values:?}, {from_data}");
+                assert!(
+                    count == 0 || b.value(part).layout().offset.eval(&values) == Some(first),
+                    "{values:?}"
+                );
+            }
+        }
+    }
+}

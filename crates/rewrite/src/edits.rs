@@ -38,6 +38,8 @@ pub(crate) struct Edits<'g> {
     pub outputs: Vec<Output>,
     /// An input that is among these becomes a state.
     pub states: Vec<State>,
+    /// Whether an output is the result of an [unread](Node::is_unread) node.
+    pub keeps_unread: bool,
 }
 
 impl<'g> Edits<'g> {
@@ -49,6 +51,7 @@ impl<'g> Edits<'g> {
             bounds: HashMap::new(),
             outputs,
             states,
+            keeps_unread: false,
         }
     }
 

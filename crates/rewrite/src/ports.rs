@@ -11,17 +11,21 @@ pub(crate) fn bind<'g>(graph: &'g Graph, options: &Options) -> Result<Edits<'g>,
     let mut edits = Edits::none(graph);
     let symbols = || graph.symbols().iter().filter(|symbol| !symbol.is_run_time());
     for (name, bound) in &options.dims {
-        let symbol = symbols().find(|symbol| symbol.name() == name);
-        let symbol = symbol.ok_or_else(|| Error::unknown("dimension", name, symbols().map(Symbol::name)))?;
-        let (Bound::Exactly(number) | Bound::AtMost(number)) = *bound;
-        let limit = symbol.limit().filter(|_| matches!(bound, Bound::Exactly(_))).unwrap_or(i64::MAX - 1);
-        if number > limit as u64 {
-            return Err(Error::Options(format!(
-                "the dimension `{name}` cannot be {number}: it is at most {limit}"
-            )));
+        let mut named = symbols().filter(|symbol| symbol.answers_to(name)).peekable();
+        if named.peek().is_none() {
+            return Err(Error::unknown("dimension", name, symbols().map(Symbol::name)));
         }
-        if edits.bounds.insert(symbol.index(), *bound).is_some_and(|earlier| earlier != *bound) {
-            return Err(Error::Options(format!("the dimension `{name}` is given twice")));
+        for symbol in named {
+            let (Bound::Exactly(number) | Bound::AtMost(number)) = *bound;
+            let limit = symbol.limit().filter(|_| matches!(bound, Bound::Exactly(_))).unwrap_or(i64::MAX - 1);
+            if number > limit as u64 {
+                return Err(Error::Options(format!(
+                    "the dimension `{name}` cannot be {number}: it is at most {limit}"
+                )));
+            }
+            if edits.bounds.insert(symbol.index(), *bound).is_some_and(|earlier| earlier != *bound) {
+                return Err(Error::Options(format!("the dimension `{}` is given twice", symbol.name())));
+            }
         }
     }
     let made = graph.body().nodes.iter().flat_map(|&id| graph.node(id).results());
@@ -33,6 +37,7 @@ pub(crate) fn bind<'g>(graph: &'g Graph, options: &Options) -> Result<Edits<'g>,
             let value = value.ok_or_else(|| {
                 Error::unknown("tensor outside a branch or loop called", name, values().map(Value::name))
             })?;
+            edits.keeps_unread |= value.producer().is_some_and(|node| node.is_unread());
             edits.outputs.push(Output { name: name.clone(), value: value.id() });
         }
     }

@@ -6,7 +6,7 @@ use tenure_graph::ops::Duplicate;
 use tenure_graph::{
     Builder, Dim, Graph, Iteration, Next, Node, Op, Region, Requirement, Shape, TensorType, Value,
 };
-use tenure_graph::{Error, Origin, ValueId, Values};
+use tenure_graph::{Error, Origin, Substitution, ValueId, Values};
 
 use crate::Bound;
 use crate::edits::{Built, Edits, Use};
@@ -29,7 +29,7 @@ pub(crate) fn rebuild(graph: &Graph, edits: &Edits<'_>) -> Result<Graph, crate::
         graph,
         edits,
         values: vec![None; live.len()],
-        symbols: vec![Dim::ZERO; graph.symbols().len()],
+        symbols: Substitution::new(graph),
         shared: shared_detours(graph, edits),
         live,
     };
@@ -42,7 +42,7 @@ pub(crate) fn rebuild(graph: &Graph, edits: &Edits<'_>) -> Result<Graph, crate::
 fn mark_live(graph: &Graph, region: &Region, edits: &Edits<'_>, live: &mut [bool]) {
     region.yields.iter().for_each(|value| live[value.index()] = true);
     for node in region.nodes.iter().rev().map(|&id| graph.node(id)) {
-        if !is_live(node, live) {
+        if !is_live(node, edits, live) {
             continue;
         }
         node.regions().iter().for_each(|inner| mark_live(graph, inner, edits, live));
@@ -53,8 +53,12 @@ fn mark_live(graph: &Graph, region: &Region, edits: &Edits<'_>, live: &mut [bool
     }
 }
 
-/// A node that sets symbols or checks them stays, since reads of symbols are not tracked.
-fn is_live(node: Node<'_>, live: &[bool]) -> bool {
+/// A node that sets symbols or checks them stays, since reads of symbols are not tracked. Unread work goes
+/// with all its checks, unless some of it is kept.
+fn is_live(node: Node<'_>, edits: &Edits<'_>, live: &[bool]) -> bool {
+    if node.is_unread() && !edits.keeps_unread {
+        return false;
+    }
     let sets_symbols =
         |result: Value<'_>| node.op().is_control() && result.shape().iter().any(Dim::is_run_time);
     node.results().len() == 0
@@ -86,14 +90,14 @@ pub(crate) struct Rebuild<'a> {
     edits: &'a Edits<'a>,
     live: Vec<bool>,
     values: Vec<Option<ValueId>>,
-    symbols: Vec<Dim>,
+    symbols: Substitution<'a>,
     shared: HashMap<ValueId, Vec<(Op, Option<ValueId>)>>,
 }
 
 impl Rebuild<'_> {
     /// A dimension of the old graph, in the new one's symbols.
     pub fn dim(&self, dim: &Dim) -> Dim {
-        dim.substitute(&|symbol| self.symbols[symbol.index()].clone())
+        self.symbols.apply(dim)
     }
 
     /// The shape of a value of the old graph, in the new one's symbols.
@@ -115,13 +119,14 @@ impl Rebuild<'_> {
         let (graph, edits) = (self.graph, self.edits);
         for symbol in graph.symbols().iter().filter(|symbol| !symbol.is_run_time()) {
             let limit = symbol.limit().unwrap_or(i64::MAX);
-            self.symbols[symbol.index()] = match edits.bounds.get(&symbol.index()) {
+            let length = match edits.bounds.get(&symbol.index()) {
                 Some(&Bound::Exactly(value)) => (value as i64).into(),
                 Some(&Bound::AtMost(most)) => {
                     self.builder.bounded_symbol(symbol.name(), limit.min(most as i64))
                 }
                 None => self.builder.bounded_symbol(symbol.name(), limit),
             };
+            self.symbols.set(&mut self.builder, symbol, length);
         }
         for state in &edits.states {
             let old = graph.value(state.before);
@@ -163,7 +168,7 @@ impl Rebuild<'_> {
 
     fn region(&mut self, region: &Region) -> Result<(), Error> {
         for node in region.nodes.iter().map(|&id| self.graph.node(id)) {
-            if is_live(node, &self.live) {
+            if is_live(node, self.edits, &self.live) {
                 self.builder.label(node.name());
                 let results = self.node(node)?;
                 let results = node.results().skip(node.results().len() - results.len()).zip(results);
@@ -188,7 +193,9 @@ impl Rebuild<'_> {
             Op::Loop(op) => self.repeat(node, op.trips.as_ref().map(|trips| self.dim(trips)), &operands),
             Op::ReadDims(read) => {
                 let dims = self.builder.dims_of(operands[0])?;
-                read.0.iter().zip(dims).for_each(|(symbol, dim)| self.symbols[symbol.index()] = dim);
+                for (symbol, dim) in read.0.iter().zip(dims) {
+                    self.symbols.set(&mut self.builder, symbol, dim);
+                }
                 Ok(Values::new())
             }
             Op::Require(require) => self.require(&require.0).map(|()| Values::new()),
@@ -285,7 +292,8 @@ impl Rebuild<'_> {
     fn adopt_symbols(&mut self, from: Value<'_>, to: Value<'_>, new: ValueId) {
         for axis in (0..to.rank()).filter(|&axis| from.dim(axis) != to.dim(axis)) {
             if let Some(symbol) = to.dim(axis).as_symbol() {
-                self.symbols[symbol.index()] = self.builder.value(new).dim(axis);
+                let length = self.builder.value(new).dim(axis);
+                self.symbols.set(&mut self.builder, symbol, length);
             }
         }
     }

@@ -46,7 +46,7 @@ impl Model {
     /// The file again with the fixed dimensions known, if they choose between branches of different rank.
     fn reloaded(&self, options: &Options) -> Result<Option<Graph>, Error> {
         let Some(path) = self.path.as_ref().filter(|_| self.graph.is_guessed()) else { return Ok(None) };
-        let is_known = |name: &str| self.graph.symbols().iter().any(|symbol| symbol.name() == name);
+        let is_known = |name: &str| self.graph.symbols().iter().any(|symbol| symbol.answers_to(name));
         let fixed = options.rewrite.dims.iter().filter_map(|(name, bound)| match *bound {
             crate::Bound::Exactly(length) if is_known(name) => Some((name.as_str(), length.try_into().ok()?)),
             _ => None,

@@ -1,5 +1,7 @@
 //! Branches, loops, and dimensions that are read from data.
 
+use std::sync::Arc;
+
 use super::nodes::MAX_CONTENTS;
 use super::{Builder, Draft, Scope};
 use crate::ops::{Duplicate, If, Loop, ReadDims, ScatterNd};
@@ -13,6 +15,18 @@ pub const MAX_NESTING: usize = 32;
 
 /// The most values that may be built in vain while the shapes of nested loops settle.
 const MAX_DISCARDED: usize = 1 << 18;
+
+/// Tells a loop from the others, and stays the same when the loops around it are built again.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Place {
+    /// Its turn in each region around it, outermost first.
+    path: Vec<u32>,
+    label: Option<Arc<str>>,
+    ranks: Vec<usize>,
+}
+
+/// For each axis of each carried value, whether an iteration changes its length.
+pub(super) type Changes = Vec<Vec<bool>>;
 
 /// What a loop hands to its body.
 #[derive(Clone, Debug)]
@@ -79,7 +93,10 @@ impl Builder {
         if let Some(known) = self.value(condition).contents().and_then(|contents| contents[0].as_const()) {
             return branch(self, known != 0);
         }
-        let mut side = |taken| self.in_region(|builder| Ok::<_, E>((branch(builder, taken)?, ())));
+        let mut side = |taken| {
+            self.scope().begun += 1;
+            self.in_region(|builder| Ok::<_, E>((branch(builder, taken)?, ())))
+        };
         let ((then, ()), (otherwise, ())) = (side(true)?, side(false)?);
         let yielded = |region: &Region| {
             region.yields.iter().map(|&id| self.value(id).tensor_type()).collect::<Vec<_>>()
@@ -117,7 +134,13 @@ impl Builder {
             [self.as_condition("Loop", condition)?].iter().chain(carried).copied().collect();
         let mut types: Vec<_> =
             operands.iter().map(|&id| Ok(self.visible(id)?.tensor_type())).collect::<Result<_, Error>>()?;
-        let mut varies: Vec<_> = types.iter().map(|tensor| vec![false; tensor.rank()]).collect();
+        self.scope().begun += 1;
+        let place = Place {
+            path: self.scopes.iter().map(|scope| scope.begun).collect(),
+            label: self.label.clone(),
+            ranks: types.iter().map(TensorType::rank).collect(),
+        };
+        let mut varies = self.widen_as_before(&place, &mut types);
         let certain_trips = trips.clone().filter(|trips| !trips.is_run_time() && self.is_true(operands[0]));
         let (region, stacks) = loop {
             let built_before = self.notes.len();
@@ -134,6 +157,11 @@ impl Builder {
                 return Err(Error::TooDeep.into());
             }
         };
+        if self.scopes.len() == 1 {
+            self.changes.clear();
+        } else {
+            self.changes.insert(place, varies);
+        }
         for stack in stacks {
             operands.push(self.zeros(stack)?);
         }
@@ -161,6 +189,9 @@ impl Builder {
         let goes_on = self.is_true(condition) || self.value(condition).root().id() == given[0];
         let mut yields: Values =
             [if goes_on { given[0] } else { condition }].into_iter().chain(next.carried).collect();
+        for (value, tensor) in yields.iter_mut().zip(types) {
+            *value = self.respelled(*value, &tensor.shape)?;
+        }
         let mut stacks = Vec::new();
         for row in next.rows {
             let (first, grown) = self.stack(row, index, trips.filter(|_| goes_on))?;
@@ -168,6 +199,33 @@ impl Builder {
             yields.push(grown);
         }
         Ok((yields, stacks))
+    }
+
+    /// `value` with each length that always equals the one in `shape` spelled like it, so that it is not taken
+    /// to change.
+    fn respelled(&mut self, value: ValueId, shape: &[Dim]) -> Result<ValueId, Error> {
+        let mut own = self.visible(value)?.shape();
+        for (dim, wanted) in own.iter_mut().zip(shape) {
+            if dim != wanted && !wanted.is_run_time() && dim.always_equals(wanted) {
+                *dim = wanted.clone();
+            }
+        }
+        self.reshape(value, own)
+    }
+
+    /// Gives a symbol of its own to each dimension that this loop changed when it was last built. To find them
+    /// anew each time would double the work with each level of nesting.
+    fn widen_as_before(&mut self, place: &Place, types: &mut [TensorType]) -> Changes {
+        let Some(changes) = self.changes.remove(place) else {
+            return place.ranks.iter().map(|&rank| vec![false; rank]).collect();
+        };
+        let dims = types.iter_mut().flat_map(|tensor| &mut tensor.shape);
+        for (dim, &changes) in dims.zip(changes.iter().flatten()) {
+            if changes {
+                *dim = self.unknown_length();
+            }
+        }
+        changes
     }
 
     /// Adds `row` to a new carried value: in place if the final size is known, else by growing it.

@@ -3,7 +3,7 @@
 use super::nodes::MAX_CONTENTS;
 use super::{Builder, Draft};
 use crate::{AxisOrder, Constant, DType, Data, Dim, Element, Error, Layout, Origin, Output, Shape, State};
-use crate::{TensorType, ValueId};
+use crate::{Symbol, TensorType, ValueId};
 
 impl Builder {
     /// The symbol called `name`, for the shapes of inputs.
@@ -18,6 +18,22 @@ impl Builder {
             self.input_symbols.insert(name.into(), symbol.into());
         }
         self.input_symbols[name].clone()
+    }
+
+    /// The symbol called `name`, which also [answers to](Symbol::answers_to) `family`. The symbols of a family
+    /// need not be equal, but one option fixes or bounds them all. [`Builder::symbol`] gives the first for it.
+    pub fn symbol_in_family(&mut self, name: &str, family: &str) -> Dim {
+        if !self.input_symbols.contains_key(name) {
+            let symbol = Symbol::in_family(self.graph.symbols.len(), name.into(), family.into());
+            self.graph.symbols.push(symbol.clone());
+            let fixed = self.input_symbols.get(family).filter(|length| length.as_const().is_some());
+            self.input_symbols.insert(name.into(), fixed.cloned().unwrap_or_else(|| symbol.into()));
+        }
+        let length = self.input_symbols[name].clone();
+        if length.as_const().is_none() {
+            self.input_symbols.entry(family.into()).or_insert_with(|| length.clone());
+        }
+        length
     }
 
     /// Makes [`Builder::symbol`] give `length` for this name from now on.

@@ -4,6 +4,7 @@ mod control;
 mod leaves;
 mod nodes;
 mod operators;
+mod unread;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use smallvec::SmallVec;
 
 pub use control::{Iteration, MAX_NESTING, Next};
 
+use crate::dim::Derivations;
 use crate::graph::ValueEntry;
 use crate::ports::PortsByName;
 use crate::{
@@ -36,11 +38,17 @@ pub struct Builder {
     label: Option<Arc<str>>,
     /// The work spent on loop bodies that had to be built again.
     discarded: usize,
+    /// What each loop within the loop that is being built was found to change.
+    changes: HashMap<control::Place, control::Changes>,
+    /// Whether nothing reads the nodes that are being added.
+    is_unread: bool,
 }
 
 #[derive(Debug, Default)]
 struct Scope {
     id: u32,
+    /// How many loops and sides of branches were begun directly in it.
+    begun: u32,
     region: Region,
     required: HashSet<Requirement>,
     read: HashMap<ValueId, Vec<Dim>>,
@@ -130,6 +138,7 @@ impl Builder {
             nodes: Vec::new(),
             body: Region::default(),
             symbols: Vec::new(),
+            derivations: Derivations::default(),
             requirements: Vec::new(),
             inputs: Vec::new(),
             outputs: Vec::new(),
@@ -148,6 +157,8 @@ impl Builder {
             notes: Vec::new(),
             label: None,
             discarded: 0,
+            changes: HashMap::new(),
+            is_unread: false,
         }
     }
 
@@ -155,6 +166,7 @@ impl Builder {
     pub fn finish(mut self) -> Graph {
         self.graph.body = self.scopes.swap_remove(0).region;
         self.graph.ports_by_name = PortsByName::of(&self.graph);
+        self.graph.derivations.finish(self.graph.symbols.len());
         self.graph
     }
 
@@ -205,6 +217,10 @@ impl Builder {
 
     fn scope(&mut self) -> &mut Scope {
         self.scopes.last_mut().expect("the outermost scope never closes")
+    }
+
+    pub(crate) fn derivations(&mut self) -> &mut Derivations {
+        &mut self.graph.derivations
     }
 
     fn new_symbol(&mut self, name: String, bounds: (i64, i64), run_time: bool) -> Symbol {

@@ -24,14 +24,18 @@ impl Builder {
     /// Adds a node, and returns all of its results.
     pub fn apply_all(&mut self, op: impl Into<Op>, operands: &[ValueId]) -> Result<Values, Error> {
         let mut op = op.into();
+        op.dims_mut().into_iter().for_each(|dim| self.derivations().shorten(dim));
         let name = self.node_name(&op);
         let values: SmallVec<[Value<'_>; 4]> =
             operands.iter().map(|&id| self.visible(id)).collect::<Result<_, _>>()?;
         let mut site = Site { operands: &values, requirements: Vec::new() };
-        let types = (op.definition().infer(&mut site))
+        let mut types = (op.definition().infer(&mut site))
             .and_then(|types| self.check_append(&op, operands).map(|()| types))
             .map_err(|reason| self.refusal(&op.name(), operands, reason))?;
         let requirements = site.requirements;
+        drop(values);
+        types.iter_mut().for_each(|tensor| self.derivations().shorten_shape(tensor));
+        let values: SmallVec<[Value<'_>; 4]> = operands.iter().map(|&id| self.value(id)).collect();
 
         // In a region that never runs, a failure must not happen at compile time either.
         let constant = op.definition().is_foldable()
@@ -39,9 +43,15 @@ impl Builder {
             && values.iter().all(|value| value.is_constant())
             && op.dims_mut().iter().all(|dim| dim.as_const().is_some());
         let base = if self.label.is_some() { format!("{name}/{}", op.name()) } else { name.to_string() };
-        let drafts: Vec<_> =
+        let mut drafts: Vec<_> =
             types.into_iter().map(|tensor| describe(&base, &op, &values, tensor, constant)).collect();
         drop(values);
+        for draft in &mut drafts {
+            draft.contents.iter_mut().flatten().for_each(|dim| self.derivations().shorten(dim));
+            if draft.view_of.is_some() {
+                self.derivations().shorten_layout(&mut draft.layout);
+            }
+        }
 
         requirements.into_iter().try_for_each(|requirement| self.require(requirement))?;
         self.add_node(op, operands, drafts, Vec::new())
@@ -57,7 +67,8 @@ impl Builder {
             None if self.scopes.iter().any(|scope| scope.required.contains(&requirement)) => return Ok(()),
             None => self.scope().required.insert(requirement.clone()),
         };
-        if self.scopes.len() == 1 && !requirement.left.is_run_time() && !requirement.right.is_run_time() {
+        let is_run_time = requirement.left.is_run_time() || requirement.right.is_run_time();
+        if self.scopes.len() == 1 && !self.is_unread && !is_run_time {
             let node = self.label.clone().unwrap_or_else(|| format!("#{}", self.graph.nodes.len()).into());
             self.graph.requirements.push((node, requirement));
         } else {
@@ -103,6 +114,7 @@ impl Builder {
             operands: operands.into(),
             results: results.clone(),
             regions,
+            is_unread: self.is_unread,
         });
         self.scope().region.nodes.push(id);
         if appends && let Some(state) = self.graph.state_index(operands[0]) {

@@ -2,12 +2,16 @@
 //!
 //! Bounds are sound but not always tight. `i64::MIN` and `i64::MAX` stand for no bound.
 
-use super::{Atom, Dim, Function, Repr, Term};
+use super::functions::times_f32;
+use super::{Atom, Dim, Function, Repr, Term, collect_like_terms};
 
 type Bounds = (i64, i64);
 
 /// Sums up to this weight are also bounded case by case, which doubles the work for each `min` or `max`.
 const MAX_SPLIT_WEIGHT: u32 = 28;
+
+/// The most quotients of a sum that are traded for their dividends.
+const MAX_TRADES: usize = 3;
 
 impl Dim {
     /// No value of the symbols makes it less than this.
@@ -26,7 +30,7 @@ impl Dim {
         self.is_valid() && other.is_valid() && (by_bounds || (other - self).lower_bound() >= 0)
     }
 
-    fn bounds(&self) -> Bounds {
+    pub(super) fn bounds(&self) -> Bounds {
         match &self.0 {
             Repr::Const(value) => (*value, *value),
             Repr::Sum(sum) => sum.bounds,
@@ -36,11 +40,108 @@ impl Dim {
 }
 
 pub(super) fn of_sum(terms: &[Term], weight: u32) -> Bounds {
+    let mut bounds = term_by_term(terms);
+    if terms.iter().filter(|term| !term.factors.is_empty()).count() < 2 {
+        // Nothing can cancel.
+        return bounds;
+    }
+    if weight <= MAX_SPLIT_WEIGHT
+        && let Some(split) = by_cases(terms)
+    {
+        bounds = intersect(bounds, split);
+    }
+    if terms.iter().all(|term| term.factors.len() <= 1) {
+        bounds = intersect(bounds, by_dividends(terms));
+        if let Some(either) = by_alternatives(terms) {
+            bounds = intersect(bounds, either);
+        }
+    }
+    bounds
+}
+
+fn term_by_term(terms: &[Term]) -> Bounds {
     let of_term =
         |term: &Term| term.factors.iter().map(of_atom).fold((term.coefficient, term.coefficient), mul);
-    let plain = terms.iter().map(of_term).fold((0, 0), add);
-    let split = (terms.len() > 1 && weight <= MAX_SPLIT_WEIGHT).then(|| by_cases(terms)).flatten();
-    split.map_or(plain, |split| (plain.0.max(split.0), plain.1.min(split.1)))
+    terms.iter().map(of_term).fold((0, 0), add)
+}
+
+/// Bounds a sum through `k * div(x, k) = x - remainder`, after which terms may cancel: `n - 7 * div(n, 7)` is
+/// at most 6 however large `n` is.
+fn by_dividends(terms: &[Term]) -> Bounds {
+    let mut bounds = (i64::MIN, i64::MAX);
+    let mut sum = Scaled { terms: terms.to_vec(), remainders: (0, 0), scale: 1 };
+    for _ in 0..MAX_TRADES {
+        let Some(traded) = sum.trade_quotient() else { break };
+        sum = traded;
+        bounds = intersect(bounds, sum.bounds());
+    }
+    bounds
+}
+
+/// Bounds `rest + c * select(_, a, b)` through `rest + c * a` and `rest + c * b`, for the outermost choice of a
+/// sum. A division that rounds toward zero is such a choice, and its remainder is small on both sides.
+fn by_alternatives(terms: &[Term]) -> Option<Bounds> {
+    let choices = terms.iter().enumerate().filter_map(|(at, term)| {
+        let atom = term.factors.first()?;
+        Some((atom.depth(), at, atom.alternatives()?))
+    });
+    let (_, at, alternatives) = choices.max_by_key(|&(depth, ..)| depth)?;
+    let mut bounds = (i64::MAX, i64::MIN);
+    for alternative in alternatives {
+        let mut sum = terms.to_vec();
+        let scale = sum.remove(at).coefficient;
+        for Term { factors, coefficient } in alternative.terms() {
+            sum.push(Term { factors, coefficient: coefficient.checked_mul(scale)? });
+        }
+        let sum = collect_like_terms(sum)?;
+        let (low, high) = intersect(term_by_term(&sum), by_dividends(&sum));
+        bounds = (bounds.0.min(low), bounds.1.max(high));
+    }
+    Some(bounds)
+}
+
+/// `scale` times a sum, as `terms` plus a number within `remainders`.
+struct Scaled {
+    terms: Vec<Term>,
+    remainders: Bounds,
+    scale: i64,
+}
+
+impl Scaled {
+    /// The same sum without its outermost quotient, whose dividend may hold the others.
+    fn trade_quotient(mut self) -> Option<Self> {
+        let quotients = self.terms.iter().enumerate().filter_map(|(at, term)| match &term.factors[..] {
+            [atom] => Some((atom.depth(), at, atom.as_quotient()?)),
+            _ => None,
+        });
+        let (_, at, (dividend, divisor)) = quotients.max_by_key(|&(depth, ..)| depth)?;
+        let mut dividend = dividend.terms();
+        let coefficient = self.terms.remove(at).coefficient;
+        for (terms, factor) in [(&mut self.terms, divisor), (&mut dividend, coefficient)] {
+            for term in terms {
+                term.coefficient = term.coefficient.checked_mul(factor)?;
+            }
+        }
+        self.terms.append(&mut dividend);
+        let remainder = mul((1 - divisor, 0), (coefficient, coefficient));
+        Some(Self {
+            terms: collect_like_terms(self.terms)?,
+            remainders: add(mul(self.remainders, (divisor, divisor)), remainder),
+            scale: self.scale.checked_mul(divisor)?,
+        })
+    }
+
+    fn bounds(&self) -> Bounds {
+        let (low, high) = add(term_by_term(&self.terms), self.remainders);
+        // The sum is whole, so both ends round inwards.
+        let low = if low == i64::MIN { low } else { (low - 1).div_euclid(self.scale) + 1 };
+        let high = if high == i64::MAX { high } else { high.div_euclid(self.scale) };
+        (low, high)
+    }
+}
+
+fn intersect(a: Bounds, b: Bounds) -> Bounds {
+    (a.0.max(b.0), a.1.min(b.1))
 }
 
 /// Bounds `rest + c * min(a, b)` through `rest + c * a` and `rest + c * b`, in which terms may cancel:
@@ -64,6 +165,7 @@ fn by_cases(terms: &[Term]) -> Option<Bounds> {
 fn of_atom(atom: &Atom) -> Bounds {
     let (function, arguments) = match atom {
         Atom::Symbol(symbol) => return symbol.0.bounds,
+        Atom::Derived(derived) => return derived.definition.bounds(),
         Atom::Call(function, arguments) => (function, arguments),
     };
     let [a, b] = [2, 1].map(|back| arguments[arguments.len() - back].bounds());
@@ -71,6 +173,11 @@ fn of_atom(atom: &Atom) -> Bounds {
         Function::Min => (a.0.min(b.0), a.1.min(b.1)),
         Function::Max => (a.0.max(b.0), a.1.max(b.1)),
         Function::Less => (0, 1),
+        Function::TimesF32 => {
+            let scale =
+                |end: i64, none: i64| if end == none { none } else { times_f32(end, b.0).unwrap_or(none) };
+            (scale(a.0, i64::MIN), scale(a.1, i64::MAX))
+        }
         Function::Broadcast | Function::Select => (a.0.min(b.0), a.1.max(b.1)),
         Function::FloorDiv if b.0 >= 0 => {
             let (least, most) = (b.0.max(1), b.1.max(1));
@@ -78,7 +185,8 @@ fn of_atom(atom: &Atom) -> Bounds {
             let low = if a.0 == i64::MAX { 0 } else { divide(a.0, least).min(divide(a.0, most)) };
             (low, if a.1 == i64::MIN { 0 } else { divide(a.1, least).max(divide(a.1, most)) })
         }
-        Function::FloorDiv => (i64::MIN, i64::MAX),
+        // Whatever its sign, a whole divisor makes nothing larger.
+        Function::FloorDiv => mul(a, (-1, 1)),
     }
 }
 

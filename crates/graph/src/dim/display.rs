@@ -2,13 +2,20 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Atom, Dim, Function, Repr};
+use super::{Atom, Dim, Function, Repr, Symbol};
+
+/// The weight past which an expression is shown only as a function of its symbols: `f(height, width)`.
+const MAX_SHOWN_WEIGHT: u32 = 40;
+const MAX_SHOWN_SYMBOLS: usize = 4;
 
 impl Display for Dim {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let sum = match &self.0 {
             Repr::Const(value) => return write!(f, "{value}"),
             Repr::Invalid => return f.write_str("overflow"),
+            Repr::Sum(sum) if sum.weight > MAX_SHOWN_WEIGHT => {
+                return write!(f, "f({})", names(&Vec::from_iter(self.sources())));
+            }
             Repr::Sum(sum) => sum,
         };
         let mut terms: Vec<_> = sum.terms.iter().collect();
@@ -40,6 +47,7 @@ impl Display for Atom {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (function, arguments) = match self {
             Self::Symbol(symbol) => return f.write_str(symbol.name()),
+            Self::Derived(derived) => return write!(f, "f{}({})", derived.index, names(&derived.sources)),
             Self::Call(function, arguments) => (function, arguments),
         };
         let name = match function {
@@ -49,7 +57,16 @@ impl Display for Atom {
             Function::Less => "less",
             Function::Broadcast => "broadcast",
             Function::Select => "select",
+            Function::TimesF32 => {
+                let factor = f32::from_bits(arguments[1].upper_bound() as u32);
+                return write!(f, "scale({}, {factor})", arguments[0]);
+            }
         };
         write!(f, "{name}({})", crate::types::joined(arguments.iter()))
     }
+}
+
+fn names(symbols: &[Symbol]) -> String {
+    let rest = (symbols.len() > MAX_SHOWN_SYMBOLS).then_some("...");
+    crate::types::joined(symbols.iter().take(MAX_SHOWN_SYMBOLS).map(Symbol::name).chain(rest))
 }

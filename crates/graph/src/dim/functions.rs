@@ -2,6 +2,12 @@
 
 use super::{Atom, Dim, Function, Term};
 
+/// The largest divisor that nested quotients are merged into, which leaves their dividend room in 64 bits.
+const MAX_MERGED_DIVISOR: i64 = 1 << 31;
+
+/// A number within this of zero may leave its clamp, since small sums of it cannot overflow.
+const MODERATE: i64 = 1 << 48;
+
 impl Dim {
     /// The smaller of the two.
     pub fn minimum(&self, other: impl Into<Dim>) -> Dim {
@@ -36,6 +42,15 @@ impl Dim {
         } else {
             (self - 1).floor_div(divisor) + 1
         }
+    }
+
+    /// The product with a finite, positive `factor` as `f32` arithmetic gives it, rounded toward zero. No fraction
+    /// can say this: 10 times 0.7 is 7, but 90 times 1.3 is 116.
+    pub fn times_f32(&self, factor: f32) -> Dim {
+        if !factor.is_finite() || factor <= 0.0 {
+            return Dim::INVALID;
+        }
+        Function::TimesF32.call(&[self.clone(), i64::from(factor.to_bits()).into()])
     }
 
     /// 1 if `self < other`, else 0.
@@ -76,7 +91,39 @@ impl Dim {
                 return if b.as_const().is_some_and(|length| length > 1) { b } else { a }.clone();
             }
         }
+        for (a, b) in [(self, other), (other, self)] {
+            // No length is negative, and the first element of an axis, if it has one, broadcasts to that axis.
+            if a.as_const().is_none() && (a.maximum(0) == *b || a.minimum(1) == *b) {
+                return a.clone();
+            }
+        }
         Function::Broadcast.call(&[self.min(other).clone(), self.max(other).clone()])
+    }
+
+    /// Whether it is certain to be zero whenever `other` is.
+    pub fn vanishes_with(&self, other: &Dim) -> bool {
+        if self == other || *self == 0 {
+            return true;
+        }
+        // Without its coefficient a product is zero just as often.
+        let divisor = match &other.terms()[..] {
+            [term] => Dim::from_terms(vec![Term { factors: term.factors.clone(), coefficient: 1 }]),
+            _ => other.clone(),
+        };
+        self.exact_div(&divisor).is_some()
+    }
+
+    /// Whether a condition chooses a value of at most `limit` for it, or is subtracted from it to that end.
+    pub fn chooses_at_most(&self, limit: i64) -> bool {
+        let is_chosen = |dim: &Dim| dim.upper_bound() <= limit || dim.chooses_at_most(limit);
+        let chooses = |term: &Term| {
+            term.factors.iter().any(|atom| match atom {
+                Atom::Call(Function::Less, _) => term.coefficient < 0 && self.lower_bound() < limit,
+                Atom::Call(Function::Select, arguments) => arguments[1..].iter().any(is_chosen),
+                _ => false,
+            })
+        };
+        self.terms().iter().any(chooses)
     }
 
     fn extreme(&self, function: Function, other: Dim) -> Dim {
@@ -86,7 +133,39 @@ impl Dim {
                 return a.clone();
             }
         }
+        for (a, b) in [(self, &other), (&other, self)] {
+            // The tighter of two clamps is enough: `max(max(n, 0) - 2, 0)` is `max(n - 2, 0)`.
+            if let (Some((free, inner)), Some(outer)) = (a.as_clamp(function), b.as_const())
+                && if function == Function::Min { outer <= inner } else { outer >= inner }
+            {
+                return free.extreme(function, b.clone());
+            }
+        }
         function.call(&[self.min(&other).clone(), self.max(&other).clone()])
+    }
+
+    /// `x` and `limit`, if this is `function` of the two once a constant that is added to it is taken inside.
+    fn as_clamp(&self, function: Function) -> Option<(Dim, i64)> {
+        let (Atom::Call(own, arguments), added) = self.as_shifted_atom()? else { return None };
+        let limit = arguments[0].as_const().filter(|_| own == function)?;
+        let free = &arguments[1] + added;
+        let is_moderate = match function {
+            Function::Min => free.upper_bound() < MODERATE,
+            _ => free.lower_bound() > -MODERATE,
+        };
+        is_moderate.then_some((free, limit.checked_add(added)?))
+    }
+
+    /// The atom and the constant, if this is their sum.
+    fn as_shifted_atom(&self) -> Option<(Atom, i64)> {
+        let terms = self.terms();
+        let (added, term) = match &terms[..] {
+            [term] => (0, term),
+            [constant, term] if constant.factors.is_empty() => (constant.coefficient, term),
+            _ => return None,
+        };
+        let [atom] = &term.factors[..] else { return None };
+        (term.coefficient == 1).then(|| (atom.clone(), added))
     }
 
     /// Whether this is `function` of `argument` and something else, at any depth.
@@ -124,7 +203,40 @@ impl Dim {
                 coefficient: if splits { coefficient.rem_euclid(divisor) } else { coefficient },
             });
         }
-        Dim::from_terms(whole) + Function::FloorDiv.call(&[Dim::from_terms(rest), divisor.into()])
+        Dim::from_terms(whole) + Dim::from_terms(rest).quotient(divisor)
+    }
+
+    /// The quotient of a sum that holds no multiple of `divisor`: `div(div(n, 2) + 1, 2)` is `div(n + 2, 4)`.
+    fn quotient(&self, divisor: i64) -> Dim {
+        if let Some((atom @ Atom::Call(..), added)) = self.as_shifted_atom()
+            && let Some((dividend, inner)) = atom.as_quotient()
+            && let Some(merged) = inner.checked_mul(divisor).filter(|&merged| merged <= MAX_MERGED_DIVISOR)
+        {
+            return (dividend + added * inner).floor_div(merged);
+        }
+        Function::FloorDiv.call(&[self.clone(), divisor.into()])
+    }
+}
+
+impl Atom {
+    /// The two values of a choice, if this is one or stands for one.
+    pub(super) fn alternatives(&self) -> Option<&[Dim]> {
+        match self {
+            Self::Call(Function::Select, arguments) => Some(&arguments[1..]),
+            Self::Derived(derived) => derived.definition.as_atom()?.alternatives(),
+            _ => None,
+        }
+    }
+
+    /// The dividend and the divisor, if this is a quotient by a positive constant or stands for one.
+    pub(super) fn as_quotient(&self) -> Option<(&Dim, i64)> {
+        match self {
+            Self::Call(Function::FloorDiv, arguments) => {
+                Some((&arguments[0], arguments[1].as_const().filter(|&divisor| divisor > 0)?))
+            }
+            Self::Derived(derived) => derived.definition.as_atom()?.as_quotient(),
+            _ => None,
+        }
     }
 }
 
@@ -149,6 +261,7 @@ impl Function {
             Self::Less => a.less(b),
             Self::Broadcast => a.broadcast(b),
             Self::Select => a.select(b, &arguments[2]),
+            Self::TimesF32 => self.call(arguments),
         }
     }
 
@@ -173,10 +286,17 @@ impl Function {
             Self::Broadcast if a == 1 => argument(1)?,
             Self::Broadcast => a,
             Self::Select => argument(if a != 0 { 1 } else { 2 })?,
+            Self::TimesF32 => times_f32(a, argument(1)?)?,
             Self::FloorDiv => {
                 let b = argument(1)?;
                 a.checked_div(b)? - i64::from(a % b != 0 && (a < 0) != (b < 0))
             }
         })
     }
+}
+
+/// `number` times the `f32` with these `bits`, rounded toward zero. `None` if it does not fit.
+pub(super) fn times_f32(number: i64, bits: i64) -> Option<i64> {
+    let product = number as f32 * f32::from_bits(bits as u32);
+    (product.abs() < i64::MAX as f32).then_some(product as i64)
 }

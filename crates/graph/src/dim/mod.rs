@@ -3,15 +3,23 @@
 //! A [`Dim`] is kept as a sorted sum of products, so equal polynomials compare equal. What is not
 //! polynomial (`min`, division, a choice) is an atom of that sum. Every symbol carries its range, and each
 //! operation uses the ranges to simplify: once `seq` is at most 256, `min(seq, 512)` is `seq`.
+//!
+//! In a graph, an expression that grows large becomes a [derived] value, which is one atom.
 
 mod arithmetic;
 mod bounds;
+mod derived;
 mod display;
 mod functions;
+mod substitution;
 
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
+
+pub(crate) use derived::Derivations;
+use derived::Derived;
+pub use substitution::Substitution;
 
 /// The most nodes that an expression may have. Past it the expression is invalid, like one that overflows.
 const MAX_WEIGHT: u32 = 2048;
@@ -26,11 +34,25 @@ struct SymbolInfo {
     name: String,
     bounds: (i64, i64),
     run_time: bool,
+    /// A second name, which other symbols may share.
+    family: Option<String>,
 }
 
 impl Symbol {
     pub(crate) fn new(index: usize, name: String, bounds: (i64, i64), run_time: bool) -> Self {
-        Self(Arc::new(SymbolInfo { index, name, bounds, run_time }))
+        Self(Arc::new(SymbolInfo { index, name, bounds, run_time, family: None }))
+    }
+
+    /// The length of an input's axis, with a second name that other symbols may share.
+    pub(crate) fn in_family(index: usize, name: String, family: String) -> Self {
+        let bounds = (0, i64::MAX);
+        Self(Arc::new(SymbolInfo { index, name, bounds, run_time: false, family: Some(family) }))
+    }
+
+    /// Whether an option that gives `name` a length means this symbol: it is its own name, or that of its
+    /// [family](crate::Builder::symbol_in_family).
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.0.name == name || self.0.family.as_deref() == Some(name)
     }
 
     /// Its place in the graph's list of symbols, and in the values given to [`Dim::eval`].
@@ -72,7 +94,10 @@ enum Repr {
 struct Sum {
     terms: Vec<Term>,
     bounds: (i64, i64),
+    /// Its nodes, with a derived value counted as one.
     weight: u32,
+    /// How deeply calls nest in it, through derived values too.
+    depth: u32,
     run_time: bool,
 }
 
@@ -86,6 +111,7 @@ struct Term {
 enum Atom {
     Symbol(Symbol),
     Call(Function, Arc<[Dim]>),
+    Derived(Arc<Derived>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -96,6 +122,8 @@ enum Function {
     Less,
     Broadcast,
     Select,
+    /// Its second argument is the bits of an `f32`.
+    TimesF32,
 }
 
 impl Dim {
@@ -125,28 +153,28 @@ impl Dim {
         matches!(&self.0, Repr::Sum(sum) if sum.run_time)
     }
 
-    /// The value for the given symbols, or `None` on overflow or division by zero. It does not allocate.
+    /// The value for the given symbols, or `None` on overflow or division by zero.
+    ///
+    /// Given the result of [`Graph::symbol_values`](crate::Graph::symbol_values), as kernels are, it does not
+    /// allocate.
     pub fn eval(&self, symbols: &[i64]) -> Option<i64> {
+        match self.0 {
+            Repr::Const(value) => Some(value),
+            _ => self.eval_with(symbols, &|derived| derived.eval(symbols)),
+        }
+    }
+
+    fn eval_with(&self, symbols: &[i64], derived: &impl Fn(&Arc<Derived>) -> Option<i64>) -> Option<i64> {
         match &self.0 {
             Repr::Const(value) => Some(*value),
             Repr::Invalid => None,
             Repr::Sum(sum) => sum.terms.iter().try_fold(0_i64, |total, term| {
                 let mut factors = term.factors.iter();
-                total.checked_add(factors.try_fold(term.coefficient, |p, f| p.checked_mul(f.eval(symbols)?))?)
+                total.checked_add(
+                    factors.try_fold(term.coefficient, |p, f| p.checked_mul(f.eval(symbols, derived)?))?,
+                )
             }),
         }
-    }
-
-    /// Replaces every symbol, and simplifies.
-    pub fn substitute(&self, replace: &impl Fn(&Symbol) -> Dim) -> Dim {
-        let Repr::Sum(sum) = &self.0 else { return self.clone() };
-        let factor = |atom: &Atom| match atom {
-            Atom::Symbol(symbol) => replace(symbol),
-            Atom::Call(function, arguments) => {
-                function.apply(&arguments.iter().map(|dim| dim.substitute(replace)).collect::<Vec<_>>())
-            }
-        };
-        sum.terms.iter().map(|term| term.factors.iter().map(factor).product::<Dim>() * term.coefficient).sum()
     }
 
     /// Calls `visit` on each mention of a symbol.
@@ -155,6 +183,7 @@ impl Dim {
         for atom in sum.terms.iter().flat_map(|term| &term.factors) {
             match atom {
                 Atom::Symbol(symbol) => visit(symbol),
+                Atom::Derived(derived) => derived.sources.iter().for_each(&mut *visit),
                 Atom::Call(_, arguments) => arguments.iter().for_each(|dim| dim.for_each_symbol(visit)),
             }
         }
@@ -184,20 +213,13 @@ impl Dim {
         if let Repr::Sum(sum) = &self.0 { sum.weight } else { 1 }
     }
 
+    fn depth(&self) -> u32 {
+        if let Repr::Sum(sum) = &self.0 { sum.depth } else { 0 }
+    }
+
     /// Brings a sum to its one canonical form.
-    fn from_terms(mut unsorted: Vec<Term>) -> Self {
-        unsorted.sort_unstable();
-        let mut terms: Vec<Term> = Vec::with_capacity(unsorted.len());
-        for term in unsorted {
-            match terms.last_mut().filter(|last| last.factors == term.factors) {
-                Some(last) => match last.coefficient.checked_add(term.coefficient) {
-                    Some(sum) => last.coefficient = sum,
-                    None => return Self::INVALID,
-                },
-                None => terms.push(term),
-            }
-        }
-        terms.retain(|term| term.coefficient != 0);
+    fn from_terms(unsorted: Vec<Term>) -> Self {
+        let Some(terms) = collect_like_terms(unsorted) else { return Self::INVALID };
         if terms.iter().all(|term| term.factors.is_empty()) {
             return terms.first().map_or(0, |term| term.coefficient).into();
         }
@@ -206,31 +228,59 @@ impl Dim {
         if weight > MAX_WEIGHT {
             return Self::INVALID;
         }
-        let (bounds, run_time) = (bounds::of_sum(&terms, weight), atoms().any(Atom::is_run_time));
+        let bounds = bounds::of_sum(&terms, weight);
         if bounds.0 == bounds.1 && bounds.0.unsigned_abs() < i64::MAX as u64 {
             return bounds.0.into();
         }
-        Self(Repr::Sum(Arc::new(Sum { terms, bounds, weight, run_time })))
+        let depth = atoms().map(Atom::depth).max().unwrap_or(0);
+        let run_time = atoms().any(Atom::is_run_time);
+        Self(Repr::Sum(Arc::new(Sum { terms, bounds, weight, depth, run_time })))
     }
 }
 
+/// The terms in order, with each product of factors once. `None` if a coefficient overflows.
+fn collect_like_terms(mut unsorted: Vec<Term>) -> Option<Vec<Term>> {
+    unsorted.sort_unstable();
+    let mut terms: Vec<Term> = Vec::with_capacity(unsorted.len());
+    for term in unsorted {
+        match terms.last_mut().filter(|last| last.factors == term.factors) {
+            Some(last) => last.coefficient = last.coefficient.checked_add(term.coefficient)?,
+            None => terms.push(term),
+        }
+    }
+    terms.retain(|term| term.coefficient != 0);
+    Some(terms)
+}
+
 impl Atom {
-    fn eval(&self, symbols: &[i64]) -> Option<i64> {
+    fn eval(&self, symbols: &[i64], derived: &impl Fn(&Arc<Derived>) -> Option<i64>) -> Option<i64> {
         match self {
+            Self::Derived(own) => derived(own),
             Self::Symbol(symbol) => symbols.get(symbol.index()).copied(),
-            Self::Call(function, arguments) => function.eval(|index| arguments[index].eval(symbols)),
+            Self::Call(function, arguments) => {
+                function.eval(|index| arguments[index].eval_with(symbols, derived))
+            }
         }
     }
 
     fn weight(&self) -> u32 {
         match self {
-            Self::Symbol(_) => 1,
+            Self::Symbol(_) | Self::Derived(_) => 1,
             Self::Call(_, arguments) => 1 + arguments.iter().map(Dim::weight).sum::<u32>(),
+        }
+    }
+
+    fn depth(&self) -> u32 {
+        match self {
+            Self::Symbol(_) => 0,
+            Self::Derived(derived) => derived.definition.depth(),
+            Self::Call(_, arguments) => 1 + arguments.iter().map(Dim::depth).max().unwrap_or(0),
         }
     }
 
     fn is_run_time(&self) -> bool {
         match self {
+            Self::Derived(derived) => derived.definition.is_run_time(),
             Self::Symbol(symbol) => symbol.is_run_time(),
             Self::Call(_, arguments) => arguments.iter().any(Dim::is_run_time),
         }

@@ -67,3 +67,66 @@ fn simplifying_keeps_the_value_and_bounds_hold() {
         assert_eq!(dim.substitute(&|symbol| values[symbol.index()].into()), value, "{dim} at {values:?}");
     }
 }
+
+#[test]
+fn nested_quotients_and_clamps_collapse() {
+    let n = symbol(0, "n", i64::MAX);
+    assert_eq!(n.ceil_div(2).ceil_div(2).ceil_div(3), n.ceil_div(12));
+    assert_eq!(((&n - 2).maximum(0) - 2).maximum(0), (&n - 4).maximum(0));
+    assert_eq!((&n - n.floor_div(7) * 7).bounds(), (0, 6));
+    assert_eq!((n.ceil_div(4) * 2 - n.ceil_div(2)).bounds(), (0, 1));
+}
+
+#[test]
+fn a_product_in_single_precision_rounds_as_that_does() {
+    let n = symbol(0, "n", 90);
+    assert_eq!(n.times_f32(1.3).bounds(), (0, 116));
+    assert_eq!(n.times_f32(0.7).eval(&[10]), Some(7));
+    assert_eq!(symbol(0, "n", i64::MAX).times_f32(0.5).upper_bound(), i64::MAX);
+}
+
+/// A long chain of steps that each use earlier results, named wherever they grow large.
+#[test]
+fn derived_values_keep_the_value_and_bounds_hold() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    for _ in 0..100 {
+        let mut b = crate::Builder::new("g");
+        let length = rng.i64(0..=500);
+        let mut chain = vec![(b.bounded_symbol("n", [500, i64::MAX][rng.usize(..2)]), length)];
+        for _ in 0..40 {
+            let [(p, x), (q, y)] = [0; 2].map(|_| chain[chain.len().saturating_sub(rng.usize(1..4))].clone());
+            let k = rng.i64(1..8);
+            let (mut dim, value) = match rng.u8(..7) {
+                0 => ((p + k).floor_div(3), (x + k).div_euclid(3)),
+                1 => (p - q.floor_div(k) * k, x - y.div_euclid(k) * k),
+                2 => ((p - k).maximum(0), (x - k).max(0)),
+                3 => ((p + k).minimum(300), (x + k).min(300)),
+                4 => (p.ceil_div(2) * 2 - q, (x + 1).div_euclid(2) * 2 - y),
+                5 => (p.minimum(q + k), x.min(y + k)),
+                _ => (p + q, x + y),
+            };
+            b.derivations().shorten(&mut dim);
+            chain.push((dim, value));
+        }
+        let graph = b.finish();
+        let mut values = graph.symbol_values(|_| 0);
+        graph.set_symbol_value(&mut values, 0, length);
+        for (dim, value) in chain {
+            assert_eq!([dim.eval(&values), dim.eval(&[length])], [Some(value); 2], "{dim} at {length}");
+            assert_eq!(dim.substitute(&|_| length.into()), value);
+            assert!((dim.lower_bound()..=dim.upper_bound()).contains(&value), "{dim} at {length}");
+        }
+    }
+}
+
+#[test]
+fn a_long_chain_of_derived_values_needs_no_deep_stack() {
+    let mut b = crate::Builder::new("g");
+    let mut dim = b.symbol("n");
+    for _ in 0..10_000 {
+        dim = (&dim - 5).select(&dim, &dim + 1);
+        b.derivations().shorten(&mut dim);
+    }
+    drop(b);
+    assert_eq!(dim.eval(&[5]), Some(6));
+}

@@ -102,22 +102,79 @@ impl Cut {
         Self { start: start.into(), end: end.into(), step: Dim::ONE }
     }
 
-    /// The first position and the number of positions in an axis of `length`.
-    fn resolve(&self, length: &Dim) -> (Dim, Dim) {
-        // Files say "to the end" with the extremes of i64, which leave no room for arithmetic.
-        const FAR: i64 = 1 << 62;
-        let clamp = |position: &Dim, least: i64, most: &Dim| match position.as_const() {
-            Some(FAR..) => most.clone(),
-            Some(far) if far <= -FAR => most.minimum(least),
-            _ => position.less(0).select(position + length, position).maximum(least).minimum(most),
+    /// The number of positions in an axis of `length`.
+    fn count(&self, length: &Dim) -> Dim {
+        if *self == Self::all() {
+            return length.clone();
+        }
+        let steps = |span: Dim, step: Dim| span.ceil_div(step).maximum(0);
+        let forward = || steps(self.forward_span(length), self.step.minimum(FAR));
+        let backward = || {
+            let last = length - 1;
+            let span = clamped(&self.start, length, 0, &last) - clamped(&self.end, length, -1, &last);
+            steps(span, -self.step.maximum(-FAR))
         };
-        let count = |span: Dim, step: Dim| span.ceil_div(step).maximum(0);
-        let last = length - 1;
-        let (up, down) = (clamp(&self.start, 0, length), clamp(&self.start, 0, &last));
-        let forward = count(clamp(&self.end, 0, length) - &up, self.step.minimum(FAR));
-        let backward = count(&down - clamp(&self.end, -1, &last), -self.step.maximum(-FAR));
+        self.by_direction(forward, backward)
+    }
+
+    /// The first position in an axis of `length`. It may be anything if there is none.
+    fn first(&self, length: &Dim) -> Dim {
+        // A start that is left unclamped keeps the offset of a chain of crops constant.
+        let forward = || match self.start.as_const() {
+            Some(0..NEAR) if length.as_const().is_none() => self.start.clone(),
+            _ => clamped(&self.start, length, 0, length),
+        };
+        self.by_direction(forward, || clamped(&self.start, length, 0, &(length - 1)))
+    }
+
+    /// The distance from the start up to the end. It may be anything negative if the end comes first.
+    ///
+    /// Each end is clamped on one side only, and the start is subtracted before the end is clamped. So `length`
+    /// occurs once in most spans, and a window keeps its width as a bound wherever it lies.
+    fn forward_span(&self, length: &Dim) -> Dim {
+        let (start, end) = (self.start.as_const(), self.end.as_const());
+        if matches!(start, Some(FAR..)) || end.is_some_and(|end| end <= -FAR) {
+            return Dim::ZERO;
+        }
+        let first = match start {
+            Some(start) if start <= -FAR => Dim::ZERO,
+            Some(back @ ..0) if matches!(end, Some(FAR..)) => return length.minimum(-back),
+            _ => from_front(&self.start, length).maximum(0),
+        };
+        let rest = length - &first;
+        match end {
+            Some(FAR..) => rest,
+            Some(_) if start.is_some() => rest.minimum(from_front(&self.end, length) - first),
+            // Data may hold the extremes of i64, whose difference overflows.
+            _ => rest.minimum(from_front(&self.end, length).maximum(0) - first),
+        }
+    }
+
+    fn by_direction(&self, forward: impl FnOnce() -> Dim, backward: impl FnOnce() -> Dim) -> Dim {
         let reversed = self.step.less(0);
-        (reversed.select(down, up), reversed.select(backward, forward))
+        match reversed.as_const() {
+            Some(0) => forward(),
+            Some(_) => backward(),
+            None => reversed.select(backward(), forward()),
+        }
+    }
+}
+
+/// Files say "to the end" with the extremes of i64, which leave no room for arithmetic.
+const FAR: i64 = 1 << 62;
+/// A position below this can be multiplied by a stride.
+const NEAR: i64 = 1 << 20;
+
+fn from_front(position: &Dim, length: &Dim) -> Dim {
+    position.less(0).select(position + length, position)
+}
+
+/// A position in an axis of `length`, counted from the front and kept within `least..=most`.
+fn clamped(position: &Dim, length: &Dim, least: i64, most: &Dim) -> Dim {
+    match position.as_const() {
+        Some(FAR..) => most.clone(),
+        Some(far) if far <= -FAR => most.minimum(least),
+        _ => from_front(position, length).maximum(least).minimum(most),
     }
 }
 
@@ -133,17 +190,18 @@ impl Operator for Slice {
         let [x] = site.exactly()?;
         ensure(self.cuts.len() == x.rank(), "it needs one cut for each axis")?;
         ensure(self.cuts.iter().all(|cut| cut.step != 0), "a step is zero")?;
-        one(x.dtype(), self.cuts.iter().zip(x.shape()).map(|(cut, length)| cut.resolve(&length).1))
+        one(x.dtype(), self.cuts.iter().zip(x.shape()).map(|(cut, length)| cut.count(&length)))
     }
 
     fn view(&self, shape: &[Dim], layout: &Layout) -> Option<Layout> {
         let mut view = layout.clone();
         for ((cut, length), stride) in self.cuts.iter().zip(shape).zip(&mut view.strides) {
-            let (start, count) = cut.resolve(length);
-            view.offset = view.offset + start * &*stride;
+            view.offset = view.offset + cut.first(length) * &*stride;
             // A step that is never taken may be too large to multiply.
-            if cut.step != 1 {
-                *stride = Dim::ONE.less(count).select(&cut.step, 1) * &*stride;
+            if cut.step == -1 && length.as_const().is_none() {
+                *stride = -&*stride;
+            } else if cut.step != 1 {
+                *stride = Dim::ONE.less(cut.count(length)).select(&cut.step, 1) * &*stride;
             }
         }
         Some(view)

@@ -34,6 +34,14 @@ impl Window {
     pub fn places(&self, length: &Dim, ceil: bool) -> Dim {
         let room = length + &self.before + &self.after - self.extent();
         if !ceil {
+            // Padding that varies is mostly chosen to give this many, which is the simpler way to say it.
+            if self.before.as_const().is_none() || self.after.as_const().is_none() {
+                let same = length.ceil_div(self.stride);
+                let spare = &room - (&same - 1) * self.stride;
+                if spare.lower_bound() >= 0 && spare.upper_bound() < self.stride {
+                    return same;
+                }
+            }
             return room.floor_div(self.stride) + 1;
         }
         // A window that would start in the padding at the end does not count.

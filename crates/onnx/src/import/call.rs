@@ -67,6 +67,11 @@ impl<'s, 'a> Call<'s, 'a> {
         self.scope.frame.opset.unwrap_or(0)
     }
 
+    /// Whether the model has products or convolutions, so that its plan depends on how tightly lengths are known.
+    pub fn is_in_network(&self) -> bool {
+        self.scope.frame.shared.is_network
+    }
+
     pub fn check_operands(&self, allowed: RangeInclusive<usize>) -> Result<()> {
         let count = self.operands.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
         let (bound, limit) = match count {

@@ -19,9 +19,13 @@ pub(super) fn stated_type(b: &mut Builder, name: &str, declared: &Declared<'_>) 
     let dim = |(axis, length): (usize, &Length<'_>)| match *length {
         Length::Fixed(length) => Dim::from(length),
         Length::Named(symbol) => b.symbol(symbol),
-        Length::Unknown => b.symbol(&format!("{name}:{axis}")),
+        Length::Unknown => b.symbol(&axis_name(name, axis)),
     };
     Ok(TensorType::new(element.dtype().map_err(refuse)?, shape.iter().enumerate().map(dim)))
+}
+
+pub(super) fn axis_name(tensor: &str, axis: usize) -> String {
+    format!("{tensor}:{axis}")
 }
 
 pub(super) fn weight(

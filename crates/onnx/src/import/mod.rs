@@ -1,17 +1,20 @@
 //! From the syntax tree to the IR: names, scopes, functions and the order of nodes.
 
 mod call;
+mod inputs;
 mod leaves;
 mod survey;
+mod unread;
 
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
 use std::collections::{HashMap, HashSet};
 
 use tenure_graph::ops::Opaque;
-use tenure_graph::{Builder, ValueId, Values, topological_order};
+use tenure_graph::{Builder, MAX_NESTING, ValueId, Values, topological_order};
 
 pub(crate) use call::{Call, takes_vector};
+use unread::Needed;
 
 use crate::external::Folder;
 use crate::limits::{MAX_DEPTH, MAX_EXPANSION};
@@ -35,9 +38,10 @@ pub(crate) fn import<'a>(
     }
     let graph = &model.graph;
     let functions = model.functions.iter().map(|function| (function.name, function)).collect();
-    let survey::Costs { expanded: cost, written } = survey::survey(model, &functions)?;
-    // The body of a loop whose shapes change is imported more than once.
-    let shared = Shared { functions, folder, written, budget: Cell::new(4 * cost + MAX_EXPANSION) };
+    let survey::Findings { expanded: cost, written, is_network } = survey::survey(model, &functions)?;
+    // The body of a loop whose shapes change is imported again for each loop around it.
+    let budget = Cell::new((MAX_NESTING + 4) * written + 4 * cost + MAX_EXPANSION);
+    let shared = Shared { functions, folder, written, is_network, budget };
     let frame =
         Frame { shared: &shared, opset: model.opset, prefix: String::new(), settings: HashMap::new() };
 
@@ -52,8 +56,7 @@ pub(crate) fn import<'a>(
     b.set_source(crate::fingerprint::of(model));
     let mut scope = Scope::new(&frame, None, graph, 0)?;
     for input in parameters(graph) {
-        let tensor = leaves::stated_type(&mut b, input.name, &input.declared)?;
-        scope.define(input.name, Some(b.input(input.name, tensor.dtype, tensor.shape)?))?;
+        scope.define(input.name, Some(inputs::input(&mut b, input)?))?;
     }
     let results = scope.run(&mut b)?;
     let mut listed = HashSet::new();
@@ -82,6 +85,7 @@ struct Shared<'a> {
     folder: Option<&'a Folder>,
     /// The cost of the file's own nodes.
     written: usize,
+    is_network: bool,
     budget: Cell<usize>,
 }
 
@@ -118,6 +122,7 @@ struct Scope<'s, 'a> {
     /// `None` is an optional operand that the caller of a function left out.
     values: HashMap<&'a str, Option<ValueId>>,
     declared: OnceCell<Declarations<'a>>,
+    needed: Needed<'a>,
 }
 
 impl<'s, 'a> Scope<'s, 'a> {
@@ -130,7 +135,7 @@ impl<'s, 'a> Scope<'s, 'a> {
         Error::unless_within(depth, MAX_DEPTH, "levels of nesting")?;
         frame.shared.spend(survey::cost_of_entry(graph))?;
         let values = HashMap::with_capacity(graph.nodes.len() + graph.weights.len());
-        Ok(Self { frame, outer, graph, depth, values, declared: OnceCell::new() })
+        Ok(Self { frame, outer, graph, depth, values, declared: OnceCell::new(), needed: Needed::of(graph) })
     }
 
     /// Imports the weights and the nodes, and returns the outputs.
@@ -142,10 +147,27 @@ impl<'s, 'a> Scope<'s, 'a> {
             self.define(weight.name, Some(value))?;
         }
         for at in order(&graph.nodes)? {
-            self.node(b, &graph.nodes[at])?;
+            let node = &graph.nodes[at];
+            if self.needed.has_node(node) {
+                self.node(b, node)?;
+            } else if self.outer.is_none() {
+                self.unread_node(b, node)?;
+            }
         }
         let missing = |name| Error::tensor(name, "it is an output, but nothing computes it");
         graph.outputs.iter().map(|it| self.find(it.name).flatten().ok_or_else(|| missing(it.name))).collect()
+    }
+
+    /// Imports a node that no output depends on, if that is possible, since a caller may ask to keep its results.
+    fn unread_node(&mut self, b: &mut Builder, node: &'a Node<'a>) -> Result<()> {
+        match b.unread(|b| self.node(b, node)) {
+            Err(limit @ Error::Limit { .. }) => return Err(limit),
+            Err(error) => {
+                tracing::debug!(node = node.label(), %error, "a node that nothing reads is left out")
+            }
+            Ok(()) => {}
+        }
+        Ok(())
     }
 
     fn node(&mut self, b: &mut Builder, node: &'a Node<'a>) -> Result<()> {
@@ -160,7 +182,11 @@ impl<'s, 'a> Scope<'s, 'a> {
         } else {
             self.opaque(b, node, &call)?
         };
-        if let Some(extra) = node.outputs.iter().skip(results.len()).position(|name| !name.is_empty()) {
+        let is_missed = |name: &&str| {
+            let may_be_left_out = node.op.name == "MaxPool" && !self.needed.has_name(name);
+            !name.is_empty() && !may_be_left_out
+        };
+        if let Some(extra) = node.outputs.iter().skip(results.len()).position(is_missed) {
             return Err(call.refuse(format!("result {} is not supported", results.len() + extra + 1)));
         }
         drop(call);
@@ -208,8 +234,9 @@ impl<'s, 'a> Scope<'s, 'a> {
         let stated =
             |name: &&str| leaves::stated_type(b, name, declared.get(name).unwrap_or(&&Declared::Nothing));
         let types = wanted().map(stated).collect::<Result<Vec<_>>>()?;
-        let operands =
-            node.reads().filter_map(|name| call.find(name).transpose()).collect::<Result<Values>>()?;
+        // What only an unread part of a subgraph takes from outside may have been left out.
+        let needed = node.reads().filter(|name| self.needed.has_name(name) || !self.needed.has_node(node));
+        let operands = needed.filter_map(|name| call.find(name).transpose()).collect::<Result<Values>>()?;
         let results = b.apply_all(Opaque::new(node.op.to_string(), types), &operands)?;
         // The place of a result that is left out is never read.
         let mut next = results.iter().copied();

@@ -2,27 +2,32 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Functions, declarations};
+use super::{Functions, Needed, declarations};
 use crate::limits::{MAX_DEPTH, MAX_EXPANSION};
 use crate::syntax::{Declared, Function, Graph, Length, Model, Node, OperatorName, Setting};
 use crate::{Error, Result, ops};
 
-/// The size of a model, in typical nodes.
-pub(super) struct Costs {
-    /// With each function counted once.
+/// The operators that make a model a network.
+const PRODUCTS: [&str; 5] = ["Conv", "ConvTranspose", "Gemm", "MatMul", "MatMulInteger"];
+
+pub(super) struct Findings {
+    /// Its size in typical nodes, with each function counted once.
     pub written: usize,
-    /// With each call counted as the function's body.
+    /// The same with each call counted as the function's body.
     pub expanded: usize,
+    /// Whether its outputs depend on a product or a convolution.
+    pub is_network: bool,
 }
 
 /// Refuses a model that cannot be planned or expands too far.
-pub(super) fn survey<'a>(model: &'a Model<'a>, functions: &Functions<'a>) -> Result<Costs> {
+pub(super) fn survey<'a>(model: &'a Model<'a>, functions: &Functions<'a>) -> Result<Findings> {
     let mut survey = Survey {
         functions,
         costs: HashMap::new(),
         written: 0,
         unknown: BTreeSet::new(),
         lacks_shapes: false,
+        is_network: false,
     };
     let cost = survey.graph(&model.graph, 0)?;
     if survey.lacks_shapes {
@@ -33,7 +38,7 @@ pub(super) fn survey<'a>(model: &'a Model<'a>, functions: &Functions<'a>) -> Res
         MAX_EXPANSION,
         "nodes from calls of functions",
     )?;
-    Ok(Costs { written: survey.written, expanded: cost })
+    Ok(Findings { written: survey.written, expanded: cost, is_network: survey.is_network })
 }
 
 /// The work of importing a node, in units of a typical one.
@@ -66,6 +71,7 @@ struct Survey<'s, 'a> {
     written: usize,
     unknown: BTreeSet<String>,
     lacks_shapes: bool,
+    is_network: bool,
 }
 
 impl<'a> Survey<'_, 'a> {
@@ -74,11 +80,13 @@ impl<'a> Survey<'_, 'a> {
         let mut declared = None;
         let mut total = cost_of_entry(graph) + graph.nodes.iter().map(|node| cost(node, "")).sum::<usize>();
         self.written += total;
-        for node in &graph.nodes {
+        let needed = Needed::of(graph);
+        for node in graph.nodes.iter().filter(|node| needed.has_node(node)) {
             for subgraph in node.subgraphs() {
                 total = total.saturating_add(self.graph(subgraph, depth + 1)?);
             }
             if ops::find(node.op).is_some() {
+                self.is_network |= PRODUCTS.contains(&node.op.name);
                 continue;
             }
             if let Some(function) = self.functions.get(&node.op) {

@@ -11,6 +11,7 @@ mod pad;
 mod products;
 mod quantization;
 mod reductions;
+mod reshape;
 mod resize;
 mod sequences;
 mod sources;

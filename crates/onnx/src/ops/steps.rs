@@ -57,6 +57,17 @@ pub(super) fn remainder(b: &mut Builder, x: ValueId, divisor: ValueId) -> Result
 
 /// The remainder of integers with the sign of the divisor.
 pub(super) fn modulo(b: &mut Builder, x: ValueId, divisor: ValueId) -> Result<ValueId> {
+    // On lengths it is one rounding down, whose range is known, where the steps below would be several choices.
+    if let (Some(numbers), Some([by])) = (b.value(x).contents(), b.value(divisor).contents())
+        && by.lower_bound() > 0
+        && b.value(x).dtype() == b.value(divisor).dtype()
+        && b.value(x).rank() >= b.value(divisor).rank()
+    {
+        let rests: Vec<_> = numbers.iter().map(|number| number - number.floor_div(by) * by).collect();
+        if rests.iter().all(Dim::is_valid) {
+            return Ok(b.tensor_of(&rests, b.value(x).tensor_type())?);
+        }
+    }
     let rest = remainder(b, x, divisor)?;
     let signs_agree = steps!(b, rest; Less 0.0, Equal steps!(b, divisor; Less 0.0));
     let (stands, moved) = (steps!(b, rest; Equal 0.0, Or signs_agree), steps!(b, rest; Add divisor));

@@ -7,8 +7,8 @@ use super::Operator;
 use super::Rule::{One, Several};
 use super::{control::*, elementwise::*, indexing::*, normalization::*, products::*, reductions::*};
 use super::{
-    conv_transpose::*, pad::pad, quantization::*, resize::resize, sequences::*, sources::*, views::*,
-    windows::*,
+    conv_transpose::*, pad::pad, quantization::*, reshape::reshape, resize::resize, sequences::*, sources::*,
+    views::*, windows::*,
 };
 
 const MANY: usize = usize::MAX;

@@ -1,9 +1,9 @@
 //! Operators that read shapes or change them.
 
 use tenure_graph::ops::{Cut, Slice};
-use tenure_graph::{Builder, DType, Dim, MAX_RANK, Relation, Shape, TensorType, ValueId, Values};
+use tenure_graph::{Builder, DType, Dim, Relation, Shape, TensorType, ValueId, Values};
 
-use super::dims::{settle, settle_lengths};
+use super::dims::settle;
 use crate::Result;
 use crate::import::Call;
 
@@ -18,33 +18,6 @@ pub(super) fn shape(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
 pub(super) fn size(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let elements = b.value(call.operand(0)?).elements();
     Ok(b.tensor_of(&[elements], TensorType::new(DType::I64, Shape::new()))?)
-}
-
-pub(super) fn reshape(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let (x, entries) = (call.operand(0)?, b.dims_of(call.operand(1)?)?);
-    call.ensure(entries.len() <= MAX_RANK, "the result has too many axes")?;
-    let (old, keeps_zero) = (b.value(x).shape(), call.flag("allowzero")?);
-    // An entry that is computed from shapes is a length. Only constants and data can be the codes 0 and -1.
-    let is_data = |entry: &Dim| entry.is_run_time() && entry.lower_bound() < 0;
-    let (mut open, mut lengths) = (Shape::new(), Shape::new());
-    for (axis, entry) in entries.iter().enumerate() {
-        let may_be_code = is_data(entry) || entry.as_const().is_some();
-        call.require(b, "a length is negative", (-i64::from(may_be_code), Relation::AtMost, entry))?;
-        open.push(if may_be_code { entry.less(0) } else { Dim::ZERO });
-        let copied = old.get(axis).filter(|_| may_be_code && !keeps_zero);
-        lengths
-            .push(open[axis].select(1, copied.map_or_else(|| entry.clone(), |old| entry.select(entry, old))));
-    }
-    call.require(b, "the number of lengths that are -1", (open.iter().sum::<Dim>(), Relation::AtMost, 1))?;
-    let has_data = entries.iter().any(is_data);
-    if open.iter().any(|open| *open != 0) {
-        let known = lengths.iter().product::<Dim>();
-        let rest =
-            b.value(x).elements().floor_div(if has_data || known == 0 { known.maximum(1) } else { known });
-        lengths.iter_mut().zip(open).for_each(|(length, open)| *length = open.select(&rest, &*length));
-    }
-    let shape = if has_data { settle_lengths(b, lengths)? } else { lengths };
-    Ok(b.reshape(x, shape)?)
 }
 
 pub(super) fn flatten(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {

@@ -65,7 +65,10 @@ impl Call<'_, '_> {
         if matches!(padding, Padding::SameUpper | Padding::SameLower) {
             for (window, length) in windows.iter_mut().zip(&image[2..]) {
                 let covered = (length.ceil_div(window.stride) - 1) * window.stride + window.extent();
-                share(window, (covered - length).maximum(0), padding);
+                // Only windows with gaps between them can stop short of the end.
+                let has_gaps = !Dim::from(window.stride).is_at_most(&window.extent());
+                let total = covered - length;
+                share(window, if has_gaps { total.maximum(0) } else { total }, padding);
             }
         }
         Ok(windows)

@@ -93,3 +93,27 @@ fn nothing_of_a_node_is_ignored() {
     assert_refused(import_at(6, add), "supported from opset 7 on, but the model uses 6");
     assert_refused(import_at(tenure_onnx::NEWEST_OPSET + 1, add), "the newest that is understood");
 }
+
+#[test]
+fn nodes_that_nothing_reads_do_not_matter() {
+    let unread = "a = Mystery(x)  b = Neg(a)  c = Relu<alpha = 0.5>(x)  d = Neg(nowhere)";
+    check(&format!("g (float[2] x) => (y) {{ {unread}  y = Neg(x) }}"), "f32[2]");
+    check(
+        &format!(
+            "g (float[2] x, bool k) => (y) {{
+               outer = Mystery(x)
+               y = If(k) <then_branch = t () => (z) {{ {unread}  e = Neg(outer)  z = Neg(x) }}, else_branch = e () => (x) {{}}>
+             }}"
+        ),
+        "f32[2]",
+    );
+    check(
+        &format!(
+            "g (float[2] x) => (y) {{ y = f.F(x) }} <domain: \"f\"> F (x) => (y) {{ {unread}  y = Neg(x) }}"
+        ),
+        "f32[2]",
+    );
+    let pool = "{ y, indices = MaxPool<kernel_shape = [2]>(x) }";
+    check(&format!("g (float[1, 1, 4] x) => (y) {pool}"), "f32[1, 1, 3]");
+    refuses(&format!("g (float[1, 1, 4] x) => (indices) {pool}"), "result 2 is not supported");
+}
