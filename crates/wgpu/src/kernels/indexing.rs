@@ -119,7 +119,7 @@ pub fn resample(mut shader: Shader<'_>, op: &Resample) -> Code {
 
     // The index moves through the source only along the axes that have no table.
     let mut untabled = source.clone();
-    let (mut moved, mut inside, mut weighted) = ("0".to_owned(), "true".to_owned(), "value".to_owned());
+    let (mut moved, mut inside, mut weight) = ("0".to_owned(), "true".to_owned(), "1.0".to_owned());
     for (nth, &axis) in op.axes.iter().enumerate() {
         let at = order.iter().take_while(|&&other| other != axis).count();
         for (operand, name) in (op.positions(nth)..op.positions(nth + 1)).zip(["positions", "weights"]) {
@@ -133,13 +133,13 @@ pub fn resample(mut shader: Shader<'_>, op: &Resample) -> Code {
         let (length, stride) = (shader.dim(&source.axes[axis].length), shader.dim(&source.axes[axis].stride));
         moved += &format!(" + clamped(positions{nth}(index, tap), {length}) * {stride}");
         inside += &format!(" & is_listed(positions{nth}(index, tap), {length})");
-        weighted += &format!(" * weights{nth}(index, tap)");
+        weight += &format!(" * weights{nth}(index, tap)");
         untabled.axes[axis] = Axis::new(&result.axes[at].length, 0);
     }
     shader.input("x", &untabled.permuted(&order).cut(&[order.len()]));
     shader.define("moved(index: i32, tap: i32) -> i32", &moved);
     shader.define("is_inside(index: i32, tap: i32) -> bool", if op.fill { &inside } else { "true" });
-    let total = if op.weighted { format!("total + {weighted}") } else { "value".into() };
+    let total = if op.weighted { format!("with_tap(total, value, {weight})") } else { "value".into() };
     shader.define("accumulate(total: Element, value: Element, index: i32, tap: i32) -> Element", &total);
     if op.fill {
         shader.input("fill", &typed(shader.operand(1)).flat());

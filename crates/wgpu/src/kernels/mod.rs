@@ -8,7 +8,7 @@ mod rows;
 mod tiling;
 mod windows;
 
-use tenure_graph::{Binary, Node, Op};
+use tenure_graph::{Binary, DType, Node, Op};
 
 pub use product::packing;
 pub use tiling::Tuning;
@@ -26,7 +26,8 @@ pub fn generate(node: Node<'_>, tuning: Tuning) -> Generated {
     require_types(node)?;
     let mut shader = Shader::new(node);
     // Compiling for each size would take longer than the literals save.
-    if node.is_constant() || tuning == Tuning::Software && matches!(node.op(), Op::MatMul(_) | Op::Conv(_)) {
+    let is_product = matches!(node.op(), Op::MatMul(_) | Op::Conv(_));
+    if node.is_constant() || tuning == Tuning::Software && is_product {
         shader.generalise();
     }
     let code = match node.op() {
@@ -95,3 +96,19 @@ fn optional_input(
     };
     shader.input(name, view);
 }
+
+/// Defines `Total` as the type `kind`, its `identity`, and how to `combine` the totals `a` and `b`.
+fn define_total(shader: &mut Shader<'_>, kind: &str, identity: &str, combined: &str) {
+    shader.alias("Total", kind);
+    shader.define("identity() -> Total", identity);
+    shader.define("combine(a: Total, b: Total) -> Total", combined);
+}
+
+/// As [`define_total`], for elements of `dtype` under `function`.
+fn combine_by(shader: &mut Shader<'_>, function: Binary, dtype: DType) {
+    let combined = scalar::binary(function, dtype, "a", "b");
+    define_total(shader, scalar::type_name(dtype), &scalar::identity(function, dtype), &combined);
+}
+
+#[cfg(test)]
+mod tests;

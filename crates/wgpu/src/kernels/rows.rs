@@ -4,7 +4,7 @@ use tenure_graph::ops::{CumSum, Normalize, Rank, Reduce, Reduction, Softmax};
 use tenure_graph::{Binary, DType, Dim};
 
 use super::tiling::{BUSY_THREADS, power_of_two};
-use super::{Generated, optional_input};
+use super::{Generated, combine_by, define_total, optional_input};
 use crate::shader::{Code, MAX_THREADS, Shader, Tensor, View, scalar};
 
 /// A ranking takes a pass over the row for each place.
@@ -39,12 +39,6 @@ fn along(tensor: &Tensor, axis: usize) -> View {
     tensor.view([others, vec![axis]])
 }
 
-/// Defines `Total` and `combine` for totals of `dtype`.
-fn combine_by(shader: &mut Shader<'_>, function: Binary, dtype: DType) {
-    shader.alias("Total", scalar::type_name(dtype));
-    shader.define("combine(a: Total, b: Total) -> Total", &scalar::binary(function, dtype, "a", "b"));
-}
-
 pub fn reduce(mut shader: Shader<'_>, op: &Reduce) -> Code {
     let (x, result) = (shader.operand(0), shader.result());
     // An axis is kept or reduced, but which may be known only in a run. So it is in both lists.
@@ -54,31 +48,39 @@ pub fn reduce(mut shader: Shader<'_>, op: &Reduce) -> Code {
             if kept.length == *length { Dim::ONE } else { length.equals(1).select(&kept.length, 1) };
         kept.length = length.clone();
     }
-    let function = match op.reduction {
-        Reduction::Sum | Reduction::Mean | Reduction::Count => Binary::Add,
-        Reduction::Product => Binary::Mul,
-        Reduction::Min => Binary::Min,
-        Reduction::Max => Binary::Max,
-    };
-    // The sum behind a mean must not wrap at the width of its terms.
-    let is_narrow = result.dtype.is_integer() && result.dtype.bytes() < 8;
-    let dtype = if op.reduction == Reduction::Mean && is_narrow { DType::I64 } else { result.dtype };
-    combine_by(&mut shader, function, dtype);
-    shader.define("identity() -> Total", &scalar::identity(function, dtype));
     shader.element(x.dtype);
-    let counted = scalar::cast(x.dtype, DType::Bool, "value");
-    shader.define(
-        "term(value: Element) -> Total",
-        if op.reduction == Reduction::Count { &counted } else { "value" },
-    );
-    let finished = match op.reduction {
-        Reduction::Mean if dtype.is_float() => "average(total, row_length())".into(),
-        Reduction::Mean => scalar::binary(Binary::Div, dtype, "total", "widen(max(row_length(), 1))"),
-        _ => "total".into(),
-    };
-    shader.define("finish(total: Total) -> Total", &finished);
+    define_reduction(&mut shader, op.reduction, x.dtype, result.dtype);
     shader.output(&result.flat());
     by_rows(shader, include_str!("../wgsl/reduce.wgsl"), &x.view([kept, reduced]), 1)
+}
+
+/// Defines how an element of `from` becomes a `term`, how terms make a total, and how to `finish` that as a `to`.
+fn define_reduction(shader: &mut Shader<'_>, reduction: Reduction, from: DType, to: DType) {
+    let mut term = "value".to_owned();
+    let mut finished = "total".to_owned();
+    match reduction {
+        Reduction::Sum => combine_by(shader, Binary::Add, to),
+        Reduction::Product => combine_by(shader, Binary::Mul, to),
+        Reduction::Min => combine_by(shader, Binary::Min, to),
+        Reduction::Max => combine_by(shader, Binary::Max, to),
+        Reduction::Count => {
+            combine_by(shader, Binary::Add, to);
+            term = scalar::cast(from, DType::Bool, "value");
+        }
+        Reduction::Mean if to.is_float() => {
+            define_total(shader, "Tally", "empty_tally()", "joined_tallies(a, b)");
+            term = "tally_of(value)".into();
+            finished = "mean_of(total, row_length())".into();
+        }
+        Reduction::Mean => {
+            // The sum must not wrap at the width of its terms.
+            let wide = if to.bytes() < 8 { DType::I64 } else { to };
+            combine_by(shader, Binary::Add, wide);
+            finished = scalar::binary(Binary::Div, wide, "total", "widen(max(row_length(), 1))");
+        }
+    }
+    shader.define("term(value: Element) -> Total", &term);
+    shader.define(&format!("finish(total: Total) -> {}", scalar::type_name(to)), &finished);
 }
 
 pub fn softmax(mut shader: Shader<'_>, op: &Softmax) -> Code {
@@ -95,7 +97,8 @@ pub fn normalize(mut shader: Shader<'_>, op: &Normalize) -> Code {
         optional_input(&mut shader, name, vector.as_ref(), 1, function);
     }
     shader.flag("IS_CENTERED", op.centered);
-    shader.define("epsilon() -> f32", &scalar::float(op.epsilon));
+    let epsilon_root = op.epsilon.abs().sqrt().copysign(op.epsilon);
+    shader.define("epsilon_root() -> f32", &scalar::float(epsilon_root));
     shader.output(&along(&shader.result(), axis));
     let x = along(&shader.operand(0), axis);
     by_rows(shader, include_str!("../wgsl/normalize.wgsl"), &x, 3)

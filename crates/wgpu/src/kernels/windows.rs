@@ -3,6 +3,7 @@
 use tenure_graph::ops::{LocalNorm, Pool, Pooling, Window};
 use tenure_graph::{AxisOrder, Binary, Dim};
 
+use super::{combine_by, define_total};
 use crate::shader::view::{count, memory_order, only_along};
 use crate::shader::{Axis, Code, Shader, Tensor, scalar};
 
@@ -64,14 +65,21 @@ pub fn pool(mut shader: Shader<'_>, op: &Pool) -> Code {
     shader.length("tap_count", &count(&sliding.taps));
     shader.loops(&count(&sliding.taps));
 
-    let (function, finished) = match op.pooling {
-        Pooling::Max => (Binary::Max, "total"),
-        Pooling::Average | Pooling::PaddedAverage => (Binary::Add, "average(total, counted)"),
-    };
     shader.element(dtype);
-    shader.define("identity() -> Element", &scalar::identity(function, dtype));
-    shader.define("combine(a: Element, b: Element) -> Element", &scalar::binary(function, dtype, "a", "b"));
-    shader.define("finish(total: Element, counted: i32) -> Element", finished);
+    let term = "term(value: Element) -> Total";
+    let finish = "finish(total: Total, counted: i32) -> Element";
+    match op.pooling {
+        Pooling::Max => {
+            combine_by(&mut shader, Binary::Max, dtype);
+            shader.define(term, "value");
+            shader.define(finish, "total");
+        }
+        Pooling::Average | Pooling::PaddedAverage => {
+            define_total(&mut shader, "Sum", "Sum()", "a + b");
+            shader.define(term, "summand(value)");
+            shader.define(finish, "average(total, counted)");
+        }
+    }
     shader.output(&shader.result().permuted(&order).flat());
     shader.for_each(include_str!("../wgsl/pool.wgsl"), &result.elements())
 }

@@ -6,9 +6,12 @@ use std::sync::LazyLock;
 static LIBRARY: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
     let files = [
         include_str!("../wgsl/library/basics.wgsl"),
+        include_str!("../wgsl/library/exact.wgsl"),
         include_str!("../wgsl/library/floats.wgsl"),
         include_str!("../wgsl/library/integers.wgsl"),
         include_str!("../wgsl/library/lanes.wgsl"),
+        include_str!("../wgsl/library/means.wgsl"),
+        include_str!("../wgsl/library/specials.wgsl"),
     ];
     files.into_iter().flat_map(items).collect()
 });
@@ -16,7 +19,8 @@ static LIBRARY: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
 /// The declarations of a file, by name. A blank line ends one, so none may contain a blank line.
 pub fn items(file: &str) -> impl Iterator<Item = (&str, &str)> {
     file.split("\n\n").filter_map(|item| {
-        let mut words = words(item).skip_while(|word| !["fn", "const", "alias", "workgroup"].contains(word));
+        let mut words =
+            words(item).skip_while(|word| !["fn", "const", "alias", "workgroup"].contains(word));
         Some((words.nth(1)?, item))
     })
 }

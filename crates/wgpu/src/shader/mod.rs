@@ -189,15 +189,24 @@ impl<'g> Shader<'g> {
         self.length("group_count", &groups);
         let check = if self.iterations >= LONG_LOOP { "confirm_loops_ran(grid.z);" } else { "" };
         self.function("start_thread(group: i32, thread: i32, grid: vec3u)", &format!("{body} {check}"));
-        self.declare_globals();
         self.items.extend(link::items(file).map(|(name, item)| (name.into(), item.into())));
-
         let roots = self.roots();
+        self.provide_hidden_zero(&roots);
+        self.declare_globals();
+
         let (items, mut text) = (link::reachable(&roots, &self.items), String::new());
         items.iter().for_each(|(_, item)| link::unroll(item, &self.constants, &mut text));
         let can_fail = items.iter().any(|&(name, _)| name == "fault");
         let Self { writes_quads, slots, slot_of, parameters, .. } = self;
         Code { text, writes_quads, slots, slot_of, parameters, groups, can_fail }
+    }
+
+    /// Gives a kernel that needs it the zero behind which `specials.wgsl` hides floats from the compiler.
+    fn provide_hidden_zero(&mut self, roots: &[String]) {
+        if link::reachable(roots, &self.items).iter().any(|&(name, _)| name == "hidden") {
+            let zero = self.parameter(Parameter::Whole(Dim::ZERO));
+            self.define("hidden_zero() -> u32", &format!("u32({zero})"));
+        }
     }
 
     /// Declares the bindings that are not tensors.

@@ -30,9 +30,10 @@ pub fn encode(dtype: DType, x: &str) -> String {
     }
 }
 
-/// By its bits, since WGSL has no literal for an infinity or a NaN.
+/// By its bits. An infinity or a NaN is hidden from the compiler, which may assume that there are none.
 pub fn float(value: f32) -> String {
-    format!("float({:#x}u)", value.to_bits())
+    let function = if value.is_finite() { "float" } else { "hidden" };
+    format!("{function}({:#x}u)", value.to_bits())
 }
 
 pub fn integer(value: i64) -> String {
@@ -66,7 +67,7 @@ fn signedness(dtype: DType) -> &'static str {
 
 pub fn cast(from: DType, to: DType, x: &str) -> String {
     match (from.is_float(), to) {
-        (true, DType::Bool) => format!("truth({x} != 0.0 || is_nan({x}))"),
+        (true, DType::Bool) => format!("truth(size_bits({x}) != 0u)"),
         (false, DType::Bool) => format!("truth(any({x} != Wide()))"),
         (true, DType::F32) => x.into(),
         (false, DType::F32) => format!("{}_to_float({x})", signedness(from)),
@@ -80,17 +81,18 @@ fn unary(function: Unary, dtype: DType, x: &str) -> String {
     let name = match function {
         Unary::Not => return format!("truth({x}.x == 0u)"),
         Unary::IsNan => return format!("truth(is_nan({x}))"),
+        Unary::Relu if dtype.is_float() => "rectified",
         Unary::Relu => return binary(Binary::Max, dtype, x, &identity(Binary::Add, dtype)),
         Unary::Abs if dtype == DType::U64 => return x.into(),
         Unary::Abs if dtype.is_integer() => "magnitude",
         Unary::Neg if dtype.is_integer() => "negate",
         Unary::Abs => "abs",
         Unary::Neg => "-",
-        Unary::Reciprocal => "1.0 / ",
+        Unary::Reciprocal => return format!("divided(1.0, {x})"),
         Unary::Ceil => "ceil",
         Unary::Floor => "floor",
         Unary::Round => "round",
-        Unary::Sqrt => "sqrt",
+        Unary::Sqrt => "square_root",
         Unary::Exp => "exponential",
         Unary::Log => "logarithm",
         Unary::Sin => "sine",
@@ -113,13 +115,13 @@ fn float_binary(function: Binary, a: &str, b: &str) -> String {
         Binary::Add => format!("({a} + {b})"),
         Binary::Sub => format!("({a} - {b})"),
         Binary::Mul => format!("({a} * {b})"),
-        Binary::Div => format!("({a} / {b})"),
+        Binary::Div => format!("divided({a}, {b})"),
         Binary::Pow => format!("power({a}, {b})"),
         Binary::Min => format!("minimum({a}, {b})"),
         Binary::Max => format!("maximum({a}, {b})"),
-        Binary::Equal => format!("truth({a} == {b})"),
-        Binary::Less => format!("truth({a} < {b})"),
-        Binary::LessOrEqual => format!("truth({a} <= {b})"),
+        Binary::Equal => format!("truth(is_equal({a}, {b}))"),
+        Binary::Less => format!("truth(is_less({a}, {b}))"),
+        Binary::LessOrEqual => format!("truth(is_at_most({a}, {b}))"),
         Binary::And | Binary::Or | Binary::Join => unreachable!("{function:?} takes no floats"),
     }
 }

@@ -3,9 +3,6 @@
 
 const QUERIES = THREADS / SLICES;
 
-// Finite, so that a score of minus infinity gets the weight 0, and not NaN.
-const LOWEST = -0x1.fffffep127f;
-
 // By thread: its largest score and its sum of weights.
 var<workgroup> partial_weights: array<vec2f, THREADS>;
 
@@ -16,11 +13,15 @@ fn run(group: i32, thread: i32) {
     let head = quotient(group, query_tiles());
     let wanted = remainder(group, query_tiles()) * QUERIES + remainder(thread, QUERIES);
     let row = min(wanted, query_count() - 1);
+    // A scale that shrinks comes before the products and one that grows after them, so neither makes them overflow.
+    let shrinks = abs(scale(0)) < 1.0;
+    // This power of two keeps the sum of the weights below 1, so that no weighted sum outgrows the values.
+    let unit = composed(0x800000u, 127 - i32(32u - countLeadingZeros(u32(key_count()))));
     var query: array<vec4f, KEY_QUADS>;
     for (var q = 0; q < KEY_QUADS; q++) {
-        query[q] = queries4(head, row, 4 * q);
+        query[q] = queries4(head, row, 4 * q) * select(1.0, scale(0), shrinks);
     }
-    var largest = LOWEST;
+    var largest = -LARGEST;
     var weights = 0.0;
     var sums: array<vec4f, VALUE_QUADS>;
     for (var key = slice; key < key_count(); key += SLICES) {
@@ -29,11 +30,11 @@ fn run(group: i32, thread: i32) {
         for (var q = 0; q < KEY_QUADS; q++) {
             products = fma(query[q], keys4_from(key_start, 4 * q), products);
         }
-        let product = (products.x + products.y + products.z + products.w) * scale(0);
+        let product = (products.x + products.y + products.z + products.w) * select(scale(0), 1.0, shrinks);
         let score = masked(product, head, row, key) + bias(head, row, key);
-        let new_largest = max(largest, score);
-        let fading = exponential(largest - new_largest);
-        let weight = exponential(score - new_largest);
+        let new_largest = maximum(largest, score);
+        let fading = relative_weight(largest, new_largest);
+        let weight = relative_weight(score, new_largest) * unit;
         largest = new_largest;
         weights = weights * fading + weight;
         let value_start = values_start(head, key);
@@ -57,21 +58,21 @@ fn run(group: i32, thread: i32) {
 
 // One quad of a query's result, from the parts of all slices.
 fn merged(head: i32, first: i32, quad: i32) -> vec4f {
-    var largest = LOWEST;
+    var largest = -LARGEST;
     for (var part = first; part < THREADS; part += QUERIES) {
-        largest = max(largest, partial_weights[part].x);
+        largest = maximum(largest, partial_weights[part].x);
     }
     var weights = 0.0;
     var sum = vec4f();
     for (var part = first; part < THREADS; part += QUERIES) {
-        let fading = exponential(partial_weights[part].x - largest);
+        let fading = relative_weight(partial_weights[part].x, largest);
         weights += partial_weights[part].y * fading;
         sum += partial_sums[quad * THREADS + part] * fading;
     }
-    if weights == 0.0 || is_nan(weights) {
+    if !is_finite(largest) || weights == 0.0 {
         return unweighted(head, quad);
     }
-    return sum / weights;
+    return vec4f(divided(sum.x, weights), divided(sum.y, weights), divided(sum.z, weights), divided(sum.w, weights));
 }
 
 // The same for a query whose weights are all NaN. Even as zeros, they make NaN of a value that is not finite.

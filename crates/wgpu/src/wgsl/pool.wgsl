@@ -4,7 +4,7 @@ fn run(index: i32) {
     var counted = 0;
     for (var tap = 0; tap < tap_count(); tap++) {
         if is_inside(place, tap) {
-            total = combine(total, image(index, tap));
+            total = combine(total, term(image(index, tap)));
         }
         counted += i32(counts(place, tap));
     }

@@ -11,9 +11,7 @@ fn combine(a: Total, b: Total) -> Total {
 
 // Unsigned integers in the order of the floats, with NaN the largest and both zeros alike.
 fn float_key(value: f32) -> Wide {
-    let size = bitcast<u32>(value) & 0x7fffffffu;
-    let key = select(0x80000000u + size, 0x80000000u - size, bitcast<i32>(value) < 0);
-    return Wide(select(key, 0xffffffffu, is_nan(value)), 0u);
+    return Wide(select(u32(ordinal(value)) + 0x80000000u, 0xffffffffu, is_nan(value)), 0u);
 }
 
 // Each round finds the best of those that are worse than the last round's.

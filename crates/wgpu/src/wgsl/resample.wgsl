@@ -7,6 +7,11 @@ fn clamped(position: Wide, length: i32) -> i32 {
     return select(select(length - 1, 0, is_negative(position)), i32(position.x), is_listed(position, length));
 }
 
+// A tap without weight must not let an infinity in.
+fn with_tap(total: f32, value: f32, weight: f32) -> f32 {
+    return select(total + value * weight, total, weight == 0.0);
+}
+
 fn run(index: i32) {
     var total = Element();
     var is_filled = false;

@@ -2,6 +2,7 @@
 
 mod case;
 mod elementwise;
+mod extremes;
 mod limits;
 mod moving;
 mod products;

@@ -1,27 +1,5 @@
 // Narrow floats, and the functions that WGSL lacks or leaves undefined for some arguments.
 
-// A call is no constant expression, so this may make the infinities and NaNs that one may not.
-fn float(bits: u32) -> f32 {
-    return bitcast<f32>(bits);
-}
-
-fn infinity() -> f32 {
-    return float(0x7f800000u);
-}
-
-fn nan() -> f32 {
-    return float(0x7fc00000u);
-}
-
-// By its bits, since a driver may assume that `x == x`.
-fn is_nan(x: f32) -> bool {
-    return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u;
-}
-
-fn with_sign_of(size: f32, x: f32) -> f32 {
-    return float(bitcast<u32>(size) | (bitcast<u32>(x) & 0x80000000u));
-}
-
 // `bits / 2^shift`, to the nearest, ties to even.
 fn shift_rounding(bits: u32, shift: u32) -> u32 {
     return (bits + (1u << (shift - 1u)) - 1u + ((bits >> shift) & 1u)) >> shift;
@@ -33,7 +11,7 @@ fn from_f16(bits: u32) -> f32 {
 
 // `pack2x16float` may round either way, and is undefined past the largest f16.
 fn to_f16(x: f32) -> u32 {
-    let size = bitcast<u32>(x) & 0x7fffffffu;
+    let size = size_bits(x);
     let normal = min(shift_rounding(size - 0x38000000u, 13u), 0x7c00u);
     let finite = select(normal, u32(round(float(size) * 0x1p24)), size < 0x38800000u);
     return select(finite, 0x7e00u, is_nan(x)) | ((bitcast<u32>(x) >> 16u) & 0x8000u);
@@ -71,16 +49,15 @@ fn to_bf16_quad(x: vec4f) -> vec2u {
     return vec2u(to_bf16(x.x) | (to_bf16(x.y) << 16u), to_bf16(x.z) | (to_bf16(x.w) << 16u));
 }
 
-fn minimum(a: f32, b: f32) -> f32 {
-    return select(min(a, b), nan(), is_nan(a) | is_nan(b));
-}
-
-fn maximum(a: f32, b: f32) -> f32 {
-    return select(max(a, b), nan(), is_nan(a) | is_nan(b));
-}
-
 fn exponential(x: f32) -> f32 {
-    return select(exp(x), x, is_nan(x));
+    // Past this size the result is 0 or infinite.
+    let extreme = select(select(infinity(), 0.0, bitcast<i32>(x) < 0), x, is_nan(x));
+    return select(exp(x), extreme, size_bits(x) >= bitcast<u32>(128.0f));
+}
+
+// A softmax's `exp(x - largest)`, for a finite `largest`. Where that is 0, the difference might not be finite.
+fn relative_weight(x: f32, largest: f32) -> f32 {
+    return select(exp(x - largest), 0.0, ordinal(x) < ordinal(largest - 128.0));
 }
 
 // `log(1 + x)`. The built-in is only accurate in absolute terms, which is not enough for a small `x`.
@@ -94,22 +71,8 @@ fn logarithm_after_one(x: f32) -> f32 {
 }
 
 fn logarithm(x: f32) -> f32 {
-    let positive = select(select(log(x), small_logarithm(x - 1.0), abs(x - 1.0) < 0.25), x, x == infinity());
-    return select(select(positive, -infinity(), x == 0.0), nan(), (x < 0.0) | is_nan(x));
-}
-
-fn power(x: f32, y: f32) -> f32 {
-    if y == 2.0 {
-        return x * x;
-    }
-    if y == 3.0 {
-        return x * x * x;
-    }
-    let size = select(exponential(y * logarithm(abs(x))), abs(x), (y == 1.0) | (abs(x) == 1.0));
-    let is_odd = fract(y * 0.5) == 0.5;
-    let is_complex = (x < 0.0) & (x > -infinity()) & (floor(y) != y);
-    let result = select(select(size, with_sign_of(size, x), is_odd), nan(), is_complex | is_nan(y));
-    return select(result, 1.0, (y == 0.0) | (x == 1.0));
+    let positive = select(x, select(log(x), small_logarithm(x - 1.0), abs(x - 1.0) < 0.25), is_finite(x));
+    return select(select(positive, -infinity(), is_equal(x, 0.0)), nan(), is_less(x, 0.0));
 }
 
 // The bits of 1 / 2π after the binary point, behind a word of zeros.
@@ -140,7 +103,7 @@ fn shifted_sine(x: f32, quarters: u32) -> f32 {
     let odd = angle * (1.0 - s * (1.0 / 6.0 - s * (1.0 / 120.0 - s * (1.0 / 5040.0 - s * (1.0 / 362880.0)))));
     let even = 1.0 - s * (0.5 - s * (1.0 / 24.0 - s * (1.0 / 720.0 - s * (1.0 / 40320.0))));
     let size = select(odd, even, (quadrant & 1u) == 1u);
-    return select(select(size, -size, (quadrant & 2u) == 2u), nan(), is_nan(x) | (abs(x) == infinity()));
+    return select(select(size, -size, (quadrant & 2u) == 2u), nan(), !is_finite(x));
 }
 
 fn sine(x: f32) -> f32 {
@@ -156,7 +119,9 @@ fn cosine(x: f32) -> f32 {
 fn erf_tail(x: f32) -> f32 {
     let t = 1.0 / (1.0 + 0.3275911 * x);
     let series = 0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)));
-    return t * series * exp(-x * x);
+    // Past this it is 0, and the square might overflow.
+    let near = minimum(x, 16.0);
+    return t * series * exp(-near * near);
 }
 
 fn erf(x: f32) -> f32 {
@@ -179,15 +144,12 @@ fn sigmoid(x: f32) -> f32 {
 fn hyperbolic_tangent(x: f32) -> f32 {
     let s = x * x;
     let series = x * (1.0 - s * (1.0 / 3.0 - s * (2.0 / 15.0 - s * (17.0 / 315.0))));
-    let small = exponential(-2.0 * abs(x));
+    let small = exponential(-2.0 * minimum(abs(x), 64.0));
     return select(with_sign_of((1.0 - small) / (1.0 + small), x), series, abs(x) < 0.2);
 }
 
 fn gelu_tanh(x: f32) -> f32 {
-    return x * sigmoid(1.5957691216057308 * (x + 0.044715 * x * x * x));
-}
-
-// A driver that knows the total to be 0 may take the quotient to be 0 too.
-fn average(total: f32, count: i32) -> f32 {
-    return select(total / f32(count), nan(), count == 0);
+    // Past this the sigmoid is 0 or 1, and the cube might overflow.
+    let near = limited(x, -32.0, 32.0);
+    return x * sigmoid(1.5957691216057308 * (near + 0.044715 * near * near * near));
 }

@@ -59,6 +59,12 @@ fn doubled(x: Wide, low_bit: bool) -> Wide {
     return Wide((x.x << 1u) | u32(low_bit), (x.y << 1u) | (x.x >> 31u));
 }
 
+// Of an unsigned number, by any count but 0.
+fn shifted_right(x: Wide, count: u32) -> Wide {
+    let near = Wide((x.x >> count) | (x.y << (32u - count)), x.y >> count);
+    return select(select(near, Wide(x.y >> (count - 32u), 0u), count >= 32u), Wide(), count >= 64u);
+}
+
 fn unsigned_divide(a: Wide, b: Wide) -> Wide {
     if (a.y | b.y) == 0u {
         return Wide(a.x / b.x, 0u);
