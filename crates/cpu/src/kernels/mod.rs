@@ -3,6 +3,7 @@
 
 mod attention;
 mod conv;
+mod conv_transpose;
 mod copy;
 mod depthwise;
 mod index;
@@ -77,6 +78,7 @@ pub fn kernel(op: &Op) -> Option<&dyn Kernel> {
         Op::Attention(op) => op,
         Op::Concat(op) => op,
         Op::Conv(op) => op,
+        Op::ConvTranspose(op) => op,
         Op::CumSum(op) => op,
         Op::Dims(op) => op,
         Op::Duplicate(_) | Op::Reshape(_) => &copy::RowMajor,

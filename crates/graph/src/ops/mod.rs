@@ -3,6 +3,7 @@
 //! overwrite, and how it evaluates on small shape tensors.
 
 mod control;
+mod conv_transpose;
 mod index;
 mod map;
 mod opaque;
@@ -19,6 +20,7 @@ mod window;
 use smallvec::SmallVec;
 
 pub use control::{Fail, If, Loop, ReadDims, Require};
+pub use conv_transpose::{ConvTranspose, Spread};
 pub use index::{Append, Concat, Gather, GatherNd, NonZero, ScatterNd};
 pub use map::{Duplicate, Map, Pack};
 pub use opaque::{Aliasing, Opaque};
@@ -124,7 +126,7 @@ operators! {
     Reshape, Transpose, Slice, Broadcast,
     Map, Duplicate, Pack,
     Dims, Iota,
-    MatMul, Attention, Conv, Pool,
+    MatMul, Attention, Conv, ConvTranspose, Pool,
     Reduce, Softmax, Normalize,
     Resample, Rank, CumSum, LocalNorm,
     Quantize, IntegerMatMul,

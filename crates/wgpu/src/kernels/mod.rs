@@ -5,6 +5,7 @@ mod elementwise;
 mod indexing;
 mod product;
 mod rows;
+mod spread;
 mod tiling;
 mod windows;
 
@@ -26,7 +27,7 @@ pub fn generate(node: Node<'_>, tuning: Tuning) -> Generated {
     require_types(node)?;
     let mut shader = Shader::new(node);
     // Compiling for each size would take longer than the literals save.
-    let is_product = matches!(node.op(), Op::MatMul(_) | Op::Conv(_));
+    let is_product = matches!(node.op(), Op::MatMul(_) | Op::Conv(_) | Op::ConvTranspose(_));
     if node.is_constant() || tuning == Tuning::Software && is_product {
         shader.generalise();
     }
@@ -38,6 +39,7 @@ pub fn generate(node: Node<'_>, tuning: Tuning) -> Generated {
         Op::Iota(_) => elementwise::iota(shader),
         Op::MatMul(op) => product::matmul(shader, op, tuning)?,
         Op::Conv(op) => product::conv(shader, op, tuning)?,
+        Op::ConvTranspose(op) => spread::conv_transpose(shader, op, tuning)?,
         Op::Attention(op) => attention::attention(shader, op, tuning)?,
         Op::Pool(op) => windows::pool(shader, op),
         Op::LocalNorm(op) => windows::local_norm(shader, op),

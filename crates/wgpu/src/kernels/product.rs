@@ -6,22 +6,48 @@ use tenure_graph::{Binary, Dim, Node, Op, Packing, Shape, Value};
 use super::tiling::{Tiling, Tuning};
 use super::windows::Sliding;
 use super::{Generated, elementwise, optional_input};
+use crate::shader::view::count;
 use crate::shader::{Axis, Code, Shader, Tensor, View, scalar};
 
 /// Filters as `[taps..., channel, output]`, so that neighbouring threads read neighbouring weights.
 const OUTPUTS_LAST: u64 = 1;
 
 /// The operands of a product, by the indices that the kernels give them.
-struct Product {
+///
+/// The kernels count rows and taps, and look up what those name in each view:
+///
+/// - `has_tap(batch, row, tap)` says whether a tap falls on the left operand. A tile may multiply zeros for one that
+///   does not only if `PADS_WITH_ZEROS`.
+/// - `left_row(batch, row, tap)` is the row that it then falls on.
+/// - `right_tap(batch, tap)` is always one that may be read.
+/// - `result_row(batch, row)` is negative if the row is not stored.
+pub struct Product {
     /// `[batch, row, tap, k]`.
-    left: View,
+    pub left: View,
     /// `[batch, tap, k, column]`.
-    right: View,
+    pub right: View,
     /// `[batch, column]`.
-    bias: Option<View>,
+    pub bias: Option<View>,
     /// `[batch, row, column]`, as is the result.
-    residual: Option<View>,
-    result: View,
+    pub residual: Option<View>,
+    pub result: View,
+    pub rows: Dim,
+    pub taps: Dim,
+}
+
+/// Defines the look-ups of a product whose rows and taps are those of its views, given `is_inside(row, tap)`.
+fn define_plain_lookups(shader: &mut Shader<'_>) {
+    shader.define("left_row(batch: i32, row: i32, tap: i32) -> i32", "row");
+    shader.define("has_tap(batch: i32, row: i32, tap: i32) -> bool", "is_inside(row, tap)");
+    shader.define("right_tap(batch: i32, tap: i32) -> i32", "tap");
+    shader.define("result_row(batch: i32, row: i32) -> i32", "row");
+    shader.flag("PADS_WITH_ZEROS", true);
+}
+
+/// An axis of channels as its groups, and the channels of one.
+pub fn grouped(axis: &Axis, groups: i64) -> [Vec<Axis>; 2] {
+    let length = axis.length.floor_div(groups);
+    [vec![Axis::new(groups, &length * &axis.stride)], vec![Axis::new(length, &axis.stride)]]
 }
 
 pub fn packing(node: Node<'_>, operand: usize) -> Option<Packing> {
@@ -75,8 +101,11 @@ pub fn matmul(mut shader: Shader<'_>, op: &MatMul, tuning: Tuning) -> Generated 
         bias: at.bias.map(|index| shader.operand(index).cut(&[0])),
         residual: at.residual.map(|index| as_result(shader.operand(index))),
         result: as_result(shader.result()),
+        rows: shape[batch..=leading].iter().product(),
+        taps: Dim::ONE,
     };
     shader.define("is_inside(row: i32, tap: i32) -> bool", "true");
+    define_plain_lookups(&mut shader);
     let is_tiled = product.result.dtype.is_float();
     product.generate(shader, &op.epilogue, is_tiled.then_some(tuning))
 }
@@ -89,12 +118,10 @@ pub fn conv(mut shader: Shader<'_>, op: &Conv, tuning: Tuning) -> Generated {
     let filters = unpacked(shader.operand(1), node.operand(1))?;
     let sliding = Sliding::new(shader.operand(0), &op.windows, &node.result(0).shape());
     sliding.define_test(&mut shader, "is_inside", false);
+    define_plain_lookups(&mut shader);
 
     // The groups are the batch, and the pixels of all images are the rows.
-    let grouped = |axis: &Axis| {
-        let length = axis.length.floor_div(op.groups);
-        [vec![Axis::new(op.groups, &length * &axis.stride)], vec![Axis::new(length, &axis.stride)]]
-    };
+    let grouped = |axis: &Axis| grouped(axis, op.groups);
     let pixels = |image: &Tensor| [&image.axes[..1], &image.axes[2..]].concat();
     let as_result = |image: Tensor| {
         let [groups, columns] = grouped(&image.axes[1]);
@@ -108,17 +135,30 @@ pub fn conv(mut shader: Shader<'_>, op: &Conv, tuning: Tuning) -> Generated {
         bias: at.bias.map(|index| shader.operand(index)).map(|bias| bias.view(grouped(&bias.axes[0]))),
         residual: at.residual.map(|index| as_result(shader.operand(index))),
         result: as_result(shader.result()),
+        rows: count(&pixels(image)),
+        taps: count(&sliding.taps),
     };
-    let is_tiled = op.groups == 1 || product.result.length(2).upper_bound() >= 4;
-    product.generate(shader, &op.epilogue, is_tiled.then_some(tuning))
+    product.generate_grouped(shader, &op.epilogue, op.groups, tuning)
 }
 
 impl Product {
+    /// The kernel of a convolution, which is tiled unless its `groups` are too narrow.
+    pub fn generate_grouped(
+        self,
+        shader: Shader<'_>,
+        epilogue: &Epilogue,
+        groups: i64,
+        tuning: Tuning,
+    ) -> Generated {
+        let is_tiled = groups == 1 || self.result.length(2).upper_bound() >= 4;
+        self.generate(shader, epilogue, is_tiled.then_some(tuning))
+    }
+
     fn generate(self, mut shader: Shader<'_>, epilogue: &Epilogue, tiled: Option<Tuning>) -> Generated {
-        for (name, index) in [("batch_count", 0), ("row_count", 1), ("column_count", 2)] {
-            shader.length(name, &self.result.length(index));
-        }
-        shader.length("tap_count", &self.left.length(2));
+        shader.length("batch_count", &self.result.length(0));
+        shader.length("row_count", &self.rows);
+        shader.length("column_count", &self.result.length(2));
+        shader.length("tap_count", &self.taps);
         shader.length("depth", &self.left.length(3));
         shader.element(self.result.dtype);
         let scale = epilogue.operands().scale.map(|index| shader.operand(index).flat());
@@ -143,13 +183,14 @@ impl Product {
         shader.input("left", &self.left);
         shader.input("right", &self.right);
         shader.output(&self.result);
-        shader.loops(&(self.left.length(2) * (self.left.length(3) + 2)));
-        let elements = shader.node().result(0).elements();
+        shader.loops(&(&self.taps * (self.left.length(3) + 2)));
+        let elements = self.result.length(0) * &self.rows * self.result.length(2);
         shader.for_each(include_str!("../wgsl/direct_product.wgsl"), &elements)
     }
 
     fn tiled(self, mut shader: Shader<'_>, tuning: Tuning) -> Code {
-        let [batch, rows, columns] = [0, 1, 2].map(|index| self.result.length(index));
+        let [batch, columns] = [0, 2].map(|index| self.result.length(index));
+        let rows = self.rows.clone();
         let depth = self.left.length(3);
         let step = [4, 3, 2].into_iter().find(|&step| depth.floor_div(step) * step == depth).unwrap_or(1);
         let mut transposed = self.right.clone();
@@ -182,7 +223,7 @@ impl Product {
         let column_tiles = columns.ceil_div(4 * tiling.quads * tiling.across);
         shader.length("row_tiles", &row_tiles);
         shader.length("column_tiles", &column_tiles);
-        shader.loops(&(self.left.length(2) * (steps.ceil_div(tiling.slices) + 2)));
+        shader.loops(&(&self.taps * (steps.ceil_div(tiling.slices) + 2)));
         let groups = batch * row_tiles * column_tiles;
         shader.in_groups(include_str!("../wgsl/tiled_product.wgsl"), tiling.threads(), groups)
     }

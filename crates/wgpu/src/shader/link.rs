@@ -12,6 +12,7 @@ static LIBRARY: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
         include_str!("../wgsl/library/lanes.wgsl"),
         include_str!("../wgsl/library/means.wgsl"),
         include_str!("../wgsl/library/specials.wgsl"),
+        include_str!("../wgsl/library/spreads.wgsl"),
     ];
     files.into_iter().flat_map(items).collect()
 });
@@ -20,7 +21,7 @@ static LIBRARY: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
 pub fn items(file: &str) -> impl Iterator<Item = (&str, &str)> {
     file.split("\n\n").filter_map(|item| {
         let mut words =
-            words(item).skip_while(|word| !["fn", "const", "alias", "workgroup"].contains(word));
+            words(item).skip_while(|word| !["fn", "const", "alias", "struct", "workgroup"].contains(word));
         Some((words.nth(1)?, item))
     })
 }

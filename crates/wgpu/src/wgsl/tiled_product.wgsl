@@ -23,9 +23,10 @@ fn right_block(batch: i32, tap: i32, k: i32, column: i32) -> mat4x4f {
 }
 
 fn finish(batch: i32, row: i32, column: i32, sum: vec4f) {
-    if row < row_count() && column < column_count() {
-        let x = sum * scale(0) + bias4(batch, column) + residual4(batch, row, column);
-        put4(batch, row, column, vec4f(activate(x.x), activate(x.y), activate(x.z), activate(x.w)));
+    let stored = result_row(batch, row);
+    if row < row_count() && stored >= 0 && column < column_count() {
+        let x = sum * scale(0) + bias4(batch, column) + residual4(batch, stored, column);
+        put4(batch, stored, column, vec4f(activate(x.x), activate(x.y), activate(x.z), activate(x.w)));
     }
 }
 
@@ -43,20 +44,24 @@ fn run(group: i32, thread: i32) {
         var inside: array<bool, ROWS>;
         for (var r = 0; r < ROWS; r++) {
             let row = min(first_row + r, row_count() - 1);
-            inside[r] = is_inside(row, tap);
-            starts[r] = select(0, left_start(batch, row, tap), inside[r]);
+            inside[r] = has_tap(batch, row, tap);
+            starts[r] = select(0, left_start(batch, left_row(batch, row, tap), tap), inside[r]);
         }
+        let filter_tap = right_tap(batch, tap);
         for (var k = slice * STEP; k < depth(); k += SLICES * STEP) {
             var blocks: array<mat4x4f, QUADS>;
             for (var q = 0; q < QUADS; q++) {
-                blocks[q] = right_block(batch, tap, k, min(first_column + q * ACROSS * 4, last_column));
+                blocks[q] = right_block(batch, filter_tap, k, min(first_column + q * ACROSS * 4, last_column));
             }
             for (var r = 0; r < ROWS; r++) {
                 let factors = select(vec4f(), left4_from(starts[r], k), inside[r]);
                 for (var q = 0; q < QUADS; q++) {
+                    var sum = sums[r * QUADS + q];
                     for (var at = 0; at < STEP; at++) {
-                        sums[r * QUADS + q] = fma(vec4f(factors[at]), blocks[q][at], sums[r * QUADS + q]);
+                        sum = fma(vec4f(factors[at]), blocks[q][at], sum);
                     }
+                    // Zero times a weight that is not finite would be NaN.
+                    sums[r * QUADS + q] = select(sums[r * QUADS + q], sum, PADS_WITH_ZEROS || inside[r]);
                 }
             }
         }
