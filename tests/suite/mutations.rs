@@ -15,6 +15,7 @@ use tenure_tests::{MODES, Named, assert_same, graphs, run_in, tensor};
 
 use crate::{model, seeds};
 
+const PLANS: u64 = 60;
 const MUTANTS_PER_PLAN: usize = 60;
 
 /// A plan, the inputs of some runs of one session, and what those give.
@@ -111,7 +112,7 @@ impl Mutator {
             optimal,
         } = plan;
         let (value, other) = (self.value(graph), self.value(graph));
-        match self.rng.u8(..64) {
+        match self.rng.u8(..66) {
             0 => edit("graph", graph, self.stranger.clone()),
             1 => edit("target", target, "another".into()),
             2 => edit("alignment", alignment, self.number(*alignment)),
@@ -177,6 +178,12 @@ impl Mutator {
             }
             50..53 => self.delay_release(commands),
             53..56 => self.add_balanced_counts(commands, graph),
+            56..58 => {
+                let releasing = commands.iter_mut().filter(|command| !command.counts.after.is_empty());
+                let Some(command) = self.rng.choice(releasing.collect::<Vec<_>>()) else { return "nothing" };
+                command.extends = !command.extends;
+                "extends"
+            }
             _ => self.item(commands).map_or("nothing", |command| self.command(command, graph, buffers.len())),
         }
     }
@@ -341,7 +348,7 @@ fn a_mutated_plan_that_the_checker_accepts_gives_identical_outputs() {
     let mut accepted = BTreeSet::new();
     let mut faults = Vec::new();
     let mut previous = Subject::new(u64::MAX);
-    for seed in seeds(60) {
+    for seed in seeds(PLANS) {
         let subject = Subject::new(seed);
         let mut mutator = Mutator { rng: Rng::with_seed(seed), stranger: previous.plan.graph.clone() };
         for mutant in 0..MUTANTS_PER_PLAN {
@@ -359,6 +366,11 @@ fn a_mutated_plan_that_the_checker_accepts_gives_identical_outputs() {
         previous = subject;
     }
     assert!(faults.is_empty(), "{faults:#?}");
+
+    // A shorter run, as under valgrind, need not meet every kind of edit.
+    if seeds(PLANS).end < PLANS {
+        return;
+    }
     for edit in [
         "offset",
         "size",

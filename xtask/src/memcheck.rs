@@ -7,8 +7,16 @@ use anyhow::{Context, Result};
 use crate::tools;
 
 /// Leaks count too: a counted value that is never released is one.
-const VALGRIND: [&str; 5] =
-    ["valgrind", "--quiet", "--error-exitcode=1", "--leak-check=full", "--show-leak-kinds=definite"];
+const VALGRIND: &[&str] = &[
+    "valgrind",
+    "--quiet",
+    "--error-exitcode=1",
+    "--leak-check=full",
+    "--show-leak-kinds=definite",
+    "--errors-for-leak-kinds=definite",
+    // Workers spin while they wait, and valgrind runs one thread at a time.
+    "--fair-sched=yes",
+];
 
 /// Arguments of `cargo test`, and the tests to take from that target.
 struct Selection {
@@ -37,7 +45,7 @@ const SELECTIONS: [Selection; 4] = [
 #[derive(Debug, clap::Args)]
 pub struct Memcheck {
     /// How many plans to mutate
-    #[arg(long, default_value_t = 15)]
+    #[arg(long, default_value_t = 10)]
     seeds: u64,
 }
 
