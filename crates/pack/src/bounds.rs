@@ -31,7 +31,7 @@ pub(crate) fn grain(instance: &Instance) -> u64 {
     if holds { grain.max(1) } else { 1 }
 }
 
-fn gcd(a: u64, b: u64) -> u64 {
+pub(crate) fn gcd(a: u64, b: u64) -> u64 {
     if a == 0 { b } else { gcd(b % a, a) }
 }
 

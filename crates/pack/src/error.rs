@@ -10,7 +10,7 @@ use crate::Problem;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "`describe` explains each variant's fields")]
 pub enum PackError {
-    /// The capacity is below the lower bound. `alive` is sorted by falling size.
+    /// The capacity is below the lower bound. `alive` is sorted by the bytes held at `time`, most first.
     PeakOverCapacity { capacity: u64, needed: u64, time: u64, alive: Vec<usize> },
     /// It is proved that no layout fits, though the bytes alive at once would.
     CannotFit { capacity: u64, best: u64 },
@@ -20,6 +20,8 @@ pub enum PackError {
     ReversedLifetime { buffer: usize, lower: u64, upper: u64 },
     /// A gap is reversed, or reaches outside its buffer's lifetime.
     BadGap { buffer: usize, gap: Range<u64>, lifetime: Range<u64> },
+    /// The window of a partial gap is reversed, or reaches past its buffer's end.
+    BadWindow { buffer: usize, window: Range<u64>, size: u64 },
     /// An alignment is zero.
     ZeroAlignment { buffer: usize },
     /// A pin contradicts its buffer's alignment.
@@ -69,6 +71,12 @@ impl PackError {
                 "gap {gap:?} of buffer {} is reversed or outside its lifetime {lifetime:?}",
                 name(buffer)
             ),
+            Self::BadWindow { buffer, ref window, size } => {
+                format!(
+                    "window {window:?} of buffer {} is reversed or outside its {size} bytes",
+                    name(buffer)
+                )
+            }
             Self::ZeroAlignment { buffer } => {
                 format!("buffer {} has alignment 0; use 1 for no alignment", name(buffer))
             }

@@ -106,9 +106,7 @@ pub(crate) struct Instance {
 impl Instance {
     /// Takes each item's stretches of time, which must be ordered, apart and not empty.
     pub fn new(items: Vec<Item>, times: &Lists<Range<u64>>) -> Self {
-        let mut spans: Lists<Span> =
-            (0..items.len()).map(|item| times[item].iter().map(|_| Span::default())).collect();
-        let sections = number_sections(times.values(), spans.values_mut());
+        let (spans, sections) = in_sections(times, items.len());
         Self::from_sections(items, spans, sections)
     }
 
@@ -144,7 +142,9 @@ impl Instance {
     }
 
     pub fn from_buffers(buffers: &[Buffer]) -> Self {
-        Self::new(buffers.iter().map(Item::from).collect(), &buffers.iter().map(Buffer::spans).collect())
+        // Sorting the times takes the most memory of any stage, so the items are made after it.
+        let (spans, sections) = in_sections(&buffers.iter().map(Buffer::spans).collect(), buffers.len());
+        Self::from_sections(buffers.iter().map(Item::from).collect(), spans, sections)
     }
 
     pub fn len(&self) -> usize {
@@ -221,6 +221,13 @@ impl Instance {
     fn height(&self, offsets: &[u64]) -> u64 {
         self.items.iter().zip(offsets).map(|(item, offset)| offset + item.size).max().unwrap_or(0)
     }
+}
+
+/// The spans of `count` items with these `times`, and the number of sections.
+fn in_sections(times: &Lists<Range<u64>>, count: usize) -> (Lists<Span>, usize) {
+    let mut spans: Lists<Span> = (0..count).map(|item| times[item].iter().map(|_| Span::default())).collect();
+    let sections = number_sections(times.values(), spans.values_mut());
+    (spans, sections)
 }
 
 /// Rewrites times as sections, and counts them. A section ends at the first death after a birth.

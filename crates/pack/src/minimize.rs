@@ -7,7 +7,7 @@ use crate::search::{Aim, Model, Search};
 use crate::{Effort, bounds, greedy};
 
 /// The greedy passes that run before any search place at most this many items in all.
-const EAGER_ITEMS: usize = 400_000;
+pub(crate) const EAGER_ITEMS: usize = 400_000;
 /// This many listed conflicts take as long as one item.
 const CONFLICTS_PER_ITEM: usize = 16;
 /// At the default effort, one more pass runs if search ends more than `1 / n` above the floor.

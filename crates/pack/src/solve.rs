@@ -1,13 +1,16 @@
 //! The entry point, which reduces every problem to items in sections of time.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 use std::time::Instant;
 
-use crate::arenas::{self, Rules};
+use crate::arenas::{self, Rules, Spread};
 use crate::context::Context;
 use crate::guard::{Guarded, Slots};
 use crate::instance::Instance;
-use crate::{Options, PackError, Problem, Solution, greedy, validate};
+use crate::lists::Lists;
+use crate::partial::{Parts, minimize_parts};
+use crate::{Buffer, Options, PackError, Problem, Solution, greedy, validate};
 
 /// Places every buffer of `problem`.
 ///
@@ -20,33 +23,75 @@ pub fn pack(problem: &Problem, options: &Options) -> Result<Solution, PackError>
     let started = Instant::now();
     let _span = tracing::debug_span!("pack", buffers = problem.buffers.len()).entered();
     validate::validate(problem)?;
-    let lifetimes = Instance::from_buffers(&problem.buffers);
-    let lower_bound = lifetimes.peak();
-    let over_capacity = options.capacity.filter(|&capacity| capacity < lower_bound);
-    let over_capacity = over_capacity.map(|capacity| peak_over_capacity(problem, &lifetimes, capacity));
-    // A fault in the problem matters more than the capacity, so it is looked for first.
-    let Reduced { instance, item_of, is_exact } = reduce(problem, lifetimes)?;
-    over_capacity.map_or(Ok(()), Err)?;
-
-    let item_of = |buffer: usize| item_of.as_ref().map_or(buffer, |items| items[buffer]);
-    let rules = Rules::new(problem, &instance, item_of);
-    let (spread, floor) = arenas::arrange(
-        &rules,
-        options.capacity,
-        options.effort,
-        &mut Context::new(options, started, lower_bound),
-    )?;
-    let (best, floor) = (spread.total(), if is_exact { floor } else { lower_bound });
+    let has_partial_gaps = problem.buffers.iter().any(|buffer| !buffer.partial_gaps.is_empty());
+    let outcome = if has_partial_gaps && problem.guard.is_none() {
+        pack_parts(problem, options, started)?
+    } else {
+        pack_whole(problem, options, started)?
+    };
+    let Outcome { spread, lower_bound, floor } = outcome;
+    let best = spread.total();
     match options.capacity {
         Some(capacity) if capacity < floor => Err(PackError::CannotFit { capacity, best }),
         Some(capacity) if capacity < best => Err(PackError::NotFound { capacity, best }),
         _ => Ok(Solution {
-            placements: (0..problem.buffers.len()).map(|buffer| spread.placements[item_of(buffer)]).collect(),
+            placements: spread.placements,
             arenas: if problem.buffers.is_empty() { Vec::new() } else { spread.heights },
             lower_bound,
             optimal: best <= floor,
         }),
     }
+}
+
+/// The best layout found, with a place for each buffer.
+struct Outcome {
+    spread: Spread,
+    lower_bound: u64,
+    /// It is proved that no layout of the problem is smaller.
+    floor: u64,
+}
+
+/// Packs buffers that hold all their bytes or none.
+fn pack_whole(problem: &Problem, options: &Options, started: Instant) -> Result<Outcome, PackError> {
+    let lifetimes = Instance::from_buffers(&problem.buffers);
+    let lower_bound = lifetimes.peak();
+    let over_capacity = options.capacity.filter(|&capacity| capacity < lower_bound).map(|capacity| {
+        let times = problem.buffers.iter().map(Buffer::spans).collect();
+        peak_over_capacity(&lifetimes, &times, |buffer| buffer, capacity)
+    });
+    // A fault in the problem matters more than the capacity, so it is looked for first.
+    let Reduced { instance, item_of, is_exact } = reduce(problem, lifetimes)?;
+    over_capacity.map_or(Ok(()), Err)?;
+
+    let rules =
+        Rules::new(problem, &instance, |buffer| item_of.as_ref().map_or(buffer, |items| items[buffer]));
+    let mut context = Context::new(options, started, lower_bound);
+    let (mut spread, floor) = arenas::arrange(&rules, options.capacity, options.effort, &mut context)?;
+    if let Some(items) = item_of {
+        spread.placements = items.into_iter().map(|item| spread.placements[item]).collect();
+    }
+    Ok(Outcome { spread, lower_bound, floor: if is_exact { floor } else { lower_bound } })
+}
+
+/// Packs buffers of which some have partial gaps.
+fn pack_parts(problem: &Problem, options: &Options, started: Instant) -> Result<Outcome, PackError> {
+    let parts = Parts::new(&problem.buffers);
+    parts.check_pins()?;
+    let lower_bound = parts.instance.peak();
+    if let Some(capacity) = options.capacity.filter(|&capacity| capacity < lower_bound) {
+        return Err(peak_over_capacity(&parts.instance, &parts.times, |part| parts.buffers[part], capacity));
+    }
+
+    let whole = Instance::from_buffers(&problem.buffers);
+    let rules = Rules::new(problem, &whole, |buffer| buffer);
+    let mut context = Context::new(options, started, lower_bound);
+    if !rules.is_one_arena() {
+        // Arenas are chosen for whole buffers, and what is proved of those says nothing of the problem.
+        let (spread, _) = arenas::arrange(&rules, options.capacity, options.effort, &mut context)?;
+        return Ok(Outcome { spread, lower_bound, floor: lower_bound });
+    }
+    let (layout, floor) = minimize_parts(&parts, &whole, options.capacity, options.effort, &mut context);
+    Ok(Outcome { spread: layout.into(), lower_bound, floor })
 }
 
 /// An instance whose layouts are layouts of the problem.
@@ -81,19 +126,25 @@ fn reduce(problem: &Problem, lifetimes: Instance) -> Result<Reduced, PackError> 
     Ok(stretched)
 }
 
-fn peak_over_capacity(problem: &Problem, lifetimes: &Instance, capacity: u64) -> PackError {
-    let needed = lifetimes.peak();
-    let section = lifetimes.loads.iter().position(|&load| load == needed).unwrap_or(0);
-    let mut alive: Vec<usize> = lifetimes.alive_in(section).collect();
-    alive.sort_by_key(|&buffer| Reverse(problem.buffers[buffer].size));
-    let since = |&buffer: &usize| {
-        let mut spans = lifetimes.spans[buffer].iter().zip(problem.buffers[buffer].spans());
+/// `times` has the stretches of each item of `instance`, and `buffer_of` tells whose it is.
+fn peak_over_capacity(
+    instance: &Instance,
+    times: &Lists<Range<u64>>,
+    buffer_of: impl Fn(usize) -> usize,
+    capacity: u64,
+) -> PackError {
+    let needed = instance.peak();
+    let section = instance.loads.iter().position(|&load| load == needed).unwrap_or(0);
+    let mut alive: Vec<usize> = instance.alive_in(section).collect();
+    alive.sort_by_key(|&item| Reverse(instance.items[item].size));
+    let since = |&item: &usize| {
+        let mut spans = instance.spans[item].iter().zip(&times[item]);
         spans.find(|(sections, _)| sections.range().contains(&section)).map(|(_, times)| times.start)
     };
     PackError::PeakOverCapacity {
         capacity,
         needed,
         time: alive.iter().filter_map(since).max().unwrap_or(0),
-        alive,
+        alive: alive.into_iter().map(buffer_of).collect(),
     }
 }

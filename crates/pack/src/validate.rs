@@ -3,12 +3,13 @@
 use crate::{Buffer, Guard, PackError, Problem};
 
 pub(crate) fn validate(problem: &Problem) -> Result<(), PackError> {
-    let spans = problem.buffers.iter().map(|buffer| 1 + buffer.gaps.len()).sum();
+    let spans = problem.buffers.iter().map(|buffer| pieces(buffer) + buffer.gaps.len()).sum();
     check_count("buffers and gaps", spans)?;
     let (mut bytes, mut highest_pin) = (0u64, 0);
     for (index, buffer) in problem.buffers.iter().enumerate() {
         check_buffer(index, buffer, problem.max_arena_size.unwrap_or(u64::MAX))?;
-        bytes = bytes.saturating_add(buffer.size).saturating_add(buffer.alignment - 1);
+        let padded = buffer.size.saturating_add(buffer.alignment - 1);
+        bytes = bytes.saturating_add(padded.saturating_mul(pieces(buffer) as u64));
         highest_pin = highest_pin.max(buffer.pin.unwrap_or(0));
         if bytes.saturating_add(highest_pin) > Problem::MAX_BYTES {
             return Err(PackError::TooManyBytes { buffer: index });
@@ -18,6 +19,11 @@ pub(crate) fn validate(problem: &Problem) -> Result<(), PackError> {
         check_touches(guard, &problem.buffers)?;
     }
     check_separations(problem)
+}
+
+/// The most pieces that partial gaps can cut a buffer's lifetime into.
+fn pieces(buffer: &Buffer) -> usize {
+    1 + 2 * buffer.partial_gaps.len()
 }
 
 pub(crate) fn check_count(what: &'static str, count: usize) -> Result<(), PackError> {
@@ -31,11 +37,16 @@ fn check_buffer(index: usize, buffer: &Buffer, limit: u64) -> Result<(), PackErr
     let &Buffer { lower, upper, size, alignment, .. } = buffer;
     let offset = buffer.pin.unwrap_or(0);
     let needed = offset.saturating_add(size);
-    let bad_gap = buffer.gaps.iter().find(|gap| ![lower, gap.start, gap.end, upper].is_sorted());
+    let mut gaps = buffer.gaps.iter().chain(buffer.partial_gaps.iter().map(|gap| &gap.time));
+    let bad_gap = gaps.find(|gap| ![lower, gap.start, gap.end, upper].is_sorted());
+    let mut windows = buffer.partial_gaps.iter().map(|gap| &gap.bytes);
+    let bad_window = windows.find(|window| ![window.start, window.end, size].is_sorted());
     if upper < lower {
         Err(PackError::ReversedLifetime { buffer: index, lower, upper })
     } else if let Some(gap) = bad_gap {
         Err(PackError::BadGap { buffer: index, gap: gap.clone(), lifetime: lower..upper })
+    } else if let Some(window) = bad_window {
+        Err(PackError::BadWindow { buffer: index, window: window.clone(), size })
     } else if alignment == 0 {
         Err(PackError::ZeroAlignment { buffer: index })
     } else if !offset.is_multiple_of(alignment) {

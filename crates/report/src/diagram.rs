@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use tenure_pack::{Problem, Solution};
+use tenure_pack::{Holding, Problem, Solution};
 use tenure_plan::{BufferId, Plan, Size};
 
 /// One buffer, or one stretch of a buffer with gaps.
@@ -96,16 +96,15 @@ impl Diagram {
     ) -> Self {
         let mut blocks = Vec::with_capacity(problem.buffers.len());
         for (index, (buffer, place)) in problem.buffers.iter().zip(&solution.placements).enumerate() {
-            let bytes = place.offset..place.offset + buffer.size;
-            let block = |time| Block {
+            let block = |Holding { time, bytes }| Block {
                 name: name(index),
                 detail: String::new(),
                 later_names: Vec::new(),
                 arena: place.arena,
-                bytes: bytes.clone(),
+                bytes: place.offset + bytes.start..place.offset + bytes.end,
                 time,
             };
-            blocks.extend(buffer.spans().map(block));
+            blocks.extend(buffer.holdings().into_iter().map(block));
         }
         let caption = format!("arena {}, lower bound {}", Size(solution.total()), Size(solution.lower_bound));
         Self {

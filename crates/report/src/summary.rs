@@ -7,7 +7,7 @@ use tenure_plan::{Alive, Count, Peak, Plan, Size};
 use crate::chart::chart;
 use crate::escape::tail;
 use crate::table::STRONG;
-use crate::{Diagram, Table, printable};
+use crate::{Block, Diagram, Table, printable};
 
 /// The most tensors listed at the peak.
 const SHOWN: usize = 6;
@@ -72,7 +72,7 @@ pub fn summary(plan: &Plan, target: &dyn Target) -> String {
 /// How large a packer's layout is, and where its peak is.
 pub fn layout_summary(diagram: &Diagram, solution: &Solution) -> String {
     let mut figures = Table::new("<><");
-    let unpacked = diagram.blocks.iter().map(crate::Block::size).fold(0, u64::saturating_add);
+    let unpacked = diagram.blocks.chunk_by(|a, b| a.name == b.name).map(extent).fold(0, u64::saturating_add);
     arena_rows(&mut figures, solution.total(), solution.lower_bound, unpacked, solution.arenas.len());
     figures.row(&[&"optimal", &if solution.optimal { "proved" } else { "not proved" }]);
     let (peak, _) = diagram.curve().into_iter().rev().max_by_key(|&(_, alive)| alive).unwrap_or_default();
@@ -86,6 +86,12 @@ pub fn layout_summary(diagram: &Diagram, solution: &Solution) -> String {
     let mut alive: Vec<_> = alive.map(|block| (block.size(), block.name.clone(), String::new())).collect();
     alive.sort_by_key(|&(size, ..)| std::cmp::Reverse(size));
     format!("{heading}\n\n{figures}{}", picture(diagram, &format!("time {peak}"), &alive))
+}
+
+/// From the lowest byte to the highest of one buffer, which gaps cut into several blocks.
+fn extent(blocks: &[Block]) -> u64 {
+    let start = blocks.iter().map(|block| block.bytes.start).min().unwrap_or(0);
+    blocks.iter().map(|block| block.bytes.end - start).max().unwrap_or(0)
 }
 
 fn arena_rows(figures: &mut Table, arena: u64, bound: u64, unpacked: u64, arenas: usize) {

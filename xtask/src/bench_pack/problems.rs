@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use tenure_pack::csv::Table;
-use tenure_pack::{Buffer, Problem, Solution};
+use tenure_pack::{Buffer, Holding, Problem, Solution};
 
 /// Each `.csv` file of `folder`, by name.
 pub fn read_folder(folder: &Path) -> Result<BTreeMap<String, Problem>> {
@@ -52,7 +52,10 @@ impl Variant {
                 let end = problem.buffers.iter().map(|buffer| buffer.upper).max().unwrap_or(0);
                 for buffer in &mut problem.buffers {
                     (buffer.lower, buffer.upper) = (end - buffer.upper, end.saturating_sub(buffer.lower));
-                    buffer.gaps.iter_mut().for_each(|gap| *gap = end - gap.end..end - gap.start);
+                    let partial = buffer.partial_gaps.iter_mut().map(|gap| &mut gap.time);
+                    for gap in buffer.gaps.iter_mut().chain(partial) {
+                        *gap = end - gap.end..end - gap.start;
+                    }
                 }
             }
         }
@@ -62,23 +65,27 @@ impl Variant {
 
 /// Replays births and deaths, and confirms that each buffer is born on free bytes.
 pub fn verify(problem: &Problem, solution: &Solution) -> Result<()> {
-    let spans = (0u32..)
-        .zip(&problem.buffers)
-        .flat_map(|(index, buffer)| buffer.spans().map(move |span| (span, index)));
-    let mut events: Vec<_> =
-        spans.flat_map(|(span, index)| [(span.start, true, index), (span.end, false, index)]).collect();
+    let mut events = Vec::new();
+    for (index, buffer) in (0u32..).zip(&problem.buffers) {
+        for (nth, Holding { time, .. }) in (0u32..).zip(buffer.holdings()) {
+            events.push((time.start, true, index, nth));
+            events.push((time.end, false, index, nth));
+        }
+    }
     events.sort_unstable();
     let mut taken = BTreeMap::new();
-    for (_, is_birth, index) in events {
-        let (buffer, start) = (&problem.buffers[index as usize], solution.placements[index as usize].offset);
-        let end = start + buffer.size;
+    for (_, is_birth, index, nth) in events {
+        let buffer = &problem.buffers[index as usize];
+        let offset = solution.placements[index as usize].offset;
+        let bytes = buffer.holdings().swap_remove(nth as usize).bytes;
+        let (start, end) = (offset + bytes.start, offset + bytes.end);
         if is_birth {
             let is_free = taken.range(..end).next_back().is_none_or(|(_, &other_end)| other_end <= start);
             let is_allowed =
-                start.is_multiple_of(buffer.alignment) && buffer.pin.is_none_or(|pin| pin == start);
+                offset.is_multiple_of(buffer.alignment) && buffer.pin.is_none_or(|pin| pin == offset);
             ensure!(
-                is_free && is_allowed && end <= solution.total(),
-                "buffer {index} may not lie at {start}"
+                is_free && is_allowed && offset + buffer.size <= solution.total(),
+                "buffer {index} may not lie at {offset}"
             );
             taken.insert(start, end);
         } else {

@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use crate::context::Context;
 use crate::greedy::Priority;
-use crate::instance::Instance;
+use crate::instance::{Instance, Layout};
 use crate::lists::Lists;
 use crate::minimize::minimize;
 use crate::{Effort, PackError, Placement, Problem};
@@ -58,6 +58,11 @@ impl<'a> Rules<'a> {
         }
     }
 
+    /// Whether nothing calls for a second arena, whatever the layout.
+    pub fn is_one_arena(&self) -> bool {
+        self.memberships.is_none() && self.max_arena_size.is_none()
+    }
+
     fn memberships(&self, item: usize) -> &[Membership] {
         self.memberships.as_ref().map_or(&[], |lists| &lists[item])
     }
@@ -72,6 +77,13 @@ pub(crate) struct Spread {
 impl Spread {
     pub fn total(&self) -> u64 {
         self.heights.iter().sum()
+    }
+}
+
+impl From<Layout> for Spread {
+    fn from(layout: Layout) -> Self {
+        let placements = layout.offsets.into_iter().map(|offset| Placement { arena: 0, offset }).collect();
+        Self { placements, heights: vec![layout.height] }
     }
 }
 
@@ -93,13 +105,8 @@ pub(crate) fn arrange(
             minimize(rules.instance, capacity.map(|capacity| capacity.min(limit)), effort, context);
         context.ceiling = u64::MAX;
         if layout.height <= limit {
-            let placements =
-                layout.offsets.into_iter().map(|offset| Placement { arena: 0, offset }).collect();
             // Several arenas could add up to less than the lowest single one.
-            return Ok((
-                Spread { placements, heights: vec![layout.height] },
-                if is_limited { peak } else { floor },
-            ));
+            return Ok((layout.into(), if is_limited { peak } else { floor }));
         }
     }
     let goal = peak.max(capacity.unwrap_or(0));

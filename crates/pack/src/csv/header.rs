@@ -1,9 +1,7 @@
 //! Finds the header, and reads rows by it.
 
-use std::ops::Range;
-
 use super::{CsvError, CsvFault, cell, rows};
-use crate::Buffer;
+use crate::{Buffer, Holding};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// The header is looked for in this many lines that are not blank.
@@ -97,15 +95,24 @@ impl Header {
         let mut buffer = Buffer::new(lower..upper, number(self.size)?);
         buffer.alignment = optional(self.alignment)?.unwrap_or(1);
         buffer.pin = optional(self.offset)?;
+        let mut partial_gaps = Vec::new();
         for text in self.gaps.map_or("", &cell).split_whitespace() {
             let gap = self.gap(text, &buffer).ok_or_else(|| CsvFault::BadGap { text: text.into() })?;
-            buffer.gaps.extend((!gap.is_empty()).then_some(gap));
+            if gap.time.is_empty() || gap.bytes == (0..buffer.size) {
+                continue;
+            }
+            if gap.bytes.is_empty() {
+                buffer.gaps.push(gap.time);
+            } else {
+                partial_gaps.push(gap);
+            }
         }
+        buffer.partial_gaps = partial_gaps.into();
         Ok(buffer)
     }
 
-    /// The span in which a gap frees the whole buffer: empty, if its window keeps any bytes.
-    fn gap(&self, text: &str, buffer: &Buffer) -> Option<Range<u64>> {
+    /// The time of a gap, and the bytes that it keeps.
+    fn gap(&self, text: &str, buffer: &Buffer) -> Option<Holding> {
         let pair = |text: &str, separator| {
             let (low, high) = text.split_once(separator)?;
             Some((low.parse::<u64>().ok()?, high.parse::<u64>().ok()?)).filter(|(low, high)| low <= high)
@@ -114,7 +121,7 @@ impl Header {
         let ((start, end), (from, to)) = (pair(span, '-')?, pair(window, ':')?);
         let end = end.checked_add(self.inclusive())?;
         let is_inside = buffer.lower <= start && end <= buffer.upper && to <= buffer.size;
-        is_inside.then_some(if from == to { start..end } else { start..start })
+        is_inside.then_some(Holding { time: start..end, bytes: from..to })
     }
 }
 

@@ -20,7 +20,7 @@
 //! | `size` | | Bytes |
 //! | `alignment` | | Optional |
 //! | `offset` | | Optional: pins the buffer |
-//! | `gaps` | | Optional: spans `lo-hi` without bytes. One with a window, `lo-hi@from:to`, keeps them all |
+//! | `gaps` | | Optional: spans `lo-hi` without bytes. `lo-hi@from:to` keeps the bytes from `from` up to `to` |
 //!
 //! Other columns are carried along.
 
@@ -34,7 +34,7 @@ pub use error::{CsvError, CsvFault};
 use std::collections::HashMap;
 use std::io;
 
-use crate::{Buffer, Problem, Solution};
+use crate::{Buffer, Holding, Problem, Solution};
 use header::Header;
 use rows::Rows;
 
@@ -156,7 +156,7 @@ pub fn write_problem<'a>(
         true,
         true,
         any(|buffer| buffer.alignment != 1),
-        any(|buffer| !buffer.gaps.is_empty()),
+        any(|buffer| !buffer.gaps.is_empty() || !buffer.partial_gaps.is_empty()),
         any(|buffer| buffer.pin.is_some()),
     ];
     let mut writer = csv::Writer::from_writer(output);
@@ -170,7 +170,11 @@ pub fn write_problem<'a>(
     for (id, buffer) in buffers {
         let [lower, upper, size, alignment] =
             [buffer.lower, buffer.upper, buffer.size, buffer.alignment].map(|number| number.to_string());
-        let gaps: Vec<String> = buffer.gaps.iter().map(|gap| format!("{}-{}", gap.start, gap.end)).collect();
+        let mut gaps: Vec<String> =
+            buffer.gaps.iter().map(|gap| format!("{}-{}", gap.start, gap.end)).collect();
+        for Holding { time, bytes } in &buffer.partial_gaps {
+            gaps.push(format!("{}-{}@{}:{}", time.start, time.end, bytes.start, bytes.end));
+        }
         let pin = buffer.pin.map(|offset| offset.to_string()).unwrap_or_default();
         write([id, &lower, &upper, &size, &alignment, &gaps.join(" "), &pin])?;
     }

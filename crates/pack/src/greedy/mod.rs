@@ -17,7 +17,7 @@ use crate::context::Context;
 use crate::instance::{Instance, Layout};
 
 /// A pass gives up after this much work for each item, so that no input makes it quadratic.
-const WORK_PER_ITEM: u64 = 20_000;
+pub(crate) const WORK_PER_ITEM: u64 = 20_000;
 /// About what the skyline spends on an item, its sorting included.
 pub(crate) const SKYLINE_WORK_PER_ITEM: u64 = 250;
 /// A pass looks at the clock after this much work.

@@ -33,17 +33,34 @@ fn files_as_spreadsheets_save_them_give_the_same_result() {
 }
 
 #[test]
+fn an_exponent_is_read_if_no_digit_is_missing() {
+    let table = Table::read("id,lower,upper,size\na,0E+00,2.000000e+00,1.024E+03\n").unwrap();
+    assert_eq!(table.problem().buffers, [Buffer::new(0..2, 1024)]);
+}
+
+#[test]
 fn every_column_is_understood() {
     let table = Table::read(
         "size,Buffer ID,start,end,alignment,offset,hint,gaps\n8,a,1,9,4,12.0,-1,2-3 5-6@0:4\n8,b,0,0\n",
     )
     .unwrap();
-    let expected = [Buffer::new(1..10, 8).aligned(4).pinned(12).with_gap(2..4), Buffer::new(0..1, 8)];
+    let expected = [
+        Buffer::new(1..10, 8).aligned(4).pinned(12).with_gap(2..4).with_partial_gap(5..7, 0..4),
+        Buffer::new(0..1, 8),
+    ];
     assert_eq!(table.problem().buffers, expected);
 
     let mut text = Vec::new();
     write_problem(["a", "b"].into_iter().zip(&expected), &mut text).unwrap();
     assert_eq!(Table::read(str::from_utf8(&text).unwrap()).unwrap().problem().buffers, expected);
+}
+
+#[test]
+fn a_gap_keeps_only_its_window() {
+    let output = packed("id,lower,upper,size,gaps\na,0,4,4,2-4@0:2\nb,2,6,4,2-4@2:4\n");
+    assert_eq!(output, "id,lower,upper,size,gaps,offset\na,0,4,4,2-4@0:2,0\nb,2,6,4,2-4@2:4,0\n");
+    assert_eq!(packed(&output), output);
+    assert!(packed(&output.replace("@2:4", "@1:4")).contains("collide"));
 }
 
 #[test]
@@ -73,6 +90,8 @@ fn errors_give_the_line_and_the_cause() {
         ("\"a\nb\",0,1,8\nc,0,1,-8", "line 5: `size` is -8, but cannot be negative"),
         ("a,0,99999999999999999999,8", "line 3: `upper` is 99999999999999999999, which overflows"),
         ("a,0,1,1.000", "line 3: `size` is \"1.000\"; write a whole number"),
+        ("a,0,1,1.05E+06", "line 3: `size` is \"1.05E+06\"; write a whole number"),
+        ("a,0,1,1.25e+01", "line 3: `size` is \"1.25e+01\"; write a whole number"),
         ("a,0,1,8\nb,1,2,4\nTotal,1,3,12", "line 5: row \"Total\" is the sum of the others"),
         ("a,0,1", "line 3: `size` is empty or missing"),
         (",0,1,8", "line 3: `id` is empty or missing"),

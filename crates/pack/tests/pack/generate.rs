@@ -26,6 +26,18 @@ pub fn roughen(random: &mut Rng, problem: &mut Problem) {
     }
 }
 
+/// Adds partial gaps, which may overlap.
+pub fn narrow(random: &mut Rng, problem: &mut Problem) {
+    for buffer in problem.buffers.iter_mut().filter(|buffer| buffer.size > 0) {
+        for _ in 0..random.u8(0..4) {
+            let start = random.u64(buffer.lower..buffer.upper);
+            let from = random.u64(0..buffer.size);
+            let gap = start..random.u64(start + 1..=buffer.upper);
+            *buffer = buffer.clone().with_partial_gap(gap, from..random.u64(from + 1..=buffer.size));
+        }
+    }
+}
+
 /// Pins a few buffers at offsets that cannot collide.
 pub fn pin(random: &mut Rng, problem: &mut Problem) {
     let mut top = 0;

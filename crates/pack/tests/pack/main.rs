@@ -8,3 +8,4 @@ mod generate;
 mod oracle;
 mod scale;
 mod valid;
+mod verdicts;

@@ -6,7 +6,25 @@ fn alive(buffer: &Buffer, time: u64) -> bool {
     (buffer.lower..buffer.upper).contains(&time) && !buffer.gaps.iter().any(|gap| gap.contains(&time))
 }
 
-/// For each pair of buffers, whether they may not share a byte.
+/// The bytes that a buffer at `offset` holds at `time`, as bits. They must lie below 128.
+pub fn held(buffer: &Buffer, offset: u64, time: u64) -> u128 {
+    (0..buffer.size).filter(|&byte| holds(buffer, byte, time)).map(|byte| 1 << (offset + byte)).sum()
+}
+
+fn holds(buffer: &Buffer, byte: u64, time: u64) -> bool {
+    alive(buffer, time)
+        && buffer.partial_gaps.iter().all(|gap| !gap.time.contains(&time) || gap.bytes.contains(&byte))
+}
+
+/// Whether two buffers at these offsets ever hold the same byte.
+fn collide(a: &Buffer, a_offset: u64, b: &Buffer, b_offset: u64) -> bool {
+    let mut shared = a_offset.max(b_offset)..(a_offset + a.size).min(b_offset + b.size);
+    shared.any(|byte| {
+        (a.lower..a.upper).any(|time| holds(a, byte - a_offset, time) && holds(b, byte - b_offset, time))
+    })
+}
+
+/// For each pair of buffers, whether they may not share a byte, partial gaps aside.
 pub fn conflicts(problem: &Problem) -> Vec<Vec<bool>> {
     let buffers = &problem.buffers;
     let steps = problem.guard.as_ref().map_or(0, |guard| guard.steps);
@@ -47,10 +65,12 @@ pub fn assert_valid(problem: &Problem, solution: &Solution) {
         assert!(end(a) <= problem.max_arena_size.unwrap_or(u64::MAX));
         arenas[placement.arena] = end(a).max(arenas[placement.arena]);
         for b in (0..a).filter(|&b| conflicts[a][b] && placements[b].arena == placement.arena) {
-            assert!(
-                end(a) <= placements[b].offset || end(b) <= placement.offset,
-                "{a} meets {b} in {problem:?}"
-            );
+            let is_apart = end(a) <= placements[b].offset || end(b) <= placement.offset;
+            let interlocks = || {
+                problem.guard.is_none()
+                    && !collide(buffer, placement.offset, &problem.buffers[b], placements[b].offset)
+            };
+            assert!(is_apart || interlocks(), "{a} meets {b} in {problem:?}");
         }
     }
     assert_eq!(arenas, solution.arenas);

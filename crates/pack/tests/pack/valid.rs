@@ -25,6 +25,9 @@ fn random_problems_get_valid_layouts() {
             generate::separate(random, &mut problem);
         }
         problem.max_arena_size = (random.u8(0..3) == 0).then_some(60);
+        if seed % 4 < 2 && seed % 3 == 0 {
+            generate::narrow(random, &mut problem);
+        }
         let options = Options { effort: Effort(100_000), ..Options::default() };
         oracle::assert_valid(&problem, &pack(&problem, &options).unwrap());
     }
@@ -52,6 +55,8 @@ fn malformed_problems_are_refused_with_their_cause() {
         (single(Buffer::new(0..1, 8).aligned(0)), "alignment 0"),
         (single(Buffer::new(0..1, 8).aligned(4).pinned(2)), "not a multiple"),
         (single(Buffer::new(0..1, 8).with_gap(0..2)), "outside its lifetime"),
+        (single(Buffer::new(0..1, 8).with_partial_gap(0..2, 0..4)), "outside its lifetime"),
+        (single(Buffer::new(0..1, 8).with_partial_gap(0..1, 4..9)), "outside its 8 bytes"),
         (single(Buffer::new(0..1, 8).pinned(u64::MAX)), "overflow"),
         (
             Problem::new(vec![Buffer::new(0..2, 8).pinned(4), Buffer::new(1..2, 8).pinned(0)]),
