@@ -13,8 +13,10 @@ pub fn symbols_of<'g>(
     let ports = || graph.inputs().chain(graph.states().iter().map(|state| graph.value(state.before)));
     let mut bindings = Bindings::new(graph);
     for (name, tensor) in tensors {
-        let port = ports().find(|port| port.name() == *name);
-        let port = port.ok_or_else(|| PortError::unknown("input", name, ports().map(Value::name)))?;
+        let input = graph.find_input(name).and_then(|index| graph.input(index));
+        let state = graph.find_state_before(name).map(|index| graph.value(graph.states()[index].before));
+        let port =
+            input.or(state).ok_or_else(|| PortError::unknown("input", name, ports().map(Value::name)))?;
         tensor.check(name, port.dtype())?;
         bindings.bind(port, &port.shape(), tensor.shape())?;
     }
@@ -32,6 +34,13 @@ impl Bindings {
 
     pub fn clear(&mut self) {
         self.0.fill(None);
+    }
+
+    /// Clears the symbols that binding `shape` would set, and takes no time for the others.
+    pub fn forget(&mut self, shape: &[Dim]) {
+        for symbol in shape.iter().filter_map(Dim::as_symbol) {
+            self.0[symbol.index()] = None;
+        }
     }
 
     pub fn get(&self, symbol: usize) -> Option<i64> {

@@ -1,5 +1,7 @@
 //! What the caller says about a graph's ends: dimensions, kept values and states.
 
+use std::collections::{HashMap, HashSet};
+
 use tenure_graph::ops::Append;
 use tenure_graph::{Graph, Op, Origin, Output, State, Symbol, Value};
 
@@ -28,33 +30,52 @@ pub(crate) fn bind<'g>(graph: &'g Graph, options: &Options) -> Result<Edits<'g>,
             }
         }
     }
+    keep(graph, &options.keep, &mut edits)?;
+    Ok(edits)
+}
+
+/// Adds an output for each of `names` that is not one already.
+fn keep(graph: &Graph, names: &[String], edits: &mut Edits<'_>) -> Result<(), Error> {
+    if names.is_empty() {
+        return Ok(());
+    }
     let made = graph.body().nodes.iter().flat_map(|&id| graph.node(id).results());
     let is_leaf = |value: &Value<'_>| !matches!(value.origin(), Origin::Node(_) | Origin::Parameter);
     let values = || made.clone().chain(graph.values().filter(is_leaf));
-    for name in &options.keep {
-        if edits.outputs.iter().all(|output| output.name != *name) {
-            let value = values().find(|value| value.name() == name);
-            let value = value.ok_or_else(|| {
-                Error::unknown("tensor outside a branch or loop called", name, values().map(Value::name))
-            })?;
-            edits.keeps_unread |= value.producer().is_some_and(|node| node.is_unread());
-            edits.outputs.push(Output { name: name.clone(), value: value.id() });
-        }
+    let mut by_name = HashMap::new();
+    for value in values() {
+        by_name.entry(value.name()).or_insert(value.id());
     }
-    Ok(edits)
+    let mut kept = HashSet::new();
+    for name in names {
+        if graph.find_output(name).is_some() || !kept.insert(name) {
+            continue;
+        }
+        let &value = by_name.get(name.as_str()).ok_or_else(|| {
+            Error::unknown("tensor outside a branch or loop called", name, values().map(Value::name))
+        })?;
+        edits.keeps_unread |= graph.value(value).producer().is_some_and(|node| node.is_unread());
+        edits.outputs.push(Output { name: name.clone(), value });
+    }
+    Ok(())
 }
 
 /// Makes states of pairs of an input and an output. One that grows by a `Concat` then grows in place.
 pub(crate) fn feed_back<'g>(graph: &'g Graph, pairs: &[(String, String)]) -> Result<Edits<'g>, Error> {
     let mut edits = Edits::none(graph);
+    let mut is_state = vec![false; graph.values().len()];
+    let mut is_fed_back = vec![false; graph.outputs().len()];
     for (input, name) in expand(graph, pairs)? {
-        let output = graph.outputs().iter().find(|output| output.name == name);
-        let output = output.ok_or_else(|| {
+        let index = graph.find_output(&name).ok_or_else(|| {
             Error::unknown("output", &name, graph.outputs().iter().map(|output| &*output.name))
         })?;
-        if edits.states.iter().any(|state| state.before == input.id()) {
+        if is_state[input.id().index()] {
             return Err(Error::Options(format!("the input `{}` is fed back twice", input.name())));
         }
+        is_state[input.id().index()] = true;
+        is_fed_back[index] = true;
+
+        let output = &graph.outputs()[index];
         let after = graph.value(output.value);
         let growth = growth(input, after);
         if let (Some((axis, room)), Some(concat)) = (&growth, after.producer()) {
@@ -62,7 +83,6 @@ pub(crate) fn feed_back<'g>(graph: &'g Graph, pairs: &[(String, String)]) -> Res
             tracing::debug!(state = input.name(), "grows in place");
             edits.replace(concat, concat.operands(), move |new, operands| new.apply(append, operands));
         }
-        edits.outputs.retain(|other| other.name != name);
         edits.states.push(State {
             before: input.id(),
             after: output.clone(),
@@ -70,6 +90,8 @@ pub(crate) fn feed_back<'g>(graph: &'g Graph, pairs: &[(String, String)]) -> Res
             capacity: 0,
         });
     }
+    let remaining = graph.outputs().iter().zip(is_fed_back).filter(|(_, is_fed_back)| !is_fed_back);
+    edits.outputs = remaining.map(|(output, _)| output.clone()).collect();
     Ok(edits)
 }
 
@@ -93,11 +115,14 @@ fn expand<'g>(graph: &'g Graph, pairs: &[(String, String)]) -> Result<Vec<(Value
         }
 
         let before = expanded.len();
-        expanded.extend(
-            graph
-                .inputs()
-                .filter_map(|value| Some((value, output.replace('*', starred(input, value.name())?)))),
-        );
+        if stars == 0 {
+            let named = graph.find_input(input).and_then(|index| graph.input(index));
+            expanded.extend(named.map(|value| (value, output.clone())));
+        } else {
+            for value in graph.inputs() {
+                expanded.extend(starred(input, value.name()).map(|text| (value, output.replace('*', text))));
+            }
+        }
         if expanded.len() == before {
             return Err(Error::unknown("input", input, graph.inputs().map(Value::name)));
         }

@@ -63,9 +63,7 @@ impl Outputs<'_> {
     }
 
     fn index(&self, name: &str) -> Result<usize, PortError> {
-        self.names()
-            .position(|known| known == name)
-            .ok_or_else(|| PortError::unknown("output", name, self.names()))
+        self.plan.graph.find_output(name).ok_or_else(|| PortError::unknown("output", name, self.names()))
     }
 }
 

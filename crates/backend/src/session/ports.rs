@@ -20,6 +20,7 @@ impl<B: Backend> Machine<'_, B> {
         match_names(
             "input",
             graph.inputs().map(Value::name),
+            |name| graph.find_input(name),
             inputs.iter().map(|input| input.0),
             &mut self.given,
         )?;
@@ -79,6 +80,7 @@ impl<B: Backend> Machine<'_, B> {
         match_names(
             "output",
             ports.iter().map(|port| &*port.name),
+            |name| plan.graph.find_output(name),
             buffers.iter().map(|buffer| buffer.0),
             &mut self.taken,
         )?;
@@ -144,19 +146,17 @@ impl<B: Backend> Machine<'_, B> {
     }
 }
 
-/// Sets `places[i]` to the position among `given` of the `i`th of `known`.
+/// Sets `places[i]` to the position among `given` of the `i`th of `known`, whose index `find` tells.
 fn match_names<'a>(
     kind: &'static str,
     known: impl Iterator<Item = &'a str> + Clone,
+    find: impl Fn(&str) -> Option<usize>,
     given: impl Iterator<Item = &'a str>,
     places: &mut [Option<usize>],
 ) -> Result<(), PortError> {
     places.fill(None);
-    // Callers mostly keep the model's order, so the search goes on from the last match.
-    let mut cycle = known.clone().enumerate().cycle();
     for (at, name) in given.enumerate() {
-        let found = cycle.by_ref().take(places.len()).find(|(_, known)| *known == name);
-        let (index, _) = found.ok_or_else(|| PortError::unknown(kind, name, known.clone()))?;
+        let index = find(name).ok_or_else(|| PortError::unknown(kind, name, known.clone()))?;
         if places[index].replace(at).is_some() {
             return Err(PortError::Repeated(name.into()));
         }

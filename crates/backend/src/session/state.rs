@@ -1,38 +1,104 @@
 //! Values that persist between runs.
 
-use tenure_graph::{Graph, Value};
+mod corner;
+
+use tenure_graph::{DType, Value};
 use tenure_plan::Home;
 
 use super::{Machine, Session};
-use crate::shapes::Bindings;
+use crate::shapes::wrong_shape;
 use crate::{Backend, Error, PortError, Program, Tensor, TensorId, TensorView};
+use corner::Corner;
 
 impl<B: Backend> Session<'_, B> {
     /// A copy of a state, by the name of its input or its output.
     pub fn state(&self, name: &str) -> Result<Tensor, Error> {
-        let (index, port, tensor) = self.find_state(name)?;
-        let as_new = || port.shape().iter().map(|dim| dim.as_const().unwrap_or(0) as usize).collect();
-        let shape = self.machine.shapes[index].clone().unwrap_or_else(as_new);
-        let mut state = Tensor::zeros(port.dtype(), &shape)?;
-        let rows = Rows::of(port, &shape);
-        let mut stored = Tensor::zeros(port.dtype(), &[rows.reach])?;
-        self.machine.pool.read(tensor, stored.bytes_mut())?;
-        let (to, from) = (state.bytes_mut(), stored.bytes_mut());
-        rows.for_each(|dense, roomy| to[dense].copy_from_slice(&from[roomy]));
+        let (index, port) = self.find_state(name)?;
+        let mut state = Tensor::zeros(port.dtype(), &self.shape_of(index, port))?;
+        let mut done = 0;
+        self.read_state(name, |piece| {
+            state.bytes_mut()[done..][..piece.len()].copy_from_slice(piece);
+            done += piece.len();
+            Ok::<_, Error>(())
+        })?;
         Ok(state)
+    }
+
+    /// The shape that a state has now, by the name of its input or its output.
+    pub fn state_shape(&self, name: &str) -> Result<Vec<usize>, Error> {
+        let (index, port) = self.find_state(name)?;
+        Ok(self.shape_of(index, port))
+    }
+
+    /// Reads a state without holding a copy of it. `take` is given whole little-endian elements in row-major
+    /// order, at most 1 MiB at a time, and its first error ends the reading.
+    pub fn read_state<E: From<Error>>(
+        &self,
+        name: &str,
+        mut take: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (index, port) = self.find_state(name).map_err(Error::from)?;
+        let tensor = self.machine.state_tensor(&self.program, index);
+        let corner = Corner::of(port, &self.shape_of(index, port));
+        let mut dense = Vec::new();
+        let mut stored = Vec::new();
+        for piece in corner.pieces() {
+            stored.resize(piece.stored_bytes(), 0);
+            self.machine.pool.read_from(tensor, piece.first_stored(), &mut stored)?;
+            dense.clear();
+            for row in piece.rows() {
+                dense.extend_from_slice(&stored[row]);
+            }
+            take(&dense)?;
+        }
+        Ok(())
     }
 
     /// Replaces a state, by the name of its input or its output.
     pub fn set_state(&mut self, name: &str, state: &TensorView<'_>) -> Result<(), Error> {
-        let (index, port, tensor) = self.find_state(name)?;
+        let (_, port) = self.find_state(name)?;
         state.check(name, port.dtype())?;
-        Bindings::new(port.graph()).bind(port, &port.shape(), state.shape())?;
-        let rows = Rows::of(port, state.shape());
-        let mut stored = Tensor::zeros(port.dtype(), &[rows.reach])?;
-        let (to, from) = (stored.bytes_mut(), state.as_bytes().unwrap_or_default());
-        rows.for_each(|dense, roomy| to[roomy].copy_from_slice(&from[dense]));
-        self.machine.pool.write(tensor, to)?;
-        self.machine.shapes[index] = Some(state.shape().into());
+        let bytes = state.as_bytes().unwrap_or_default();
+        let mut done = 0;
+        self.fill_state(name, state.shape(), |piece| {
+            piece.copy_from_slice(&bytes[done..][..piece.len()]);
+            done += piece.len();
+        })
+    }
+
+    /// Replaces a state by one of `shape` that the caller need not hold. `fill` writes whole little-endian
+    /// elements in row-major order, at most 1 MiB at a time. A bool that is not zero becomes one.
+    pub fn fill_state(
+        &mut self,
+        name: &str,
+        shape: &[usize],
+        mut fill: impl FnMut(&mut [u8]),
+    ) -> Result<(), Error> {
+        let (index, _) = self.find_state(name)?;
+        let graph = &self.program.plan.graph;
+        let port = graph.value(graph.states()[index].before);
+        self.machine.check_state_shape(port, shape)?;
+
+        let tensor = self.machine.state_tensor(&self.program, index);
+        let mut dense = Vec::new();
+        let mut stored = Vec::new();
+        for piece in Corner::of(port, shape).pieces() {
+            dense.resize(piece.dense_bytes(), 0);
+            fill(&mut dense);
+            if port.dtype() == DType::Bool {
+                dense.iter_mut().for_each(|byte| *byte = (*byte).min(1));
+            }
+            stored.clear();
+            let mut rest = &dense[..];
+            for row in piece.rows() {
+                let (elements, later) = rest.split_at(row.len());
+                stored.resize(row.start, 0);
+                stored.extend_from_slice(elements);
+                rest = later;
+            }
+            self.machine.pool.write_from(tensor, piece.first_stored(), &stored)?;
+        }
+        self.machine.shapes[index] = Some(shape.into());
         Ok(())
     }
 
@@ -46,17 +112,19 @@ impl<B: Backend> Session<'_, B> {
         self.machine.pool.flush_fills().map(drop)
     }
 
-    fn find_state(&self, name: &str) -> Result<(usize, Value<'_>, TensorId), PortError> {
-        let graph: &Graph = &self.program.plan.graph;
+    fn find_state(&self, name: &str) -> Result<(usize, Value<'_>), PortError> {
+        let graph = &self.program.plan.graph;
         let names = graph.states().iter().map(|state| graph.value(state.before).name());
-        let index = names.clone().position(|known| known == name);
-        let index = index.or_else(|| graph.states().iter().position(|state| state.after.name == name));
+        let index = graph.find_state_before(name).or_else(|| graph.find_state_after(name));
         let index = index.ok_or_else(|| PortError::unknown("state", name, names))?;
-        Ok((
-            index,
-            graph.value(graph.states()[index].before),
-            self.machine.state_tensor(&self.program, index),
-        ))
+        Ok((index, graph.value(graph.states()[index].before)))
+    }
+
+    fn shape_of(&self, index: usize, port: Value<'_>) -> Vec<usize> {
+        match &self.machine.shapes[index] {
+            Some(shape) => shape.to_vec(),
+            None => port.shape().iter().map(|dim| dim.as_const().unwrap_or(0) as usize).collect(),
+        }
     }
 }
 
@@ -86,41 +154,19 @@ impl<B: Backend> Machine<'_, B> {
         Ok(())
     }
 
+    /// Confirms that `shape` suits `port` by itself. The next run compares it with the inputs and other states.
+    fn check_state_shape(&mut self, port: Value<'_>, shape: &[usize]) -> Result<(), PortError> {
+        let dims = port.shape();
+        self.bindings.forget(&dims);
+        self.bindings.bind(port, &dims, shape)?;
+        // Binding passes over compound dimensions, and a row that is too long would run into the next.
+        if dims.iter().zip(shape).any(|(dim, &length)| length as i64 > dim.upper_bound()) {
+            return Err(wrong_shape(port, shape));
+        }
+        Ok(())
+    }
+
     fn state_tensor(&self, program: &Program<B>, index: usize) -> TensorId {
         self.tensors[program.slots[&Home::State(index)]].expect("a session materialises every state")
-    }
-}
-
-/// The rows of a state, as byte ranges in a row-major tensor and in the state's own layout.
-struct Rows {
-    starts: Vec<usize>,
-    bytes: usize,
-    /// The elements of the layout up to the end of the last row.
-    reach: usize,
-}
-
-impl Rows {
-    fn of(port: Value<'_>, shape: &[usize]) -> Self {
-        let unit = port.dtype().bytes();
-        let count: usize = if shape.contains(&0) { 0 } else { shape.iter().product() };
-        let strides: Option<Vec<_>> = port.layout().strides.iter().map(|stride| stride.as_const()).collect();
-        // Only a layout with room has gaps, and its strides are constants.
-        let Some((strides, (&length, outer))) = strides.zip(shape.split_last()).filter(|_| count > 0) else {
-            return Self { starts: vec![0], bytes: count * unit, reach: count };
-        };
-        let spread = |starts: Vec<usize>, (&length, &stride): (&usize, &i64)| {
-            starts
-                .into_iter()
-                .flat_map(|start| (0..length).map(move |index| start + index * stride as usize * unit))
-                .collect()
-        };
-        let starts = outer.iter().zip(&strides).fold(vec![0], spread);
-        Self { reach: starts.last().map_or(0, |last| last / unit + length), starts, bytes: length * unit }
-    }
-
-    fn for_each(&self, mut copy: impl FnMut(std::ops::Range<usize>, std::ops::Range<usize>)) {
-        for (row, &start) in self.starts.iter().enumerate() {
-            copy(row * self.bytes..(row + 1) * self.bytes, start..start + self.bytes);
-        }
     }
 }
