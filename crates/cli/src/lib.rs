@@ -17,6 +17,7 @@ pub mod npz;
 mod output;
 mod plan_file;
 mod progress;
+mod results;
 mod seeded;
 mod settings;
 

@@ -1,5 +1,6 @@
 //! The options that decide a plan. A saved plan records them.
 
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::str::FromStr;
 
@@ -79,19 +80,26 @@ impl Settings {
             [self, saved, &Self::default()].map(|settings| serde_json::json!(settings));
         let agrees =
             |(key, value): (&String, &serde_json::Value)| match (value.as_array(), saved[key].as_array()) {
-                (Some(items), Some(saved)) => items.iter().all(|item| saved.contains(item)),
+                (Some(items), Some(saved)) => {
+                    HashSet::<_>::from_iter(items).is_subset(&saved.iter().collect())
+                }
                 _ => *value == default[key] || *value == saved[key],
             };
         own.as_object().into_iter().flatten().all(agrees)
     }
 
-    pub fn is_state(&self, input: &str) -> bool {
-        self.state.iter().any(|(pattern, _)| rewrite::starred(pattern, input).is_some())
+    /// Tells whether an input of the model is fed back.
+    pub fn state_matcher(&self) -> impl Fn(&str) -> bool {
+        let inputs = self.state.iter().map(|(input, _)| input.as_str());
+        let (patterns, names): (HashSet<_>, HashSet<_>) = inputs.partition(|input| input.contains('*'));
+        move |input| {
+            names.contains(input) || patterns.iter().any(|pattern| rewrite::starred(pattern, input).is_some())
+        }
     }
 
-    /// The length or bound that was given for a dimension.
-    pub fn length_of(&self, symbol: &str) -> Option<u64> {
-        self.dim.iter().chain(&self.max).find(|(name, _)| name == symbol).map(|&(_, length)| length)
+    /// The length or bound that was given for each dimension.
+    pub fn lengths(&self) -> HashMap<&str, u64> {
+        self.max.iter().chain(&self.dim).map(|(name, length)| (name.as_str(), *length)).collect()
     }
 }
 

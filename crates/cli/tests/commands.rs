@@ -1,5 +1,14 @@
 //! The command, as scripts use it.
 
+#[cfg(unix)]
+#[path = "commands/files.rs"]
+mod files;
+#[cfg(target_os = "linux")]
+#[path = "commands/memory.rs"]
+mod memory;
+#[path = "commands/verdicts.rs"]
+mod verdicts;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -49,6 +58,34 @@ impl Shell {
 
     fn run(&self, line: &str) -> Outcome {
         finish(&mut self.command(line))
+    }
+
+    /// Runs a script of `sh`, in which `tenure` is the command.
+    #[cfg(unix)]
+    fn script(&self, script: &str) -> Outcome {
+        let mut command = Command::new("sh");
+        command.args([
+            "-c",
+            &format!("tenure() {{ \"$0\" \"$@\"; }}\n{script}"),
+            env!("CARGO_BIN_EXE_tenure"),
+        ]);
+        finish(command.current_dir(&self.0).env_remove("TENURE_REUSE").env_remove("RUST_LOG"))
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    /// Writes `in.npz` with one array, whose header has these `fields`.
+    fn array(&self, name: &str, fields: &str, data: &[u8]) {
+        let header = format!("{{{fields}}}\n");
+        let array = [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data];
+        let mut archive = zip::ZipWriter::new(std::fs::File::create(self.path("in.npz")).unwrap());
+        let options =
+            zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+        archive.start_file(format!("{name}.npy"), options).unwrap();
+        std::io::Write::write_all(&mut archive, &array.concat()).unwrap();
+        archive.finish().unwrap();
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -158,7 +195,7 @@ fn a_failed_run_leaves_the_output_file_as_it_was() {
         shell.inputs(&[tensor]);
         shell.run(line).fails(1, cause);
     }
-    assert_eq!(std::fs::read(shell.path("out.npz")).unwrap(), b"earlier");
+    assert_eq!(shell.read("out.npz"), b"earlier");
     assert_eq!(std::fs::read_dir(&shell.0).unwrap().count(), 3);
 }
 
@@ -193,6 +230,36 @@ fn arrays_are_read_as_numpy_writes_them() {
     assert_eq!(array("big").as_slice::<f32>().unwrap(), [1.5, -2.0]);
     assert_eq!(array("words").as_strings().unwrap(), ["é", "two"]);
     assert_eq!(array("bytes").as_strings().unwrap(), ["a", "bc"]);
+}
+
+#[test]
+fn strings_are_read_in_either_order_of_axes_and_bytes() {
+    let shell = Shell::new();
+    let stored = ["a\0\0", "d\0\0", "b\0b", "é\0\0", "\0\0\0", "fff"].concat();
+    let data: Vec<u8> = stored.chars().flat_map(|character| u32::from(character).to_be_bytes()).collect();
+    shell.array("words", "'descr': '>U3', 'fortran_order': True, 'shape': (2, 3)", &data);
+    let arrays = tenure::npz::read(&shell.path("in.npz")).unwrap();
+    assert_eq!(arrays[0].1.view().as_strings().unwrap(), ["a", "b\0b", "", "d", "é", "fff"]);
+}
+
+#[test]
+fn summaries_cover_outputs_and_states() {
+    let shell = Shell::new();
+    shell.model(
+        "g (float[10] x, uint64[1] big, int64[p] past, int64[9] new) => (float[10] y, uint64[1] z, int64[?] all) {
+           y = Identity(x)
+           z = Identity(big)
+           all = Concat<axis = 0>(past, new)
+         }",
+    );
+    shell.inputs(&[
+        ("x", TensorView::new(&[10], &[f32::NAN, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0])),
+        ("big", TensorView::new(&[1], &[u64::MAX])),
+        ("new", TensorView::new(&[9], &[-4_i64, 0, 0, 0, 0, 0, 0, 0, 13])),
+    ]);
+    let report = shell.run("run m.onnxtxt --inputs in.npz --state past=all --max p=20 --format json").json();
+    let summaries = [0, 1, 2].map(|index| report["outputs"][index]["summary"].as_str().unwrap());
+    assert_eq!(summaries, ["from 1 to 9, mean 5, 1 NaN", "[18446744073709551615]", "from -4 to 13, mean 1"]);
 }
 
 #[test]

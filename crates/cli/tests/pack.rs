@@ -71,6 +71,17 @@ fn a_missed_capacity_says_whether_it_is_proved() {
 }
 
 #[test]
+fn buffers_share_the_bytes_that_their_windows_leave() {
+    let rows = "id,lower,upper,size,gaps\na,0,4,4,2-4@0:2\nb,2,6,4,2-4@2:4\n";
+    assert_eq!(pack(rows, &[]).stderr, "packed 2 buffers in 4 bytes (4 B), at the lower bound: optimal\n");
+    assert_eq!(pack(rows, &["--capacity", "4"]).status, Some(0));
+    assert!(pack(rows, &["--format", "text"]).stdout.contains("packing saves 50.0%"));
+
+    let crowded = pack(format!("{rows}c,3,4,1,\n"), &["--capacity", "4"]).stderr;
+    assert!(crowded.contains("at time 3 need 5\n  `a` (line 2): 2 B"), "{crowded}");
+}
+
+#[test]
 fn bad_files_and_bad_calls_differ_in_status() {
     for (input, arguments, status, message) in [
         (&b"id,lower,upper,size\na,3,1,8\n"[..], &[][..], 1, "in `in.csv`: buffer `a` (line 2) ends at 1"),

@@ -8,4 +8,6 @@ pub(crate) mod pack;
 pub(crate) mod plan;
 pub(crate) mod run;
 mod run_report;
+mod run_summary;
+mod run_times;
 mod runner;

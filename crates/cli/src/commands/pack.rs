@@ -63,6 +63,7 @@ enum Format {
 
 impl Pack {
     pub fn execute(self) -> Result<()> {
+        output::protect([&self.file], self.output.as_deref())?;
         let started = Instant::now();
         let spinner = progress::spinner("packing");
         let table = read(&self.file)?;
@@ -120,14 +121,10 @@ impl Pack {
     fn explain(&self, error: &PackError, table: &Table) -> anyhow::Error {
         let mut message = error.describe(|buffer| table.name(buffer));
         match error {
-            PackError::PeakOverCapacity { alive, .. } => {
+            PackError::PeakOverCapacity { alive, time, .. } => {
                 for &buffer in alive.iter().take(LISTED) {
-                    _ = write!(
-                        message,
-                        "\n  {}: {}",
-                        table.name(buffer),
-                        Size(table.problem().buffers[buffer].size)
-                    );
+                    let held = held_at(&table.problem().buffers[buffer], *time);
+                    _ = write!(message, "\n  {}: {}", table.name(buffer), Size(held));
                 }
                 if alive.len() > LISTED {
                     _ = write!(message, "\n  and {} more", alive.len() - LISTED);
@@ -142,6 +139,11 @@ impl Pack {
             anyhow!("in `{}`: {message}", self.file.display())
         }
     }
+}
+
+fn held_at(buffer: &Buffer, time: u64) -> u64 {
+    let holding = buffer.holdings().into_iter().find(|holding| holding.time.contains(&time));
+    holding.map_or(0, |holding| holding.bytes.end - holding.bytes.start)
 }
 
 fn read(path: &Path) -> Result<Table> {

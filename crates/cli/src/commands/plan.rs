@@ -10,7 +10,7 @@ use tenure_runtime::plan::BufferId;
 use tenure_runtime::{CheckedPlan, Error, Model, Target, plan};
 
 use crate::failure::WrongCall;
-use crate::output::{deliver, deliver_text};
+use crate::output::{deliver, deliver_text, protect};
 use crate::settings::Settings;
 use crate::{device, plan_file, progress};
 
@@ -63,6 +63,7 @@ impl Plan {
             return Err(WrongCall("--compare and --full are for the text format".into()).into());
         }
         let model = progress::during("loading", || Model::load(&self.model))?;
+        protect([&self.model], self.output.as_deref())?;
         let target = device::target(&self.settings)?;
         let report = progress::during("planning", || self.report(&model, &*target))?;
         match self.format {

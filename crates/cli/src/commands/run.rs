@@ -1,5 +1,7 @@
 //! `tenure run`
 
+use std::collections::HashSet;
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -9,11 +11,13 @@ use tenure_runtime::backend::{PortError, symbols_of};
 use tenure_runtime::{Backend, Compiled, Model, Tensor, TensorView};
 
 use super::run_report::{Format, Report};
-use super::runner::Runner;
+use super::run_summary::Summaries;
+use super::runner::{FirstStates, Runner};
 use crate::failure::{WrongCall, note};
 use crate::plan_file::PlanFile;
+use crate::seeded::Seeder;
 use crate::settings::Settings;
-use crate::{device, npz, progress, seeded};
+use crate::{device, npz, output, progress, seeded};
 
 /// Run a model in its planned bytes
 #[derive(Debug, Args)]
@@ -66,9 +70,16 @@ impl Run {
             Some(saved) => self.adopt(saved.settings())?,
             None => self.fix_dimensions(&model, given.as_ref())?,
         }
+        self.protect_sources()?;
         let start = Instant::now() - loading;
         let adapter = self.adapter.as_deref().unwrap_or_default();
         device::open(&self.settings, adapter, saved.is_some(), Job { run: &self, model, saved, given, start })
+    }
+
+    fn protect_sources(&self) -> Result<()> {
+        // With states, writing the results over the inputs is how a step is saved.
+        let inputs = self.inputs.iter().filter(|_| self.settings.state.is_empty());
+        output::protect([&self.model].into_iter().chain(&self.plan).chain(inputs), self.outputs.as_deref())
     }
 
     fn adopt(&mut self, saved: &Settings) -> Result<()> {
@@ -89,17 +100,16 @@ impl Run {
     /// Gives each dimension that no option mentions the length that it has in the inputs, or else a small one.
     fn fix_dimensions(&mut self, model: &Model, given: Option<&Named<Tensor>>) -> Result<()> {
         let graph = model.graph();
+        let stated = self.settings.lengths();
         let lengths = match given {
-            Some(given) => symbols_of(graph, &views(given))?,
-            None => seeded::lengths(graph, |symbol| self.settings.length_of(symbol.name())),
+            Some(given) => {
+                let lengths = symbols_of(graph, &views(given))?;
+                self.require_inputs(model, given)?;
+                lengths
+            }
+            None => seeded::lengths(graph, |symbol| stated.get(symbol.name()).copied()),
         };
-        let mut needed = graph.inputs().filter(|input| !self.settings.is_state(input.name()));
-        if let Some(given) = given
-            && let Some(input) = needed.find(|input| given.iter().all(|(name, _)| name != input.name()))
-        {
-            return Err(PortError::Missing { kind: "input", name: input.name().into() }.into());
-        }
-        let open = lengths.into_iter().filter(|(symbol, _)| self.settings.length_of(symbol.name()).is_none());
+        let open = lengths.into_iter().filter(|(symbol, _)| !stated.contains_key(symbol.name()));
         let open: Vec<_> = open.map(|(symbol, length)| (symbol.name().to_owned(), length as u64)).collect();
         if given.is_none() {
             open.iter().for_each(|(name, length)| {
@@ -108,6 +118,16 @@ impl Run {
         }
         self.settings.dim.extend(open);
         Ok(())
+    }
+
+    fn require_inputs(&self, model: &Model, given: &Named<Tensor>) -> Result<(), PortError> {
+        let given: HashSet<&str> = given.iter().map(|(name, _)| name.as_str()).collect();
+        let is_state = self.settings.state_matcher();
+        let mut names = model.graph().inputs().map(|input| input.name());
+        match names.find(|name| !given.contains(name) && !is_state(name)) {
+            Some(name) => Err(PortError::Missing { kind: "input", name: name.into() }),
+            None => Ok(()),
+        }
     }
 }
 
@@ -135,24 +155,46 @@ impl device::Job for Job<'_> {
         if run.profile {
             session.start_profile();
         }
-        if given.is_none() {
-            note("note: no --inputs, so running on seeded inputs");
-        }
-        let tensors = given.map_or_else(|| seeded::inputs(&plan.graph), Ok)?;
-        let mut report = Report::new(plan, load);
-        let mut runner = Runner::new(&mut session, plan, views(&tensors))?;
-        for _ in 1..run.repeat {
-            report.times.push(runner.run()?);
-        }
-        let deliver = |results: &[(&str, TensorView<'_>)]| match &run.outputs {
-            Some(path) => npz::write(path, results),
+        let seeded_inputs;
+        let (inputs, states) = match &given {
+            Some(given) => {
+                let is_state = |name: &str| plan.graph.find_state_before(name).is_some();
+                let (states, inputs) = views(given).into_iter().partition(|(name, _)| is_state(name));
+                (inputs, FirstStates::Given(states))
+            }
             None => {
-                report.describe(results);
-                Ok(())
+                note("note: no --inputs, so running on seeded inputs");
+                let mut seeder = Seeder::new(&plan.graph);
+                seeded_inputs = seeder.inputs()?;
+                (views(&seeded_inputs), FirstStates::Seeded(seeder))
             }
         };
-        let time = runner.run_last(deliver)?;
-        report.times.push(time);
-        report.finish(&session, run.format)
+        let mut report = Report::new(plan, load);
+        let mut runner = Runner::new(&mut session, plan, inputs, states)?;
+        for _ in 1..run.repeat {
+            report.times.add(runner.run()?);
+        }
+        match &run.outputs {
+            Some(path) => {
+                let (time, writer) = runner.run_last(|| npz::Writer::open(path))?;
+                writer.commit()?;
+                report.times.add(time);
+            }
+            None => {
+                let (time, summaries) = runner.run_last(|| Ok(Summaries::default()))?;
+                report.outputs = summaries.finish();
+                report.times.add(time);
+            }
+        }
+
+        let text = report.finish(&session, run.format)?;
+        match run.format {
+            // Standard output holds the archive, which nothing may follow.
+            _ if run.outputs.as_deref().is_some_and(output::is_standard_output) => {
+                Ok(anstream::stderr().write_all(text.as_bytes())?)
+            }
+            Format::Json => output::deliver(None, text.as_bytes()),
+            Format::Text => output::deliver_text(None, &text),
+        }
     }
 }

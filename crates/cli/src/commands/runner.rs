@@ -1,5 +1,6 @@
 //! Runs a session on the same tensors again and again.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -8,17 +9,43 @@ use tenure_runtime::plan::Home;
 use tenure_runtime::{Backend, CheckedPlan, Outputs, Session, Tensor, TensorView};
 
 use crate::failure::note;
+use crate::results::Results;
+use crate::seeded::Seeder;
 
 type Named<'a, T> = Vec<(&'a str, T)>;
+
+/// What the states hold before the first run. Any that this leaves out is as in a new session.
+pub(super) enum FirstStates<'a> {
+    Given(Named<'a, TensorView<'a>>),
+    Seeded(Seeder<'a>),
+}
+
+impl FirstStates<'_> {
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::Given(states) => states.is_empty(),
+            Self::Seeded(seeder) => seeder.growing_states().next().is_none(),
+        }
+    }
+
+    fn set<B: Backend>(&self, session: &mut Session<'_, B>) -> Result<()> {
+        match self {
+            Self::Given(states) => {
+                states.iter().try_for_each(|(name, state)| Ok(session.set_state(name, state)?))
+            }
+            Self::Seeded(seeder) => seeder.set_states(session),
+        }
+    }
+}
 
 pub(super) struct Runner<'a, B: Backend> {
     session: &'a mut Session<'static, B>,
     plan: &'a CheckedPlan,
     inputs: Named<'a, TensorView<'a>>,
-    given_states: Named<'a, TensorView<'a>>,
-    /// The outputs that the plan puts in the caller's memory.
-    outside: Named<'a, Tensor>,
-    /// The runs since the state was given.
+    first_states: FirstStates<'a>,
+    /// By output: its buffer, if the plan puts it in the caller's memory.
+    outside: Vec<Option<Tensor>>,
+    /// The runs since the states were set.
     runs: usize,
     has_restarted: bool,
 }
@@ -27,61 +54,56 @@ impl<'a, B: Backend> Runner<'a, B> {
     pub fn new(
         session: &'a mut Session<'static, B>,
         plan: &'a CheckedPlan,
-        tensors: Named<'a, TensorView<'a>>,
+        inputs: Named<'a, TensorView<'a>>,
+        first_states: FirstStates<'a>,
     ) -> Result<Self> {
-        let graph = &plan.graph;
-        let is_state =
-            |name: &str| graph.states().iter().any(|state| graph.value(state.before).name() == name);
-        let (given_states, inputs) = tensors.into_iter().partition(|(name, _)| is_state(name));
         let mut outside = Vec::new();
-        for output in graph
-            .outputs()
-            .iter()
-            .filter(|output| matches!(plan.homes[output.value.index()], Home::Output(_)))
-        {
-            outside.push((&*output.name, Tensor::with_room_for(graph.value(output.value))?));
+        for output in plan.graph.outputs() {
+            let is_outside = matches!(plan.homes[output.value.index()], Home::Output(_));
+            outside
+                .push(is_outside.then(|| Tensor::with_room_for(plan.graph.value(output.value))).transpose()?);
         }
-        let mut runner = Self { session, plan, inputs, given_states, outside, runs: 0, has_restarted: false };
-        runner.set_states()?;
-        Ok(runner)
+        first_states.set(session)?;
+        Ok(Self { session, plan, inputs, first_states, outside, runs: 0, has_restarted: false })
     }
 
     pub fn run(&mut self) -> Result<Duration> {
         self.run_then(|_, _| Ok(())).map(|(time, ())| time)
     }
 
-    /// Runs, and hands the outputs and then the states to `deliver`.
-    pub fn run_last(
-        &mut self,
-        deliver: impl FnOnce(&[(&str, TensorView<'_>)]) -> Result<()>,
-    ) -> Result<Duration> {
-        let graph = &self.plan.graph;
-        // Without states to add, the outputs go straight from the arena, and are not held twice.
-        if graph.states().is_empty() {
-            return self
-                .run_then(|outputs, outside| deliver(&gather(outputs, outside)?))
-                .map(|(time, ())| time);
-        }
-        let copy = |(name, view): &(&str, TensorView<'_>)| anyhow::Ok((name.to_string(), view.to_tensor()?));
+    /// Runs, and if that succeeds, adds the outputs and then the states to what `open` makes.
+    pub fn run_last<R: Results>(&mut self, open: impl FnOnce() -> Result<R>) -> Result<(Duration, R)> {
         let (time, mut results) = self.run_then(|outputs, outside| {
-            gather(outputs, outside)?.iter().map(copy).collect::<Result<Vec<_>>>()
+            let mut results = open()?;
+            add_outputs(outputs, outside, &mut results)?;
+            Ok(results)
         })?;
+        self.add_states(&mut results)?;
+        Ok((time, results))
+    }
+
+    fn add_states(&self, results: &mut impl Results) -> Result<()> {
+        let graph = &self.plan.graph;
+        // One output may feed several states, and be kept as well.
+        let mut added: HashSet<&str> = graph.outputs().iter().map(|output| &*output.name).collect();
         for state in graph.states() {
-            if results.iter().all(|(name, _)| *name != state.after.name) {
-                results
-                    .push((state.after.name.clone(), self.session.state(graph.value(state.before).name())?));
+            if added.insert(&state.after.name) {
+                let port = graph.value(state.before);
+                results.begin(&state.after.name, port.dtype(), &self.session.state_shape(port.name())?)?;
+                self.session.read_state(port.name(), |piece| results.extend(piece))?;
             }
         }
-        deliver(&results.iter().map(|(name, tensor)| (name.as_str(), tensor.view())).collect::<Vec<_>>())?;
-        Ok(time)
+        Ok(())
     }
 
     fn run_then<T>(
         &mut self,
-        read: impl FnOnce(&Outputs<'_>, &Named<'a, Tensor>) -> Result<T>,
+        read: impl FnOnce(&Outputs<'_>, &[Option<Tensor>]) -> Result<T>,
     ) -> Result<(Duration, T)> {
-        let mut buffers: Vec<_> =
-            self.outside.iter_mut().map(|(name, tensor)| (*name, tensor.as_buffer())).collect();
+        let outputs = self.plan.graph.outputs().iter().zip(&mut self.outside);
+        let mut buffers: Vec<_> = outputs
+            .filter_map(|(output, tensor)| Some((&*output.name, tensor.as_mut()?.as_buffer())))
+            .collect();
         let start = Instant::now();
         let error = match self.session.run_into(&self.inputs, &mut buffers) {
             Ok(outputs) => {
@@ -92,7 +114,7 @@ impl<'a, B: Backend> Runner<'a, B> {
         };
         // A given state with room for one step only is a step to be timed, so each repeat takes that step.
         if !matches!(error, Error::Port(_) | Error::Requirement { .. })
-            || self.given_states.is_empty()
+            || self.first_states.is_empty()
             || self.runs != 1
         {
             return Err(error.into());
@@ -101,20 +123,19 @@ impl<'a, B: Backend> Runner<'a, B> {
             note("note: the given state has room for one step only, so each repeat starts from it");
         }
         self.session.reset_state()?;
-        self.set_states()?;
-        self.run_then(read)
-    }
-
-    fn set_states(&mut self) -> Result<(), Error> {
+        self.first_states.set(self.session)?;
         self.runs = 0;
-        self.given_states.iter().try_for_each(|(name, state)| self.session.set_state(name, state))
+        self.run_then(read)
     }
 }
 
-fn gather<'a>(outputs: &'a Outputs<'_>, outside: &'a Named<'_, Tensor>) -> Result<Named<'a, TensorView<'a>>> {
-    let view = |name| match outside.iter().find(|(known, _)| *known == name) {
-        Some((_, buffer)) => Ok((name, buffer.view().start(outputs.shape(name)?))),
-        None => Ok((name, outputs.get(name)?)),
-    };
-    outputs.names().map(view).collect()
+fn add_outputs(outputs: &Outputs<'_>, outside: &[Option<Tensor>], results: &mut impl Results) -> Result<()> {
+    for (name, buffer) in outputs.names().zip(outside) {
+        let tensor = match buffer {
+            Some(buffer) => buffer.view().start(outputs.shape(name)?),
+            None => outputs.get(name)?,
+        };
+        results.add(name, &tensor)?;
+    }
+    Ok(())
 }

@@ -6,7 +6,11 @@ mod write;
 use tenure_runtime::DType;
 
 pub use read::read;
+pub(crate) use write::Writer;
 pub use write::write;
+
+/// What one character takes in an array of `dtype=str`.
+const CHARACTER_BYTES: usize = 4;
 
 /// NumPy's kind and size for each type of plain bytes. It has no bf16, and saves that as two raw bytes.
 const CODES: [(DType, &str); 13] = [

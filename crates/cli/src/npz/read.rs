@@ -1,7 +1,7 @@
 //! Reads arrays as NumPy writes them: compressed or not, in either order of axes and of bytes.
 
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,8 +9,11 @@ use npyz::{Endianness, NpyHeader, Order, TypeChar};
 use tenure_runtime::Tensor;
 use tenure_runtime::graph::MAX_RANK;
 
+use super::CHARACTER_BYTES;
+
 /// Far more than the header of any array of plain elements takes.
 const MAX_HEADER_BYTES: usize = 4096;
+const ENDS_EARLY: &str = "its data ends early";
 
 /// Every array of the file, with its name.
 pub fn read(path: &Path) -> Result<Vec<(String, Tensor)>> {
@@ -47,34 +50,115 @@ fn array(entry: &mut impl Read, entry_bytes: u64) -> Result<Tensor> {
         .filter(|&count| count.checked_mul(width.max(1)).is_some_and(|bytes| bytes as u64 <= entry_bytes));
     let count = count.with_context(|| format!("its data is too short for its shape {shape:?}"))?;
 
-    let unit = if code.type_char() == TypeChar::UnicodeStr { 4 } else { width.max(1) };
-    let mut fill = |bytes: &mut [u8]| {
-        entry.read_exact(bytes).context("its data ends early")?;
-        // Reading to the end is what makes the archive verify its checksum.
-        ensure!(entry.read(&mut [0])? == 0, "it has more data than its shape {shape:?} takes");
-        if code.endianness() == Endianness::Big {
-            bytes.chunks_mut(unit).for_each(<[u8]>::reverse);
+    let array = Array { shape, count, width, order: header.order(), endianness: code.endianness() };
+    let mut data = BufReader::new(entry);
+    let tensor = if matches!(code.type_char(), TypeChar::UnicodeStr | TypeChar::ByteStr) {
+        array.read_strings(&mut data, code.type_char())?
+    } else {
+        let kind = format!("{}{width}", code.type_char().to_str());
+        let (dtype, _) = super::CODES
+            .iter()
+            .find(|(_, known)| *known == kind)
+            .with_context(|| format!("no tensor has NumPy's type `{code}`"))?;
+        let mut tensor = Tensor::zeros(*dtype, &array.shape)?;
+        tensor.edit_bytes(|bytes| array.read_plain(&mut data, bytes)).context(ENDS_EARLY)?;
+        tensor
+    };
+    // Reading to the end is what makes the archive verify its checksum.
+    ensure!(data.read(&mut [0])? == 0, "it has more data than its shape {:?} takes", array.shape);
+    Ok(tensor)
+}
+
+/// How the elements of an array are stored. Each is read straight to its place, so that none is held twice.
+struct Array {
+    shape: Vec<usize>,
+    count: usize,
+    /// The bytes of one element.
+    width: usize,
+    order: Order,
+    endianness: Endianness,
+}
+
+impl Array {
+    fn read_plain(&self, data: &mut impl Read, bytes: &mut [u8]) -> io::Result<()> {
+        if self.order == Order::C {
+            data.read_exact(bytes)?;
+        } else {
+            for stored in 0..self.count {
+                data.read_exact(&mut bytes[self.row_major(stored) * self.width..][..self.width])?;
+            }
         }
-        if header.order() == Order::Fortran {
-            to_row_major(bytes, &shape, width);
+        if self.endianness == Endianness::Big {
+            bytes.chunks_mut(self.width).for_each(<[u8]>::reverse);
         }
         Ok(())
-    };
-    if matches!(code.type_char(), TypeChar::UnicodeStr | TypeChar::ByteStr) {
-        let mut bytes = Tensor::zeros(tenure_runtime::DType::U8, &[count * width])?;
-        bytes.edit_bytes(fill)?;
-        let bytes = bytes.view().as_bytes().unwrap_or_default();
-        let strings = (0..count).map(|index| text(&bytes[index * width..][..width], code.type_char()));
-        return Ok(Tensor::from_strings(&shape, strings.collect::<Result<_>>()?));
     }
-    let kind = format!("{}{width}", code.type_char().to_str());
-    let (dtype, _) = super::CODES
-        .iter()
-        .find(|(_, known)| *known == kind)
-        .with_context(|| format!("no tensor has NumPy's type `{code}`"))?;
-    let mut tensor = Tensor::zeros(*dtype, &shape)?;
-    tensor.edit_bytes(&mut fill)?;
-    Ok(tensor)
+
+    fn read_strings(&self, data: &mut impl Read, kind: TypeChar) -> Result<Tensor> {
+        // The header may claim any count, so the list grows only with the data that is there.
+        let mut strings = Vec::new();
+        for _ in 0..self.count {
+            strings.push(self.read_string(data, kind)?);
+        }
+        if self.order == Order::Fortran {
+            self.rearrange(&mut strings);
+        }
+        Ok(Tensor::from_strings(&self.shape, strings))
+    }
+
+    /// One string, without the zeros that pad it.
+    fn read_string(&self, data: &mut impl Read, kind: TypeChar) -> Result<String> {
+        const NOT_UNICODE: &str = "a string is not valid Unicode";
+        let unit = if kind == TypeChar::UnicodeStr { CHARACTER_BYTES } else { 1 };
+        let mut text = Vec::new();
+        // Zeros count only once something follows them.
+        let mut zeros = 0;
+        for _ in 0..self.width / unit {
+            let mut bytes = [0; CHARACTER_BYTES];
+            data.read_exact(&mut bytes[..unit]).context(ENDS_EARLY)?;
+            if self.endianness == Endianness::Big {
+                bytes[..unit].reverse();
+            }
+            let code = u32::from_le_bytes(bytes);
+            if code == 0 {
+                zeros += 1;
+                continue;
+            }
+            text.resize(text.len() + std::mem::take(&mut zeros), 0);
+            if kind == TypeChar::UnicodeStr {
+                let character = char::from_u32(code).context(NOT_UNICODE)?;
+                text.extend_from_slice(character.encode_utf8(&mut bytes).as_bytes());
+            } else {
+                text.push(bytes[0]);
+            }
+        }
+        text.shrink_to_fit();
+        String::from_utf8(text).ok().context(NOT_UNICODE)
+    }
+
+    /// Moves strings from column-major to row-major order, one cycle of the permutation after another.
+    fn rearrange(&self, strings: &mut [String]) {
+        let mut is_placed = vec![false; strings.len()];
+        for start in 0..strings.len() {
+            let mut at = start;
+            while !is_placed[start] {
+                at = self.row_major(at);
+                strings.swap(start, at);
+                is_placed[at] = true;
+            }
+        }
+    }
+
+    /// The row-major index of the element with this column-major index.
+    fn row_major(&self, stored: usize) -> usize {
+        let mut rest = stored;
+        let mut index = 0;
+        for &length in &self.shape {
+            index = index * length + rest % length;
+            rest /= length;
+        }
+        index
+    }
 }
 
 /// The parser allocates whatever length a header claims and backtracks over brackets, so both are checked first.
@@ -98,24 +182,4 @@ fn header(entry: &mut impl Read) -> Result<NpyHeader> {
     let brackets = header[start.len()..].iter().filter(|byte| b"([{".contains(byte)).count();
     ensure!(brackets <= 2, "it holds records, or its header is damaged");
     Ok(NpyHeader::from_reader(&header[..])?)
-}
-
-/// One string, without the zeros that pad it.
-fn text(element: &[u8], kind: TypeChar) -> Result<String> {
-    let padded = match kind {
-        TypeChar::ByteStr => String::from_utf8(element.into()).ok(),
-        _ => element.as_chunks().0.iter().map(|&point| char::from_u32(u32::from_le_bytes(point))).collect(),
-    };
-    Ok(padded.context("a string is not valid Unicode")?.trim_end_matches('\0').into())
-}
-
-fn to_row_major(bytes: &mut [u8], shape: &[usize], width: usize) {
-    let column_major = bytes.to_vec();
-    for (position, element) in bytes.chunks_mut(width.max(1)).enumerate() {
-        // Peeling indices off from the last axis and stacking them up again reverses the axes.
-        let (_, source) = shape
-            .iter()
-            .rfold((position, 0), |(rest, source), &length| (rest / length, source * length + rest % length));
-        element.copy_from_slice(&column_major[source * width..][..width]);
-    }
 }
