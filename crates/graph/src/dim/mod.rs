@@ -52,7 +52,12 @@ impl Symbol {
     /// Whether an option that gives `name` a length means this symbol: it is its own name, or that of its
     /// [family](crate::Builder::symbol_in_family).
     pub fn answers_to(&self, name: &str) -> bool {
-        self.0.name == name || self.0.family.as_deref() == Some(name)
+        self.names().any(|own| own == name)
+    }
+
+    /// The names that it [answers to](Symbol::answers_to): its own, and then that of its family.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(self.name()).chain(self.0.family.as_deref())
     }
 
     /// Its place in the graph's list of symbols, and in the values given to [`Dim::eval`].
