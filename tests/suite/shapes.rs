@@ -167,6 +167,31 @@ fn computed_codes_of_a_reshape_keep_their_meaning() {
 }
 
 #[test]
+fn lengths_that_might_be_codes_are_still_bounded_tightly() {
+    let growth: String = (0..4)
+        .map(|at| {
+            format!("p{at} = Slice(x{at}, zeros, fives)  x{} = Concat<axis = 0>(x{at}, p{at}) ", at + 1)
+        })
+        .collect();
+    let shapes = [
+        (
+            "flat = Reshape(x4, open)  s = Shape(x4)  to = Concat<axis = 0>(open, s)  y = Reshape(flat, to)",
+            84 * 64,
+        ),
+        ("s = Shape(x0)  r = Gather(s, swap)  to = Concat<axis = 0>(r, open)  y = Reshape(x0, to)", 64 * 64),
+        ("s = Shape(x0)  q = Div(s, fours)  to = Concat<axis = 0>(q, fours)  y = Reshape(x0, to)", 64 * 64),
+    ];
+    for (nodes, most) in shapes {
+        let graph = model(&format!(
+            "g (float[h, w] x0) => (y) <int64[1] zeros = {{0}}, int64[1] fives = {{5}}, int64[1] open = {{-1}},
+               int64[2] swap = {{1, 0}}, int64[2] fours = {{4, 4}}> {{ {growth} {nodes} }}"
+        ));
+        let graph = graph.lower(&Cpu::default(), &Options::new().max("h", 64).max("w", 64)).unwrap();
+        assert_eq!(graph.results().next().unwrap().tensor_type().max_elements(), Some(most), "{nodes}");
+    }
+}
+
+#[test]
 fn a_network_refuses_a_length_that_turns_out_to_be_a_code() {
     assert!(reshaped([3, 0], [0, 0], 0, "MatMul(w, w)").iter().all(Result::is_err));
     for found in reshaped([3, 4], [2, 6], 0, "MatMul(w, w)") {

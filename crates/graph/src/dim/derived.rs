@@ -228,6 +228,18 @@ impl Dim {
         sources
     }
 
+    /// The same value, with the definitions of those of its factors that name a product of lengths.
+    pub(super) fn with_products_spelled_out(&self) -> Dim {
+        let is_product = |dim: &Dim| dim.terms().iter().any(|term| term.factors.len() > 1);
+        let spelled_out = |atom: Atom| match atom {
+            Atom::Derived(derived) if is_product(&derived.definition) => derived.definition.clone(),
+            atom => Dim::from_atom(atom),
+        };
+        let product =
+            |term: Term| term.factors.into_iter().map(spelled_out).product::<Dim>() * term.coefficient;
+        self.terms().into_iter().map(product).sum()
+    }
+
     /// The derived values that it names itself.
     pub(super) fn derived_parts(&self) -> Vec<Arc<Derived>> {
         let Repr::Sum(sum) = &self.0 else { return Vec::new() };

@@ -113,6 +113,18 @@ impl Dim {
         self.exact_div(&divisor).is_some()
     }
 
+    /// An expression that equals this one wherever `other` is zero, and has a bound if one is found: where
+    /// `div(n, 16)` is zero, `n` is `n - 16 * div(n, 16)`, which is at most 15.
+    pub fn where_zero(&self, other: &Dim) -> Dim {
+        let divisor = other.as_shifted_atom().and_then(|(atom, _)| Some(atom.as_quotient()?.1));
+        let reduced = self - other * divisor.unwrap_or(1);
+        if reduced.upper_bound() < i64::MAX && reduced.lower_bound() > i64::MIN {
+            reduced
+        } else {
+            self.clone()
+        }
+    }
+
     /// Whether a condition chooses a value of at most `limit` for it, or is subtracted from it to that end.
     pub fn chooses_at_most(&self, limit: i64) -> bool {
         let is_chosen = |dim: &Dim| dim.upper_bound() <= limit || dim.chooses_at_most(limit);
@@ -174,8 +186,17 @@ impl Dim {
             if *outer == function && arguments.iter().any(|dim| dim == argument || dim.mentions(function, argument)))
     }
 
-    /// Long division of polynomials, if nothing remains.
+    /// The quotient, if nothing remains. A product that has been named still has its factors.
     fn exact_div(&self, divisor: &Dim) -> Option<Dim> {
+        let plain = self.long_division(divisor);
+        if plain.is_some() || divisor.as_const().is_some() || self.derived_parts().is_empty() {
+            return plain;
+        }
+        self.with_products_spelled_out().long_division(&divisor.with_products_spelled_out())
+    }
+
+    /// Long division of polynomials, if nothing remains.
+    fn long_division(&self, divisor: &Dim) -> Option<Dim> {
         const MAX_STEPS: usize = 32;
         let leading =
             |dim: &Dim| dim.terms().into_iter().max_by_key(|t| (t.factors.len(), t.factors.clone()));

@@ -28,6 +28,11 @@ impl Entry {
         }
     }
 
+    /// 1 if it is a 0 that stands for another length, else 0.
+    fn copies(&self) -> Dim {
+        self.copied.as_ref().map_or(Dim::ZERO, |copied| self.number.select(0, copied.select(1, 0)))
+    }
+
     /// Whether it is written as a code, may be read from data as one, or has one among its alternatives.
     fn is_meant_as_code(&self) -> bool {
         let is_data = self.number.is_run_time() && self.number.lower_bound() < 0;
@@ -43,16 +48,15 @@ pub(super) fn reshape(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let mut entries = entries(&numbers, &b.value(x).shape(), call.flag("allowzero")?);
 
     // Lengths whose product is the operand's can be zero only if it is empty.
-    let regroups = elements != 0 && numbers.iter().product::<Dim>() == elements;
+    let regroups = elements.floor_div(numbers.iter().product::<Dim>()) == 1;
     let mut if_zero = Shape::new();
     let mut differs = Dim::ZERO;
     for entry in &mut entries {
         if_zero.push(entry.length());
         let must_stay_plain = regroups || call.is_in_network() && !entry.number.is_run_time();
         if must_stay_plain && !entry.is_meant_as_code() {
-            if let Some(copied) = entry.copied.take() {
-                differs = differs + entry.number.select(0, copied.select(1, 0));
-            }
+            differs = differs + entry.copies();
+            entry.copied = None;
             entry.is_open = Dim::ZERO;
         }
         let least = if entry.is_open == 0 { 0 } else { -1 };
@@ -70,13 +74,34 @@ pub(super) fn reshape(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let has_data = numbers.iter().any(|number| number.is_run_time() && number.lower_bound() < 0);
     if open_count != 0 {
         let known = lengths.iter().product::<Dim>();
-        let rest = elements.floor_div(if has_data || known == 0 { known.maximum(1) } else { known });
+        let divisor = if has_data || known == 0 { known.maximum(1) } else { known };
+        let rest = exact_rest(&entries, &elements).unwrap_or_else(|| elements.floor_div(divisor));
         for (length, entry) in lengths.iter_mut().zip(&entries) {
             *length = entry.is_open.select(&rest, &*length);
         }
     }
     let shape = if has_data { settle_lengths(b, lengths)? } else { lengths };
     Ok(b.reshape(x, shape)?)
+}
+
+/// The length that -1 stands for, if the computed lengths are factors of `elements`. Where one of them is 0, so
+/// is the rest, which therefore need not be a quotient by choices.
+fn exact_rest(entries: &[Entry], elements: &Dim) -> Option<Dim> {
+    let mut known = Dim::ONE;
+    let mut copies = Dim::ZERO;
+    for entry in entries.iter().filter(|entry| entry.is_open != 1) {
+        if entry.is_open != 0 {
+            return None;
+        }
+        if entry.number.as_const().is_some() {
+            known = known * entry.length();
+        } else {
+            known = known * &entry.number;
+            copies = copies + entry.copies();
+        }
+    }
+    (copies != 0 && known != 0 && elements.vanishes_with(&known))
+        .then(|| copies.select(0, elements.floor_div(known)))
 }
 
 /// What each number may mean for an operand of shape `old`.
@@ -86,7 +111,7 @@ fn entries(numbers: &[Dim], old: &[Dim], keeps_zero: bool) -> Vec<Entry> {
         let copied = old.get(axis).filter(|old| !keeps_zero && !old.vanishes_with(number));
         let is_length = number.as_const().is_none() && (has_open_constant || old.contains(number));
         let is_open = if is_length { Dim::ZERO } else { number.less(0) };
-        Entry { number: number.clone(), copied: copied.cloned(), is_open }
+        Entry { number: number.clone(), copied: copied.map(|old| old.where_zero(number)), is_open }
     };
     numbers.iter().enumerate().map(entry).collect()
 }

@@ -77,7 +77,7 @@ impl Call<'_, '_> {
     /// The sizes of the window that `filters` make.
     pub(super) fn filter_sizes(&self, b: &Builder, filters: ValueId) -> Result<Vec<i64>> {
         let own: Option<Vec<_>> = b.value(filters).shape().iter().skip(2).map(Dim::as_const).collect();
-        let stated = self.get::<&[i64]>("kernel_shape")?.map(Vec::from);
+        let stated = self.get::<&[i64]>("kernel_shape")?.filter(|sizes| !sizes.is_empty()).map(Vec::from);
         stated.or(own).ok_or_else(|| self.refuse("the size of its filters must be fixed"))
     }
 }
