@@ -37,6 +37,9 @@ pub enum Error {
     /// A tensor's shape or view makes no sense in this run.
     #[error("`{name}`, of type {tensor}, is negative, too large or out of bounds, as {symbols}")]
     Shape { name: String, tensor: String, symbols: String },
+    /// The model's weights could not be read.
+    #[error(transparent)]
+    Weights(#[from] tenure_graph::ReadError),
     /// The plan cannot run on this back end.
     #[error("the plan does not suit the back end: {0}")]
     WrongPlan(String),

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tenure_backend::{Error, Failure, Fault, HostBackend, HostWave, Invocation};
-use tenure_graph::{Node, Op, Packing, Target};
+use tenure_graph::{Node, Op, Packing, Target, Value};
 
 use crate::Outcome;
 use crate::call::Call;
-use crate::kernels::kernel;
+use crate::kernels::{Arrangement, kernel};
 use crate::threads::{Pool, Scratch, WORTH_SHARING};
 
 type UserKernel = Arc<dyn Fn(Invocation<'_>) -> Outcome + Send + Sync>;
@@ -164,6 +164,10 @@ impl Target for Cpu {
 
     fn packing(&self, node: Node<'_>, operand: usize) -> Option<Packing> {
         kernel(node.op())?.packing(node, operand)
+    }
+
+    fn packing_cut(&self, value: Value<'_>, packing: Packing) -> Option<(usize, usize)> {
+        Arrangement::of(packing).cut(value.rank())
     }
 }
 

@@ -29,6 +29,9 @@ pub enum Error {
     /// Regions are nested past the limit.
     #[error("regions are nested too deeply, or their shapes take too long to settle")]
     TooDeep,
+    /// A small weight could not be read.
+    #[error(transparent)]
+    Read(#[from] crate::ReadError),
     /// The fixed context cannot hold the graph.
     #[error(transparent)]
     Context(#[from] ctx_arena::Error),

@@ -30,6 +30,7 @@ mod error;
 mod fingerprint;
 mod formula;
 mod graph;
+pub mod loading;
 mod node;
 pub mod ops;
 mod order;
@@ -39,8 +40,8 @@ mod target;
 mod types;
 mod value;
 
-pub use builder::{Builder, Iteration, MAX_NESTING, Next};
-pub use constant::{Constant, Data, Source};
+pub use builder::{Builder, Folding, Iteration, MAX_NESTING, Next};
+pub use constant::{Constant, Data, ReadError, Reader, Source};
 pub use dim::{Dim, Substitution, Symbol};
 pub use dtype::{DType, Element};
 pub use error::Error;

@@ -1,6 +1,6 @@
 //! What the planner may ask about a back end, without a device.
 
-use crate::{DType, Node};
+use crate::{DType, Node, Value};
 
 /// When two commands may not run at once, beyond their data dependencies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -77,6 +77,12 @@ pub trait Target: Send + Sync {
 
     /// How the kernel would like this operand arranged.
     fn packing(&self, _node: Node<'_>, _operand: usize) -> Option<Packing> {
+        None
+    }
+
+    /// An axis of `value` and a length, if slices of any multiples of that length, each packed by itself and
+    /// laid end to end, give the bytes of the whole. A large weight is then packed a piece at a time.
+    fn packing_cut(&self, _value: Value<'_>, _packing: Packing) -> Option<(usize, usize)> {
         None
     }
 }

@@ -128,7 +128,7 @@ impl<'g> Value<'g> {
     /// Its one number, if it is a floating-point weight of one element or a view of such a weight.
     pub fn as_scalar(self) -> Option<f64> {
         let Constant::Bytes(data) = self.root().weight()? else { return None };
-        (data.bytes().len() == self.dtype().bytes()).then(|| self.dtype().read_float(data.bytes()))?
+        (data.len() == self.dtype().bytes()).then(|| self.dtype().read_float(data.bytes()))?
     }
 
     /// The back end's own arrangement, if it is the result of [`Pack`](crate::ops::Pack).

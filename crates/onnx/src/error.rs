@@ -12,6 +12,9 @@ pub enum Error {
     /// The model's file cannot be read.
     #[error("cannot read `{}`", path.display())]
     Io { path: PathBuf, source: std::io::Error },
+    /// A file changed, or could not be read, while the model was imported.
+    #[error(transparent)]
+    Read(#[from] tenure_graph::ReadError),
     /// The file is something else.
     #[error("this is not an ONNX model: it is {0}")]
     OtherFormat(&'static str),

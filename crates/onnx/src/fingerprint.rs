@@ -10,6 +10,9 @@ use crate::syntax::{Attribute, Declared, Graph, Length, Model, Setting, Storage,
 /// Integer weights up to this size are shapes, axes and bounds, and so part of the structure.
 const MAX_STRUCTURAL_BYTES: usize = 512;
 
+// The decoders hold those in memory.
+const _: () = assert!(MAX_STRUCTURAL_BYTES <= tenure_graph::Data::SMALL_BYTES);
+
 pub(crate) fn of(model: &Model<'_>) -> Fingerprint {
     let mut digest = Fingerprint::default();
     digest.add_number(model.opset.unwrap_or(0));
@@ -67,7 +70,7 @@ fn tensor(digest: &mut Fingerprint, tensor: &Tensor<'_>) {
     tensor.shape.iter().for_each(|&length| digest.add_number(length));
     if let Storage::Inline(Constant::Bytes(data)) = &tensor.storage
         && tensor.element.dtype() == Ok(tenure_graph::DType::I64)
-        && data.bytes().len() <= MAX_STRUCTURAL_BYTES
+        && data.len() <= MAX_STRUCTURAL_BYTES
     {
         digest.add(data.bytes());
     }

@@ -17,12 +17,16 @@
 //! unknown operators, which become [`Opaque`](tenure_graph::ops::Opaque) and so can be planned.
 
 mod binary;
+mod buffer;
 mod error;
 mod external;
+mod file;
 mod fingerprint;
+mod hub;
 mod import;
 pub mod limits;
 mod mapped;
+mod model_file;
 mod ops;
 mod syntax;
 mod text;
@@ -32,9 +36,9 @@ use std::path::Path;
 use tenure_graph::{Data, Graph};
 
 pub use error::Error;
+pub use model_file::ModelFile;
 pub use ops::{Operator, operators};
 
-use external::Folder;
 use syntax::Arenas;
 
 /// The newest version of ONNX's default operator set that is understood.
@@ -44,27 +48,14 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Reads a model from a file: text if its name ends in `.onnxtxt`, else binary.
 ///
-/// The file and its external data are mapped, and the graph's weights point into them, so they must not change
-/// while the graph, or anything compiled from it, is alive.
+/// The weights stay in their files until they are compiled, as [`ModelFile::open`] describes.
 pub fn load(path: impl AsRef<Path>) -> Result<Graph> {
     load_with(path, &[])
 }
 
 /// As [`load`], with these dimensions fixed from the start. Only a [guessed](Graph::is_guessed) graph needs that.
 pub fn load_with(path: impl AsRef<Path>, dims: &[(&str, i64)]) -> Result<Graph> {
-    let path = path.as_ref();
-    let _span = tracing::info_span!("import", path = %path.display()).entered();
-    let file = mapped::open(path).map_err(|source| Error::Io { path: path.into(), source })?;
-    let (arenas, folder) = (Arenas::default(), Folder::of(path));
-    let model = if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt")) {
-        text::parse(str::from_utf8(file.bytes())?, &arenas)?
-    } else {
-        binary::decode(&file, &arenas)?
-    };
-    let graph = import::import(&model, Some(&folder), dims);
-    // Reading a weight's header also maps the pages around it.
-    file.release();
-    graph
+    ModelFile::open(path)?.import(dims)
 }
 
 /// Reads a model in ONNX's text syntax. It cannot have external data.

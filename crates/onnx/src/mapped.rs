@@ -2,12 +2,12 @@
 
 #![allow(unsafe_code)]
 
-use std::fs::{self, File};
-use std::io;
 use std::path::Path;
 
 use memmap2::Mmap;
 use tenure_graph::{Data, Source};
+
+use crate::{ModelFile, file};
 
 struct Mapped(Mmap);
 
@@ -30,13 +30,19 @@ impl Source for Mapped {
     }
 }
 
-/// The bytes of a regular file, none of which are read yet.
-pub(crate) fn open(path: &Path) -> io::Result<Data> {
-    // Opening a pipe could wait for ever.
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
+impl ModelFile {
+    /// As [`ModelFile::open`], but maps the file and its external data. Large weights that need no packing are then
+    /// used where they lie: processes share their pages, and those that are never read take no memory.
+    ///
+    /// # Safety
+    ///
+    /// None of the files may be written to or truncated while this, a graph from it or anything compiled from that
+    /// is alive.
+    pub unsafe fn map(path: impl AsRef<Path>) -> crate::Result<Self> {
+        Self::open_with(path.as_ref(), |path| {
+            // SAFETY: the mapping is read-only, and the caller keeps the file from changing.
+            let map = unsafe { Mmap::map(&file::open_regular(path)?)? };
+            Ok(Data::new(Mapped(map)))
+        })
     }
-    // SAFETY: the mapping is read-only, and `load` documents that the file must not change while it is mapped.
-    let map = unsafe { Mmap::map(&File::open(path)?)? };
-    Ok(Data::new(Mapped(map)))
 }

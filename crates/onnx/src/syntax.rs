@@ -115,6 +115,8 @@ pub(crate) struct Tensor<'a> {
 pub(crate) enum Storage<'a> {
     Inline(Constant),
     External(External<'a>),
+    /// Why it has no elements to give. That refuses the model only if something reads it.
+    Unusable(String),
 }
 
 pub(crate) struct External<'a> {
@@ -222,6 +224,15 @@ impl<'a> Node<'a> {
 }
 
 impl<'a> Graph<'a> {
+    /// Its weights in order. Of several with one name the last counts.
+    pub fn distinct_weights(&self) -> Vec<&Tensor<'a>> {
+        let mut seen = HashSet::with_capacity(self.weights.len());
+        let mut weights: Vec<_> =
+            self.weights.iter().rev().filter(|weight| seen.insert(weight.name)).collect();
+        weights.reverse();
+        weights
+    }
+
     /// The names that it uses but does not define, each once.
     fn captures(&self) -> Vec<&'a str> {
         let mut known: HashSet<_> = self.nodes.iter().flat_map(|node| node.outputs).copied().collect();

@@ -1,6 +1,6 @@
 //! What a pass wants changed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tenure_graph::{Graph, Node, NodeId, Op, Output, State, Value, ValueId};
 
@@ -33,6 +33,8 @@ pub(crate) struct Edits<'g> {
     pub replacements: HashMap<NodeId, Replacement<'g>>,
     /// Operators that a value passes through, in order, on its way to one use.
     pub detours: HashMap<Use, Vec<Op>>,
+    /// Constant nodes that are left to the run, with all that is computed from them.
+    pub deferred: HashSet<NodeId>,
     /// By symbol.
     pub bounds: HashMap<usize, Bound>,
     pub outputs: Vec<Output>,
@@ -48,6 +50,7 @@ impl<'g> Edits<'g> {
         Self {
             replacements: HashMap::new(),
             detours: HashMap::new(),
+            deferred: HashSet::new(),
             bounds: HashMap::new(),
             outputs,
             states,
@@ -71,7 +74,7 @@ impl<'g> Edits<'g> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.replacements.is_empty() && self.detours.is_empty()
+        self.replacements.is_empty() && self.detours.is_empty() && self.deferred.is_empty()
     }
 }
 

@@ -26,6 +26,7 @@
 
 mod edits;
 mod error;
+mod fold;
 mod fuse;
 mod lower;
 mod ports;
@@ -34,7 +35,7 @@ mod simplify;
 mod split;
 mod uses;
 
-use tenure_graph::{Graph, Target};
+use tenure_graph::{Graph, Target, Value};
 
 pub use error::Error;
 pub use fuse::fuse;
@@ -77,11 +78,20 @@ pub fn rewrite(graph: &Graph, target: &dyn Target, options: &Options) -> Result<
 }
 
 /// Applies the options' dimensions, kept values and states, folds shape arithmetic, and drops dead nodes and
-/// empty work.
+/// empty work. Constants that would make the model larger are left to the run.
 pub fn specialise(graph: &Graph, options: &Options) -> Result<Graph, Error> {
     let _span = tracing::debug_span!("specialise").entered();
-    let graph = rebuild::rebuild(graph, &ports::bind(graph, options)?)?;
-    let graph = rebuild::rebuild(&graph, &simplify::edits(&graph))?;
+    let (bound, in_bound) = rebuild::rebuild_traced(graph, &ports::bind(graph, options)?)?;
+    let (simple, in_simple) = rebuild::rebuild_traced(&bound, &simplify::edits(&bound))?;
+    drop(bound);
+
+    let mut was_constant = vec![false; simple.values().len()];
+    for old in graph.values().filter(|old| old.is_constant()) {
+        if let Some(new) = in_bound[old.id().index()].and_then(|id| in_simple[id.index()]) {
+            was_constant[new.index()] = true;
+        }
+    }
+    let graph = fold::defer_growth(simple, |value: Value<'_>| !was_constant[value.id().index()])?;
     if options.states.is_empty() {
         return Ok(graph);
     }

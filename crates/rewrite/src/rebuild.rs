@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tenure_graph::ops::Duplicate;
 use tenure_graph::{
-    Builder, Dim, Graph, Iteration, Next, Node, Op, Region, Requirement, Shape, TensorType, Value,
+    Builder, Dim, Folding, Graph, Iteration, Next, Node, Op, Region, Requirement, Shape, TensorType, Value,
 };
 use tenure_graph::{Error, Origin, Substitution, ValueId, Values};
 
@@ -12,6 +12,14 @@ use crate::Bound;
 use crate::edits::{Built, Edits, Use};
 
 pub(crate) fn rebuild(graph: &Graph, edits: &Edits<'_>) -> Result<Graph, crate::Error> {
+    Ok(rebuild_traced(graph, edits)?.0)
+}
+
+/// The new graph, and for each value of the old one its counterpart, if it has one.
+pub(crate) fn rebuild_traced(
+    graph: &Graph,
+    edits: &Edits<'_>,
+) -> Result<(Graph, Vec<Option<ValueId>>), crate::Error> {
     let mut live = vec![false; graph.values().len()];
     edits
         .outputs
@@ -36,7 +44,7 @@ pub(crate) fn rebuild(graph: &Graph, edits: &Edits<'_>) -> Result<Graph, crate::
     rebuild.leaves()?;
     rebuild.region(graph.body())?;
     rebuild.ports()?;
-    Ok(rebuild.builder.finish())
+    Ok((rebuild.builder.finish(), rebuild.values))
 }
 
 fn mark_live(graph: &Graph, region: &Region, edits: &Edits<'_>, live: &mut [bool]) {
@@ -181,7 +189,8 @@ impl Rebuild<'_> {
     fn node(&mut self, node: Node<'_>) -> Result<Values, Error> {
         if let Some(replacement) = self.edits.replacements.get(&node.id()) {
             let operands: Values = replacement.operands.iter().map(|&operand| self.value(operand)).collect();
-            return Ok([(replacement.build)(self, &operands)?].into_iter().collect());
+            let result = self.with_folding_of(node, |this| (replacement.build)(this, &operands))?;
+            return Ok([result].into_iter().collect());
         }
         let operands = node
             .operands()
@@ -200,8 +209,24 @@ impl Rebuild<'_> {
             }
             Op::Require(require) => self.require(&require.0).map(|()| Values::new()),
             Op::Fail(fail) => self.builder.fail(&fail.0).map(|()| Values::new()),
-            op => self.apply_all(op.clone(), &operands),
+            op => self.with_folding_of(node, |this| this.apply_all(op.clone(), &operands)),
         }
+    }
+
+    /// Builds what stands for `node`, which is left to the run if the edits say so or if it was before.
+    fn with_folding_of<T>(&mut self, node: Node<'_>, build: impl FnOnce(&mut Self) -> T) -> T {
+        let reads_constants = match self.edits.replacements.get(&node.id()) {
+            Some(replacement) => replacement.operands.iter().all(|&id| self.graph.value(id).is_constant()),
+            None => node.operands().all(Value::is_constant),
+        };
+        // With new bounds it may be the lengths that kept it from being constant.
+        let was_deferred = reads_constants && !node.is_constant() && self.edits.bounds.is_empty();
+        if was_deferred || self.edits.deferred.contains(&node.id()) {
+            self.builder.set_folding(Folding::Deferred);
+        }
+        let built = build(self);
+        self.builder.set_folding(Folding::AtCompileTime);
+        built
     }
 
     fn branch(&mut self, node: Node<'_>, condition: ValueId) -> Result<Values, Error> {

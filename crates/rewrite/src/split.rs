@@ -47,8 +47,18 @@ pub(crate) fn weights<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
         let others = node.operands().enumerate().filter(|&(at, _)| at != index).map(|(_, operand)| operand);
         edits.replace(node, others, move |rebuild, others| match node.op() {
             Op::MatMul(op) => {
-                let sums = split.product(&mut rebuild.builder, others[0], index)?;
-                finish(&mut rebuild.builder, sums, &op.epilogue, &others[1..])
+                let builder = &mut rebuild.builder;
+                // The whole product would round to 16 bits once, after its scale and bias. A part may not fit.
+                let dtype = node.result(0).dtype();
+                let has_steps = split.axis() != index || others.len() > 1;
+                let mut others = others.to_vec();
+                if matches!(dtype, DType::F16 | DType::BF16) && index == 1 && has_steps {
+                    for other in &mut others {
+                        *other = builder.cast(*other, DType::F32)?;
+                    }
+                }
+                let sums = split.product(builder, others[0], index)?;
+                finish(builder, sums, &op.epilogue, &others[1..], dtype)
             }
             Op::Gather(op) => split.gather(&mut rebuild.builder, others[0], op.axis),
             _ => unreachable!("only gathers and products are split"),
@@ -88,7 +98,7 @@ impl<'g> Blocks<'g> {
             return Ok(values);
         }
         let Some(Constant::Bytes(data)) = self.weight.weight() else { unreachable!("only bytes are split") };
-        let row_bytes = data.bytes().len() / self.rows();
+        let row_bytes = data.len() / self.rows();
         let block = |ends: &[usize]| {
             let mut tensor = self.weight.tensor_type();
             tensor.shape[0] = (ends[1] - ends[0]).into();
@@ -172,11 +182,18 @@ fn checked(builder: &mut Builder, indices: ValueId, rows: usize) -> Built {
     builder.add(indices, offsets)
 }
 
-/// An epilogue, as nodes of its own.
-fn finish(builder: &mut Builder, sums: ValueId, epilogue: &Epilogue, operands: &[ValueId]) -> Built {
+/// An epilogue, as nodes of its own, with a result of type `dtype`.
+fn finish(
+    builder: &mut Builder,
+    sums: ValueId,
+    epilogue: &Epilogue,
+    operands: &[ValueId],
+    dtype: DType,
+) -> Built {
     let functions = epilogue.scale.then_some(Binary::Mul).into_iter().chain([Binary::Add; 2]);
     let sums =
         functions.zip(operands).try_fold(sums, |sums, (function, &x)| builder.binary(function, sums, x))?;
+    let sums = builder.cast(sums, dtype)?;
     epilogue.activation.iter().try_fold(sums, |sums, formula| builder.apply(Map(formula.clone()), &[sums]))
 }
 

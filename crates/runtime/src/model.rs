@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use tenure_backend::{Backend, Program, Session};
 use tenure_graph::{Graph, Target};
+#[cfg(feature = "onnx")]
+use tenure_onnx::ModelFile;
 use tenure_plan::CheckedPlan;
 
 use crate::{Error, Options};
@@ -13,7 +15,9 @@ use crate::{Error, Options};
 pub struct Model {
     graph: Graph,
     #[cfg(feature = "onnx")]
-    path: Option<std::path::PathBuf>,
+    file: Option<ModelFile>,
+    #[cfg(feature = "onnx")]
+    files: Vec<std::path::PathBuf>,
 }
 
 impl From<Graph> for Model {
@@ -21,16 +25,31 @@ impl From<Graph> for Model {
         Self {
             graph,
             #[cfg(feature = "onnx")]
-            path: None,
+            file: None,
+            #[cfg(feature = "onnx")]
+            files: Vec::new(),
         }
     }
 }
 
 #[cfg(feature = "onnx")]
 impl Model {
-    /// Reads an `.onnx` or `.onnxtxt` file. It is mapped, and must not change while the model is in use.
+    /// Reads an `.onnx` or `.onnxtxt` file. Its weights are read when it is compiled, into memory of the back end's.
+    ///
+    /// If a file is written to before that, compiling fails with [`ReadError::Changed`](crate::graph::ReadError).
+    /// Writing to it later does no harm, and nor does giving its name to another file.
     pub fn load(path: impl AsRef<std::path::Path>) -> Result<Self, Error> {
-        Ok(Self { graph: tenure_onnx::load(&path)?, path: Some(path.as_ref().into()) })
+        Self::from_file(ModelFile::open(path)?)
+    }
+
+    /// Imports a file that is open already, or [mapped](ModelFile::map).
+    pub fn from_file(file: ModelFile) -> Result<Self, Error> {
+        Ok(Self { graph: file.import(&[])?, files: file.paths(), file: Some(file) })
+    }
+
+    /// The file that it was loaded from, then those of its external data.
+    pub fn files(&self) -> &[std::path::PathBuf] {
+        &self.files
     }
 
     /// Reads ONNX's text syntax.
@@ -38,21 +57,43 @@ impl Model {
         Ok(tenure_onnx::from_text(text)?.into())
     }
 
-    /// Reads a binary ONNX model. It keeps `bytes` beside any packed weights, so prefer [`Model::load`].
+    /// Reads a binary ONNX model. It holds `bytes` until it is dropped, or [turned into](Model::into_compiled) a
+    /// compiled model.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
-        Ok(tenure_onnx::from_bytes(bytes)?.into())
+        Self::from_file(ModelFile::from_bytes(bytes))
     }
 
     /// The file again with the fixed dimensions known, if they choose between branches of different rank.
     fn reloaded(&self, options: &Options) -> Result<Option<Graph>, Error> {
-        let Some(path) = self.path.as_ref().filter(|_| self.graph.is_guessed()) else { return Ok(None) };
+        let Some(file) = self.file.as_ref().filter(|_| self.graph.is_guessed()) else { return Ok(None) };
         let is_known = |name: &str| self.graph.symbols().iter().any(|symbol| symbol.answers_to(name));
         let fixed = options.rewrite.dims.iter().filter_map(|(name, bound)| match *bound {
             crate::Bound::Exactly(length) if is_known(name) => Some((name.as_str(), length.try_into().ok()?)),
             _ => None,
         });
-        Ok(Some(tenure_onnx::load_with(path, &fixed.collect::<Vec<_>>())?))
+        Ok(Some(file.import(&fixed.collect::<Vec<_>>())?))
     }
+
+    fn holds_bytes(&self) -> bool {
+        self.file.as_ref().is_some_and(ModelFile::is_in_memory)
+    }
+
+    fn give_up_bytes(&self) {
+        self.file.iter().for_each(ModelFile::give_up);
+    }
+}
+
+#[cfg(not(feature = "onnx"))]
+impl Model {
+    fn reloaded(&self, _: &Options) -> Result<Option<Graph>, Error> {
+        Ok(None)
+    }
+
+    fn holds_bytes(&self) -> bool {
+        false
+    }
+
+    fn give_up_bytes(&self) {}
 }
 
 impl Model {
@@ -63,21 +104,33 @@ impl Model {
 
     /// The graph as `target` would run it.
     pub fn lower(&self, target: &dyn Target, options: &Options) -> Result<Graph, Error> {
-        #[cfg(feature = "onnx")]
-        if let Some(graph) = self.reloaded(options)? {
-            return Ok(tenure_rewrite::rewrite(&graph, target, &options.rewrite)?);
-        }
-        Ok(tenure_rewrite::rewrite(&self.graph, target, &options.rewrite)?)
+        let reloaded = self.reloaded(options)?;
+        Ok(tenure_rewrite::rewrite(reloaded.as_ref().unwrap_or(&self.graph), target, &options.rewrite)?)
     }
 
-    /// Tells how many bytes the model needs on `target`, without allocating them or reading the weights.
+    /// Tells how many bytes the model needs on `target`, without allocating them or holding the weights.
     pub fn plan(&self, target: &dyn Target, options: &Options) -> Result<CheckedPlan, Error> {
         Ok(tenure_plan::plan(self.lower(target, options)?, target, &options.plan)?)
     }
 
     /// Plans the model, compiles its kernels and loads its weights.
     pub fn compile<B: Backend>(&self, backend: B, options: &Options) -> Result<Compiled<B>, Error> {
-        Compiled::new(self.plan(&backend, options)?, backend)
+        let reloaded = self.reloaded(options)?;
+        let source = reloaded.as_ref().unwrap_or(&self.graph);
+        let mut graph = tenure_rewrite::rewrite(source, &backend, &options.rewrite)?;
+        if self.holds_bytes() {
+            // The compiled model keeps this graph, and must not keep the bytes with it.
+            graph.borrow_weights();
+        }
+        Compiled::new(tenure_plan::plan(graph, &backend, &options.plan)?, backend)
+    }
+
+    /// As [`Model::compile`], for a model that is not needed again. One that was made from bytes frees those of
+    /// each weight as the back end takes it, so that the weights are never held twice. Plans that were made from it
+    /// before cannot be compiled afterwards.
+    pub fn into_compiled<B: Backend>(self, backend: B, options: &Options) -> Result<Compiled<B>, Error> {
+        self.give_up_bytes();
+        self.compile(backend, options)
     }
 }
 

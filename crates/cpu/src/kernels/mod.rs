@@ -32,6 +32,8 @@ use tenure_graph::{DType, Dim, Node, Op, Packing, Value};
 use crate::Outcome;
 use crate::call::Call;
 
+pub use pack::Arrangement;
+
 /// The lengths of the `f32` buffers that each thread takes from its scratch.
 pub type Lengths = SmallVec<[usize; 4]>;
 

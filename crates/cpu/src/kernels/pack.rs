@@ -51,6 +51,15 @@ impl Arrangement {
         (is_run && x.source.dtype == DType::F32).then_some(taps)
     }
 
+    /// The axis that its panels follow each other along, and their width, if they are all of one series.
+    pub fn cut(self, rank: usize) -> Option<(usize, usize)> {
+        match self {
+            Self::Matrix => Some((rank - 1, WIDTH)),
+            Self::Filters { groups: 1, .. } => Some((0, WIDTH)),
+            Self::Filters { .. } | Self::Depthwise | Self::ChannelsLast => None,
+        }
+    }
+
     /// The reverse of [`Arrangement::packing`].
     pub fn of(packing: Packing) -> Self {
         match packing.format {

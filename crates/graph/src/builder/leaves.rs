@@ -70,11 +70,16 @@ impl Builder {
         self.constant(&value.to_string(), TensorType::new(dtype, Shape::new()), Constant::Bytes(data))
     }
 
-    /// A weight whose data may be shared or mapped.
-    pub fn constant(&mut self, name: &str, tensor: TensorType, constant: Constant) -> Result<ValueId, Error> {
+    /// A weight whose data may be shared, or not read yet. [Small](Data::SMALL_BYTES) data is read now.
+    pub fn constant(
+        &mut self,
+        name: &str,
+        tensor: TensorType,
+        mut constant: Constant,
+    ) -> Result<ValueId, Error> {
         let dtype = tensor.dtype;
         let (found, unit, kind_matches) = match &constant {
-            Constant::Bytes(data) => (data.bytes().len(), dtype.bytes(), dtype.is_plain()),
+            Constant::Bytes(data) => (data.len(), dtype.bytes(), dtype.is_plain()),
             Constant::Strings(strings) => (strings.len(), 1, dtype == DType::String),
         };
         let needed = tensor.elements() * unit;
@@ -83,6 +88,12 @@ impl Builder {
         if !kind_matches || needed != Dim::from(found) {
             let reason = format!("its data has length {found}, but must have {needed}, and be of its type");
             return Err(Error::Tensor { name: name.into(), tensor: Box::new(draft.tensor), reason });
+        }
+        if let Constant::Bytes(data) = &mut constant
+            && data.len() <= Data::SMALL_BYTES
+            && data.in_memory().is_none()
+        {
+            *data = Data::new(data.to_vec()?);
         }
         if let Constant::Bytes(data) = &constant
             && dtype.integer_range().is_some()

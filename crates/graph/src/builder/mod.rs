@@ -42,6 +42,17 @@ pub struct Builder {
     changes: HashMap<control::Place, control::Changes>,
     /// Whether nothing reads the nodes that are being added.
     is_unread: bool,
+    folding: Folding,
+}
+
+/// When a kernel runs whose operands are all constant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Folding {
+    /// Once, at compile time. Its results are constants.
+    #[default]
+    AtCompileTime,
+    /// In each run. Its results are planned like any others.
+    Deferred,
 }
 
 #[derive(Debug, Default)]
@@ -159,6 +170,7 @@ impl Builder {
             discarded: 0,
             changes: HashMap::new(),
             is_unread: false,
+            folding: Folding::default(),
         }
     }
 
@@ -183,6 +195,11 @@ impl Builder {
     /// Names the nodes that are added from now on.
     pub fn label(&mut self, name: &str) {
         self.label = Some(name.into());
+    }
+
+    /// Applies to the nodes that are added from now on.
+    pub fn set_folding(&mut self, folding: Folding) {
+        self.folding = folding;
     }
 
     /// Gives `value` a name. If it has one already, the result is a view of it under the new name.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Builder, Draft};
+use super::{Builder, Draft, Folding};
 use crate::graph::NodeEntry;
 use crate::ops::{Duplicate, Fail, Require, Site, positions};
 use crate::{
@@ -50,6 +50,12 @@ impl Builder {
             draft.contents.iter_mut().flatten().for_each(|dim| self.derivations().shorten(dim));
             if draft.view_of.is_some() {
                 self.derivations().shorten_layout(&mut draft.layout);
+            }
+        }
+        if self.folding == Folding::Deferred {
+            // A view has nothing to compute, and is as constant as its root.
+            for draft in drafts.iter_mut().filter(|draft| draft.view_of.is_none()) {
+                draft.constant = false;
             }
         }
 

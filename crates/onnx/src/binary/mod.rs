@@ -2,27 +2,25 @@
 
 mod formats;
 mod proto;
+mod tensor;
+mod varints;
+mod wire;
 
 use bytes::Bytes;
-use prost::Message;
-use tenure_graph::{Constant, DType, Data};
+use tenure_graph::Data;
 
-pub(crate) use formats::{LFS_POINTER, is_lfs_pointer};
+pub(crate) use formats::{LFS_POINTER, head, is_lfs_pointer};
+use wire::{Span, Wire, damaged};
 
 use crate::limits::{MAX_ATTRIBUTES, MAX_DEPTH};
-use crate::syntax::{self, Arenas, Attribute, Declaration, Declared, ElementType, External, Function, Graph};
-use crate::syntax::{Length, Model, Node, OperatorName, Setting, Storage, Tensor};
+use crate::syntax::{self, Arenas, Attribute, Declaration, Declared, ElementType, Function, Graph};
+use crate::syntax::{Length, Model, Node, OperatorName, Setting};
 use crate::{Error, Result};
 
 pub(crate) fn decode<'a>(file: &Data, arenas: &'a Arenas<'a>) -> Result<Model<'a>> {
-    struct Whole(Data);
-    impl AsRef<[u8]> for Whole {
-        fn as_ref(&self) -> &[u8] {
-            self.0.bytes()
-        }
-    }
-    let model = Decoder { file, arenas, depth: 0 }.model(Bytes::from_owner(Whole(file.clone())));
-    model.map_err(|error| match (&error, formats::recognise(file.bytes())) {
+    let whole = 0..file.len();
+    let model = Decoder { wire: &Wire::new(file), arenas, depth: 0 }.model(&[whole]);
+    model.map_err(|error| match (&error, formats::recognise(file)) {
         (Error::Damaged(_), Some(format)) => Error::OtherFormat(format),
         _ => error,
     })
@@ -30,13 +28,9 @@ pub(crate) fn decode<'a>(file: &Data, arenas: &'a Arenas<'a>) -> Result<Model<'a
 
 #[derive(Clone, Copy)]
 struct Decoder<'f, 'a> {
-    file: &'f Data,
+    wire: &'f Wire<'f>,
     arenas: &'a Arenas<'a>,
     depth: usize,
-}
-
-fn message<M: Message + Default>(bytes: Bytes) -> Result<M> {
-    M::decode(bytes).map_err(|error| Error::Damaged(error.to_string()))
 }
 
 fn opset(imports: &[proto::OperatorSet]) -> Option<i64> {
@@ -44,18 +38,26 @@ fn opset(imports: &[proto::OperatorSet]) -> Option<i64> {
 }
 
 impl<'a> Decoder<'_, 'a> {
-    fn model(self, bytes: Bytes) -> Result<Model<'a>> {
-        let model: proto::Model = message(bytes)?;
-        let graph = model.graph.ok_or_else(|| Error::Damaged("it has no graph".into()))?;
-        if model.opset_import.is_empty() {
-            return Err(Error::Damaged("it names no operator set".into()));
+    fn model(self, parts: &[Span]) -> Result<Model<'a>> {
+        const GRAPH: u64 = 7;
+        const FUNCTIONS: u64 = 25;
+        let (model, unread) = self.wire.message::<proto::Model>(parts)?;
+        let graph = unread.all(GRAPH);
+        if graph.is_empty() {
+            return Err(damaged("it has no graph"));
         }
-        let functions = self.each(model.functions, Self::function)?;
-        Ok(Model { opset: opset(&model.opset_import), graph: self.graph(graph)?, functions })
+        if model.opset_import.is_empty() {
+            return Err(damaged("it names no operator set"));
+        }
+        let functions = self.each(unread.all(FUNCTIONS), Self::function)?;
+        Ok(Model { opset: opset(&model.opset_import), graph: self.graph(&graph)?, functions })
     }
 
-    fn function(self, bytes: Bytes) -> Result<Function<'a>> {
-        let function: proto::Function = message(bytes)?;
+    fn function(self, parts: &[Span]) -> Result<Function<'a>> {
+        const NODE: u64 = 7;
+        const ATTRIBUTE_PROTO: u64 = 11;
+        const VALUE_INFO: u64 = 12;
+        let (function, unread) = self.wire.message::<proto::Function>(parts)?;
         let untyped = |names| -> Result<_> {
             Ok(self
                 .names(names)?
@@ -67,60 +69,67 @@ impl<'a> Decoder<'_, 'a> {
             name: self.operator(&function.domain, &function.name, &function.overload)?,
             opset: opset(&function.opset_import),
             parameters: self.names(&function.attribute)?.into(),
-            defaults: self.attributes(function.attribute_proto)?,
+            defaults: self.attributes(unread.all(ATTRIBUTE_PROTO))?,
             body: Graph {
                 inputs: untyped(&function.input)?,
                 outputs: untyped(&function.output)?,
-                intermediates: self.each(function.value_info, Self::declaration)?,
-                nodes: self.each(function.node, Self::node)?,
+                intermediates: self.each(unread.all(VALUE_INFO), Self::declaration)?,
+                nodes: self.each(unread.all(NODE), Self::node)?,
                 ..Graph::default()
             },
         })
     }
 
-    fn graph(mut self, bytes: Bytes) -> Result<Graph<'a>> {
+    fn graph(mut self, parts: &[Span]) -> Result<Graph<'a>> {
+        const NODE: u64 = 1;
+        const INITIALIZER: u64 = 5;
+        const INPUT: u64 = 11;
+        const OUTPUT: u64 = 12;
+        const VALUE_INFO: u64 = 13;
+        const SPARSE_INITIALIZER: u64 = 15;
         self.depth += 1;
         Error::unless_within(self.depth, MAX_DEPTH, "levels of nesting")?;
-        let graph: proto::Graph = message(bytes)?;
-        if let Some(sparse) = graph.sparse_initializer {
-            let name = sparse.values.unwrap_or_default().name;
-            return Err(Error::tensor(&name, "sparse tensors are not supported"));
-        }
+        let (graph, unread) = self.wire.message::<proto::Graph>(parts)?;
+        let mut weights = self.each(unread.all(INITIALIZER), Self::tensor)?;
+        weights.extend(self.each(unread.all(SPARSE_INITIALIZER), Self::sparse_tensor)?);
         Ok(Graph {
             name: self.name(&graph.name)?,
-            inputs: self.each(graph.input, Self::declaration)?,
-            outputs: self.each(graph.output, Self::declaration)?,
-            intermediates: self.each(graph.value_info, Self::declaration)?,
-            weights: self.each(graph.initializer, Self::tensor)?,
-            nodes: self.each(graph.node, Self::node)?,
+            inputs: self.each(unread.all(INPUT), Self::declaration)?,
+            outputs: self.each(unread.all(OUTPUT), Self::declaration)?,
+            intermediates: self.each(unread.all(VALUE_INFO), Self::declaration)?,
+            weights,
+            nodes: self.each(unread.all(NODE), Self::node)?,
         })
     }
 
-    fn node(self, bytes: Bytes) -> Result<Node<'a>> {
-        let node: proto::Node = message(bytes)?;
+    fn node(self, parts: &[Span]) -> Result<Node<'a>> {
+        const ATTRIBUTE: u64 = 5;
+        let (node, unread) = self.wire.message::<proto::Node>(parts)?;
         Ok(Node {
             name: self.name(&node.name)?,
             op: self.operator(&node.domain, &node.op_type, &node.overload)?,
             inputs: self.names(&node.input)?,
             outputs: self.names(&node.output)?,
-            attributes: self.attributes(node.attribute)?,
+            attributes: self.attributes(unread.all(ATTRIBUTE))?,
         })
     }
 
     fn operator(self, domain: &str, name: &str, overload: &str) -> Result<OperatorName<'a>> {
         if name.is_empty() {
-            return Err(Error::Damaged("an operator has no name".into()));
+            return Err(damaged("an operator has no name"));
         }
         Ok(OperatorName::new(self.name(domain)?, self.name(name)?, self.name(overload)?))
     }
 
-    fn attributes(self, list: Vec<Bytes>) -> Result<Vec<Attribute<'a>>> {
+    fn attributes(self, list: Vec<Span>) -> Result<Vec<Attribute<'a>>> {
         Error::unless_within(list.len(), MAX_ATTRIBUTES, "attributes on a node")?;
         self.each(list, Self::attribute)
     }
 
-    fn attribute(self, bytes: Bytes) -> Result<Attribute<'a>> {
-        let attribute: proto::Attribute = message(bytes)?;
+    fn attribute(self, parts: &[Span]) -> Result<Attribute<'a>> {
+        const TENSOR: u64 = 5;
+        const GRAPH: u64 = 6;
+        let (attribute, unread) = self.wire.message::<proto::Attribute>(parts)?;
         let text = |bytes: &Bytes| str::from_utf8(bytes).ok().map(|text| &*self.arenas.text.alloc_str(text));
         let not_text = Setting::Other("bytes that are not UTF-8");
         let value = match attribute.kind {
@@ -130,8 +139,8 @@ impl<'a> Decoder<'_, 'a> {
             1 => Setting::Float(attribute.f),
             2 => Setting::Int(attribute.i),
             3 => text(&attribute.s).map_or(not_text, Setting::Text),
-            4 => Setting::Tensor(self.arenas.tensors.alloc(self.tensor(attribute.t)?)),
-            5 => Setting::Graph(self.arenas.graphs.alloc(self.graph(attribute.g)?)),
+            4 => Setting::Tensor(self.arenas.tensors.alloc(self.tensor(&unread.all(TENSOR))?)),
+            5 => Setting::Graph(self.arenas.graphs.alloc(self.graph(&unread.all(GRAPH))?)),
             6 => Setting::Floats(attribute.floats),
             7 => Setting::Ints(attribute.ints),
             8 => attribute.strings.iter().map(text).collect::<Option<_>>().map_or(not_text, Setting::Texts),
@@ -141,8 +150,8 @@ impl<'a> Decoder<'_, 'a> {
         Ok(Attribute { name: self.name(&attribute.name)?, value })
     }
 
-    fn declaration(self, bytes: Bytes) -> Result<Declaration<'a>> {
-        let info: proto::ValueInfo = message(bytes)?;
+    fn declaration(self, parts: &[Span]) -> Result<Declaration<'a>> {
+        let (info, _) = self.wire.message::<proto::ValueInfo>(parts)?;
         let length = |dim: &proto::Dimension| match dim.value {
             Some(length @ 0..) => Ok(Length::Fixed(length)),
             _ if dim.param.is_empty() || dim.param == "?" => Ok(Length::Unknown),
@@ -163,30 +172,8 @@ impl<'a> Decoder<'_, 'a> {
         Ok(Declaration { name: self.name(&info.name)?, declared })
     }
 
-    fn tensor(self, bytes: Bytes) -> Result<Tensor<'a>> {
-        const EXTERNAL: i32 = 1;
-        let mut tensor: proto::Tensor = message(bytes)?;
-        let (name, element) = (self.name(&tensor.name)?, ElementType(tensor.data_type.into()));
-        let shape = std::mem::take(&mut tensor.dims);
-        let storage = if tensor.data_location == EXTERNAL {
-            let text = |text| &*self.arenas.text.alloc_str(text);
-            let entries = tensor.external_data.iter().map(|entry| (text(&entry.key), text(&entry.value)));
-            Storage::External(External::new(name, entries)?)
-        } else if tensor.raw_data.is_empty() {
-            Storage::Inline(listed(tensor, element.dtype().unwrap_or(DType::U8)))
-        } else {
-            Storage::Inline(Constant::Bytes(self.in_file(&tensor.raw_data)))
-        };
-        Ok(Tensor { name, element, shape, storage })
-    }
-
-    fn in_file(self, part: &Bytes) -> Data {
-        let start = part.as_ptr().addr() - self.file.bytes().as_ptr().addr();
-        self.file.slice(start..start + part.len()).expect("decoding `Bytes` slices them")
-    }
-
-    fn each<T>(self, list: Vec<Bytes>, decode: fn(Self, Bytes) -> Result<T>) -> Result<Vec<T>> {
-        list.into_iter().map(|bytes| decode(self, bytes)).collect()
+    fn each<T>(self, list: Vec<Span>, decode: fn(Self, &[Span]) -> Result<T>) -> Result<Vec<T>> {
+        list.into_iter().map(|span| decode(self, &[span])).collect()
     }
 
     fn name(self, name: &str) -> Result<&'a str> {
@@ -200,19 +187,4 @@ impl<'a> Decoder<'_, 'a> {
         }
         Ok(kept)
     }
-}
-
-/// The elements of a tensor that lists them in the field for their type. Narrow types share a wide field.
-fn listed(tensor: proto::Tensor, dtype: DType) -> Constant {
-    fn narrowed<const N: usize>(words: impl Iterator<Item = [u8; N]>, dtype: DType) -> Data {
-        Data::new(words.flat_map(|word| word.into_iter().take(dtype.bytes())).collect::<Vec<u8>>())
-    }
-    Constant::Bytes(match dtype {
-        DType::String => return Constant::Strings(tensor.string_data.into()),
-        DType::F32 => Data::new(tensor.float_data),
-        DType::F64 => Data::new(tensor.double_data),
-        DType::I64 => Data::new(tensor.int64_data),
-        DType::U32 | DType::U64 => narrowed(tensor.uint64_data.into_iter().map(u64::to_le_bytes), dtype),
-        _ => narrowed(tensor.int32_data.into_iter().map(i32::to_le_bytes), dtype),
-    })
 }

@@ -1,114 +1,108 @@
 //! The fields of ONNX's protocol buffers that matter here.
 //!
-//! Lists of messages stay as their bytes and are decoded one at a time, so that neither the depth nor the
-//! number of nested messages costs anything before it has been checked.
+//! Those that may hold weights, and lists of messages, are not among them. They stay in the file and are decoded one
+//! at a time, so that neither the depth nor the number of nested messages costs anything before it has been checked.
 
 use bytes::Bytes;
 
+/// A message that says which fields it has, so that no others need be read.
+pub(super) trait Fields: prost::Message + Default {
+    const TAGS: &[u64];
+}
+
 macro_rules! messages {
-    ($($name:ident { $($field:ident: $type:ty = ($($encoding:tt)*),)* })*) => {$(
+    ($($name:ident { $($field:ident: $type:ty = $tag:tt ($($encoding:tt)*),)* })*) => {$(
         #[derive(prost::Message)]
         pub(super) struct $name {
-            $(#[prost($($encoding)*)] pub $field: $type,)*
+            $(#[prost($($encoding)*, tag = $tag)] pub $field: $type,)*
+        }
+
+        impl Fields for $name {
+            const TAGS: &[u64] = &[$($tag),*];
         }
     )*};
 }
 
 messages! {
     Model {
-        graph: Option<Bytes> = (bytes = "bytes", optional, tag = "7"),
-        opset_import: Vec<OperatorSet> = (message, repeated, tag = "8"),
-        functions: Vec<Bytes> = (bytes = "bytes", repeated, tag = "25"),
+        opset_import: Vec<OperatorSet> = 8 (message, repeated),
     }
     OperatorSet {
-        domain: String = (string, tag = "1"),
-        version: i64 = (int64, tag = "2"),
+        domain: String = 1 (string),
+        version: i64 = 2 (int64),
     }
     Function {
-        name: String = (string, tag = "1"),
-        input: Vec<String> = (string, repeated, tag = "4"),
-        output: Vec<String> = (string, repeated, tag = "5"),
-        attribute: Vec<String> = (string, repeated, tag = "6"),
-        node: Vec<Bytes> = (bytes = "bytes", repeated, tag = "7"),
-        opset_import: Vec<OperatorSet> = (message, repeated, tag = "9"),
-        domain: String = (string, tag = "10"),
-        attribute_proto: Vec<Bytes> = (bytes = "bytes", repeated, tag = "11"),
-        value_info: Vec<Bytes> = (bytes = "bytes", repeated, tag = "12"),
-        overload: String = (string, tag = "13"),
+        name: String = 1 (string),
+        input: Vec<String> = 4 (string, repeated),
+        output: Vec<String> = 5 (string, repeated),
+        attribute: Vec<String> = 6 (string, repeated),
+        opset_import: Vec<OperatorSet> = 9 (message, repeated),
+        domain: String = 10 (string),
+        overload: String = 13 (string),
     }
     Graph {
-        node: Vec<Bytes> = (bytes = "bytes", repeated, tag = "1"),
-        name: String = (string, tag = "2"),
-        initializer: Vec<Bytes> = (bytes = "bytes", repeated, tag = "5"),
-        input: Vec<Bytes> = (bytes = "bytes", repeated, tag = "11"),
-        output: Vec<Bytes> = (bytes = "bytes", repeated, tag = "12"),
-        value_info: Vec<Bytes> = (bytes = "bytes", repeated, tag = "13"),
-        sparse_initializer: Option<SparseTensor> = (message, optional, tag = "15"),
+        name: String = 2 (string),
     }
     Node {
-        input: Vec<String> = (string, repeated, tag = "1"),
-        output: Vec<String> = (string, repeated, tag = "2"),
-        name: String = (string, tag = "3"),
-        op_type: String = (string, tag = "4"),
-        attribute: Vec<Bytes> = (bytes = "bytes", repeated, tag = "5"),
-        domain: String = (string, tag = "7"),
-        overload: String = (string, tag = "8"),
+        input: Vec<String> = 1 (string, repeated),
+        output: Vec<String> = 2 (string, repeated),
+        name: String = 3 (string),
+        op_type: String = 4 (string),
+        domain: String = 7 (string),
+        overload: String = 8 (string),
     }
     Attribute {
-        name: String = (string, tag = "1"),
-        f: f32 = (float, tag = "2"),
-        i: i64 = (int64, tag = "3"),
-        s: Bytes = (bytes = "bytes", tag = "4"),
-        t: Bytes = (bytes = "bytes", tag = "5"),
-        g: Bytes = (bytes = "bytes", tag = "6"),
-        floats: Vec<f32> = (float, repeated, tag = "7"),
-        ints: Vec<i64> = (int64, repeated, tag = "8"),
-        strings: Vec<Bytes> = (bytes = "bytes", repeated, tag = "9"),
-        kind: i32 = (int32, tag = "20"),
-        ref_attr_name: String = (string, tag = "21"),
+        name: String = 1 (string),
+        f: f32 = 2 (float),
+        i: i64 = 3 (int64),
+        s: Bytes = 4 (bytes = "bytes"),
+        floats: Vec<f32> = 7 (float, repeated),
+        ints: Vec<i64> = 8 (int64, repeated),
+        strings: Vec<Bytes> = 9 (bytes = "bytes", repeated),
+        kind: i32 = 20 (int32),
+        ref_attr_name: String = 21 (string),
     }
     Tensor {
-        dims: Vec<i64> = (int64, repeated, tag = "1"),
-        data_type: i32 = (int32, tag = "2"),
-        float_data: Vec<f32> = (float, repeated, tag = "4"),
-        int32_data: Vec<i32> = (int32, repeated, tag = "5"),
-        string_data: Vec<String> = (string, repeated, tag = "6"),
-        int64_data: Vec<i64> = (int64, repeated, tag = "7"),
-        name: String = (string, tag = "8"),
-        raw_data: Bytes = (bytes = "bytes", tag = "9"),
-        double_data: Vec<f64> = (double, repeated, tag = "10"),
-        uint64_data: Vec<u64> = (uint64, repeated, tag = "11"),
-        external_data: Vec<Entry> = (message, repeated, tag = "13"),
-        data_location: i32 = (int32, tag = "14"),
+        dims: Vec<i64> = 1 (int64, repeated),
+        data_type: i32 = 2 (int32),
+        float_data: Vec<f32> = 4 (float, repeated),
+        int32_data: Vec<i32> = 5 (int32, repeated),
+        string_data: Vec<String> = 6 (string, repeated),
+        int64_data: Vec<i64> = 7 (int64, repeated),
+        name: String = 8 (string),
+        double_data: Vec<f64> = 10 (double, repeated),
+        uint64_data: Vec<u64> = 11 (uint64, repeated),
+        external_data: Vec<Entry> = 13 (message, repeated),
+        data_location: i32 = 14 (int32),
     }
     SparseTensor {
-        values: Option<Tensor> = (message, optional, tag = "1"),
+        dims: Vec<i64> = 3 (int64, repeated),
     }
     Entry {
-        key: String = (string, tag = "1"),
-        value: String = (string, tag = "2"),
+        key: String = 1 (string),
+        value: String = 2 (string),
     }
     ValueInfo {
-        name: String = (string, tag = "1"),
-        declared: Option<Type> = (message, optional, tag = "2"),
+        name: String = 1 (string),
+        declared: Option<Type> = 2 (message, optional),
     }
     Type {
-        tensor: Option<TensorType> = (message, optional, tag = "1"),
-        sequence: Option<Bytes> = (bytes = "bytes", optional, tag = "4"),
-        map: Option<Bytes> = (bytes = "bytes", optional, tag = "5"),
-        opaque: Option<Bytes> = (bytes = "bytes", optional, tag = "7"),
-        sparse_tensor: Option<Bytes> = (bytes = "bytes", optional, tag = "8"),
-        optional: Option<Bytes> = (bytes = "bytes", optional, tag = "9"),
+        tensor: Option<TensorType> = 1 (message, optional),
+        sequence: Option<Bytes> = 4 (bytes = "bytes", optional),
+        map: Option<Bytes> = 5 (bytes = "bytes", optional),
+        opaque: Option<Bytes> = 7 (bytes = "bytes", optional),
+        sparse_tensor: Option<Bytes> = 8 (bytes = "bytes", optional),
+        optional: Option<Bytes> = 9 (bytes = "bytes", optional),
     }
     TensorType {
-        elem_type: i32 = (int32, tag = "1"),
-        shape: Option<Shape> = (message, optional, tag = "2"),
+        elem_type: i32 = 1 (int32),
+        shape: Option<Shape> = 2 (message, optional),
     }
     Shape {
-        dim: Vec<Dimension> = (message, repeated, tag = "1"),
+        dim: Vec<Dimension> = 1 (message, repeated),
     }
     Dimension {
-        value: Option<i64> = (int64, optional, tag = "1"),
-        param: String = (string, tag = "2"),
+        value: Option<i64> = 1 (int64, optional),
+        param: String = 2 (string),
     }
 }

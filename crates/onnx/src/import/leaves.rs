@@ -3,7 +3,7 @@
 use tenure_graph::{Builder, Constant, DType, Data, Dim, MAX_RANK, TensorType, ValueId};
 
 use crate::external::Folder;
-use crate::syntax::{Declared, Length, Storage, Tensor};
+use crate::syntax::{Declared, External, Length, Storage, Tensor};
 use crate::{Error, Result};
 
 /// The type that the file states for `name`. An axis without a length or a name is the symbol `name:axis`.
@@ -34,24 +34,36 @@ pub(super) fn weight(
     tensor: &Tensor<'_>,
     folder: Option<&Folder>,
 ) -> Result<ValueId> {
-    let dtype = tensor.element.dtype().map_err(|reason| Error::tensor(name, reason))?;
-    check_rank(name, tensor.shape.len())?;
-    let tensor_type = TensorType::new(dtype, tensor.shape.iter().copied());
+    let dtype = tensor.element.dtype().map_err(|reason| Error::tensor(name, reason));
     let constant = match &tensor.storage {
-        Storage::Inline(constant) => constant.clone(),
-        Storage::External(external) => {
-            // A size that is no byte count is the builder's to refuse.
-            let bytes = (tensor_type.elements() * dtype.bytes()).as_const().unwrap_or(0).max(0) as usize;
-            let folder = folder.ok_or_else(|| "can be read only if the model is loaded from a path".into());
-            Constant::Bytes(folder.and_then(|folder| folder.read(external, bytes)).map_err(|reason| {
-                Error::External { tensor: name.into(), location: external.location.into(), reason }
-            })?)
-        }
+        Storage::Inline(constant) => Ok(constant.clone()),
+        // This comes before any refusal, so that the folder knows all of the model's files.
+        Storage::External(external) => external_data(name, tensor, external, folder).map(Constant::Bytes),
+        Storage::Unusable(reason) => Err(Error::tensor(name, reason)),
     };
+    let dtype = dtype?;
+    check_rank(name, tensor.shape.len())?;
+    let constant = constant?;
     if let (DType::Bool, Constant::Bytes(data)) = (dtype, &constant) {
         check_bools(name, data)?;
     }
-    Ok(b.constant(name, tensor_type, constant)?)
+    Ok(b.constant(name, TensorType::new(dtype, tensor.shape.iter().copied()), constant)?)
+}
+
+fn external_data(
+    name: &str,
+    tensor: &Tensor<'_>,
+    external: &External<'_>,
+    folder: Option<&Folder>,
+) -> Result<Data> {
+    let refuse = |reason| Error::External { tensor: name.into(), location: external.location.into(), reason };
+    let folder =
+        folder.ok_or_else(|| refuse("can be read only if the model is loaded from a path".into()))?;
+    let element_bytes = tensor.element.dtype().map_or(0, DType::bytes);
+    let times = |bytes: usize, &length: &i64| bytes.checked_mul(length.try_into().ok()?);
+    // A size that is no byte count is the builder's to refuse.
+    let bytes = tensor.shape.iter().try_fold(element_bytes, times).unwrap_or(0);
+    folder.read(external, bytes).map_err(refuse)
 }
 
 fn check_rank(name: &str, rank: usize) -> Result<()> {
@@ -63,7 +75,8 @@ fn check_rank(name: &str, rank: usize) -> Result<()> {
 
 /// Kernels rely on every bool being 0 or 1.
 fn check_bools(name: &str, data: &Data) -> Result<()> {
-    let largest = data.bytes().iter().copied().max().unwrap_or(0);
+    let mut largest = 0;
+    data.scan(|bytes| largest = bytes.iter().copied().fold(largest, u8::max))?;
     if largest <= 1 {
         Ok(())
     } else {

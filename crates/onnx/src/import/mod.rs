@@ -141,10 +141,12 @@ impl<'s, 'a> Scope<'s, 'a> {
     /// Imports the weights and the nodes, and returns the outputs.
     fn run(mut self, b: &mut Builder) -> Result<Values> {
         let graph = self.graph;
-        for weight in &graph.weights {
-            let value =
-                leaves::weight(b, &self.frame.qualify(weight.name), weight, self.frame.shared.folder)?;
-            self.define(weight.name, Some(value))?;
+        for weight in graph.distinct_weights() {
+            match leaves::weight(b, &self.frame.qualify(weight.name), weight, self.frame.shared.folder) {
+                Ok(value) => self.define(weight.name, Some(value))?,
+                Err(error) if self.needed.has_name(weight.name) => return Err(error),
+                Err(error) => tracing::debug!(%error, "a weight that nothing reads is left out"),
+            }
         }
         for at in order(&graph.nodes)? {
             let node = &graph.nodes[at];

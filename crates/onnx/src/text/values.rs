@@ -5,8 +5,8 @@ use std::str::FromStr;
 use tenure_graph::{Constant, DType, Data, Element};
 
 use super::Parser;
+use crate::Result;
 use crate::syntax::{Declaration, Declared, ElementType, External, Length, Setting, Storage, Tensor};
-use crate::{Error, Result};
 
 const OTHER_TYPES: [&str; 5] = ["seq", "map", "optional", "sparse_tensor", "opaque"];
 
@@ -71,7 +71,13 @@ impl<'a> Parser<'a> {
         let storage = if self.lexer.is_at("[") {
             Storage::External(External::new(name, self.entries()?)?)
         } else {
-            Storage::Inline(self.elements(element.dtype().map_err(|reason| Error::tensor(name, reason))?)?)
+            match element.dtype() {
+                Ok(dtype) => Storage::Inline(self.elements(dtype)?),
+                Err(reason) => {
+                    self.numbers::<f64>("a number")?;
+                    Storage::Unusable(reason)
+                }
+            }
         };
         Ok(Tensor { name, element, shape, storage })
     }

@@ -1,16 +1,17 @@
+use tenure_graph::Constant;
 use tenure_onnx::from_bytes;
 
-use crate::wire::{field, model, model_of_weight, number, weight};
-use crate::{assert_refused, types};
+use crate::wire::{field, model, model_of_weight, number, tensor, varint};
+use crate::{assert_refused, types, weight};
 
 const FLOAT: i64 = 1;
 
 #[test]
 fn raw_weights_are_not_copied() {
-    let bytes = model_of_weight(FLOAT, &[2], &field(9, [1, 2, 3, 4, 5, 6, 7, 8]));
+    let bytes = model_of_weight(FLOAT, &[256], &field(9, [7; 1024]));
     let file = bytes.as_ptr_range();
     let graph = from_bytes(bytes).unwrap();
-    assert_eq!(weight(&graph), [1, 2, 3, 4, 5, 6, 7, 8]);
+    assert_eq!(weight(&graph), [7; 1024]);
     assert!(file.contains(&weight(&graph).as_ptr()));
 }
 
@@ -42,6 +43,62 @@ fn a_weight_must_match_its_shape_and_type() {
     refuses(9, &[4], "a bool must be 0 or 1, not 2");
     refuses(22, &[8], "the element type int4 is not supported");
     refuses(99, &[1], "there is no element type 99");
+}
+
+#[test]
+fn long_lists_give_the_same_elements_from_any_position() {
+    let numbers: Vec<i16> = (0..5000).map(|at: i32| (at * 7919) as i16).collect();
+    let expected: &[u8] = bytemuck::cast_slice(&numbers);
+    let packed =
+        |numbers: &[i16]| field(5, numbers.iter().flat_map(|&it| varint(it as u64)).collect::<Vec<_>>());
+    let in_parts =
+        [packed(&numbers[..3000]), number(5, numbers[3000].into()), packed(&numbers[3001..])].concat();
+    for list in [packed(&numbers), in_parts] {
+        let graph = from_bytes(model_of_weight(5, &[5000], &list)).unwrap();
+        let Some(Constant::Bytes(data)) = graph.results().next().unwrap().weight() else { panic!() };
+        for range in [0..10_000, 1..2, 2047..2049, 3001..9999] {
+            assert_eq!(data.slice(range.clone()).unwrap().to_vec().unwrap(), expected[range]);
+        }
+    }
+    let floats = from_bytes(model_of_weight(FLOAT, &[2500], &field(4, expected))).unwrap();
+    assert_eq!(weight(&floats), expected);
+    assert_refused(from_bytes(model_of_weight(5, &[6000], &field(5, [0x80; 6000]))), "a number does not end");
+}
+
+#[test]
+fn the_last_initializer_of_a_name_counts() {
+    let initializer = |byte| field(5, tensor("w", 2, &[2], &field(9, [byte; 2])));
+    let graph = [initializer(1), initializer(2), field(12, field(1, "w"))].concat();
+    assert_eq!(weight(&from_bytes(model(&graph)).unwrap()), [2, 2]);
+}
+
+#[test]
+fn an_initializer_that_nothing_reads_may_be_of_any_kind() {
+    const INT4: i64 = 22;
+    let external =
+        |key, value| [field(13, [field(1, key), field(2, value)].concat()), number(14, 1)].concat();
+    let unusable = [
+        field(5, tensor("u", INT4, &[2], &field(9, [0x21]))),
+        field(5, tensor("u", FLOAT, &[2], &field(9, [0; 3]))),
+        field(5, tensor("u", FLOAT, &[2], &external("location", "absent"))),
+        field(5, tensor("u", FLOAT, &[2], &external("offset", "x"))),
+        field(15, [field(1, tensor("u", FLOAT, &[1], &field(9, [0; 4]))), number(3, 2)].concat()),
+    ];
+    for unused in unusable {
+        let weights = [field(5, tensor("w", 2, &[2], &field(9, [3, 4]))), unused].concat();
+        let with_output = |name| from_bytes(model(&[&weights[..], &field(12, field(1, name))].concat()));
+        assert_eq!(weight(&with_output("w").unwrap()), [3, 4]);
+        assert_refused(with_output("u"), "tensor `u`");
+    }
+    crate::check("g (float[2] x) => (y) <int4[2] u = {1, -2}> { y = Neg(x) }", "f32[2]");
+    crate::refuses("g () => (u) <int4[2] u = {1, -2}> {}", "the element type int4 is not supported");
+}
+
+#[test]
+fn the_parts_of_a_graph_are_merged() {
+    let initializer = field(5, tensor("w", 2, &[2], &field(9, [3, 4])));
+    let bytes = [model(&initializer), field(7, field(12, field(1, "w")))].concat();
+    assert_eq!(weight(&from_bytes(bytes).unwrap()), [3, 4]);
 }
 
 #[test]

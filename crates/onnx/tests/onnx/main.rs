@@ -21,6 +21,14 @@ fn types(graph: &Graph) -> String {
     graph.results().map(|value| value.tensor_type().to_string()).collect::<Vec<_>>().join(" ")
 }
 
+/// The bytes of the first output, which is a weight.
+fn weight(graph: &Graph) -> &[u8] {
+    match graph.results().next().unwrap().weight().unwrap() {
+        tenure_graph::Constant::Bytes(data) => data.bytes(),
+        strings => panic!("{strings:?}"),
+    }
+}
+
 #[track_caller]
 fn check(graph: &str, expected: &str) {
     assert_eq!(types(&import_at(21, graph).unwrap()), expected);

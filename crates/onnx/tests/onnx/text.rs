@@ -1,6 +1,6 @@
 use tenure_onnx::from_text;
 
-use crate::wire::weight;
+use crate::weight;
 use crate::{assert_refused, check, import_at, refuses, types};
 
 #[test]

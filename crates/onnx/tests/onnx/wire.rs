@@ -1,6 +1,6 @@
 //! Just enough of the wire format to write binary models, good and bad.
 
-fn varint(mut number: u64) -> Vec<u8> {
+pub fn varint(mut number: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
     while number >= 0x80 {
         bytes.push(number as u8 | 0x80);
@@ -22,17 +22,13 @@ pub fn model(graph: &[u8]) -> Vec<u8> {
     [number(1, 10), field(7, graph), field(8, number(2, 21))].concat()
 }
 
-/// A model whose output is its one weight, `w`.
-pub fn model_of_weight(element_type: i64, shape: &[i64], data: &[u8]) -> Vec<u8> {
+/// `data` is the fields that hold its elements.
+pub fn tensor(name: &str, element_type: i64, shape: &[i64], data: &[u8]) -> Vec<u8> {
     let dims: Vec<u8> = shape.iter().flat_map(|&length| number(1, length)).collect();
-    let tensor = [&dims, &number(2, element_type), &field(8, "w"), data].concat();
-    model(&[field(5, tensor), field(12, field(1, "w"))].concat())
+    [&dims, &number(2, element_type), &field(8, name), data].concat()
 }
 
-/// The bytes of the first output, which is a weight.
-pub fn weight(graph: &tenure_graph::Graph) -> &[u8] {
-    match graph.results().next().unwrap().weight().unwrap() {
-        tenure_graph::Constant::Bytes(data) => data.bytes(),
-        strings => panic!("{strings:?}"),
-    }
+/// A model whose output is its one weight, `w`.
+pub fn model_of_weight(element_type: i64, shape: &[i64], data: &[u8]) -> Vec<u8> {
+    model(&[field(5, tensor("w", element_type, shape, data)), field(12, field(1, "w"))].concat())
 }

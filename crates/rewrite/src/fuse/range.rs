@@ -7,9 +7,6 @@ use super::patterns::term;
 /// How many nodes deep a constant is followed. Each may have two operands, so this bounds the work.
 const MAX_DEPTH: usize = 12;
 
-/// How much of a weight is read at once.
-const PIECE_BYTES: usize = 1 << 16;
-
 /// Finite bounds on some numbers, none of which is NaN.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Range {
@@ -103,14 +100,10 @@ fn follow(value: Value<'_>, depth: usize) -> Option<Range> {
 fn of_weight(weight: Value<'_>) -> Option<Range> {
     let Constant::Bytes(data) = weight.weight()? else { return None };
     let dtype = weight.dtype();
-    let length = weight.tensor_type().max_elements()? as usize * dtype.bytes();
-    let mut bounds = Vec::new();
-    for start in (0..length).step_by(PIECE_BYTES) {
-        let piece = data.slice(start..length.min(start + PIECE_BYTES))?;
-        let range = of_bytes(dtype, piece.bytes())?;
-        bounds.extend([range.least, range.most]);
-    }
-    Range::around(bounds)
+    let mut ranges = Vec::new();
+    data.scan(|piece| ranges.push(of_bytes(dtype, piece))).ok()?;
+    let ranges: Vec<Range> = ranges.into_iter().collect::<Option<_>>()?;
+    Range::around(ranges.iter().flat_map(|range| [range.least, range.most]))
 }
 
 fn of_bytes(dtype: DType, bytes: &[u8]) -> Option<Range> {

@@ -6,7 +6,7 @@ mod strides;
 
 use tenure_graph::{Graph, Target};
 
-use crate::{Error, edits, split};
+use crate::{Error, edits, fold, split};
 
 /// Splits what is too large for `target`, and inserts the copies and packings that it and the planner need.
 ///
@@ -21,5 +21,7 @@ pub fn lower(graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
     while changed {
         (graph, changed) = edits::run(graph, |graph| strides::edits(graph, target))?;
     }
-    Ok(edits::run(graph, |graph| hand_overs::edits(graph, target))?.0)
+    let (graph, _) = edits::run(graph, |graph| hand_overs::edits(graph, target))?;
+    // Copies and packings of constants are constants too, and a copy of a broadcast can be of any size.
+    fold::defer_temporaries(fold::defer_growth(graph, |_| false)?, target)
 }

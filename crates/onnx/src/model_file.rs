@@ -1,0 +1,102 @@
+//! A model's file and its external data, held so that every import and every weight sees the same bytes.
+
+use std::fmt;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tenure_graph::{Data, Graph};
+
+use crate::buffer::Buffer;
+use crate::external::Folder;
+use crate::syntax::Arenas;
+use crate::{Error, Result, binary, file, import, text};
+
+/// Makes the data of the file at a path.
+pub(crate) type Opener = fn(&Path) -> io::Result<Data>;
+
+/// A model file of at most this size is read at once, and closed.
+const SMALL_FILE_BYTES: usize = 1 << 16;
+
+/// An ONNX model that has been opened, and can be imported any number of times.
+pub struct ModelFile {
+    data: Data,
+    origin: Origin,
+}
+
+enum Origin {
+    Path { path: PathBuf, folder: Folder },
+    Bytes(Arc<Buffer>),
+}
+
+impl ModelFile {
+    /// Opens a file: text if its name ends in `.onnxtxt`, else binary.
+    ///
+    /// Weights stay in their files until something reads them. If a file has been written to by then, that read
+    /// fails with [`ReadError::Changed`](tenure_graph::ReadError::Changed).
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path.as_ref(), file::open)
+    }
+
+    pub(crate) fn open_with(path: &Path, open: Opener) -> Result<Self> {
+        let mut data = open(path).map_err(|source| Error::Io { path: path.into(), source })?;
+        if data.len() <= SMALL_FILE_BYTES {
+            data = Data::new(data.to_vec()?);
+        }
+        Ok(Self { data, origin: Origin::Path { path: path.into(), folder: Folder::of(path, open) } })
+    }
+
+    /// A binary model in memory. It cannot have external data.
+    pub fn from_bytes(bytes: Vec<u8>) -> Self {
+        let buffer = Arc::new(Buffer::new(bytes));
+        Self { data: Data::from_reader(buffer.clone()), origin: Origin::Bytes(buffer) }
+    }
+
+    /// The graph, with these dimensions fixed from the start. Only a [guessed](Graph::is_guessed) one needs any.
+    pub fn import(&self, dims: &[(&str, i64)]) -> Result<Graph> {
+        let Origin::Path { path, folder } = &self.origin else {
+            let _span = tracing::info_span!("import").entered();
+            return import::import(&binary::decode(&self.data, &Arenas::default())?, None, dims);
+        };
+        let _span = tracing::info_span!("import", path = %path.display()).entered();
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt")) {
+            let bytes = self.data.to_vec()?;
+            let arenas = Arenas::default();
+            return import::import(&text::parse(str::from_utf8(&bytes)?, &arenas)?, Some(folder), dims);
+        }
+        let graph = import::import(&binary::decode(&self.data, &Arenas::default())?, Some(folder), dims);
+        // In a mapped file, reading a weight's header also maps the pages around it.
+        self.data.release();
+        graph
+    }
+
+    /// The file, then each file of external data that an import has found. There are none for bytes.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        match &self.origin {
+            Origin::Path { path, folder } => [path.clone()].into_iter().chain(folder.paths()).collect(),
+            Origin::Bytes(_) => Vec::new(),
+        }
+    }
+
+    /// Whether it was made [from bytes](ModelFile::from_bytes).
+    pub fn is_in_memory(&self) -> bool {
+        matches!(self.origin, Origin::Bytes(_))
+    }
+
+    /// Lets the next compilation free the [bytes](ModelFile::from_bytes) of each weight as it takes them. After
+    /// that, reading them fails with [`ReadError::Gone`](tenure_graph::ReadError::Gone). A file stays as it is.
+    pub fn give_up(&self) {
+        if let Origin::Bytes(buffer) = &self.origin {
+            buffer.give_up();
+        }
+    }
+}
+
+impl fmt::Debug for ModelFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.origin {
+            Origin::Path { path, .. } => write!(f, "ModelFile({})", path.display()),
+            Origin::Bytes(_) => write!(f, "ModelFile({} bytes)", self.data.len()),
+        }
+    }
+}
