@@ -13,7 +13,7 @@ pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<(), CheckError> 
         check_buffer(plan, buffer, target)
             .map_err(|reason| CheckError::Misplaced { value: plan.buffer_name(id), reason })?;
     }
-    let homes = Homes { plan, target, inputs: plan.graph.inputs().collect(), is_used: used_roots(plan) };
+    let homes = Homes { plan, target, is_used: used_roots(plan) };
     for value in plan.graph.values() {
         homes.check(value).map_err(|reason| CheckError::Misplaced { value: value.name().into(), reason })?;
     }
@@ -78,7 +78,6 @@ fn used_roots(plan: &Plan) -> Vec<bool> {
 struct Homes<'a> {
     plan: &'a Plan,
     target: &'a dyn Target,
-    inputs: Vec<Value<'a>>,
     is_used: Vec<bool>,
 }
 
@@ -126,7 +125,7 @@ impl Homes<'_> {
             // The replay refuses to read a counter from nowhere.
             Home::Nowhere => self.fits(root, 0) || is_counter(root),
             Home::Weight => root.is_constant(),
-            Home::Input(index) => self.inputs.get(index) == Some(&root),
+            Home::Input(index) => graph.input(index) == Some(root),
             Home::NextState(index) => is_computed && self.suits_next_state(root, index),
             Home::Output(index) => is_computed && self.suits_output(root, index),
             Home::Arena(_) => is_computed || root.origin() == Origin::Input,
