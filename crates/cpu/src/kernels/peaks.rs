@@ -17,14 +17,23 @@ const LOWEST: f32 = 1e-35;
 /// The bits of an absolute value. They are ordered as the values are, with NaN above infinity.
 pub type Peak = u32;
 
-/// The peak of each lane.
+/// The [`Peak`] of each lane.
+pub type Peaks<S> = u32x16<S>;
+
+/// Raises `peaks` to the magnitudes of `numbers`.
 #[inline(always)]
-pub fn of_lanes<S: Simd>(simd: S, lines: &[Line]) -> u32x16<S> {
-    let mut peaks = u32x16::splat(simd, 0);
+pub fn raise<S: Simd>(peaks: &mut Peaks<S>, numbers: Vector<S>) {
+    *peaks = peaks.max(numbers.abs().to_bits());
+}
+
+/// The peak of all the elements.
+#[inline(always)]
+pub fn of<S: Simd>(simd: S, lines: &[Line]) -> Peak {
+    let mut peaks = Peaks::splat(simd, 0);
     for line in lines {
-        peaks = peaks.max(load(simd, line).abs().to_bits());
+        raise(&mut peaks, load(simd, line));
     }
-    peaks
+    peaks.reduce_max()
 }
 
 /// Whether numbers that reach `high` may be mixed into a result of numbers that only reach `low`.
@@ -36,8 +45,7 @@ pub fn may_mix(low: Peak, high: Peak) -> bool {
 
 /// Whether the weights under the taps of one filter row may be mixed, in every lane.
 #[inline(always)]
-pub fn taps_may_mix<S: Simd>(simd: S, [left, middle, right]: [&[Line]; 3]) -> bool {
-    let [left, middle, right] = [of_lanes(simd, left), of_lanes(simd, middle), of_lanes(simd, right)];
+pub fn taps_may_mix<S: Simd>([left, middle, right]: [Peaks<S>; 3]) -> bool {
     let low = Vector::from_bits(left.min(middle).min(right));
     let high = Vector::from_bits(left.max(middle).max(right));
     let is_in_range = high.simd_le(HIGHEST) & (high.simd_ge(LOWEST) | high.simd_eq(0.0));

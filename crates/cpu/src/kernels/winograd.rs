@@ -6,7 +6,7 @@
 //! about as much as it saves.
 //!
 //! Terms mix neighbours, and would spread an outlier or a NaN past the windows that hold it. So the pixels and
-//! the filters of each pass are [looked at](peaks) first, and those that may not mix are multiplied directly.
+//! the filters of each pass are [looked at](peaks), and those that may not mix are multiplied directly.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ use fearless_simd::prelude::*;
 use smallvec::SmallVec;
 use tenure_graph::ops::Conv;
 
-use super::peaks::{self, Peak};
+use super::peaks::{self, Peak, Peaks};
 use super::window::Image;
 use crate::product::{Finish, Panel, sweep};
 use crate::simd::{Line, Vector, WIDTH, load, splat, vectorize};
@@ -134,8 +134,7 @@ impl<'a> Winograd<'a> {
                     };
                     let corners = [self.line(column + part.start, channels.start), self.line(next.0, next.1)];
                     let (bias, mut out) = (finish.bias(part.clone()), out.part(part));
-                    if pixels_may_mix && self.filters_may_mix(corners[0], channels.len()) {
-                        self.multiply(&table, corners, panel.as_chunks_mut().0, sums);
+                    if pixels_may_mix && self.try_multiply(&table, corners, panel.as_chunks_mut().0, sums) {
                         vectorize!(simd => self.store(&patch, sums.as_chunks().0, (&finish, load(simd, &bias)), &mut out));
                     } else {
                         self.multiply_directly(
@@ -182,7 +181,7 @@ impl<'a> Winograd<'a> {
         let mut rows: [[Peak; SPAN]; TAPS] = [[0; SPAN]; TAPS];
         for y in patch.rows.start..patch.rows.end + self.filter_rows - 1 {
             for (x, peak) in (columns.start..columns.end + TAPS - 1).zip(&mut rows[y % self.filter_rows]) {
-                *peak = peaks::of_lanes(simd, self.pixel(patch.image, &channels, y, x)).reduce_max();
+                *peak = peaks::of(simd, self.pixel(patch.image, &channels, y, x));
             }
             if y + 1 < patch.rows.start + self.filter_rows {
                 continue;
@@ -208,11 +207,6 @@ impl<'a> Winograd<'a> {
     #[inline(always)]
     fn taps(&self, first: usize, row: usize, channels: usize) -> [&'a [Line]; TAPS] {
         [0, 1, 2].map(|tap| &self.filters[first + (row * TAPS + tap) * self.channels..][..channels])
-    }
-
-    fn filters_may_mix(&self, first: usize, channels: usize) -> bool {
-        (0..self.filter_rows)
-            .all(|row| vectorize!(simd => peaks::taps_may_mix(simd, self.taps(first, row, channels))))
     }
 
     /// One pass of the filters at line `first` over a patch, with each weight times the pixel under it.
@@ -278,7 +272,15 @@ impl<'a> Winograd<'a> {
     }
 
     /// The six products for the filters at line `first`. Those at `next` are fetched meanwhile.
-    fn multiply(&self, table: &[&[f32]], [first, next]: [usize; 2], panels: &mut [Line], sums: &mut [f32]) {
+    ///
+    /// False, with `sums` unfinished, if the filters may not mix. That costs least to see as they are transformed.
+    fn try_multiply(
+        &self,
+        table: &[&[f32]],
+        [first, next]: [usize; 2],
+        panels: &mut [Line],
+        sums: &mut [f32],
+    ) -> bool {
         let (tiles, channels) = (table.len() / TERMS / self.filter_rows, table[0].len());
         let (filters, row_pitch) = (&self.filters[first..], TAPS * self.channels);
         let mut product = |term: usize, lines: &[Line], pitch: usize| {
@@ -297,12 +299,18 @@ impl<'a> Winograd<'a> {
         for (pair, shares) in SHARES.into_iter().enumerate() {
             for (row, lines) in panels.chunks_exact_mut(2 * channels).take(self.filter_rows).enumerate() {
                 let taps = self.taps(first, row, channels);
-                vectorize!(simd => transform_filters(simd, taps, shares, lines));
+                if pair > 0 {
+                    vectorize!(simd => _ = transform_filters(simd, taps, shares, lines));
+                } else if !vectorize!(simd => peaks::taps_may_mix(transform_filters(simd, taps, shares, lines)))
+                {
+                    return false;
+                }
             }
             product(1 + 2 * pair, panels, 2 * channels);
             product(2 + 2 * pair, &panels[channels..], 2 * channels);
         }
         product(TERMS - 1, &filters[2 * self.channels..], row_pitch);
+        true
     }
 
     #[inline(always)]
@@ -331,14 +339,26 @@ impl<'a> Winograd<'a> {
     }
 }
 
+/// Writes a pair of terms for one row of the filters, and returns the peaks under each tap.
 #[inline(always)]
-fn transform_filters<S: Simd>(simd: S, [a, b, c]: [&[Line]; TAPS], shares: [f32; TAPS], out: &mut [Line]) {
+fn transform_filters<S: Simd>(
+    simd: S,
+    [a, b, c]: [&[Line]; TAPS],
+    shares: [f32; TAPS],
+    out: &mut [Line],
+) -> [Peaks<S>; TAPS] {
     let (sums, differences) = out.split_at_mut(a.len());
+    let mut peaks = [Peaks::splat(simd, 0); TAPS];
     for (((sum, difference), b), (a, c)) in sums.iter_mut().zip(differences).zip(b).zip(a.iter().zip(c)) {
-        let (outer, middle) = (load(simd, c).mul_add(shares[2], load(simd, a) * shares[0]), load(simd, b));
+        let [left, middle, right] = [load(simd, a), load(simd, b), load(simd, c)];
+        let outer = right.mul_add(shares[2], left * shares[0]);
         middle.mul_add(shares[1], outer).store_array(sum);
         middle.mul_add(-shares[1], outer).store_array(difference);
+        peaks::raise(&mut peaks[0], left);
+        peaks::raise(&mut peaks[1], middle);
+        peaks::raise(&mut peaks[2], right);
     }
+    peaks
 }
 
 #[inline(always)]
