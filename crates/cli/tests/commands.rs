@@ -280,6 +280,17 @@ fn damaged_array_headers_are_refused() {
 }
 
 #[test]
+fn a_length_for_a_loose_name_counts_for_all_that_bear_it() {
+    let shell = Shell::new();
+    shell.model(r#"g (float["None"] a, float["None"] b) => (float[?] y) { y = Concat<axis = 0>(a, b) }"#);
+    assert_eq!(shell.run("run m.onnxtxt --dim None=3 --format json").json()["outputs"][0]["type"], "f32[6]");
+
+    shell.inputs(&[("a", TensorView::new(&[1], &[1_f32])), ("b", TensorView::new(&[2], &[2_f32, 3.0]))]);
+    shell.run("run m.onnxtxt --max None=3 --inputs in.npz --outputs out.npz");
+    assert_eq!(shell.floats("y"), [1.0, 2.0, 3.0]);
+}
+
+#[test]
 fn run_needs_no_files() {
     let outcome = Shell::new().run("run @sizes/one_symbol_twice --profile");
     assert!(outcome.err.contains("seeded inputs") && outcome.err.contains("`N` as 1"), "{}", outcome.err);

@@ -12,11 +12,15 @@ use crate::{Bound, Error, Options};
 pub(crate) fn bind<'g>(graph: &'g Graph, options: &Options) -> Result<Edits<'g>, Error> {
     let mut edits = Edits::none(graph);
     let symbols = || graph.symbols().iter().filter(|symbol| !symbol.is_run_time());
-    for (name, bound) in &options.dims {
-        let mut named = symbols().filter(|symbol| symbol.answers_to(name)).peekable();
-        if named.peek().is_none() {
-            return Err(Error::unknown("dimension", name, symbols().map(Symbol::name)));
+    let mut by_name: HashMap<&str, Vec<&Symbol>> = HashMap::new();
+    for symbol in symbols() {
+        for name in symbol.names() {
+            by_name.entry(name).or_default().push(symbol);
         }
+    }
+    for (name, bound) in &options.dims {
+        let named = by_name.get(name.as_str());
+        let named = named.ok_or_else(|| Error::unknown("dimension", name, symbols().map(Symbol::name)))?;
         for symbol in named {
             let (Bound::Exactly(number) | Bound::AtMost(number)) = *bound;
             let limit = symbol.limit().filter(|_| matches!(bound, Bound::Exactly(_))).unwrap_or(i64::MAX - 1);

@@ -8,6 +8,7 @@ use std::time::Instant;
 use anyhow::Result;
 use clap::Args;
 use tenure_runtime::backend::{PortError, symbols_of};
+use tenure_runtime::graph::Symbol;
 use tenure_runtime::{Backend, Compiled, Model, Tensor, TensorView};
 
 use super::run_report::{Format, Report};
@@ -101,15 +102,16 @@ impl Run {
     fn fix_dimensions(&mut self, model: &Model, given: Option<&Named<Tensor>>) -> Result<()> {
         let graph = model.graph();
         let stated = self.settings.lengths();
+        let stated_for = |symbol: &Symbol| symbol.names().find_map(|name| stated.get(name).copied());
         let lengths = match given {
             Some(given) => {
                 let lengths = symbols_of(graph, &views(given))?;
                 self.require_inputs(model, given)?;
                 lengths
             }
-            None => seeded::lengths(graph, |symbol| stated.get(symbol.name()).copied()),
+            None => seeded::lengths(graph, stated_for),
         };
-        let open = lengths.into_iter().filter(|(symbol, _)| !stated.contains_key(symbol.name()));
+        let open = lengths.into_iter().filter(|(symbol, _)| stated_for(symbol).is_none());
         let open: Vec<_> = open.map(|(symbol, length)| (symbol.name().to_owned(), length as u64)).collect();
         if given.is_none() {
             open.iter().for_each(|(name, length)| {
