@@ -63,7 +63,7 @@ impl Plan {
             return Err(WrongCall("--compare and --full are for the text format".into()).into());
         }
         let model = progress::during("loading", || Model::load(&self.model))?;
-        protect([&self.model], self.output.as_deref())?;
+        protect(model.files(), self.output.as_deref())?;
         let target = device::target(&self.settings)?;
         let report = progress::during("planning", || self.report(&model, &*target))?;
         match self.format {

@@ -71,16 +71,16 @@ impl Run {
             Some(saved) => self.adopt(saved.settings())?,
             None => self.fix_dimensions(&model, given.as_ref())?,
         }
-        self.protect_sources()?;
+        self.protect_sources(&model)?;
         let start = Instant::now() - loading;
         let adapter = self.adapter.as_deref().unwrap_or_default();
         device::open(&self.settings, adapter, saved.is_some(), Job { run: &self, model, saved, given, start })
     }
 
-    fn protect_sources(&self) -> Result<()> {
+    fn protect_sources(&self, model: &Model) -> Result<()> {
         // With states, writing the results over the inputs is how a step is saved.
         let inputs = self.inputs.iter().filter(|_| self.settings.state.is_empty());
-        output::protect([&self.model].into_iter().chain(&self.plan).chain(inputs), self.outputs.as_deref())
+        output::protect(model.files().iter().chain(&self.plan).chain(inputs), self.outputs.as_deref())
     }
 
     fn adopt(&mut self, saved: &Settings) -> Result<()> {

@@ -78,6 +78,24 @@ fn what_the_command_reads_is_never_written() {
 }
 
 #[test]
+fn external_data_is_never_written() {
+    let shell = Shell::new();
+    shell.model(
+        r#"g (uint8[4] x) => (uint8[4] y) <uint8[4] w = ["location": "w"], uint8[4] unused = ["location": "unused"]> {
+             y = Add(x, w)
+           }"#,
+    );
+    for name in ["w", "unused"] {
+        shell.write(name, "data");
+    }
+    for name in ["w", "unused"] {
+        shell.run(&format!("plan m.onnxtxt -o {name}")).fails(2, "which this command reads");
+        shell.run(&format!("run m.onnxtxt --outputs {name}")).fails(2, "which this command reads");
+        assert_eq!(shell.read(name), b"data");
+    }
+}
+
+#[test]
 fn a_state_file_may_be_read_and_then_replaced() {
     let shell = Shell::new();
     shell.model("g (float[2] now) => (float[2] next) { next = Add(now, now) }");
