@@ -172,6 +172,20 @@ fn weights_that_are_made_in_pieces_are_right() {
     }
 }
 
+#[cfg(feature = "wgpu")]
+#[test]
+fn a_device_takes_a_weight_in_pieces_too() {
+    let Some(gpu) = crate::gpu::gpu() else { return };
+    let graph =
+        "g (float x) => (y) <float[1100, 1003] w = STORED> { t = Transpose(w)  n = Neg(t)  y = Add(x, n) }";
+    let (_folder, path) = stored(graph, bytemuck::cast_slice(&numbers(1100 * 1003)));
+    let model = Model::load(path).unwrap();
+    let inputs: Named = vec![("x".into(), tensor(&[], &[9.0_f32]))];
+    let found = run(&model.compile(gpu, &Options::new()).unwrap(), &inputs).unwrap();
+    let expected = run(&model.compile(Cpu::default(), &Options::new()).unwrap(), &inputs).unwrap();
+    assert_same(&found, &expected, graph);
+}
+
 /// A model whose output is a weight of 1 MiB, all of whose bytes are 1, and the path of that weight's file.
 fn of_ones() -> (TempDir, Model, PathBuf) {
     let graph = "g (uint8 x) => (y) <uint8[1048576] w = STORED> { y = Add(x, w) }";
