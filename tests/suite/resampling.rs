@@ -48,6 +48,109 @@ fn check_on<B: Backend>(compiled: &Compiled<B>, trials: &[Trial], context: &str)
     }
 }
 
+/// An input whose elements are their own positions.
+fn ramp(name: &str, length: i64) -> Named {
+    let elements: Vec<_> = (0..length).map(|at| at as f32).collect();
+    vec![(name.into(), tensor(&[elements.len()], &elements))]
+}
+
+/// Where element `at` lies when `from` elements become `to`, as a numerator and a denominator.
+fn position(transform: &str, at: i64, from: i64, to: i64) -> (i64, i64) {
+    match transform {
+        "asymmetric" => (at * from, to),
+        "align_corners" => (at * (from - 1), (to - 1).max(1)),
+        "tf_half_pixel_for_nn" => ((2 * at + 1) * from, 2 * to),
+        "pytorch_half_pixel" if to == 1 => (0, 1),
+        _ => ((2 * at + 1) * from - to, 2 * to),
+    }
+}
+
+fn nearest(rounding: &str, (above, below): (i64, i64)) -> i64 {
+    let rest = above.rem_euclid(below);
+    let goes_up = match rounding {
+        "floor" => false,
+        "ceil" => rest > 0,
+        "round_prefer_floor" => 2 * rest > below,
+        _ => 2 * rest >= below,
+    };
+    above.div_euclid(below) + i64::from(goes_up)
+}
+
+#[test]
+fn ties_go_the_way_of_the_nearest_mode() {
+    let transforms = [
+        "half_pixel",
+        "half_pixel_symmetric",
+        "pytorch_half_pixel",
+        "tf_half_pixel_for_nn",
+        "align_corners",
+        "asymmetric",
+    ];
+    for transform in transforms {
+        for rounding in ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"] {
+            let text = format!(
+                r#"g (float[n] x, float[m] like) => (y) {{
+                  size = Shape(like)
+                  y = Resize<coordinate_transformation_mode = "{transform}", nearest_mode = "{rounding}">(x, , , size)
+                }}"#
+            );
+            let mut trials = Vec::new();
+            for from in [1, 2, 6, 14, 26, 30] {
+                for to in [1, 2, 7, 11, 19, 22, 23, 41, 46] {
+                    let source = |at| nearest(rounding, position(transform, at, from, to)).clamp(0, from - 1);
+                    let inputs = ramp("x", from).into_iter().chain(ramp("like", to)).collect();
+                    trials.push((inputs, (0..to).map(|at| source(at) as f32).collect()));
+                }
+            }
+            check(&text, &Options::new().max("n", 30).max("m", 46), &trials);
+        }
+    }
+}
+
+#[test]
+fn positions_are_exact_far_along_an_axis() {
+    // Some lie nearer to a tie than `f32` can tell.
+    let (from, to) = (3001_i64, 40_003_i64);
+    let text = format!("g (float[{from}] x) => (y) <int64[1] size = {{{to}}}> {{ y = Resize(x, , , size) }}");
+    let source = |at| nearest("round_prefer_floor", position("half_pixel", at, from, to)).clamp(0, from - 1);
+    check(&text, &Options::new(), &[(ramp("x", from), (0..to).map(|at| source(at) as f32).collect())]);
+}
+
+#[test]
+fn a_scale_gives_one_result_for_a_named_and_a_numbered_axis() {
+    // The lengths are ONNX Runtime's. The first product is rounded down to `f32`, and the second up.
+    for (scale, from, to) in [(1.3_f32, 90, 116), (0.7, 10, 7), (1.2, 35, 42), (1.5, 7, 10), (0.004, 1000, 4)]
+    {
+        let expected: Vec<_> = (0..to).map(|at| (at as f32 / scale).floor()).collect();
+        for (length, options) in [
+            (from.to_string(), Options::new()),
+            ("n".into(), Options::new().max("n", 1000)),
+            ("n".into(), Options::new().dim("n", from as u64)),
+        ] {
+            let text = format!(
+                r#"g (float[{length}] x) => (y) <float[1] scale = {{{scale}}}> {{
+                  y = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, , scale)
+                }}"#
+            );
+            check(&text, &options, &[(ramp("x", from), expected.clone())]);
+        }
+    }
+}
+
+#[test]
+fn interpolation_at_an_element_ignores_its_neighbours() {
+    for mode in ["linear", "cubic"] {
+        let text = format!(
+            r#"g (float[8] x) => (y) <int64[1] size = {{50}}, int64[2] at = {{21, 35}}> {{
+              wide = Resize<mode = "{mode}", coordinate_transformation_mode = "align_corners">(x, , , size)
+              y = Gather(wide, at)
+            }}"#
+        );
+        let x = [0.0, 1.0, f32::NAN, 3.0, f32::INFINITY, 5.0, f32::NAN, 7.0];
+        check(&text, &Options::new(), &[(vec![("x".into(), tensor(&[8], &x))], vec![3.0, 5.0])]);
+    }
+}
+
 /// One spatial axis of a transposed convolution.
 #[derive(Clone, Copy)]
 struct Spread {

@@ -3,35 +3,10 @@
 use tenure_graph::ops::Iota;
 use tenure_graph::{Builder, DType, Dim, Unary, ValueId};
 
+use super::positions::Positions;
 use super::sizes::Stretch;
 use crate::Result;
 use crate::ops::steps::steps;
-
-#[derive(Clone, Copy)]
-pub(super) enum Rounding {
-    HalfDown,
-    HalfUp,
-    Down,
-    Up,
-    /// Before opset 11: down when an axis grows, and up when it shrinks.
-    ByScale,
-}
-
-impl Rounding {
-    pub fn apply(self, b: &mut Builder, x: ValueId, stretch: &Stretch) -> Result<ValueId> {
-        let (x, function) = match self {
-            Self::HalfDown => (steps!(b, x; Sub 0.5), Unary::Ceil),
-            Self::HalfUp => (steps!(b, x; Add 0.5), Unary::Floor),
-            Self::Down => (x, Unary::Floor),
-            Self::Up => (x, Unary::Ceil),
-            Self::ByScale => {
-                let (shrinks, up) = (steps!(b, stretch.scale; Less 1.0), b.unary(Unary::Ceil, x)?);
-                (b.select(shrinks, up, x)?, Unary::Floor)
-            }
-        };
-        Ok(b.unary(function, x)?)
-    }
-}
 
 /// A linear or a cubic interpolation.
 #[derive(Clone, Copy)]
@@ -46,15 +21,16 @@ pub(super) struct Filter {
 
 impl Filter {
     /// The positions and the weights of the taps around each of a column of positions.
-    pub fn taps(self, b: &mut Builder, x: ValueId, stretch: &Stretch) -> Result<(ValueId, ValueId)> {
+    pub fn taps(self, b: &mut Builder, centres: Positions, stretch: &Stretch) -> Result<(ValueId, ValueId)> {
         let mut reach = Dim::from(if self.cubic.is_some() { 2 } else { 1 });
         if self.antialias {
             // The scale is at least `(to - ½) / from`, and taps that lie too far out weigh nothing.
             reach = (&reach * &stretch.from * 2).ceil_div((&stretch.to * 2 - 1).maximum(1)).maximum(reach);
         }
         let offsets = steps!(b, b.apply(Iota { length: &reach * 2 }, &[])?; Sub reach - 1);
-        let positions = steps!(b, b.unary(Unary::Floor, x)?; Add b.cast(offsets, DType::F32)?);
-        let offsets = steps!(b, positions; Sub x);
+        let (whole, fraction) = centres.split(b)?;
+        let positions = steps!(b, whole; Add offsets);
+        let offsets = steps!(b, b.cast(offsets, DType::F32)?; Sub fraction);
         let mut distances = b.unary(Unary::Abs, offsets)?;
         if self.antialias {
             distances = steps!(b, stretch.scale; Min 1.0, Mul distances);

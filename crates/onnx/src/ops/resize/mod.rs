@@ -2,29 +2,19 @@
 //! once, if the sizes are fixed.
 
 mod filters;
+mod positions;
 mod sizes;
 
 use tenure_graph::ops::Resample;
 use tenure_graph::{Builder, DType, Dim, Unary, ValueId, Values};
 
 use super::pad::read_at;
-use super::steps::{Argument, column, saturate, steps};
+use super::steps::{saturate, steps};
 use crate::Result;
 use crate::import::Call;
-use filters::{Filter, Rounding};
+use filters::Filter;
+use positions::{Positions, Region, Rounding, Transform};
 use sizes::Stretch;
-
-/// Where in the operand an element of the result lies.
-#[derive(Clone, Copy, PartialEq)]
-enum Transform {
-    HalfPixel,
-    HalfPixelSymmetric,
-    PytorchHalfPixel,
-    HalfPixelForNearest,
-    AlignCorners,
-    Asymmetric,
-    Crop,
-}
 
 const TRANSFORMS: [(&str, Transform); 7] = [
     ("half_pixel", Transform::HalfPixel),
@@ -72,50 +62,23 @@ impl Method {
     }
 
     /// The positions that an axis reads, and their weights if it interpolates.
-    fn table(&self, b: &mut Builder, stretch: &Stretch, crop: Option<[ValueId; 2]>) -> Result<Values> {
-        let x = self.transform.sources(b, stretch, crop)?;
-        let (mut positions, weights) = match self.filter {
+    fn table(&self, b: &mut Builder, stretch: &Stretch, crop: Option<Region>) -> Result<Values> {
+        let centres = Positions::new(b, self.transform, stretch, crop)?;
+        let (mut taps, weights) = match self.filter {
             Some(filter) => {
-                filter.taps(b, x, stretch).map(|(positions, weights)| (positions, Some(weights)))?
+                let (taps, weights) = filter.taps(b, centres, stretch)?;
+                (taps, Some(weights))
             }
-            None => (self.rounding.apply(b, x, stretch)?, None),
+            None => (centres.rounded(b, self.rounding, stretch)?, None),
         };
         if crop.is_some() {
             // Only a centre outside the operand asks for the fill, not a tap beside it.
-            let is_inside = steps!(b, x; Max 0.0, Min &stretch.from - 1, Equal x);
-            let (clamped, nowhere) =
-                (steps!(b, positions; Max 0.0, Min &stretch.from - 1), b.scalar(DType::F32, -1.0)?);
-            positions = b.select(is_inside, clamped, nowhere)?;
+            let is_inside = centres.are_within(b, &stretch.from)?;
+            let clamped = steps!(b, taps; Max 0.0, Min &stretch.from - 1);
+            let nowhere = b.scalar(DType::I64, -1.0)?;
+            taps = b.select(is_inside, clamped, nowhere)?;
         }
-        Ok([b.cast(positions, DType::I64)?].into_iter().chain(weights).collect())
-    }
-}
-
-impl Transform {
-    /// A column with the position in the operand of each element of the result.
-    fn sources(self, b: &mut Builder, stretch: &Stretch, crop: Option<[ValueId; 2]>) -> Result<ValueId> {
-        let Stretch { from, to, scale, .. } = stretch;
-        let (scale, last, gaps) = (*scale, from - 1, (to - 1).maximum(1));
-        let at = column(b, to)?;
-        let at = b.cast(at, DType::F32)?;
-        Ok(match (self, crop) {
-            (_, Some([start, end])) => {
-                // A single element lies in the middle.
-                let nudge = steps!(b, to.equals(1).of_type(DType::F32, b)?; Mul 0.5);
-                let (span, first) = (steps!(b, end; Sub start), steps!(b, start; Mul last.clone()));
-                steps!(b, at; Add nudge, Mul span, Mul last, Div gaps, Add first)
-            }
-            (Self::Asymmetric, _) => steps!(b, at; Div scale),
-            (Self::AlignCorners, _) => steps!(b, at; Mul last, Div gaps),
-            (Self::HalfPixelForNearest, _) => steps!(b, at; Add 0.5, Div scale),
-            (Self::PytorchHalfPixel, _) => steps!(b, at; Add 0.5, Div scale, Sub 0.5, Mul Dim::ONE.less(to)),
-            (Self::HalfPixelSymmetric, _) => {
-                let shift =
-                    steps!(b, to.clone().of_type(DType::F32, b)?; Div scale, Sub from.clone(), Mul 0.5);
-                steps!(b, at; Add 0.5, Div scale, Sub 0.5, Sub shift)
-            }
-            (Self::HalfPixel | Self::Crop, _) => steps!(b, at; Add 0.5, Div scale, Sub 0.5),
-        })
+        Ok([taps].into_iter().chain(weights).collect())
     }
 }
 
@@ -142,10 +105,11 @@ pub(super) fn resize(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let mut tables = Vec::new();
     for (nth, (&axis, stretch)) in axes.iter().zip(&stretches).enumerate() {
         let crop = match region {
-            Some(region) => {
-                Some([sizes::element(b, region, nth)?, sizes::element(b, region, axes.len() + nth)?])
-            }
-            None if stretch.is_unit => continue,
+            Some(region) => Some(Region {
+                start: sizes::element(b, region, nth)?,
+                end: sizes::element(b, region, axes.len() + nth)?,
+            }),
+            None if stretch.is_unit() => continue,
             None => None,
         };
         tables.push((axis, method.table(b, stretch, crop)?));

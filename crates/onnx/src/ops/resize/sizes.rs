@@ -15,8 +15,36 @@ pub(super) struct Stretch {
     pub to: Dim,
     /// An `f32` scalar. `to` is `from` times this, rounded.
     pub scale: ValueId,
+    /// The scale, if it is known to be exactly a fraction.
+    pub ratio: Option<Ratio>,
+}
+
+impl Stretch {
     /// Whether the scale is certain to be 1.
-    pub is_unit: bool,
+    pub fn is_unit(&self) -> bool {
+        self.ratio.as_ref().is_some_and(|ratio| ratio.above == ratio.below)
+    }
+}
+
+pub(super) struct Ratio {
+    pub above: Dim,
+    pub below: Dim,
+}
+
+/// The choices of `keep_aspect_ratio_policy`.
+#[derive(Clone, Copy, PartialEq)]
+enum Policy {
+    Stretch,
+    NotLarger,
+    NotSmaller,
+}
+
+impl Policy {
+    fn of(call: &Call<'_, '_>) -> Result<Self> {
+        let policies =
+            [("stretch", Self::Stretch), ("not_larger", Self::NotLarger), ("not_smaller", Self::NotSmaller)];
+        call.choice("keep_aspect_ratio_policy", &policies)
+    }
 }
 
 pub(super) fn by_sizes(
@@ -30,12 +58,12 @@ pub(super) fn by_sizes(
     let mut ratios: Vec<Shape> =
         sizes.iter().zip(from).map(|(to, from)| [to, from].into_iter().cloned().collect()).collect();
     let mut lengths = sizes;
-    let policies = [("stretch", None), ("not_larger", Some(false)), ("not_smaller", Some(true))];
-    if let Some(takes_largest) = call.choice("keep_aspect_ratio_policy", &policies)? {
+    let policy = Policy::of(call)?;
+    if policy != Policy::Stretch {
         let mut best = ratios[0].clone();
         for ratio in &ratios[1..] {
             let (own, other) = (&best[0] * &ratio[1], &ratio[0] * &best[1]);
-            let wins = if takes_largest { own.less(other) } else { other.less(own) };
+            let wins = if policy == Policy::NotSmaller { own.less(other) } else { other.less(own) };
             best = settle(b, (0..2).map(|part| wins.select(&ratio[part], &best[part])).collect())?;
         }
         let rounded = |from: &Dim| (from * &best[0] * 2 + &best[1]).floor_div(best[1].maximum(1) * 2);
@@ -44,7 +72,8 @@ pub(super) fn by_sizes(
     }
     let stretch = |((from, to), ratio): ((&Dim, Dim), Shape)| {
         let scale = steps!(b, ratio[0].clone().of_type(DType::F32, b)?; Div ratio[1].clone());
-        Ok(Stretch { from: from.clone(), to, scale, is_unit: ratio[0] == ratio[1] })
+        let ratio = Some(Ratio { above: ratio[0].clone(), below: ratio[1].clone() });
+        Ok(Stretch { from: from.clone(), to, scale, ratio })
     };
     from.iter().zip(lengths).zip(ratios).map(stretch).collect()
 }
@@ -55,14 +84,21 @@ pub(super) fn by_scales(
     from: &[Dim],
     scales: ValueId,
 ) -> Result<Vec<Stretch>> {
+    // ONNX applies the policy to sizes only, but exporters write it beside scales too.
+    Policy::of(call)?;
     let expected = TensorType::new(DType::F32, [from.len()]);
     call.ensure(b.value(scales).tensor_type() == expected, "it needs one f32 scale for each axis")?;
     let known = || Known::all(b.value(scales))?.iter().map(|scale| Some(scale.number()? as f32)).collect();
     if let Some::<Vec<_>>(scales) = known() {
         call.ensure(scales.iter().all(|scale| scale.is_finite() && *scale > 0.0), "scales must be positive")?;
         let stretch = |(from, scale): (&Dim, f32)| {
-            let (to, is_unit) = (scaled(from, scale), scale == 1.0);
-            Ok(Stretch { from: from.clone(), to, scale: b.scalar(DType::F32, scale.into())?, is_unit })
+            let ratio = short_fraction(scale);
+            // A fraction keeps `2 * h` a polynomial. Any other product is rounded to `f32`, as in ONNX Runtime.
+            let to = match &ratio {
+                Some(ratio) => (from * &ratio.above).floor_div(&ratio.below),
+                None => from.times_f32(scale),
+            };
+            Ok(Stretch { from: from.clone(), to, scale: b.scalar(DType::F32, scale.into())?, ratio })
         };
         return from.iter().zip(scales).map(stretch).collect();
     }
@@ -71,7 +107,7 @@ pub(super) fn by_scales(
     let lengths = b.cast(lengths, DType::I64)?;
     let lengths = call.lengths(b, lengths)?;
     let stretch = |(at, (from, to)): (usize, (&Dim, Dim))| {
-        Ok(Stretch { from: from.clone(), to, scale: element(b, scales, at)?, is_unit: false })
+        Ok(Stretch { from: from.clone(), to, scale: element(b, scales, at)?, ratio: None })
     };
     from.iter().zip(lengths).enumerate().map(stretch).collect()
 }
@@ -81,14 +117,18 @@ pub(super) fn element(b: &mut Builder, vector: ValueId, at: usize) -> Result<Val
     Ok(b.reshape(part, Shape::new())?)
 }
 
-/// `floor(length * scale)`. A symbolic length takes the simplest fraction that rounds to the scale, so that
-/// 0.7, which is stored as slightly less, makes 7 of 10 as it does in `f32`.
-fn scaled(length: &Dim, scale: f32) -> Dim {
-    if let Some(length) = length.as_const().filter(|&length| length < 1 << f32::MANTISSA_DIGITS) {
-        return Dim::from((length as f32 * scale) as i64);
+/// A whole scale, or one such as 1.5 or 1/32, which has too few digits to be the rounding of another.
+fn short_fraction(scale: f32) -> Option<Ratio> {
+    const MAX_ABOVE: f32 = 32.0;
+    const MAX_SHIFT: u32 = 16;
+    if scale.fract() == 0.0 && scale < (1 << MAX_SHIFT) as f32 {
+        return Some(Ratio { above: (scale as i64).into(), below: Dim::ONE });
     }
-    let fraction = |below: i64| ((f64::from(scale) * below as f64).round() as i64, below);
-    let simplest = (1..=1024).map(fraction).find(|&(above, below)| above as f32 / below as f32 == scale);
-    let (above, below) = simplest.unwrap_or_else(|| fraction(1 << 32));
-    (length * above).floor_div(below)
+    for below in (1..=MAX_SHIFT).map(|shift| 1_i64 << shift) {
+        let above = scale * below as f32;
+        if above.fract() == 0.0 && above <= MAX_ABOVE {
+            return Some(Ratio { above: (above as i64).into(), below: below.into() });
+        }
+    }
+    None
 }
