@@ -88,7 +88,7 @@ impl Kernel for Conv {
 /// Whether the image should be made channels-last first, as after a reshape or a channel shuffle.
 ///
 /// An input is left alone: its copy would add to the arena, where an activation's soon replaces its source.
-fn repays_rearranging(node: Node<'_>) -> bool {
+pub(super) fn repays_rearranging(node: Node<'_>) -> bool {
     let image = node.operand(0);
     let is_planned =
         !image.shape().iter().any(Dim::is_run_time) && image.tensor_type().max_elements().is_some();
@@ -97,13 +97,13 @@ fn repays_rearranging(node: Node<'_>) -> bool {
     is_planned && is_open && image.dim(1).lower_bound() >= WIDTH as i64 && image.layout().strides[1] != 1
 }
 
-fn has_channels_together(node: Node<'_>) -> bool {
+pub(super) fn has_channels_together(node: Node<'_>) -> bool {
     let image = node.operand(0);
     image.packing().is_some() || image.layout().strides[1] == 1 || repays_rearranging(node)
 }
 
 /// The strides of a dense channels-last image.
-fn channels_last(shape: &[usize]) -> [isize; 2 + AXES] {
+pub(super) fn channels_last(shape: &[usize]) -> [isize; 2 + AXES] {
     let (mut strides, mut step) = ([0; 2 + AXES], 1);
     for axis in AxisOrder::ChannelsLast.axes(shape.len()).into_iter().rev() {
         (strides[axis], step) = (step, step * shape[axis] as isize);

@@ -10,8 +10,10 @@ use tenure_backend::View;
 use tenure_graph::ops::ConvTranspose;
 use tenure_graph::{DType, MAX_RANK, Node, Packing};
 
+use super::conv::{channels_last, has_channels_together, repays_rearranging};
 use super::pack::Arrangement;
-use super::{Kernel, Lengths, is_single, lies_ready, most, most_of, refuse_if};
+use super::window::AXES;
+use super::{Kernel, Lengths, is_single, most, most_of, refuse_if};
 use crate::call::{Call, evaluate};
 use crate::lanes::{CHUNK, Lane};
 use crate::product::{DEPTH, Finish, Left, Right, Table, Workspace, multiply};
@@ -22,14 +24,19 @@ use crate::{Fault, Outcome};
 
 /// The most pixels and columns of one product.
 const PIXELS: usize = 48;
-const COLUMNS: usize = 256;
+const COLUMNS: usize = 128;
 
 /// The sums of one task, which stay in the second-level cache while the taps go by.
 const SUMS: usize = 1 << 16;
+/// The same for a 16-bit result, whose sums lie in scratch.
+const BUFFERED_SUMS: usize = 12 << 10;
 
 impl Kernel for ConvTranspose {
     fn run(&self, mut call: Call<'_>) -> Outcome {
-        let spreader = Spreader::new(self, &call)?;
+        let mut image = call.operands.tensor(0);
+        let strides = call.operands.packing(0).map(|_| channels_last(image.shape));
+        image.strides = strides.as_ref().map_or(image.strides, |strides| &strides[..image.rank()]);
+        let spreader = Spreader::new(self, image, &call)?;
         let layers = call.result.shape[0];
         let rows: usize = call.result.shape[2..].iter().product();
         let columns = spreader.outputs;
@@ -37,7 +44,8 @@ impl Kernel for ConvTranspose {
         let filters: usize = call.operands.tensor(1).shape.iter().product();
         let work = filters.saturating_mul(spreader.pixels()).saturating_add(layers * rows * columns);
         let bands = call.team.threads_for(work).div_ceil(layers);
-        let block_rows = even_part(rows, (SUMS / columns).clamp(1, rows.div_ceil(bands)));
+        let block_rows =
+            even_part(rows, (spreader.sizes.most_sums() / columns).clamp(1, rows.div_ceil(bands)));
         let grid = Grid { layers, rows, columns, element, block_rows, block_columns: columns };
         call.team.share(call.result.bytes, grid, work, &|task, scratch| {
             spreader.produce(task, scratch);
@@ -48,6 +56,7 @@ impl Kernel for ConvTranspose {
     fn supports(&self, node: Node<'_>) -> Result<(), String> {
         let filters = node.operand(1);
         refuse_if(!is_single(filters.dtype()), "f64")?;
+        refuse_if(self.spreads.len() > AXES, "more than three spatial axes")?;
         let is_sized = filters.tensor_type().max_elements().is_some() && !filters.elements().is_run_time();
         refuse_if(!is_sized, "filters whose size is not known before the run")
     }
@@ -62,16 +71,23 @@ impl Kernel for ConvTranspose {
         let result = node.result(0).shape();
         let sizes = Sizes {
             dtype: image.dtype(),
-            has_ready_pixels: lies_ready(image, 1),
+            has_ready_pixels: image.dtype() == DType::F32 && has_channels_together(node),
+            has_whole_panels: result[1]
+                .as_const()
+                .is_some_and(|outputs| has_whole_panels(self, outputs as usize)),
+            pixels: most_of(&image.shape()[2..]),
             channels: most(&node.operand(1).dim(1)),
             columns: (most(&result[1]) / self.groups as usize).saturating_mul(joined_taps(self)),
             outputs: most(&result[1]),
             places: most_of(&result[2..]),
         };
-        sizes.lengths().into()
+        sizes.lengths().into_iter().collect()
     }
 
     fn packing(&self, node: Node<'_>, operand: usize) -> Option<Packing> {
+        if operand == 0 && repays_rearranging(node) {
+            return Arrangement::ChannelsLast.packing(node.operand(0), true);
+        }
         let taps: usize = self.spreads.iter().map(|spread| spread.size as usize).product();
         let matrices = (taps / joined_taps(self)).checked_mul(self.groups as usize)?;
         let arrangement = Arrangement::Filters { groups: matrices, channels_inner: false };
@@ -84,11 +100,19 @@ fn joined_taps(op: &ConvTranspose) -> usize {
     if op.groups == 1 { op.spreads[op.spreads.len() - 1].size as usize } else { 1 }
 }
 
+fn has_whole_panels(op: &ConvTranspose, outputs: usize) -> bool {
+    (outputs / op.groups as usize * joined_taps(op)).is_multiple_of(WIDTH)
+}
+
 /// What scratch depends on.
 struct Sizes {
     dtype: DType,
     /// Whether the channels of a pixel are adjacent `f32`.
     has_ready_pixels: bool,
+    /// Whether the columns of a packed matrix fill its last panel.
+    has_whole_panels: bool,
+    /// The pixels of one image.
+    pixels: usize,
     /// The rows and the columns of one packed matrix.
     channels: usize,
     columns: usize,
@@ -98,16 +122,19 @@ struct Sizes {
 }
 
 impl Sizes {
-    /// For copied pixels, a panel, products and sums.
-    fn lengths(&self) -> [usize; 4] {
+    fn most_sums(&self) -> usize {
+        if self.dtype == DType::F32 { SUMS } else { BUFFERED_SUMS }
+    }
+
+    /// For copied pixels, a panel and sums.
+    fn lengths(&self) -> [usize; 3] {
+        let is_single = self.dtype == DType::F32;
         let depth = self.channels.min(DEPTH);
-        let pixels = if self.has_ready_pixels { 0 } else { PIXELS * depth };
-        let sums = self.places.saturating_mul(self.outputs).min(SUMS.max(self.outputs));
+        let sums = self.places.saturating_mul(self.outputs).min(self.most_sums().max(self.outputs));
         [
-            pixels,
-            depth * WIDTH,
-            PIXELS * self.columns.min(COLUMNS),
-            if self.dtype == DType::F32 { 0 } else { sums },
+            if self.has_ready_pixels { 0 } else { self.pixels.min(PIXELS) * depth },
+            if is_single && self.has_whole_panels { 0 } else { depth * WIDTH },
+            if is_single { 0 } else { sums },
         ]
     }
 }
@@ -180,16 +207,28 @@ impl Left for Pixels<'_> {
     }
 
     fn list<'a>(&'a self, rows: usize, depths: Range<usize>, buffer: &'a mut [f32], table: &mut Table<'a>) {
-        let mut buffers = buffer.chunks_exact_mut(depths.len());
+        let pixels = &self.pixels[..rows];
         let first = (self.channels.start + depths.start) as isize * self.channel_stride;
-        for pixel in &self.pixels[..rows] {
-            let position = pixel.position + first;
-            // There is no buffer where pixels can be read as they lie.
-            table.push(match buffers.next() {
-                Some(buffer) => self.source.run(position, self.channel_stride, buffer),
-                None => &elements(self.source.bytes)[position as usize..][..depths.len()],
-            });
+        let length = depths.len();
+        if self.source.dtype != DType::F32 {
+            for (pixel, row) in pixels.iter().zip(buffer.chunks_exact_mut(length)) {
+                self.source.read(pixel.position + first, self.channel_stride, row);
+            }
+            return table.extend(buffer.chunks_exact(length).take(rows));
         }
+        let values = elements::<f32>(self.source.bytes);
+        if self.channel_stride == 1 {
+            return table
+                .extend(pixels.iter().map(|pixel| &values[(pixel.position + first) as usize..][..length]));
+        }
+        // A channel at a time, since its pixels are then the neighbours in memory.
+        for channel in 0..length {
+            let plane = first + channel as isize * self.channel_stride;
+            for (pixel, copy) in pixels.iter().zip(buffer[channel..].iter_mut().step_by(length)) {
+                *copy = values[(pixel.position + plane) as usize];
+            }
+        }
+        table.extend(buffer.chunks_exact(length).take(rows));
     }
 }
 
@@ -207,8 +246,7 @@ struct Spreader<'a> {
 }
 
 impl<'a> Spreader<'a> {
-    fn new(op: &ConvTranspose, call: &Call<'a>) -> Result<Self, Fault> {
-        let image = call.operands.tensor(0);
+    fn new(op: &ConvTranspose, image: Tensor<'a>, call: &Call<'a>) -> Result<Self, Fault> {
         let filters = call.operands.tensor(1);
         let mut outer = SmallVec::new();
         for (axis, spread) in (2..).zip(&op.spreads) {
@@ -228,6 +266,8 @@ impl<'a> Spreader<'a> {
         let sizes = Sizes {
             dtype: image.source.dtype,
             has_ready_pixels: image.source.dtype == DType::F32 && image.strides[1] == 1,
+            has_whole_panels: has_whole_panels(op, outputs),
+            pixels: image.shape[2..].iter().product(),
             channels: filters.shape[1],
             columns: outputs / groups * joined_taps(op),
             outputs,
@@ -244,7 +284,8 @@ impl<'a> Spreader<'a> {
     }
 
     fn produce(&self, mut task: Task<'_>, mut scratch: Scratch<'_>) {
-        let [rows, panel, products, sums] = self.sizes.lengths().map(|length| scratch.take(length));
+        let [rows, panel, sums] = self.sizes.lengths().map(|length| scratch.take(length));
+        let products = &mut [0.0; PIXELS * COLUMNS];
         let mut workspace = Workspace { rows, panel };
         let mut block = task.block.joined();
         let out = block.row(0);
@@ -370,9 +411,7 @@ impl<'a> Spreader<'a> {
             for (pixel, row) in pixels.iter().zip(products.chunks_exact(columns.len())) {
                 let Some(target) = pixel.target(distance, sums, self.outputs) else { continue };
                 let terms = &row[own.start - columns.start..own.end - columns.start];
-                for (sum, term) in target[first_output..].iter_mut().zip(terms) {
-                    *sum += term;
-                }
+                add_terms(&mut target[first_output..][..terms.len()], terms);
             }
         });
     }
@@ -397,5 +436,18 @@ impl<'a> Spreader<'a> {
                 });
             }
         }
+    }
+}
+
+/// Whole vectors first, so that a short run does not pay for the set-up of an unrolled loop.
+#[inline(always)]
+fn add_terms(sums: &mut [f32], terms: &[f32]) {
+    let (whole_sums, last_sums) = sums.as_chunks_mut::<WIDTH>();
+    let (whole_terms, last_terms) = terms.as_chunks::<WIDTH>();
+    for (sums, terms) in whole_sums.iter_mut().zip(whole_terms) {
+        *sums = std::array::from_fn(|lane| sums[lane] + terms[lane]);
+    }
+    for (sum, term) in last_sums.iter_mut().zip(last_terms) {
+        *sum += term;
     }
 }
