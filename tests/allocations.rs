@@ -70,11 +70,23 @@ fn network() -> Result<Model, Error> {
     )?;
     let x = b.transpose(x, &[0, 2, 3, 1])?;
     let x = b.reshape(x, shape![rows * 16, 64])?;
-    let x = b.apply(Normalize { centered: true, epsilon: 1e-5 }, &[x])?;
+    let x = b.apply(
+        Normalize {
+            centered: true,
+            epsilon: 1e-5,
+        },
+        &[x],
+    )?;
     let queries = b.matmul(x, matrix).and_then(|product| b.gelu(product))?;
-    let grown = b.reduce(Reduction::Mean, x, &[0]).and_then(|mean| b.concat(&[cache, mean], 0))?;
-    let scores = b.transpose(grown, &[1, 0]).and_then(|keys| b.matmul(queries, keys))?;
-    let y = b.softmax(scores, 1).and_then(|weights| b.matmul(weights, grown))?;
+    let grown = b
+        .reduce(Reduction::Mean, x, &[0])
+        .and_then(|mean| b.concat(&[cache, mean], 0))?;
+    let scores = b
+        .transpose(grown, &[1, 0])
+        .and_then(|keys| b.matmul(queries, keys))?;
+    let y = b
+        .softmax(scores, 1)
+        .and_then(|weights| b.matmul(weights, grown))?;
     b.output("grown", grown)?;
     b.output("y", y)?;
     Ok(b.finish().into())
@@ -86,8 +98,14 @@ fn deep() -> Result<Model, Error> {
     let length = b.symbol("n");
     let mut x = b.input("x", DType::F32, shape![1, 1, length])?;
     for _ in 0..50 {
-        x =
-            b.apply(Pool { pooling: Pooling::Max, windows: vec![Window::new(2, 2, 0)], ceil: false }, &[x])?;
+        x = b.apply(
+            Pool {
+                pooling: Pooling::Max,
+                windows: vec![Window::new(2, 2, 0)],
+                ceil: false,
+            },
+            &[x],
+        )?;
         x = b.concat(&[x, x], 2)?;
         x = b.slice(x, 2, Cut::range(1, i64::MAX))?;
     }
@@ -99,37 +117,67 @@ fn deep() -> Result<Model, Error> {
 #[test]
 fn runs_do_not_allocate() {
     let cpu = Cpu::new(2);
-    let options = Options::new().max("rows", 4).max("past", 199).state("cache", "grown");
-    let mut session = network().unwrap().compile(cpu.clone(), &options).unwrap().session().unwrap();
+    let options = Options::new()
+        .max("rows", 4)
+        .max("past", 199)
+        .state("cache", "grown");
+    let mut session = network()
+        .unwrap()
+        .compile(cpu.clone(), &options)
+        .unwrap()
+        .session()
+        .unwrap();
     let pixels = vec![0.5_f32; 8 * 4 * 32];
     assert_no_allocation("200 runs with changing shapes", || {
         for rows in (0..200).map(|run| 1 + run * 3 % 4) {
             let outputs = session
-                .run(&[("image", TensorView::new(&[1, 8, rows, 32], &pixels[..8 * rows * 32]))])
+                .run(&[(
+                    "image",
+                    TensorView::new(&[1, 8, rows, 32], &pixels[..8 * rows * 32]),
+                )])
                 .unwrap();
             assert_eq!(outputs.slice::<f32>("y").unwrap().len(), rows * 16 * 64);
         }
     });
 
-    let mut session =
-        deep().unwrap().compile(cpu.clone(), &Options::new().max("n", 512)).unwrap().session().unwrap();
+    let mut session = deep()
+        .unwrap()
+        .compile(cpu.clone(), &Options::new().max("n", 512))
+        .unwrap()
+        .session()
+        .unwrap();
     assert_no_allocation("lengths that are derived through many layers", || {
         for length in [512, 300, 511] {
-            drop(session.run(&[("x", TensorView::new(&[1, 1, length], &pixels[..length]))]).unwrap());
+            drop(
+                session
+                    .run(&[("x", TensorView::new(&[1, 1, length], &pixels[..length]))])
+                    .unwrap(),
+            );
         }
     });
 
     for seed in 0..40 {
         let model = graphs::model(seed, false);
-        let options = Options::new().max(graphs::SYMBOL, graphs::MAX_LENGTH as u64).fuse(seed % 2 == 0);
-        let mut session = model.compile(cpu.clone(), &options).unwrap().session().unwrap();
+        let options = Options::new()
+            .max(graphs::SYMBOL, graphs::MAX_LENGTH as u64)
+            .fuse(seed % 2 == 0);
+        let mut session = model
+            .compile(cpu.clone(), &options)
+            .unwrap()
+            .session()
+            .unwrap();
         for inputs in [3, 7, 0].map(|length| graphs::inputs(&model, length)) {
             let inputs = views(&inputs);
             assert_no_allocation("a random graph", || drop(session.run(&inputs).unwrap()));
         }
 
         let program = Program::new(seed, false);
-        let mut session = program.model().compile(cpu.clone(), &Options::new()).unwrap().session().unwrap();
+        let mut session = program
+            .model()
+            .compile(cpu.clone(), &Options::new())
+            .unwrap()
+            .session()
+            .unwrap();
         let (inputs, _) = program.trial(seed);
         let inputs = views(&inputs);
         assert_no_allocation("a random program of fixed-size tensors", || {
@@ -137,13 +185,20 @@ fn runs_do_not_allocate() {
         });
     }
 
-    let mut session =
-        cases::model("control/loop_swaps").compile(cpu, &Options::new()).unwrap().session().unwrap();
+    let mut session = cases::model("control/loop_swaps")
+        .compile(cpu, &Options::new())
+        .unwrap()
+        .session()
+        .unwrap();
     let one = TensorView::new(&[1], &[1_f32]);
     assert_no_allocation("a loop whose trips are data", || {
         drop(
             session
-                .run(&[("n", TensorView::new(&[], &[1000_i64])), ("a0", one.clone()), ("b0", one.clone())])
+                .run(&[
+                    ("n", TensorView::new(&[], &[1000_i64])),
+                    ("a0", one.clone()),
+                    ("b0", one.clone()),
+                ])
                 .unwrap(),
         );
     });

@@ -25,8 +25,16 @@ const FLOAT16: i64 = 10;
 /// A figure of this process's, in bytes.
 fn status(key: &str) -> u64 {
     let status = fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(key)).unwrap();
-    1024 * line.split_whitespace().next().unwrap().parse::<u64>().unwrap()
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix(key))
+        .unwrap();
+    1024 * line
+        .split_whitespace()
+        .next()
+        .unwrap()
+        .parse::<u64>()
+        .unwrap()
 }
 
 /// Writes a model, and runs the current test again in a process of its own, which does nothing but `compile` it.
@@ -36,21 +44,30 @@ fn check_peak(graph: impl FnOnce() -> Vec<u8>, compile: fn(&Path) -> Compiled<Cp
         let total = compile(path.as_ref()).plan().total_bytes();
         let peak = status("VmHWM:") - before;
         assert!(total > SLACK_BYTES, "a second copy would go unnoticed");
-        assert!(peak <= total + SLACK_BYTES, "{peak} bytes were held for a total of {total}");
+        assert!(
+            peak <= total + SLACK_BYTES,
+            "{peak} bytes were held for a total of {total}"
+        );
         return;
     }
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("model.onnx");
     fs::write(&path, wire::model(&graph())).unwrap();
     let mut child = Command::new(env::current_exe().unwrap());
-    let output =
-        child.args(["--exact", thread::current().name().unwrap()]).env(MODEL, &path).output().unwrap();
+    let output = child
+        .args(["--exact", thread::current().name().unwrap()])
+        .env(MODEL, &path)
+        .output()
+        .unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
     assert!(report.contains("1 passed"), "{report}");
 }
 
 fn load(path: &Path) -> Compiled<Cpu> {
-    Model::load(path).unwrap().compile(Cpu::default(), &Options::new()).unwrap()
+    Model::load(path)
+        .unwrap()
+        .compile(Cpu::default(), &Options::new())
+        .unwrap()
 }
 
 fn node(op: &str, inputs: &[&str], output: &str) -> Vec<u8> {
@@ -60,20 +77,37 @@ fn node(op: &str, inputs: &[&str], output: &str) -> Vec<u8> {
 
 /// The input `x` and the output `y`.
 fn ports(element_type: i64, shape: &[i64]) -> Vec<u8> {
-    let dims: Vec<u8> = shape.iter().flat_map(|&length| field(1, number(1, length))).collect();
-    let declared = field(2, field(1, [number(1, element_type), field(2, dims)].concat()));
-    [field(11, [field(1, "x"), declared].concat()), field(12, field(1, "y"))].concat()
+    let dims: Vec<u8> = shape
+        .iter()
+        .flat_map(|&length| field(1, number(1, length)))
+        .collect();
+    let declared = field(
+        2,
+        field(1, [number(1, element_type), field(2, dims)].concat()),
+    );
+    [
+        field(11, [field(1, "x"), declared].concat()),
+        field(12, field(1, "y")),
+    ]
+    .concat()
 }
 
 /// An initializer of ones, as bytes in the field with this tag.
 fn ones(name: &str, shape: &[i64], tag: u64) -> Vec<u8> {
-    let bytes = 1.0_f32.to_le_bytes().repeat(shape.iter().product::<i64>() as usize);
+    let bytes = 1.0_f32
+        .to_le_bytes()
+        .repeat(shape.iter().product::<i64>() as usize);
     field(5, tensor(name, FLOAT, shape, &field(tag, bytes)))
 }
 
 /// One product, whose weight is in the field with this tag.
 fn product(tag: u64) -> Vec<u8> {
-    [ports(FLOAT, &[1, 2048]), ones("w", &[2048, 3072], tag), node("MatMul", &["x", "w"], "y")].concat()
+    [
+        ports(FLOAT, &[1, 2048]),
+        ones("w", &[2048, 3072], tag),
+        node("MatMul", &["x", "w"], "y"),
+    ]
+    .concat()
 }
 
 #[test]
@@ -89,8 +123,21 @@ fn a_weight_in_float_data_is_packed() {
 #[test]
 fn a_weight_in_int32_data_is_packed() {
     let graph = || {
-        let weight = field(5, tensor("w", FLOAT16, &[256, 36_000], &field(5, vec![1; 256 * 36_000])));
-        [ports(FLOAT16, &[1, 256]), weight, node("MatMul", &["x", "w"], "y")].concat()
+        let weight = field(
+            5,
+            tensor(
+                "w",
+                FLOAT16,
+                &[256, 36_000],
+                &field(5, vec![1; 256 * 36_000]),
+            ),
+        );
+        [
+            ports(FLOAT16, &[1, 256]),
+            weight,
+            node("MatMul", &["x", "w"], "y"),
+        ]
+        .concat()
     };
     check_peak(graph, load);
 }
@@ -99,8 +146,10 @@ fn a_weight_in_int32_data_is_packed() {
 fn batch_normalisation_is_folded_into_one_large_weight() {
     let graph = || {
         let weights = [ones("w", &[2048, 3072, 1, 1], 9), ones("v", &[2048], 9)].concat();
-        let nodes =
-            [node("Conv", &["x", "w"], "c"), node("BatchNormalization", &["c", "v", "v", "v", "v"], "y")];
+        let nodes = [
+            node("Conv", &["x", "w"], "c"),
+            node("BatchNormalization", &["c", "v", "v", "v", "v"], "y"),
+        ];
         [ports(FLOAT, &[1, 3072, 2, 2]), weights, nodes.concat()].concat()
     };
     check_peak(graph, load);
@@ -112,7 +161,11 @@ fn layers() -> Vec<u8> {
     for at in 0..12 {
         let weight = format!("w{at}");
         graph.extend(ones(&weight, &[724, 724], 9));
-        graph.extend(node("MatMul", &[&format!("x{at}"), &weight], &format!("x{}", at + 1)));
+        graph.extend(node(
+            "MatMul",
+            &[&format!("x{at}"), &weight],
+            &format!("x{}", at + 1),
+        ));
     }
     [graph, node("MatMul", &["x12", "w0"], "y")].concat()
 }
@@ -121,6 +174,8 @@ fn layers() -> Vec<u8> {
 fn bytes_are_freed_as_they_are_compiled() {
     check_peak(layers, |path| {
         let model = Model::from_bytes(fs::read(path).unwrap()).unwrap();
-        model.into_compiled(Cpu::default(), &Options::new()).unwrap()
+        model
+            .into_compiled(Cpu::default(), &Options::new())
+            .unwrap()
     });
 }

@@ -37,10 +37,17 @@ impl Trial {
     /// Runs in a new session, and panics unless the outputs are right and the figures within their limits.
     #[track_caller]
     pub fn check<B: Backend>(&self, compiled: &Compiled<B>, context: &str) {
-        let mut session = compiled.session().unwrap_or_else(|error| panic!("{context}: {error}"));
+        let mut session = compiled
+            .session()
+            .unwrap_or_else(|error| panic!("{context}: {error}"));
         session.poison_dead_bytes(true);
-        let found = run_in(&mut session, &self.inputs).unwrap_or_else(|error| panic!("{context}: {error}"));
-        assert_eq!((session.counted().live, session.counted().live_bytes), (0, 0), "{context}");
+        let found =
+            run_in(&mut session, &self.inputs).unwrap_or_else(|error| panic!("{context}: {error}"));
+        assert_eq!(
+            (session.counted().live, session.counted().live_bytes),
+            (0, 0),
+            "{context}"
+        );
 
         if self.may_round {
             assert_close(&found, &self.expected, 2e-6, context);
@@ -54,14 +61,20 @@ impl Trial {
                 "weight_bytes" => compiled.plan().weight_bytes(),
                 _ => panic!("{context}: no figure is called `{key}`"),
             };
-            assert!(figure <= *most, "{context}: `{key}` is {figure}, past {most}");
+            assert!(
+                figure <= *most,
+                "{context}: `{key}` is {figure}, past {most}"
+            );
         }
     }
 }
 
 /// The path of the graph called `name`.
 pub fn path(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("cases").join(name).with_extension("onnxtxt")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("cases")
+        .join(name)
+        .with_extension("onnxtxt")
 }
 
 /// The graph called `name`.
@@ -74,9 +87,15 @@ pub fn all() -> Vec<Case> {
     let mut cases = Vec::new();
     for folder in entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("cases")) {
         for file in entries(&folder) {
-            if file.extension().is_some_and(|extension| extension == "json") {
+            if file
+                .extension()
+                .is_some_and(|extension| extension == "json")
+            {
                 let folder = folder.file_name().unwrap_or_default().display();
-                let name = format!("{folder}/{}", file.file_stem().unwrap_or_default().display());
+                let name = format!(
+                    "{folder}/{}",
+                    file.file_stem().unwrap_or_default().display()
+                );
                 cases.push(case(name, &file));
             }
         }
@@ -86,7 +105,9 @@ pub fn all() -> Vec<Case> {
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
     let listing = std::fs::read_dir(folder).expect("the folder exists");
-    let mut paths: Vec<_> = listing.map(|entry| entry.expect("the folder is readable").path()).collect();
+    let mut paths: Vec<_> = listing
+        .map(|entry| entry.expect("the folder is readable").path())
+        .collect();
     paths.sort();
     paths
 }
@@ -95,31 +116,60 @@ fn case(name: String, file: &Path) -> Case {
     let model = model(&name);
     let text = std::fs::read_to_string(file).expect("the file is readable");
     let trials: Vec<Json> = serde_json::from_str(&text).expect("the file is JSON");
-    let trials = trials.iter().map(|json| trial(&name, &model, json)).collect();
-    Case { name, model, trials }
+    let trials = trials
+        .iter()
+        .map(|json| trial(&name, &model, json))
+        .collect();
+    Case {
+        name,
+        model,
+        trials,
+    }
 }
 
 fn trial(name: &str, model: &Model, json: &Json) -> Trial {
     let inputs = tensors(model, &json["inputs"]);
     let mut options = options(&json["options"]);
-    let symbols = backend::symbols_of(model.graph(), &views(&inputs)).expect("the inputs suit the model");
+    let symbols =
+        backend::symbols_of(model.graph(), &views(&inputs)).expect("the inputs suit the model");
     for (symbol, length) in symbols {
-        if !options.rewrite.dims.iter().any(|(name, _)| name == symbol.name()) {
+        if !options
+            .rewrite
+            .dims
+            .iter()
+            .any(|(name, _)| name == symbol.name())
+        {
             options = options.dim(symbol.name(), length as u64);
         }
     }
     let mut at_most = Vec::new();
     for (key, most) in json["at_most"].as_object().into_iter().flatten() {
-        at_most.push((key.clone(), most.as_u64().expect("a limit is a whole number")));
+        at_most.push((
+            key.clone(),
+            most.as_u64().expect("a limit is a whole number"),
+        ));
     }
     let expected = tensors(model, &json["outputs"]);
-    let is_single = expected.iter().all(|(_, tensor)| tensor.view().dtype() == DType::F32);
+    let is_single = expected
+        .iter()
+        .all(|(_, tensor)| tensor.view().dtype() == DType::F32);
     let may_round = is_single && name.starts_with("numbers/");
-    Trial { inputs, expected, options, at_most, may_round }
+    Trial {
+        inputs,
+        expected,
+        options,
+        at_most,
+        may_round,
+    }
 }
 
 fn options(words: &Json) -> Options {
-    let words: Vec<&str> = words.as_array().into_iter().flatten().filter_map(Json::as_str).collect();
+    let words: Vec<&str> = words
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Json::as_str)
+        .collect();
     let mut options = Options::new();
     for pair in words.chunks(2) {
         options = match *pair {
@@ -127,7 +177,9 @@ fn options(words: &Json) -> Options {
                 let (name, most) = bound.split_once('=').expect("a bound is NAME=N");
                 options.max(name, most.parse().expect("a bound is a number"))
             }
-            ["--budget", size] => options.budget(size.parse::<Size>().expect("a budget is a size").0),
+            ["--budget", size] => {
+                options.budget(size.parse::<Size>().expect("a budget is a size").0)
+            }
             _ => panic!("no case may use the option {pair:?}"),
         };
     }
@@ -136,7 +188,12 @@ fn options(words: &Json) -> Options {
 
 fn tensors(model: &Model, object: &Json) -> Named {
     let dtype = |name: &str| {
-        model.graph().values().find(|value| value.name() == name).expect("the model has it").dtype()
+        model
+            .graph()
+            .values()
+            .find(|value| value.name() == name)
+            .expect("the model has it")
+            .dtype()
     };
     object
         .as_object()
@@ -150,16 +207,28 @@ fn tensor(dtype: DType, json: &Json) -> Tensor {
     let (mut shape, mut level) = (Vec::new(), vec![json]);
     while let Some(row) = level.first().and_then(|first| first.as_array()) {
         shape.push(row.len());
-        level = level.iter().filter_map(|row| row.as_array()).flatten().collect();
+        level = level
+            .iter()
+            .filter_map(|row| row.as_array())
+            .flatten()
+            .collect();
     }
     if dtype == DType::String {
         return Tensor::from_strings(
             &shape,
-            level.iter().filter_map(|text| Some(text.as_str()?.into())).collect(),
+            level
+                .iter()
+                .filter_map(|text| Some(text.as_str()?.into()))
+                .collect(),
         );
     }
-    let number = |json: &Json| json.as_f64().unwrap_or(f64::from(json.as_bool() == Some(true)));
-    let bytes: Vec<u8> =
-        level.iter().flat_map(|json| dtype.encode(number(json)).into_iter().take(dtype.bytes())).collect();
+    let number = |json: &Json| {
+        json.as_f64()
+            .unwrap_or(f64::from(json.as_bool() == Some(true)))
+    };
+    let bytes: Vec<u8> = level
+        .iter()
+        .flat_map(|json| dtype.encode(number(json)).into_iter().take(dtype.bytes()))
+        .collect();
     Tensor::from_bytes(dtype, &shape, &bytes).expect("the rows are of one length")
 }

@@ -20,8 +20,14 @@ type Built = Result<ValueId, Error>;
 pub fn model(seed: u64, extremes: bool) -> Model {
     let mut b = Builder::new(format!("random{seed}"));
     let length = b.symbol(SYMBOL);
-    let mut generator =
-        Generator { b, rng: Rng::with_seed(seed), length, values: Vec::new(), leaves: 0, extremes };
+    let mut generator = Generator {
+        b,
+        rng: Rng::with_seed(seed),
+        length,
+        values: Vec::new(),
+        leaves: 0,
+        extremes,
+    };
     generator.graph().expect("the generator makes valid graphs");
     generator.b.finish().into()
 }
@@ -30,9 +36,14 @@ pub fn model(seed: u64, extremes: bool) -> Model {
 pub fn inputs(model: &Model, length: usize) -> Named {
     let mut rng = Rng::with_seed(length as u64);
     let input = |input: tenure_runtime::graph::Value<'_>| {
-        let shape: Vec<_> =
-            input.shape().iter().map(|dim| dim.eval(&[length as i64]).unwrap_or(0) as usize).collect();
-        let elements: Vec<_> = (0..shape.iter().product()).map(|_: usize| rng.f32() * 2.0 - 1.0).collect();
+        let shape: Vec<_> = input
+            .shape()
+            .iter()
+            .map(|dim| dim.eval(&[length as i64]).unwrap_or(0) as usize)
+            .collect();
+        let elements: Vec<_> = (0..shape.iter().product())
+            .map(|_: usize| rng.f32() * 2.0 - 1.0)
+            .collect();
         (input.name().into(), tensor(&shape, &elements))
     };
     model.graph().inputs().map(input).collect()
@@ -67,8 +78,12 @@ impl Generator {
             }
         }
         let last = self.values.len() - 1;
-        let outputs: Vec<_> = (0..=last).filter(|&index| index == last || self.rng.u8(..5) == 0).collect();
-        outputs.into_iter().try_for_each(|index| self.b.output(&format!("out{index}"), self.values[index]))
+        let outputs: Vec<_> = (0..=last)
+            .filter(|&index| index == last || self.rng.u8(..5) == 0)
+            .collect();
+        outputs
+            .into_iter()
+            .try_for_each(|index| self.b.output(&format!("out{index}"), self.values[index]))
     }
 
     fn step(&mut self, x: ValueId) -> Built {
@@ -105,8 +120,17 @@ impl Generator {
             }
             1 => {
                 let (start, end, step) =
-                    [(1, 9, 1), (0, -1, 1), (0, 9, 2), (-1, -99, -1), (2, 2, 1)][self.rng.usize(..5)];
-                self.b.slice(x, axis, Cut { start: start.into(), end: end.into(), step: step.into() })
+                    [(1, 9, 1), (0, -1, 1), (0, 9, 2), (-1, -99, -1), (2, 2, 1)]
+                        [self.rng.usize(..5)];
+                self.b.slice(
+                    x,
+                    axis,
+                    Cut {
+                        start: start.into(),
+                        end: end.into(),
+                        step: step.into(),
+                    },
+                )
             }
             2 if shape.len() < 4 => self.b.broadcast(x, [&[Dim::from(2)], &shape[..]].concat()),
             3 if axis > 0 => {
@@ -123,11 +147,30 @@ impl Generator {
 
     fn combine(&mut self, x: ValueId) -> Built {
         let mut shape = self.b.value(x).shape();
-        shape.drain(..if self.rng.u8(..4) == 0 { self.rng.usize(..=shape.len()) } else { 0 });
-        shape.iter_mut().filter(|_| self.rng.u8(..6) == 0).for_each(|dim| *dim = Dim::ONE);
+        shape.drain(
+            ..if self.rng.u8(..4) == 0 {
+                self.rng.usize(..=shape.len())
+            } else {
+                0
+            },
+        );
+        shape
+            .iter_mut()
+            .filter(|_| self.rng.u8(..6) == 0)
+            .for_each(|dim| *dim = Dim::ONE);
         let other = self.like(shape)?;
-        let function = [Binary::Add, Binary::Add, Binary::Sub, Binary::Mul, Binary::Max][self.rng.usize(..5)];
-        let [a, b] = if self.rng.bool() { [x, other] } else { [other, x] };
+        let function = [
+            Binary::Add,
+            Binary::Add,
+            Binary::Sub,
+            Binary::Mul,
+            Binary::Max,
+        ][self.rng.usize(..5)];
+        let [a, b] = if self.rng.bool() {
+            [x, other]
+        } else {
+            [other, x]
+        };
         self.b.binary(function, a, b)
     }
 
@@ -146,7 +189,10 @@ impl Generator {
                 self.b.mul(x, gate)
             }
             2 => self.with(Binary::Mul, x, 0.75),
-            choice => self.b.unary([Unary::Neg, Unary::Relu, Unary::Tanh][choice as usize - 3], x),
+            choice => self.b.unary(
+                [Unary::Neg, Unary::Relu, Unary::Tanh][choice as usize - 3],
+                x,
+            ),
         }
     }
 
@@ -161,14 +207,23 @@ impl Generator {
     }
 
     fn convolution(&mut self) -> Built {
-        let (channels, filters, size) = (self.rng.i64(1..4), self.rng.i64(1..6), self.rng.i64(1..4));
+        let (channels, filters, size) =
+            (self.rng.i64(1..4), self.rng.i64(1..6), self.rng.i64(1..4));
         let image = self.like(shape![1, channels, 6, 5])?;
         let weights = self.weight(&[filters, channels, size, size])?;
         let windows = vec![Window::new(size, self.rng.i64(1..3), size / 2); 2];
         let sum = self.b.apply(Conv::new(windows), &[image, weights])?;
         let sum = self.tail(sum, &[filters, 1, 1])?;
-        let pool = Pool { pooling: Pooling::Max, windows: vec![Window::new(2, 2, 0); 2], ceil: false };
-        if self.rng.bool() { self.b.apply(pool, &[sum]) } else { Ok(sum) }
+        let pool = Pool {
+            pooling: Pooling::Max,
+            windows: vec![Window::new(2, 2, 0); 2],
+            ceil: false,
+        };
+        if self.rng.bool() {
+            self.b.apply(pool, &[sum])
+        } else {
+            Ok(sum)
+        }
     }
 
     /// Some of what an epilogue can do, mostly in the order that it does it.
@@ -179,7 +234,11 @@ impl Generator {
                 0 => self.with(Binary::Div, sum, 3.0)?,
                 1 | 2 => {
                     let vector = self.weight(channels)?;
-                    self.b.binary(if stage == 1 { Binary::Add } else { Binary::Mul }, sum, vector)?
+                    self.b.binary(
+                        if stage == 1 { Binary::Add } else { Binary::Mul },
+                        sum,
+                        vector,
+                    )?
                 }
                 3 => self.combine(sum)?,
                 _ => self.activation(sum)?,
@@ -192,14 +251,20 @@ impl Generator {
     fn normalise(&mut self, x: ValueId) -> Built {
         let last = self.b.value(x).rank() - 1;
         let mean = self.b.reduce(Reduction::Mean, x, &[last])?;
-        let deviation = if self.rng.bool() { self.b.sub(x, mean)? } else { x };
+        let deviation = if self.rng.bool() {
+            self.b.sub(x, mean)?
+        } else {
+            x
+        };
         let deviation = self.open(deviation);
         let square = self.with(Binary::Pow, deviation, 2.0)?;
         let variance = self.b.reduce(Reduction::Mean, square, &[last])?;
         let variance = self.with(Binary::Add, variance, 0.25)?;
         let spread = self.b.sqrt(variance)?;
         let normal = self.b.div(deviation, spread)?;
-        let Some(width) = self.b.value(x).dim(last).as_const() else { return Ok(normal) };
+        let Some(width) = self.b.value(x).dim(last).as_const() else {
+            return Ok(normal);
+        };
         let (scale, bias) = (self.weight(&[width])?, self.weight(&[width])?);
         let scaled = self.b.mul(normal, scale)?;
         self.b.add(scaled, bias)
@@ -208,21 +273,40 @@ impl Generator {
     fn attention(&mut self) -> Built {
         let (rows, keys, width) = (self.length.clone(), self.rng.i64(1..10), self.rng.i64(1..6));
         let queries = self.like(shape![1, 2, &rows, width])?;
-        let (transposed, values) =
-            (self.like(shape![1, 2, width, keys])?, self.like(shape![1, 2, keys, width])?);
-        let queries = if self.rng.bool() { self.with(Binary::Mul, queries, 0.5)? } else { queries };
+        let (transposed, values) = (
+            self.like(shape![1, 2, width, keys])?,
+            self.like(shape![1, 2, keys, width])?,
+        );
+        let queries = if self.rng.bool() {
+            self.with(Binary::Mul, queries, 0.5)?
+        } else {
+            queries
+        };
         let mut scores = self.b.matmul(queries, transposed)?;
         if self.rng.bool() {
             scores = self.with(Binary::Div, scores, 2.0)?;
         }
-        let masked = self.b.scalar(DType::F32, if self.extremes { f64::NEG_INFINITY } else { -9.0 })?;
+        let masked = self.b.scalar(
+            DType::F32,
+            if self.extremes {
+                f64::NEG_INFINITY
+            } else {
+                -9.0
+            },
+        )?;
         let columns = if self.rng.bool() { keys } else { 1 };
-        let (zero, noise) = (self.b.scalar(DType::F32, 0.0)?, self.input(shape![rows, columns])?);
+        let (zero, noise) = (
+            self.b.scalar(DType::F32, 0.0)?,
+            self.input(shape![rows, columns])?,
+        );
         let keep = self.b.binary(Binary::Less, zero, noise)?;
         scores = match self.rng.u8(..4) {
             0 => self.b.select(keep, scores, masked)?,
             1 => self.b.select(keep, masked, scores)?,
-            2 => self.b.select(keep, zero, masked).and_then(|bias| self.b.add(bias, scores))?,
+            2 => self
+                .b
+                .select(keep, zero, masked)
+                .and_then(|bias| self.b.add(bias, scores))?,
             _ => scores,
         };
         let scores = self.open(scores);
@@ -253,37 +337,61 @@ impl Generator {
 
     /// A value of this shape: an earlier one, a new input, or a transposed view of one.
     fn like(&mut self, shape: Shape) -> Built {
-        let known: Vec<_> =
-            self.values.iter().copied().filter(|&value| self.b.value(value).shape() == shape).collect();
+        let known: Vec<_> = self
+            .values
+            .iter()
+            .copied()
+            .filter(|&value| self.b.value(value).shape() == shape)
+            .collect();
         match self.rng.choice(known) {
             Some(value) if self.rng.u8(..4) > 0 => Ok(value),
             _ if self.rng.bool() => self.input(shape),
             _ => {
                 let reversed = self.input(shape.iter().rev().cloned().collect())?;
                 let negated = self.b.neg(reversed)?;
-                self.b.transpose(negated, &(0..shape.len()).rev().collect::<Vec<_>>())
+                self.b
+                    .transpose(negated, &(0..shape.len()).rev().collect::<Vec<_>>())
             }
         }
     }
 
     fn shape(&mut self) -> Shape {
-        let dim = |_| if self.rng.u8(..3) == 0 { self.length.clone() } else { self.rng.usize(1..5).into() };
+        let dim = |_| {
+            if self.rng.u8(..3) == 0 {
+                self.length.clone()
+            } else {
+                self.rng.usize(1..5).into()
+            }
+        };
         (0..3).map(dim).collect()
     }
 
     fn input(&mut self, shape: Shape) -> Built {
         self.leaves += 1;
-        let input = self.b.input(&format!("in{}", self.leaves), DType::F32, shape)?;
-        if self.extremes && self.rng.u8(..12) == 0 { self.b.sqrt(input) } else { Ok(input) }
+        let input = self
+            .b
+            .input(&format!("in{}", self.leaves), DType::F32, shape)?;
+        if self.extremes && self.rng.u8(..12) == 0 {
+            self.b.sqrt(input)
+        } else {
+            Ok(input)
+        }
     }
 
     fn weight(&mut self, shape: &[i64]) -> Built {
         self.leaves += 1;
-        let elements: Vec<_> = (0..shape.iter().product()).map(|_: i64| self.rng.f32() - 0.5).collect();
-        let weight = self.b.weight(&format!("w{}", self.leaves), shape.iter().copied(), elements)?;
-        let stored = self
-            .b
-            .cast(weight, [DType::F16, DType::F32, DType::BF16, DType::F32, DType::F32][self.leaves % 5])?;
+        let elements: Vec<_> = (0..shape.iter().product())
+            .map(|_: i64| self.rng.f32() - 0.5)
+            .collect();
+        let weight = self.b.weight(
+            &format!("w{}", self.leaves),
+            shape.iter().copied(),
+            elements,
+        )?;
+        let stored = self.b.cast(
+            weight,
+            [DType::F16, DType::F32, DType::BF16, DType::F32, DType::F32][self.leaves % 5],
+        )?;
         self.b.cast(stored, DType::F32)
     }
 }

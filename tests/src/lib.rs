@@ -16,12 +16,17 @@ pub const MODES: [Reuse; 4] = [Reuse::None, Reuse::Guarded, Reuse::Waves, Reuse:
 
 /// Borrows tensors for a run.
 pub fn views(tensors: &Named) -> Vec<(&str, TensorView<'_>)> {
-    tensors.iter().map(|(name, tensor)| (name.as_str(), tensor.view())).collect()
+    tensors
+        .iter()
+        .map(|(name, tensor)| (name.as_str(), tensor.view()))
+        .collect()
 }
 
 /// A tensor of these elements.
 pub fn tensor<T: tenure_runtime::graph::Element>(shape: &[usize], elements: &[T]) -> Tensor {
-    TensorView::new(shape, elements).to_tensor().expect("the elements fill the shape")
+    TensorView::new(shape, elements)
+        .to_tensor()
+        .expect("the elements fill the shape")
 }
 
 /// Runs once in a new session, with dead bytes poisoned, and confirms that nothing counted is left alive.
@@ -29,7 +34,10 @@ pub fn run<B: Backend>(compiled: &Compiled<B>, inputs: &Named) -> Result<Named, 
     let mut session = compiled.session()?;
     session.poison_dead_bytes(true);
     let outputs = run_in(&mut session, inputs);
-    assert_eq!((session.counted().live, session.counted().live_bytes), (0, 0));
+    assert_eq!(
+        (session.counted().live, session.counted().live_bytes),
+        (0, 0)
+    );
     outputs
 }
 
@@ -39,11 +47,16 @@ pub fn run_in<B: Backend>(session: &mut Session<'_, B>, inputs: &Named) -> Resul
     let mut outside = Named::new();
     for output in plan.graph.outputs() {
         if let tenure_runtime::plan::Home::Output(_) = plan.homes[output.value.index()] {
-            outside.push((output.name.clone(), Tensor::with_room_for(plan.graph.value(output.value))?));
+            outside.push((
+                output.name.clone(),
+                Tensor::with_room_for(plan.graph.value(output.value))?,
+            ));
         }
     }
-    let mut buffers: Vec<_> =
-        outside.iter_mut().map(|(name, tensor)| (name.as_str(), tensor.as_buffer())).collect();
+    let mut buffers: Vec<_> = outside
+        .iter_mut()
+        .map(|(name, tensor)| (name.as_str(), tensor.as_buffer()))
+        .collect();
     let outputs = session.run_into(&views(inputs), &mut buffers)?;
     let copy = |name: &str| {
         let view = match outside.iter().find(|(known, _)| known == name) {
@@ -81,9 +94,14 @@ pub fn assert_close(found: &Named, expected: &Named, tolerance: f32, context: &s
     assert_eq!(found.len(), expected.len(), "{context}");
     for ((name, found), (_, expected)) in views(found).into_iter().zip(views(expected)) {
         assert_eq!(found.shape(), expected.shape(), "`{name}` of {context}");
-        let (found, expected) =
-            (found.as_slice::<f32>().expect("f32"), expected.as_slice::<f32>().expect("f32"));
-        let scale = expected.iter().filter(|x| x.is_finite()).fold(0.0_f32, |most, x| most.max(x.abs()));
+        let (found, expected) = (
+            found.as_slice::<f32>().expect("f32"),
+            expected.as_slice::<f32>().expect("f32"),
+        );
+        let scale = expected
+            .iter()
+            .filter(|x| x.is_finite())
+            .fold(0.0_f32, |most, x| most.max(x.abs()));
         for (at, (a, b)) in found.iter().zip(expected).enumerate() {
             assert!(
                 a == b || a.is_nan() && b.is_nan() || (a - b).abs() <= tolerance * scale,

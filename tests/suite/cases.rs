@@ -36,32 +36,50 @@ fn variations(options: &Options) -> Vec<Options> {
 
 #[test]
 fn empty_tensors_take_no_bytes_and_no_commands() {
-    let plan = cases::model("reuse/empty_tensors").plan(&Cpu::default(), &Options::new()).unwrap();
+    let plan = cases::model("reuse/empty_tensors")
+        .plan(&Cpu::default(), &Options::new())
+        .unwrap();
     assert_eq!((plan.total_bytes(), plan.commands.len()), (0, 1));
 }
 
 #[test]
 fn sixteen_gib_are_planned_and_not_allocated() {
-    let plan = cases::model("sizes/sixteen_gib").plan(&Cpu::default(), &Options::new()).unwrap();
-    assert_eq!((plan.arena_bytes(), plan.buffers[0].interval.size), (17_179_869_184, 17_179_869_184));
+    let plan = cases::model("sizes/sixteen_gib")
+        .plan(&Cpu::default(), &Options::new())
+        .unwrap();
+    assert_eq!(
+        (plan.arena_bytes(), plan.buffers[0].interval.size),
+        (17_179_869_184, 17_179_869_184)
+    );
 }
 
 #[test]
 fn a_size_that_overflows_names_its_tensor() {
-    let error = tenure_runtime::Model::load(cases::path("sizes/size_overflows")).unwrap_err().to_string();
-    assert!(error.contains("`x`") && error.contains("64 bits"), "{error}");
+    let error = tenure_runtime::Model::load(cases::path("sizes/size_overflows"))
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.contains("`x`") && error.contains("64 bits"),
+        "{error}"
+    );
 }
 
 #[test]
 fn one_symbol_with_two_lengths_names_both_inputs() {
-    let compiled =
-        cases::model("sizes/one_symbol_twice").compile(Cpu::default(), &Options::new().max("N", 8)).unwrap();
+    let compiled = cases::model("sizes/one_symbol_twice")
+        .compile(Cpu::default(), &Options::new().max("N", 8))
+        .unwrap();
     let (mut session, zeros) = (compiled.session().unwrap(), [0_f32; 3]);
     for left in [2, 1] {
-        let inputs =
-            [("left", TensorView::new(&[left], &zeros[..left])), ("right", TensorView::new(&[3], &zeros))];
+        let inputs = [
+            ("left", TensorView::new(&[left], &zeros[..left])),
+            ("right", TensorView::new(&[3], &zeros)),
+        ];
         let error = session.run(&inputs).unwrap_err().to_string();
-        assert_eq!(error, format!("the dimension `N` is {left} in `left`, but 3 in `right`"));
+        assert_eq!(
+            error,
+            format!("the dimension `N` is {left} in `left`, but 3 in `right`")
+        );
     }
 }
 
@@ -69,10 +87,17 @@ fn one_symbol_with_two_lengths_names_both_inputs() {
 fn the_counter_counts() {
     for &reuse in Reuse::ALL {
         let options = Options::new().state("count", "next").reuse(reuse);
-        let mut session =
-            cases::model("sizes/counter").compile(Cpu::default(), &options).unwrap().session().unwrap();
+        let mut session = cases::model("sizes/counter")
+            .compile(Cpu::default(), &options)
+            .unwrap()
+            .session()
+            .unwrap();
         let ys = [0; 3].map(|_| {
-            session.run(&[("step", TensorView::new(&[1], &[1_f32]))]).unwrap().slice::<f32>("y").unwrap()[0]
+            session
+                .run(&[("step", TensorView::new(&[1], &[1_f32]))])
+                .unwrap()
+                .slice::<f32>("y")
+                .unwrap()[0]
         });
         assert_eq!(ys, [2.0, 6.0, 12.0]);
     }

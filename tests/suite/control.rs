@@ -25,9 +25,12 @@ fn random_programs_match_the_interpreter() {
                 .order(Order::ALL[(seed as usize + index) % 4])
                 .fuse(index % 2 == 0);
             let context = format!("seed {seed} under {reuse}");
-            let options = options.caller_outputs(seed % 3 == 0).arena_inputs(seed % 5 == 0);
-            let compiled =
-                model.compile(Cpu::default(), &options).unwrap_or_else(|error| panic!("{context}: {error}"));
+            let options = options
+                .caller_outputs(seed % 3 == 0)
+                .arena_inputs(seed % 5 == 0);
+            let compiled = model
+                .compile(Cpu::default(), &options)
+                .unwrap_or_else(|error| panic!("{context}: {error}"));
             for (inputs, expected) in [program.trial(seed), program.trial(!seed)] {
                 assert_same(
                     &run(&compiled, &inputs).unwrap_or_else(|error| panic!("{context}: {error}")),
@@ -81,7 +84,10 @@ impl HostBackend for Faulty {
 
     fn run(&self, wave: HostWave<'_, Self::Kernel>) -> Result<(), Failure> {
         match (0..wave.len()).find(|_| self.calls_until_failure.fetch_sub(1, Relaxed) == 0) {
-            Some(call) => Err(Failure { call, fault: Fault::Other("injected".into()) }),
+            Some(call) => Err(Failure {
+                call,
+                fault: Fault::Other("injected".into()),
+            }),
             None => self.cpu.run(wave),
         }
     }
@@ -92,8 +98,16 @@ fn a_failure_at_any_command_leaves_nothing_alive() {
     let mut failures = 0;
     for seed in seeds(60) {
         let (program, countdown) = (Program::new(seed, true), Arc::new(AtomicI64::new(-1)));
-        let backend = Faulty { cpu: Cpu::default(), calls_until_failure: countdown.clone() };
-        let mut session = program.model().compile(backend, &Options::new()).unwrap().session().unwrap();
+        let backend = Faulty {
+            cpu: Cpu::default(),
+            calls_until_failure: countdown.clone(),
+        };
+        let mut session = program
+            .model()
+            .compile(backend, &Options::new())
+            .unwrap()
+            .session()
+            .unwrap();
         let (inputs, expected) = program.trial(seed);
         for call in 0.. {
             countdown.store(call, Relaxed);
@@ -108,7 +122,10 @@ fn a_failure_at_any_command_leaves_nothing_alive() {
                     assert_same(&outputs, &expected, &format!("seed {seed}"));
                     break;
                 }
-                Err(error) => assert!(error.to_string().ends_with("injected"), "seed {seed}: {error}"),
+                Err(error) => assert!(
+                    error.to_string().ends_with("injected"),
+                    "seed {seed}: {error}"
+                ),
             }
             failures += 1;
         }
@@ -125,11 +142,21 @@ fn a_planned_parameter_is_handed_to_a_counted_one_before_it_is_overwritten() {
            }>
          }",
     );
-    let mut session = shift.compile(Cpu::default(), &Options::new()).unwrap().session().unwrap();
-    let outputs = session
-        .run(&[("x", TensorView::new(&[2], &[1_f32, 2.0])), ("short", TensorView::new(&[1], &[0_f32]))])
+    let mut session = shift
+        .compile(Cpu::default(), &Options::new())
+        .unwrap()
+        .session()
         .unwrap();
-    assert_eq!(["a", "b"].map(|name| outputs.slice::<f32>(name).unwrap()), [[-1.0, -2.0], [1.0, 2.0]]);
+    let outputs = session
+        .run(&[
+            ("x", TensorView::new(&[2], &[1_f32, 2.0])),
+            ("short", TensorView::new(&[1], &[0_f32])),
+        ])
+        .unwrap();
+    assert_eq!(
+        ["a", "b"].map(|name| outputs.slice::<f32>(name).unwrap()),
+        [[-1.0, -2.0], [1.0, 2.0]]
+    );
 }
 
 #[test]
@@ -140,11 +167,16 @@ fn a_branch_that_cannot_work_fails_only_when_it_is_taken() {
                y = If(c) <then_branch = t () => (float[?] p) {{ p = Neg(x) }}, else_branch = e () => (float[?] q) {{ q = {doomed} }}>
              }}"
         ));
-        let mut session =
-            either.compile(Cpu::default(), &Options::new().dim("k", 1)).unwrap().session().unwrap();
+        let mut session = either
+            .compile(Cpu::default(), &Options::new().dim("k", 1))
+            .unwrap()
+            .session()
+            .unwrap();
         let mut run = |taken: bool| {
-            let outputs =
-                session.run(&[("x", TensorView::new(&[1], &[1_f32])), ("c", TensorView::new(&[], &[taken]))]);
+            let outputs = session.run(&[
+                ("x", TensorView::new(&[1], &[1_f32])),
+                ("c", TensorView::new(&[], &[taken])),
+            ]);
             outputs.map(|outputs| outputs.slice::<f32>("y").unwrap().to_vec())
         };
         assert!(run(false).unwrap_err().to_string().contains("node `q`"));
@@ -156,7 +188,9 @@ fn a_branch_that_cannot_work_fails_only_when_it_is_taken() {
 fn fixed_dimensions_choose_between_branches_of_different_rank() {
     let squeeze = cases::model("sizes/squeeze_if_one");
     let rank = |rows| {
-        let graph = squeeze.lower(&Cpu::default(), &Options::new().dim("rows", rows)).unwrap();
+        let graph = squeeze
+            .lower(&Cpu::default(), &Options::new().dim("rows", rows))
+            .unwrap();
         graph.value(graph.outputs()[0].value).rank()
     };
     assert_eq!([rank(1), rank(2)], [1, 2]);
@@ -172,9 +206,17 @@ fn a_counted_value_that_dies_lends_its_block_to_the_result() {
            }>
          }",
     );
-    let mut session = filled.compile(Cpu::default(), &Options::new()).unwrap().session().unwrap();
+    let mut session = filled
+        .compile(Cpu::default(), &Options::new())
+        .unwrap()
+        .session()
+        .unwrap();
     assert_eq!(
-        session.run(&[("n", TensorView::new(&[1], &[5_i64]))]).unwrap().slice::<f32>("y").unwrap(),
+        session
+            .run(&[("n", TensorView::new(&[1], &[5_i64]))])
+            .unwrap()
+            .slice::<f32>("y")
+            .unwrap(),
         [1.0; 5]
     );
     assert_eq!(session.counted().peak_bytes, 20);
@@ -182,12 +224,18 @@ fn a_counted_value_that_dies_lends_its_block_to_the_result() {
 
 #[test]
 fn a_long_loop_holds_as_many_strings_as_a_short_one() {
-    let compiled =
-        cases::model("control/loop_makes_strings").compile(Cpu::default(), &Options::new()).unwrap();
+    let compiled = cases::model("control/loop_makes_strings")
+        .compile(Cpu::default(), &Options::new())
+        .unwrap();
     let peaks = [10_i64, 20_000].map(|trips| {
         let mut session = compiled.session().unwrap();
-        let outputs = session.run(&[("n", TensorView::new(&[], &[trips]))]).unwrap();
-        assert_eq!(outputs.get("last").unwrap().as_strings().unwrap(), [format!("item {}", trips - 1)]);
+        let outputs = session
+            .run(&[("n", TensorView::new(&[], &[trips]))])
+            .unwrap();
+        assert_eq!(
+            outputs.get("last").unwrap().as_strings().unwrap(),
+            [format!("item {}", trips - 1)]
+        );
         drop(outputs);
         (session.counted().peak, session.counted().live)
     });
@@ -196,15 +244,22 @@ fn a_long_loop_holds_as_many_strings_as_a_short_one() {
 
 #[test]
 fn counted_values_count_against_the_budget() {
-    let compiled =
-        cases::model("control/loop_grows").compile(Cpu::default(), &Options::new().budget(4096)).unwrap();
+    let compiled = cases::model("control/loop_grows")
+        .compile(Cpu::default(), &Options::new().budget(4096))
+        .unwrap();
     let mut session = compiled.session().unwrap();
     let mut grow = |trips: i64| {
         session
-            .run(&[("n", TensorView::new(&[], &[trips])), ("x", TensorView::new(&[1], &[1_f32]))])
+            .run(&[
+                ("n", TensorView::new(&[], &[trips])),
+                ("x", TensorView::new(&[1], &[1_f32])),
+            ])
             .map(drop)
     };
-    assert!(matches!(grow(40), Err(Error::Store(StoreError::OverBudget { .. }))));
+    assert!(matches!(
+        grow(40),
+        Err(Error::Store(StoreError::OverBudget { .. }))
+    ));
     assert_eq!(grow(7), Ok(()));
     assert!(session.counted().peak_bytes + compiled.plan().arena_bytes() <= 4096);
 }
@@ -218,7 +273,11 @@ fn an_endless_loop_can_be_cancelled() {
            }>
          }",
     );
-    let mut session = endless.compile(Cpu::default(), &Options::new()).unwrap().session().unwrap();
+    let mut session = endless
+        .compile(Cpu::default(), &Options::new())
+        .unwrap()
+        .session()
+        .unwrap();
     let canceller = session.canceller();
     std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -226,7 +285,9 @@ fn an_endless_loop_can_be_cancelled() {
             canceller.cancel();
         });
         assert_eq!(
-            session.run(&[("first", TensorView::of_strings(&[], &["a".into()]))]).unwrap_err(),
+            session
+                .run(&[("first", TensorView::of_strings(&[], &["a".into()]))])
+                .unwrap_err(),
             Error::Cancelled
         );
     });
@@ -253,7 +314,9 @@ impl Drop for Trail {
 }
 
 fn trail(object: &tenure_runtime::backend::Object) -> &Trail {
-    (&**object.as_ref().unwrap() as &dyn std::any::Any).downcast_ref().unwrap()
+    (&**object.as_ref().unwrap() as &dyn std::any::Any)
+        .downcast_ref()
+        .unwrap()
 }
 
 #[test]
@@ -263,44 +326,83 @@ fn a_users_kind_goes_through_a_loop() {
     let walk = |b: &mut Builder, step: graph::Iteration| {
         let extend = Opaque::new("Extend", [TensorType::new(DType::Object(0), shape![])]);
         let carried = b.apply_all(extend, &[step.carried[0], step.index])?;
-        Ok::<_, graph::Error>(Next { condition: step.condition, carried, rows: Default::default() })
+        Ok::<_, graph::Error>(Next {
+            condition: step.condition,
+            carried,
+            rows: Default::default(),
+        })
     };
     let last = b.repeat(Some(4.into()), None, &[first], walk).unwrap()[0];
     b.output("last", last).unwrap();
 
     let cpu = Cpu::default().with_kernel("Extend", |mut call| {
         let (before, index) = (call.operands.get(0), call.operands.get(1));
-        let (Elements::Objects(before), Elements::Bytes(index)) = (before.data, index.data) else { panic!() };
-        let ElementsMut::Objects(after) = call.results.next().unwrap().data else { panic!() };
+        let (Elements::Objects(before), Elements::Bytes(index)) = (before.data, index.data) else {
+            panic!()
+        };
+        let ElementsMut::Objects(after) = call.results.next().unwrap().data else {
+            panic!()
+        };
         let Trail { steps, alive } = trail(&before[0]);
-        assert!(alive.fetch_add(1, Relaxed) <= 2, "only the input and the last trail are alive");
+        assert!(
+            alive.fetch_add(1, Relaxed) <= 2,
+            "only the input and the last trail are alive"
+        );
         after[0] = Some(Arc::new(Trail {
             steps: [steps, bytemuck::cast_slice(index)].concat(),
             alive: alive.clone(),
         }));
         Ok(())
     });
-    let mut session = Model::from(b.finish()).compile(cpu, &Options::new()).unwrap().session().unwrap();
+    let mut session = Model::from(b.finish())
+        .compile(cpu, &Options::new())
+        .unwrap()
+        .session()
+        .unwrap();
     let alive = Arc::new(AtomicUsize::new(1));
-    let first = [Some(Arc::new(Trail { steps: vec![9], alive: alive.clone() }) as _)];
-    let outputs = session.run(&[("first", TensorView::of_objects(0, &[], &first))]).unwrap();
-    assert_eq!(trail(&outputs.get("last").unwrap().as_objects().unwrap()[0]).steps, [9, 0, 1, 2, 3]);
+    let first = [Some(Arc::new(Trail {
+        steps: vec![9],
+        alive: alive.clone(),
+    }) as _)];
+    let outputs = session
+        .run(&[("first", TensorView::of_objects(0, &[], &first))])
+        .unwrap();
+    assert_eq!(
+        trail(&outputs.get("last").unwrap().as_objects().unwrap()[0]).steps,
+        [9, 0, 1, 2, 3]
+    );
     drop(outputs);
     assert_eq!((alive.load(Relaxed), session.counted().live), (1, 0));
 }
 
 #[test]
 fn a_shape_that_is_data_is_checked_when_it_is_read() {
-    let reshape =
-        model("g (float[6] x, int64[2] shape) => (float[?,?] y) { r = Reshape(x, shape)  y = Neg(r) }");
-    let mut session = reshape.compile(Cpu::default(), &Options::new()).unwrap().session().unwrap();
+    let reshape = model(
+        "g (float[6] x, int64[2] shape) => (float[?,?] y) { r = Reshape(x, shape)  y = Neg(r) }",
+    );
+    let mut session = reshape
+        .compile(Cpu::default(), &Options::new())
+        .unwrap()
+        .session()
+        .unwrap();
     let mut shape_for = |shape: [i64; 2]| {
-        let outputs = session
-            .run(&[("x", TensorView::new(&[6], &[1_f32; 6])), ("shape", TensorView::new(&[2], &shape))]);
+        let outputs = session.run(&[
+            ("x", TensorView::new(&[6], &[1_f32; 6])),
+            ("shape", TensorView::new(&[2], &shape)),
+        ]);
         outputs.map(|outputs| outputs.shape("y").unwrap().to_vec())
     };
-    assert_eq!((shape_for([-1, 2]), shape_for([0, 1])), (Ok(vec![3, 2]), Ok(vec![6, 1])));
-    for wrong in [[4, 2], [-2, -3], [-1, -1], [i64::MAX, i64::MAX], [i64::MIN, 0]] {
+    assert_eq!(
+        (shape_for([-1, 2]), shape_for([0, 1])),
+        (Ok(vec![3, 2]), Ok(vec![6, 1]))
+    );
+    for wrong in [
+        [4, 2],
+        [-2, -3],
+        [-1, -1],
+        [i64::MAX, i64::MAX],
+        [i64::MIN, 0],
+    ] {
         assert!(shape_for(wrong).is_err(), "{wrong:?}");
     }
 }

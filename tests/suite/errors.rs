@@ -21,14 +21,22 @@ fn options_that_do_not_suit_the_model() {
         Options::new().dim("n", 1).state("i*", "y"),
         Options::new().dim("n", 1).state("ids", "z"),
     ];
-    let errors = wrong.map(|options| model(LOOKUP).plan(&Cpu::default(), &options).unwrap_err().to_string());
+    let errors = wrong.map(|options| {
+        model(LOOKUP)
+            .plan(&Cpu::default(), &options)
+            .unwrap_err()
+            .to_string()
+    });
     insta::assert_snapshot!(errors.join("\n"));
 }
 
 #[test]
 fn inputs_that_do_not_suit_the_plan() {
-    let mut session =
-        model(LOOKUP).compile(Cpu::default(), &Options::new().max("n", 2)).unwrap().session().unwrap();
+    let mut session = model(LOOKUP)
+        .compile(Cpu::default(), &Options::new().max("n", 2))
+        .unwrap()
+        .session()
+        .unwrap();
     let ids = |ids| ("ids", TensorView::new::<i64>(&[<[i64]>::len(ids)], ids));
     let wrong: [&[_]; 8] = [
         &[],
@@ -40,8 +48,19 @@ fn inputs_that_do_not_suit_the_plan() {
         &[ids(&[0, 0, 0])],
         &[ids(&[0, 3])],
     ];
-    insta::assert_snapshot!(wrong.map(|inputs| session.run(inputs).unwrap_err().to_string()).join("\n"));
-    assert_eq!(session.run(&[ids(&[-1, 0])]).unwrap().slice::<f32>("y").unwrap(), [3.0, 1.0]);
+    insta::assert_snapshot!(
+        wrong
+            .map(|inputs| session.run(inputs).unwrap_err().to_string())
+            .join("\n")
+    );
+    assert_eq!(
+        session
+            .run(&[ids(&[-1, 0])])
+            .unwrap()
+            .slice::<f32>("y")
+            .unwrap(),
+        [3.0, 1.0]
+    );
 }
 
 #[test]
@@ -50,9 +69,15 @@ fn an_implied_relation_is_checked_before_the_run() {
         "g (float[1,a] x, float[1,b] y, float[c,1] w) => (float[1,1] z) { j = Concat<axis = 1>(x, y)  z = MatMul(j, w) }",
     );
     let options = Options::new().max("a", 4).max("b", 4).max("c", 8);
-    let mut session = joined.compile(Cpu::default(), &options).unwrap().session().unwrap();
+    let mut session = joined
+        .compile(Cpu::default(), &options)
+        .unwrap()
+        .session()
+        .unwrap();
     let one = TensorView::new(&[1, 1], &[1_f32]);
-    let error = session.run(&[("x", one.clone()), ("y", one.clone()), ("w", one)]).unwrap_err();
+    let error = session
+        .run(&[("x", one.clone()), ("y", one.clone()), ("w", one)])
+        .unwrap_err();
     assert_eq!(
         error.to_string(),
         "the shapes do not suit node `z`: a + b must equal c, but a is 1 and b is 1 and c is 1"
@@ -66,12 +91,28 @@ fn unknown_operators_are_listed_all_at_once() {
         .and_then(|model| model.compile(Cpu::default(), &Options::new()))
         .unwrap_err()
         .to_string();
-    assert!(error.contains("Frob") && error.contains("Twiddle"), "{error}");
+    assert!(
+        error.contains("Frob") && error.contains("Twiddle"),
+        "{error}"
+    );
 
-    let shaped = model("g (float[64] x) => (float[64] y) <float[64] a> { a = Frob(x)  y = Twiddle(a) }");
-    assert_eq!(shaped.plan(&Cpu::default(), &Options::new()).unwrap().arena_bytes(), 512);
-    let error = shaped.compile(Cpu::default(), &Options::new()).unwrap_err().to_string();
-    assert!(error.contains("Frob") && error.contains("Twiddle"), "{error}");
+    let shaped =
+        model("g (float[64] x) => (float[64] y) <float[64] a> { a = Frob(x)  y = Twiddle(a) }");
+    assert_eq!(
+        shaped
+            .plan(&Cpu::default(), &Options::new())
+            .unwrap()
+            .arena_bytes(),
+        512
+    );
+    let error = shaped
+        .compile(Cpu::default(), &Options::new())
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.contains("Frob") && error.contains("Twiddle"),
+        "{error}"
+    );
 }
 
 #[test]

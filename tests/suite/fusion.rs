@@ -31,7 +31,10 @@ const FEED_FORWARD: &str = "
 
 #[test]
 fn a_spelled_out_layer_is_three_commands() {
-    assert_eq!(commands(FEED_FORWARD, Options::new()), ["MatMul+Bias+Gelu", "MatMul+Bias+Add", "LayerNorm"]);
+    assert_eq!(
+        commands(FEED_FORWARD, Options::new()),
+        ["MatMul+Bias+Gelu", "MatMul+Bias+Add", "LayerNorm"]
+    );
     assert_eq!(commands(FEED_FORWARD, Options::new().fuse(false)).len(), 19);
 }
 
@@ -55,7 +58,10 @@ fn gelu_by_tanh_is_recognised_but_not_with_another_constant() {
         )
     };
     assert_eq!(commands(&gelu(0.044715), Options::new()), ["GeluTanh"]);
-    assert_eq!(commands(&gelu(0.045), Options::new()), ["Mul+Pow+Mul+Add+Mul+Tanh+Add+Mul"]);
+    assert_eq!(
+        commands(&gelu(0.045), Options::new()),
+        ["Mul+Pow+Mul+Add+Mul+Tanh+Add+Mul"]
+    );
 }
 
 #[test]
@@ -69,7 +75,10 @@ fn batch_normalisation_and_pooling_go_into_a_convolution() {
     let graph = "g (float[1,1,4,4] x) => (float[1,2,2,2] y) <float[2,1,1,1] w = {1, 2}, float[2] v = {1, 2}> {
         c = Conv(x, w)  n = BatchNormalization(c, v, v, v, v)  r = Relu(n)  y = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(r)
     }";
-    assert_eq!(commands(graph, Options::new()), ["Conv+Bias+Relu+MaxPool", "Copy"]);
+    assert_eq!(
+        commands(graph, Options::new()),
+        ["Conv+Bias+Relu+MaxPool", "Copy"]
+    );
 }
 
 #[test]
@@ -78,10 +87,25 @@ fn a_scale_on_an_operand_goes_only_where_the_sum_stays_in_range() {
         let graph = format!("g ({ports}) => (y) <{weights}> {{ a = Div(x, s)  y = MatMul(a, w) }}");
         commands(&graph, Options::new())
     };
-    assert_eq!(scaled("float[2,2] x", "float s = {255}, float[2,1] w = {1, 2}"), ["MatMul"]);
-    assert_eq!(scaled("float[2,2] x", "float s = {1e20}, float[2,1] w = {1e-20, 0}"), ["Div", "MatMul"]);
-    assert_eq!(scaled("float[2,2] x, float[2,1] w", "float s = {255}"), ["Div", "MatMul"]);
-    assert_eq!(scaled("float16[2,2] x, float16[2,1] w", "float16 s = {16384}"), ["MatMul+Scale"]);
+    assert_eq!(
+        scaled("float[2,2] x", "float s = {255}, float[2,1] w = {1, 2}"),
+        ["MatMul"]
+    );
+    assert_eq!(
+        scaled(
+            "float[2,2] x",
+            "float s = {1e20}, float[2,1] w = {1e-20, 0}"
+        ),
+        ["Div", "MatMul"]
+    );
+    assert_eq!(
+        scaled("float[2,2] x, float[2,1] w", "float s = {255}"),
+        ["Div", "MatMul"]
+    );
+    assert_eq!(
+        scaled("float16[2,2] x, float16[2,1] w", "float16 s = {16384}"),
+        ["MatMul+Scale"]
+    );
 }
 
 #[test]
@@ -100,7 +124,10 @@ fn attention_takes_its_scales_mask_and_cache() {
         k1 = Concat<axis = 2>(k0, k)  kt = Transpose<perm = [0, 1, 3, 2]>(k1)  qs = Mul(q, s)  ks = Mul(kt, s)
         a = MatMul(qs, ks)  b = Add(a, mask)  p = Softmax(b)  nan = IsNaN(p)  clean = Where(nan, zero, p)  y = MatMul(clean, k1)
     }";
-    let options = Options::new().max("past", 7).max("total", 8).state("k0", "k1");
+    let options = Options::new()
+        .max("past", 7)
+        .max("total", 8)
+        .state("k0", "k1");
     assert_eq!(commands(graph, options), ["Append", "Attention"]);
 }
 
@@ -109,7 +136,10 @@ fn shape_arithmetic_and_dead_nodes_go_even_without_fusion() {
     let graph = "g (float[n,6] x) => (float[?,2,3] y) <int64[1] zero = {0}, int64[2] rest = {2, -1}> {
         unused = Sqrt(x)  s = Shape(x)  rows = Gather(s, zero)  to = Concat<axis = 0>(rows, rest)  r = Reshape(x, to)  y = Neg(r)
     }";
-    assert_eq!(commands(graph, Options::new().max("n", 4).fuse(false)), ["Neg"]);
+    assert_eq!(
+        commands(graph, Options::new().max("n", 4).fuse(false)),
+        ["Neg"]
+    );
 }
 
 #[test]
@@ -146,7 +176,11 @@ fn weights_that_are_cast_from_16_bits_stay_that_size() {
     assert_eq!(compiled.plan().weight_bytes(), 12);
     let mut session = compiled.session().unwrap();
     assert_eq!(
-        session.run(&[("id", TensorView::new(&[1], &[1_i64]))]).unwrap().slice::<f32>("y").unwrap(),
+        session
+            .run(&[("id", TensorView::new(&[1], &[1_i64]))])
+            .unwrap()
+            .slice::<f32>("y")
+            .unwrap(),
         [11.0, 25.0, 39.0]
     );
 }
@@ -156,15 +190,25 @@ fn wide_kernels_read_16_bit_weights_as_they_read_their_casts() {
     let mut b = Builder::new("narrow");
     let mut rng = fastrand::Rng::with_seed(0);
     let mut weight = |b: &mut Builder, shape: &[usize]| {
-        let elements: Vec<_> = (0..shape.iter().product()).map(|_: usize| rng.f32() - 0.5).collect();
+        let elements: Vec<_> = (0..shape.iter().product())
+            .map(|_: usize| rng.f32() - 0.5)
+            .collect();
         let weight = b.weight("w", shape.iter().copied(), elements).unwrap();
-        b.cast(weight, DType::F16).and_then(|narrow| b.cast(narrow, DType::F32)).unwrap()
+        b.cast(weight, DType::F16)
+            .and_then(|narrow| b.cast(narrow, DType::F32))
+            .unwrap()
     };
     let mut x = b.input("x", DType::F32, [1, 32, 4, 8]).unwrap();
     for groups in [1, 1, 32] {
         let filters = weight(&mut b, &[32, 32 / groups, 3, 3]);
         x = b
-            .apply(Conv { groups: groups as i64, ..Conv::new(vec![Window::new(3, 1, 1); 2]) }, &[x, filters])
+            .apply(
+                Conv {
+                    groups: groups as i64,
+                    ..Conv::new(vec![Window::new(3, 1, 1); 2])
+                },
+                &[x, filters],
+            )
             .unwrap();
     }
     let matrix = weight(&mut b, &[8, 32]);
@@ -172,11 +216,19 @@ fn wide_kernels_read_16_bit_weights_as_they_read_their_casts() {
     b.output("y", y).unwrap();
 
     let model = Model::from(b.finish());
-    let [narrow, wide] =
-        [true, false].map(|fuse| model.compile(Cpu::default(), &Options::new().fuse(fuse)).unwrap());
+    let [narrow, wide] = [true, false].map(|fuse| {
+        model
+            .compile(Cpu::default(), &Options::new().fuse(fuse))
+            .unwrap()
+    });
     assert_eq!(narrow.plan().weight_bytes() * 2, wide.plan().weight_bytes());
     let inputs = graphs::inputs(&model, 0);
-    assert_close(&run(&narrow, &inputs).unwrap(), &run(&wide, &inputs).unwrap(), 1e-5, "16-bit weights");
+    assert_close(
+        &run(&narrow, &inputs).unwrap(),
+        &run(&wide, &inputs).unwrap(),
+        1e-5,
+        "16-bit weights",
+    );
 }
 
 #[test]

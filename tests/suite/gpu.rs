@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use tenure_runtime::gpu::{Adapter, Profile, Tuning};
-use tenure_runtime::{Builder, Cpu, DType, Error, Gpu, Model, Options, Order, Reuse, TensorView, backend};
+use tenure_runtime::{
+    Builder, Cpu, DType, Error, Gpu, Model, Options, Order, Reuse, TensorView, backend,
+};
 use tenure_tests::graphs::{self, MAX_LENGTH, SYMBOL};
 use tenure_tests::programs::Program;
 use tenure_tests::{MODES, assert_close, assert_same, cases, run, run_in, tensor};
@@ -23,7 +25,10 @@ pub(crate) fn gpu() -> Option<Gpu> {
         if let Err(error) = &found {
             assert!(std::env::var_os("TENURE_REQUIRE_GPU").is_none(), "{error}");
             // The test harness hides what `eprintln!` prints.
-            _ = writeln!(std::io::stderr(), "note: the GPU tests are left out: {error}");
+            _ = writeln!(
+                std::io::stderr(),
+                "note: the GPU tests are left out: {error}"
+            );
         }
         found.ok().map(|adapter| adapter.open().unwrap())
     });
@@ -35,7 +40,11 @@ fn every_case_is_right_in_every_mode_or_refused_by_name() {
     let Some(gpu) = gpu() else { return };
     let mut refused = Vec::new();
     for case in cases::all() {
-        for (trial, reuse) in case.trials.iter().flat_map(|trial| MODES.map(|reuse| (trial, reuse))) {
+        for (trial, reuse) in case
+            .trials
+            .iter()
+            .flat_map(|trial| MODES.map(|reuse| (trial, reuse)))
+        {
             for moved in [false, true] {
                 let options = trial.options.clone().reuse(reuse).fuse(!moved);
                 let options = options.arena_inputs(moved).caller_outputs(moved);
@@ -49,7 +58,11 @@ fn every_case_is_right_in_every_mode_or_refused_by_name() {
         }
     }
     refused.dedup();
-    let counted = ["branch_yields_outer_twice", "loop_grows", "loop_makes_strings"];
+    let counted = [
+        "branch_yields_outer_twice",
+        "loop_grows",
+        "loop_makes_strings",
+    ];
     assert_eq!(refused, counted.map(|name| format!("control/{name}")));
 }
 
@@ -57,22 +70,43 @@ fn every_case_is_right_in_every_mode_or_refused_by_name() {
 fn random_graphs_agree_with_the_cpu_in_every_mode() {
     let Some(gpu) = gpu() else { return };
     for seed in seeds(6) {
-        let gpu = gpu.clone().tuned(if seed % 3 == 0 { Tuning::Software } else { Tuning::Hardware });
+        let gpu = gpu.clone().tuned(if seed % 3 == 0 {
+            Tuning::Software
+        } else {
+            Tuning::Hardware
+        });
         let (model, is_bounded) = (graphs::model(seed, seed % 4 == 3), seed % 5 < 2);
         let options = Options::new().fuse(seed % 2 == 1);
-        let options =
-            if is_bounded { options.max(SYMBOL, MAX_LENGTH as u64) } else { options.dim(SYMBOL, 5) };
-        let lengths = if is_bounded { &[5, 1, MAX_LENGTH][..] } else { &[5] };
+        let options = if is_bounded {
+            options.max(SYMBOL, MAX_LENGTH as u64)
+        } else {
+            options.dim(SYMBOL, 5)
+        };
+        let lengths = if is_bounded {
+            &[5, 1, MAX_LENGTH][..]
+        } else {
+            &[5]
+        };
         let on_cpu = model.compile(Cpu::default(), &options).unwrap();
         // While they are all alive, they share pipelines.
-        for compiled in &MODES.map(|reuse| model.compile(gpu.clone(), &options.clone().reuse(reuse)).unwrap())
-        {
+        for compiled in &MODES.map(|reuse| {
+            model
+                .compile(gpu.clone(), &options.clone().reuse(reuse))
+                .unwrap()
+        }) {
             let (plan, mut session) = (compiled.plan(), compiled.session().unwrap());
             assert!(plan.barriers() == plan.barrier_floor || plan.reuse == Reuse::Tight);
             for inputs in lengths.iter().map(|&length| graphs::inputs(&model, length)) {
-                let (found, expected) =
-                    (run_in(&mut session, &inputs).unwrap(), run(&on_cpu, &inputs).unwrap());
-                assert_close(&found, &expected, 1e-4, &format!("seed {seed} under {}", plan.reuse));
+                let (found, expected) = (
+                    run_in(&mut session, &inputs).unwrap(),
+                    run(&on_cpu, &inputs).unwrap(),
+                );
+                assert_close(
+                    &found,
+                    &expected,
+                    1e-4,
+                    &format!("seed {seed} under {}", plan.reuse),
+                );
             }
         }
     }
@@ -84,8 +118,11 @@ fn random_programs_with_regions_match_the_interpreter() {
     for seed in seeds(12) {
         let program = Program::new(seed, false);
         let (model, options) = (program.model(), Options::new().fuse(seed % 2 == 0));
-        for compiled in &MODES.map(|reuse| model.compile(gpu.clone(), &options.clone().reuse(reuse)).unwrap())
-        {
+        for compiled in &MODES.map(|reuse| {
+            model
+                .compile(gpu.clone(), &options.clone().reuse(reuse))
+                .unwrap()
+        }) {
             let mut session = compiled.session().unwrap();
             for (inputs, expected) in [program.trial(seed), program.trial(!seed)] {
                 let context = format!("seed {seed} under {}", compiled.plan().reuse);
@@ -99,7 +136,9 @@ fn eight_branches() -> Model {
     let mut b = Builder::new("branches");
     let x = b.input("x", DType::F32, [8, 8]).unwrap();
     for branch in 0..8 {
-        let weight = b.weight(&format!("w{branch}"), [8, 8], vec![branch as f32; 64]).unwrap();
+        let weight = b
+            .weight(&format!("w{branch}"), [8, 8], vec![branch as f32; 64])
+            .unwrap();
         let y = (0..3).fold(x, |y, _| b.matmul(y, weight).unwrap());
         b.output(&format!("y{branch}"), y).unwrap();
     }
@@ -118,7 +157,10 @@ fn guarded_plans_have_only_the_barriers_of_the_floor() {
     assert_eq!(barriers(&branches, Reuse::Guarded, Order::Barriers), (2, 2));
     for &order in Order::ALL {
         let (guarded, floor) = barriers(&branches, Reuse::Guarded, order);
-        assert!(guarded == floor && guarded < barriers(&branches, Reuse::Tight, order).0, "{order}");
+        assert!(
+            guarded == floor && guarded < barriers(&branches, Reuse::Tight, order).0,
+            "{order}"
+        );
     }
 }
 
@@ -133,20 +175,43 @@ fn state_stays_on_the_device_and_survives_a_failed_run() {
         }",
     );
     for reuse in MODES {
-        let options =
-            Options::new().max("past", 2).state("cache", "grown").state("total", "more").keep("scaled");
-        let mut session = cache.compile(gpu.clone(), &options.reuse(reuse)).unwrap().session().unwrap();
-        session.set_state("total", &TensorView::new(&[1], &[1_f32])).unwrap();
+        let options = Options::new()
+            .max("past", 2)
+            .state("cache", "grown")
+            .state("total", "more")
+            .keep("scaled");
+        let mut session = cache
+            .compile(gpu.clone(), &options.reuse(reuse))
+            .unwrap()
+            .session()
+            .unwrap();
+        session
+            .set_state("total", &TensorView::new(&[1], &[1_f32]))
+            .unwrap();
         let mut step = |column: [f32; 2], at: [i64; 1]| {
-            let inputs = [("column", TensorView::new(&[2, 1], &column)), ("at", TensorView::new(&[], &at))];
-            session.run(&inputs).map(|outputs| outputs.slice::<f32>("scaled").unwrap().to_vec())
+            let inputs = [
+                ("column", TensorView::new(&[2, 1], &column)),
+                ("at", TensorView::new(&[], &at)),
+            ];
+            session
+                .run(&inputs)
+                .map(|outputs| outputs.slice::<f32>("scaled").unwrap().to_vec())
         };
         assert_eq!(step([1.0, 2.0], [0]), Ok(vec![2.0, 4.0]));
-        assert!(matches!(step([7.0, 7.0], [2]), Err(backend::Error::Kernel { .. })));
+        assert!(matches!(
+            step([7.0, 7.0], [2]),
+            Err(backend::Error::Kernel { .. })
+        ));
         assert_eq!(step([3.0, 4.0], [1]), Ok(vec![3.0, 9.0, 6.0, 12.0]));
-        assert_eq!(session.state("cache").unwrap().view().as_slice(), Some(&[1_f32, 3.0, 2.0, 4.0][..]));
+        assert_eq!(
+            session.state("cache").unwrap().view().as_slice(),
+            Some(&[1_f32, 3.0, 2.0, 4.0][..])
+        );
         session.reset_state().unwrap();
-        assert_eq!(session.state("total").unwrap().view().as_slice(), Some(&[0_f32][..]));
+        assert_eq!(
+            session.state("total").unwrap().view().as_slice(),
+            Some(&[0_f32][..])
+        );
     }
 }
 
@@ -160,9 +225,17 @@ fn a_loop_outlasts_a_batch_and_can_be_cancelled() {
           }>
         }"#,
     );
-    let mut session = sum.compile(gpu, &Options::new()).unwrap().session().unwrap();
-    let inputs =
-        |trips: i64| vec![("n".into(), tensor(&[], &[trips])), ("zero".into(), tensor(&[], &[0_i64]))];
+    let mut session = sum
+        .compile(gpu, &Options::new())
+        .unwrap()
+        .session()
+        .unwrap();
+    let inputs = |trips: i64| {
+        vec![
+            ("n".into(), tensor(&[], &[trips])),
+            ("zero".into(), tensor(&[], &[0_i64])),
+        ]
+    };
     let canceller = session.canceller();
     std::thread::spawn(move || {
         std::thread::sleep(Duration::from_millis(50));
@@ -173,11 +246,17 @@ fn a_loop_outlasts_a_batch_and_can_be_cancelled() {
         Err(Error::Backend(backend::Error::Cancelled))
     ));
     let expected = vec![("total".into(), tensor(&[], &[1100 * 1099 / 2_i64]))];
-    assert_same(&run_in(&mut session, &inputs(1100)).unwrap(), &expected, "after cancelling");
+    assert_same(
+        &run_in(&mut session, &inputs(1100)).unwrap(),
+        &expected,
+        "after cancelling",
+    );
 }
 
 #[test]
 fn what_the_device_cannot_hold_is_refused_with_the_limit() {
-    let error = cases::model("sizes/sixteen_gib").plan(&Profile::default(), &Options::new()).unwrap_err();
+    let error = cases::model("sizes/sixteen_gib")
+        .plan(&Profile::default(), &Options::new())
+        .unwrap_err();
     assert!(error.to_string().contains("128 MiB"), "{error}");
 }

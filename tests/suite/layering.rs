@@ -13,11 +13,27 @@ fn crates_keep_to_their_layers() {
             .lines()
             .find(|line| line.starts_with(&format!("| `{name}` |")))
             .unwrap_or_else(|| panic!("{name} has no row"));
-        let allowed: Vec<_> = row.split('|').nth(3).unwrap().split(',').map(str::trim).collect();
-        let section = manifest.split("[dependencies]").nth(1).unwrap().split("\n[").next().unwrap();
-        let keys = section.lines().filter_map(|line| line.split(['.', ' ']).next());
-        for own in keys.filter_map(|key| key.strip_prefix("tenure-").or((key == "ctx-arena").then_some(key)))
-        {
+        let allowed: Vec<_> = row
+            .split('|')
+            .nth(3)
+            .unwrap()
+            .split(',')
+            .map(str::trim)
+            .collect();
+        let section = manifest
+            .split("[dependencies]")
+            .nth(1)
+            .unwrap()
+            .split("\n[")
+            .next()
+            .unwrap();
+        let keys = section
+            .lines()
+            .filter_map(|line| line.split(['.', ' ']).next());
+        for own in keys.filter_map(|key| {
+            key.strip_prefix("tenure-")
+                .or((key == "ctx-arena").then_some(key))
+        }) {
             assert!(allowed.contains(&own), "{name} may not depend on {own}");
         }
     }

@@ -10,10 +10,21 @@ use crate::{model, plain};
 /// Without a back end's scratch, so that tuning a kernel changes no snapshot.
 fn layout(model: &Model, options: &Options) -> String {
     let plan = model.plan(&Aligned(256), options).unwrap();
-    let (arena, bound, barriers) = (plan.arena_bytes(), plan.lower_bound_bytes(), plan.barriers());
-    let heading =
-        format!("{arena} bytes (bound {bound}), {barriers} barriers (floor {})", plan.barrier_floor);
-    format!("{heading}, {}: {}\n\n{}", plan.reuse, plan.reason, plain(&tenure_report::listing(&plan)))
+    let (arena, bound, barriers) = (
+        plan.arena_bytes(),
+        plan.lower_bound_bytes(),
+        plan.barriers(),
+    );
+    let heading = format!(
+        "{arena} bytes (bound {bound}), {barriers} barriers (floor {})",
+        plan.barrier_floor
+    );
+    format!(
+        "{heading}, {}: {}\n\n{}",
+        plan.reuse,
+        plan.reason,
+        plain(&tenure_report::listing(&plan))
+    )
 }
 
 fn as_written() -> Options {
@@ -21,7 +32,10 @@ fn as_written() -> Options {
 }
 
 fn two_chains(options: Options) -> String {
-    layout(&cases::model("reuse/two_chains"), &options.fuse(false).caller_outputs(true))
+    layout(
+        &cases::model("reuse/two_chains"),
+        &options.fuse(false).caller_outputs(true),
+    )
 }
 
 #[test]
@@ -45,9 +59,16 @@ fn auto_at_each_threshold() {
     let verdict = |(name, model, auto): (&str, &Model, AutoReuse)| {
         let mut options = as_written().caller_outputs(true).order(Order::Source);
         options.plan.auto = auto;
-        format!("{name} with {auto:?}\n  {}", layout(model, &options).lines().next().unwrap())
+        format!(
+            "{name} with {auto:?}\n  {}",
+            layout(model, &options).lines().next().unwrap()
+        )
     };
-    let auto = |max_tight_bytes, factor, slack_bytes| AutoReuse { max_tight_bytes, factor, slack_bytes };
+    let auto = |max_tight_bytes, factor, slack_bytes| AutoReuse {
+        max_tight_bytes,
+        factor,
+        slack_bytes,
+    };
     let trials = [
         ("two chains", &chains, auto(256, 2, 0)),
         ("two chains", &chains, auto(255, 2, 0)),
@@ -67,14 +88,25 @@ fn auto_stops_guarding_past_16_mib_by_default() {
             .unwrap()
             .reuse
     };
-    assert_eq!([reuse(4 << 20), reuse((4 << 20) + 1)], [Reuse::Guarded, Reuse::Waves]);
+    assert_eq!(
+        [reuse(4 << 20), reuse((4 << 20) + 1)],
+        [Reuse::Guarded, Reuse::Waves]
+    );
 }
 
 #[test]
 fn a_budget_takes_the_first_mode_that_fits() {
     let chains = cases::model("reuse/two_chains");
-    let within = |budget| chains.plan(&Cpu::default(), &as_written().caller_outputs(true).budget(budget));
-    assert_eq!([within(128).unwrap().reuse, within(127).unwrap().reuse], [Reuse::Guarded, Reuse::Tight]);
+    let within = |budget| {
+        chains.plan(
+            &Cpu::default(),
+            &as_written().caller_outputs(true).budget(budget),
+        )
+    };
+    assert_eq!(
+        [within(128).unwrap().reuse, within(127).unwrap().reuse],
+        [Reuse::Guarded, Reuse::Tight]
+    );
     insta::assert_snapshot!(within(63).unwrap_err());
 }
 
@@ -93,7 +125,8 @@ fn diamond() {
     let diamond = model(
         "g (float[64] x) => (float[64] y) { top = Neg(x)  left = Relu(top)  right = Sqrt(top)  y = Add(left, right) }",
     );
-    let layouts = [Reuse::Guarded, Reuse::Tight].map(|reuse| layout(&diamond, &as_written().reuse(reuse)));
+    let layouts =
+        [Reuse::Guarded, Reuse::Tight].map(|reuse| layout(&diamond, &as_written().reuse(reuse)));
     insta::assert_snapshot!(layouts.join("\n"));
 }
 
@@ -105,7 +138,9 @@ fn residual() {
          }",
     );
     insta::assert_snapshot!(
-        [as_written(), Options::new()].map(|options| layout(&residual, &options)).join("\n")
+        [as_written(), Options::new()]
+            .map(|options| layout(&residual, &options))
+            .join("\n")
     );
 }
 
@@ -118,14 +153,23 @@ fn attention() {
          }",
     );
     insta::assert_snapshot!(
-        [as_written(), Options::new()].map(|options| layout(&attention, &options)).join("\n")
+        [as_written(), Options::new()]
+            .map(|options| layout(&attention, &options))
+            .join("\n")
     );
 }
 
 #[test]
 fn regions() {
-    let names = ["two_ifs", "loop_swaps", "branch_yields_outer_twice", "loop_makes_strings"];
+    let names = [
+        "two_ifs",
+        "loop_swaps",
+        "branch_yields_outer_twice",
+        "loop_makes_strings",
+    ];
     insta::assert_snapshot!(
-        names.map(|name| layout(&cases::model(&format!("control/{name}")), &as_written())).join("\n")
+        names
+            .map(|name| layout(&cases::model(&format!("control/{name}")), &as_written()))
+            .join("\n")
     );
 }

@@ -33,7 +33,10 @@ fn seeds(count: u64) -> Range<u64> {
 
 /// A model from a graph in ONNX's text syntax.
 fn model(graph: &str) -> Model {
-    Model::from_text(&format!("<ir_version: 10, opset_import: [\"\" : 21]>\n{graph}")).unwrap()
+    Model::from_text(&format!(
+        "<ir_version: 10, opset_import: [\"\" : 21]>\n{graph}"
+    ))
+    .unwrap()
 }
 
 /// A report without its colours.

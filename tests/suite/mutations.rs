@@ -39,7 +39,11 @@ impl Subject {
             kind => random_program(&Program::new(seed, kind > 2), seed, &options),
         };
         let outputs = run_all(plan.clone(), &inputs).unwrap();
-        Self { plan: plan.into_inner(), inputs, outputs }
+        Self {
+            plan: plan.into_inner(),
+            inputs,
+            outputs,
+        }
     }
 }
 
@@ -50,8 +54,19 @@ fn cpu() -> Cpu {
 
 fn random_graph(seed: u64, options: Options) -> (CheckedPlan, Vec<Named>) {
     let model = graphs::model(seed, false);
-    let plan = model.plan(&cpu(), &options.max(graphs::SYMBOL, graphs::MAX_LENGTH as u64)).unwrap();
-    (plan, vec![graphs::inputs(&model, graphs::MAX_LENGTH), graphs::inputs(&model, 2)])
+    let plan = model
+        .plan(
+            &cpu(),
+            &options.max(graphs::SYMBOL, graphs::MAX_LENGTH as u64),
+        )
+        .unwrap();
+    (
+        plan,
+        vec![
+            graphs::inputs(&model, graphs::MAX_LENGTH),
+            graphs::inputs(&model, 2),
+        ],
+    )
 }
 
 fn random_program(program: &Program, seed: u64, options: &Options) -> (CheckedPlan, Vec<Named>) {
@@ -71,15 +86,23 @@ fn decoder(options: Options) -> (CheckedPlan, Vec<Named>) {
            same = Identity(still)  y = Sum(mixed, sum, still)
          }",
     );
-    let options = options.max("past", 4).state("cache", "grown").state("sum", "next").state("still", "same");
-    let inputs = (1..4_u8).map(|step| vec![("x".into(), tensor(&[1, 2], &[f32::from(step), -1.0]))]);
+    let options = options
+        .max("past", 4)
+        .state("cache", "grown")
+        .state("sum", "next")
+        .state("still", "same");
+    let inputs =
+        (1..4_u8).map(|step| vec![("x".into(), tensor(&[1, 2], &[f32::from(step), -1.0]))]);
     (decoder.plan(&cpu(), &options).unwrap(), inputs.collect())
 }
 
 fn run_all(plan: CheckedPlan, inputs: &[Named]) -> Result<Vec<Named>, Error> {
     let mut session = Compiled::new(plan, cpu())?.session()?;
     session.poison_dead_bytes(true);
-    let outputs = inputs.iter().map(|inputs| run_in(&mut session, inputs)).collect();
+    let outputs = inputs
+        .iter()
+        .map(|inputs| run_in(&mut session, inputs))
+        .collect();
     assert_eq!(session.counted().live, 0);
     outputs
 }
@@ -116,11 +139,21 @@ impl Mutator {
             0 => edit("graph", graph, self.stranger.clone()),
             1 => edit("target", target, "another".into()),
             2 => edit("alignment", alignment, self.number(*alignment)),
-            3 => {
-                edit("budget", &mut options.budget, Some(self.number(arenas.first().map_or(0, |&size| size))))
-            }
-            4 => edit("ownership", &mut options.ownership.caller_outputs, self.rng.bool()),
-            5 => edit("reuse", reuse, Reuse::ALL[self.rng.usize(..Reuse::ALL.len())]),
+            3 => edit(
+                "budget",
+                &mut options.budget,
+                Some(self.number(arenas.first().map_or(0, |&size| size))),
+            ),
+            4 => edit(
+                "ownership",
+                &mut options.ownership.caller_outputs,
+                self.rng.bool(),
+            ),
+            5 => edit(
+                "reuse",
+                reuse,
+                Reuse::ALL[self.rng.usize(..Reuse::ALL.len())],
+            ),
             6 => edit("reason", reason, Reason::FitsBudget),
             7 => edit("order", order, Order::Barriers),
             8 => edit("barrier_floor", barrier_floor, self.index(*barrier_floor)),
@@ -130,22 +163,29 @@ impl Mutator {
                 arenas.push(self.number(0));
                 "more arenas"
             }
-            12 => self.item(arenas).map_or("nothing", |size| edit("arena size", size, self.number(*size))),
+            12 => self.item(arenas).map_or("nothing", |size| {
+                edit("arena size", size, self.number(*size))
+            }),
             13 => self.list("weights", weights),
             14 | 15 => {
                 let known = graph.values().nth(value.index());
-                weights.push((value, known.and_then(|value| value.max_bytes(&cpu())).unwrap_or(8)));
+                weights.push((
+                    value,
+                    known.and_then(|value| value.max_bytes(&cpu())).unwrap_or(8),
+                ));
                 weights.sort();
                 "more weights"
             }
-            16 => self
-                .item(weights)
-                .map_or("nothing", |(_, size)| edit("weight size", size, self.number(*size))),
-            17 => self.list("states", states),
-            18 => self.item(states).map_or("nothing", |state| match self.rng.bool() {
-                true => edit("state size", &mut state.bytes, self.number(8)),
-                false => edit("doubled", &mut state.doubled, self.rng.bool()),
+            16 => self.item(weights).map_or("nothing", |(_, size)| {
+                edit("weight size", size, self.number(*size))
             }),
+            17 => self.list("states", states),
+            18 => self
+                .item(states)
+                .map_or("nothing", |state| match self.rng.bool() {
+                    true => edit("state size", &mut state.bytes, self.number(8)),
+                    false => edit("doubled", &mut state.doubled, self.rng.bool()),
+                }),
             19 => self.list("homes", homes),
             20..28 => {
                 // A view has the home of its root, so mostly they move together.
@@ -161,39 +201,69 @@ impl Mutator {
             28..30 => {
                 let old = homes.get(value.index()).copied();
                 let new = self.home(homes.get(other.index()).copied(), buffers.len());
-                homes.iter_mut().filter(|home| Some(**home) == old).for_each(|home| *home = new);
+                homes
+                    .iter_mut()
+                    .filter(|home| Some(**home) == old)
+                    .for_each(|home| *home = new);
                 "shared home"
             }
             30 => self.list("buffers", buffers),
             31..41 => {
                 let neighbour = self.item(buffers).map_or(0, |buffer| buffer.offset);
-                self.item(buffers).map_or("nothing", |buffer| self.buffer(buffer, neighbour, graph))
+                self.item(buffers)
+                    .map_or("nothing", |buffer| self.buffer(buffer, neighbour, graph))
             }
             41 => self.list("commands", commands),
             42..50 if !commands.is_empty() => {
                 let from = self.rng.usize(..commands.len());
                 let command = commands.remove(from);
-                commands.insert((from + self.rng.usize(..7)).saturating_sub(3).min(commands.len()), command);
+                commands.insert(
+                    (from + self.rng.usize(..7))
+                        .saturating_sub(3)
+                        .min(commands.len()),
+                    command,
+                );
                 "order of commands"
             }
             50..53 => self.delay_release(commands),
             53..56 => self.add_balanced_counts(commands, graph),
             56..58 => {
-                let releasing = commands.iter_mut().filter(|command| !command.counts.after.is_empty());
-                let Some(command) = self.rng.choice(releasing.collect::<Vec<_>>()) else { return "nothing" };
+                let releasing = commands
+                    .iter_mut()
+                    .filter(|command| !command.counts.after.is_empty());
+                let Some(command) = self.rng.choice(releasing.collect::<Vec<_>>()) else {
+                    return "nothing";
+                };
                 command.extends = !command.extends;
                 "extends"
             }
-            _ => self.item(commands).map_or("nothing", |command| self.command(command, graph, buffers.len())),
+            _ => self.item(commands).map_or("nothing", |command| {
+                self.command(command, graph, buffers.len())
+            }),
         }
     }
 
     fn buffer(&mut self, buffer: &mut Buffer, neighbour: u64, graph: &Graph) -> &'static str {
-        let Buffer { interval, arena, offset } = buffer;
-        let Interval { values, scratch_of, size, first, last, touches } = interval;
+        let Buffer {
+            interval,
+            arena,
+            offset,
+        } = buffer;
+        let Interval {
+            values,
+            scratch_of,
+            size,
+            first,
+            last,
+            touches,
+        } = interval;
         match self.rng.u8(..14) {
             0 => edit("arena", arena, self.index(*arena)),
-            1 => edit("values", values, vec![self.value(graph); self.rng.usize(..2)]),
+            1 => edit(
+                "values",
+                values,
+                vec![self.value(graph); self.rng.usize(..2)],
+            ),
             2 => edit("scratch_of", scratch_of, self.node(graph)),
             3 | 4 => edit("size", size, self.number(*size)),
             5 => edit("first", first, self.index(*first as usize) as u32),
@@ -205,21 +275,52 @@ impl Mutator {
     }
 
     fn command(&mut self, command: &mut Command, graph: &Graph, buffers: usize) -> &'static str {
-        let Command { action, source, starts_wave, scratch, counts, extends } = command;
-        let side = if self.rng.bool() { &mut counts.before } else { &mut counts.after };
+        let Command {
+            action,
+            source,
+            starts_wave,
+            scratch,
+            counts,
+            extends,
+        } = command;
+        let side = if self.rng.bool() {
+            &mut counts.before
+        } else {
+            &mut counts.after
+        };
         let value = self.value(graph);
         match self.rng.u8(..8) {
             0 => {
-                let kinds = [Action::Launch, Action::Inspect, Action::If, Action::Else, Action::EndLoop];
+                let kinds = [
+                    Action::Launch,
+                    Action::Inspect,
+                    Action::If,
+                    Action::Else,
+                    Action::EndLoop,
+                ];
                 let kind = kinds[self.rng.usize(..kinds.len())];
-                edit("action", action, self.node(graph).map_or(Action::Return, kind))
+                edit(
+                    "action",
+                    action,
+                    self.node(graph).map_or(Action::Return, kind),
+                )
             }
             1 => edit("source", source, self.index(*source as usize) as u32),
             2 => edit("starts_wave", starts_wave, !*starts_wave),
-            3 => edit("scratch", scratch, self.rng.bool().then(|| BufferId(self.rng.u32(..=buffers as u32)))),
+            3 => edit(
+                "scratch",
+                scratch,
+                self.rng
+                    .bool()
+                    .then(|| BufferId(self.rng.u32(..=buffers as u32))),
+            ),
             4 => self.list("counts", side),
             5 => {
-                side.push(if self.rng.bool() { Count::Retain(value) } else { Count::Release(value) });
+                side.push(if self.rng.bool() {
+                    Count::Retain(value)
+                } else {
+                    Count::Release(value)
+                });
                 "more counts"
             }
             _ => edit("extends", extends, !*extends),
@@ -229,14 +330,32 @@ impl Mutator {
     /// Adds a retain and a release of a counted operand, and may claim that its command extends it.
     fn add_balanced_counts(&mut self, commands: &mut [Command], graph: &Graph) -> &'static str {
         let with_operand = |command: &Command| {
-            let node = command.action.node().filter(|node| node.index() < graph.node_count())?;
-            Some(graph.node(node).operands().find(|operand| operand.is_counted())?.root().id())
+            let node = command
+                .action
+                .node()
+                .filter(|node| node.index() < graph.node_count())?;
+            Some(
+                graph
+                    .node(node)
+                    .operands()
+                    .find(|operand| operand.is_counted())?
+                    .root()
+                    .id(),
+            )
         };
-        let readers: Vec<_> =
-            commands.iter_mut().filter_map(|command| Some((with_operand(command)?, command))).collect();
-        let Some((value, command)) = self.rng.choice(readers) else { return "nothing" };
+        let readers: Vec<_> = commands
+            .iter_mut()
+            .filter_map(|command| Some((with_operand(command)?, command)))
+            .collect();
+        let Some((value, command)) = self.rng.choice(readers) else {
+            return "nothing";
+        };
         let counts = &mut command.counts;
-        let side = if self.rng.bool() { &mut counts.before } else { &mut counts.after };
+        let side = if self.rng.bool() {
+            &mut counts.before
+        } else {
+            &mut counts.after
+        };
         side.insert(0, Count::Retain(value));
         counts.after.push(Count::Release(value));
         command.extends |= self.rng.u8(..4) == 0;
@@ -246,7 +365,9 @@ impl Mutator {
     /// Frees a counted value at a later command than its own.
     fn delay_release(&mut self, commands: &mut [Command]) -> &'static str {
         let releasing = (1..commands.len()).filter(|at| !commands[at - 1].counts.after.is_empty());
-        let Some(at) = self.rng.choice(releasing.collect::<Vec<_>>()) else { return "nothing" };
+        let Some(at) = self.rng.choice(releasing.collect::<Vec<_>>()) else {
+            return "nothing";
+        };
         let delayed = commands[at - 1].counts.after.pop();
         commands[at].counts.after.extend(delayed);
         "place of a release"
@@ -286,12 +407,23 @@ impl Mutator {
     }
 
     fn value(&mut self, graph: &Graph) -> ValueId {
-        let graph = if self.rng.u8(..16) == 0 { &self.stranger } else { graph };
-        self.rng.choice(graph.values()).expect("every graph has an input").id()
+        let graph = if self.rng.u8(..16) == 0 {
+            &self.stranger
+        } else {
+            graph
+        };
+        self.rng
+            .choice(graph.values())
+            .expect("every graph has an input")
+            .id()
     }
 
     fn node(&mut self, graph: &Graph) -> Option<NodeId> {
-        let graph = if self.rng.u8(..4) == 0 { &self.stranger } else { graph };
+        let graph = if self.rng.u8(..4) == 0 {
+            &self.stranger
+        } else {
+            graph
+        };
         self.rng.choice(graph.nodes()).map(|node| node.id())
     }
 
@@ -318,7 +450,9 @@ fn edit<T>(name: &'static str, field: &mut T, value: T) -> &'static str {
 
 /// Gives up the promises about barriers, so that an edit is judged by what it does to the data.
 fn with_every_barrier(mut plan: Plan) -> Plan {
-    plan.commands.iter_mut().for_each(|command| command.starts_wave = true);
+    plan.commands
+        .iter_mut()
+        .for_each(|command| command.starts_wave = true);
     plan.reuse = Reuse::Tight;
     if let Err(CheckError::Barriers { floor, .. }) = check(plan.clone(), &cpu()) {
         plan.barrier_floor = floor;
@@ -328,12 +462,20 @@ fn with_every_barrier(mut plan: Plan) -> Plan {
 
 /// Returns whether the checker accepts `plan`, and panics if it should not have.
 fn judge(plan: Plan, subject: &Subject) -> bool {
-    let Ok(plan) = check(plan, &cpu()) else { return false };
+    let Ok(plan) = check(plan, &cpu()) else {
+        return false;
+    };
     let has_budget = plan.options.budget.is_some();
     // What describes a plan must not panic either.
-    _ = (plan.peak(), plan.saved(), plan.tight_problem(), plan.total_bytes());
+    _ = (
+        plan.peak(),
+        plan.saved(),
+        plan.tight_problem(),
+        plan.total_bytes(),
+    );
     match run_all(plan, &subject.inputs) {
-        Err(Error::Backend(backend::Error::Store(StoreError::OverBudget { .. }))) if has_budget => {}
+        Err(Error::Backend(backend::Error::Store(StoreError::OverBudget { .. }))) if has_budget => {
+        }
         outcome => {
             for (found, expected) in outcome.unwrap().iter().zip(&subject.outputs) {
                 assert_same(found, expected, "an accepted plan");
@@ -350,13 +492,31 @@ fn a_mutated_plan_that_the_checker_accepts_gives_identical_outputs() {
     let mut previous = Subject::new(u64::MAX);
     for seed in seeds(PLANS) {
         let subject = Subject::new(seed);
-        let mut mutator = Mutator { rng: Rng::with_seed(seed), stranger: previous.plan.graph.clone() };
+        let mut mutator = Mutator {
+            rng: Rng::with_seed(seed),
+            stranger: previous.plan.graph.clone(),
+        };
         for mutant in 0..MUTANTS_PER_PLAN {
             let mut plan = subject.plan.clone();
-            let edits: Vec<_> = (0..[1, 1, 2, 3][mutant % 4]).map(|_| mutator.plan(&mut plan)).collect();
-            let owner = if Arc::ptr_eq(&plan.graph, &subject.plan.graph) { &subject } else { &previous };
+            let edits: Vec<_> = (0..[1, 1, 2, 3][mutant % 4])
+                .map(|_| mutator.plan(&mut plan))
+                .collect();
+            let owner = if Arc::ptr_eq(&plan.graph, &subject.plan.graph) {
+                &subject
+            } else {
+                &previous
+            };
             let relaxes = mutator.rng.bool();
-            let trial = || judge(if relaxes { with_every_barrier(plan) } else { plan }, owner);
+            let trial = || {
+                judge(
+                    if relaxes {
+                        with_every_barrier(plan)
+                    } else {
+                        plan
+                    },
+                    owner,
+                )
+            };
             match catch_unwind(AssertUnwindSafe(trial)) {
                 Ok(true) => accepted.extend(edits),
                 Ok(false) => {}
@@ -381,6 +541,9 @@ fn a_mutated_plan_that_the_checker_accepts_gives_identical_outputs() {
         "balanced counts",
         "place of a release",
     ] {
-        assert!(accepted.contains(edit), "no edit of the {edit} was accepted, so none was run");
+        assert!(
+            accepted.contains(edit),
+            "no edit of the {edit} was accepted, so none was run"
+        );
     }
 }

@@ -15,21 +15,33 @@ fn output(model: &Model, inputs: &[&[f64]], options: &Options) -> Vec<f64> {
         let dtype = input.dtype();
         let shape = input.tensor_type().fixed_shape().unwrap();
         let elements = numbers.iter().cycle().take(shape.iter().product());
-        let bytes: Vec<_> = elements.flat_map(|&x| dtype.encode(x).into_iter().take(dtype.bytes())).collect();
-        tensors.push((input.name().into(), Tensor::from_bytes(dtype, &shape, &bytes).unwrap()));
+        let bytes: Vec<_> = elements
+            .flat_map(|&x| dtype.encode(x).into_iter().take(dtype.bytes()))
+            .collect();
+        tensors.push((
+            input.name().into(),
+            Tensor::from_bytes(dtype, &shape, &bytes).unwrap(),
+        ));
     }
     let outputs = run(&model.compile(Cpu::default(), options).unwrap(), &tensors).unwrap();
     let y = outputs[0].1.view();
     let elements = y.as_bytes().unwrap().chunks(y.dtype().bytes());
-    elements.map(|bytes| y.dtype().read_float(bytes).unwrap()).collect()
+    elements
+        .map(|bytes| y.dtype().read_float(bytes).unwrap())
+        .collect()
 }
 
 /// Whether each element is right to the rounding of its type, however small it is beside the others.
 fn is_right(model: &Model, found: &[f64], expected: &[f64]) -> bool {
     let graph = model.graph();
-    let tolerance = if graph.value(graph.outputs()[0].value).dtype() == DType::F16 { 2e-3 } else { 1e-5 };
+    let tolerance = if graph.value(graph.outputs()[0].value).dtype() == DType::F16 {
+        2e-3
+    } else {
+        1e-5
+    };
     let mut pairs = found.iter().zip(expected.iter().cycle());
-    !found.is_empty() && pairs.all(|(found, expected)| (found - expected).abs() <= tolerance * expected.abs())
+    !found.is_empty()
+        && pairs.all(|(found, expected)| (found - expected).abs() <= tolerance * expected.abs())
 }
 
 /// Requires `expected`, repeated to fill the output, both with and without fusion.
@@ -38,7 +50,10 @@ fn check(graph: &str, inputs: &[&[f64]], expected: &[f64]) {
     let model = model(graph);
     for fuse in [true, false] {
         let found = output(&model, inputs, &Options::new().fuse(fuse));
-        assert!(is_right(&model, &found, expected), "{found:?}, not {expected:?}, with fuse {fuse}: {graph}");
+        assert!(
+            is_right(&model, &found, expected),
+            "{found:?}, not {expected:?}, with fuse {fuse}: {graph}"
+        );
     }
 }
 
@@ -50,13 +65,22 @@ fn check_scaled_product(template: &str) {
     let mut compared = 0;
     for w in MAGNITUDES {
         for s in MAGNITUDES {
-            let graph = template.replace("$w", &format!("{w:e}")).replace("$s", &format!("{s:e}"));
+            let graph = template
+                .replace("$w", &format!("{w:e}"))
+                .replace("$s", &format!("{s:e}"));
             let model = model(&graph);
             for x in MAGNITUDES {
                 let expected = [2.0 * x * w * s];
-                if is_right(&model, &output(&model, &[&[x], &[w]], &Options::new().fuse(false)), &expected) {
+                if is_right(
+                    &model,
+                    &output(&model, &[&[x], &[w]], &Options::new().fuse(false)),
+                    &expected,
+                ) {
                     let fused = output(&model, &[&[x], &[w]], &Options::new());
-                    assert!(is_right(&model, &fused, &expected), "{fused:?} for x = {x:e}: {graph}");
+                    assert!(
+                        is_right(&model, &fused, &expected),
+                        "{fused:?} for x = {x:e}: {graph}"
+                    );
                     compared += 1;
                 }
             }
@@ -110,8 +134,7 @@ fn computed_factors_that_would_overflow_together_stay_apart() {
 #[test]
 fn biases_that_would_overflow_or_round_together_stay_apart() {
     let body = "{ p = MatMul(x, w)  q = Add(p, a)  y = Add(q, b) }";
-    let single =
-        "g (float[2,1] x, float[1,2] w) => (y) <float[2] a = {3e38, 3e38}, float[2] b = {2e38, 2e38}>";
+    let single = "g (float[2,1] x, float[1,2] w) => (y) <float[2] a = {3e38, 3e38}, float[2] b = {2e38, 2e38}>";
     check(&format!("{single} {body}"), &[&[-3e38], &[1.0]], &[2e38]);
     // These are the bits of 2048 and 0.5.
     let half = "g (float16[2,1] x, float16[1,2] w) => (y)
@@ -128,9 +151,21 @@ fn batch_normalisation_subtracts_its_mean_first() {
              }}"
         )
     };
-    check(&graph("float"), &[&[1e6, 1e6 + 1.0], &[1.0], &[0.25], &[1e6], &[9.0]], &[0.25, 0.25 + 1.0 / 3.0]);
-    check(&graph("float"), &[&[3e38], &[4.0], &[0.25], &[3e38], &[1.0]], &[0.25]);
-    check(&graph("float16"), &[&[6e4, -6e4], &[1.0], &[0.0], &[6e4], &[16.0]], &[0.0, -3e4]);
+    check(
+        &graph("float"),
+        &[&[1e6, 1e6 + 1.0], &[1.0], &[0.25], &[1e6], &[9.0]],
+        &[0.25, 0.25 + 1.0 / 3.0],
+    );
+    check(
+        &graph("float"),
+        &[&[3e38], &[4.0], &[0.25], &[3e38], &[1.0]],
+        &[0.25],
+    );
+    check(
+        &graph("float16"),
+        &[&[6e4, -6e4], &[1.0], &[0.0], &[6e4], &[16.0]],
+        &[0.0, -3e4],
+    );
 }
 
 #[test]
@@ -143,26 +178,43 @@ fn a_16_bit_gemm_is_narrowed_last() {
     for addend in ["2", "1,2", "2,1", "2,2"] {
         check(&gemm(addend, ""), &[&[200.0], &[200.0], &[-6e4]], &[2e4]);
     }
-    check(&gemm("2", "<alpha = 1e-8>"), &[&[1e4], &[1e4], &[1.0]], &[3.0]);
+    check(
+        &gemm("2", "<alpha = 1e-8>"),
+        &[&[1e4], &[1e4], &[1.0]],
+        &[3.0],
+    );
     check(
         &gemm("2", "<alpha = 1e6>"),
         &[&[0.5_f64.powi(14)], &[0.5_f64.powi(14)], &[0.0]],
         &[2e6 * 0.5_f64.powi(28)],
     );
-    check(&gemm("2", "<beta = 2.0>"), &[&[200.0], &[200.0], &[-36864.0]], &[6272.0]);
+    check(
+        &gemm("2", "<beta = 2.0>"),
+        &[&[200.0], &[200.0], &[-36864.0]],
+        &[6272.0],
+    );
 }
 
 #[test]
 fn attention_stays_finite_where_its_result_is() {
     // One query or a tile of them; in place or not; one block of keys or two.
-    for (rows, keys, first) in [(1, 4, "Identity"), (5, 4, "Identity"), (5, 300, "Abs"), (1, 300, "Abs")] {
+    for (rows, keys, first) in [
+        (1, 4, "Identity"),
+        (5, 4, "Identity"),
+        (5, 300, "Abs"),
+        (1, 300, "Abs"),
+    ] {
         let graph = format!(
             "g (float[1,{rows},2] x, float[1,2,{keys}] k, float[1,{keys},2] v) => (y) <float s = {{1e-10}}> {{
                q = {first}(x)  qs = Mul(q, s)  ks = Mul(k, s)
                a = MatMul(qs, ks)  p = Softmax(a)  r = MatMul(p, v)  y = Neg(r)
              }}"
         );
-        check(&graph, &[&[1e25], &[1e25, -1e25], &[1.0, 2.0, 3.0, 4.0]], &[-1.0, -2.0]);
+        check(
+            &graph,
+            &[&[1e25], &[1e25, -1e25], &[1.0, 2.0, 3.0, 4.0]],
+            &[-1.0, -2.0],
+        );
         check(&graph, &[&[0.0], &[1.0], &[3e38, 1e-33]], &[-3e38, -1e-33]);
     }
 }
@@ -176,7 +228,11 @@ const SPELLED_OUT: &str = "<float epsilon = {1e-12}, int64[1] last = {-1}> {
 fn a_flat_row_normalises_to_zeros() {
     for length in [3, 384, 1000] {
         for x in [0.1, 7.7, -12_345.678, 1e30, 3e38] {
-            check(&format!("g (float[2,{length}] x) => (y) {SPELLED_OUT}"), &[&[x]], &[0.0]);
+            check(
+                &format!("g (float[2,{length}] x) => (y) {SPELLED_OUT}"),
+                &[&[x]],
+                &[0.0],
+            );
             for dtype in ["float", "double"] {
                 let layer = format!(
                     "g ({dtype}[2,{length}] x, {dtype}[{length}] s) => (y) {{
@@ -195,10 +251,15 @@ fn a_flat_row_normalises_to_zeros() {
 
 #[test]
 fn normalisation_is_right_at_any_magnitude() {
-    let graph = "g (float[1,36] x, float[36] s) => (y) { y = LayerNormalization<epsilon = 0.0>(x, s) }";
+    let graph =
+        "g (float[1,36] x, float[36] s) => (y) { y = LayerNormalization<epsilon = 0.0>(x, s) }";
     let root = 3_f64.sqrt();
     for x in MAGNITUDES.into_iter().chain([1e-42, 3e38]) {
-        check(graph, &[&[x, x, x, -x], &[1.0]], &[1.0 / root, 1.0 / root, 1.0 / root, -root]);
+        check(
+            graph,
+            &[&[x, x, x, -x], &[1.0]],
+            &[1.0 / root, 1.0 / root, 1.0 / root, -root],
+        );
     }
     // The mean lies between two neighbouring numbers.
     check(graph, &[&[1e7, 1e7 + 1.0], &[1.0]], &[-1.0, 1.0]);
@@ -213,17 +274,33 @@ fn means_of_large_numbers_are_finite() {
         "{ y = Mean(x, x, x) }",
     ] {
         for x in [3e38, 1e-37] {
-            check(&format!("g (float[1,1,4,4] x) => (y) {body}"), &[&[x]], &[x]);
+            check(
+                &format!("g (float[1,1,4,4] x) => (y) {body}"),
+                &[&[x]],
+                &[x],
+            );
         }
     }
 }
 
 #[test]
 fn sums_of_16_bit_numbers_are_narrowed_last() {
-    check("g (float16[2] x) => (y) { y = Mean(x, x) }", &[&[6e4]], &[6e4]);
-    check("g (float16[2] x, float16[2] z) => (y) { y = Sum(x, x, z) }", &[&[6e4], &[-6e4]], &[6e4]);
+    check(
+        "g (float16[2] x) => (y) { y = Mean(x, x) }",
+        &[&[6e4]],
+        &[6e4],
+    );
+    check(
+        "g (float16[2] x, float16[2] z) => (y) { y = Sum(x, x, z) }",
+        &[&[6e4], &[-6e4]],
+        &[6e4],
+    );
     let small = 0.5_f64.powi(13);
-    check("g (float16[8192] x) => (y) { y = ReduceSumSquare(x) }", &[&[small]], &[small]);
+    check(
+        "g (float16[8192] x) => (y) { y = ReduceSumSquare(x) }",
+        &[&[small]],
+        &[small],
+    );
 }
 
 #[test]
@@ -234,7 +311,11 @@ fn spelled_out_activations_keep_their_limits() {
         d = Div(x, root)  e = Erf(d)  s = Add(e, one)  h = Mul(x, half)  y = Mul(h, s)
     }";
     for gelu in [by_erf, "{ y = Gelu<approximate = \"tanh\">(x) }"] {
-        check(&format!("{ports} {gelu}"), inputs, &[3e38, 0.0, 1e13, 5e-31]);
+        check(
+            &format!("{ports} {gelu}"),
+            inputs,
+            &[3e38, 0.0, 1e13, 5e-31],
+        );
     }
     let softmax = "<int64[1] a = {0}> { m = ReduceMax(x, a)  d = Sub(x, m)  e = Exp(d)  s = ReduceSum(e, a)  y = Div(e, s) }";
     check(&format!("{ports} {softmax}"), inputs, &[1.0, 0.0, 0.0, 0.0]);

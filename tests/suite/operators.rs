@@ -13,7 +13,10 @@ use crate::model;
 fn check(operands: &[&str], nodes: &str, shape: &[usize], expected: &[i16]) {
     let body = format!("{{ {nodes}  real = Cast<to = 1>(y) }}");
     let constant = model(&format!("g () => (real) <{}> {body}", operands.join(", ")));
-    let ports: Vec<_> = operands.iter().map(|operand| operand.split(" =").next().unwrap()).collect();
+    let ports: Vec<_> = operands
+        .iter()
+        .map(|operand| operand.split(" =").next().unwrap())
+        .collect();
     let variable = model(&format!("g ({}) => (real) {body}", ports.join(", ")));
     let input = |weight: tenure_runtime::graph::Value<'_>| {
         let (Some(Constant::Bytes(data)), Some(shape)) =
@@ -21,11 +24,24 @@ fn check(operands: &[&str], nodes: &str, shape: &[usize], expected: &[i16]) {
         else {
             panic!("{weight:?}")
         };
-        (weight.name().into(), Tensor::from_bytes(weight.dtype(), &shape, data.bytes()).unwrap())
+        (
+            weight.name().into(),
+            Tensor::from_bytes(weight.dtype(), &shape, data.bytes()).unwrap(),
+        )
     };
-    let inputs: Named = constant.graph().values().take(operands.len()).map(input).collect();
-    let expected =
-        vec![("real".into(), tensor(shape, &expected.iter().copied().map(f32::from).collect::<Vec<_>>()))];
+    let inputs: Named = constant
+        .graph()
+        .values()
+        .take(operands.len())
+        .map(input)
+        .collect();
+    let expected = vec![(
+        "real".into(),
+        tensor(
+            shape,
+            &expected.iter().copied().map(f32::from).collect::<Vec<_>>(),
+        ),
+    )];
     for (model, inputs) in [(constant, Named::new()), (variable, inputs)] {
         let compiled = model.compile(Cpu::default(), &Options::new()).unwrap();
         assert_close(&run(&compiled, &inputs).unwrap(), &expected, 1e-6, nodes);
@@ -37,29 +53,68 @@ const X: &str = "float[2,3] x = {1, 2, 3, 4, 5, 6}";
 #[test]
 fn axes_and_shapes_may_be_data() {
     let last = "int64[1] a = {-1}";
-    check(&[X, last], "y = ReduceSum<keepdims = 0>(x, a)", &[2], &[6, 15]);
-    check(&[X, last], "y = CumSum<reverse = 1, exclusive = 1>(x, a)", &[2, 3], &[5, 3, 0, 11, 6, 0]);
-    check(&[X, last, "int64[1] end = {-9}"], "y = Slice(x, a, end, a, a)", &[2, 3], &[3, 2, 1, 6, 5, 4]);
-    check(&[X, "int64[2] a = {-1, 1}"], "y = Unsqueeze(x, a)", &[2, 1, 3, 1], &[1, 2, 3, 4, 5, 6]);
-    check(&[X, "int64[3] s = {0, -1, 3}"], "y = Reshape(x, s)", &[2, 1, 3], &[1, 2, 3, 4, 5, 6]);
+    check(
+        &[X, last],
+        "y = ReduceSum<keepdims = 0>(x, a)",
+        &[2],
+        &[6, 15],
+    );
+    check(
+        &[X, last],
+        "y = CumSum<reverse = 1, exclusive = 1>(x, a)",
+        &[2, 3],
+        &[5, 3, 0, 11, 6, 0],
+    );
+    check(
+        &[X, last, "int64[1] end = {-9}"],
+        "y = Slice(x, a, end, a, a)",
+        &[2, 3],
+        &[3, 2, 1, 6, 5, 4],
+    );
+    check(
+        &[X, "int64[2] a = {-1, 1}"],
+        "y = Unsqueeze(x, a)",
+        &[2, 1, 3, 1],
+        &[1, 2, 3, 4, 5, 6],
+    );
+    check(
+        &[X, "int64[3] s = {0, -1, 3}"],
+        "y = Reshape(x, s)",
+        &[2, 1, 3],
+        &[1, 2, 3, 4, 5, 6],
+    );
     check(
         &["int8[2,1] x = {1, 2}", "int64[2] n = {2, 2}"],
         "y = Tile(x, n)",
         &[4, 2],
         &[1, 1, 2, 2, 1, 1, 2, 2],
     );
-    check(&["float a = {7}", "float b = {1.5}", "float c = {-2}"], "y = Range(a, b, c)", &[3], &[7, 5, 3]);
+    check(
+        &["float a = {7}", "float b = {1.5}", "float c = {-2}"],
+        "y = Range(a, b, c)",
+        &[3],
+        &[7, 5, 3],
+    );
 }
 
 #[test]
 fn padding_crops_before_it_repeats() {
     let operands = ["int32[4] x = {1, 2, 3, 4}", "int64[2] pads = {2, -1}"];
-    let modes = [("constant", [0, 0]), ("edge", [1, 1]), ("reflect", [3, 2]), ("wrap", [2, 3])];
+    let modes = [
+        ("constant", [0, 0]),
+        ("edge", [1, 1]),
+        ("reflect", [3, 2]),
+        ("wrap", [2, 3]),
+    ];
     for (mode, [first, second]) in modes {
-        check(&operands, &format!("y = Pad<mode = \"{mode}\">(x, pads)"), &[5], &[first, second, 1, 2, 3]);
+        check(
+            &operands,
+            &format!("y = Pad<mode = \"{mode}\">(x, pads)"),
+            &[5],
+            &[first, second, 1, 2, 3],
+        );
     }
-    let strings =
-        "text = Cast<to = 8>(x)  nine = Constant<value_string = \"9\">()  y = Pad(text, pads, nine)";
+    let strings = "text = Cast<to = 8>(x)  nine = Constant<value_string = \"9\">()  y = Pad(text, pads, nine)";
     check(&operands, strings, &[5], &[9, 9, 1, 2, 3]);
 }
 
@@ -67,12 +122,26 @@ fn padding_crops_before_it_repeats() {
 fn resizing_follows_its_modes() {
     let (x, twice) = ("float[2] x = {0, 12}", "float[1] s = {2}");
     check(&[x, twice], "y = Resize(x, , s)", &[4], &[0, 0, 12, 12]);
-    check(&[x, twice], "y = Resize<mode = \"linear\">(x, , s)", &[4], &[0, 3, 9, 12]);
-    let corners =
-        "y = Resize<mode = \"linear\", coordinate_transformation_mode = \"align_corners\">(x, , , n)";
-    check(&["uint8[2] x = {0, 10}", "int64[1] n = {4}"], corners, &[4], &[0, 3, 7, 10]);
+    check(
+        &[x, twice],
+        "y = Resize<mode = \"linear\">(x, , s)",
+        &[4],
+        &[0, 3, 9, 12],
+    );
+    let corners = "y = Resize<mode = \"linear\", coordinate_transformation_mode = \"align_corners\">(x, , , n)";
+    check(
+        &["uint8[2] x = {0, 10}", "int64[1] n = {4}"],
+        corners,
+        &[4],
+        &[0, 3, 7, 10],
+    );
     let smooth = "y = Resize<mode = \"linear\", antialias = 1>(x, , , n)";
-    check(&["float[4] x = {8, 0, 0, 16}", "int64[1] n = {2}"], smooth, &[2], &[4, 8]);
+    check(
+        &["float[4] x = {8, 0, 0, 16}", "int64[1] n = {2}"],
+        smooth,
+        &[2],
+        &[4, 8],
+    );
 }
 
 #[test]
@@ -97,28 +166,72 @@ fn a_transposed_convolution_spreads_each_element() {
 #[test]
 fn elements_are_found_and_picked_along_any_axis() {
     let x = "int32[3,2] x = {5, 1, 7, 9, 7, 2}";
-    check(&[x], "y = ArgMax<select_last_index = 1, keepdims = 0>(x)", &[2], &[2, 1]);
-    check(&[x, "int64[1] k = {2}"], "y, at = TopK<axis = 0, largest = 0>(x, k)", &[2, 2], &[5, 1, 7, 2]);
-    check(&[x, "int64[2,1] at = {-1, 0}"], "y = GatherElements(x, at)", &[2, 1], &[7, 5]);
-    check(&[x, "int64 k = {-1}"], "y = Trilu<upper = 0>(x, k)", &[3, 2], &[0, 0, 7, 0, 7, 2]);
-    check(&[x, "int32 by = {-4}"], "y = Mod(x, by)", &[3, 2], &[-3, -3, -1, -3, -1, -2]);
+    check(
+        &[x],
+        "y = ArgMax<select_last_index = 1, keepdims = 0>(x)",
+        &[2],
+        &[2, 1],
+    );
+    check(
+        &[x, "int64[1] k = {2}"],
+        "y, at = TopK<axis = 0, largest = 0>(x, k)",
+        &[2, 2],
+        &[5, 1, 7, 2],
+    );
+    check(
+        &[x, "int64[2,1] at = {-1, 0}"],
+        "y = GatherElements(x, at)",
+        &[2, 1],
+        &[7, 5],
+    );
+    check(
+        &[x, "int64 k = {-1}"],
+        "y = Trilu<upper = 0>(x, k)",
+        &[3, 2],
+        &[0, 0, 7, 0, 7, 2],
+    );
+    check(
+        &[x, "int32 by = {-4}"],
+        "y = Mod(x, by)",
+        &[3, 2],
+        &[-3, -3, -1, -3, -1, -2],
+    );
 }
 
 #[test]
 fn a_scan_may_run_backwards_along_any_axis() {
-    let scan = "total, y = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+    let scan =
+        "total, y = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
         scan_output_axes = [-1], scan_output_directions = [1],
         body = b (sum, column) => (next, next) { next = Add(sum, column) }>(start, x)";
-    check(&[X, "float[2] start = {0, 10}"], scan, &[2, 3], &[6, 5, 3, 25, 21, 16]);
+    check(
+        &[X, "float[2] start = {0, 10}"],
+        scan,
+        &[2, 3],
+        &[6, 5, 3, 25, 21, 16],
+    );
 }
 
 #[test]
 fn quantisation_by_tensor_and_by_block() {
-    let blocks = [X, "float[2,2] s = {0.5, 2, 0.01, 4}", "int8[2,2] z = {1, 0, 0, -3}"];
-    check(&blocks, "y = QuantizeLinear<block_size = 2>(x, s, z)", &[2, 3], &[3, 5, 2, 127, 127, -1]);
+    let blocks = [
+        X,
+        "float[2,2] s = {0.5, 2, 0.01, 4}",
+        "int8[2,2] z = {1, 0, 0, -3}",
+    ];
+    check(
+        &blocks,
+        "y = QuantizeLinear<block_size = 2>(x, s, z)",
+        &[2, 3],
+        &[3, 5, 2, 127, 127, -1],
+    );
     let linear = "q, scale, zero = DynamicQuantizeLinear(x)  sums = MatMulInteger(q, w, zero)
         wide = Cast<to = 1>(sums)  scaled = Mul(wide, scale)  y = Add(scaled, bias)";
-    let operands = ["float[1,2] x = {-110, 400}", "int8[2,2] w = {1, -2, 3, 4}", "float[2] bias = {1, 2}"];
+    let operands = [
+        "float[1,2] x = {-110, 400}",
+        "int8[2,2] w = {1, -2, 3, 4}",
+        "float[2] bias = {1, 2}",
+    ];
     check(&operands, linear, &[1, 2], &[1091, 1822]);
 }
 
@@ -126,7 +239,12 @@ fn quantisation_by_tensor_and_by_block() {
 fn the_documented_table_is_current() {
     let mut table = String::from("| Operator | From opset | Refused |\n|---|---|---|\n");
     for operator in tenure_runtime::onnx::operators() {
-        writeln!(table, "| {} | {} | {} |", operator.name, operator.since, operator.refuses).unwrap();
+        writeln!(
+            table,
+            "| {} | {} | {} |",
+            operator.name, operator.since, operator.refuses
+        )
+        .unwrap();
     }
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/operators.md");
     let page = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
@@ -134,5 +252,8 @@ fn the_documented_table_is_current() {
     if std::env::var_os("TENURE_UPDATE_DOCS").is_some() {
         return std::fs::write(path, [prose, &table].concat()).unwrap();
     }
-    assert!(documented == table, "run this test with TENURE_UPDATE_DOCS=1");
+    assert!(
+        documented == table,
+        "run this test with TENURE_UPDATE_DOCS=1"
+    );
 }

@@ -10,8 +10,12 @@ use tenure_runtime::{Builder, CheckedPlan, Cpu, DType, plan};
 /// `x` and `w`, then a chain of three values of 64 bytes that cannot run in place, and a view of the last.
 fn chain() -> (Arc<Graph>, [ValueId; 6]) {
     let mut b = Builder::new("chain");
-    let (x, w) = (b.input("x", DType::F32, [16]).unwrap(), b.weight("w", [16], [0.5_f32; 16]).unwrap());
-    let stage = tenure_runtime::graph::ops::Opaque::new("Stage", [TensorType::new(DType::F32, [16])]);
+    let (x, w) = (
+        b.input("x", DType::F32, [16]).unwrap(),
+        b.weight("w", [16], [0.5_f32; 16]).unwrap(),
+    );
+    let stage =
+        tenure_runtime::graph::ops::Opaque::new("Stage", [TensorType::new(DType::F32, [16])]);
     let mut last = x;
     let [p, q, r] = [0; 3].map(|_| {
         last = b.apply(stage.clone(), &[last, w]).unwrap();
@@ -36,13 +40,26 @@ fn planned_values_are_slices_of_the_arena() {
     let mut pool = TensorPool::new(graph.clone(), Cpu::default());
     assert!(pool.plan().is_none());
     pool.adopt(planned(&graph)).unwrap();
-    assert_eq!(pool.adopt(planned(&graph)), Err(Error::Pool(PoolError::AlreadyPlanned)));
-    assert_eq!(pool.arenas().map(|arena| arena.bytes).collect::<Vec<_>>(), [128]);
+    assert_eq!(
+        pool.adopt(planned(&graph)),
+        Err(Error::Pool(PoolError::AlreadyPlanned))
+    );
+    assert_eq!(
+        pool.arenas().map(|arena| arena.bytes).collect::<Vec<_>>(),
+        [128]
+    );
 
     let [p, q, r, view] = [p, q, r, view].map(|value| pool.materialise(value).unwrap());
     let address = |tensor| pool.host_bytes(tensor).unwrap().as_ptr();
     assert!(address(p) == address(r) && address(p) != address(q) && view == r);
-    assert_eq!((pool.tensor_count(), pool.allocated_bytes(), pool.unpacked_bytes()), (3, 128, 192));
+    assert_eq!(
+        (
+            pool.tensor_count(),
+            pool.allocated_bytes(),
+            pool.unpacked_bytes()
+        ),
+        (3, 128, 192)
+    );
     pool.materialise(x).unwrap();
     assert_eq!((pool.allocated_bytes(), pool.unpacked_bytes()), (192, 256));
 }
@@ -51,9 +68,15 @@ fn planned_values_are_slices_of_the_arena() {
 fn a_plan_comes_before_its_values_and_is_for_this_graph() {
     let (graph, [_, _, p, ..]) = chain();
     let mut pool = TensorPool::new(graph.clone(), Cpu::default());
-    assert_eq!(pool.adopt(planned(&chain().0)), Err(Error::Pool(PoolError::OtherGraph)));
+    assert_eq!(
+        pool.adopt(planned(&chain().0)),
+        Err(Error::Pool(PoolError::OtherGraph))
+    );
     pool.materialise(p).unwrap();
-    assert!(matches!(pool.adopt(planned(&graph)), Err(Error::Pool(PoolError::AlreadyBound(_)))));
+    assert!(matches!(
+        pool.adopt(planned(&graph)),
+        Err(Error::Pool(PoolError::AlreadyBound(_)))
+    ));
 }
 
 #[test]
@@ -62,9 +85,15 @@ fn without_a_plan_values_have_storage_of_their_own_that_stays_put() {
     let mut own = [3_f32; 16];
     let mut pool = TensorPool::new(graph, Cpu::default());
     assert!(matches!(pool.lookup(x), Err(PoolError::Unbound(_))));
-    assert!(matches!(pool.alias(q, p), Err(Error::Pool(PoolError::Unbound(_)))));
+    assert!(matches!(
+        pool.alias(q, p),
+        Err(Error::Pool(PoolError::Unbound(_)))
+    ));
     let bound = pool.bind_slice(x, &mut own).unwrap();
-    assert_eq!(pool.assign(x, bound), Err(Error::Pool(PoolError::AlreadyBound("x".into()))));
+    assert_eq!(
+        pool.assign(x, bound),
+        Err(Error::Pool(PoolError::AlreadyBound("x".into())))
+    );
 
     pool.materialise_leaves().unwrap();
     assert!(pool.is_bound(w) && !pool.is_bound(p));
@@ -72,14 +101,24 @@ fn without_a_plan_values_have_storage_of_their_own_that_stays_put() {
     let address = pool.host_bytes(first).unwrap().as_ptr();
     (0..100).for_each(|_| _ = pool.create(&TensorType::new(DType::U8, [1])).unwrap());
     assert_eq!(
-        (pool.alias(q, p), pool.host_bytes(pool.lookup(q).unwrap()).unwrap().as_ptr()),
+        (
+            pool.alias(q, p),
+            pool.host_bytes(pool.lookup(q).unwrap()).unwrap().as_ptr()
+        ),
         (Ok(first), address)
     );
     assert_eq!(
         (floats(&pool, bound), floats(&pool, pool.lookup(w).unwrap())),
         (vec![3.0; 16], vec![0.5; 16])
     );
-    assert_eq!((pool.tensor_count(), pool.allocated_bytes(), pool.unpacked_bytes()), (103, 228, 228));
+    assert_eq!(
+        (
+            pool.tensor_count(),
+            pool.allocated_bytes(),
+            pool.unpacked_bytes()
+        ),
+        (103, 228, 228)
+    );
 
     pool.write(bound, &7_f32.to_le_bytes()).unwrap();
     drop(pool);
@@ -93,8 +132,13 @@ fn ones_and_scratch_are_shared_and_fills_wait_for_the_flush() {
     let mut pool = TensorPool::new(graph, Cpu::default());
     let pair = TensorType::new(DType::F32, [2]);
     let ones = pool.ones(&pair).unwrap();
-    assert!(pool.ones(&pair) == Ok(ones) && pool.ones(&TensorType::new(DType::I32, [2])) != Ok(ones));
-    assert_eq!((floats(&pool, ones), pool.queue_fill(ones, 2.0)), (vec![1.0; 2], Err(PoolError::ReadOnly)));
+    assert!(
+        pool.ones(&pair) == Ok(ones) && pool.ones(&TensorType::new(DType::I32, [2])) != Ok(ones)
+    );
+    assert_eq!(
+        (floats(&pool, ones), pool.queue_fill(ones, 2.0)),
+        (vec![1.0; 2], Err(PoolError::ReadOnly))
+    );
 
     let scratch = pool.scratch(node, 0, 100).unwrap();
     assert!(pool.scratch(node, 0, 50) == Ok(scratch) && pool.scratch(node, 1, 50) != Ok(scratch));
@@ -102,7 +146,14 @@ fn ones_and_scratch_are_shared_and_fills_wait_for_the_flush() {
     let filled = pool.create(&pair).unwrap();
     pool.queue_fill(filled, 2.5).unwrap();
     assert_eq!(floats(&pool, filled), [0.0; 2]);
-    assert_eq!((pool.flush_fills(), pool.flush_fills(), floats(&pool, filled)), (Ok(1), Ok(0), vec![2.5; 2]));
+    assert_eq!(
+        (
+            pool.flush_fills(),
+            pool.flush_fills(),
+            floats(&pool, filled)
+        ),
+        (Ok(1), Ok(0), vec![2.5; 2])
+    );
 }
 
 #[test]
@@ -114,7 +165,10 @@ fn what_cannot_be_had_is_an_error() {
         Err(Error::OutOfMemory { .. })
     ));
     let small = pool.create(&TensorType::new(DType::F32, [15])).unwrap();
-    assert!(matches!(pool.assign(x, small), Err(Error::Pool(PoolError::Unsuitable { .. }))));
+    assert!(matches!(
+        pool.assign(x, small),
+        Err(Error::Pool(PoolError::Unsuitable { .. }))
+    ));
     assert_eq!(other.assign(x, small), Err(Error::Pool(PoolError::Foreign)));
 }
 
@@ -123,19 +177,30 @@ fn arenas_whose_sum_wraps_do_not_fit_in_the_callers_memory() {
     let (graph, _) = chain();
     let mut edited = Plan::clone(&planned(&graph));
     edited.arenas.insert(0, 0_u64.wrapping_sub(64));
-    edited.buffers.iter_mut().for_each(|buffer| buffer.arena = 1);
-    let refusal = plan::check(edited.clone(), &Cpu::default()).unwrap_err().to_string();
+    edited
+        .buffers
+        .iter_mut()
+        .for_each(|buffer| buffer.arena = 1);
+    let refusal = plan::check(edited.clone(), &Cpu::default())
+        .unwrap_err()
+        .to_string();
     assert!(refusal.contains("its arenas"), "{refusal}");
 
     edited.arenas[0] = 1 << 62;
     let huge = Arc::new(plan::check(edited, &Cpu::default()).unwrap());
     let mut memory = [0; 256];
     let outcome = TensorPool::new(graph, Cpu::default()).adopt_in(huge, &mut memory);
-    assert!(matches!(outcome, Err(Error::Pool(PoolError::TooSmall { .. }))));
+    assert!(matches!(
+        outcome,
+        Err(Error::Pool(PoolError::TooSmall { .. }))
+    ));
 }
 
 #[test]
 fn an_alignment_that_no_block_can_have_is_an_error() {
     let mut pool = TensorPool::new(chain().0, Cpu::default().with_alignment(u64::MAX));
-    assert!(matches!(pool.create(&TensorType::new(DType::U8, [0])), Err(Error::OutOfMemory { .. })));
+    assert!(matches!(
+        pool.create(&TensorType::new(DType::U8, [0])),
+        Err(Error::OutOfMemory { .. })
+    ));
 }

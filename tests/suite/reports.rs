@@ -36,17 +36,30 @@ fn dot() {
 #[test]
 fn explanations() {
     let explain = |name| plain(&tenure_report::explain(&block(), &TARGET, name).unwrap());
-    insta::assert_snapshot!(["x", "skip", "active", "narrow", "side", "y"].map(explain).join("\n"));
+    insta::assert_snapshot!(
+        ["x", "skip", "active", "narrow", "side", "y"]
+            .map(explain)
+            .join("\n")
+    );
 }
 
 #[test]
 fn comparison() {
     let graph = block().graph.clone();
     let plan = |reuse, order| {
-        plan::plan(graph.clone(), &TARGET, &plan::Options { reuse, order, ..Default::default() })
+        plan::plan(
+            graph.clone(),
+            &TARGET,
+            &plan::Options {
+                reuse,
+                order,
+                ..Default::default()
+            },
+        )
     };
     insta::assert_snapshot!(plain(
-        &tenure_report::comparison(|reuse, order| plan(reuse, order).map(CheckedPlan::into_inner)).unwrap()
+        &tenure_report::comparison(|reuse, order| plan(reuse, order).map(CheckedPlan::into_inner))
+            .unwrap()
     ));
 }
 
@@ -59,12 +72,17 @@ fn names_stay_text_in_every_format() {
     let x = b.input("x", DType::F32, [length]).unwrap();
     let y = b.neg(x).unwrap();
     b.output(name, y).unwrap();
-    let plan = Model::from(b.finish()).plan(&TARGET, &Options::new()).unwrap();
+    let plan = Model::from(b.finish())
+        .plan(&TARGET, &Options::new())
+        .unwrap();
 
     let diagram = Diagram::of_plan(&plan);
     let json = tenure_report::to_json(&tenure_report::PlanJson::of(&plan, &TARGET)).unwrap();
-    let [svg, html, dot] =
-        [tenure_report::svg(&diagram), tenure_report::html(&diagram), tenure_report::dot(&plan)];
+    let [svg, html, dot] = [
+        tenure_report::svg(&diagram),
+        tenure_report::html(&diagram),
+        tenure_report::dot(&plan),
+    ];
     let texts = [
         tenure_report::summary(&plan, &TARGET),
         tenure_report::listing(&plan),
@@ -72,11 +90,21 @@ fn names_stay_text_in_every_format() {
     ];
     for report in texts.iter().chain([&json, &svg, &html, &dot]) {
         assert!(
-            !report.contains("\u{1b}[31m") && !report.contains('\u{9b}') && !report.contains("\n&lt;"),
+            !report.contains("\u{1b}[31m")
+                && !report.contains('\u{9b}')
+                && !report.contains("\n&lt;"),
             "{report}"
         );
     }
-    assert!(!svg.contains("<b ") && !html.contains("<b ") && html.matches("</script>").count() == 2);
-    assert!(dot.contains(r#"</script><b x=\"\\u{1b}[31m\\u{9b}\\n&amp;lt;\\"#), "{dot}");
-    assert_eq!(serde_json::from_str::<serde_json::Value>(&json).unwrap()["buffers"][0]["name"], name);
+    assert!(
+        !svg.contains("<b ") && !html.contains("<b ") && html.matches("</script>").count() == 2
+    );
+    assert!(
+        dot.contains(r#"</script><b x=\"\\u{1b}[31m\\u{9b}\\n&amp;lt;\\"#),
+        "{dot}"
+    );
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(&json).unwrap()["buffers"][0]["name"],
+        name
+    );
 }

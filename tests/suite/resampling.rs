@@ -12,7 +12,11 @@ type Trial = (Named, Vec<f32>);
 #[track_caller]
 fn check(text: &str, options: &Options, trials: &[Trial]) {
     let model = model(text);
-    check_on(&model.compile(Cpu::default(), options).unwrap(), trials, &format!("{text} on the CPU"));
+    check_on(
+        &model.compile(Cpu::default(), options).unwrap(),
+        trials,
+        &format!("{text} on the CPU"),
+    );
     check_on_gpu(&model, options, trials, text);
 }
 
@@ -22,9 +26,14 @@ fn check_on_gpu(model: &Model, options: &Options, trials: &[Trial], text: &str) 
     use tenure_runtime::gpu::Tuning;
     let Some(gpu) = crate::gpu::gpu() else { return };
     // While both are alive, they share the pipelines that no tuning changes.
-    let tuned = [Tuning::Hardware, Tuning::Software].map(|it| model.compile(gpu.clone().tuned(it), options));
+    let tuned = [Tuning::Hardware, Tuning::Software]
+        .map(|it| model.compile(gpu.clone().tuned(it), options));
     for compiled in &tuned {
-        check_on(compiled.as_ref().unwrap(), trials, &format!("{text} on wgpu"));
+        check_on(
+            compiled.as_ref().unwrap(),
+            trials,
+            &format!("{text} on wgpu"),
+        );
     }
 }
 
@@ -97,8 +106,13 @@ fn ties_go_the_way_of_the_nearest_mode() {
             let mut trials = Vec::new();
             for from in [1, 2, 6, 14, 26, 30] {
                 for to in [1, 2, 7, 11, 19, 22, 23, 41, 46] {
-                    let source = |at| nearest(rounding, position(transform, at, from, to)).clamp(0, from - 1);
-                    let inputs = ramp("x", from).into_iter().chain(ramp("like", to)).collect();
+                    let source = |at| {
+                        nearest(rounding, position(transform, at, from, to)).clamp(0, from - 1)
+                    };
+                    let inputs = ramp("x", from)
+                        .into_iter()
+                        .chain(ramp("like", to))
+                        .collect();
                     trials.push((inputs, (0..to).map(|at| source(at) as f32).collect()));
                 }
             }
@@ -111,16 +125,31 @@ fn ties_go_the_way_of_the_nearest_mode() {
 fn positions_are_exact_far_along_an_axis() {
     // Some lie nearer to a tie than `f32` can tell.
     let (from, to) = (3001_i64, 40_003_i64);
-    let text = format!("g (float[{from}] x) => (y) <int64[1] size = {{{to}}}> {{ y = Resize(x, , , size) }}");
-    let source = |at| nearest("round_prefer_floor", position("half_pixel", at, from, to)).clamp(0, from - 1);
-    check(&text, &Options::new(), &[(ramp("x", from), (0..to).map(|at| source(at) as f32).collect())]);
+    let text = format!(
+        "g (float[{from}] x) => (y) <int64[1] size = {{{to}}}> {{ y = Resize(x, , , size) }}"
+    );
+    let source =
+        |at| nearest("round_prefer_floor", position("half_pixel", at, from, to)).clamp(0, from - 1);
+    check(
+        &text,
+        &Options::new(),
+        &[(
+            ramp("x", from),
+            (0..to).map(|at| source(at) as f32).collect(),
+        )],
+    );
 }
 
 #[test]
 fn a_scale_gives_one_result_for_a_named_and_a_numbered_axis() {
     // The lengths are ONNX Runtime's. The first product is rounded down to `f32`, and the second up.
-    for (scale, from, to) in [(1.3_f32, 90, 116), (0.7, 10, 7), (1.2, 35, 42), (1.5, 7, 10), (0.004, 1000, 4)]
-    {
+    for (scale, from, to) in [
+        (1.3_f32, 90, 116),
+        (0.7, 10, 7),
+        (1.2, 35, 42),
+        (1.5, 7, 10),
+        (0.004, 1000, 4),
+    ] {
         let expected: Vec<_> = (0..to).map(|at| (at as f32 / scale).floor()).collect();
         for (length, options) in [
             (from.to_string(), Options::new()),
@@ -147,7 +176,11 @@ fn interpolation_at_an_element_ignores_its_neighbours() {
             }}"#
         );
         let x = [0.0, 1.0, f32::NAN, 3.0, f32::INFINITY, 5.0, f32::NAN, 7.0];
-        check(&text, &Options::new(), &[(vec![("x".into(), tensor(&[8], &x))], vec![3.0, 5.0])]);
+        check(
+            &text,
+            &Options::new(),
+            &[(vec![("x".into(), tensor(&[8], &x))], vec![3.0, 5.0])],
+        );
     }
 }
 
@@ -172,7 +205,15 @@ impl Spread {
         let room = (from - 1) * stride + (size - 1) * dilation;
         let before = random.usize(..=room.min(5));
         let after = random.usize(..=(room - before).min(3));
-        Self { from, size, stride, dilation, before, after, extra: random.usize(..stride) }
+        Self {
+            from,
+            size,
+            stride,
+            dilation,
+            before,
+            after,
+            extra: random.usize(..stride),
+        }
     }
 
     fn to(&self) -> usize {
@@ -184,9 +225,11 @@ impl Spread {
 
 /// The pixel of the result on which a tap of a pixel lands, all counted in row-major order.
 fn landing(spreads: &[Spread], pixel: usize, tap: usize) -> Option<usize> {
-    let Some((last, outer)) = spreads.split_last() else { return Some(0) };
-    let place =
-        (pixel % last.from * last.stride + tap % last.size * last.dilation).checked_sub(last.before)?;
+    let Some((last, outer)) = spreads.split_last() else {
+        return Some(0);
+    };
+    let place = (pixel % last.from * last.stride + tap % last.size * last.dilation)
+        .checked_sub(last.before)?;
     let line = landing(outer, pixel / last.from, tap / last.size)?;
     (place < last.to()).then(|| line * last.to() + place)
 }
@@ -211,8 +254,16 @@ impl Transposed {
     /// Of the images, the filters and the bias.
     fn shapes(&self) -> [Vec<usize>; 3] {
         [
-            [vec![2, self.groups * self.channels], self.list(|it| it.from)].concat(),
-            [vec![self.groups * self.channels, self.outputs], self.list(|it| it.size)].concat(),
+            [
+                vec![2, self.groups * self.channels],
+                self.list(|it| it.from),
+            ]
+            .concat(),
+            [
+                vec![self.groups * self.channels, self.outputs],
+                self.list(|it| it.size),
+            ]
+            .concat(),
             vec![self.groups * self.outputs],
         ]
     }
@@ -220,8 +271,9 @@ impl Transposed {
     /// A model that computes it in the ONNX type `kind`. `stored` is the order of the image's axes in memory.
     fn text(&self, kind: u8, stored: &[usize]) -> String {
         let [image, filters, bias] = self.shapes();
-        let back: Vec<_> =
-            (0..stored.len()).map(|axis| stored.iter().position(|&at| at == axis).unwrap()).collect();
+        let back: Vec<_> = (0..stored.len())
+            .map(|axis| stored.iter().position(|&at| at == axis).unwrap())
+            .collect();
         format!(
             "g (float{image:?} x, float{filters:?} w, float{bias:?} b) => (y) {{
               turned = Transpose<perm = {stored:?}>(x)  laid = Cast<to = {kind}>(turned)
@@ -243,14 +295,17 @@ impl Transposed {
     fn apply(&self, [images, filters, bias]: &[Vec<f32>; 3]) -> Vec<f32> {
         let places = self.count(Spread::to);
         let taps = self.count(|it| it.size);
-        let mut result: Vec<_> =
-            (0..2 * bias.len() * places).map(|at| bias[at / places % bias.len()]).collect();
+        let mut result: Vec<_> = (0..2 * bias.len() * places)
+            .map(|at| bias[at / places % bias.len()])
+            .collect();
         for (plane, pixels) in images.chunks(self.count(|it| it.from)).enumerate() {
             let channel = plane % (self.groups * self.channels);
             let first_plane = plane / self.channels * self.outputs;
             for (pixel, value) in pixels.iter().enumerate() {
                 for tap in 0..taps {
-                    let Some(place) = landing(&self.spreads, pixel, tap) else { continue };
+                    let Some(place) = landing(&self.spreads, pixel, tap) else {
+                        continue;
+                    };
                     for output in 0..self.outputs {
                         let weight = filters[(channel * self.outputs + output) * taps + tap];
                         result[(first_plane + output) * places + place] += value * weight;
@@ -264,12 +319,19 @@ impl Transposed {
     /// Small whole numbers, whose sums are exact. `odd` replaces one element of the operand `spoiled`.
     fn trial(&self, random: &mut fastrand::Rng, spoiled: usize, odd: f32) -> Trial {
         let shapes = self.shapes();
-        let mut operands: [Vec<f32>; 3] = shapes
-            .each_ref()
-            .map(|shape| (0..shape.iter().product()).map(|_| random.i8(-2..=2).into()).collect());
+        let mut operands: [Vec<f32>; 3] = shapes.each_ref().map(|shape| {
+            (0..shape.iter().product())
+                .map(|_| random.i8(-2..=2).into())
+                .collect()
+        });
         let at = random.usize(..operands[spoiled].len());
         operands[spoiled][at] = odd;
-        let input = |at: usize| (["x", "w", "b"][at].to_owned(), tensor(&shapes[at], &operands[at]));
+        let input = |at: usize| {
+            (
+                ["x", "w", "b"][at].to_owned(),
+                tensor(&shapes[at], &operands[at]),
+            )
+        };
         ((0..3).map(input).collect(), self.apply(&operands))
     }
 
@@ -279,8 +341,14 @@ impl Transposed {
         if random.bool() {
             stored[1..].rotate_left(1);
         }
-        let trials = [(0, 1.0), (0, f32::NAN), (0, f32::INFINITY), (1, f32::NAN), (1, f32::NEG_INFINITY)]
-            .map(|(spoiled, odd)| self.trial(random, spoiled, odd));
+        let trials = [
+            (0, 1.0),
+            (0, f32::NAN),
+            (0, f32::INFINITY),
+            (1, f32::NAN),
+            (1, f32::NEG_INFINITY),
+        ]
+        .map(|(spoiled, odd)| self.trial(random, spoiled, odd));
         check(&self.text(kind, &stored), &Options::new(), &trials);
     }
 }
@@ -293,20 +361,52 @@ fn a_transposed_convolution_multiplies_only_what_its_taps_touch() {
     for seed in seeds(18) {
         let mut random = fastrand::Rng::with_seed(seed);
         let rank = 1 + seed as usize % 3;
-        let spreads = (0..rank).map(|_| Spread::random(&mut random, [70, 9, 3][rank - 1])).collect();
-        let (groups, channels, outputs) =
-            [(1, 3, 5), (5, 1, 1), (2, 4, 8), (1, 8, 1), (3, 2, 2), (1, 1, 1)][seed as usize / 3 % 6];
+        let spreads = (0..rank)
+            .map(|_| Spread::random(&mut random, [70, 9, 3][rank - 1]))
+            .collect();
+        let (groups, channels, outputs) = [
+            (1, 3, 5),
+            (5, 1, 1),
+            (2, 4, 8),
+            (1, 8, 1),
+            (3, 2, 2),
+            (1, 1, 1),
+        ][seed as usize / 3 % 6];
         let kind = if seed % 4 == 3 { FLOAT16 } else { FLOAT };
-        Transposed { spreads, groups, channels, outputs }.check(&mut random, kind);
+        Transposed {
+            spreads,
+            groups,
+            channels,
+            outputs,
+        }
+        .check(&mut random, kind);
     }
 }
 
 #[test]
 fn a_transposed_convolution_may_outgrow_a_task() {
     let mut random = fastrand::Rng::with_seed(1);
-    let spread = |from| Spread { from, size: 3, stride: 2, dilation: 1, before: 1, after: 0, extra: 1 };
-    let deep = Transposed { spreads: vec![spread(5)], groups: 1, channels: 401, outputs: 100 };
+    let spread = |from| Spread {
+        from,
+        size: 3,
+        stride: 2,
+        dilation: 1,
+        before: 1,
+        after: 0,
+        extra: 1,
+    };
+    let deep = Transposed {
+        spreads: vec![spread(5)],
+        groups: 1,
+        channels: 401,
+        outputs: 100,
+    };
     deep.check(&mut random, FLOAT);
-    let wide = Transposed { spreads: vec![spread(13), spread(14)], groups: 1, channels: 1, outputs: 90 };
+    let wide = Transposed {
+        spreads: vec![spread(13), spread(14)],
+        groups: 1,
+        channels: 1,
+        outputs: 90,
+    };
     wide.check(&mut random, FLOAT16);
 }

@@ -42,12 +42,18 @@ fn chain(start: &str, layers: impl IntoIterator<Item = &'static str>) -> Model {
     let mut nodes = String::from(start);
     let mut count = 0;
     for layer in layers {
-        let layer = layer.replace("y =", &format!("v{} =", count + 1)).replace('@', &count.to_string());
-        nodes += &layer.replace("(x", &format!("(v{count}")).replace(" x)", &format!(" v{count})"));
+        let layer = layer
+            .replace("y =", &format!("v{} =", count + 1))
+            .replace('@', &count.to_string());
+        nodes += &layer
+            .replace("(x", &format!("(v{count}"))
+            .replace(" x)", &format!(" v{count})"));
         nodes += "\n";
         count += 1;
     }
-    model(&format!("g (float[1, 1, n] input) => (out) <{WEIGHTS}> {{ {nodes} out = Neg(v{count}) }}"))
+    model(&format!(
+        "g (float[1, 1, n] input) => (out) <{WEIGHTS}> {{ {nodes} out = Neg(v{count}) }}"
+    ))
 }
 
 const PLAIN: &str = "v0 = Neg(input)\n";
@@ -64,21 +70,42 @@ fn outputs(model: &Model, options: &Options, inputs: &Named) -> Result<Named, Er
 /// One plan for every length up to `most` must compute what a plan for each does, in hardly more room.
 #[track_caller]
 fn check_bounded(model: &Model, most: usize, context: &str) {
-    let bounded = model.compile(Cpu::default(), &Options::new().max("n", most as u64)).expect(context);
+    let bounded = model
+        .compile(Cpu::default(), &Options::new().max("n", most as u64))
+        .expect(context);
     let mut session = bounded.session().unwrap();
     for length in [most, most - 5] {
-        let fixed = model.compile(Cpu::default(), &Options::new().dim("n", length as u64)).expect(context);
+        let fixed = model
+            .compile(Cpu::default(), &Options::new().dim("n", length as u64))
+            .expect(context);
         let found = tenure_tests::run_in(&mut session, &signal(length)).expect(context);
-        assert_close(&found, &run(&fixed, &signal(length)).unwrap(), 1e-4, context);
+        assert_close(
+            &found,
+            &run(&fixed, &signal(length)).unwrap(),
+            1e-4,
+            context,
+        );
     }
-    let fixed = model.lower(&Cpu::default(), &Options::new().dim("n", most as u64)).unwrap();
+    let fixed = model
+        .lower(&Cpu::default(), &Options::new().dim("n", most as u64))
+        .unwrap();
     let longest = |graph: &tenure_runtime::graph::Graph| {
-        graph.values().map(|value| value.tensor_type().max_elements().unwrap()).max().unwrap()
+        graph
+            .values()
+            .map(|value| value.tensor_type().max_elements().unwrap())
+            .max()
+            .unwrap()
     };
     let (bound, needed) = (longest(&bounded.plan().graph), longest(&fixed));
-    assert!(bound <= needed + 16, "{bound} elements for {needed} in {context}");
+    assert!(
+        bound <= needed + 16,
+        "{bound} elements for {needed} in {context}"
+    );
     for value in bounded.plan().graph.values() {
-        assert!(!value.is_counted() && value.tensor_type().to_string().len() < 300, "{value:?} in {context}");
+        assert!(
+            !value.is_counted() && value.tensor_type().to_string().len() < 300,
+            "{value:?} in {context}"
+        );
     }
 }
 
@@ -94,49 +121,97 @@ fn mixes_of_layers_are_planned_tightly() {
     for seed in crate::seeds(4) {
         let mut random = fastrand::Rng::with_seed(seed);
         // The first five shrink by a factor, so they come seldom enough to leave the others something.
-        let pick = |at| LAYERS[if at % 10 == 3 { random.usize(..5) } else { random.usize(5..LAYERS.len()) }];
-        check_bounded(&chain(PLAIN, (0..40).map(pick)), 4000, &format!("seed {seed}"));
+        let pick = |at| {
+            LAYERS[if at % 10 == 3 {
+                random.usize(..5)
+            } else {
+                random.usize(5..LAYERS.len())
+            }]
+        };
+        check_bounded(
+            &chain(PLAIN, (0..40).map(pick)),
+            4000,
+            &format!("seed {seed}"),
+        );
     }
 }
 
 #[test]
 fn a_thousand_layers_load_and_run() {
-    let layers = [LAYERS[0], LAYERS[6], LAYERS[6], LAYERS[3]].into_iter().cycle().take(1000);
+    let layers = [LAYERS[0], LAYERS[6], LAYERS[6], LAYERS[3]]
+        .into_iter()
+        .cycle()
+        .take(1000);
     check_bounded(&chain(PLAIN, layers), 100, "a thousand layers");
 }
 
 #[test]
 fn layers_may_follow_a_length_that_is_data() {
-    let layers = || [LAYERS[11], LAYERS[7], LAYERS[8]].into_iter().cycle().take(30);
+    let layers = || {
+        [LAYERS[11], LAYERS[7], LAYERS[8]]
+            .into_iter()
+            .cycle()
+            .take(30)
+    };
     let start = "at = NonZero(input)  l = Shape<start = 1>(at)  v0 = Slice(input, zero, l, two)\n";
     let options = Options::new().max("n", 300);
-    let expected = outputs(&chain("v0 = Identity(input)\n", layers()), &options, &signal(299)).unwrap();
-    assert_close(&outputs(&chain(start, layers()), &options, &signal(299)).unwrap(), &expected, 1e-4, start);
+    let expected = outputs(
+        &chain("v0 = Identity(input)\n", layers()),
+        &options,
+        &signal(299),
+    )
+    .unwrap();
+    assert_close(
+        &outputs(&chain(start, layers()), &options, &signal(299)).unwrap(),
+        &expected,
+        1e-4,
+        start,
+    );
 }
 
 #[test]
 fn errors_deep_in_a_model_are_short() {
     let deep = chain(PLAIN, [LAYERS[10]; 40]);
-    let message = outputs(&deep, &Options::new().max("n", 1000), &signal(50)).unwrap_err().to_string();
-    assert!(message.len() < 400 && message.contains("n is 50"), "{message}");
+    let message = outputs(&deep, &Options::new().max("n", 1000), &signal(50))
+        .unwrap_err()
+        .to_string();
+    assert!(
+        message.len() < 400 && message.contains("n is 50"),
+        "{message}"
+    );
 }
 
 #[test]
 fn placeholders_name_lengths_that_need_not_be_equal() {
     let inputs = vec![("x".into(), tensor(&[1, 2], &[1.0_f32, 2.0]))];
     for name in ["?", "None", "*", "-1", "unknown", " "] {
-        let graph = model(&format!("g (float[\"{name}\", \"{name}\"] x) => (y) {{ y = Abs(x) }}"));
-        for options in [Options::new().dim("x:0", 1).max("x:1", 4), Options::new().max(name, 2)] {
+        let graph = model(&format!(
+            "g (float[\"{name}\", \"{name}\"] x) => (y) {{ y = Abs(x) }}"
+        ));
+        for options in [
+            Options::new().dim("x:0", 1).max("x:1", 4),
+            Options::new().max(name, 2),
+        ] {
             let found = outputs(&graph, &options, &inputs).unwrap();
             assert_eq!(found[0].1.view().shape(), [1, 2], "{name}");
         }
-        let square = graph.lower(&Cpu::default(), &Options::new().dim(name, 3)).unwrap();
-        assert_eq!(square.results().next().unwrap().tensor_type().to_string(), "f32[3, 3]");
+        let square = graph
+            .lower(&Cpu::default(), &Options::new().dim(name, 3))
+            .unwrap();
+        assert_eq!(
+            square.results().next().unwrap().tensor_type().to_string(),
+            "f32[3, 3]"
+        );
     }
 }
 
 /// The shape of `x` reshaped to that of `like` less `less`, under bounds and with the lengths fixed.
-fn reshaped(x: [usize; 2], like: [usize; 2], less: i64, more: &str) -> [Result<Vec<usize>, Error>; 2] {
+fn reshaped(
+    x: [usize; 2],
+    like: [usize; 2],
+    less: i64,
+    more: &str,
+) -> [Result<Vec<usize>, Error>; 2] {
     let graph = model(&format!(
         "g (float[a, b] x, float[c, d] like) => (y, z) <int64 less = {{{less}}}, float[1] w = {{1}}> {{
            lengths = Shape(like)  to = Sub(lengths, less)  y = Reshape(x, to)  z = {more}
@@ -146,8 +221,16 @@ fn reshaped(x: [usize; 2], like: [usize; 2], less: i64, more: &str) -> [Result<V
     let inputs = vec![("x".into(), zeros(x)), ("like".into(), zeros(like))];
     let lengths = || ["a", "b", "c", "d"].into_iter().zip([x, like].concat());
     let bounded = lengths().fold(Options::new(), |options, (name, _)| options.max(name, 8));
-    let fixed = lengths().fold(Options::new(), |options, (name, length)| options.dim(name, length as u64));
-    [bounded, fixed].map(|options| Ok(outputs(&graph, &options, &inputs)?[0].1.view().shape().to_vec()))
+    let fixed = lengths().fold(Options::new(), |options, (name, length)| {
+        options.dim(name, length as u64)
+    });
+    [bounded, fixed].map(|options| {
+        Ok(outputs(&graph, &options, &inputs)?[0]
+            .1
+            .view()
+            .shape()
+            .to_vec())
+    })
 }
 
 #[test]
@@ -170,7 +253,10 @@ fn computed_codes_of_a_reshape_keep_their_meaning() {
 fn lengths_that_might_be_codes_are_still_bounded_tightly() {
     let growth: String = (0..4)
         .map(|at| {
-            format!("p{at} = Slice(x{at}, zeros, fives)  x{} = Concat<axis = 0>(x{at}, p{at}) ", at + 1)
+            format!(
+                "p{at} = Slice(x{at}, zeros, fives)  x{} = Concat<axis = 0>(x{at}, p{at}) ",
+                at + 1
+            )
         })
         .collect();
     let shapes = [
@@ -178,22 +264,38 @@ fn lengths_that_might_be_codes_are_still_bounded_tightly() {
             "flat = Reshape(x4, open)  s = Shape(x4)  to = Concat<axis = 0>(open, s)  y = Reshape(flat, to)",
             84 * 64,
         ),
-        ("s = Shape(x0)  r = Gather(s, swap)  to = Concat<axis = 0>(r, open)  y = Reshape(x0, to)", 64 * 64),
-        ("s = Shape(x0)  q = Div(s, fours)  to = Concat<axis = 0>(q, fours)  y = Reshape(x0, to)", 64 * 64),
+        (
+            "s = Shape(x0)  r = Gather(s, swap)  to = Concat<axis = 0>(r, open)  y = Reshape(x0, to)",
+            64 * 64,
+        ),
+        (
+            "s = Shape(x0)  q = Div(s, fours)  to = Concat<axis = 0>(q, fours)  y = Reshape(x0, to)",
+            64 * 64,
+        ),
     ];
     for (nodes, most) in shapes {
         let graph = model(&format!(
             "g (float[h, w] x0) => (y) <int64[1] zeros = {{0}}, int64[1] fives = {{5}}, int64[1] open = {{-1}},
                int64[2] swap = {{1, 0}}, int64[2] fours = {{4, 4}}> {{ {growth} {nodes} }}"
         ));
-        let graph = graph.lower(&Cpu::default(), &Options::new().max("h", 64).max("w", 64)).unwrap();
-        assert_eq!(graph.results().next().unwrap().tensor_type().max_elements(), Some(most), "{nodes}");
+        let graph = graph
+            .lower(&Cpu::default(), &Options::new().max("h", 64).max("w", 64))
+            .unwrap();
+        assert_eq!(
+            graph.results().next().unwrap().tensor_type().max_elements(),
+            Some(most),
+            "{nodes}"
+        );
     }
 }
 
 #[test]
 fn a_network_refuses_a_length_that_turns_out_to_be_a_code() {
-    assert!(reshaped([3, 0], [0, 0], 0, "MatMul(w, w)").iter().all(Result::is_err));
+    assert!(
+        reshaped([3, 0], [0, 0], 0, "MatMul(w, w)")
+            .iter()
+            .all(Result::is_err)
+    );
     for found in reshaped([3, 4], [2, 6], 0, "MatMul(w, w)") {
         assert_eq!(found.unwrap(), [2, 6]);
     }
@@ -210,8 +312,17 @@ fn the_checks_of_unread_nodes_apply_only_if_they_are_kept() {
         assert_eq!(outputs(&graph, &options, &signal(5)).unwrap().len(), 1);
         assert!(outputs(&graph, &options.keep("unread"), &signal(5)).is_err());
     }
-    let mut kept = outputs(&graph, &Options::new().max("n", 8).keep("unread"), &signal(4)).unwrap();
-    assert_same(&kept.split_off(1), &vec![("unread".into(), tensor(&[2, 2], &[-1_f32, -2., -5., -10.]))], "");
+    let mut kept = outputs(
+        &graph,
+        &Options::new().max("n", 8).keep("unread"),
+        &signal(4),
+    )
+    .unwrap();
+    assert_same(
+        &kept.split_off(1),
+        &vec![("unread".into(), tensor(&[2, 2], &[-1_f32, -2., -5., -10.]))],
+        "",
+    );
 }
 
 /// `depth` loops of one iteration each, around `innermost`, which makes `r` from `s`.
@@ -233,7 +344,11 @@ fn loops_nest_to_the_limit_even_if_their_shapes_change() {
     let graph = nested_loops(32, "r@ = Concat<axis = 2>(s@, s@)");
     for options in [Options::new().max("n", 4), Options::new().dim("n", 2)] {
         let expected = vec![("r0".into(), tensor(&[1, 1, 4], &[1_f32, 2., 1., 2.]))];
-        assert_same(&outputs(&graph, &options, &signal(2)).unwrap(), &expected, "");
+        assert_same(
+            &outputs(&graph, &options, &signal(2)).unwrap(),
+            &expected,
+            "",
+        );
     }
 }
 
@@ -244,15 +359,29 @@ fn a_carried_value_that_keeps_its_shape_is_planned() {
             "a = Slice(s@, one, far, two)  b = Slice(s@, zero, one, two)  r@ = Concat<axis = 2>(a, b)",
             [2, 5, 1],
         ),
-        ("a = Slice(s@, back, far, two)  l = Shape(s@)  r@ = Expand(a, l)", [5, 5, 5]),
+        (
+            "a = Slice(s@, back, far, two)  l = Shape(s@)  r@ = Expand(a, l)",
+            [5, 5, 5],
+        ),
         ("r@ = Slice(s@, back, before, two, back)", [5, 2, 1]),
     ];
     for (body, expected) in bodies {
         for most in [8, 1000] {
-            let compiled =
-                nested_loops(2, body).compile(Cpu::default(), &Options::new().max("n", most)).unwrap();
-            assert!(compiled.plan().graph.values().all(|value| !value.is_counted()), "{body}");
-            let expected = vec![("r0".into(), tensor(&[1, 1, 3], &expected.map(|it| it as f32)))];
+            let compiled = nested_loops(2, body)
+                .compile(Cpu::default(), &Options::new().max("n", most))
+                .unwrap();
+            assert!(
+                compiled
+                    .plan()
+                    .graph
+                    .values()
+                    .all(|value| !value.is_counted()),
+                "{body}"
+            );
+            let expected = vec![(
+                "r0".into(),
+                tensor(&[1, 1, 3], &expected.map(|it| it as f32)),
+            )];
             assert_same(&run(&compiled, &signal(3)).unwrap(), &expected, body);
         }
     }

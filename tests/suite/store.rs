@@ -28,13 +28,22 @@ fn stale_and_foreign_handles_are_errors() {
 fn freed_blocks_are_recycled_and_the_limit_holds() {
     let store = Store::new(Some(100));
     let first = store.insert("x".repeat(60)).unwrap();
-    assert_eq!(store.insert("y".repeat(60)), Err(StoreError::OverBudget { needed: 120, limit: 100 }));
+    assert_eq!(
+        store.insert("y".repeat(60)),
+        Err(StoreError::OverBudget {
+            needed: 120,
+            limit: 100
+        })
+    );
     let address = store.read(first, |text| text.as_ptr()).unwrap();
     store.release(first).unwrap();
     let recycled = store.recycle(|text| text.capacity() >= 50).unwrap();
     assert_eq!((recycled.as_ptr(), recycled.len()), (address, 0));
     let stats = store.stats();
-    assert_eq!((stats.live, stats.live_bytes, stats.peak, stats.peak_bytes), (0, 0, 1, 60));
+    assert_eq!(
+        (stats.live, stats.live_bytes, stats.peak, stats.peak_bytes),
+        (0, 0, 1, 60)
+    );
 }
 
 #[test]
@@ -45,29 +54,44 @@ fn threads_share_values_and_every_count_ends_at_zero() {
         let keep = |round: usize| {
             store.retain(shared).unwrap();
             let own = store.insert(format!("{thread} {round}")).unwrap();
-            assert_eq!(store.read(own, String::clone).unwrap(), format!("{thread} {round}"));
+            assert_eq!(
+                store.read(own, String::clone).unwrap(),
+                format!("{thread} {round}")
+            );
             store.release(shared).unwrap();
             own
         };
         (0..500).map(keep).collect::<Vec<_>>()
     };
     let handles: Vec<_> = std::thread::scope(|scope| {
-        [0, 1, 2, 3].map(|thread| scope.spawn(move || work(thread))).map(|it| it.join().unwrap()).concat()
+        [0, 1, 2, 3]
+            .map(|thread| scope.spawn(move || work(thread)))
+            .map(|it| it.join().unwrap())
+            .concat()
     });
     assert_eq!(store.stats().live, 2001);
-    handles.into_iter().chain([shared]).for_each(|handle| store.release(handle).unwrap());
+    handles
+        .into_iter()
+        .chain([shared])
+        .for_each(|handle| store.release(handle).unwrap());
     assert_eq!((store.stats().live, store.stats().live_bytes), (0, 0));
 }
 
 const BUDGET: u64 = 1 << 20;
 
 fn session(model: &Model, options: &Options) -> Session<'static, Cpu> {
-    model.compile(Cpu::default(), options).unwrap().session().unwrap()
+    model
+        .compile(Cpu::default(), options)
+        .unwrap()
+        .session()
+        .unwrap()
 }
 
 /// What a run on one string of `length` says that it needs, if it is refused.
 fn refusal(session: &mut Session<'_, Cpu>, length: usize) -> Option<u64> {
-    let outcome = session.run(&[("x", TensorView::of_strings(&[1], &["7".repeat(length)]))]).map(drop);
+    let outcome = session
+        .run(&[("x", TensorView::of_strings(&[1], &["7".repeat(length)]))])
+        .map(drop);
     assert_eq!(session.counted().live_bytes, 0);
     match outcome {
         Ok(()) => None,
@@ -100,10 +124,20 @@ fn every_kernel_stops_at_the_first_string_past_the_budget() {
         ))
     });
     for model in models.iter().chain([&cases::model("budget/string_expand")]) {
-        for (reuse, fuse) in MODES.into_iter().flat_map(|reuse| [(reuse, true), (reuse, false)]) {
-            let mut session = session(model, &Options::new().budget(BUDGET).reuse(reuse).fuse(fuse));
+        for (reuse, fuse) in MODES
+            .into_iter()
+            .flat_map(|reuse| [(reuse, true), (reuse, false)])
+        {
+            let mut session = session(
+                model,
+                &Options::new().budget(BUDGET).reuse(reuse).fuse(fuse),
+            );
             let needed = refusal(&mut session, 25_000).unwrap();
-            assert!(needed < BUDGET + 51_000, "{needed} bytes were written by {}", model.graph());
+            assert!(
+                needed < BUDGET + 51_000,
+                "{needed} bytes were written by {}",
+                model.graph()
+            );
             assert_eq!(refusal(&mut session, 10), None);
         }
     }
@@ -130,9 +164,13 @@ fn a_short_string_counts_as_the_block_that_the_allocator_gives_it() {
 
 #[test]
 fn an_error_quotes_only_the_start_of_a_long_string() {
-    let mut session =
-        session(&model("g (string[1] x) => (int32[1] y) { y = Cast<to = 6>(x) }"), &Options::new());
-    let error = session.run(&[("x", TensorView::of_strings(&[1], &["é".repeat(100_000)]))]).unwrap_err();
+    let mut session = session(
+        &model("g (string[1] x) => (int32[1] y) { y = Cast<to = 6>(x) }"),
+        &Options::new(),
+    );
+    let error = session
+        .run(&[("x", TensorView::of_strings(&[1], &["é".repeat(100_000)]))])
+        .unwrap_err();
     assert!(error.to_string().len() < 300 && error.to_string().contains("éé…"));
 }
 
@@ -147,11 +185,17 @@ fn a_stack_of_strings_grows_where_it_is() {
     );
     let mut session = session(&stacking, &Options::new());
     for trips in [300, 0, 7, 300] {
-        let outputs = session.run(&[("n", TensorView::new(&[], &[trips]))]).unwrap();
+        let outputs = session
+            .run(&[("n", TensorView::new(&[], &[trips]))])
+            .unwrap();
         let expected: Vec<_> = (0..trips).map(|index: i64| index.to_string()).collect();
         assert_eq!(outputs.get("y").unwrap().as_strings().unwrap(), expected);
     }
-    assert_eq!(session.counted().peak, 2, "the stack and one row, but never a copy of the stack");
+    assert_eq!(
+        session.counted().peak,
+        2,
+        "the stack and one row, but never a copy of the stack"
+    );
 }
 
 #[test]
@@ -165,7 +209,9 @@ fn strings_that_are_cut_from_a_growing_list_leave_the_books() {
     );
     let mut session = session(&sliding, &Options::new().budget(BUDGET));
     assert_eq!(refusal(&mut session, 100_000), None);
-    let outputs = session.run(&[("x", TensorView::of_strings(&[1], &["a".into()]))]).unwrap();
+    let outputs = session
+        .run(&[("x", TensorView::of_strings(&[1], &["a".into()]))])
+        .unwrap();
     assert_eq!(outputs.get("y").unwrap().as_strings().unwrap(), ["a"; 3]);
 }
 
@@ -186,14 +232,23 @@ fn a_growing_value_is_measured_in_linear_time() {
     let x = b.input("x", DType::Object(0), [1]).unwrap();
     let append = |b: &mut Builder, step: graph::Iteration| {
         let carried = [b.concat(&[step.carried[0], x], 0)?].into_iter().collect();
-        Ok::<_, graph::Error>(Next { condition: step.condition, carried, rows: Default::default() })
+        Ok::<_, graph::Error>(Next {
+            condition: step.condition,
+            carried,
+            rows: Default::default(),
+        })
     };
     let list = b.repeat(Some(255.into()), None, &[x], append).unwrap()[0];
     b.output("y", list).unwrap();
 
     let mut session = session(&b.finish().into(), &Options::new());
     let object = Arc::new(Weighed::default());
-    session.run(&[("x", TensorView::of_objects(0, &[1], &[Some(object.clone())]))]).unwrap();
+    session
+        .run(&[(
+            "x",
+            TensorView::of_objects(0, &[1], &[Some(object.clone())]),
+        )])
+        .unwrap();
     assert!(object.0.load(Relaxed) <= 2 * 256, "{object:?}");
     assert_eq!(session.counted().peak_bytes, 256 * (100 + 16));
 }
@@ -203,7 +258,10 @@ fn splitting() -> Model {
     let mut b = Builder::new("split");
     let n = b.input("n", DType::I64, [1]).unwrap();
     let list = TensorType::new(DType::U8, b.dims_of(n).unwrap());
-    let zeros = b.zeros(list.clone()).and_then(|zeros| b.add(zeros, zeros)).unwrap();
+    let zeros = b
+        .zeros(list.clone())
+        .and_then(|zeros| b.add(zeros, zeros))
+        .unwrap();
     let split = Opaque::new("Split", [list.clone(), list]).with(Aliasing::Overwrites(0));
     let parts = b.apply_all(split, &[zeros]).unwrap();
     let sum = b.add(parts[0], parts[1]).unwrap();
@@ -218,14 +276,22 @@ fn only_the_first_result_takes_over_a_block_and_a_panic_leaves_none_behind() {
         assert!(calls.fetch_add(1, Relaxed) > 0, "as the test intends");
         assert!(matches!(call.operands.get(0).data, Elements::InResult));
         for (result, number) in call.results.zip(1..) {
-            let ElementsMut::Bytes(bytes) = result.data else { return Err(Fault::Other("not bytes".into())) };
+            let ElementsMut::Bytes(bytes) = result.data else {
+                return Err(Fault::Other("not bytes".into()));
+            };
             bytes.fill(number);
         }
         Ok(())
     });
-    let mut session = splitting().compile(cpu, &Options::new()).unwrap().session().unwrap();
+    let mut session = splitting()
+        .compile(cpu, &Options::new())
+        .unwrap()
+        .session()
+        .unwrap();
     let mut run = || {
-        let outputs = session.run(&[("n", TensorView::new(&[1], &[2_i64]))]).unwrap();
+        let outputs = session
+            .run(&[("n", TensorView::new(&[1], &[2_i64]))])
+            .unwrap();
         outputs.slice::<u8>("y").unwrap().to_vec()
     };
     assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(&mut run)).is_err());

@@ -21,7 +21,9 @@ fn is_over_budget(planned: Result<plan::CheckedPlan, Error>) -> bool {
 fn the_temporaries_of_a_constant_count_against_the_budget() {
     let model = cases::model("budget/constant_temporary");
     for fuse in [true, false] {
-        assert!(is_over_budget(model.plan(&Cpu::default(), &Options::new().fuse(fuse).budget(MIB))));
+        assert!(is_over_budget(
+            model.plan(&Cpu::default(), &Options::new().fuse(fuse).budget(MIB))
+        ));
     }
 }
 
@@ -33,7 +35,11 @@ fn a_fixed_length_costs_no_more_than_a_bound() {
             let plan = |options: Options| model.plan(&Cpu::default(), &options.fuse(fuse)).unwrap();
             let fixed = plan(Options::new().dim("seq", length));
             let bounded = plan(Options::new().max("seq", length));
-            assert!(fixed.weight_bytes() < 512, "{length}: {}", fixed.weight_bytes());
+            assert!(
+                fixed.weight_bytes() < 512,
+                "{length}: {}",
+                fixed.weight_bytes()
+            );
             assert!(fixed.total_bytes() <= bounded.total_bytes(), "{length}");
         }
     }
@@ -44,14 +50,23 @@ fn a_deferred_mask_gives_the_same_numbers() {
     let model = cases::model("budget/folded_mask");
     let q: Vec<f32> = (0..800).map(|at| (at % 13) as f32 / 13.0).collect();
     let inputs: Named = vec![("q".into(), tensor(&[1, 100, 8], &q))];
-    let outputs = |options| run(&model.compile(Cpu::default(), &options).unwrap(), &inputs).unwrap();
-    assert_same(&outputs(Options::new().dim("seq", 100)), &outputs(Options::new().max("seq", 100)), "mask");
+    let outputs =
+        |options| run(&model.compile(Cpu::default(), &options).unwrap(), &inputs).unwrap();
+    assert_same(
+        &outputs(Options::new().dim("seq", 100)),
+        &outputs(Options::new().max("seq", 100)),
+        "mask",
+    );
 }
 
 /// A model that adds `count` tables of `length` floats to its input, each made from a few numbers.
 fn tables(count: usize, length: usize) -> Model {
-    let table =
-        |at| format!("r{at} = Range(zero, n, one)  t{at} = Sqrt(r{at})  x{} = Add(x{at}, t{at})\n", at + 1);
+    let table = |at| {
+        format!(
+            "r{at} = Range(zero, n, one)  t{at} = Sqrt(r{at})  x{} = Add(x{at}, t{at})\n",
+            at + 1
+        )
+    };
     let nodes: String = (0..count).map(table).collect();
     model(&format!(
         "g (float[{length}] x0) => (x{count}) <float zero = {{0}}, float one = {{1}}, float n = {{{length}}}> {{ {nodes} }}"
@@ -60,7 +75,12 @@ fn tables(count: usize, length: usize) -> Model {
 
 #[test]
 fn small_tables_are_folded_up_to_a_limit_for_all_of_them() {
-    let weight_bytes = |model: Model| model.plan(&Cpu::default(), &Options::new()).unwrap().weight_bytes();
+    let weight_bytes = |model: Model| {
+        model
+            .plan(&Cpu::default(), &Options::new())
+            .unwrap()
+            .weight_bytes()
+    };
     assert_eq!(weight_bytes(tables(2, 1000)), 8000);
     assert!(weight_bytes(tables(50, 25_000)) <= MIB);
 }
@@ -72,7 +92,13 @@ fn what_a_deferred_mask_is_made_from_is_deferred_too() {
             filled = ConstantOfShape<value = float[1] {-10000}>(shape)  mask = Trilu(filled)  y = Add(x, mask)
         }",
     );
-    assert!(model.plan(&Cpu::default(), &Options::new()).unwrap().weight_bytes() < 512);
+    assert!(
+        model
+            .plan(&Cpu::default(), &Options::new())
+            .unwrap()
+            .weight_bytes()
+            < 512
+    );
 }
 
 #[test]
@@ -87,7 +113,11 @@ fn stored(graph: &str, data: &[u8]) -> (TempDir, PathBuf) {
     let folder = tempdir().unwrap();
     let path = folder.path().join("model.onnxtxt");
     let graph = graph.replace("STORED", r#"["location": "data"]"#);
-    fs::write(&path, format!("<ir_version: 10, opset_import: [\"\" : 21]>\n{graph}")).unwrap();
+    fs::write(
+        &path,
+        format!("<ir_version: 10, opset_import: [\"\" : 21]>\n{graph}"),
+    )
+    .unwrap();
     fs::write(folder.path().join("data"), data).unwrap();
     (folder, path)
 }
@@ -102,10 +132,14 @@ fn numbers(count: usize) -> Vec<f32> {
 fn what_replaces_a_stored_weight_is_folded_and_further_copies_are_not() {
     let plan = |graph: &str| {
         let (_folder, path) = stored(graph, &vec![0; 4 << 20]);
-        Model::load(path).unwrap().plan(&Aligned(64), &Options::new().reuse(Reuse::Tight)).unwrap()
+        Model::load(path)
+            .unwrap()
+            .plan(&Aligned(64), &Options::new().reuse(Reuse::Tight))
+            .unwrap()
     };
-    let once =
-        plan("g (float[1024, 1024] x) => (y) <float[1024, 1024] w = STORED> { a = Neg(w)  y = Add(x, a) }");
+    let once = plan(
+        "g (float[1024, 1024] x) => (y) <float[1024, 1024] w = STORED> { a = Neg(w)  y = Add(x, a) }",
+    );
     assert_eq!((once.weight_bytes(), once.commands.len()), (4 * MIB, 2));
 
     let thrice = plan(
@@ -121,14 +155,20 @@ fn what_replaces_a_stored_weight_is_folded_and_further_copies_are_not() {
             a = DequantizeLinear(w, scale)  y = MatMul(x, a)
         }",
     );
-    assert_eq!((dequantised.weight_bytes(), dequantised.commands.len()), (4 * MIB, 2));
+    assert_eq!(
+        (dequantised.weight_bytes(), dequantised.commands.len()),
+        (4 * MIB, 2)
+    );
 }
 
 #[test]
 fn a_large_weight_that_is_only_summed_stays_on_the_books() {
     let graph = "g (float[1, 1] x) => (y) <float[2048, 1024] w = STORED> { s = ReduceSum(w)  y = Add(x, s) }";
     let (_folder, path) = stored(graph, &vec![0; 8 << 20]);
-    let plan = Model::load(path).unwrap().plan(&Cpu::default(), &Options::new()).unwrap();
+    let plan = Model::load(path)
+        .unwrap()
+        .plan(&Cpu::default(), &Options::new())
+        .unwrap();
     assert_eq!(plan.weight_bytes(), 8 * MIB);
 }
 
@@ -137,10 +177,30 @@ fn a_large_weight_that_is_only_summed_stays_on_the_books() {
 fn weights_that_are_made_in_pieces_are_right() {
     let graphs: [(&[usize], &[usize], &str, &str); 6] = [
         (&[1, 1100], &[1100, 1003], "", "y = MatMul(x, w)"),
-        (&[1, 1003], &[1100, 1003], "", "n = Neg(w)  t = Transpose(n)  y = MatMul(x, t)"),
-        (&[1, 500, 1, 3], &[750, 500, 1, 3], "", "n = Abs(w)  y = Conv(x, n)"),
-        (&[1, 1100], &[1100, 1003], "float[1003] s = STORED", "m = Mul(w, s)  y = MatMul(x, m)"),
-        (&[1, 1], &[1100, 1003], "", "t = Transpose(w)  n = Neg(t)  y = Add(x, n)"),
+        (
+            &[1, 1003],
+            &[1100, 1003],
+            "",
+            "n = Neg(w)  t = Transpose(n)  y = MatMul(x, t)",
+        ),
+        (
+            &[1, 500, 1, 3],
+            &[750, 500, 1, 3],
+            "",
+            "n = Abs(w)  y = Conv(x, n)",
+        ),
+        (
+            &[1, 1100],
+            &[1100, 1003],
+            "float[1003] s = STORED",
+            "m = Mul(w, s)  y = MatMul(x, m)",
+        ),
+        (
+            &[1, 1],
+            &[1100, 1003],
+            "",
+            "t = Transpose(w)  n = Neg(t)  y = Add(x, n)",
+        ),
         (
             &[1, 1100],
             &[100, 11, 1003],
@@ -153,17 +213,32 @@ fn weights_that_are_made_in_pieces_are_right() {
     for (x, w, others, nodes) in graphs {
         let compile = |graph: String| {
             let (_folder, path) = stored(&graph, bytemuck::cast_slice(&data));
-            Model::load(path).unwrap().compile(Cpu::default(), &Options::new()).unwrap()
+            Model::load(path)
+                .unwrap()
+                .compile(Cpu::default(), &Options::new())
+                .unwrap()
         };
         let comma = if others.is_empty() { "" } else { "," };
-        let folded =
-            compile(format!("g (float{x:?} x) => (y) <float{w:?} w = STORED{comma} {others}> {{ {nodes} }}"));
-        let given = compile(format!("g (float{x:?} x, float{w:?} w) => (y) <{others}> {{ {nodes} }}"));
+        let folded = compile(format!(
+            "g (float{x:?} x) => (y) <float{w:?} w = STORED{comma} {others}> {{ {nodes} }}"
+        ));
+        let given = compile(format!(
+            "g (float{x:?} x, float{w:?} w) => (y) <{others}> {{ {nodes} }}"
+        ));
 
         let graph = &folded.plan().graph;
-        let weights: Vec<_> = folded.plan().weights.iter().map(|&(id, _)| graph.value(id)).collect();
+        let weights: Vec<_> = folded
+            .plan()
+            .weights
+            .iter()
+            .map(|&(id, _)| graph.value(id))
+            .collect();
         let jobs = loading::jobs(graph, &weights, &Cpu::default());
-        assert!(jobs.iter().any(|job| matches!(job.method, Method::InPieces(_))), "{nodes}");
+        assert!(
+            jobs.iter()
+                .any(|job| matches!(job.method, Method::InPieces(_))),
+            "{nodes}"
+        );
 
         let mut inputs: Named = vec![("x".into(), filled(x))];
         let found = run(&folded, &inputs).unwrap();
@@ -176,13 +251,16 @@ fn weights_that_are_made_in_pieces_are_right() {
 #[test]
 fn a_device_takes_a_weight_in_pieces_too() {
     let Some(gpu) = crate::gpu::gpu() else { return };
-    let graph =
-        "g (float x) => (y) <float[1100, 1003] w = STORED> { t = Transpose(w)  n = Neg(t)  y = Add(x, n) }";
+    let graph = "g (float x) => (y) <float[1100, 1003] w = STORED> { t = Transpose(w)  n = Neg(t)  y = Add(x, n) }";
     let (_folder, path) = stored(graph, bytemuck::cast_slice(&numbers(1100 * 1003)));
     let model = Model::load(path).unwrap();
     let inputs: Named = vec![("x".into(), tensor(&[], &[9.0_f32]))];
     let found = run(&model.compile(gpu, &Options::new()).unwrap(), &inputs).unwrap();
-    let expected = run(&model.compile(Cpu::default(), &Options::new()).unwrap(), &inputs).unwrap();
+    let expected = run(
+        &model.compile(Cpu::default(), &Options::new()).unwrap(),
+        &inputs,
+    )
+    .unwrap();
     assert_same(&found, &expected, graph);
 }
 
@@ -190,7 +268,11 @@ fn a_device_takes_a_weight_in_pieces_too() {
 fn of_ones() -> (TempDir, Model, PathBuf) {
     let graph = "g (uint8 x) => (y) <uint8[1048576] w = STORED> { y = Add(x, w) }";
     let (folder, path) = stored(graph, &[1; 1 << 20]);
-    (folder, Model::load(&path).unwrap(), path.with_file_name("data"))
+    (
+        folder,
+        Model::load(&path).unwrap(),
+        path.with_file_name("data"),
+    )
 }
 
 fn gives_ones(compiled: &Compiled<Cpu>) -> bool {
@@ -206,7 +288,12 @@ const WRITES: [fn(&Path); 3] = [
         let modified = fs::metadata(path).unwrap().modified().unwrap();
         fs::write(path, [2; 1 << 20]).unwrap();
         if cfg!(unix) {
-            File::options().write(true).open(path).unwrap().set_modified(modified).unwrap();
+            File::options()
+                .write(true)
+                .open(path)
+                .unwrap()
+                .set_modified(modified)
+                .unwrap();
         }
     },
 ];
@@ -226,10 +313,19 @@ fn a_file_that_is_written_to_before_compiling_is_refused_but_can_be_planned() {
     for write in WRITES {
         let (_folder, model, data) = of_ones();
         write(&data);
-        assert_eq!(model.plan(&Cpu::default(), &Options::new()).unwrap().weight_bytes(), MIB);
+        assert_eq!(
+            model
+                .plan(&Cpu::default(), &Options::new())
+                .unwrap()
+                .weight_bytes(),
+            MIB
+        );
         let error = model.compile(Cpu::default(), &Options::new()).unwrap_err();
         assert!(
-            matches!(error, Error::Backend(backend::Error::Weights(ReadError::Changed { .. }))),
+            matches!(
+                error,
+                Error::Backend(backend::Error::Weights(ReadError::Changed { .. }))
+            ),
             "{error}"
         );
     }
@@ -249,7 +345,9 @@ fn a_file_may_be_replaced_moved_or_removed() {
     for change in changes {
         let (_folder, model, data) = of_ones();
         change(&data);
-        assert!(gives_ones(&model.compile(Cpu::default(), &Options::new()).unwrap()));
+        assert!(gives_ones(
+            &model.compile(Cpu::default(), &Options::new()).unwrap()
+        ));
     }
 }
 
@@ -259,5 +357,10 @@ fn a_mapped_model_gives_the_same() {
     let (_folder, model, _) = of_ones();
     // SAFETY: nothing writes to the files.
     let file = unsafe { tenure_runtime::onnx::ModelFile::map(&model.files()[0]) }.unwrap();
-    assert!(gives_ones(&Model::from_file(file).unwrap().compile(Cpu::default(), &Options::new()).unwrap()));
+    assert!(gives_ones(
+        &Model::from_file(file)
+            .unwrap()
+            .compile(Cpu::default(), &Options::new())
+            .unwrap()
+    ));
 }

@@ -41,14 +41,19 @@ pub struct Bench {
 
 impl Bench {
     pub fn run(self) -> Result<()> {
-        let is_chosen = |case: &str| self.cases.is_empty() || self.cases.iter().any(|chosen| chosen == case);
-        let (cases, models): (Vec<_>, Vec<_>) = CASES.into_iter().filter(|(case, _)| is_chosen(case)).unzip();
+        let is_chosen =
+            |case: &str| self.cases.is_empty() || self.cases.iter().any(|chosen| chosen == case);
+        let (cases, models): (Vec<_>, Vec<_>) = CASES
+            .into_iter()
+            .filter(|(case, _)| is_chosen(case))
+            .unzip();
         let mut bench = tools::script(&tools::python()?, "bench.py");
+        bench.args(cases).arg("--models").arg(tools::models(
+            &models.into_iter().flatten().collect::<Vec<_>>(),
+        )?);
         bench
-            .args(cases)
-            .arg("--models")
-            .arg(tools::models(&models.into_iter().flatten().collect::<Vec<_>>())?);
-        bench.arg("--tenure").arg(tools::tenure(&["--no-default-features"])?);
+            .arg("--tenure")
+            .arg(tools::tenure(&["--no-default-features"])?);
         bench.args(["--threads", &self.threads.to_string()]);
         if let Some(other) = self.beside {
             return tools::run(bench.arg("--beside").arg(other));
@@ -63,9 +68,15 @@ impl Bench {
                 "--example",
                 "generate",
             ]))?;
-            bench.arg("--generate").arg(tools::target().join("release/examples/generate"));
+            bench
+                .arg("--generate")
+                .arg(tools::target().join("release/examples/generate"));
         }
-        tools::run(if self.check { bench.arg("--check") } else { bench.arg("--rten").arg(rten()?) })
+        tools::run(if self.check {
+            bench.arg("--check")
+        } else {
+            bench.arg("--rten").arg(rten()?)
+        })
     }
 }
 
@@ -75,7 +86,16 @@ fn rten() -> Result<PathBuf> {
     }
     let folder = tools::cache("rten");
     tools::run(
-        tools::cargo().args(["install", "--quiet", "rten-cli", "--version", "^0.27", "--root"]).arg(&folder),
+        tools::cargo()
+            .args([
+                "install",
+                "--quiet",
+                "rten-cli",
+                "--version",
+                "^0.27",
+                "--root",
+            ])
+            .arg(&folder),
     )?;
     Ok(folder.join("bin/rten"))
 }

@@ -29,13 +29,25 @@ pub struct BenchGpu {
 
 impl BenchGpu {
     pub fn run(self) -> Result<()> {
-        let is_chosen = |case: &str| self.cases.is_empty() || self.cases.iter().any(|chosen| chosen == case);
-        let (cases, models): (Vec<_>, Vec<_>) = CASES.into_iter().filter(|(case, _)| is_chosen(case)).unzip();
+        let is_chosen =
+            |case: &str| self.cases.is_empty() || self.cases.iter().any(|chosen| chosen == case);
+        let (cases, models): (Vec<_>, Vec<_>) = CASES
+            .into_iter()
+            .filter(|(case, _)| is_chosen(case))
+            .unzip();
         // It has the name of the ordinary package, and so needs an environment of its own.
-        let python = tools::python_with("webgpu", "TENURE_WEBGPU_PYTHON", &["onnx", "onnxruntime-webgpu"])?;
+        let python = tools::python_with(
+            "webgpu",
+            "TENURE_WEBGPU_PYTHON",
+            &["onnx", "onnxruntime-webgpu"],
+        )?;
         let mut bench = tools::script(&python, "bench_gpu.py");
-        bench.args(cases).args(["--rounds", &self.rounds.to_string()]);
-        bench.arg("--models").arg(tools::models(&models.into_iter().flatten().collect::<Vec<_>>())?);
+        bench
+            .args(cases)
+            .args(["--rounds", &self.rounds.to_string()]);
+        bench.arg("--models").arg(tools::models(
+            &models.into_iter().flatten().collect::<Vec<_>>(),
+        )?);
         tools::run(bench.arg("--tenure").arg(tools::tenure(&[])?))
     }
 }

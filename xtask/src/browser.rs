@@ -12,10 +12,15 @@ const BUFFERS: u32 = 20_000;
 
 /// Tries the HTML reports of MiniLM and of a large layout in Chromium, and leaves screenshots beside them.
 pub fn run() -> Result<()> {
-    let (tenure, folder) = (tools::tenure(&["--no-default-features"])?, tools::cache("browser"));
+    let (tenure, folder) = (
+        tools::tenure(&["--no-default-features"])?,
+        tools::cache("browser"),
+    );
     std::fs::create_dir_all(&folder)?;
     let report = |command: &str, input: &Path, options: &[&str]| {
-        let page = folder.join(input.file_name().unwrap_or_default()).with_extension("html");
+        let page = folder
+            .join(input.file_name().unwrap_or_default())
+            .with_extension("html");
         tools::run(
             Command::new(&tenure)
                 .arg(command)
@@ -30,17 +35,31 @@ pub fn run() -> Result<()> {
     let problem = folder.join("large.csv");
     std::fs::write(&problem, large_problem())?;
     let pages = [
-        report("plan", &minilm, &["--dim", "batch_size=1", "--dim", "sequence_length=128"])?,
+        report(
+            "plan",
+            &minilm,
+            &["--dim", "batch_size=1", "--dim", "sequence_length=128"],
+        )?,
         report("pack", &problem, &["--time-limit", "1"])?,
     ];
     let python = tools::python_with("playwright", "TENURE_BROWSER_PYTHON", &["playwright"])?;
-    tools::run(tools::script(&python, "browser.py").arg("--shots").arg(&folder).args(pages))
+    tools::run(
+        tools::script(&python, "browser.py")
+            .arg("--shots")
+            .arg(&folder)
+            .args(pages),
+    )
 }
 
 fn large_problem() -> String {
     let mut random = fastrand::Rng::with_seed(0);
     (0..BUFFERS).fold("id,lower,upper,size\n".into(), |mut csv, id| {
-        _ = writeln!(csv, "<b>{id}</b>,{id},{},{}", id + random.u32(1..200), random.u32(64..65_536));
+        _ = writeln!(
+            csv,
+            "<b>{id}</b>,{id},{},{}",
+            id + random.u32(1..200),
+            random.u32(64..65_536)
+        );
         csv
     })
 }

@@ -17,7 +17,9 @@ const MAX_TOKENS: usize = 128;
 pub fn run() -> Result<()> {
     let (model, cpu) = (Model::from(encoder()?), Cpu::default());
     let options = Options::new().max("tokens", MAX_TOKENS as u64);
-    let as_written = model.plan(&cpu, &options.clone().fuse(false))?.arena_bytes();
+    let as_written = model
+        .plan(&cpu, &options.clone().fuse(false))?
+        .arena_bytes();
     let compiled = model.compile(cpu.clone(), &options)?;
     let mut out = anstream::stdout();
     writeln!(out, "{}", tenure_report::summary(compiled.plan(), &cpu))?;
@@ -29,7 +31,9 @@ pub fn run() -> Result<()> {
     )?;
 
     let mut session = compiled.session()?;
-    let ids: Vec<i64> = (0..MAX_TOKENS).map(|position| (position * 37 % VOCABULARY) as i64).collect();
+    let ids: Vec<i64> = (0..MAX_TOKENS)
+        .map(|position| (position * 37 % VOCABULARY) as i64)
+        .collect();
     for tokens in [MAX_TOKENS, 32, 5] {
         let start = Instant::now();
         let outputs = session.run(&[("ids", TensorView::new(&[tokens], &ids[..tokens]))])?;
@@ -47,7 +51,11 @@ pub fn run() -> Result<()> {
 fn encoder() -> Result<Graph> {
     let mut b = Builder::new("encoder");
     let tokens = b.symbol("tokens");
-    let mut layers = Layers { b, random: fastrand::Rng::with_seed(7), tokens };
+    let mut layers = Layers {
+        b,
+        random: fastrand::Rng::with_seed(7),
+        tokens,
+    };
     let ids = layers.b.input("ids", DType::I64, [&layers.tokens])?;
     let table = layers.weight("table", &[VOCABULARY, WIDTH], 1.0)?;
     let embedded = layers.b.gather(table, ids, 0)?;
@@ -73,15 +81,19 @@ struct Layers {
 
 impl Layers {
     fn weight(&mut self, name: &str, shape: &[usize], spread: f32) -> Result<ValueId> {
-        let elements: Vec<f32> =
-            (0..shape.iter().product()).map(|_: usize| (self.random.f32() * 2.0 - 1.0) * spread).collect();
+        let elements: Vec<f32> = (0..shape.iter().product())
+            .map(|_: usize| (self.random.f32() * 2.0 - 1.0) * spread)
+            .collect();
         Ok(self.b.weight(name, shape.iter().copied(), elements)?)
     }
 
     fn linear(&mut self, name: &str, x: ValueId, inputs: usize, outputs: usize) -> Result<ValueId> {
         self.b.label(name);
-        let matrix =
-            self.weight(&format!("{name}.weight"), &[inputs, outputs], (inputs as f32).sqrt().recip())?;
+        let matrix = self.weight(
+            &format!("{name}.weight"),
+            &[inputs, outputs],
+            (inputs as f32).sqrt().recip(),
+        )?;
         let bias = self.weight(&format!("{name}.bias"), &[outputs], 0.1)?;
         let product = self.b.matmul(x, matrix)?;
         let sum = self.b.add(product, bias)?;
@@ -90,7 +102,9 @@ impl Layers {
 
     fn heads(&mut self, name: &str, x: ValueId, axes: &[usize]) -> Result<ValueId> {
         let projected = self.linear(name, x, WIDTH, WIDTH)?;
-        let split = self.b.reshape(projected, shape![1, &self.tokens, HEADS, WIDTH / HEADS])?;
+        let split = self
+            .b
+            .reshape(projected, shape![1, &self.tokens, HEADS, WIDTH / HEADS])?;
         Ok(self.b.transpose(split, axes)?)
     }
 
@@ -112,7 +126,13 @@ impl Layers {
     fn add_and_normalise(&mut self, name: &str, x: ValueId, change: ValueId) -> Result<ValueId> {
         self.b.label(name);
         let sum = self.b.add(x, change)?;
-        let normal = self.b.apply(Normalize { centered: true, epsilon: 1e-5 }, &[sum])?;
+        let normal = self.b.apply(
+            Normalize {
+                centered: true,
+                epsilon: 1e-5,
+            },
+            &[sum],
+        )?;
         Ok(self.b.name(normal, name)?)
     }
 }

@@ -43,13 +43,24 @@ fn main() -> anyhow::Result<ExitCode> {
     match Task::parse() {
         // xtask is built without wgpu, so that the other tasks need not wait for it to compile.
         Task::Plan { arguments }
-            if arguments.iter().any(|word| word == "wgpu" || word == "--backend=wgpu") =>
+            if arguments
+                .iter()
+                .any(|word| word == "wgpu" || word == "--backend=wgpu") =>
         {
-            let status = Command::new(tools::tenure(&[])?).arg("plan").args(arguments).status()?;
-            return Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)));
+            let status = Command::new(tools::tenure(&[])?)
+                .arg("plan")
+                .args(arguments)
+                .status()?;
+            return Ok(status
+                .code()
+                .map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)));
         }
         Task::Plan { arguments } => {
-            return Ok(tenure::main(["tenure".into(), "plan".into()].into_iter().chain(arguments)));
+            return Ok(tenure::main(
+                ["tenure".into(), "plan".into()]
+                    .into_iter()
+                    .chain(arguments),
+            ));
         }
         Task::Demo => demo::run()?,
         Task::Browser => browser::run()?,

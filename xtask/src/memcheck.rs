@@ -26,18 +26,36 @@ struct Selection {
 
 const SELECTIONS: [Selection; 4] = [
     // The workers, which borrow a job from their caller's stack.
-    Selection { target: &["--package", "tenure-cpu", "--lib"], filters: &["threads::"] },
+    Selection {
+        target: &["--package", "tenure-cpu", "--lib"],
+        filters: &["threads::"],
+    },
     // Blocks that threads write at once, and the slices of strings.
     Selection {
         target: &["--package", "tenure-cpu", "--test", "kernels"],
         filters: &["threads::", "text::"],
     },
     // Files that are read or mapped.
-    Selection { target: &["--package", "tenure-onnx", "--test", "onnx"], filters: &["external::"] },
+    Selection {
+        target: &["--package", "tenure-onnx", "--test", "onnx"],
+        filters: &["external::"],
+    },
     // Lent memory, counted blocks, and arenas that are cut into slices by edited plans.
     Selection {
-        target: &["--package", "tenure-tests", "--no-default-features", "--test", "suite"],
-        filters: &["pool::", "sessions::", "store::", "mutations::", "control::a_users_kind"],
+        target: &[
+            "--package",
+            "tenure-tests",
+            "--no-default-features",
+            "--test",
+            "suite",
+        ],
+        filters: &[
+            "pool::",
+            "sessions::",
+            "store::",
+            "mutations::",
+            "control::a_users_kind",
+        ],
     },
 ];
 
@@ -51,13 +69,22 @@ pub struct Memcheck {
 
 impl Memcheck {
     pub fn run(&self) -> Result<()> {
-        tools::run(Command::new("valgrind").arg("--version")).context("this task needs valgrind")?;
+        tools::run(Command::new("valgrind").arg("--version"))
+            .context("this task needs valgrind")?;
         let runner = format!("target.'cfg(all())'.runner = {VALGRIND:?}");
         for Selection { target, filters } in SELECTIONS {
             let mut cargo = tools::cargo();
-            cargo.args(["test", "--quiet", "--config", &runner]).args(target).arg("--").args(filters);
+            cargo
+                .args(["test", "--quiet", "--config", &runner])
+                .args(target)
+                .arg("--")
+                .args(filters);
             // Under valgrind, the backtrace of a panic that a test intends takes longer than all the tests.
-            tools::run(cargo.env("TENURE_SEEDS", self.seeds.to_string()).env("RUST_BACKTRACE", "0"))?;
+            tools::run(
+                cargo
+                    .env("TENURE_SEEDS", self.seeds.to_string())
+                    .env("RUST_BACKTRACE", "0"),
+            )?;
         }
         Ok(())
     }

@@ -8,7 +8,9 @@ use anyhow::{Context, Result, ensure};
 
 /// The root of the checkout.
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the checkout")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("xtask lies in the checkout")
 }
 
 /// The folder that Cargo builds into.
@@ -24,7 +26,9 @@ pub fn cache(name: &str) -> PathBuf {
 /// Runs `command`, which must succeed.
 pub fn run(command: &mut Command) -> Result<()> {
     let program = command.get_program().display().to_string();
-    let status = command.status().with_context(|| format!("cannot start `{program}`"))?;
+    let status = command
+        .status()
+        .with_context(|| format!("cannot start `{program}`"))?;
     ensure!(status.success(), "`{program}` failed: {status}");
     Ok(())
 }
@@ -42,11 +46,19 @@ pub fn python_with(name: &str, variable: &str, packages: &[&str]) -> Result<Path
         return Ok(python.into());
     }
     let folder = cache(name);
-    let (python, stamp) =
-        (folder.join(if cfg!(windows) { "Scripts/python" } else { "bin/python" }), folder.join("packages"));
+    let (python, stamp) = (
+        folder.join(if cfg!(windows) {
+            "Scripts/python"
+        } else {
+            "bin/python"
+        }),
+        folder.join("packages"),
+    );
     if std::fs::read_to_string(&stamp).ok() != Some(packages.join(" ")) {
         run(Command::new("python3").args(["-m", "venv"]).arg(&folder))?;
-        run(Command::new(&python).args(["-m", "pip", "install", "--quiet"]).args(packages))?;
+        run(Command::new(&python)
+            .args(["-m", "pip", "install", "--quiet"])
+            .args(packages))?;
         std::fs::write(stamp, packages.join(" "))?;
     }
     Ok(python)
@@ -54,7 +66,11 @@ pub fn python_with(name: &str, variable: &str, packages: &[&str]) -> Result<Path
 
 /// The Python that has the peers.
 pub fn python() -> Result<PathBuf> {
-    python_with("python", "TENURE_PYTHON", &["numpy", "onnx", "onnxruntime", "huggingface_hub"])
+    python_with(
+        "python",
+        "TENURE_PYTHON",
+        &["numpy", "onnx", "onnxruntime", "huggingface_hub"],
+    )
 }
 
 /// `python` about to run one of the scripts in `xtask/python`.
@@ -67,7 +83,10 @@ pub fn script(python: &Path, name: &str) -> Command {
 /// Fetches or exports the reference models called `names`, and returns their folder.
 pub fn models(names: &[&str]) -> Result<PathBuf> {
     let folder = env::var_os("TENURE_MODELS").map_or_else(|| cache("models"), PathBuf::from);
-    for name in names.iter().filter(|name| !folder.join(format!("{name}.onnx")).exists()) {
+    for name in names
+        .iter()
+        .filter(|name| !folder.join(format!("{name}.onnx")).exists())
+    {
         let exporters = ["torch", "timm", "transformers", "onnx", "onnxscript"];
         let python = if name.starts_with("minilm") {
             python()?
@@ -81,6 +100,8 @@ pub fn models(names: &[&str]) -> Result<PathBuf> {
 
 /// Builds the `tenure` command for release with `arguments` for Cargo, and returns its path.
 pub fn tenure(arguments: &[&str]) -> Result<PathBuf> {
-    run(cargo().args(["build", "--quiet", "--release", "--package", "tenure"]).args(arguments))?;
+    run(cargo()
+        .args(["build", "--quiet", "--release", "--package", "tenure"])
+        .args(arguments))?;
     Ok(target().join("release/tenure"))
 }

@@ -11,9 +11,13 @@ use tenure_graph::{Builder, DType, Node, Op, Target, Term, Unary};
 struct Scalar;
 
 fn kernel(node: Node<'_>) -> Result<fn(f32) -> f32, String> {
-    let Op::Map(map) = node.op() else { return Err("it has only elementwise kernels".into()) };
+    let Op::Map(map) = node.op() else {
+        return Err("it has only elementwise kernels".into());
+    };
     match (map.0.as_single(), node.operand(0).dtype()) {
-        (Some(Term::Unary(Unary::Sqrt, _)), DType::F32) if node.operand(0).is_dense() => Ok(f32::sqrt),
+        (Some(Term::Unary(Unary::Sqrt, _)), DType::F32) if node.operand(0).is_dense() => {
+            Ok(f32::sqrt)
+        }
         _ => Err("it has only the square root of row-major f32".into()),
     }
 }
@@ -45,7 +49,8 @@ impl HostBackend for Scalar {
             (0..wave.len()).filter_map(|call| Some((wave.kernel(call), wave.take(call)?)))
         {
             let operand = call.operands.get(0);
-            let Some(ElementsMut::Bytes(result)) = call.results.next().map(|result| result.data) else {
+            let Some(ElementsMut::Bytes(result)) = call.results.next().map(|result| result.data)
+            else {
                 continue;
             };
             let result: &mut [f32] = bytemuck::cast_slice_mut(result);

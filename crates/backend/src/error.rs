@@ -15,7 +15,12 @@ pub enum Error {
     OutOfMemory { bytes: u64 },
     /// The back end cannot run a node.
     #[error("{backend} cannot run node `{node}` ({op}): {reason}")]
-    Unsupported { backend: String, node: String, op: String, reason: String },
+    Unsupported {
+        backend: String,
+        node: String,
+        op: String,
+        reason: String,
+    },
     /// There is no device to run on.
     #[error("no device: {0}")]
     NoDevice(String),
@@ -30,13 +35,21 @@ pub enum Error {
     Kernel { node: String, fault: Fault },
     /// A relation between dimensions does not hold.
     #[error("the shapes do not suit node `{node}`: {requirement}, but {symbols}")]
-    Requirement { node: String, requirement: String, symbols: String },
+    Requirement {
+        node: String,
+        requirement: String,
+        symbols: String,
+    },
     /// The run reached a branch or a loop body that cannot work with the dimensions that were given.
     #[error("{0}")]
     Unworkable(String),
     /// A tensor's shape or view makes no sense in this run.
     #[error("`{name}`, of type {tensor}, is negative, too large or out of bounds, as {symbols}")]
-    Shape { name: String, tensor: String, symbols: String },
+    Shape {
+        name: String,
+        tensor: String,
+        symbols: String,
+    },
     /// The model's weights could not be read.
     #[error(transparent)]
     Weights(#[from] tenure_graph::ReadError),
@@ -59,7 +72,11 @@ pub enum Error {
 
 impl Error {
     /// The error for a node that `backend` has no kernel for.
-    pub fn unsupported(backend: &str, node: tenure_graph::Node<'_>, reason: impl Into<String>) -> Self {
+    pub fn unsupported(
+        backend: &str,
+        node: tenure_graph::Node<'_>,
+        reason: impl Into<String>,
+    ) -> Self {
         Self::Unsupported {
             backend: backend.into(),
             node: node.name().into(),
@@ -101,7 +118,11 @@ pub enum Fault {
 pub enum PortError {
     /// The name is not the model's.
     #[error("the model has no {kind} `{name}`; it has {known}")]
-    Unknown { kind: &'static str, name: String, known: String },
+    Unknown {
+        kind: &'static str,
+        name: String,
+        known: String,
+    },
     /// Something needed was not given.
     #[error("{kind} `{name}` is missing")]
     Missing { kind: &'static str, name: String },
@@ -110,19 +131,40 @@ pub enum PortError {
     Repeated(String),
     /// The element type is wrong.
     #[error("`{name}` has element type {found}, but must have {expected}")]
-    Type { name: String, found: DType, expected: DType },
+    Type {
+        name: String,
+        found: DType,
+        expected: DType,
+    },
     /// The shape is wrong.
     #[error("`{name}` has shape {found:?}, but must be {expected}")]
-    Shape { name: String, found: Vec<usize>, expected: String },
+    Shape {
+        name: String,
+        found: Vec<usize>,
+        expected: String,
+    },
     /// Two tensors disagree about a symbol.
     #[error("the dimension `{symbol}` is {} in `{}`, but {} in `{}`", first.1, first.0, second.1, second.0)]
-    Conflict { symbol: String, first: (String, usize), second: (String, usize) },
+    Conflict {
+        symbol: String,
+        first: (String, usize),
+        second: (String, usize),
+    },
     /// A symbol is past its bound.
     #[error("the dimension `{symbol}` is {found} in `{name}`, but the plan is for at most {limit}")]
-    PastBound { symbol: String, name: String, found: usize, limit: i64 },
+    PastBound {
+        symbol: String,
+        name: String,
+        found: usize,
+        limit: i64,
+    },
     /// The data and the shape disagree, or an output's buffer is too short.
     #[error("`{name}` has {found} elements, but needs {needed}")]
-    Length { name: String, found: usize, needed: usize },
+    Length {
+        name: String,
+        found: usize,
+        needed: usize,
+    },
     /// Raw bytes are not elements of their type.
     #[error("the bytes are not aligned, whole and valid elements of type {0}")]
     Bytes(DType),
@@ -132,12 +174,20 @@ pub enum PortError {
 }
 
 impl PortError {
-    pub(crate) fn unknown<'a>(kind: &'static str, name: &str, known: impl Iterator<Item = &'a str>) -> Self {
+    pub(crate) fn unknown<'a>(
+        kind: &'static str,
+        name: &str,
+        known: impl Iterator<Item = &'a str>,
+    ) -> Self {
         let known: Vec<_> = known.map(|name| format!("`{name}`")).collect();
         Self::Unknown {
             kind,
             name: name.into(),
-            known: if known.is_empty() { "none".into() } else { known.join(", ") },
+            known: if known.is_empty() {
+                "none".into()
+            } else {
+                known.join(", ")
+            },
         }
     }
 }

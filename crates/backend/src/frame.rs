@@ -24,7 +24,11 @@ pub struct View<'a> {
 impl View<'_> {
     /// The number of elements.
     pub fn elements(&self) -> usize {
-        if self.shape.contains(&0) { 0 } else { self.shape.iter().product() }
+        if self.shape.contains(&0) {
+            0
+        } else {
+            self.shape.iter().product()
+        }
     }
 }
 
@@ -56,7 +60,10 @@ pub(crate) struct Frame {
 
 impl Frame {
     pub fn new(tables: &Tables) -> Self {
-        let axes = tables.values.last().map_or(0, |last| last.first_axis + last.shape.len());
+        let axes = tables
+            .values
+            .last()
+            .map_or(0, |last| last.first_axis + last.shape.len());
         Self {
             symbols: tables.graph.symbol_values(|_| 0),
             epochs: [1; 2],
@@ -65,7 +72,11 @@ impl Frame {
             extents: vec![Extent::default(); tables.values.len()],
             room: vec![0; tables.slots],
             raws: vec![Raw::NONE; tables.slots],
-            pending: tables.calls.iter().map(|_| AtomicBool::new(false)).collect(),
+            pending: tables
+                .calls
+                .iter()
+                .map(|_| AtomicBool::new(false))
+                .collect(),
         }
     }
 
@@ -75,7 +86,9 @@ impl Frame {
 
     pub fn set_symbol(&mut self, tables: &Tables, index: usize, value: i64) {
         if self.symbols[index] != value {
-            tables.graph.set_symbol_value(&mut self.symbols, index, value);
+            tables
+                .graph
+                .set_symbol_value(&mut self.symbols, index, value);
             self.epochs[1] += 1;
             self.epochs[0] += u64::from(!tables.graph.symbols()[index].is_run_time());
         }
@@ -90,7 +103,12 @@ impl Frame {
         let spec = tables.value(id);
         let axes = spec.first_axis..spec.first_axis + spec.shape.len();
         let offset = self.extents[id.index()].offset;
-        View { dtype: spec.dtype, shape: &self.lengths[axes.clone()], strides: &self.strides[axes], offset }
+        View {
+            dtype: spec.dtype,
+            shape: &self.lengths[axes.clone()],
+            strides: &self.strides[axes],
+            offset,
+        }
     }
 
     /// One past the furthest element of the view as it was last evaluated; zero if it is empty.
@@ -103,8 +121,14 @@ impl Frame {
         let spec = tables.value(id);
         let epoch = self.epochs[usize::from(spec.run_time)];
         if self.extents[id.index()].epoch != epoch {
-            let (offset, reach) = self.measure(spec).ok_or_else(|| self.misshapen(tables, id))?;
-            self.extents[id.index()] = Extent { offset, reach, epoch };
+            let (offset, reach) = self
+                .measure(spec)
+                .ok_or_else(|| self.misshapen(tables, id))?;
+            self.extents[id.index()] = Extent {
+                offset,
+                reach,
+                epoch,
+            };
         }
         Ok(self.reach(id))
     }
@@ -123,11 +147,12 @@ impl Frame {
     /// Confirms a call's views. Returns whether it has anything to compute.
     pub fn prepare(&mut self, tables: &Tables, call: usize) -> Result<bool, Error> {
         let spec = &tables.calls[call];
-        spec.operands.iter().try_for_each(|&operand| self.confirm(tables, operand).map(drop))?;
-        let has_work = spec
-            .results
+        spec.operands
             .iter()
-            .try_fold(false, |any, &id| Ok::<_, Error>(any | (self.confirm(tables, id)? > 0)))?;
+            .try_for_each(|&operand| self.confirm(tables, operand).map(drop))?;
+        let has_work = spec.results.iter().try_fold(false, |any, &id| {
+            Ok::<_, Error>(any | (self.confirm(tables, id)? > 0))
+        })?;
         self.pending[call].store(has_work, Ordering::Relaxed);
         Ok(has_work)
     }
@@ -137,7 +162,11 @@ impl Frame {
             return Ok(());
         }
         let symbols = self.describe([&requirement.left, &requirement.right]);
-        Err(Error::Requirement { node: node.into(), requirement: requirement.to_string(), symbols })
+        Err(Error::Requirement {
+            node: node.into(),
+            requirement: requirement.to_string(),
+            symbols,
+        })
     }
 
     fn measure(&mut self, spec: &ValueSpec) -> Option<(usize, usize)> {
@@ -148,7 +177,9 @@ impl Frame {
         }
         // Kernels multiply lengths freely, those of an empty tensor too.
         let unit = isize::try_from(spec.unit).ok()?;
-        lengths.iter().try_fold(unit, |bytes, &length| bytes.checked_mul(length.max(1).try_into().ok()?))?;
+        lengths.iter().try_fold(unit, |bytes, &length| {
+            bytes.checked_mul(length.max(1).try_into().ok()?)
+        })?;
         let evaluate = |dim: &Dim| isize::try_from(dim.eval(&self.symbols)?).ok();
         if lengths.contains(&0) {
             strides
@@ -159,9 +190,14 @@ impl Frame {
         }
         let offset = evaluate(&spec.layout.offset)?;
         let (mut nearest, mut furthest) = (offset, offset);
-        for ((stride, dim), &length) in strides.iter_mut().zip(&spec.layout.strides).zip(&*lengths) {
+        for ((stride, dim), &length) in strides.iter_mut().zip(&spec.layout.strides).zip(&*lengths)
+        {
             *stride = evaluate(dim)?;
-            let end = if *stride < 0 { &mut nearest } else { &mut furthest };
+            let end = if *stride < 0 {
+                &mut nearest
+            } else {
+                &mut furthest
+            };
             *end = end.checked_add(stride.checked_mul(length as isize - 1)?)?;
         }
         furthest.checked_add(1)?.checked_mul(unit)?;
@@ -171,17 +207,26 @@ impl Frame {
     fn misshapen(&self, tables: &Tables, id: ValueId) -> Error {
         let (value, spec) = (tables.graph.value(id), tables.value(id));
         let symbols = self.describe(spec.shape.iter().chain([&spec.layout.offset]));
-        Error::Shape { name: value.name().into(), tensor: value.tensor_type().to_string(), symbols }
+        Error::Shape {
+            name: value.name().into(),
+            tensor: value.tensor_type().to_string(),
+            symbols,
+        }
     }
 
     /// The values of the symbols in `dims`, as text.
     fn describe<'a>(&self, dims: impl IntoIterator<Item = &'a Dim>) -> String {
         let mut found = std::collections::BTreeSet::new();
-        dims.into_iter().for_each(|dim| dim.for_each_symbol(&mut |symbol| _ = found.insert(symbol.clone())));
+        dims.into_iter()
+            .for_each(|dim| dim.for_each_symbol(&mut |symbol| _ = found.insert(symbol.clone())));
         let values: Vec<_> = found
             .iter()
             .map(|symbol| format!("{} is {}", symbol.name(), self.symbols[symbol.index()]))
             .collect();
-        if values.is_empty() { "it is written".into() } else { values.join(" and ") }
+        if values.is_empty() {
+            "it is written".into()
+        } else {
+            values.join(" and ")
+        }
     }
 }

@@ -37,8 +37,8 @@ pub use backend::{Backend, Download, Region, Wiring};
 pub use error::{Error, Fault, PortError};
 pub use frame::View;
 pub use host::{
-    Allowance, Destination, Elements, ElementsMut, Failure, HostBackend, HostMemory, HostWave, Invocation,
-    Object, ObjectKind, Operand, Operands, Results,
+    Allowance, Destination, Elements, ElementsMut, Failure, HostBackend, HostMemory, HostWave,
+    Invocation, Object, ObjectKind, Operand, Operands, Results,
 };
 pub use pool::{PoolError, PoolTensor, TensorId, TensorPool};
 pub use program::Program;

@@ -25,13 +25,20 @@ pub(crate) fn weights<B: Backend>(
     backend: &B,
 ) -> Result<Vec<Option<Arc<B::Memory>>>, Error> {
     let _span = tracing::info_span!("weights", count = plan.weights.len()).entered();
-    let weights: Vec<_> = plan.weights.iter().map(|&(id, _)| plan.graph.value(id)).collect();
+    let weights: Vec<_> = plan
+        .weights
+        .iter()
+        .map(|&(id, _)| plan.graph.value(id))
+        .collect();
     let jobs = loading::jobs(&plan.graph, &weights, backend);
     let mut stage = Stage::new(backend, &plan.graph, &jobs)?;
     for job in &jobs {
         stage.make(job)?;
     }
-    Ok(weights.into_iter().map(|weight| stage.take(weight).map(Arc::new)).collect())
+    Ok(weights
+        .into_iter()
+        .map(|weight| stage.take(weight).map(Arc::new))
+        .collect())
 }
 
 /// A weight's data as the back end's memory: where it lies, if that is the host's, aligned and large.
@@ -54,7 +61,8 @@ fn load_then<B: Backend>(
     {
         return Ok(memory);
     }
-    let on_device = |host_bytes: usize| (host_bytes / dtype.bytes()) as u64 * backend.element_bytes(dtype);
+    let on_device =
+        |host_bytes: usize| (host_bytes / dtype.bytes()) as u64 * backend.element_bytes(dtype);
     let mut memory = backend.allocate(on_device(data.len()))?;
     let mut buffer = vec![0; CHUNK_BYTES.min(data.len())];
     for start in (0..data.len()).step_by(CHUNK_BYTES) {
@@ -102,9 +110,13 @@ impl<'a, B: Backend> Stage<'a, B> {
             match &job.method {
                 Method::Whole(nodes) => {
                     for &node in nodes {
-                        tables.add_call(node, (backend.scratch_bytes(node) > 0).then_some(scratch_slot));
+                        tables.add_call(
+                            node,
+                            (backend.scratch_bytes(node) > 0).then_some(scratch_slot),
+                        );
                         kernels.push(crate::program::compile(backend, node)?);
-                        node.operands().for_each(|operand| readers[operand.root().id().index()] += 1);
+                        node.operands()
+                            .for_each(|operand| readers[operand.root().id().index()] += 1);
                     }
                 }
                 Method::InPieces(pieces) => read_in_pieces.extend(pieces.stored()),
@@ -113,13 +125,24 @@ impl<'a, B: Backend> Stage<'a, B> {
         tables.slots = scratch_slot + 1;
 
         let mut reads = HashMap::new();
-        let read_whole = graph.values().filter(|value| readers[value.id().index()] > 0);
+        let read_whole = graph
+            .values()
+            .filter(|value| readers[value.id().index()] > 0);
         for data in read_whole.chain(read_in_pieces).filter_map(data_of) {
             *reads.entry(data.identity()).or_default() += 1;
         }
         let frame = Frame::new(&tables);
         let blocks = (0..tables.slots).map(|_| None).collect();
-        Ok(Self { backend, tables, kernels, next_call: 0, frame, blocks, readers, reads })
+        Ok(Self {
+            backend,
+            tables,
+            kernels,
+            next_call: 0,
+            frame,
+            blocks,
+            readers,
+            reads,
+        })
     }
 
     /// Does the next of the jobs that it was made for.
@@ -143,7 +166,10 @@ impl<'a, B: Backend> Stage<'a, B> {
             self.load(operand.root())?;
         }
         for result in node.results() {
-            self.allocate(result.id().index(), result.max_bytes(self.backend).unwrap_or(u64::MAX))?;
+            self.allocate(
+                result.id().index(),
+                result.max_bytes(self.backend).unwrap_or(u64::MAX),
+            )?;
         }
         let scratch = self.tables.calls[self.next_call].scratch;
         if let Some(slot) = scratch {
@@ -181,9 +207,20 @@ impl<'a, B: Backend> Stage<'a, B> {
             stage.make(&job)?;
 
             let block = stage.take(piece).expect("a piece holds numbers");
-            let from = Region { memory: &block, offset: 0, bytes: piece.max_bytes(backend).unwrap_or(0) };
-            elements.resize((from.bytes / backend.element_bytes(dtype)) as usize * dtype.bytes(), 0);
-            backend.read(Download { from, dtype, to: &mut elements })?;
+            let from = Region {
+                memory: &block,
+                offset: 0,
+                bytes: piece.max_bytes(backend).unwrap_or(0),
+            };
+            elements.resize(
+                (from.bytes / backend.element_bytes(dtype)) as usize * dtype.bytes(),
+                0,
+            );
+            backend.read(Download {
+                from,
+                dtype,
+                to: &mut elements,
+            })?;
             backend.write(&mut memory, offset, dtype, &elements)?;
             offset += from.bytes;
         }
@@ -196,9 +233,15 @@ impl<'a, B: Backend> Stage<'a, B> {
 
     /// Counts one read of `data`, and returns how to let go of what it has read.
     fn count_read(&mut self, data: &Data) -> fn(&Data) {
-        let Some(reads) = self.reads.get_mut(&data.identity()) else { return Data::release };
+        let Some(reads) = self.reads.get_mut(&data.identity()) else {
+            return Data::release;
+        };
         *reads -= 1;
-        if *reads == 0 { Data::finish } else { Data::release }
+        if *reads == 0 {
+            Data::finish
+        } else {
+            Data::release
+        }
     }
 
     fn load(&mut self, root: Value<'_>) -> Result<(), Error> {
@@ -208,16 +251,18 @@ impl<'a, B: Backend> Stage<'a, B> {
                 let memory = load_then(self.backend, root.dtype(), data, self.count_read(data))?;
                 self.hold(slot, memory, root.max_bytes(self.backend).unwrap_or(0));
             }
-            Some(Constant::Strings(strings)) => {
-                self.frame.place(slot, Raw::shared(Elements::Strings(strings)))
-            }
+            Some(Constant::Strings(strings)) => self
+                .frame
+                .place(slot, Raw::shared(Elements::Strings(strings))),
             None => {}
         }
         Ok(())
     }
 
     fn allocate(&mut self, slot: Slot, bytes: u64) -> Result<(), Error> {
-        self.backend.allocate(bytes).map(|memory| self.hold(slot, memory, bytes))
+        self.backend
+            .allocate(bytes)
+            .map(|memory| self.hold(slot, memory, bytes))
     }
 
     fn hold(&mut self, slot: Slot, memory: B::Memory, bytes: u64) {
@@ -228,12 +273,33 @@ impl<'a, B: Backend> Stage<'a, B> {
 
     fn run(&mut self, call: usize) -> Result<(), Error> {
         self.frame.prepare(&self.tables, call)?;
-        let Self { tables, frame, kernels, blocks, .. } = &*self;
+        let Self {
+            tables,
+            frame,
+            kernels,
+            blocks,
+            ..
+        } = &*self;
         let calls = &[call];
-        let regions =
-            |slot: Slot| Some(Region { memory: blocks[slot].as_ref()?, offset: 0, bytes: frame.room[slot] });
-        let wave = || Wave { tables, frame, kernels, calls, regions: &regions };
-        let mut queue = self.backend.open(Wiring { calls: wave(), uploads: &[], downloads: &[] })?;
+        let regions = |slot: Slot| {
+            Some(Region {
+                memory: blocks[slot].as_ref()?,
+                offset: 0,
+                bytes: frame.room[slot],
+            })
+        };
+        let wave = || Wave {
+            tables,
+            frame,
+            kernels,
+            calls,
+            regions: &regions,
+        };
+        let mut queue = self.backend.open(Wiring {
+            calls: wave(),
+            uploads: &[],
+            downloads: &[],
+        })?;
         self.backend.launch(&mut queue, wave())?;
         self.backend.finish(&mut queue, &mut [])
     }

@@ -10,17 +10,28 @@ pub fn symbols_of<'g>(
     graph: &'g Graph,
     tensors: &[(&str, TensorView<'_>)],
 ) -> Result<Vec<(&'g Symbol, i64)>, PortError> {
-    let ports = || graph.inputs().chain(graph.states().iter().map(|state| graph.value(state.before)));
+    let ports = || {
+        graph
+            .inputs()
+            .chain(graph.states().iter().map(|state| graph.value(state.before)))
+    };
     let mut bindings = Bindings::new(graph);
     for (name, tensor) in tensors {
         let input = graph.find_input(name).and_then(|index| graph.input(index));
-        let state = graph.find_state_before(name).map(|index| graph.value(graph.states()[index].before));
-        let port =
-            input.or(state).ok_or_else(|| PortError::unknown("input", name, ports().map(Value::name)))?;
+        let state = graph
+            .find_state_before(name)
+            .map(|index| graph.value(graph.states()[index].before));
+        let port = input
+            .or(state)
+            .ok_or_else(|| PortError::unknown("input", name, ports().map(Value::name)))?;
         tensor.check(name, port.dtype())?;
         bindings.bind(port, &port.shape(), tensor.shape())?;
     }
-    Ok(graph.symbols().iter().filter_map(|symbol| Some((symbol, bindings.get(symbol.index())?))).collect())
+    Ok(graph
+        .symbols()
+        .iter()
+        .filter_map(|symbol| Some((symbol, bindings.get(symbol.index())?)))
+        .collect())
 }
 
 /// For each symbol, its length and the tensor that had it first.
@@ -48,15 +59,22 @@ impl Bindings {
     }
 
     /// Matches `found` against the `shape` of `port`, apart from dimensions that are compound expressions.
-    pub fn bind(&mut self, port: Value<'_>, shape: &[Dim], found: &[usize]) -> Result<(), PortError> {
+    pub fn bind(
+        &mut self,
+        port: Value<'_>,
+        shape: &[Dim],
+        found: &[usize],
+    ) -> Result<(), PortError> {
         let contradicts = |(dim, &length): (&Dim, &usize)| {
             !Dim::from(length).is_valid() || dim.as_const().is_some() && *dim != Dim::from(length)
         };
         if shape.len() != found.len() || shape.iter().zip(found).any(contradicts) {
             return Err(wrong_shape(port, found));
         }
-        for (symbol, &length) in
-            shape.iter().zip(found).filter_map(|(dim, length)| Some((dim.as_symbol()?, length)))
+        for (symbol, &length) in shape
+            .iter()
+            .zip(found)
+            .filter_map(|(dim, length)| Some((dim.as_symbol()?, length)))
         {
             let (earlier, source) = *self.0[symbol.index()].get_or_insert((length, port.id()));
             let (symbol_name, name) = (|| symbol.name().into(), || port.name().into());
@@ -70,7 +88,11 @@ impl Bindings {
             }
             if earlier != length {
                 let first = (port.graph().value(source).name().into(), earlier);
-                return Err(PortError::Conflict { symbol: symbol_name(), first, second: (name(), length) });
+                return Err(PortError::Conflict {
+                    symbol: symbol_name(),
+                    first,
+                    second: (name(), length),
+                });
             }
         }
         Ok(())

@@ -103,7 +103,11 @@ impl<K: Kind> Store<K> {
             id: STORES.fetch_add(1, Relaxed),
             limit: limit.unwrap_or(u64::MAX),
             shards: std::array::from_fn(|_| {
-                Mutex::new(Shard { entries: Vec::new(), vacant: Vec::new(), idle: Vec::new() })
+                Mutex::new(Shard {
+                    entries: Vec::new(),
+                    vacant: Vec::new(),
+                    idle: Vec::new(),
+                })
             }),
             live: 0.into(),
             live_bytes: 0.into(),
@@ -123,17 +127,28 @@ impl<K: Kind> Store<K> {
             .fetch_update(Relaxed, Relaxed, within_limit)
             .map_err(|live| self.over(live, bytes))?;
         self.peak_bytes.fetch_max(before + bytes, Relaxed);
-        self.peak.fetch_max(self.live.fetch_add(1, Relaxed) + 1, Relaxed);
+        self.peak
+            .fetch_max(self.live.fetch_add(1, Relaxed) + 1, Relaxed);
 
         let own = own_shard();
         let mut shard = self.lock(own);
         let index = shard.vacant.pop().unwrap_or_else(|| {
-            shard.entries.push(Entry { generation: 0, references: 0, bytes: 0, value: None });
+            shard.entries.push(Entry {
+                generation: 0,
+                references: 0,
+                bytes: 0,
+                value: None,
+            });
             shard.entries.len() as u32 - 1
         });
         let entry = &mut shard.entries[index as usize];
         (entry.references, entry.bytes, entry.value) = (1, bytes, Some(value));
-        Ok(Handle { store: self.id, generation: entry.generation, shard: own as u32, index })
+        Ok(Handle {
+            store: self.id,
+            generation: entry.generation,
+            shard: own as u32,
+            index,
+        })
     }
 
     /// Adds a reference.
@@ -145,7 +160,9 @@ impl<K: Kind> Store<K> {
     pub fn release(&self, handle: Handle) -> Result<(), StoreError> {
         let freed = self.with_entry(handle, |shard, index| {
             shard.entries[index].references -= 1;
-            (shard.entries[index].references == 0).then(|| self.vacate(shard, index)).flatten()
+            (shard.entries[index].references == 0)
+                .then(|| self.vacate(shard, index))
+                .flatten()
         })?;
         freed.into_iter().for_each(|value| self.keep(value));
         Ok(())
@@ -154,14 +171,18 @@ impl<K: Kind> Store<K> {
     /// Takes the value out, if this is its only reference.
     pub fn take_unique(&self, handle: Handle) -> Result<Option<K>, StoreError> {
         self.with_entry(handle, |shard, index| {
-            (shard.entries[index].references == 1).then(|| self.vacate(shard, index)).flatten()
+            (shard.entries[index].references == 1)
+                .then(|| self.vacate(shard, index))
+                .flatten()
         })
     }
 
     /// Calls `read` on the value. It must not call the store.
     pub fn read<T>(&self, handle: Handle, read: impl FnOnce(&K) -> T) -> Result<T, StoreError> {
-        self.with_entry(handle, |shard, index| shard.entries[index].value.as_ref().map(read))?
-            .ok_or(StoreError::StaleHandle)
+        self.with_entry(handle, |shard, index| {
+            shard.entries[index].value.as_ref().map(read)
+        })?
+        .ok_or(StoreError::StaleHandle)
     }
 
     /// Frees every value, whatever its count.
@@ -190,8 +211,10 @@ impl<K: Kind> Store<K> {
 
     /// Confirms that a value of `bytes` would fit, before it is made. Values kept for reuse give way.
     pub fn make_room(&self, bytes: u64) -> Result<(), StoreError> {
-        let spare =
-            self.room().checked_sub(bytes).ok_or_else(|| self.over(self.live_bytes.load(Relaxed), bytes))?;
+        let spare = self
+            .room()
+            .checked_sub(bytes)
+            .ok_or_else(|| self.over(self.live_bytes.load(Relaxed), bytes))?;
         for shard in 0..SHARDS {
             if self.idle_bytes.load(Relaxed) <= spare {
                 break;
@@ -206,8 +229,14 @@ impl<K: Kind> Store<K> {
     /// How much it holds.
     pub fn stats(&self) -> StoreStats {
         let [live, live_bytes, peak, peak_bytes] =
-            [&self.live, &self.live_bytes, &self.peak, &self.peak_bytes].map(|counter| counter.load(Relaxed));
-        StoreStats { live, live_bytes, peak, peak_bytes }
+            [&self.live, &self.live_bytes, &self.peak, &self.peak_bytes]
+                .map(|counter| counter.load(Relaxed));
+        StoreStats {
+            live,
+            live_bytes,
+            peak,
+            peak_bytes,
+        }
     }
 
     fn with_entry<T>(
@@ -216,8 +245,13 @@ impl<K: Kind> Store<K> {
         change: impl FnOnce(&mut Shard<K>, usize) -> T,
     ) -> Result<T, StoreError> {
         let (mut shard, index) = (self.lock(handle.shard as usize), handle.index as usize);
-        let is_current = handle.store == self.id && shard.entries[index].generation == handle.generation;
-        if is_current { Ok(change(&mut shard, index)) } else { Err(StoreError::StaleHandle) }
+        let is_current =
+            handle.store == self.id && shard.entries[index].generation == handle.generation;
+        if is_current {
+            Ok(change(&mut shard, index))
+        } else {
+            Err(StoreError::StaleHandle)
+        }
     }
 
     fn vacate(&self, shard: &mut Shard<K>, index: usize) -> Option<K> {
@@ -237,7 +271,8 @@ impl<K: Kind> Store<K> {
         shard.idle.push((value, bytes));
         self.idle_bytes.fetch_add(bytes, Relaxed);
         let most = self.peak_bytes.load(Relaxed).min(self.room());
-        while !shard.idle.is_empty() && (shard.idle.len() > MAX_IDLE || self.idle_bytes.load(Relaxed) > most)
+        while !shard.idle.is_empty()
+            && (shard.idle.len() > MAX_IDLE || self.idle_bytes.load(Relaxed) > most)
         {
             self.idle_bytes.fetch_sub(shard.idle.remove(0).1, Relaxed);
         }
@@ -245,11 +280,16 @@ impl<K: Kind> Store<K> {
 
     fn lock(&self, shard: usize) -> MutexGuard<'_, Shard<K>> {
         // A reader that panics changes nothing.
-        self.shards[shard].lock().unwrap_or_else(PoisonError::into_inner)
+        self.shards[shard]
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn over(&self, live: u64, bytes: u64) -> StoreError {
-        StoreError::OverBudget { needed: live.saturating_add(bytes), limit: self.limit }
+        StoreError::OverBudget {
+            needed: live.saturating_add(bytes),
+            limit: self.limit,
+        }
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use tenure_graph::{DType, Dim, Graph, Layout, Node, NodeId, Shape, Target, Value, ValueId, Values};
+use tenure_graph::{
+    DType, Dim, Graph, Layout, Node, NodeId, Shape, Target, Value, ValueId, Values,
+};
 
 /// Names one stretch of storage: a buffer, a weight, an input, a counted value and so on.
 pub(crate) type Slot = usize;
@@ -47,13 +49,21 @@ impl Tables {
         let mut axes = 0;
         let spec = |value: Value<'_>| {
             let (shape, layout) = (value.shape(), value.layout());
-            let run_time = shape.iter().chain(&layout.strides).chain([&layout.offset]).any(Dim::is_run_time);
+            let run_time = shape
+                .iter()
+                .chain(&layout.strides)
+                .chain([&layout.offset])
+                .any(Dim::is_run_time);
             axes += shape.len();
             ValueSpec {
                 dtype: value.dtype(),
                 slot: slot_of(value),
                 first_axis: axes - shape.len(),
-                unit: if value.dtype().is_plain() { target.element_bytes(value.dtype()).max(1) } else { 1 },
+                unit: if value.dtype().is_plain() {
+                    target.element_bytes(value.dtype()).max(1)
+                } else {
+                    1
+                },
                 run_time,
                 packed: value.packing().is_some(),
                 counted: value.is_counted(),
@@ -62,16 +72,32 @@ impl Tables {
             }
         };
         let values: Vec<_> = graph.values().map(spec).collect();
-        let slots = values.iter().filter_map(|value| value.slot).max().map_or(0, |last| last + 1);
-        Self { graph, values, calls: Vec::new(), slots }
+        let slots = values
+            .iter()
+            .filter_map(|value| value.slot)
+            .max()
+            .map_or(0, |last| last + 1);
+        Self {
+            graph,
+            values,
+            calls: Vec::new(),
+            slots,
+        }
     }
 
     /// Adds the call of `node`, and returns its index.
     pub fn add_call(&mut self, node: Node<'_>, scratch: Option<Slot>) -> usize {
-        let (operands, results) =
-            (node.operands().map(Value::id).collect(), node.results().map(Value::id).collect());
+        let (operands, results) = (
+            node.operands().map(Value::id).collect(),
+            node.results().map(Value::id).collect(),
+        );
         self.slots = self.slots.max(scratch.map_or(0, |slot| slot + 1));
-        self.calls.push(CallSpec { node: node.id(), operands, results, scratch });
+        self.calls.push(CallSpec {
+            node: node.id(),
+            operands,
+            results,
+            scratch,
+        });
         self.calls.len() - 1
     }
 

@@ -19,17 +19,29 @@ pub struct TensorView<'a> {
 impl<'a> TensorView<'a> {
     /// Numbers or bools. A run refuses them if they do not fill `shape`.
     pub fn new<T: Element>(shape: &[usize], elements: &'a [T]) -> Self {
-        Self { dtype: T::DTYPE, shape: shape.into(), data: Elements::Bytes(bytemuck::cast_slice(elements)) }
+        Self {
+            dtype: T::DTYPE,
+            shape: shape.into(),
+            data: Elements::Bytes(bytemuck::cast_slice(elements)),
+        }
     }
 
     /// Strings.
     pub fn of_strings(shape: &[usize], strings: &'a [String]) -> Self {
-        Self { dtype: DType::String, shape: shape.into(), data: Elements::Strings(strings) }
+        Self {
+            dtype: DType::String,
+            shape: shape.into(),
+            data: Elements::Strings(strings),
+        }
     }
 
     /// Objects of the user's own `kind`.
     pub fn of_objects(kind: u16, shape: &[usize], objects: &'a [Object]) -> Self {
-        Self { dtype: DType::Object(kind), shape: shape.into(), data: Elements::Objects(objects) }
+        Self {
+            dtype: DType::Object(kind),
+            shape: shape.into(),
+            data: Elements::Objects(objects),
+        }
     }
 
     /// The type of the elements.
@@ -45,33 +57,56 @@ impl<'a> TensorView<'a> {
     /// The elements, if they are of type `T`.
     pub fn as_slice<T: Element>(&self) -> Option<&'a [T]> {
         let bytes = self.as_bytes().filter(|_| self.dtype == T::DTYPE)?;
-        if bytes.is_empty() { Some(&[]) } else { bytemuck::checked::try_cast_slice(bytes).ok() }
+        if bytes.is_empty() {
+            Some(&[])
+        } else {
+            bytemuck::checked::try_cast_slice(bytes).ok()
+        }
     }
 
     /// The elements as little-endian bytes, if they are numbers or bools.
     pub fn as_bytes(&self) -> Option<&'a [u8]> {
-        if let Elements::Bytes(bytes) = self.data { Some(bytes) } else { None }
+        if let Elements::Bytes(bytes) = self.data {
+            Some(bytes)
+        } else {
+            None
+        }
     }
 
     /// The elements, if they are strings.
     pub fn as_strings(&self) -> Option<&'a [String]> {
-        if let Elements::Strings(strings) = self.data { Some(strings) } else { None }
+        if let Elements::Strings(strings) = self.data {
+            Some(strings)
+        } else {
+            None
+        }
     }
 
     /// The elements, if they are objects.
     pub fn as_objects(&self) -> Option<&'a [Object]> {
-        if let Elements::Objects(objects) = self.data { Some(objects) } else { None }
+        if let Elements::Objects(objects) = self.data {
+            Some(objects)
+        } else {
+            None
+        }
     }
 
     /// Its first numbers or bools under `shape`: what a run has written to an [`OutputBuffer`].
     pub fn start(&self, shape: &[usize]) -> Self {
         let bytes = self.as_bytes().unwrap_or_default();
-        let data =
-            Elements::Bytes(&bytes[..bytes.len().min(count(shape).saturating_mul(self.dtype.bytes()))]);
+        let data = Elements::Bytes(
+            &bytes[..bytes
+                .len()
+                .min(count(shape).saturating_mul(self.dtype.bytes()))],
+        );
         Self {
             dtype: self.dtype,
             shape: shape.into(),
-            data: if self.dtype.is_plain() { data } else { self.data },
+            data: if self.dtype.is_plain() {
+                data
+            } else {
+                self.data
+            },
         }
     }
 
@@ -80,24 +115,48 @@ impl<'a> TensorView<'a> {
         let data = match self.data {
             Elements::Strings(strings) => Owned::Strings(strings.into()),
             Elements::Objects(objects) => Owned::Objects(objects.into()),
-            _ => return Tensor::from_bytes(self.dtype, &self.shape, self.as_bytes().unwrap_or_default()),
+            _ => {
+                return Tensor::from_bytes(
+                    self.dtype,
+                    &self.shape,
+                    self.as_bytes().unwrap_or_default(),
+                );
+            }
         };
-        Ok(Tensor { dtype: self.dtype, shape: self.shape.clone(), data })
+        Ok(Tensor {
+            dtype: self.dtype,
+            shape: self.shape.clone(),
+            data,
+        })
     }
 
     /// Confirms that it is `dtype`, and that its elements fill its shape.
     pub(crate) fn check(&self, name: &str, dtype: DType) -> Result<(), PortError> {
         if self.dtype != dtype {
-            return Err(PortError::Type { name: name.into(), found: self.dtype, expected: dtype });
+            return Err(PortError::Type {
+                name: name.into(),
+                found: self.dtype,
+                expected: dtype,
+            });
         }
         let found = crate::host::Raw::shared(self.data).len() / dtype.bytes().max(1);
         let needed = count(&self.shape);
-        if found == needed { Ok(()) } else { Err(PortError::Length { name: name.into(), found, needed }) }
+        if found == needed {
+            Ok(())
+        } else {
+            Err(PortError::Length {
+                name: name.into(),
+                found,
+                needed,
+            })
+        }
     }
 }
 
 fn count(shape: &[usize]) -> usize {
-    shape.iter().fold(1, |count, &length| count.saturating_mul(length))
+    shape
+        .iter()
+        .fold(1, |count, &length| count.saturating_mul(length))
 }
 
 /// A row-major tensor that owns its elements.
@@ -122,12 +181,19 @@ impl Tensor {
             return Err(PortError::Bytes(dtype).into());
         }
         let memory = HostMemory::zeroed(count(shape).saturating_mul(dtype.bytes()) as u64, 1)?;
-        Ok(Self { dtype, shape: shape.into(), data: Owned::Bytes(memory) })
+        Ok(Self {
+            dtype,
+            shape: shape.into(),
+            data: Owned::Bytes(memory),
+        })
     }
 
     /// A vector of zeros with room for the most elements that `value` can have, or none if that has no bound.
     pub fn with_room_for(value: Value<'_>) -> Result<Self, Error> {
-        Self::zeros(value.dtype(), &[value.tensor_type().max_elements().unwrap_or(0) as usize])
+        Self::zeros(
+            value.dtype(),
+            &[value.tensor_type().max_elements().unwrap_or(0) as usize],
+        )
     }
 
     /// A copy of little-endian elements, which need not be aligned.
@@ -142,7 +208,11 @@ impl Tensor {
 
     /// Strings. A run refuses them if they do not fill `shape`.
     pub fn from_strings(shape: &[usize], strings: Vec<String>) -> Self {
-        Self { dtype: DType::String, shape: shape.into(), data: Owned::Strings(strings) }
+        Self {
+            dtype: DType::String,
+            shape: shape.into(),
+            data: Owned::Strings(strings),
+        }
     }
 
     /// Borrows it.
@@ -152,7 +222,11 @@ impl Tensor {
             Owned::Strings(strings) => Elements::Strings(strings),
             Owned::Objects(objects) => Elements::Objects(objects),
         };
-        TensorView { dtype: self.dtype, shape: self.shape.clone(), data }
+        TensorView {
+            dtype: self.dtype,
+            shape: self.shape.clone(),
+            data,
+        }
     }
 
     /// Changes the bytes of numbers or bools. A bool that is not zero becomes one.
@@ -168,7 +242,10 @@ impl Tensor {
 
     /// Lends its numbers or bools to a run, to write an output to.
     pub fn as_buffer(&mut self) -> OutputBuffer<'_> {
-        OutputBuffer { dtype: self.dtype, bytes: self.bytes_mut() }
+        OutputBuffer {
+            dtype: self.dtype,
+            bytes: self.bytes_mut(),
+        }
     }
 
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
@@ -190,11 +267,17 @@ pub struct OutputBuffer<'a> {
 impl<'a> OutputBuffer<'a> {
     /// Room for numbers.
     pub fn new<T: Element + bytemuck::Pod>(elements: &'a mut [T]) -> Self {
-        Self { dtype: T::DTYPE, bytes: bytemuck::cast_slice_mut(elements) }
+        Self {
+            dtype: T::DTYPE,
+            bytes: bytemuck::cast_slice_mut(elements),
+        }
     }
 
     /// Room for bools, each written as 0 or 1.
     pub fn of_bools(bytes: &'a mut [u8]) -> Self {
-        Self { dtype: DType::Bool, bytes }
+        Self {
+            dtype: DType::Bool,
+            bytes,
+        }
     }
 }

@@ -20,7 +20,9 @@ pub struct Wave<'a, B: Backend> {
 impl<'a, B: Backend> Wave<'a, B> {
     /// The calls. Those whose results are all empty in this run are left out.
     pub fn calls(&self) -> impl ExactSizeIterator<Item = Call<'_, 'a, B>> {
-        self.calls.iter().map(move |&index| Call { wave: self, index })
+        self.calls
+            .iter()
+            .map(move |&index| Call { wave: self, index })
     }
 
     /// The values of the graph's symbols, for [`Dim::eval`](tenure_graph::Dim::eval).
@@ -31,7 +33,9 @@ impl<'a, B: Backend> Wave<'a, B> {
 
 impl<B: Backend> fmt::Debug for Wave<'_, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.calls().map(|call| call.node())).finish()
+        f.debug_list()
+            .entries(self.calls().map(|call| call.node()))
+            .finish()
     }
 }
 
@@ -60,7 +64,10 @@ impl<'w, 'a, B: Backend> Call<'w, 'a, B> {
 
     /// Its node.
     pub fn node(&self) -> Node<'a> {
-        self.wave.tables.graph.node(self.wave.tables.calls[self.index].node)
+        self.wave
+            .tables
+            .graph
+            .node(self.wave.tables.calls[self.index].node)
     }
 
     /// Its kernel.
@@ -69,25 +76,36 @@ impl<'w, 'a, B: Backend> Call<'w, 'a, B> {
     }
 
     /// What it reads.
-    pub fn operands(&self) -> impl ExactSizeIterator<Item = Argument<'a, B::Memory>> + use<'w, 'a, B> {
+    pub fn operands(
+        &self,
+    ) -> impl ExactSizeIterator<Item = Argument<'a, B::Memory>> + use<'w, 'a, B> {
         self.arguments(&self.wave.tables.calls[self.index].operands)
     }
 
     /// What it writes.
-    pub fn results(&self) -> impl ExactSizeIterator<Item = Argument<'a, B::Memory>> + use<'w, 'a, B> {
+    pub fn results(
+        &self,
+    ) -> impl ExactSizeIterator<Item = Argument<'a, B::Memory>> + use<'w, 'a, B> {
         self.arguments(&self.wave.tables.calls[self.index].results)
     }
 
     /// The scratch that [`Target::scratch_bytes`](tenure_graph::Target::scratch_bytes) asked for.
     pub fn scratch(&self) -> Option<Region<'a, B::Memory>> {
-        self.wave.tables.calls[self.index].scratch.and_then(self.wave.regions)
+        self.wave.tables.calls[self.index]
+            .scratch
+            .and_then(self.wave.regions)
     }
 
     fn arguments(
         &self,
         ids: &'a [ValueId],
     ) -> impl ExactSizeIterator<Item = Argument<'a, B::Memory>> + use<'w, 'a, B> {
-        let Wave { tables, frame, regions, .. } = *self.wave;
+        let Wave {
+            tables,
+            frame,
+            regions,
+            ..
+        } = *self.wave;
         ids.iter().map(move |&id| Argument {
             view: frame.view(tables, id),
             region: tables.value(id).slot.and_then(regions),

@@ -19,7 +19,12 @@ pub(crate) fn target(settings: &Settings) -> Result<Box<dyn Target>> {
 }
 
 /// Opens the back end, and does `job` on it. If the job `is_planned` already, that was for [`target`].
-pub(crate) fn open(settings: &Settings, adapter: &str, is_planned: bool, job: impl Job) -> Result<()> {
+pub(crate) fn open(
+    settings: &Settings,
+    adapter: &str,
+    is_planned: bool,
+    job: impl Job,
+) -> Result<()> {
     match settings.backend {
         BackendName::Cpu => job.on(cpu(settings)),
         BackendName::Wgpu => gpu::open(settings, adapter, is_planned, job),
@@ -51,14 +56,30 @@ mod gpu {
         job: impl super::Job,
     ) -> Result<()> {
         let adapter = Adapter::find(adapter)?;
-        let profile = aligned(if is_planned { Profile::default() } else { adapter.profile() }, settings)?;
+        let profile = aligned(
+            if is_planned {
+                Profile::default()
+            } else {
+                adapter.profile()
+            },
+            settings,
+        )?;
         job.on(adapter.open()?.within(profile))
     }
 
     fn aligned(profile: Profile, settings: &Settings) -> Result<Profile> {
-        let (least, alignment) = (profile.alignment, settings.align.unwrap_or(profile.alignment));
-        ensure!(alignment >= least, WrongCall(format!("wgpu needs an alignment of at least {least}")));
-        Ok(Profile { alignment, ..profile })
+        let (least, alignment) = (
+            profile.alignment,
+            settings.align.unwrap_or(profile.alignment),
+        );
+        ensure!(
+            alignment >= least,
+            WrongCall(format!("wgpu needs an alignment of at least {least}"))
+        );
+        Ok(Profile {
+            alignment,
+            ..profile
+        })
     }
 }
 

@@ -33,19 +33,27 @@ impl std::error::Error for NoFit {}
 
 pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
     // Whoever closed the pipe has all that they wanted.
-    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+    if error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+    {
         return ExitCode::SUCCESS;
     }
     note(&format!("error: {error:#}"));
     let stage = error.downcast_ref::<Error>();
     if let Some(Error::Plan(plan::Error::UnboundSymbols(names))) = stage {
-        note(&format!("  fix each with `--dim {0}=N`, or bound it with `--max {0}=N`", names[0]));
+        note(&format!(
+            "  fix each with `--dim {0}=N`, or bound it with `--max {0}=N`",
+            names[0]
+        ));
     }
     let is_over_budget = error.is::<NoFit>()
         || matches!(stage, Some(Error::Plan(plan::Error::OverBudget(_))))
         || matches!(
             error.downcast_ref(),
-            Some(backend::Error::Store(backend::StoreError::OverBudget { .. }))
+            Some(backend::Error::Store(
+                backend::StoreError::OverBudget { .. }
+            ))
         );
     let is_wrong_call = error.is::<WrongCall>()
         || matches!(
@@ -55,7 +63,11 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
                     | Error::Plan(plan::Error::Alignment(_))
             )
         );
-    ExitCode::from(if is_over_budget { 3 } else { 1 + u8::from(is_wrong_call) })
+    ExitCode::from(if is_over_budget {
+        3
+    } else {
+        1 + u8::from(is_wrong_call)
+    })
 }
 
 /// Tells the user something that is not a result. Names within it may be a file's, so it is escaped.

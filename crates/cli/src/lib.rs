@@ -87,15 +87,25 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
 }
 
 fn start_tracing(verbose: u8) {
-    let from_environment = std::env::var("RUST_LOG").ok().and_then(|filter| filter.parse::<Targets>().ok());
-    let level = [LevelFilter::OFF, LevelFilter::INFO, LevelFilter::DEBUG, LevelFilter::TRACE]
-        [usize::from(verbose.min(3))];
+    let from_environment = std::env::var("RUST_LOG")
+        .ok()
+        .and_then(|filter| filter.parse::<Targets>().ok());
+    let level = [
+        LevelFilter::OFF,
+        LevelFilter::INFO,
+        LevelFilter::DEBUG,
+        LevelFilter::TRACE,
+    ][usize::from(verbose.min(3))];
     let filter = from_environment
         .filter(|_| verbose == 0)
         .unwrap_or_else(|| Targets::new().with_target("tenure", level));
-    let layer =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_span_events(FmtSpan::CLOSE);
+    let layer = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_span_events(FmtSpan::CLOSE);
     let layer = layer.with_timer(tracing_subscriber::fmt::time::uptime());
     // A caller that has a subscriber already keeps it.
-    _ = tracing_subscriber::registry().with(layer).with(filter).try_init();
+    _ = tracing_subscriber::registry()
+        .with(layer)
+        .with(filter)
+        .try_init();
 }

@@ -43,7 +43,10 @@ pub(crate) fn to_json(
         lowering: plan::lowering_fingerprint(&plan.graph, target, &plan.options)?.to_string(),
         options: settings.clone(),
     };
-    Ok(tenure_report::to_json(&Contents { header, plan: PlanJson::of(plan, target) })?)
+    Ok(tenure_report::to_json(&Contents {
+        header,
+        plan: PlanJson::of(plan, target),
+    })?)
 }
 
 pub(crate) struct PlanFile {
@@ -87,7 +90,9 @@ impl PlanFile {
         }
         let options = self.settings().options();
         let graph = model.lower(target, &options)?;
-        if plan::lowering_fingerprint(&graph, target, &options.plan)?.to_string() != self.header.lowering {
+        if plan::lowering_fingerprint(&graph, target, &options.plan)?.to_string()
+            != self.header.lowering
+        {
             note(&format!(
                 "note: `{name}` was made when the model was lowered differently (by another release, device or options); planned again from its options"
             ));
@@ -96,12 +101,19 @@ impl PlanFile {
         let refused = || format!("`{name}` is refused");
         let stated: PlanJson = serde_json::from_str(&self.text).with_context(refused)?;
         let saved = stated.saved().with_context(refused)?;
-        let plan =
-            plan::restore(graph, target, &options.plan, &saved).map_err(Error::from).with_context(refused)?;
-        let (stated, actual) = (serde_json::json!(stated.figures), serde_json::json!(Figures::of(&plan)));
+        let plan = plan::restore(graph, target, &options.plan, &saved)
+            .map_err(Error::from)
+            .with_context(refused)?;
+        let (stated, actual) = (
+            serde_json::json!(stated.figures),
+            serde_json::json!(Figures::of(&plan)),
+        );
         // Moving a buffer may rightly change the barriers, which are worked out again.
-        for (key, value) in
-            actual.as_object().into_iter().flatten().filter(|(key, _)| key.ends_with("_bytes"))
+        for (key, value) in actual
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| key.ends_with("_bytes"))
         {
             ensure!(
                 stated[key] == *value,

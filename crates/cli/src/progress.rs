@@ -21,7 +21,9 @@ pub(crate) fn spinner(activity: &'static str) -> ProgressBar {
     let style = ProgressStyle::with_template("{line} {msg}")
         .expect("the template is well formed")
         .with_key("line", line);
-    let spinner = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
+    let spinner = ProgressBar::new_spinner()
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear);
     spinner.enable_steady_tick(Duration::from_millis(100));
     spinner
 }

@@ -17,7 +17,10 @@ pub(crate) trait Results {
             return self.add_strings(name, tensor.shape(), strings);
         }
         let Some(elements) = tensor.as_bytes() else {
-            bail!("`{name}` holds {}, which only a program can read", tensor.dtype())
+            bail!(
+                "`{name}` holds {}, which only a program can read",
+                tensor.dtype()
+            )
         };
         self.begin(name, tensor.dtype(), tensor.shape())?;
         self.extend(elements)

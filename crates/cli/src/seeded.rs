@@ -21,8 +21,17 @@ pub(crate) struct Seeder<'g> {
 
 impl<'g> Seeder<'g> {
     pub fn new(graph: &'g Graph) -> Self {
-        let largest = graph.symbols().iter().map(|symbol| symbol.limit().unwrap_or(0)).collect();
-        Self { graph, random: Rng::with_seed(0), limits: index_limits(graph), largest }
+        let largest = graph
+            .symbols()
+            .iter()
+            .map(|symbol| symbol.limit().unwrap_or(0))
+            .collect();
+        Self {
+            graph,
+            random: Rng::with_seed(0),
+            limits: index_limits(graph),
+            largest,
+        }
     }
 
     pub fn inputs(&mut self) -> Result<Vec<(String, Tensor)>> {
@@ -36,7 +45,11 @@ impl<'g> Seeder<'g> {
     }
 
     pub fn growing_states(&self) -> impl Iterator<Item = Value<'g>> {
-        let states = self.graph.states().iter().map(|state| self.graph.value(state.before));
+        let states = self
+            .graph
+            .states()
+            .iter()
+            .map(|state| self.graph.value(state.before));
         states.filter(|state| state.tensor_type().fixed_shape().is_none())
     }
 
@@ -45,7 +58,9 @@ impl<'g> Seeder<'g> {
         let mut random = self.random.clone();
         for state in self.growing_states() {
             let shape = self.shape(state)?;
-            session.fill_state(state.name(), &shape, |piece| self.fill(state, &mut random, piece))?;
+            session.fill_state(state.name(), &shape, |piece| {
+                self.fill(state, &mut random, piece)
+            })?;
         }
         Ok(())
     }
@@ -53,7 +68,9 @@ impl<'g> Seeder<'g> {
     fn tensor(&self, input: Value<'_>, random: &mut Rng) -> Result<Tensor> {
         let shape = self.shape(input)?;
         if input.dtype() == DType::String {
-            let strings = (0..shape.iter().product()).map(|_| random.u8(..100).to_string()).collect();
+            let strings = (0..shape.iter().product())
+                .map(|_| random.u8(..100).to_string())
+                .collect();
             return Ok(Tensor::from_strings(&shape, strings));
         }
         let mut tensor = Tensor::zeros(input.dtype(), &shape)?;
@@ -62,8 +79,11 @@ impl<'g> Seeder<'g> {
     }
 
     fn shape(&self, port: Value<'_>) -> Result<Vec<usize>> {
-        let shape: Option<Vec<_>> =
-            port.shape().iter().map(|dim| usize::try_from(dim.eval(&self.largest)?).ok()).collect();
+        let shape: Option<Vec<_>> = port
+            .shape()
+            .iter()
+            .map(|dim| usize::try_from(dim.eval(&self.largest)?).ok())
+            .collect();
         shape.with_context(|| format!("`{}` has no valid shape", port.name()))
     }
 
@@ -83,21 +103,39 @@ impl<'g> Seeder<'g> {
 
 /// Small lengths for the symbols that `given` has none for: 1 where that meets the graph's requirements and 2
 /// where that does, but more along an input that is looked up in.
-pub(crate) fn lengths(graph: &Graph, given: impl Fn(&Symbol) -> Option<u64>) -> Vec<(&Symbol, i64)> {
+pub(crate) fn lengths(
+    graph: &Graph,
+    given: impl Fn(&Symbol) -> Option<u64>,
+) -> Vec<(&Symbol, i64)> {
     const ROOMY: i64 = 8;
     const MOST_TRIES: u32 = 1 << 12;
-    let mut least: Vec<_> =
-        graph.symbols().iter().map(|symbol| given(symbol).map_or(1, |length| length as i64)).collect();
+    let mut least: Vec<_> = graph
+        .symbols()
+        .iter()
+        .map(|symbol| given(symbol).map_or(1, |length| length as i64))
+        .collect();
     let is_open = |symbol: &Symbol| !symbol.is_run_time() && given(symbol).is_none();
-    let open: Vec<_> = graph.symbols().iter().filter(|symbol| is_open(symbol)).collect();
+    let open: Vec<_> = graph
+        .symbols()
+        .iter()
+        .filter(|symbol| is_open(symbol))
+        .collect();
     let mut is_tied = vec![false; graph.symbols().len()];
-    for side in graph.requirements().flat_map(|(_, requirement)| [&requirement.left, &requirement.right]) {
+    for side in graph
+        .requirements()
+        .flat_map(|(_, requirement)| [&requirement.left, &requirement.right])
+    {
         side.for_each_symbol(&mut |symbol| is_tied[symbol.index()] = true);
     }
-    let lookups =
-        graph.nodes().into_iter().filter(|node| matches!(node.op(), Op::Gather(_) | Op::GatherNd(_)));
+    let lookups = graph
+        .nodes()
+        .into_iter()
+        .filter(|node| matches!(node.op(), Op::Gather(_) | Op::GatherNd(_)));
     for dim in lookups.flat_map(|node| node.operand(0).shape()) {
-        if let Some(symbol) = dim.as_symbol().filter(|symbol| is_open(symbol) && !is_tied[symbol.index()]) {
+        if let Some(symbol) = dim
+            .as_symbol()
+            .filter(|symbol| is_open(symbol) && !is_tied[symbol.index()])
+        {
             least[symbol.index()] = ROOMY;
         }
     }
@@ -108,11 +146,17 @@ pub(crate) fn lengths(graph: &Graph, given: impl Fn(&Symbol) -> Option<u64>) -> 
             .enumerate()
             .for_each(|(bit, symbol)| lengths[symbol.index()] += i64::from(raised >> bit & 1));
         let values = graph.symbol_values(|symbol| lengths[symbol.index()]);
-        graph.requirements().all(|(_, requirement)| requirement.holds(&values)).then_some(lengths)
+        graph
+            .requirements()
+            .all(|(_, requirement)| requirement.holds(&values))
+            .then_some(lengths)
     };
-    let lengths =
-        (0..MOST_TRIES.min(1 << open.len().min(31))).find_map(attempt).unwrap_or_else(|| least.clone());
-    open.into_iter().map(|symbol| (symbol, lengths[symbol.index()])).collect()
+    let lengths = (0..MOST_TRIES.min(1 << open.len().min(31)))
+        .find_map(attempt)
+        .unwrap_or_else(|| least.clone());
+    open.into_iter()
+        .map(|symbol| (symbol, lengths[symbol.index()]))
+        .collect()
 }
 
 /// For each root that is used as indices, the shortest axis that it indexes.
@@ -120,7 +164,10 @@ fn index_limits(graph: &Graph) -> HashMap<ValueId, i64> {
     let mut limits = HashMap::new();
     for node in graph.nodes().into_iter().rev() {
         let (indices, limit) = match node.op() {
-            Op::Gather(gather) => (node.operand(1), node.operand(0).dim(gather.axis).lower_bound()),
+            Op::Gather(gather) => (
+                node.operand(1),
+                node.operand(0).dim(gather.axis).lower_bound(),
+            ),
             Op::Map(map) if matches!(map.0.as_single(), Some(Term::Cast(_))) => {
                 match limits.get(&node.result(0).id()) {
                     Some(&limit) => (node.operand(0), limit),

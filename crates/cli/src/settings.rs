@@ -65,10 +65,20 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn options(&self) -> Options {
-        let mut options = Options::new().reuse(self.reuse).order(self.order).fuse(!self.no_rewrite);
-        options = options.arena_inputs(self.arena_inputs).caller_outputs(self.caller_outputs);
-        options = self.dim.iter().fold(options, |options, (name, length)| options.dim(name, *length));
-        options = self.max.iter().fold(options, |options, (name, most)| options.max(name, *most));
+        let mut options = Options::new()
+            .reuse(self.reuse)
+            .order(self.order)
+            .fuse(!self.no_rewrite);
+        options = options
+            .arena_inputs(self.arena_inputs)
+            .caller_outputs(self.caller_outputs);
+        options = self.dim.iter().fold(options, |options, (name, length)| {
+            options.dim(name, *length)
+        });
+        options = self
+            .max
+            .iter()
+            .fold(options, |options, (name, most)| options.max(name, *most));
         (options.rewrite.states, options.rewrite.keep) = (self.state.clone(), self.keep.clone());
         options.plan.budget = self.budget;
         options
@@ -78,43 +88,65 @@ impl Settings {
     pub fn agrees_with(&self, saved: &Self) -> bool {
         let [own, saved, default] =
             [self, saved, &Self::default()].map(|settings| serde_json::json!(settings));
-        let agrees =
-            |(key, value): (&String, &serde_json::Value)| match (value.as_array(), saved[key].as_array()) {
-                (Some(items), Some(saved)) => {
-                    HashSet::<_>::from_iter(items).is_subset(&saved.iter().collect())
-                }
-                _ => *value == default[key] || *value == saved[key],
-            };
+        let agrees = |(key, value): (&String, &serde_json::Value)| match (
+            value.as_array(),
+            saved[key].as_array(),
+        ) {
+            (Some(items), Some(saved)) => {
+                HashSet::<_>::from_iter(items).is_subset(&saved.iter().collect())
+            }
+            _ => *value == default[key] || *value == saved[key],
+        };
         own.as_object().into_iter().flatten().all(agrees)
     }
 
     /// Tells whether an input of the model is fed back.
     pub fn state_matcher(&self) -> impl Fn(&str) -> bool {
         let inputs = self.state.iter().map(|(input, _)| input.as_str());
-        let (patterns, names): (HashSet<_>, HashSet<_>) = inputs.partition(|input| input.contains('*'));
+        let (patterns, names): (HashSet<_>, HashSet<_>) =
+            inputs.partition(|input| input.contains('*'));
         move |input| {
-            names.contains(input) || patterns.iter().any(|pattern| rewrite::starred(pattern, input).is_some())
+            names.contains(input)
+                || patterns
+                    .iter()
+                    .any(|pattern| rewrite::starred(pattern, input).is_some())
         }
     }
 
     /// The length or bound that was given for each dimension.
     pub fn lengths(&self) -> HashMap<&str, u64> {
-        self.max.iter().chain(&self.dim).map(|(name, length)| (name.as_str(), *length)).collect()
+        self.max
+            .iter()
+            .chain(&self.dim)
+            .map(|(name, length)| (name.as_str(), *length))
+            .collect()
     }
 }
 
 fn length(text: &str) -> Result<(String, u64), String> {
     let (name, number) = text.rsplit_once('=').ok_or("expected NAME=N")?;
-    Ok((name.into(), number.trim().parse().map_err(|_| format!("`{number}` is not a length"))?))
+    Ok((
+        name.into(),
+        number
+            .trim()
+            .parse()
+            .map_err(|_| format!("`{number}` is not a length"))?,
+    ))
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(input, output)| (input.into(), output.into())).ok_or("expected INPUT=OUTPUT")
+    text.split_once('=')
+        .map(|(input, output)| (input.into(), output.into()))
+        .ok_or("expected INPUT=OUTPUT")
 }
 
 /// A variable that is set to nothing counts as not set.
 fn reuse(text: &str) -> Result<Reuse, tenure_runtime::plan::ParseError> {
-    if text.is_empty() { Ok(Reuse::Auto) } else { text.parse() }
+    if text.is_empty() {
+        Ok(Reuse::Auto)
+    } else {
+        text.parse()
+    }
 }
 
 pub(crate) fn size(text: &str) -> Result<u64, tenure_runtime::plan::ParseError> {
@@ -132,6 +164,10 @@ fn as_text<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, 
     serializer.collect_str(value)
 }
 
-fn from_text<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<T, D::Error> {
-    String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+fn from_text<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    String::deserialize(deserializer)?
+        .parse()
+        .map_err(serde::de::Error::custom)
 }

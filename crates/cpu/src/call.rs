@@ -31,7 +31,10 @@ impl<'a> Call<'a> {
     ) -> Self {
         let result = invocation.results.next().expect("a kernel has a result");
         Self {
-            operands: Operands { operands: invocation.operands, packings },
+            operands: Operands {
+                operands: invocation.operands,
+                packings,
+            },
             result: Output::new(result, invocation.results.allowance(), refusal),
             symbols: invocation.symbols,
             team: Team::new(pool, threads, invocation.scratch),
@@ -41,7 +44,8 @@ impl<'a> Call<'a> {
 
 /// The value of a dimension among an operator's attributes.
 pub fn evaluate(dim: &Dim, symbols: &[i64]) -> Result<i64, Fault> {
-    dim.eval(symbols).ok_or_else(|| Fault::Other(format!("`{dim}` overflows or divides by zero")))
+    dim.eval(symbols)
+        .ok_or_else(|| Fault::Other(format!("`{dim}` overflows or divides by zero")))
 }
 
 /// The operands of a node.
@@ -61,9 +65,22 @@ impl<'a> Operands<'a> {
     #[inline]
     pub fn tensor(&self, index: usize) -> Tensor<'a> {
         let Operand { view, data } = self.operands.get(index);
-        let bytes = if let Elements::Bytes(bytes) = data { bytes } else { &[] };
-        let source = Source { dtype: view.dtype, bytes };
-        Tensor { source, data, shape: view.shape, strides: view.strides, offset: view.offset as isize }
+        let bytes = if let Elements::Bytes(bytes) = data {
+            bytes
+        } else {
+            &[]
+        };
+        let source = Source {
+            dtype: view.dtype,
+            bytes,
+        };
+        Tensor {
+            source,
+            data,
+            shape: view.shape,
+            strides: view.strides,
+            offset: view.offset as isize,
+        }
     }
 
     /// How this one is packed, if it is.
@@ -129,7 +146,10 @@ impl<'a> Output<'a> {
         match tensor.data {
             Elements::Strings(_) if self.refusal.get().is_some() => {}
             Elements::Strings(strings) => {
-                if let Err(fault) = self.allowance.write(&mut self.strings[to], &[&strings[from as usize]]) {
+                if let Err(fault) = self
+                    .allowance
+                    .write(&mut self.strings[to], &[&strings[from as usize]])
+                {
                     self.refusal.get_or_init(|| fault);
                 }
             }
@@ -141,12 +161,21 @@ impl<'a> Output<'a> {
     }
 
     /// Fills `positions` with what `reader` finds in `tensor` from its `first` element on.
-    pub fn write(&mut self, positions: Range<usize>, tensor: &Tensor<'_>, reader: &Reader<'_>, first: usize) {
+    pub fn write(
+        &mut self,
+        positions: Range<usize>,
+        tensor: &Tensor<'_>,
+        reader: &Reader<'_>,
+        first: usize,
+    ) {
         match self.dtype.bytes() {
             0 => positions
                 .zip(first..)
                 .for_each(|(to, index)| self.clone_item(to, tensor, reader.walk.at(index))),
-            size => reader.copy(first, &mut self.bytes[positions.start * size..positions.end * size]),
+            size => reader.copy(
+                first,
+                &mut self.bytes[positions.start * size..positions.end * size],
+            ),
         }
     }
 }

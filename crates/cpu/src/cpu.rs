@@ -37,7 +37,12 @@ impl Cpu {
     pub fn new(threads: usize) -> Self {
         let threads = threads.clamp(1, Self::MAX_THREADS);
         tracing::debug!(threads, instructions = ?fearless_simd::Level::new(), "starting the CPU back end");
-        Self { pool: Arc::new(Pool::new(threads - 1)), threads, alignment: 64, user_kernels: Arc::default() }
+        Self {
+            pool: Arc::new(Pool::new(threads - 1)),
+            threads,
+            alignment: 64,
+            user_kernels: Arc::default(),
+        }
     }
 
     /// Aligns buffers to `alignment` bytes, a power of two, and not to a cache line.
@@ -64,7 +69,9 @@ impl Cpu {
     }
 
     fn run_call(&self, wave: &HostWave<'_, Compiled>, call: usize) -> Result<(), Failure> {
-        let Some(invocation) = wave.take(call) else { return Ok(()) };
+        let Some(invocation) = wave.take(call) else {
+            return Ok(());
+        };
         let outcome = match &wave.kernel(call).0 {
             Code::User(kernel) => kernel(invocation),
             Code::BuiltIn { op, packings } => {
@@ -82,34 +89,50 @@ impl Cpu {
         let small = |call| Some(work(wave, call)).filter(|&work| work < SMALL_CALL);
         let (total, largest) = (0..wave.len())
             .filter_map(small)
-            .fold((0, 0), |(total, largest), work| (total + work, work.max(largest)));
+            .fold((0, 0), |(total, largest), work| {
+                (total + work, work.max(largest))
+            });
         if total - largest < (WORTH_SHARING / 2).max(largest / 2) {
             return Ok(());
         }
         let (next, first_failure) = (AtomicUsize::new(0), Mutex::new(None::<Failure>));
         self.pool.run(&|_| {
-            let calls =
-                std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&call| call < wave.len());
-            if let Err(failure) =
-                calls.filter(|&call| small(call).is_some()).try_for_each(|call| self.run_call(wave, call))
+            let calls = std::iter::repeat_with(|| next.fetch_add(1, Relaxed))
+                .take_while(|&call| call < wave.len());
+            if let Err(failure) = calls
+                .filter(|&call| small(call).is_some())
+                .try_for_each(|call| self.run_call(wave, call))
             {
                 let mut first = first_failure.lock().unwrap_or_else(PoisonError::into_inner);
-                *first = first.take().filter(|first| first.call < failure.call).or(Some(failure));
+                *first = first
+                    .take()
+                    .filter(|first| first.call < failure.call)
+                    .or(Some(failure));
             }
         });
-        first_failure.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
+        first_failure
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner)
+            .map_or(Ok(()), Err)
     }
 }
 
 /// Roughly the multiply-adds that a call takes as long as.
 fn work(wave: &HostWave<'_, Compiled>, call: usize) -> usize {
-    let elements = wave.views(call).map(|view| view.elements()).fold(0, usize::saturating_add);
+    let elements = wave
+        .views(call)
+        .map(|view| view.elements())
+        .fold(0, usize::saturating_add);
     let depth = match &wave.kernel(call).0 {
-        Code::BuiltIn { op, .. } => kernel(op).map_or(0, |kernel| kernel.depth(&mut wave.views(call))),
+        Code::BuiltIn { op, .. } => {
+            kernel(op).map_or(0, |kernel| kernel.depth(&mut wave.views(call)))
+        }
         Code::User(_) => 0,
     };
     let results = wave.views(call).last().map_or(0, |view| view.elements());
-    elements.saturating_mul(2).saturating_add(results.saturating_mul(depth))
+    elements
+        .saturating_mul(2)
+        .saturating_add(results.saturating_mul(depth))
 }
 
 impl Default for Cpu {
@@ -159,7 +182,9 @@ impl Target for Cpu {
     }
 
     fn scratch_bytes(&self, node: Node<'_>) -> u64 {
-        kernel(node.op()).map_or(0, |kernel| Scratch::bytes(&kernel.scratch(node), self.threads))
+        kernel(node.op()).map_or(0, |kernel| {
+            Scratch::bytes(&kernel.scratch(node), self.threads)
+        })
     }
 
     fn packing(&self, node: Node<'_>, operand: usize) -> Option<Packing> {
@@ -179,7 +204,10 @@ pub struct Compiled(Code);
     reason = "nearly all are built in, and a box is one more load in each call"
 )]
 enum Code {
-    BuiltIn { op: Op, packings: Box<[Option<Packing>]> },
+    BuiltIn {
+        op: Op,
+        packings: Box<[Option<Packing>]>,
+    },
     User(UserKernel),
 }
 
@@ -203,7 +231,8 @@ impl HostBackend for Cpu {
                 packings: node.operands().map(|operand| operand.packing()).collect(),
             }),
         };
-        code.map(Compiled).ok_or_else(|| Error::unsupported(self.name(), node, "it has no kernel"))
+        code.map(Compiled)
+            .ok_or_else(|| Error::unsupported(self.name(), node, "it has no kernel"))
     }
 
     fn run(&self, wave: HostWave<'_, Compiled>) -> Result<(), Failure> {

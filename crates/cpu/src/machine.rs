@@ -55,9 +55,15 @@ impl Machine<'_> {
             steps: &[Step],
             task: &mut dyn FnMut(&mut Machine<'_>) -> Outcome,
         ) -> Outcome {
-            let widest = steps.iter().fold(0, |widest, step| lane_bytes(step.dtype).max(widest));
+            let widest = steps
+                .iter()
+                .fold(0, |widest, step| lane_bytes(step.dtype).max(widest));
             let most = (WORDS * size_of::<u64>() / widest / steps.len()).min(LONGEST_CHUNK);
-            let chunk = if most < WIDTH { most } else { most / WIDTH * WIDTH };
+            let chunk = if most < WIDTH {
+                most
+            } else {
+                most / WIDTH * WIDTH
+            };
             let mut registers = Registers([0; WORDS]);
             let registers = bytemuck::cast_slice_mut(&mut registers.0);
             task(&mut Machine {
@@ -109,7 +115,12 @@ impl Machine<'_> {
                 }
                 matches!(loaded, Loaded::Uniform)
             } else {
-                take(steps, index, |step| elsewhere[step].unwrap_or_else(|| &earlier[span(step)]), out)?;
+                take(
+                    steps,
+                    index,
+                    |step| elsewhere[step].unwrap_or_else(|| &earlier[span(step)]),
+                    out,
+                )?;
                 matches!(step.term, Term::Literal(_))
             };
             self.settled |= u32::from(is_uniform && count == self.settled_lanes) << index;
@@ -132,7 +143,12 @@ impl Machine<'_> {
 }
 
 /// Takes one step on plain elements that is not an operand. `lanes` gives the results of earlier steps.
-pub fn take<'a>(steps: &[Step], index: usize, lanes: impl Fn(usize) -> &'a [u8], out: &mut [u8]) -> Outcome {
+pub fn take<'a>(
+    steps: &[Step],
+    index: usize,
+    lanes: impl Fn(usize) -> &'a [u8],
+    out: &mut [u8],
+) -> Outcome {
     let Step { term, dtype } = steps[index];
     match term {
         Term::Operand(_) => unreachable!("operands are loaded"),
@@ -164,8 +180,12 @@ pub fn take<'a>(steps: &[Step], index: usize, lanes: impl Fn(usize) -> &'a [u8],
 fn compare<L: Lane>(function: Binary, dtype: DType, a: &[L], b: &[L], out: &mut [i64]) {
     match function {
         Binary::Equal => zip(a, b, out, |a, b| (a == b).into()),
-        Binary::Less => zip(a, b, out, |a, b| (a.ordered(dtype) < b.ordered(dtype)).into()),
-        _ => zip(a, b, out, |a, b| (a.ordered(dtype) <= b.ordered(dtype)).into()),
+        Binary::Less => zip(a, b, out, |a, b| {
+            (a.ordered(dtype) < b.ordered(dtype)).into()
+        }),
+        _ => zip(a, b, out, |a, b| {
+            (a.ordered(dtype) <= b.ordered(dtype)).into()
+        }),
     }
 }
 

@@ -13,14 +13,22 @@ use crate::lanes::Lane;
 #[inline(always)]
 pub fn elements<T: Pod>(bytes: &[u8]) -> &[T] {
     let whole = bytes.len() - bytes.len() % size_of::<T>();
-    if whole == 0 { &[] } else { bytemuck::cast_slice(&bytes[..whole]) }
+    if whole == 0 {
+        &[]
+    } else {
+        bytemuck::cast_slice(&bytes[..whole])
+    }
 }
 
 /// As [`elements`], for writing.
 #[inline(always)]
 pub fn elements_mut<T: Pod>(bytes: &mut [u8]) -> &mut [T] {
     let whole = bytes.len() - bytes.len() % size_of::<T>();
-    if whole == 0 { &mut [] } else { bytemuck::cast_slice_mut(&mut bytes[..whole]) }
+    if whole == 0 {
+        &mut []
+    } else {
+        bytemuck::cast_slice_mut(&mut bytes[..whole])
+    }
 }
 
 /// `0..length` in pieces of at most `limit`.
@@ -48,7 +56,14 @@ pub struct Walk {
 impl Walk {
     /// Joins the axes that can be walked as one, so that runs are as long as they can be.
     pub fn new(offset: isize, axes: impl IntoIterator<Item = Axis>) -> Self {
-        let mut walk = Self { offset, outer: SmallVec::new(), inner: Axis { length: 1, stride: 1 } };
+        let mut walk = Self {
+            offset,
+            outer: SmallVec::new(),
+            inner: Axis {
+                length: 1,
+                stride: 1,
+            },
+        };
         for axis in axes {
             walk.push(axis);
         }
@@ -58,8 +73,12 @@ impl Walk {
     fn push(&mut self, axis: Axis) {
         let last = self.inner;
         if axis.length == 1 {
-        } else if last.length == 1 || last.stride == axis.stride.wrapping_mul(axis.length as isize) {
-            self.inner = Axis { length: last.length.saturating_mul(axis.length), stride: axis.stride };
+        } else if last.length == 1 || last.stride == axis.stride.wrapping_mul(axis.length as isize)
+        {
+            self.inner = Axis {
+                length: last.length.saturating_mul(axis.length),
+                stride: axis.stride,
+            };
         } else {
             self.outer.push(last);
             self.inner = axis;
@@ -68,7 +87,9 @@ impl Walk {
 
     /// The number of elements.
     pub fn count(&self) -> usize {
-        self.outer.iter().fold(self.inner.length, |count, axis| count.saturating_mul(axis.length))
+        self.outer.iter().fold(self.inner.length, |count, axis| {
+            count.saturating_mul(axis.length)
+        })
     }
 
     /// The axis that varies fastest.
@@ -95,7 +116,11 @@ impl Walk {
     /// Splits `count` elements from `first` on into runs along the inner axis: where each one starts, and
     /// which of the `count` it covers.
     pub fn runs(&self, first: usize, count: usize) -> impl Iterator<Item = (isize, Range<usize>)> {
-        let mut skipped = if self.outer.is_empty() || count == 0 { first } else { first % self.inner.length };
+        let mut skipped = if self.outer.is_empty() || count == 0 {
+            first
+        } else {
+            first % self.inner.length
+        };
         let mut done = 0;
         std::iter::from_fn(move || {
             let start = (done < count).then_some(done)?;
@@ -140,7 +165,9 @@ impl<'a> Source<'a> {
         }
         match self.dtype.bytes() {
             _ if out.is_empty() => {}
-            size if stride == 1 => out.copy_from_slice(&self.bytes[position as usize * size..][..out.len()]),
+            size if stride == 1 => {
+                out.copy_from_slice(&self.bytes[position as usize * size..][..out.len()])
+            }
             1 => spaced::<1>(self.bytes, position, stride, out),
             2 => spaced::<2>(self.bytes, position, stride, out),
             4 => spaced::<4>(self.bytes, position, stride, out),
@@ -158,7 +185,8 @@ impl<'a> Source<'a> {
         }
         let mut words = [0_u64; 64];
         for part in pieces(out.len(), words.len()) {
-            let bytes = &mut bytemuck::cast_slice_mut(&mut words)[..part.len() * self.dtype.bytes()];
+            let bytes =
+                &mut bytemuck::cast_slice_mut(&mut words)[..part.len() * self.dtype.bytes()];
             self.copy(position + part.start as isize * stride, stride, bytes);
             L::widen(self.dtype, bytes, &mut out[part]);
         }
@@ -187,14 +215,19 @@ impl<'a> Reader<'a> {
     pub fn copy(&self, first: usize, out: &mut [u8]) {
         let size = self.source.dtype.bytes();
         for (position, part) in self.walk.runs(first, out.len() / size) {
-            self.source.copy(position, self.walk.inner.stride, &mut out[part.start * size..part.end * size]);
+            self.source.copy(
+                position,
+                self.walk.inner.stride,
+                &mut out[part.start * size..part.end * size],
+            );
         }
     }
 
     /// Fills `out` with the elements from `first` on, converted.
     pub fn read<L: Lane>(&self, first: usize, out: &mut [L]) {
         for (position, part) in self.walk.runs(first, out.len()) {
-            self.source.read(position, self.walk.inner.stride, &mut out[part]);
+            self.source
+                .read(position, self.walk.inner.stride, &mut out[part]);
         }
     }
 
@@ -245,7 +278,10 @@ impl<'a> Tensor<'a> {
 
     /// One axis.
     pub fn axis(&self, axis: usize) -> Axis {
-        Axis { length: self.shape[axis], stride: self.strides[axis] }
+        Axis {
+            length: self.shape[axis],
+            stride: self.strides[axis],
+        }
     }
 
     /// Some of its axes.
@@ -260,14 +296,22 @@ impl<'a> Tensor<'a> {
         axes: impl IntoIterator<Item = usize>,
     ) -> impl Iterator<Item = Axis> {
         axes.into_iter().map(move |axis| {
-            let own = (axis + self.rank()).checked_sub(shape.len()).filter(|&own| self.shape[own] != 1);
-            Axis { length: shape[axis], stride: own.map_or(0, |own| self.strides[own]) }
+            let own = (axis + self.rank())
+                .checked_sub(shape.len())
+                .filter(|&own| self.shape[own] != 1);
+            Axis {
+                length: shape[axis],
+                stride: own.map_or(0, |own| self.strides[own]),
+            }
         })
     }
 
     /// Reads along `axes`.
     pub fn along(&self, axes: impl IntoIterator<Item = Axis>) -> Reader<'a> {
-        Reader { source: self.source, walk: Walk::new(self.offset, axes) }
+        Reader {
+            source: self.source,
+            walk: Walk::new(self.offset, axes),
+        }
     }
 
     /// Reads in row-major order.

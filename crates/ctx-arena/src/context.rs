@@ -94,7 +94,10 @@ impl Context<'static> {
     /// A context that owns a block of at least `bytes`.
     pub fn new(bytes: usize, mode: Mode) -> Result<Self, Error> {
         let units = bytemuck::try_zeroed_slice_box(bytes.div_ceil(ALIGNMENT));
-        Ok(Self::over(Block::Owned(units.map_err(|()| Error::OutOfMemory(bytes))?), mode))
+        Ok(Self::over(
+            Block::Owned(units.map_err(|()| Error::OutOfMemory(bytes))?),
+            mode,
+        ))
     }
 }
 
@@ -106,13 +109,21 @@ impl<'a> Context<'a> {
     }
 
     fn over(block: Block<'a>, mode: Mode) -> Self {
-        Self { block, used: 0, mode, epoch: next_epoch() }
+        Self {
+            block,
+            used: 0,
+            mode,
+            epoch: next_epoch(),
+        }
     }
 
     /// Moves the records to a new owned block of `bytes`. Handles stay valid.
     pub fn relocate(&mut self, bytes: usize) -> Result<(), Error> {
         if bytes < self.used {
-            return Err(Error::Full { needed: self.used, available: bytes });
+            return Err(Error::Full {
+                needed: self.used,
+                available: bytes,
+            });
         }
         let mut moved = Context::new(bytes, self.mode)?;
         moved.bytes_mut()[..self.used].copy_from_slice(&self.bytes()[..self.used]);
@@ -168,18 +179,32 @@ impl<'a> Context<'a> {
         let start = self.used.next_multiple_of(alignment);
         let needed = bytes.saturating_add(start - self.used);
         if needed > self.available() {
-            return Err(Error::Full { needed, available: self.available() });
+            return Err(Error::Full {
+                needed,
+                available: self.available(),
+            });
         }
         self.used += needed;
-        Ok(Span { start: start as u64, end: self.used as u64 })
+        Ok(Span {
+            start: start as u64,
+            end: self.used as u64,
+        })
     }
 
     pub(crate) fn handle<T>(&self, span: Span) -> Handle<T> {
-        Handle { epoch: self.epoch, span, element: PhantomData }
+        Handle {
+            epoch: self.epoch,
+            span,
+            element: PhantomData,
+        }
     }
 
     pub(crate) fn resolve<T>(&self, handle: Handle<T>) -> Result<Span, Error> {
-        if handle.epoch == self.epoch { Ok(handle.span) } else { Err(Error::StaleHandle) }
+        if handle.epoch == self.epoch {
+            Ok(handle.span)
+        } else {
+            Err(Error::StaleHandle)
+        }
     }
 
     pub(crate) fn slice<T: Pod>(&self, span: Span) -> &[T] {
@@ -207,7 +232,13 @@ impl<'a> Context<'a> {
 
 impl fmt::Debug for Context<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Context({} of {} bytes, {:?})", self.used, self.capacity(), self.mode)
+        write!(
+            f,
+            "Context({} of {} bytes, {:?})",
+            self.used,
+            self.capacity(),
+            self.mode
+        )
     }
 }
 

@@ -30,7 +30,11 @@ impl TensorSpec<'_> {
             rank: self.shape.len().max(self.strides.len()),
             name_bytes: self.name.len(),
             links: self.links.len(),
-            data_bytes: if mode == Mode::WithData { self.data_bytes } else { 0 },
+            data_bytes: if mode == Mode::WithData {
+                self.data_bytes
+            } else {
+                0
+            },
         }
     }
 }
@@ -60,7 +64,9 @@ impl Footprint {
 }
 
 fn padded(bytes: usize) -> usize {
-    bytes.checked_next_multiple_of(ALIGNMENT).unwrap_or(usize::MAX)
+    bytes
+        .checked_next_multiple_of(ALIGNMENT)
+        .unwrap_or(usize::MAX)
 }
 
 /// Names a tensor in one context, until that context is reset.
@@ -104,7 +110,10 @@ impl<'a> Tensor<'a> {
     /// The related tensors.
     pub fn links(&self) -> impl ExactSizeIterator<Item = TensorHandle> + use<'a> {
         let context = self.context;
-        context.slice(self.record.links).iter().map(|&span| TensorHandle(context.handle(span)))
+        context
+            .slice(self.record.links)
+            .iter()
+            .map(|&span| TensorHandle(context.handle(span)))
     }
 }
 
@@ -129,7 +138,9 @@ const EXTERNAL: u32 = 2;
 impl Context<'_> {
     /// The size of a block, aligned or not, that holds `count` tensors no larger than `each`.
     pub fn bytes_for(count: usize, each: Footprint) -> usize {
-        each.bytes().saturating_mul(count).saturating_add(ALIGNMENT - 1)
+        each.bytes()
+            .saturating_mul(count)
+            .saturating_add(ALIGNMENT - 1)
     }
 
     /// Records a tensor, whole or not at all. In [`Mode::WithData`] its data starts as zeros.
@@ -147,20 +158,28 @@ impl Context<'_> {
         let home = carve(size_of::<Record>());
         let data = carve(padded(footprint.data_bytes)).start;
         let record = Record {
-            data: Span { start: data, end: data + footprint.data_bytes as u64 },
+            data: Span {
+                start: data,
+                end: data + footprint.data_bytes as u64,
+            },
             shape: carve(size_of_val(spec.shape)),
             strides: carve(size_of_val(spec.strides)),
             links: carve(spec.links.len() * size_of::<Span>()),
             name: carve(spec.name.len()),
             offset: spec.offset,
             dtype: spec.dtype,
-            place: if self.mode() == Mode::WithData { INLINE } else { UNPLACED },
+            place: if self.mode() == Mode::WithData {
+                INLINE
+            } else {
+                UNPLACED
+            },
         };
         self.slice_mut(home)[0] = record;
         self.slice_mut(record.data).fill(0_u8);
         self.slice_mut(record.shape).copy_from_slice(spec.shape);
         self.slice_mut(record.strides).copy_from_slice(spec.strides);
-        self.slice_mut(record.name).copy_from_slice(spec.name.as_bytes());
+        self.slice_mut(record.name)
+            .copy_from_slice(spec.name.as_bytes());
         for (slot, link) in self.slice_mut(record.links).iter_mut().zip(spec.links) {
             *slot = link.0.span;
         }
@@ -188,7 +207,11 @@ impl Context<'_> {
     /// The data of a tensor that lives in the block.
     pub fn data_mut(&mut self, handle: TensorHandle) -> Result<&mut [u8], Error> {
         let record = self.get(handle.0)?[0];
-        if record.place == INLINE { Ok(self.slice_mut(record.data)) } else { Err(Error::DataElsewhere) }
+        if record.place == INLINE {
+            Ok(self.slice_mut(record.data))
+        } else {
+            Err(Error::DataElsewhere)
+        }
     }
 
     /// Notes that a back end holds the tensor's data, and knows it by `token`.

@@ -7,7 +7,11 @@ const LAYERS: usize = 3;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     // The input, and for each layer a weight, a product and an activation.
-    let each = Footprint { rank: 2, name_bytes: 16, ..Footprint::default() };
+    let each = Footprint {
+        rank: 2,
+        name_bytes: 16,
+        ..Footprint::default()
+    };
     let block = vec![0; Context::bytes_for(1 + 3 * LAYERS, each)].leak();
     let mut b = Builder::in_context("perceptron", Context::in_block(block, Mode::NoAlloc));
 
@@ -22,6 +26,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
 
     let graph = b.finish();
-    println!("{graph}{} of {} bytes are used", graph.context().used(), graph.context().capacity());
+    println!(
+        "{graph}{} of {} bytes are used",
+        graph.context().used(),
+        graph.context().capacity()
+    );
     Ok(())
 }

@@ -86,7 +86,11 @@ impl Data {
     }
 
     fn part_of(range: Range<usize>, backing: Backing) -> Self {
-        Self { backing, range, copy: OnceLock::new() }
+        Self {
+            backing,
+            range,
+            copy: OnceLock::new(),
+        }
     }
 
     /// The number of bytes.
@@ -123,7 +127,8 @@ impl Data {
     /// If that read fails. [`Data::to_vec`] returns the error, and keeps nothing.
     pub fn bytes(&self) -> &[u8] {
         let read = || Arc::new(self.to_vec().unwrap_or_else(|error| panic!("{error}")));
-        self.in_memory().unwrap_or_else(|| self.copy.get_or_init(read))
+        self.in_memory()
+            .unwrap_or_else(|| self.copy.get_or_init(read))
     }
 
     /// A copy of the bytes.
@@ -157,10 +162,15 @@ impl Data {
     }
 
     pub(crate) fn read_unconfirmed(&self, start: usize, into: &mut [u8]) -> Result<(), ReadError> {
-        assert!(start <= self.len() && into.len() <= self.len() - start, "a read lies within its data");
+        assert!(
+            start <= self.len() && into.len() <= self.len() - start,
+            "a read lies within its data"
+        );
         let start = self.range.start + start;
         match &self.backing {
-            Backing::Memory(source) => into.copy_from_slice(&source.bytes()[start..start + into.len()]),
+            Backing::Memory(source) => {
+                into.copy_from_slice(&source.bytes()[start..start + into.len()])
+            }
             Backing::Reader(reader) => reader.read(start, into)?,
         }
         Ok(())
@@ -225,7 +235,10 @@ impl Reader for Borrowed {
     }
 
     fn read(&self, start: usize, into: &mut [u8]) -> Result<(), ReadError> {
-        self.reader.upgrade().ok_or(ReadError::Gone)?.read(start, into)
+        self.reader
+            .upgrade()
+            .ok_or(ReadError::Gone)?
+            .read(start, into)
     }
 
     fn confirm(&self) -> Result<(), ReadError> {
@@ -245,9 +258,23 @@ impl Graph {
     pub fn borrow_weights(&mut self) {
         let mut borrowed: HashMap<usize, Arc<dyn Reader>> = HashMap::new();
         for constant in &mut self.constants {
-            let Constant::Bytes(Data { backing: Backing::Reader(reader), .. }) = constant else { continue };
-            let borrow = || Arc::new(Borrowed { reader: Arc::downgrade(reader), size: reader.size() }) as _;
-            *reader = borrowed.entry(Arc::as_ptr(reader).addr()).or_insert_with(borrow).clone();
+            let Constant::Bytes(Data {
+                backing: Backing::Reader(reader),
+                ..
+            }) = constant
+            else {
+                continue;
+            };
+            let borrow = || {
+                Arc::new(Borrowed {
+                    reader: Arc::downgrade(reader),
+                    size: reader.size(),
+                }) as _
+            };
+            *reader = borrowed
+                .entry(Arc::as_ptr(reader).addr())
+                .or_insert_with(borrow)
+                .clone();
         }
     }
 }

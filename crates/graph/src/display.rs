@@ -8,7 +8,12 @@ use crate::{Graph, Region, Value, ValueId};
 impl Display for Graph {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let states = self.states.iter().map(|state| self.value(state.before));
-        writeln!(f, "{}({})", self.name, joined(self.inputs().chain(states).map(typed)))?;
+        writeln!(
+            f,
+            "{}({})",
+            self.name,
+            joined(self.inputs().chain(states).map(typed))
+        )?;
         self.write_region(f, &self.body, 1)?;
         writeln!(f, "  return {}", joined(self.results().map(Value::name)))
     }
@@ -19,10 +24,16 @@ impl Graph {
         let indent = "  ".repeat(depth);
         let names = |values: &[ValueId]| joined(values.iter().map(|&id| self.value(id).name()));
         for node in region.nodes.iter().map(|&id| self.node(id)) {
-            let (results, operands) =
-                (joined(node.results().map(typed)), joined(node.operands().map(Value::name)));
+            let (results, operands) = (
+                joined(node.results().map(typed)),
+                joined(node.operands().map(Value::name)),
+            );
             let assign = if results.is_empty() { "" } else { " = " };
-            writeln!(f, "{indent}{results}{assign}{}({operands})", node.op().name())?;
+            writeln!(
+                f,
+                "{indent}{results}{assign}{}({operands})",
+                node.op().name()
+            )?;
             for inner in node.regions() {
                 writeln!(f, "{indent}  region({})", names(&inner.parameters))?;
                 self.write_region(f, inner, depth + 2)?;

@@ -32,7 +32,9 @@ impl DType {
     /// Every type but [`DType::Object`].
     pub const BUILT_IN: [Self; 14] = {
         use DType::*;
-        [F32, F16, BF16, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool, String]
+        [
+            F32, F16, BF16, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool, String,
+        ]
     };
 
     /// The bytes of one element on the host; zero for strings and objects, which are not plain bytes.
@@ -128,21 +130,27 @@ impl DType {
     pub(crate) fn code(self) -> u32 {
         match self {
             Self::Object(kind) => Self::BUILT_IN.len() as u32 + u32::from(kind),
-            _ => Self::BUILT_IN.iter().take_while(|&&other| other != self).count() as u32,
+            _ => Self::BUILT_IN
+                .iter()
+                .take_while(|&&other| other != self)
+                .count() as u32,
         }
     }
 
     pub(crate) fn from_code(code: u32) -> Self {
         let object = || Self::Object((code as usize - Self::BUILT_IN.len()) as u16);
-        Self::BUILT_IN.get(code as usize).copied().unwrap_or_else(object)
+        Self::BUILT_IN
+            .get(code as usize)
+            .copied()
+            .unwrap_or_else(object)
     }
 }
 
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const NAMES: [&str; 14] = [
-            "f32", "f16", "bf16", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "bool",
-            "string",
+            "f32", "f16", "bf16", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64",
+            "bool", "string",
         ];
         match self {
             Self::Object(kind) => write!(f, "object{kind}"),

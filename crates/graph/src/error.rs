@@ -10,10 +10,19 @@ use crate::types::joined;
 pub enum Error {
     /// An operator does not accept its operands.
     #[error("node `{node}`: {op}{}: {reason}", if operands.is_empty() { String::new() } else { format!(" of {}", joined(operands)) })]
-    Operands { node: String, op: String, operands: Vec<TensorType>, reason: String },
+    Operands {
+        node: String,
+        op: String,
+        operands: Vec<TensorType>,
+        reason: String,
+    },
     /// A tensor cannot exist as described.
     #[error("tensor `{name}` of type {tensor}: {reason}")]
-    Tensor { name: String, tensor: Box<TensorType>, reason: String },
+    Tensor {
+        name: String,
+        tensor: Box<TensorType>,
+        reason: String,
+    },
     /// Every run would fail, for this reason.
     #[error("{0}")]
     Unworkable(String),

@@ -30,7 +30,9 @@ impl Fingerprint {
 
     fn mix(&mut self, bytes: &[u8]) {
         const PRIME: u128 = (1 << 88) + 0x13b;
-        self.0 = bytes.iter().fold(self.0, |digest, &byte| (digest ^ u128::from(byte)).wrapping_mul(PRIME));
+        self.0 = bytes.iter().fold(self.0, |digest, &byte| {
+            (digest ^ u128::from(byte)).wrapping_mul(PRIME)
+        });
     }
 }
 
@@ -53,7 +55,9 @@ impl Graph {
         self.source.unwrap_or_else(|| {
             let mut digest = Fingerprint::default();
             _ = write!(digest, "{self}");
-            self.nodes().iter().for_each(|node| _ = write!(digest, "{:?}", node.op()));
+            self.nodes()
+                .iter()
+                .for_each(|node| _ = write!(digest, "{:?}", node.op()));
             digest
         })
     }

@@ -90,7 +90,9 @@ impl Binary {
             Self::Add => a + b,
             Self::Sub => a - b,
             Self::Mul | Self::And => a * b,
-            Self::Div if b.lower_bound() >= 0 => a.less(0).select(-(-a).floor_div(b), a.floor_div(b)),
+            Self::Div if b.lower_bound() >= 0 => {
+                a.less(0).select(-(-a).floor_div(b), a.floor_div(b))
+            }
             Self::Min => a.minimum(b),
             Self::Max | Self::Or => a.maximum(b),
             Self::Equal => a.equals(b),
@@ -152,8 +154,13 @@ impl Formula {
 
     /// A formula whose first steps read operands of these types, in order.
     pub fn of(operands: impl IntoIterator<Item = DType>) -> Self {
-        let step = |(index, dtype)| Step { term: Term::Operand(index), dtype };
-        Self { steps: operands.into_iter().enumerate().map(step).collect() }
+        let step = |(index, dtype)| Step {
+            term: Term::Operand(index),
+            dtype,
+        };
+        Self {
+            steps: operands.into_iter().enumerate().map(step).collect(),
+        }
     }
 
     /// The steps.
@@ -197,7 +204,10 @@ impl Formula {
     /// Its one operation, if it has just one, applied to the operands in order.
     pub fn as_single(&self) -> Option<Term> {
         let (last, operands) = self.steps.split_last()?;
-        let plain = operands.iter().enumerate().all(|(index, step)| step.term == Term::Operand(index));
+        let plain = operands
+            .iter()
+            .enumerate()
+            .all(|(index, step)| step.term == Term::Operand(index));
         let arity = match last.term {
             Term::Unary(_, 0) | Term::Cast(0) => 1,
             Term::Binary(_, 0, 1) => 2,
@@ -229,12 +239,15 @@ impl Formula {
                 Term::Literal(_) => return None,
                 Term::Unary(function, x) => function.fold(&results[x])?,
                 Term::Binary(function, a, b) => function.fold(&results[a], &results[b])?,
-                Term::Select(condition, a, b) => results[condition].select(&results[a], &results[b]),
+                Term::Select(condition, a, b) => {
+                    results[condition].select(&results[a], &results[b])
+                }
                 Term::Cast(x) if step.dtype == DType::Bool => Dim::ONE - results[x].equals(0),
                 Term::Cast(x) => results[x].clone(),
             };
             // Exporters compute shapes in i32 too, and no axis comes near its range.
-            let is_length = result.as_const().is_none() && matches!(step.dtype, DType::I32 | DType::Bool);
+            let is_length =
+                result.as_const().is_none() && matches!(step.dtype, DType::I32 | DType::Bool);
             let fits = least <= result.lower_bound() && result.upper_bound() <= most;
             results.push(Some(result).filter(|result| result.is_valid() && (fits || is_length))?);
         }

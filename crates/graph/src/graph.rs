@@ -201,7 +201,10 @@ impl Graph {
     /// What must be intact when a run ends: the outputs, then the new values of the states.
     pub fn results(&self) -> impl Iterator<Item = Value<'_>> {
         let after = self.states.iter().map(|state| &state.after);
-        self.outputs.iter().chain(after).map(|output| self.value(output.value))
+        self.outputs
+            .iter()
+            .chain(after)
+            .map(|output| self.value(output.value))
     }
 
     /// The symbols, by index.
@@ -211,10 +214,16 @@ impl Graph {
 
     /// What the shapes of the inputs must satisfy, each with the name of the node that needs it.
     pub fn requirements(&self) -> impl Iterator<Item = (&str, &Requirement)> {
-        self.requirements.iter().map(|(node, requirement)| (&**node, requirement))
+        self.requirements
+            .iter()
+            .map(|(node, requirement)| (&**node, requirement))
     }
 
     pub(crate) fn dim(&self, word: i64) -> Dim {
-        if word >= 0 { word.into() } else { self.dims[!word as usize].clone() }
+        if word >= 0 {
+            word.into()
+        } else {
+            self.dims[!word as usize].clone()
+        }
     }
 }

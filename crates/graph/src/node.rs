@@ -34,8 +34,13 @@ impl<'g> Node<'g> {
     }
 
     /// The values that it reads, without those that its regions read.
-    pub fn operands(self) -> impl ExactSizeIterator<Item = Value<'g>> + DoubleEndedIterator + Clone {
-        self.entry().operands.iter().map(move |&id| self.graph.value(id))
+    pub fn operands(
+        self,
+    ) -> impl ExactSizeIterator<Item = Value<'g>> + DoubleEndedIterator + Clone {
+        self.entry()
+            .operands
+            .iter()
+            .map(move |&id| self.graph.value(id))
     }
 
     /// One of its operands.
@@ -45,7 +50,10 @@ impl<'g> Node<'g> {
 
     /// The values that it computes.
     pub fn results(self) -> impl ExactSizeIterator<Item = Value<'g>> + DoubleEndedIterator + Clone {
-        self.entry().results.iter().map(move |&id| self.graph.value(id))
+        self.entry()
+            .results
+            .iter()
+            .map(move |&id| self.graph.value(id))
     }
 
     /// One of its results.
@@ -71,7 +79,10 @@ impl<'g> Node<'g> {
     /// Each value that a region yields, with the result of a branch or the parameter of a loop that it is
     /// handed to.
     pub fn yields(self, region: usize) -> impl Iterator<Item = (Value<'g>, Value<'g>)> + Clone {
-        let yielded = self.regions()[region].yields.iter().map(move |&id| self.graph.value(id));
+        let yielded = self.regions()[region]
+            .yields
+            .iter()
+            .map(move |&id| self.graph.value(id));
         yielded.zip(self.carried().chain(self.results()))
     }
 
@@ -88,12 +99,19 @@ impl<'g> Node<'g> {
 
     /// For a loop, the parameter that holds the iteration's number.
     pub fn counter(self) -> Option<Value<'g>> {
-        Some(self.graph.value(*self.regions().first()?.parameters.first()?))
+        Some(
+            self.graph
+                .value(*self.regions().first()?.parameters.first()?),
+        )
     }
 
     /// Whether it only names bytes that exist already, and so needs no command.
     pub fn is_view(self) -> bool {
-        !matches!(self.op(), Op::Append(_)) && self.results().next().is_some_and(|result| !result.is_root())
+        !matches!(self.op(), Op::Append(_))
+            && self
+                .results()
+                .next()
+                .is_some_and(|result| !result.is_root())
     }
 
     /// Whether its results are the same in every run, so that it runs once, at compile time.
@@ -103,7 +121,9 @@ impl<'g> Node<'g> {
 
     /// Whether a back end must run a kernel for it.
     pub fn is_kernel(self) -> bool {
-        let has_work = self.results().any(|result| !result.is_empty() || result.is_counted());
+        let has_work = self
+            .results()
+            .any(|result| !result.is_empty() || result.is_counted());
         has_work && !self.is_view() && !self.op().is_control()
     }
 
@@ -112,7 +132,9 @@ impl<'g> Node<'g> {
     /// The operator and the target must allow it, the two must address the same elements, and every other
     /// operand with the same root must qualify too.
     pub fn may_overwrite(self, operand: usize, target: &dyn Target) -> bool {
-        let Some(result) = self.results().next() else { return false };
+        let Some(result) = self.results().next() else {
+            return false;
+        };
         let same_elements = |index: usize| {
             let value = self.operand(index);
             if !self.op().overwrites(index) || value.packing().is_some() {
@@ -127,8 +149,9 @@ impl<'g> Node<'g> {
         };
         let root = self.operand(operand).root();
         same_elements(operand)
-            && (self.operands().enumerate())
-                .all(|(index, other)| index == operand || other.root() != root || same_elements(index))
+            && (self.operands().enumerate()).all(|(index, other)| {
+                index == operand || other.root() != root || same_elements(index)
+            })
     }
 
     fn entry(self) -> &'g NodeEntry {

@@ -28,7 +28,10 @@ pub fn topological_order(
         graph.add_edge(nodes[from], nodes[to], ());
         waiting[to] += 1;
     }
-    let mut ready: BinaryHeap<_> = (0..count).filter(|&node| waiting[node] == 0).map(Reverse).collect();
+    let mut ready: BinaryHeap<_> = (0..count)
+        .filter(|&node| waiting[node] == 0)
+        .map(Reverse)
+        .collect();
     let mut order = Vec::with_capacity(count);
     while let Some(Reverse(node)) = ready.pop() {
         order.push(node);
@@ -41,9 +44,12 @@ pub fn topological_order(
     }
     match waiting.iter().position(|&edges| edges > 0) {
         None => Ok(order),
-        Some(stuck) => {
-            Err(Error::Cycle { nodes: cycle(&graph, &waiting, stuck).into_iter().map(name).collect() })
-        }
+        Some(stuck) => Err(Error::Cycle {
+            nodes: cycle(&graph, &waiting, stuck)
+                .into_iter()
+                .map(name)
+                .collect(),
+        }),
     }
 }
 
@@ -55,8 +61,13 @@ fn cycle(graph: &DiGraph<(), ()>, waiting: &[usize], stuck: usize) -> Vec<usize>
     while seen_at[node].is_none() {
         seen_at[node] = Some(path.len());
         path.push(node);
-        let before = graph.neighbors_directed(NodeIndex::new(node), Incoming).map(NodeIndex::index);
-        node = before.filter(|&other| waiting[other] > 0).min().unwrap_or(node);
+        let before = graph
+            .neighbors_directed(NodeIndex::new(node), Incoming)
+            .map(NodeIndex::index);
+        node = before
+            .filter(|&other| waiting[other] > 0)
+            .min()
+            .unwrap_or(node);
     }
     let mut cycle = path.split_off(seen_at[node].unwrap_or(0));
     cycle[1..].reverse();

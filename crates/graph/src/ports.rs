@@ -30,28 +30,38 @@ impl Graph {
 
     /// The place in [`Graph::inputs`] of the input called `name`.
     pub fn find_input(&self, name: &str) -> Option<usize> {
-        find(&self.ports_by_name.inputs, name, |index| self.input_name(index))
+        find(&self.ports_by_name.inputs, name, |index| {
+            self.input_name(index)
+        })
     }
 
     /// The place in [`Graph::outputs`] of the output called `name`.
     pub fn find_output(&self, name: &str) -> Option<usize> {
-        find(&self.ports_by_name.outputs, name, |index| &self.outputs[index].name)
+        find(&self.ports_by_name.outputs, name, |index| {
+            &self.outputs[index].name
+        })
     }
 
     /// The place in [`Graph::states`] of the state that a run finds under `name`.
     pub fn find_state_before(&self, name: &str) -> Option<usize> {
-        find(&self.ports_by_name.states_before, name, |index| self.state_name(index))
+        find(&self.ports_by_name.states_before, name, |index| {
+            self.state_name(index)
+        })
     }
 
     /// The place in [`Graph::states`] of the first state that a run leaves under `name`.
     pub fn find_state_after(&self, name: &str) -> Option<usize> {
-        find(&self.ports_by_name.states_after, name, |index| &self.states[index].after.name)
+        find(&self.ports_by_name.states_after, name, |index| {
+            &self.states[index].after.name
+        })
     }
 
     /// The place in [`Graph::states`] of the state whose value before a run is `before`.
     pub(crate) fn state_index(&self, before: ValueId) -> Option<usize> {
         // A state is listed when that value is made, so the ids ascend.
-        self.states.binary_search_by_key(&before, |state| state.before).ok()
+        self.states
+            .binary_search_by_key(&before, |state| state.before)
+            .ok()
     }
 
     fn input_name(&self, index: usize) -> &str {
@@ -71,5 +81,8 @@ fn sorted<'g>(count: usize, name_of: impl Fn(usize) -> &'g str) -> Vec<usize> {
 
 fn find<'g>(sorted: &[usize], name: &str, name_of: impl Fn(usize) -> &'g str) -> Option<usize> {
     let first = sorted.partition_point(|&index| name_of(index) < name);
-    sorted.get(first).copied().filter(|&index| name_of(index) == name)
+    sorted
+        .get(first)
+        .copied()
+        .filter(|&index| name_of(index) == name)
 }

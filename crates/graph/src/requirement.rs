@@ -36,7 +36,11 @@ impl Requirement {
             Relation::AtMost => Dim::ONE - right.less(left),
             Relation::BroadcastsTo => left.equals(1).maximum(left.equals(right)),
         };
-        if holds.is_valid() { holds.as_const().map(|holds| holds != 0) } else { Some(false) }
+        if holds.is_valid() {
+            holds.as_const().map(|holds| holds != 0)
+        } else {
+            Some(false)
+        }
     }
 
     /// Whether it holds for these values of the symbols.

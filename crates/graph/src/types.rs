@@ -33,7 +33,10 @@ pub struct TensorType {
 impl TensorType {
     /// A tensor of `dtype` and `shape`.
     pub fn new(dtype: DType, shape: impl IntoIterator<Item = impl Into<Dim>>) -> Self {
-        Self { dtype, shape: shape.into_iter().map(Into::into).collect() }
+        Self {
+            dtype,
+            shape: shape.into_iter().map(Into::into).collect(),
+        }
     }
 
     /// The number of axes.
@@ -48,13 +51,20 @@ impl TensorType {
 
     /// The shape, if it depends on no symbol.
     pub fn fixed_shape(&self) -> Option<SmallVec<[usize; 4]>> {
-        self.shape.iter().map(|dim| dim.as_const()?.try_into().ok()).collect()
+        self.shape
+            .iter()
+            .map(|dim| dim.as_const()?.try_into().ok())
+            .collect()
     }
 
     /// The most elements that it can have, if there is a bound.
     pub fn max_elements(&self) -> Option<u64> {
         // Each is a bound, and either can be the lower: the product sees terms cancel, but not signs.
-        let by_axis = self.shape.iter().map(|dim| dim.upper_bound().max(0)).fold(1, i64::saturating_mul);
+        let by_axis = self
+            .shape
+            .iter()
+            .map(|dim| dim.upper_bound().max(0))
+            .fold(1, i64::saturating_mul);
         let most = by_axis.min(self.elements().upper_bound());
         (most < i64::MAX).then_some(most.max(0) as u64)
     }
@@ -84,7 +94,10 @@ impl Layout {
             strides[axis] = step.clone();
             step = step * &shape[axis];
         }
-        Self { offset: Dim::ZERO, strides }
+        Self {
+            offset: Dim::ZERO,
+            strides,
+        }
     }
 
     /// Whether both take the same steps through a tensor of `shape`.
@@ -118,5 +131,9 @@ impl AxisOrder {
 }
 
 pub(crate) fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }

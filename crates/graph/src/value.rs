@@ -3,7 +3,9 @@
 use std::fmt;
 
 use crate::graph::ValueEntry;
-use crate::{AxisOrder, Constant, DType, Dim, Graph, Layout, Node, Op, Origin, Packing, Shape, Target};
+use crate::{
+    AxisOrder, Constant, DType, Dim, Graph, Layout, Node, Op, Origin, Packing, Shape, Target,
+};
 use crate::{TensorType, ValueId};
 
 /// A value and the graph that it belongs to.
@@ -41,7 +43,11 @@ impl<'g> Value<'g> {
 
     /// The length of each axis.
     pub fn shape(self) -> Shape {
-        self.record().shape.iter().map(|&word| self.graph.dim(word)).collect()
+        self.record()
+            .shape
+            .iter()
+            .map(|&word| self.graph.dim(word))
+            .collect()
     }
 
     /// The length of one axis.
@@ -51,7 +57,10 @@ impl<'g> Value<'g> {
 
     /// Its element type and shape.
     pub fn tensor_type(self) -> TensorType {
-        TensorType { dtype: self.dtype(), shape: self.shape() }
+        TensorType {
+            dtype: self.dtype(),
+            shape: self.shape(),
+        }
     }
 
     /// The number of elements.
@@ -61,20 +70,33 @@ impl<'g> Value<'g> {
 
     /// Whether it is certain to have no elements.
     pub fn is_empty(self) -> bool {
-        self.record().shape.iter().any(|&word| self.graph.dim(word).upper_bound() <= 0)
+        self.record()
+            .shape
+            .iter()
+            .any(|&word| self.graph.dim(word).upper_bound() <= 0)
     }
 
     /// Where its elements lie in the storage of its root.
     pub fn layout(self) -> Layout {
         let record = self.record();
-        let strides = record.strides.iter().map(|&word| self.graph.dim(word)).collect();
-        Layout { offset: self.graph.dim(record.offset), strides }
+        let strides = record
+            .strides
+            .iter()
+            .map(|&word| self.graph.dim(word))
+            .collect();
+        Layout {
+            offset: self.graph.dim(record.offset),
+            strides,
+        }
     }
 
     /// Whether its elements lie without gaps in `order`, at any offset.
     pub fn is_dense_in(self, order: AxisOrder) -> bool {
         let shape = self.shape();
-        self.is_empty() || self.layout().steps_like(&Layout::dense(&shape, order), &shape)
+        self.is_empty()
+            || self
+                .layout()
+                .steps_like(&Layout::dense(&shape, order), &shape)
     }
 
     /// Whether its elements lie without gaps in row-major order, at any offset.
@@ -99,7 +121,11 @@ impl<'g> Value<'g> {
 
     /// The node that computes it.
     pub fn producer(self) -> Option<Node<'g>> {
-        if let Origin::Node(node) = self.origin() { Some(self.graph.node(node)) } else { None }
+        if let Origin::Node(node) = self.origin() {
+            Some(self.graph.node(node))
+        } else {
+            None
+        }
     }
 
     /// Whether it is the same in every run: a weight, or computed from weights alone.
@@ -127,13 +153,19 @@ impl<'g> Value<'g> {
 
     /// Its one number, if it is a floating-point weight of one element or a view of such a weight.
     pub fn as_scalar(self) -> Option<f64> {
-        let Constant::Bytes(data) = self.root().weight()? else { return None };
+        let Constant::Bytes(data) = self.root().weight()? else {
+            return None;
+        };
         (data.len() == self.dtype().bytes()).then(|| self.dtype().read_float(data.bytes()))?
     }
 
     /// The back end's own arrangement, if it is the result of [`Pack`](crate::ops::Pack).
     pub fn packing(self) -> Option<Packing> {
-        if let Op::Pack(pack) = self.producer()?.op() { Some(pack.0) } else { None }
+        if let Op::Pack(pack) = self.producer()?.op() {
+            Some(pack.0)
+        } else {
+            None
+        }
     }
 
     /// The most bytes that the storage of this root needs on `target`, if there is a bound.
@@ -141,7 +173,10 @@ impl<'g> Value<'g> {
         if let Some(packing) = self.packing() {
             return Some(packing.bytes);
         }
-        let capacity = self.graph.state_index(self.id).map(|index| self.graph.states[index].capacity);
+        let capacity = self
+            .graph
+            .state_index(self.id)
+            .map(|index| self.graph.states[index].capacity);
         let elements = capacity.or_else(|| self.tensor_type().max_elements())?;
         elements.checked_mul(target.element_bytes(self.dtype()))
     }
@@ -151,7 +186,10 @@ impl<'g> Value<'g> {
     }
 
     fn record(self) -> ctx_arena::Tensor<'g> {
-        self.graph.context.tensor(self.entry().record).expect("a graph never resets its context")
+        self.graph
+            .context
+            .tensor(self.entry().record)
+            .expect("a graph never resets its context")
     }
 }
 

@@ -33,7 +33,11 @@ pub struct Counts {
 
 /// The counts for each of `actions`, which free every counted value right after its last use on each path.
 pub fn count_references(graph: &Graph, actions: &[Action]) -> Vec<Counts> {
-    let mut pass = Pass { graph, actions, counts: vec![Counts::default(); actions.len()] };
+    let mut pass = Pass {
+        graph,
+        actions,
+        counts: vec![Counts::default(); actions.len()],
+    };
     if graph.values().any(Value::is_counted) {
         pass.region(0, Owned::new());
     }
@@ -65,11 +69,17 @@ impl Pass<'_> {
             let dies = dying.remove(&at).unwrap_or_default();
             if at == end {
                 let unspent = self.hand_over(at, dies, &Owned::new());
-                debug_assert!(unspent.is_empty(), "the end of a region uses only what it hands over");
+                debug_assert!(
+                    unspent.is_empty(),
+                    "the end of a region uses only what it hands over"
+                );
                 return end;
             }
             let last = self.command(at, dies);
-            let results = self.actions[at].node().into_iter().flat_map(|id| self.graph.node(id).results());
+            let results = self.actions[at]
+                .node()
+                .into_iter()
+                .flat_map(|id| self.graph.node(id).results());
             born = (last, counted(results).collect());
             at = last + 1;
         }
@@ -85,11 +95,16 @@ impl Pass<'_> {
             Action::Loop(id) => {
                 let borrowed = self.last_uses(at + 1).0.into_keys().collect();
                 let unspent = self.hand_over(at, dies, &borrowed);
-                (self.region(at + 1, counted(self.graph.node(id).carried()).collect()), unspent)
+                (
+                    self.region(at + 1, counted(self.graph.node(id).carried()).collect()),
+                    unspent,
+                )
             }
             _ => (at, dies),
         };
-        self.counts[end].after.extend(unspent.into_iter().map(Count::Release));
+        self.counts[end]
+            .after
+            .extend(unspent.into_iter().map(Count::Release));
         end
     }
 
@@ -126,8 +141,9 @@ impl Pass<'_> {
 
     /// The counted values that a command reads or hands over, as often as it does.
     fn used_by(&self, at: usize) -> Vec<ValueId> {
-        let yielded =
-            |id: NodeId, region| counted(self.graph.node(id).yields(region).map(|(from, _)| from)).collect();
+        let yielded = |id: NodeId, region| {
+            counted(self.graph.node(id).yields(region).map(|(from, _)| from)).collect()
+        };
         match self.actions[at] {
             Action::Else(id) | Action::EndLoop(id) => yielded(id, 0),
             Action::EndIf(id) => yielded(id, 1),
@@ -140,5 +156,7 @@ impl Pass<'_> {
 }
 
 fn counted<'g>(values: impl Iterator<Item = Value<'g>>) -> impl Iterator<Item = ValueId> {
-    values.filter(|value| value.is_counted()).map(|value| value.root().id())
+    values
+        .filter(|value| value.is_counted())
+        .map(|value| value.root().id())
 }

@@ -108,7 +108,11 @@ impl Lifetimes {
         }
         let mut scratch = Vec::with_capacity(schedule.steps().len());
         for (at, step) in (0..).zip(schedule.steps()) {
-            let node = if let Action::Launch(id) = step.action { Some(graph.node(id)) } else { None };
+            let node = if let Action::Launch(id) = step.action {
+                Some(graph.node(id))
+            } else {
+                None
+            };
             if let Some(node) = node {
                 sweep.run_in_place(node, at, &may_follow);
             }
@@ -120,9 +124,14 @@ impl Lifetimes {
             }
             scratch.push(node.and_then(|node| sweep.open_scratch(node, at)));
         }
-        let home =
-            |value: Value<'_>| sweep.homes[schedule.owner(value.id()).index()].unwrap_or(Home::Nowhere);
-        Ok(Self { homes: graph.values().map(home).collect(), intervals: sweep.intervals, scratch })
+        let home = |value: Value<'_>| {
+            sweep.homes[schedule.owner(value.id()).index()].unwrap_or(Home::Nowhere)
+        };
+        Ok(Self {
+            homes: graph.values().map(home).collect(),
+            intervals: sweep.intervals,
+            scratch,
+        })
     }
 }
 
@@ -139,8 +148,10 @@ struct Sweep<'a> {
 
 impl Sweep<'_> {
     fn open(&mut self, owner: Value<'_>, at: u32) -> Result<(), Error> {
-        let unbounded =
-            || Error::Unbounded { name: owner.name().into(), tensor: owner.tensor_type().to_string() };
+        let unbounded = || Error::Unbounded {
+            name: owner.name().into(),
+            tensor: owner.tensor_type().to_string(),
+        };
         let size = owner.max_bytes(self.target).ok_or_else(unbounded)?;
         self.homes[owner.id().index()] = Some(Home::Nowhere);
         if size > 0 {
@@ -170,7 +181,9 @@ impl Sweep<'_> {
     fn extend(&mut self, buffer: BufferId, owner: ValueId) {
         let interval = &mut self.intervals[buffer.index()];
         let since = interval.last;
-        interval.touches.extend(self.touches[owner.index()].iter().filter(|&&at| at > since));
+        interval
+            .touches
+            .extend(self.touches[owner.index()].iter().filter(|&&at| at > since));
         interval.last = interval.touches.last().copied().unwrap_or(since);
         interval.values.push(owner);
         self.homes[owner.index()] = Some(Home::Arena(buffer));
@@ -183,9 +196,12 @@ impl Sweep<'_> {
         }
         let taken = node.operands().enumerate().find_map(|(index, operand)| {
             let owner = self.schedule.owner(operand.id());
-            let Some(Home::Arena(buffer)) = self.homes[owner.index()] else { return None };
+            let Some(Home::Arena(buffer)) = self.homes[owner.index()] else {
+                return None;
+            };
             let (&last, others) = self.touches[owner.index()].split_last()?;
-            let dies_here = last == at && operand.root().origin() != Origin::Input && !operand.is_empty();
+            let dies_here =
+                last == at && operand.root().origin() != Origin::Input && !operand.is_empty();
             let free = dies_here
                 && node.may_overwrite(index, self.target)
                 && node
@@ -224,16 +240,25 @@ fn outside_homes(schedule: &Schedule<'_>, ownership: Ownership) -> Vec<Option<Ho
         _ => value.is_constant().then_some(Home::Weight),
     };
     let mut homes: Vec<_> = graph.values().map(by_kind).collect();
-    let mut claim = |value: ValueId, home| _ = homes[schedule.owner(value).index()].get_or_insert(home);
+    let mut claim =
+        |value: ValueId, home| _ = homes[schedule.owner(value).index()].get_or_insert(home);
     for (index, input) in graph.inputs().enumerate() {
         claim(input.id(), Home::Input(index));
     }
     for (index, state) in graph.states().iter().enumerate() {
         claim(state.after.value, Home::NextState(index));
     }
-    for (index, output) in graph.outputs().iter().enumerate().filter(|_| ownership.caller_outputs) {
+    for (index, output) in graph
+        .outputs()
+        .iter()
+        .enumerate()
+        .filter(|_| ownership.caller_outputs)
+    {
         let value = graph.value(output.value);
-        if value.is_dense() && value.layout().offset == 0 && value.elements() == value.root().elements() {
+        if value.is_dense()
+            && value.layout().offset == 0
+            && value.elements() == value.root().elements()
+        {
             claim(output.value, Home::Output(index));
         }
     }

@@ -36,7 +36,8 @@ pub(crate) fn owners(graph: &Graph) -> Result<Vec<ValueId>, Error> {
 }
 
 fn can_hand_over(value: Value<'_>) -> bool {
-    let made_by_run = matches!(value.origin(), Origin::Node(_) | Origin::Parameter) && !value.is_constant();
+    let made_by_run =
+        matches!(value.origin(), Origin::Node(_) | Origin::Parameter) && !value.is_constant();
     made_by_run && value.is_root() && value.is_dense()
 }
 

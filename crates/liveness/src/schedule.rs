@@ -32,7 +32,11 @@ impl<'g> Schedule<'g> {
     /// The commands in the order of the graph's nodes. Views, constants and empty work have none.
     pub fn in_source_order(graph: &'g Graph) -> Result<Self, Error> {
         let _span = tracing::debug_span!("schedule").entered();
-        let mut schedule = Self { graph, owners: owners::owners(graph)?, steps: Vec::new() };
+        let mut schedule = Self {
+            graph,
+            owners: owners::owners(graph)?,
+            steps: Vec::new(),
+        };
         schedule.steps = schedule.accesses(action::flatten(graph));
         schedule.link();
         Ok(schedule)
@@ -40,8 +44,15 @@ impl<'g> Schedule<'g> {
 
     /// The same commands in `order`, which lists each index once, and after those that it must follow.
     pub fn reordered(&self, order: &[u32]) -> Self {
-        let steps = order.iter().map(|&index| self.steps[index as usize].clone()).collect();
-        let mut schedule = Self { graph: self.graph, owners: self.owners.clone(), steps };
+        let steps = order
+            .iter()
+            .map(|&index| self.steps[index as usize].clone())
+            .collect();
+        let mut schedule = Self {
+            graph: self.graph,
+            owners: self.owners.clone(),
+            steps,
+        };
         schedule.link();
         schedule
     }
@@ -95,10 +106,13 @@ impl<'g> Schedule<'g> {
             }
             match action {
                 Action::If(_) | Action::Loop(_) => captured.push(Vec::new()),
-                Action::EndIf(_) | Action::EndLoop(_) => reads.extend(captured.pop().unwrap_or_default()),
+                Action::EndIf(_) | Action::EndLoop(_) => {
+                    reads.extend(captured.pop().unwrap_or_default())
+                }
                 _ => {}
             }
-            self.defined_by(action).for_each(|value| depth_of[value.id().index()] = captured.len());
+            self.defined_by(action)
+                .for_each(|value| depth_of[value.id().index()] = captured.len());
             Step {
                 action,
                 source,
@@ -119,7 +133,10 @@ impl<'g> Schedule<'g> {
             Action::Else(_) => (yielded(0).collect(), Vec::new()),
             Action::EndIf(_) => (yielded(1).collect(), Vec::new()),
             Action::EndLoop(_) => (yielded(0).collect(), node.counter().into_iter().collect()),
-            Action::Loop(_) => (node.operands().collect(), node.counter().into_iter().collect()),
+            Action::Loop(_) => (
+                node.operands().collect(),
+                node.counter().into_iter().collect(),
+            ),
             Action::Launch(_) => (node.operands().collect(), node.results().collect()),
             _ => (node.operands().collect(), Vec::new()),
         }
@@ -129,14 +146,23 @@ impl<'g> Schedule<'g> {
         let node = action.node().map(|id| self.graph.node(id));
         let opens = matches!(action, Action::Loop(_));
         node.into_iter().flat_map(move |node| {
-            let parameters = node.counter().into_iter().chain(node.carried()).filter(move |_| opens);
-            parameters.chain(node.results().filter(move |_| !opens && !matches!(node.op(), Op::Append(_))))
+            let parameters = node
+                .counter()
+                .into_iter()
+                .chain(node.carried())
+                .filter(move |_| opens);
+            parameters.chain(
+                node.results()
+                    .filter(move |_| !opens && !matches!(node.op(), Op::Append(_))),
+            )
         })
     }
 
     /// An empty tensor carries no bytes, so it keeps nothing alive and orders nothing.
     fn distinct_owners(&self, values: Vec<Value<'_>>) -> Values {
-        let with_bytes = values.into_iter().filter(|value| !value.is_empty() || value.is_counted());
+        let with_bytes = values
+            .into_iter()
+            .filter(|value| !value.is_empty() || value.is_counted());
         let mut owners: Values = with_bytes.map(|value| self.owner(value.id())).collect();
         owners.sort_unstable();
         owners.dedup();
@@ -150,13 +176,19 @@ impl<'g> Schedule<'g> {
         let mut readers: Vec<Vec<u32>> = vec![Vec::new(); self.owners.len()];
         let mut fence = None;
         for (at, step) in (0..).zip(&mut self.steps) {
-            step.after =
-                step.reads.iter().chain(&step.writes).filter_map(|owner| writer[owner.index()]).collect();
+            step.after = step
+                .reads
+                .iter()
+                .chain(&step.writes)
+                .filter_map(|owner| writer[owner.index()])
+                .collect();
             for owner in &step.writes {
                 step.after.extend(readers[owner.index()].drain(..));
                 writer[owner.index()] = Some(at);
             }
-            step.reads.iter().for_each(|owner| readers[owner.index()].push(at));
+            step.reads
+                .iter()
+                .for_each(|owner| readers[owner.index()].push(at));
             if step.action.is_fence() {
                 step.after = (fence.replace(at).unwrap_or(0)..at).collect();
             } else if let Some(fence) = fence {

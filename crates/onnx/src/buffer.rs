@@ -23,8 +23,15 @@ struct Contents {
 impl Buffer {
     pub fn new(bytes: Vec<u8>) -> Self {
         let size = bytes.len();
-        let contents = RwLock::new(Contents { bytes, freed: Vec::new() });
-        Self { size, contents, is_given_up: AtomicBool::new(false) }
+        let contents = RwLock::new(Contents {
+            bytes,
+            freed: Vec::new(),
+        });
+        Self {
+            size,
+            contents,
+            is_given_up: AtomicBool::new(false),
+        }
     }
 
     /// From now on, bytes are freed once they have been read for the last time.
@@ -61,7 +68,10 @@ impl Reader for Buffer {
         if !self.is_given_up.load(Relaxed) || range.is_empty() {
             return;
         }
-        let mut contents = self.contents.write().unwrap_or_else(PoisonError::into_inner);
+        let mut contents = self
+            .contents
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
         free_pages(&mut contents.bytes[range.clone()]);
         let overlapping = contents.overlapping(&range);
         for freed in &contents.freed[overlapping.clone()] {
@@ -75,8 +85,12 @@ impl Reader for Buffer {
 #[cfg(unix)]
 fn free_pages(bytes: &mut [u8]) {
     // SAFETY: it only reads a setting.
-    let Ok(page) = usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }) else { return };
-    let Some(rest) = bytes.get_mut(bytes.as_ptr().align_offset(page)..) else { return };
+    let Ok(page) = usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }) else {
+        return;
+    };
+    let Some(rest) = bytes.get_mut(bytes.as_ptr().align_offset(page)..) else {
+        return;
+    };
     let length = rest.len() / page * page;
     // SAFETY: the pages lie within a slice that is borrowed mutably, and at most turn to zeros. If the call fails,
     // they only stay resident.

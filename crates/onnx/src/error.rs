@@ -11,7 +11,10 @@ use crate::NEWEST_OPSET;
 pub enum Error {
     /// The model's file cannot be read.
     #[error("cannot read `{}`", path.display())]
-    Io { path: PathBuf, source: std::io::Error },
+    Io {
+        path: PathBuf,
+        source: std::io::Error,
+    },
     /// A file changed, or could not be read, while the model was imported.
     #[error(transparent)]
     Read(#[from] tenure_graph::ReadError),
@@ -26,7 +29,11 @@ pub enum Error {
     Encoding(#[from] std::str::Utf8Error),
     /// A text model does not parse. Lines and columns count from 1.
     #[error("line {line}, column {column}: {reason}")]
-    Syntax { line: usize, column: usize, reason: String },
+    Syntax {
+        line: usize,
+        column: usize,
+        reason: String,
+    },
     /// The model is for a later version of ONNX.
     #[error("the model uses opset {0}, and the newest that is understood is {NEWEST_OPSET}")]
     Opset(i64),
@@ -35,13 +42,21 @@ pub enum Error {
     UnknownOperators(Vec<String>),
     /// A node is wrong, or asks for something that is not handled.
     #[error("node `{node}`: {op}: {reason}")]
-    Node { node: String, op: String, reason: String },
+    Node {
+        node: String,
+        op: String,
+        reason: String,
+    },
     /// A tensor is wrong, missing, or of a kind that is not handled.
     #[error("tensor `{name}`: {reason}")]
     Tensor { name: String, reason: String },
     /// A weight's data lies in a file that cannot or may not be read.
     #[error("tensor `{tensor}`: its data file `{location}` {reason}")]
-    External { tensor: String, location: String, reason: String },
+    External {
+        tensor: String,
+        location: String,
+        reason: String,
+    },
     /// The model is past one of the [limits](crate::limits).
     #[error("the model is past a limit: more than {limit} {what}")]
     Limit { what: &'static str, limit: usize },
@@ -52,10 +67,21 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn tensor(name: &str, reason: impl Into<String>) -> Self {
-        Self::Tensor { name: name.into(), reason: reason.into() }
+        Self::Tensor {
+            name: name.into(),
+            reason: reason.into(),
+        }
     }
 
-    pub(crate) fn unless_within(count: usize, limit: usize, what: &'static str) -> Result<(), Self> {
-        if count <= limit { Ok(()) } else { Err(Self::Limit { what, limit }) }
+    pub(crate) fn unless_within(
+        count: usize,
+        limit: usize,
+        what: &'static str,
+    ) -> Result<(), Self> {
+        if count <= limit {
+            Ok(())
+        } else {
+            Err(Self::Limit { what, limit })
+        }
     }
 }

@@ -26,21 +26,38 @@ pub(crate) struct Folder {
 
 impl Folder {
     pub fn of(model: &Path, open: Opener) -> Self {
-        let named = std::path::absolute(model).ok().and_then(|path| path.parent()?.canonicalize().ok());
-        let resolved = model.canonicalize().ok().and_then(|path| Some(path.parent()?.to_owned()));
+        let named = std::path::absolute(model)
+            .ok()
+            .and_then(|path| path.parent()?.canonicalize().ok());
+        let resolved = model
+            .canonicalize()
+            .ok()
+            .and_then(|path| Some(path.parent()?.to_owned()));
         // What lies beside a model in the shared store is other repositories'.
         let resolved = resolved.filter(|folder| !hub::is_part_of_store(folder));
         // A link to a model in a snapshot has its data in that snapshot.
-        let snapshot = hub::folder_of_target(model).filter(|folder| Repository::around(folder).is_some());
+        let snapshot =
+            hub::folder_of_target(model).filter(|folder| Repository::around(folder).is_some());
 
         let roots: Vec<_> = [named, snapshot, resolved].into_iter().flatten().collect();
-        let repositories = roots.iter().filter_map(|root| Repository::around(root)).collect();
-        Self { roots, repositories, open, files: Mutex::default() }
+        let repositories = roots
+            .iter()
+            .filter_map(|root| Repository::around(root))
+            .collect();
+        Self {
+            roots,
+            repositories,
+            open,
+            files: Mutex::default(),
+        }
     }
 
     /// The files that have been opened, without links.
     pub fn paths(&self) -> Vec<PathBuf> {
-        self.files().values().map(|(path, _)| path.clone()).collect()
+        self.files()
+            .values()
+            .map(|(path, _)| path.clone())
+            .collect()
     }
 
     /// The `bytes` of a weight, or what is wrong with its file.
@@ -48,10 +65,18 @@ impl Folder {
         let file = self.open(Path::new(external.location))?;
         let start = external.offset;
         // A length of 0 is one that was never filled in.
-        let length = external.length.filter(|&length| length > 0).unwrap_or(bytes);
-        let part = start.checked_add(length).and_then(|end| file.slice(start..end));
+        let length = external
+            .length
+            .filter(|&length| length > 0)
+            .unwrap_or(bytes);
+        let part = start
+            .checked_add(length)
+            .and_then(|end| file.slice(start..end));
         part.ok_or_else(|| {
-            format!("is truncated: it has {} bytes, but {length} are needed from offset {start}", file.len())
+            format!(
+                "is truncated: it has {} bytes, but {length} are needed from offset {start}",
+                file.len()
+            )
         })
     }
 
@@ -74,7 +99,10 @@ impl Folder {
     }
 
     fn resolve(&self, location: &Path) -> Result<PathBuf, String> {
-        if !location.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+        if !location
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        {
             return Err("is refused: the path must be relative, without `..`".into());
         }
         for named in self.roots.iter().map(|root| root.join(location)) {
@@ -83,7 +111,12 @@ impl Folder {
                 found => found.map_err(unreadable)?,
             };
             let is_beside = self.roots.iter().any(|root| path.starts_with(root));
-            if is_beside || self.repositories.iter().any(|repository| repository.holds(&named, &path)) {
+            if is_beside
+                || self
+                    .repositories
+                    .iter()
+                    .any(|repository| repository.holds(&named, &path))
+            {
                 return Ok(path);
             }
             return Err("is refused: it is a link that leads out of the model's folder".into());

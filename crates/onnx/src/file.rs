@@ -27,7 +27,12 @@ pub(crate) fn open(path: &Path) -> io::Result<Data> {
     }
     let size = usize::try_from(opened.len()).map_err(io::Error::other)?;
     let path = std::path::absolute(path)?;
-    Ok(Data::from_reader(Arc::new(Watched { path, opened, size, held: Held::new(file) })))
+    Ok(Data::from_reader(Arc::new(Watched {
+        path,
+        opened,
+        size,
+        held: Held::new(file),
+    })))
 }
 
 pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
@@ -40,7 +45,9 @@ pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
 
 /// How long it is until a write is sure to change the file's time.
 fn rest_of_tick(metadata: &Metadata) -> Option<Duration> {
-    let age = SystemTime::now().duration_since(metadata.modified().ok()?).ok()?;
+    let age = SystemTime::now()
+        .duration_since(metadata.modified().ok()?)
+        .ok()?;
     CLOCK_TICK.checked_sub(age)
 }
 
@@ -73,8 +80,13 @@ struct Watched {
 impl Watched {
     fn require_unchanged(&self, file: &File) -> Result<(), ReadError> {
         let now = file.metadata().map_err(|error| self.failure(&error))?;
-        let is_alike = now.len() == self.opened.len() && now.modified().ok() == self.opened.modified().ok();
-        if is_alike && !self.hides_a_write(&now) { Ok(()) } else { Err(self.changed()) }
+        let is_alike =
+            now.len() == self.opened.len() && now.modified().ok() == self.opened.modified().ok();
+        if is_alike && !self.hides_a_write(&now) {
+            Ok(())
+        } else {
+            Err(self.changed())
+        }
     }
 
     /// Whether the file is another, or was written to by a program that then set its time back, as `cp -p` does.
@@ -101,13 +113,18 @@ impl Watched {
     }
 
     fn changed(&self) -> ReadError {
-        ReadError::Changed { path: self.path.clone() }
+        ReadError::Changed {
+            path: self.path.clone(),
+        }
     }
 
     fn failure(&self, error: &io::Error) -> ReadError {
         match error.kind() {
             io::ErrorKind::UnexpectedEof => self.changed(),
-            _ => ReadError::Io { path: self.path.clone(), reason: error.to_string() },
+            _ => ReadError::Io {
+                path: self.path.clone(),
+                reason: error.to_string(),
+            },
         }
     }
 }
@@ -128,7 +145,9 @@ impl Reader for Watched {
 
     /// A write changes the file's time before its bytes, so looking after the reads misses none.
     fn confirm(&self) -> Result<(), ReadError> {
-        self.held.as_ref().map_or(Ok(()), |Held(file)| self.require_unchanged(file))
+        self.held
+            .as_ref()
+            .map_or(Ok(()), |Held(file)| self.require_unchanged(file))
     }
 }
 

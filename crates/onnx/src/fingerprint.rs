@@ -28,7 +28,9 @@ pub(crate) fn of(model: &Model<'_>) -> Fingerprint {
 fn graph(digest: &mut Fingerprint, graph: &Graph<'_>) {
     for input in &graph.inputs {
         digest.add(input.name);
-        let Declared::Tensor { element, shape } = &input.declared else { continue };
+        let Declared::Tensor { element, shape } = &input.declared else {
+            continue;
+        };
         digest.add_number(element.0);
         shape.iter().flatten().for_each(|length| match *length {
             Length::Fixed(length) => digest.add_number(length),
@@ -42,10 +44,17 @@ fn graph(digest: &mut Fingerprint, graph: &Graph<'_>) {
     }
     for node in &graph.nodes {
         digest.add(node.op.to_string());
-        node.inputs.iter().chain(&["->"]).chain(node.outputs).for_each(|name| digest.add(name));
+        node.inputs
+            .iter()
+            .chain(&["->"])
+            .chain(node.outputs)
+            .for_each(|name| digest.add(name));
         attributes(digest, &node.attributes);
     }
-    graph.outputs.iter().for_each(|output| digest.add(output.name));
+    graph
+        .outputs
+        .iter()
+        .for_each(|output| digest.add(output.name));
 }
 
 fn attributes(digest: &mut Fingerprint, attributes: &[Attribute<'_>]) {
@@ -56,7 +65,9 @@ fn attributes(digest: &mut Fingerprint, attributes: &[Attribute<'_>]) {
             Setting::Float(number) => digest.add(number.to_le_bytes()),
             Setting::Text(text) | Setting::Reference(text) => digest.add(text),
             Setting::Ints(numbers) => numbers.iter().for_each(|&number| digest.add_number(number)),
-            Setting::Floats(numbers) => numbers.iter().for_each(|number| digest.add(number.to_le_bytes())),
+            Setting::Floats(numbers) => numbers
+                .iter()
+                .for_each(|number| digest.add(number.to_le_bytes())),
             Setting::Texts(texts) => texts.iter().for_each(|text| digest.add(text)),
             Setting::Tensor(value) => tensor(digest, value),
             Setting::Graph(inner) => graph(digest, inner),
@@ -67,7 +78,10 @@ fn attributes(digest: &mut Fingerprint, attributes: &[Attribute<'_>]) {
 
 fn tensor(digest: &mut Fingerprint, tensor: &Tensor<'_>) {
     digest.add_number(tensor.element.0);
-    tensor.shape.iter().for_each(|&length| digest.add_number(length));
+    tensor
+        .shape
+        .iter()
+        .for_each(|&length| digest.add_number(length));
     if let Storage::Inline(Constant::Bytes(data)) = &tensor.storage
         && tensor.element.dtype() == Ok(tenure_graph::DType::I64)
         && data.len() <= MAX_STRUCTURAL_BYTES

@@ -18,9 +18,18 @@ pub(crate) struct Repository(PathBuf);
 impl Repository {
     /// The one that `folder` is in a snapshot of. `folder` has no links in it.
     pub fn around(folder: &Path) -> Option<Self> {
-        let snapshots = folder.ancestors().skip(1).filter(|it| it.ends_with("snapshots"));
-        let is_repository = |it: &&Path| it.file_name().is_some_and(|it| it.to_string_lossy().contains("--"));
-        snapshots.filter_map(Path::parent).find(is_repository).map(|path| Self(path.into()))
+        let snapshots = folder
+            .ancestors()
+            .skip(1)
+            .filter(|it| it.ends_with("snapshots"));
+        let is_repository = |it: &&Path| {
+            it.file_name()
+                .is_some_and(|it| it.to_string_lossy().contains("--"))
+        };
+        snapshots
+            .filter_map(Path::parent)
+            .find(is_repository)
+            .map(|path| Self(path.into()))
     }
 
     /// Whether `link` leads to one of this repository's own blobs, and so to `file`, which has no links in it.
@@ -29,24 +38,39 @@ impl Repository {
         if folder_of_target(link).as_ref() != Some(&blobs) {
             return false;
         }
-        file.parent() == Some(&blobs) || self.0.parent().is_some_and(|cache| is_in_store(cache, file))
+        file.parent() == Some(&blobs)
+            || self
+                .0
+                .parent()
+                .is_some_and(|cache| is_in_store(cache, file))
     }
 }
 
 /// The folder that `link` points into, after one step.
 pub(crate) fn folder_of_target(link: &Path) -> Option<PathBuf> {
-    link.parent()?.join(fs::read_link(link).ok()?).parent()?.canonicalize().ok()
+    link.parent()?
+        .join(fs::read_link(link).ok()?)
+        .parent()?
+        .canonicalize()
+        .ok()
 }
 
 fn is_in_store(cache: &Path, file: &Path) -> bool {
     let store = cache.join("blobs");
-    let Some(hash) = file.file_name().and_then(|name| name.to_str()) else { return false };
-    let is_hash = hash.len() == 64 && hash.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
+    let Some(hash) = file.file_name().and_then(|name| name.to_str()) else {
+        return false;
+    };
+    let is_hash = hash.len() == 64
+        && hash
+            .bytes()
+            .all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
     let is_marked = fs::symlink_metadata(store.join(MARKER)).is_ok_and(|marker| marker.is_file());
     is_hash && is_marked && file == store.join(&hash[..2]).join(hash)
 }
 
 /// Whether `folder` is one of those that a shared store spreads the files of all repositories over.
 pub(crate) fn is_part_of_store(folder: &Path) -> bool {
-    folder.parent().is_some_and(|store| store.join(MARKER).is_file())
+    folder
+        .parent()
+        .is_some_and(|store| store.join(MARKER).is_file())
 }

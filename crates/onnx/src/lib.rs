@@ -67,5 +67,9 @@ pub fn from_text(text: &str) -> Result<Graph> {
 /// Reads a binary model, whose weights stay in `bytes`. It cannot have external data.
 pub fn from_bytes(bytes: Vec<u8>) -> Result<Graph> {
     let _span = tracing::info_span!("import").entered();
-    import::import(&binary::decode(&Data::new(bytes), &Arenas::default())?, None, &[])
+    import::import(
+        &binary::decode(&Data::new(bytes), &Arenas::default())?,
+        None,
+        &[],
+    )
 }

@@ -21,11 +21,15 @@ impl Source for Mapped {
         use memmap2::UncheckedAdvice::DontNeed;
         // Reading a page maps its neighbours too, as far as a huge page reaches.
         const REACH: usize = 2 << 20;
-        let range = range.start / REACH * REACH..range.end.next_multiple_of(REACH).min(self.0.len());
+        let range =
+            range.start / REACH * REACH..range.end.next_multiple_of(REACH).min(self.0.len());
         if !range.is_empty() {
             // SAFETY: the range lies in a read-only mapping of a file, so its pages come back with the same
             // bytes when they are next read. If the hint fails, they only stay resident.
-            let _ = unsafe { self.0.unchecked_advise_range(DontNeed, range.start, range.len()) };
+            let _ = unsafe {
+                self.0
+                    .unchecked_advise_range(DontNeed, range.start, range.len())
+            };
         }
     }
 }

@@ -39,17 +39,29 @@ impl ModelFile {
     }
 
     pub(crate) fn open_with(path: &Path, open: Opener) -> Result<Self> {
-        let mut data = open(path).map_err(|source| Error::Io { path: path.into(), source })?;
+        let mut data = open(path).map_err(|source| Error::Io {
+            path: path.into(),
+            source,
+        })?;
         if data.len() <= SMALL_FILE_BYTES {
             data = Data::new(data.to_vec()?);
         }
-        Ok(Self { data, origin: Origin::Path { path: path.into(), folder: Folder::of(path, open) } })
+        Ok(Self {
+            data,
+            origin: Origin::Path {
+                path: path.into(),
+                folder: Folder::of(path, open),
+            },
+        })
     }
 
     /// A binary model in memory. It cannot have external data.
     pub fn from_bytes(bytes: Vec<u8>) -> Self {
         let buffer = Arc::new(Buffer::new(bytes));
-        Self { data: Data::from_reader(buffer.clone()), origin: Origin::Bytes(buffer) }
+        Self {
+            data: Data::from_reader(buffer.clone()),
+            origin: Origin::Bytes(buffer),
+        }
     }
 
     /// The graph, with these dimensions fixed from the start. Only a [guessed](Graph::is_guessed) one needs any.
@@ -59,12 +71,23 @@ impl ModelFile {
             return import::import(&binary::decode(&self.data, &Arenas::default())?, None, dims);
         };
         let _span = tracing::info_span!("import", path = %path.display()).entered();
-        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt")) {
+        if path
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt"))
+        {
             let bytes = self.data.to_vec()?;
             let arenas = Arenas::default();
-            return import::import(&text::parse(str::from_utf8(&bytes)?, &arenas)?, Some(folder), dims);
+            return import::import(
+                &text::parse(str::from_utf8(&bytes)?, &arenas)?,
+                Some(folder),
+                dims,
+            );
         }
-        let graph = import::import(&binary::decode(&self.data, &Arenas::default())?, Some(folder), dims);
+        let graph = import::import(
+            &binary::decode(&self.data, &Arenas::default())?,
+            Some(folder),
+            dims,
+        );
         // In a mapped file, reading a weight's header also maps the pages around it.
         self.data.release();
         graph
@@ -73,7 +96,9 @@ impl ModelFile {
     /// The file, then each file of external data that an import has found. There are none for bytes.
     pub fn paths(&self) -> Vec<PathBuf> {
         match &self.origin {
-            Origin::Path { path, folder } => [path.clone()].into_iter().chain(folder.paths()).collect(),
+            Origin::Path { path, folder } => {
+                [path.clone()].into_iter().chain(folder.paths()).collect()
+            }
             Origin::Bytes(_) => Vec::new(),
         }
     }

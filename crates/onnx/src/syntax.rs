@@ -139,59 +139,107 @@ impl ElementType {
     ];
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::NAMES.iter().position(|&known| known == name).map(|code| Self(code as i64))
+        Self::NAMES
+            .iter()
+            .position(|&known| known == name)
+            .map(|code| Self(code as i64))
     }
 
     pub fn dtype(self) -> Result<DType, String> {
         use DType::*;
         match self.0 {
-            code @ 1..=13 => {
-                Ok([F32, U8, I8, U16, I16, I32, I64, String, Bool, F16, F64, U32, U64][code as usize - 1])
-            }
+            code @ 1..=13 => Ok([
+                F32, U8, I8, U16, I16, I32, I64, String, Bool, F16, F64, U32, U64,
+            ][code as usize - 1]),
             16 => Ok(BF16),
-            code => Err(match usize::try_from(code).ok().and_then(|code| Self::NAMES.get(code)) {
-                Some(name) => format!("the element type {name} is not supported"),
-                None => format!("there is no element type {code}"),
-            }),
+            code => Err(
+                match usize::try_from(code)
+                    .ok()
+                    .and_then(|code| Self::NAMES.get(code))
+                {
+                    Some(name) => format!("the element type {name} is not supported"),
+                    None => format!("there is no element type {code}"),
+                },
+            ),
         }
     }
 }
 
 impl<'a> OperatorName<'a> {
     pub fn new(domain: &'a str, name: &'a str, overload: &'a str) -> Self {
-        Self { domain: if is_default_domain(domain) { "" } else { domain }, name, overload }
+        Self {
+            domain: if is_default_domain(domain) {
+                ""
+            } else {
+                domain
+            },
+            name,
+            overload,
+        }
     }
 }
 
 impl fmt::Display for OperatorName<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let separator = |part: &str, separator| if part.is_empty() { "" } else { separator };
-        let Self { domain, name, overload } = self;
-        write!(f, "{domain}{}{name}{}{overload}", separator(domain, "."), separator(overload, ":"))
+        let Self {
+            domain,
+            name,
+            overload,
+        } = self;
+        write!(
+            f,
+            "{domain}{}{name}{}{overload}",
+            separator(domain, "."),
+            separator(overload, ":")
+        )
     }
 }
 
 impl<'a> Setting<'a> {
     pub fn int(&self) -> Option<i64> {
-        if let Self::Int(number) = self { Some(*number) } else { None }
+        if let Self::Int(number) = self {
+            Some(*number)
+        } else {
+            None
+        }
     }
 
     /// An integer counts too, since the text syntax reads `alpha = 2` as one.
     pub fn float(&self) -> Option<f32> {
-        if let Self::Float(number) = self { Some(*number) } else { self.int().map(|number| number as f32) }
+        if let Self::Float(number) = self {
+            Some(*number)
+        } else {
+            self.int().map(|number| number as f32)
+        }
     }
 
     pub fn text(&self) -> Option<&'a str> {
-        if let Self::Text(text) = self { Some(text) } else { None }
+        if let Self::Text(text) = self {
+            Some(text)
+        } else {
+            None
+        }
     }
 }
 
 impl<'a> External<'a> {
-    pub fn new(tensor: &str, entries: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
-        let mut external = Self { location: "", offset: 0, length: None };
+    pub fn new(
+        tensor: &str,
+        entries: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Self> {
+        let mut external = Self {
+            location: "",
+            offset: 0,
+            length: None,
+        };
         for (key, value) in entries {
-            let wrong =
-                |_| Error::tensor(tensor, format!("the {key} of its data, `{value}`, is no byte count"));
+            let wrong = |_| {
+                Error::tensor(
+                    tensor,
+                    format!("the {key} of its data, `{value}`, is no byte count"),
+                )
+            };
             match key {
                 "location" => external.location = value,
                 "offset" => external.offset = value.parse().map_err(wrong)?,
@@ -206,20 +254,30 @@ impl<'a> External<'a> {
 impl<'a> Node<'a> {
     /// Its name, or else that of its first result.
     pub fn label(&self) -> &'a str {
-        [self.name].iter().chain(self.outputs).find(|name| !name.is_empty()).unwrap_or(&self.op.name)
+        [self.name]
+            .iter()
+            .chain(self.outputs)
+            .find(|name| !name.is_empty())
+            .unwrap_or(&self.op.name)
     }
 
     pub fn subgraphs(&self) -> impl Iterator<Item = &'a Graph<'a>> {
-        self.attributes.iter().filter_map(|attribute| match attribute.value {
-            Setting::Graph(graph) => Some(graph),
-            _ => None,
-        })
+        self.attributes
+            .iter()
+            .filter_map(|attribute| match attribute.value {
+                Setting::Graph(graph) => Some(graph),
+                _ => None,
+            })
     }
 
     /// Its operands, then what its subgraphs take from outside.
     pub fn reads(&self) -> impl Iterator<Item = &'a str> {
         let captures = self.subgraphs().flat_map(Graph::captures);
-        self.inputs.iter().copied().filter(|name| !name.is_empty()).chain(captures)
+        self.inputs
+            .iter()
+            .copied()
+            .filter(|name| !name.is_empty())
+            .chain(captures)
     }
 }
 
@@ -227,19 +285,31 @@ impl<'a> Graph<'a> {
     /// Its weights in order. Of several with one name the last counts.
     pub fn distinct_weights(&self) -> Vec<&Tensor<'a>> {
         let mut seen = HashSet::with_capacity(self.weights.len());
-        let mut weights: Vec<_> =
-            self.weights.iter().rev().filter(|weight| seen.insert(weight.name)).collect();
+        let mut weights: Vec<_> = self
+            .weights
+            .iter()
+            .rev()
+            .filter(|weight| seen.insert(weight.name))
+            .collect();
         weights.reverse();
         weights
     }
 
     /// The names that it uses but does not define, each once.
     fn captures(&self) -> Vec<&'a str> {
-        let mut known: HashSet<_> = self.nodes.iter().flat_map(|node| node.outputs).copied().collect();
+        let mut known: HashSet<_> = self
+            .nodes
+            .iter()
+            .flat_map(|node| node.outputs)
+            .copied()
+            .collect();
         known.extend(self.inputs.iter().map(|input| input.name));
         known.extend(self.weights.iter().map(|weight| weight.name));
-        let used =
-            self.nodes.iter().flat_map(Node::reads).chain(self.outputs.iter().map(|output| output.name));
+        let used = self
+            .nodes
+            .iter()
+            .flat_map(Node::reads)
+            .chain(self.outputs.iter().map(|output| output.name));
         used.filter(|name| known.insert(name)).collect()
     }
 }

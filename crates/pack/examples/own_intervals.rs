@@ -18,10 +18,19 @@ fn main() -> Result<(), tenure_pack::PackError> {
         solution.optimal
     );
     for (buffer, place) in problem.buffers.iter().zip(&solution.placements) {
-        println!("{:>5} bytes at {:>5} during {}..{}", buffer.size, place.offset, buffer.lower, buffer.upper);
+        println!(
+            "{:>5} bytes at {:>5} during {}..{}",
+            buffer.size, place.offset, buffer.lower, buffer.upper
+        );
     }
 
-    if let Err(refusal) = pack(&problem, &Options { capacity: Some(4096), ..Options::default() }) {
+    if let Err(refusal) = pack(
+        &problem,
+        &Options {
+            capacity: Some(4096),
+            ..Options::default()
+        },
+    ) {
         println!("{refusal}");
     }
     Ok(())

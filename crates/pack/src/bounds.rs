@@ -7,22 +7,38 @@ use crate::lists::Lists;
 
 /// The best bound that is cheap to find.
 pub(crate) fn floor(instance: &Instance) -> u64 {
-    let highest = instance.items.iter().map(|item| item.pin.unwrap_or(0) + item.size).max().unwrap_or(0);
-    let clique = instance.conflicts.as_ref().map_or(0, |conflicts| heavy_clique(instance, conflicts));
+    let highest = instance
+        .items
+        .iter()
+        .map(|item| item.pin.unwrap_or(0) + item.size)
+        .max()
+        .unwrap_or(0);
+    let clique = instance
+        .conflicts
+        .as_ref()
+        .map_or(0, |conflicts| heavy_clique(instance, conflicts));
     highest.max(padded_peak(instance)).max(clique)
 }
 
 /// The number that divides every offset.
 pub(crate) fn common_alignment(instance: &Instance) -> u64 {
-    instance.items.iter().fold(0, |common, item| gcd(common, item.alignment)).max(1)
+    instance
+        .items
+        .iter()
+        .fold(0, |common, item| gcd(common, item.alignment))
+        .max(1)
 }
 
 /// The number that divides the height of every layout in which no item could lie lower.
 pub(crate) fn grain(instance: &Instance) -> u64 {
-    let grain =
-        instance.items.iter().fold(0, |grain, item| gcd(gcd(grain, item.size), item.pin.unwrap_or(0)));
+    let grain = instance.items.iter().fold(0, |grain, item| {
+        gcd(gcd(grain, item.size), item.pin.unwrap_or(0))
+    });
     // Rounding up to a divisor of the grain changes nothing; any other alignment refines it.
-    let coarse = instance.items.iter().filter(|item| !grain.is_multiple_of(item.alignment));
+    let coarse = instance
+        .items
+        .iter()
+        .filter(|item| !grain.is_multiple_of(item.alignment));
     let grain = coarse.fold(grain, |grain, item| gcd(grain, item.alignment));
     let holds = instance
         .items
@@ -38,12 +54,15 @@ pub(crate) fn gcd(a: u64, b: u64) -> u64 {
 /// Of the items alive together, all but the highest are padded to the common alignment.
 fn padded_peak(instance: &Instance) -> u64 {
     let unit = common_alignment(instance);
-    let padding = |item: usize| instance.items[item].size.next_multiple_of(unit) - instance.items[item].size;
+    let padding =
+        |item: usize| instance.items[item].size.next_multiple_of(unit) - instance.items[item].size;
     if unit == 1 {
         return instance.peak();
     }
     let loads = instance.totals(|item| instance.items[item].size + padding(item));
-    let Some((load, section)) = loads.into_iter().zip(0..).max() else { return 0 };
+    let Some((load, section)) = loads.into_iter().zip(0..).max() else {
+        return 0;
+    };
     let spared = instance.alive_in(section).map(padding).max().unwrap_or(0);
     instance.peak().max(load - spared)
 }
@@ -52,7 +71,9 @@ fn padded_peak(instance: &Instance) -> u64 {
 fn heavy_clique(instance: &Instance, conflicts: &Lists<u32>) -> u64 {
     let size = |item: &u32| instance.items[*item as usize].size;
     let promise = |item: u32| size(&item) + conflicts[item as usize].iter().map(size).sum::<u64>();
-    let mut seeds: Vec<(u64, u32)> = (0..instance.len() as u32).map(|item| (promise(item), item)).collect();
+    let mut seeds: Vec<(u64, u32)> = (0..instance.len() as u32)
+        .map(|item| (promise(item), item))
+        .collect();
     seeds.sort_unstable_by_key(|&seed| Reverse(seed));
     let mut work_left = 4 * conflicts.values().len() + 10_000;
     let (mut marks, mut stamp, mut best) = (vec![0usize; instance.len()], 0, 0);
@@ -66,7 +87,9 @@ fn heavy_clique(instance: &Instance, conflicts: &Lists<u32>) -> u64 {
         while let Some(member) = candidates.pop() {
             bytes += size(&member);
             stamp += 1;
-            conflicts[member as usize].iter().for_each(|&other| marks[other as usize] = stamp);
+            conflicts[member as usize]
+                .iter()
+                .for_each(|&other| marks[other as usize] = stamp);
             candidates.retain(|&other| marks[other as usize] == stamp);
             work_left = work_left.saturating_sub(conflicts[member as usize].len());
         }

@@ -17,11 +17,17 @@ pub(crate) struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(options: &'a Options, started: Instant, lower_bound: u64) -> Self {
-        let deadline = options.time_limit.and_then(|limit| started.checked_add(limit));
+        let deadline = options
+            .time_limit
+            .and_then(|limit| started.checked_add(limit));
         Self {
             options,
             deadline,
-            progress: Progress { best: u64::MAX, lower_bound, work: 0 },
+            progress: Progress {
+                best: u64::MAX,
+                lower_bound,
+                work: 0,
+            },
             elsewhere: 0,
             ceiling: u64::MAX,
         }
@@ -29,7 +35,10 @@ impl<'a> Context<'a> {
 
     /// Whether time is up or the caller has cancelled.
     pub fn is_stopped(&self) -> bool {
-        self.options.cancel.is_cancelled() || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        self.options.cancel.is_cancelled()
+            || self
+                .deadline
+                .is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     /// The work done so far.
@@ -56,7 +65,10 @@ impl<'a> Context<'a> {
         if height > self.ceiling {
             return;
         }
-        self.progress.best = self.progress.best.min(self.elsewhere.saturating_add(height));
+        self.progress.best = self
+            .progress
+            .best
+            .min(self.elsewhere.saturating_add(height));
         if let Some(hook) = &self.options.progress {
             hook.0(self.progress);
         }
@@ -74,7 +86,8 @@ impl<'a> Context<'a> {
     ) -> Vec<T> {
         let (next, end) = (AtomicUsize::new(0), AtomicUsize::new(count));
         let work = || {
-            let claim = || Some(next.fetch_add(1, Relaxed)).filter(|&index| index < end.load(Relaxed));
+            let claim =
+                || Some(next.fetch_add(1, Relaxed)).filter(|&index| index < end.load(Relaxed));
             let run = |index| {
                 let result = job(index);
                 if wins(&result) {
@@ -87,14 +100,24 @@ impl<'a> Context<'a> {
         let mut results = std::thread::scope(|scope| {
             // A thread that cannot be started only leaves more for the others.
             let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
-            let helpers: Vec<_> = (1..self.options.threads.min(count)).filter_map(spawn).collect();
+            let helpers: Vec<_> = (1..self.options.threads.min(count))
+                .filter_map(spawn)
+                .collect();
             let mut results = work();
             for helper in helpers {
-                results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+                results.extend(
+                    helper
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                );
             }
             results
         });
         results.sort_unstable_by_key(|&(index, _)| index);
-        results.into_iter().take(end.into_inner()).map(|(_, result)| result).collect()
+        results
+            .into_iter()
+            .take(end.into_inner())
+            .map(|(_, result)| result)
+            .collect()
     }
 }

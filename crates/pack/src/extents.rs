@@ -26,14 +26,19 @@ impl Extents {
 
     fn insert_within(&mut self, new: Extent) {
         let first = self.0.partition_point(|extent| extent.end < new.start);
-        let touched = self.0[first..].iter().take_while(|extent| extent.start <= new.end).count();
+        let touched = self.0[first..]
+            .iter()
+            .take_while(|extent| extent.start <= new.end)
+            .count();
         if touched == 0 {
             self.0.insert(first, new);
             return;
         }
         let old = self.0[first];
-        self.0[first] =
-            Extent { start: old.start.min(new.start), end: self.0[first + touched - 1].end.max(new.end) };
+        self.0[first] = Extent {
+            start: old.start.min(new.start),
+            end: self.0[first + touched - 1].end.max(new.end),
+        };
         self.0.drain(first + 1..first + touched);
     }
 }
@@ -48,9 +53,9 @@ pub(crate) fn lowest_fit(
     work: &mut u64,
 ) -> Option<u64> {
     if room.start > 0 {
-        lists
-            .iter_mut()
-            .for_each(|list| *list = &list[list.partition_point(|extent| extent.end <= room.start)..]);
+        lists.iter_mut().for_each(|list| {
+            *list = &list[list.partition_point(|extent| extent.end <= room.start)..]
+        });
     }
     let mut start = room.start;
     while start + item.size <= room.end {

@@ -41,7 +41,10 @@ impl Span {
 
     /// The shortest span that holds both.
     pub fn hull(self, other: Self) -> Self {
-        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+        Self {
+            start: self.start.min(other.start),
+            end: self.end.max(other.end),
+        }
     }
 
     pub fn len(self) -> u32 {
@@ -63,7 +66,10 @@ pub(crate) struct Item {
 
 impl Item {
     pub fn at(&self, offset: u64) -> Extent {
-        Extent { start: offset, end: offset + self.size }
+        Extent {
+            start: offset,
+            end: offset + self.size,
+        }
     }
 
     /// The lowest aligned offset that is at least `offset`.
@@ -79,7 +85,11 @@ impl Item {
 
 impl From<&Buffer> for Item {
     fn from(buffer: &Buffer) -> Self {
-        Self { size: buffer.size, alignment: buffer.alignment, pin: buffer.pin }
+        Self {
+            size: buffer.size,
+            alignment: buffer.alignment,
+            pin: buffer.pin,
+        }
     }
 }
 
@@ -111,7 +121,12 @@ impl Instance {
     }
 
     pub fn from_sections(items: Vec<Item>, spans: Lists<Span>, sections: usize) -> Self {
-        let mut instance = Self { items, spans, loads: vec![0; sections], conflicts: None };
+        let mut instance = Self {
+            items,
+            spans,
+            loads: vec![0; sections],
+            conflicts: None,
+        };
         instance.loads = instance.totals(|item| instance.items[item].size);
         instance
     }
@@ -137,13 +152,17 @@ impl Instance {
     }
 
     pub fn alive_in(&self, section: usize) -> impl Iterator<Item = usize> {
-        (0..self.len())
-            .filter(move |&item| self.spans[item].iter().any(|span| span.range().contains(&section)))
+        (0..self.len()).filter(move |&item| {
+            self.spans[item]
+                .iter()
+                .any(|span| span.range().contains(&section))
+        })
     }
 
     pub fn from_buffers(buffers: &[Buffer]) -> Self {
         // Sorting the times takes the most memory of any stage, so the items are made after it.
-        let (spans, sections) = in_sections(&buffers.iter().map(Buffer::spans).collect(), buffers.len());
+        let (spans, sections) =
+            in_sections(&buffers.iter().map(Buffer::spans).collect(), buffers.len());
         Self::from_sections(buffers.iter().map(Item::from).collect(), spans, sections)
     }
 
@@ -159,7 +178,10 @@ impl Instance {
     /// From the item's first section to its last, gaps included.
     pub fn hull(&self, item: usize) -> Span {
         match (self.spans[item].first(), self.spans[item].last()) {
-            (Some(first), Some(last)) => Span { start: first.start, end: last.end },
+            (Some(first), Some(last)) => Span {
+                start: first.start,
+                end: last.end,
+            },
             _ => Span::default(),
         }
     }
@@ -171,33 +193,52 @@ impl Instance {
 
     /// The items that are not pinned and hold bytes at some time. Only they need a decision.
     pub fn movable(&self) -> impl Iterator<Item = usize> + Clone {
-        (0..self.len()).filter(|&item| self.items[item].pin.is_none() && !self.spans[item].is_empty())
+        (0..self.len())
+            .filter(|&item| self.items[item].pin.is_none() && !self.spans[item].is_empty())
     }
 
     /// Each pin with its item, lowest first, in which order extents are cheap to merge.
     pub fn pinned(&self) -> Vec<(u64, usize)> {
-        let mut pinned: Vec<_> =
-            self.items.iter().enumerate().filter_map(|(index, item)| Some((item.pin?, index))).collect();
+        let mut pinned: Vec<_> = self
+            .items
+            .iter()
+            .enumerate()
+            .filter_map(|(index, item)| Some((item.pin?, index)))
+            .collect();
         pinned.sort_unstable();
         pinned
     }
 
     /// Every item at its pin, or else at 0.
     pub fn pins(&self) -> Vec<u64> {
-        self.items.iter().map(|item| item.pin.unwrap_or(0)).collect()
+        self.items
+            .iter()
+            .map(|item| item.pin.unwrap_or(0))
+            .collect()
     }
 
     /// The instance of just `members`, which must be sorted.
     pub fn subset(&self, members: &[u32]) -> Self {
-        let items = members.iter().map(|&item| self.items[item as usize]).collect();
-        let times = members
+        let items = members
             .iter()
-            .map(|&item| self.spans[item as usize].iter().map(|span| span.start.into()..span.end.into()));
+            .map(|&item| self.items[item as usize])
+            .collect();
+        let times = members.iter().map(|&item| {
+            self.spans[item as usize]
+                .iter()
+                .map(|span| span.start.into()..span.end.into())
+        });
         let renumber = |item: &u32| members.binary_search(item).ok().map(|index| index as u32);
         let conflicts = self.conflicts.as_ref().map(|lists| {
-            members.iter().map(|&item| lists[item as usize].iter().filter_map(renumber)).collect()
+            members
+                .iter()
+                .map(|&item| lists[item as usize].iter().filter_map(renumber))
+                .collect()
         });
-        Self { conflicts, ..Self::new(items, &times.collect()) }
+        Self {
+            conflicts,
+            ..Self::new(items, &times.collect())
+        }
     }
 
     /// Whether two different items may not share bytes.
@@ -214,18 +255,28 @@ impl Instance {
     }
 
     pub fn layout(&self, offsets: Vec<u64>) -> Layout {
-        Layout { height: self.height(&offsets), offsets }
+        Layout {
+            height: self.height(&offsets),
+            offsets,
+        }
     }
 
     /// Where the highest item ends.
     fn height(&self, offsets: &[u64]) -> u64 {
-        self.items.iter().zip(offsets).map(|(item, offset)| offset + item.size).max().unwrap_or(0)
+        self.items
+            .iter()
+            .zip(offsets)
+            .map(|(item, offset)| offset + item.size)
+            .max()
+            .unwrap_or(0)
     }
 }
 
 /// The spans of `count` items with these `times`, and the number of sections.
 fn in_sections(times: &Lists<Range<u64>>, count: usize) -> (Lists<Span>, usize) {
-    let mut spans: Lists<Span> = (0..count).map(|item| times[item].iter().map(|_| Span::default())).collect();
+    let mut spans: Lists<Span> = (0..count)
+        .map(|item| times[item].iter().map(|_| Span::default()))
+        .collect();
     let sections = number_sections(times.values(), spans.values_mut());
     (spans, sections)
 }

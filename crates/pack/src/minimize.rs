@@ -25,17 +25,30 @@ pub(crate) fn minimize(
     context: &mut Context,
 ) -> (Layout, u64) {
     let until = context.after(effort.0);
-    let mut aim = Aim { floor: bounds::floor(instance), capacity };
+    let mut aim = Aim {
+        floor: bounds::floor(instance),
+        capacity,
+    };
     let (mut best, passes) = greedy::begin(instance);
     context.report(best.height);
-    let conflicts = instance.conflicts.as_ref().map_or(0, |lists| lists.values().len());
+    let conflicts = instance
+        .conflicts
+        .as_ref()
+        .map_or(0, |lists| lists.values().len());
     let affordable = EAGER_ITEMS / (instance.len() + conflicts / CONFLICTS_PER_ITEM).max(1);
     let (eager, deferred) = passes.split_at(passes.len().min(affordable));
     greedy::improve(instance, eager, aim.goal(), &mut best, context);
     context.report(best.height);
     if !deferred.is_empty() {
-        search(instance, &mut best, &mut aim, until.min(context.after(Effort::DEFAULT.0)), context);
-        let is_poor = capacity.is_some() || best.height.saturating_sub(aim.floor) > aim.floor / TOLERANCE;
+        search(
+            instance,
+            &mut best,
+            &mut aim,
+            until.min(context.after(Effort::DEFAULT.0)),
+            context,
+        );
+        let is_poor =
+            capacity.is_some() || best.height.saturating_sub(aim.floor) > aim.floor / TOLERANCE;
         let count = if effort > Effort::DEFAULT {
             deferred.len()
         } else if is_poor && effort == Effort::DEFAULT {
@@ -47,12 +60,23 @@ pub(crate) fn minimize(
     }
     search(instance, &mut best, &mut aim, until, context);
     context.report(best.height);
-    tracing::debug!(best.height, aim.floor, work = context.work(), "packed an arena");
+    tracing::debug!(
+        best.height,
+        aim.floor,
+        work = context.work(),
+        "packed an arena"
+    );
     (best, aim.floor)
 }
 
 /// Shares the work between searching the whole instance, where that is affordable, and repairs.
-fn search(instance: &Instance, best: &mut Layout, aim: &mut Aim, until: u64, context: &mut Context) {
+fn search(
+    instance: &Instance,
+    best: &mut Layout,
+    aim: &mut Aim,
+    until: u64,
+    context: &mut Context,
+) {
     if aim.is_settled(best.height) || !context.allows(until) {
         return;
     }
@@ -60,12 +84,19 @@ fn search(instance: &Instance, best: &mut Layout, aim: &mut Aim, until: u64, con
     if cost > Model::MAX_COST || context.after(4 * cost) > until {
         // Repairs seldom prove anything, so a third of the work without any gain is a sign to stop.
         let patience = ((until - context.work()) / 3).max(1);
-        while repair.run(best, aim, until.min(context.after(patience)), context) && context.allows(until) {}
+        while repair.run(best, aim, until.min(context.after(patience)), context)
+            && context.allows(until)
+        {}
         return;
     }
     // A first turn of repairs often reaches the goal for less than the model costs.
     let (started, slice) = (context.work(), REPAIR_SLICE * instance.len() as u64);
-    repair.run(best, aim, context.after(slice.min((until - started) / 8)), context);
+    repair.run(
+        best,
+        aim,
+        context.after(slice.min((until - started) / 8)),
+        context,
+    );
     if aim.is_settled(best.height) || context.is_stopped() {
         return;
     }

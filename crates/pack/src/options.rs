@@ -70,7 +70,9 @@ impl ProgressHook {
 
 impl fmt::Debug for ProgressHook {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("ProgressHook").finish_non_exhaustive()
+        formatter
+            .debug_tuple("ProgressHook")
+            .finish_non_exhaustive()
     }
 }
 

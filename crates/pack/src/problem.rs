@@ -58,7 +58,10 @@ impl Buffer {
     /// Requires exactly this offset, in arena 0.
     #[must_use]
     pub fn pinned(self, offset: u64) -> Self {
-        Self { pin: Some(offset), ..self }
+        Self {
+            pin: Some(offset),
+            ..self
+        }
     }
 
     /// Lends the bytes to other buffers during `gap`.
@@ -72,8 +75,14 @@ impl Buffer {
     #[must_use]
     pub fn with_partial_gap(self, gap: Range<u64>, window: Range<u64>) -> Self {
         let mut partial_gaps = self.partial_gaps.into_vec();
-        partial_gaps.push(Holding { time: gap, bytes: window });
-        Self { partial_gaps: partial_gaps.into(), ..self }
+        partial_gaps.push(Holding {
+            time: gap,
+            bytes: window,
+        });
+        Self {
+            partial_gaps: partial_gaps.into(),
+            ..self
+        }
     }
 
     /// Exactly which bytes the buffer holds when, in order of time.
@@ -100,7 +109,10 @@ impl Buffer {
                     Some(last) if last.time.end == time && last.bytes == (start..end) => {
                         last.time.end = until
                     }
-                    _ if start < end => holdings.push(Holding { time: time..until, bytes: start..end }),
+                    _ if start < end => holdings.push(Holding {
+                        time: time..until,
+                        bytes: start..end,
+                    }),
                     _ => {}
                 }
                 time = until;
@@ -111,20 +123,34 @@ impl Buffer {
 
     /// The stretches of time between its [`gaps`](Self::gaps), in order, unless it has no bytes.
     pub fn spans(&self) -> impl Iterator<Item = Range<u64>> + use<> {
-        let mut gaps: Vec<_> = self.gaps.iter().filter(|gap| !gap.is_empty()).cloned().collect();
+        let mut gaps: Vec<_> = self
+            .gaps
+            .iter()
+            .filter(|gap| !gap.is_empty())
+            .cloned()
+            .collect();
         gaps.sort_unstable_by_key(|gap| gap.start);
-        let upper = if self.size == 0 { self.lower } else { self.upper };
+        let upper = if self.size == 0 {
+            self.lower
+        } else {
+            self.upper
+        };
         let mut time = self.lower;
-        gaps.into_iter().chain(std::iter::once(upper..upper)).filter_map(move |gap| {
-            let span = time..gap.start.min(upper);
-            time = time.max(gap.end);
-            (!span.is_empty()).then_some(span)
-        })
+        gaps.into_iter()
+            .chain(std::iter::once(upper..upper))
+            .filter_map(move |gap| {
+                let span = time..gap.start.min(upper);
+                time = time.max(gap.end);
+                (!span.is_empty()).then_some(span)
+            })
     }
 }
 
 /// The top of `edges`, once those that have closed by `time` are off it.
-fn innermost<Edge: Copy + Ord>(edges: &mut BinaryHeap<(Edge, u64)>, time: u64) -> Option<(Edge, u64)> {
+fn innermost<Edge: Copy + Ord>(
+    edges: &mut BinaryHeap<(Edge, u64)>,
+    time: u64,
+) -> Option<(Edge, u64)> {
     while edges.peek()?.1 <= time {
         edges.pop();
     }
@@ -175,6 +201,9 @@ impl Problem {
 
     /// Buffers for one arena, with no guard.
     pub fn new(buffers: Vec<Buffer>) -> Self {
-        Self { buffers, ..Self::default() }
+        Self {
+            buffers,
+            ..Self::default()
+        }
     }
 }

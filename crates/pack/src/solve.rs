@@ -23,20 +23,31 @@ pub fn pack(problem: &Problem, options: &Options) -> Result<Solution, PackError>
     let started = Instant::now();
     let _span = tracing::debug_span!("pack", buffers = problem.buffers.len()).entered();
     validate::validate(problem)?;
-    let has_partial_gaps = problem.buffers.iter().any(|buffer| !buffer.partial_gaps.is_empty());
+    let has_partial_gaps = problem
+        .buffers
+        .iter()
+        .any(|buffer| !buffer.partial_gaps.is_empty());
     let outcome = if has_partial_gaps && problem.guard.is_none() {
         pack_parts(problem, options, started)?
     } else {
         pack_whole(problem, options, started)?
     };
-    let Outcome { spread, lower_bound, floor } = outcome;
+    let Outcome {
+        spread,
+        lower_bound,
+        floor,
+    } = outcome;
     let best = spread.total();
     match options.capacity {
         Some(capacity) if capacity < floor => Err(PackError::CannotFit { capacity, best }),
         Some(capacity) if capacity < best => Err(PackError::NotFound { capacity, best }),
         _ => Ok(Solution {
             placements: spread.placements,
-            arenas: if problem.buffers.is_empty() { Vec::new() } else { spread.heights },
+            arenas: if problem.buffers.is_empty() {
+                Vec::new()
+            } else {
+                spread.heights
+            },
             lower_bound,
             optimal: best <= floor,
         }),
@@ -52,34 +63,63 @@ struct Outcome {
 }
 
 /// Packs buffers that hold all their bytes or none.
-fn pack_whole(problem: &Problem, options: &Options, started: Instant) -> Result<Outcome, PackError> {
+fn pack_whole(
+    problem: &Problem,
+    options: &Options,
+    started: Instant,
+) -> Result<Outcome, PackError> {
     let lifetimes = Instance::from_buffers(&problem.buffers);
     let lower_bound = lifetimes.peak();
-    let over_capacity = options.capacity.filter(|&capacity| capacity < lower_bound).map(|capacity| {
-        let times = problem.buffers.iter().map(Buffer::spans).collect();
-        peak_over_capacity(&lifetimes, &times, |buffer| buffer, capacity)
-    });
+    let over_capacity = options
+        .capacity
+        .filter(|&capacity| capacity < lower_bound)
+        .map(|capacity| {
+            let times = problem.buffers.iter().map(Buffer::spans).collect();
+            peak_over_capacity(&lifetimes, &times, |buffer| buffer, capacity)
+        });
     // A fault in the problem matters more than the capacity, so it is looked for first.
-    let Reduced { instance, item_of, is_exact } = reduce(problem, lifetimes)?;
+    let Reduced {
+        instance,
+        item_of,
+        is_exact,
+    } = reduce(problem, lifetimes)?;
     over_capacity.map_or(Ok(()), Err)?;
 
-    let rules =
-        Rules::new(problem, &instance, |buffer| item_of.as_ref().map_or(buffer, |items| items[buffer]));
+    let rules = Rules::new(problem, &instance, |buffer| {
+        item_of.as_ref().map_or(buffer, |items| items[buffer])
+    });
     let mut context = Context::new(options, started, lower_bound);
-    let (mut spread, floor) = arenas::arrange(&rules, options.capacity, options.effort, &mut context)?;
+    let (mut spread, floor) =
+        arenas::arrange(&rules, options.capacity, options.effort, &mut context)?;
     if let Some(items) = item_of {
-        spread.placements = items.into_iter().map(|item| spread.placements[item]).collect();
+        spread.placements = items
+            .into_iter()
+            .map(|item| spread.placements[item])
+            .collect();
     }
-    Ok(Outcome { spread, lower_bound, floor: if is_exact { floor } else { lower_bound } })
+    Ok(Outcome {
+        spread,
+        lower_bound,
+        floor: if is_exact { floor } else { lower_bound },
+    })
 }
 
 /// Packs buffers of which some have partial gaps.
-fn pack_parts(problem: &Problem, options: &Options, started: Instant) -> Result<Outcome, PackError> {
+fn pack_parts(
+    problem: &Problem,
+    options: &Options,
+    started: Instant,
+) -> Result<Outcome, PackError> {
     let parts = Parts::new(&problem.buffers);
     parts.check_pins()?;
     let lower_bound = parts.instance.peak();
     if let Some(capacity) = options.capacity.filter(|&capacity| capacity < lower_bound) {
-        return Err(peak_over_capacity(&parts.instance, &parts.times, |part| parts.buffers[part], capacity));
+        return Err(peak_over_capacity(
+            &parts.instance,
+            &parts.times,
+            |part| parts.buffers[part],
+            capacity,
+        ));
     }
 
     let whole = Instance::from_buffers(&problem.buffers);
@@ -88,10 +128,24 @@ fn pack_parts(problem: &Problem, options: &Options, started: Instant) -> Result<
     if !rules.is_one_arena() {
         // Arenas are chosen for whole buffers, and what is proved of those says nothing of the problem.
         let (spread, _) = arenas::arrange(&rules, options.capacity, options.effort, &mut context)?;
-        return Ok(Outcome { spread, lower_bound, floor: lower_bound });
+        return Ok(Outcome {
+            spread,
+            lower_bound,
+            floor: lower_bound,
+        });
     }
-    let (layout, floor) = minimize_parts(&parts, &whole, options.capacity, options.effort, &mut context);
-    Ok(Outcome { spread: layout.into(), lower_bound, floor })
+    let (layout, floor) = minimize_parts(
+        &parts,
+        &whole,
+        options.capacity,
+        options.effort,
+        &mut context,
+    );
+    Ok(Outcome {
+        spread: layout.into(),
+        lower_bound,
+        floor,
+    })
 }
 
 /// An instance whose layouts are layouts of the problem.
@@ -105,15 +159,24 @@ struct Reduced {
 
 fn reduce(problem: &Problem, lifetimes: Instance) -> Result<Reduced, PackError> {
     let checked = |instance, is_exact| {
-        greedy::check_pins(&instance).map(|()| Reduced { instance, item_of: None, is_exact })
+        greedy::check_pins(&instance).map(|()| Reduced {
+            instance,
+            item_of: None,
+            is_exact,
+        })
     };
-    let Some(guard) = &problem.guard else { return checked(lifetimes, true) };
+    let Some(guard) = &problem.guard else {
+        return checked(lifetimes, true);
+    };
     let guarded = Guarded::new(&problem.buffers, guard)?;
     if let Some(listed) = guarded.listed() {
         return checked(listed, guarded.ancestry.is_exact());
     }
     let stretched = checked(guarded.stretched(), false)?;
-    let slots = Slots::new(&guarded, &arenas::memberships(problem, problem.buffers.len(), |buffer| buffer));
+    let slots = Slots::new(
+        &guarded,
+        &arenas::memberships(problem, problem.buffers.len(), |buffer| buffer),
+    );
     let slotted = slots.instance();
     tracing::debug!(
         stretched = stretched.instance.peak(),
@@ -121,7 +184,11 @@ fn reduce(problem: &Problem, lifetimes: Instance) -> Result<Reduced, PackError> 
         "too wide to list conflicts"
     );
     if slotted.peak() < stretched.instance.peak() {
-        return Ok(Reduced { instance: slotted, item_of: Some(slots.slot_of), is_exact: false });
+        return Ok(Reduced {
+            instance: slotted,
+            item_of: Some(slots.slot_of),
+            is_exact: false,
+        });
     }
     Ok(stretched)
 }
@@ -134,12 +201,18 @@ fn peak_over_capacity(
     capacity: u64,
 ) -> PackError {
     let needed = instance.peak();
-    let section = instance.loads.iter().position(|&load| load == needed).unwrap_or(0);
+    let section = instance
+        .loads
+        .iter()
+        .position(|&load| load == needed)
+        .unwrap_or(0);
     let mut alive: Vec<usize> = instance.alive_in(section).collect();
     alive.sort_by_key(|&item| Reverse(instance.items[item].size));
     let since = |&item: &usize| {
         let mut spans = instance.spans[item].iter().zip(&times[item]);
-        spans.find(|(sections, _)| sections.range().contains(&section)).map(|(_, times)| times.start)
+        spans
+            .find(|(sections, _)| sections.range().contains(&section))
+            .map(|(_, times)| times.start)
     };
     PackError::PeakOverCapacity {
         capacity,

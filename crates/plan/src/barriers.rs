@@ -39,15 +39,30 @@ pub(crate) fn wave_starts(
     hazards: Hazards,
 ) -> Vec<bool> {
     let extent = |id: BufferId| {
-        let Buffer { interval, arena, offset } = &buffers[id.index()];
-        (*arena, if hazards == Hazards::ByArena { 0..u64::MAX } else { *offset..offset + interval.size })
+        let Buffer {
+            interval,
+            arena,
+            offset,
+        } = &buffers[id.index()];
+        (
+            *arena,
+            if hazards == Hazards::ByArena {
+                0..u64::MAX
+            } else {
+                *offset..offset + interval.size
+            },
+        )
     };
     let extents = |owners: &[ValueId]| -> Vec<Extent> {
         owners
             .iter()
-            .filter_map(
-                |owner| if let Home::Arena(id) = homes[owner.index()] { Some(extent(id)) } else { None },
-            )
+            .filter_map(|owner| {
+                if let Home::Arena(id) = homes[owner.index()] {
+                    Some(extent(id))
+                } else {
+                    None
+                }
+            })
             .collect()
     };
     let (mut start, mut read, mut written) = (0, Extents::default(), Extents::default());
@@ -56,8 +71,13 @@ pub(crate) fn wave_starts(
         writes.extend(scratch[at as usize].map(extent));
         let starts = at == 0
             || step.after.iter().any(|&earlier| earlier >= start)
-            || reads.iter().chain(&writes).any(|extent| written.last_overlap(extent).is_some())
-            || writes.iter().any(|extent| read.last_overlap(extent).is_some());
+            || reads
+                .iter()
+                .chain(&writes)
+                .any(|extent| written.last_overlap(extent).is_some())
+            || writes
+                .iter()
+                .any(|extent| read.last_overlap(extent).is_some());
         if starts {
             (start, read, written) = (at, Extents::default(), Extents::default());
         }

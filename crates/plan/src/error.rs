@@ -17,7 +17,13 @@ pub enum Error {
     Alignment(u64),
     /// One tensor is past a limit of the target.
     #[error("`{name}` takes {}, but {target} allows {} for one {what}", Size(*bytes), Size(*limit))]
-    OverLimit { name: String, bytes: u64, target: String, what: &'static str, limit: u64 },
+    OverLimit {
+        name: String,
+        bytes: u64,
+        target: String,
+        what: &'static str,
+        limit: u64,
+    },
     /// The sizes cannot be added up.
     #[error("with `{0}`, the graph takes more than 2^62 bytes")]
     TooLarge(String),
@@ -72,8 +78,12 @@ impl fmt::Display for OverBudget {
                 .take(SHOWN)
                 .map(|(name, size)| format!("`{name}` {}", Size(*size)))
                 .collect();
-            alive
-                .extend(self.alive.len().checked_sub(SHOWN + 1).map(|rest| format!("and {} more", rest + 1)));
+            alive.extend(
+                self.alive
+                    .len()
+                    .checked_sub(SHOWN + 1)
+                    .map(|rest| format!("and {} more", rest + 1)),
+            );
             write!(f, "\n  peak at node `{}`: {}", self.node, alive.join(", "))?;
         }
         f.write_str(match self.proved {

@@ -87,7 +87,11 @@ pub struct AutoReuse {
 
 impl Default for AutoReuse {
     fn default() -> Self {
-        Self { max_tight_bytes: 16 << 20, factor: 2, slack_bytes: 8 << 20 }
+        Self {
+            max_tight_bytes: 16 << 20,
+            factor: 2,
+            slack_bytes: 8 << 20,
+        }
     }
 }
 

@@ -58,7 +58,11 @@ pub enum Reason {
     /// The arena is too large to try the guard.
     ArenaIsLarge { tight: u64, waves: u64 },
     /// The guard costs too much.
-    GuardIsCostly { guarded: u64, tight: u64, waves: u64 },
+    GuardIsCostly {
+        guarded: u64,
+        tight: u64,
+        waves: u64,
+    },
     /// It is the first of guarded, waves and tight that fits the budget.
     FitsBudget,
 }
@@ -74,12 +78,14 @@ impl fmt::Display for Reason {
             Self::GuardIsCheap { tight } => {
                 return write!(f, "the guard is cheap: tight takes {}", Size(tight));
             }
-            Self::ArenaIsLarge { tight, waves } => {
-                f.write_str("the arena is too large to guard").map(|()| (tight, waves))?
-            }
-            Self::GuardIsCostly { guarded, tight, waves } => {
-                write!(f, "guarded would take {}", Size(guarded)).map(|()| (tight, waves))?
-            }
+            Self::ArenaIsLarge { tight, waves } => f
+                .write_str("the arena is too large to guard")
+                .map(|()| (tight, waves))?,
+            Self::GuardIsCostly {
+                guarded,
+                tight,
+                waves,
+            } => write!(f, "guarded would take {}", Size(guarded)).map(|()| (tight, waves))?,
         };
         if waves <= tight {
             f.write_str(", and waves cost nothing")
@@ -167,7 +173,11 @@ impl Plan {
 
     /// Every copy of every state.
     pub fn state_bytes(&self) -> u64 {
-        total(self.states.iter().map(|state| state.bytes.saturating_mul(1 + u64::from(state.doubled))))
+        total(
+            self.states
+                .iter()
+                .map(|state| state.bytes.saturating_mul(1 + u64::from(state.doubled))),
+        )
     }
 
     /// Arenas, weights and state.
@@ -178,7 +188,11 @@ impl Plan {
     /// The barriers between kernels, counting each branch and loop body once.
     pub fn barriers(&self) -> usize {
         let starts = |command: &&Command| command.starts_wave && !command.action.is_fence();
-        self.commands.iter().filter(starts).count().saturating_sub(1)
+        self.commands
+            .iter()
+            .filter(starts)
+            .count()
+            .saturating_sub(1)
     }
 
     /// The values that lie in the counted store.
@@ -200,16 +214,27 @@ impl Plan {
             *alive += change;
             Some(u64::try_from(*alive).unwrap_or(u64::MAX))
         };
-        changes[..self.commands.len()].iter().scan(0, running).collect()
+        changes[..self.commands.len()]
+            .iter()
+            .scan(0, running)
+            .collect()
     }
 
     /// The first command at which the most bytes are alive.
     pub fn peak(&self) -> Peak {
         let live = self.live_bytes();
-        let command = (0..live.len()).rev().max_by_key(|&at| live[at]).unwrap_or(0);
-        let mut holders: Vec<_> =
-            self.buffers.iter().map(|buffer| buffer.interval.values.first().copied()).collect();
-        let launches = self.commands[..=command].iter().filter(|command| !command.action.is_fence());
+        let command = (0..live.len())
+            .rev()
+            .max_by_key(|&at| live[at])
+            .unwrap_or(0);
+        let mut holders: Vec<_> = self
+            .buffers
+            .iter()
+            .map(|buffer| buffer.interval.values.first().copied())
+            .collect();
+        let launches = self.commands[..=command]
+            .iter()
+            .filter(|command| !command.action.is_fence());
         for result in launches
             .filter_map(|command| command.action.node())
             .flat_map(|node| self.graph.node(node).results())
@@ -225,13 +250,20 @@ impl Plan {
                     |value| self.graph.value(value).name().into(),
                 )
             };
-            (interval.first..=interval.last).contains(&(command as u32)).then(|| Alive {
-                name: name(),
-                value,
-                size: interval.size,
-            })
+            (interval.first..=interval.last)
+                .contains(&(command as u32))
+                .then(|| Alive {
+                    name: name(),
+                    value,
+                    size: interval.size,
+                })
         };
-        let mut alive: Vec<_> = self.buffers.iter().zip(holders).filter_map(describe).collect();
+        let mut alive: Vec<_> = self
+            .buffers
+            .iter()
+            .zip(holders)
+            .filter_map(describe)
+            .collect();
         alive.sort_by_key(|alive| std::cmp::Reverse(alive.size));
         Peak { command, alive }
     }
@@ -243,24 +275,42 @@ impl Plan {
 
     /// The name of a command's node.
     pub fn command_name(&self, command: usize) -> &str {
-        self.commands[command].action.node().map_or("return", |node| self.graph.node(node).name())
+        self.commands[command]
+            .action
+            .node()
+            .map_or("return", |node| self.graph.node(node).name())
     }
 
     /// The packing problem of [`Reuse::Tight`] for these buffers, in their order.
     pub fn tight_problem(&self) -> tenure_pack::Problem {
-        let buffer =
-            |buffer: &Buffer| crate::layout::padded_buffer(&self.graph, &buffer.interval, self.alignment);
+        let buffer = |buffer: &Buffer| {
+            crate::layout::padded_buffer(&self.graph, &buffer.interval, self.alignment)
+        };
         tenure_pack::Problem::new(self.buffers.iter().map(buffer).collect())
     }
 
     fn padded(&self, buffer: &Buffer) -> u64 {
-        buffer.interval.size.checked_next_multiple_of(self.alignment).unwrap_or(u64::MAX)
+        buffer
+            .interval
+            .size
+            .checked_next_multiple_of(self.alignment)
+            .unwrap_or(u64::MAX)
     }
 }
 
 pub(crate) fn name_of(graph: &Graph, interval: &Interval) -> String {
-    let scratch = || format!("{}/scratch", interval.scratch_of.map_or("", |node| graph.node(node).name()));
-    interval.values.first().map_or_else(scratch, |&value| graph.value(value).name().into())
+    let scratch = || {
+        format!(
+            "{}/scratch",
+            interval
+                .scratch_of
+                .map_or("", |node| graph.node(node).name())
+        )
+    };
+    interval
+        .values
+        .first()
+        .map_or_else(scratch, |&value| graph.value(value).name().into())
 }
 
 fn total(sizes: impl IntoIterator<Item = u64>) -> u64 {

@@ -42,8 +42,9 @@ pub fn plan(
     }
     let proved = candidates.iter().all(|candidate| candidate.cannot_fit);
     let plans = candidates.into_iter().map(|candidate| candidate.plan);
-    let plan =
-        plans.min_by_key(|plan| (plan.arena_bytes(), plan.barriers())).expect("one order is always tried");
+    let plan = plans
+        .min_by_key(|plan| (plan.arena_bytes(), plan.barriers()))
+        .expect("one order is always tried");
     tracing::debug!(order = %plan.order, reuse = %plan.reuse, reason = %plan.reason, arena = plan.arena_bytes(), "chose");
     planner.finish(plan, proved)
 }
@@ -77,7 +78,15 @@ impl<'a> Planner<'a> {
         let separate = Lifetimes::new(&source, target, options.ownership, |_, _| false)?;
         let blank = blank_plan(graph, &source, target, options)?;
         limits::require_within(&blank, &separate, target)?;
-        Ok((Self { blank, target, options }, source, separate))
+        Ok((
+            Self {
+                blank,
+                target,
+                options,
+            },
+            source,
+            separate,
+        ))
     }
 
     /// Checks a plan against the budget and the graph.
@@ -91,7 +100,13 @@ impl<'a> Planner<'a> {
     fn choose_reuse(&self, schedule: &Schedule<'_>, order: Order) -> Result<Candidate, Error> {
         let attempt = |reuse| self.attempt(schedule, order, reuse);
         let because = |candidate: Candidate, reason| {
-            Ok(Candidate { plan: Plan { reason, ..candidate.plan }, ..candidate })
+            Ok(Candidate {
+                plan: Plan {
+                    reason,
+                    ..candidate.plan
+                },
+                ..candidate
+            })
         };
         if self.options.reuse != Reuse::Auto {
             return attempt(self.options.reuse);
@@ -107,10 +122,15 @@ impl<'a> Planner<'a> {
         }
         let (auto, smallest) = (self.options.auto, attempt(Reuse::Tight)?);
         let tight = smallest.plan.arena_bytes();
-        let guarded = match (tight <= auto.max_tight_bytes).then(|| attempt(Reuse::Guarded)).transpose()? {
+        let guarded = match (tight <= auto.max_tight_bytes)
+            .then(|| attempt(Reuse::Guarded))
+            .transpose()?
+        {
             Some(guarded)
                 if guarded.plan.arena_bytes()
-                    <= tight.saturating_mul(auto.factor).saturating_add(auto.slack_bytes) =>
+                    <= tight
+                        .saturating_mul(auto.factor)
+                        .saturating_add(auto.slack_bytes) =>
             {
                 return because(guarded, Reason::GuardIsCheap { tight });
             }
@@ -118,21 +138,36 @@ impl<'a> Planner<'a> {
         };
         let by_waves = attempt(Reuse::Waves)?;
         let waves = by_waves.plan.arena_bytes();
-        let reason = guarded.map_or(Reason::ArenaIsLarge { tight, waves }, |guarded| Reason::GuardIsCostly {
-            guarded,
-            tight,
-            waves,
+        let reason = guarded.map_or(Reason::ArenaIsLarge { tight, waves }, |guarded| {
+            Reason::GuardIsCostly {
+                guarded,
+                tight,
+                waves,
+            }
         });
         because(if waves <= tight { by_waves } else { smallest }, reason)
     }
 
-    fn attempt(&self, schedule: &Schedule<'_>, order: Order, reuse: Reuse) -> Result<Candidate, Error> {
+    fn attempt(
+        &self,
+        schedule: &Schedule<'_>,
+        order: Order,
+        reuse: Reuse,
+    ) -> Result<Candidate, Error> {
         let _span = tracing::debug_span!("attempt", %order, %reuse).entered();
-        let (lifetimes, problem) = layout::pose(schedule, self.target, self.options.ownership, reuse)?;
+        let (lifetimes, problem) =
+            layout::pose(schedule, self.target, self.options.ownership, reuse)?;
         let (solution, cannot_fit) = self.pack(&problem)?;
-        tracing::debug!(arena = solution.total(), bound = solution.lower_bound, "packed");
+        tracing::debug!(
+            arena = solution.total(),
+            bound = solution.lower_bound,
+            "packed"
+        );
         Ok(Candidate {
-            plan: Plan { order, ..self.assemble(schedule, reuse, lifetimes, &solution) },
+            plan: Plan {
+                order,
+                ..self.assemble(schedule, reuse, lifetimes, &solution)
+            },
             cannot_fit,
         })
     }
@@ -144,26 +179,35 @@ impl<'a> Planner<'a> {
         lifetimes: Lifetimes,
         solution: &Solution,
     ) -> Plan {
-        let Lifetimes { intervals, homes, scratch } = lifetimes;
+        let Lifetimes {
+            intervals,
+            homes,
+            scratch,
+        } = lifetimes;
         let placed = |(interval, at): (_, &tenure_pack::Placement)| Buffer {
             interval,
             arena: at.arena,
             offset: at.offset,
         };
-        let buffers: Vec<_> = intervals.into_iter().zip(&solution.placements).map(placed).collect();
-        let starts = barriers::wave_starts(schedule, &homes, &scratch, &buffers, self.target.hazards());
+        let buffers: Vec<_> = intervals
+            .into_iter()
+            .zip(&solution.placements)
+            .map(placed)
+            .collect();
+        let starts =
+            barriers::wave_starts(schedule, &homes, &scratch, &buffers, self.target.hazards());
         let actions: Vec<_> = schedule.steps().iter().map(|step| step.action).collect();
-        let commands =
-            (count_references(schedule.graph(), &actions).into_iter().enumerate()).map(|(at, counts)| {
-                Command {
-                    action: actions[at],
-                    source: schedule.steps()[at].source,
-                    starts_wave: starts[at],
-                    scratch: scratch[at],
-                    extends: extension::extends(schedule.graph(), actions[at], &counts, self.target),
-                    counts,
-                }
-            });
+        let commands = (count_references(schedule.graph(), &actions)
+            .into_iter()
+            .enumerate())
+        .map(|(at, counts)| Command {
+            action: actions[at],
+            source: schedule.steps()[at].source,
+            starts_wave: starts[at],
+            scratch: scratch[at],
+            extends: extension::extends(schedule.graph(), actions[at], &counts, self.target),
+            counts,
+        });
         let kernel_waves: BTreeSet<u32> = actions
             .iter()
             .zip(schedule.waves())
@@ -177,7 +221,10 @@ impl<'a> Planner<'a> {
             arenas: solution
                 .arenas
                 .iter()
-                .map(|size| size.checked_next_multiple_of(self.blank.alignment).unwrap_or(u64::MAX))
+                .map(|size| {
+                    size.checked_next_multiple_of(self.blank.alignment)
+                        .unwrap_or(u64::MAX)
+                })
                 .collect(),
             homes,
             barrier_floor: kernel_waves.len().saturating_sub(1),
@@ -188,9 +235,14 @@ impl<'a> Planner<'a> {
 
     /// The smallest layout found, after a longer search if the first misses the budget.
     fn pack(&self, problem: &Problem) -> Result<(Solution, bool), Error> {
-        let options = tenure_pack::Options { effort: self.options.effort, ..Default::default() };
+        let options = tenure_pack::Options {
+            effort: self.options.effort,
+            ..Default::default()
+        };
         let solution = tenure_pack::pack(problem, &options)?;
-        let Some(budget) = self.options.budget else { return Ok((solution, false)) };
+        let Some(budget) = self.options.budget else {
+            return Ok((solution, false));
+        };
         let capacity = match budget.checked_sub(self.blank.state_bytes()) {
             Some(capacity) if solution.total() <= capacity => return Ok((solution, false)),
             Some(capacity) if !solution.optimal => Some(capacity),
@@ -198,11 +250,17 @@ impl<'a> Planner<'a> {
         };
         match tenure_pack::pack(
             problem,
-            &tenure_pack::Options { capacity, effort: options.effort.max(Effort::DEFAULT), ..options },
+            &tenure_pack::Options {
+                capacity,
+                effort: options.effort.max(Effort::DEFAULT),
+                ..options
+            },
         ) {
             Ok(fitting) => Ok((fitting, false)),
             Err(PackError::NotFound { .. }) => Ok((solution, false)),
-            Err(PackError::PeakOverCapacity { .. } | PackError::CannotFit { .. }) => Ok((solution, true)),
+            Err(PackError::PeakOverCapacity { .. } | PackError::CannotFit { .. }) => {
+                Ok((solution, true))
+            }
             Err(other) => Err(other.into()),
         }
     }
@@ -220,11 +278,19 @@ fn blank_plan(
     target: &dyn Target,
     options: &Options,
 ) -> Result<Plan, Error> {
-    let read = schedule.steps().iter().flat_map(|step| step.reads.iter().copied());
-    let weights: BTreeSet<ValueId> = read.filter(|&owner| graph.value(owner).is_constant()).collect();
+    let read = schedule
+        .steps()
+        .iter()
+        .flat_map(|step| step.reads.iter().copied());
+    let weights: BTreeSet<ValueId> = read
+        .filter(|&owner| graph.value(owner).is_constant())
+        .collect();
     let state = |state: &tenure_graph::State| {
         let doubled = graph.value(state.after.value).root().id() != state.before;
-        Ok(StateSize { bytes: bytes_of(graph.value(state.before), target)?, doubled })
+        Ok(StateSize {
+            bytes: bytes_of(graph.value(state.before), target)?,
+            doubled,
+        })
     };
     Ok(Plan {
         graph: graph.clone(),
@@ -242,7 +308,11 @@ fn blank_plan(
             .into_iter()
             .map(|id| Ok((id, bytes_of(graph.value(id), target)?)))
             .collect::<Result<_, Error>>()?,
-        states: graph.states().iter().map(state).collect::<Result<_, Error>>()?,
+        states: graph
+            .states()
+            .iter()
+            .map(state)
+            .collect::<Result<_, Error>>()?,
         barrier_floor: 0,
         optimal: false,
     })
@@ -256,6 +326,10 @@ fn over_budget(plan: &Plan, budget: u64, proved: bool) -> OverBudget {
         state: plan.state_bytes(),
         proved,
         node: plan.command_name(peak.command).into(),
-        alive: peak.alive.into_iter().map(|alive| (alive.name, alive.size)).collect(),
+        alive: peak
+            .alive
+            .into_iter()
+            .map(|alive| (alive.name, alive.size))
+            .collect(),
     }
 }

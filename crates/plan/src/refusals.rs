@@ -20,7 +20,11 @@ pub struct Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, first at node `{}`: {}", self.op, self.node, self.reason)
+        write!(
+            f,
+            "{}, first at node `{}`: {}",
+            self.op, self.node, self.reason
+        )
     }
 }
 
@@ -28,7 +32,12 @@ impl Plan {
     /// The operators of this plan that `target` cannot run, by name.
     pub fn refusals(&self, target: &dyn Target) -> Vec<Refusal> {
         let mut refusals = BTreeMap::new();
-        for node in self.graph.nodes().into_iter().filter(|node| node.is_kernel()) {
+        for node in self
+            .graph
+            .nodes()
+            .into_iter()
+            .filter(|node| node.is_kernel())
+        {
             if let Err(reason) = target.supports(node) {
                 let op = node.op().name();
                 refusals.entry(op.clone()).or_insert_with(|| Refusal {

@@ -8,7 +8,9 @@ use tenure_pack::{Placement, Solution};
 
 use crate::plan::name_of;
 use crate::planner::Planner;
-use crate::{BufferId, CheckError, CheckedPlan, Error, Options, Order, Plan, Reason, Reuse, layout};
+use crate::{
+    BufferId, CheckError, CheckedPlan, Error, Options, Order, Plan, Reason, Reuse, layout,
+};
 
 /// What the planner decided. All else in a plan follows from this and the graph.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,7 +43,9 @@ impl Plan {
     /// Its decisions.
     pub fn saved(&self) -> Saved {
         let buffer = |(id, buffer): (u32, &crate::Buffer)| {
-            let crate::Interval { size, first, last, .. } = buffer.interval;
+            let crate::Interval {
+                size, first, last, ..
+            } = buffer.interval;
             SavedBuffer {
                 name: self.buffer_name(BufferId(id)),
                 arena: buffer.arena,
@@ -73,9 +77,13 @@ pub fn lowering_fingerprint(
     digest.add(graph.to_string());
     digest.add_number(target.alignment() as i64);
     for interval in Lifetimes::new(&schedule, target, options.ownership, |_, _| true)?.intervals {
-        [interval.size as i64, interval.first.into(), interval.last.into()]
-            .into_iter()
-            .for_each(|number| digest.add_number(number));
+        [
+            interval.size as i64,
+            interval.first.into(),
+            interval.last.into(),
+        ]
+        .into_iter()
+        .for_each(|number| digest.add_number(number));
     }
     Ok(digest)
 }
@@ -91,18 +99,38 @@ pub fn restore(
     let graph = graph.into();
     let (planner, source, _) = Planner::new(&graph, target, options)?;
     if saved.reuse == Reuse::Auto {
-        return Err(CheckError::Mismatch("`auto` is not a mode that a plan can keep".into()).into());
+        return Err(
+            CheckError::Mismatch("`auto` is not a mode that a plan can keep".into()).into(),
+        );
     }
     require_order(&source, &saved.commands)?;
     let schedule = source.reordered(&saved.commands);
     let (lifetimes, _) = layout::pose(&schedule, target, options.ownership, saved.reuse)?;
     require_buffers(&graph, &lifetimes, &saved.buffers)?;
-    let placements =
-        saved.buffers.iter().map(|buffer| Placement { arena: buffer.arena, offset: buffer.offset }).collect();
-    let solution = Solution { placements, arenas: saved.arenas.clone(), ..Solution::default() };
+    let placements = saved
+        .buffers
+        .iter()
+        .map(|buffer| Placement {
+            arena: buffer.arena,
+            offset: buffer.offset,
+        })
+        .collect();
+    let solution = Solution {
+        placements,
+        arenas: saved.arenas.clone(),
+        ..Solution::default()
+    };
     let plan = planner.assemble(&schedule, saved.reuse, lifetimes, &solution);
-    let cannot_fit = options.budget < Some(plan.lower_bound_bytes().saturating_add(plan.state_bytes()));
-    planner.finish(Plan { order: saved.order, reason: Reason::Restored, ..plan }, cannot_fit)
+    let cannot_fit =
+        options.budget < Some(plan.lower_bound_bytes().saturating_add(plan.state_bytes()));
+    planner.finish(
+        Plan {
+            order: saved.order,
+            reason: Reason::Restored,
+            ..plan
+        },
+        cannot_fit,
+    )
 }
 
 fn require_order(source: &Schedule<'_>, order: &[u32]) -> Result<(), CheckError> {
@@ -128,7 +156,11 @@ fn require_order(source: &Schedule<'_>, order: &[u32]) -> Result<(), CheckError>
     Ok(())
 }
 
-fn require_buffers(graph: &Graph, lifetimes: &Lifetimes, saved: &[SavedBuffer]) -> Result<(), CheckError> {
+fn require_buffers(
+    graph: &Graph,
+    lifetimes: &Lifetimes,
+    saved: &[SavedBuffer],
+) -> Result<(), CheckError> {
     if saved.len() != lifetimes.intervals.len() {
         return Err(CheckError::Mismatch(format!(
             "it has {} buffers, but the graph has {}",
@@ -137,12 +169,20 @@ fn require_buffers(graph: &Graph, lifetimes: &Lifetimes, saved: &[SavedBuffer]) 
         )));
     }
     for (buffer, interval) in saved.iter().zip(&lifetimes.intervals) {
-        let (name, crate::Interval { size, first, last, .. }) = (name_of(graph, interval), interval);
+        let (
+            name,
+            crate::Interval {
+                size, first, last, ..
+            },
+        ) = (name_of(graph, interval), interval);
         if (&buffer.name, buffer.size, buffer.first, buffer.last) != (&name, *size, *first, *last) {
             let reason = format!(
                 "in its place the graph has `{name}`, of {size} bytes, from command {first} to {last}"
             );
-            return Err(CheckError::Misplaced { value: buffer.name.clone(), reason });
+            return Err(CheckError::Misplaced {
+                value: buffer.name.clone(),
+                reason,
+            });
         }
         if buffer.offset > tenure_pack::Problem::MAX_BYTES {
             return Err(CheckError::Misplaced {

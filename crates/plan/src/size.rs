@@ -20,7 +20,11 @@ impl fmt::Display for Size {
         let power = self.0.checked_ilog(1024).unwrap_or(0);
         let unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize];
         let scaled = self.0 as f64 / 1024_f64.powi(power as i32);
-        let decimals = if power == 0 { 0 } else { usize::from(scaled < 99.95) + usize::from(scaled < 9.995) };
+        let decimals = if power == 0 {
+            0
+        } else {
+            usize::from(scaled < 99.95) + usize::from(scaled < 9.995)
+        };
         f.pad(&format!("{scaled:.decimals$} {unit}"))
     }
 }
@@ -30,7 +34,10 @@ impl FromStr for Size {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let expected = "a size such as 4096, 512KiB, 1.5MiB or 2GB";
-        parse(text.trim()).map(Self).ok_or_else(|| ParseError { text: text.into(), expected })
+        parse(text.trim()).map(Self).ok_or_else(|| ParseError {
+            text: text.into(),
+            expected,
+        })
     }
 }
 
@@ -47,10 +54,17 @@ fn parse(text: &str) -> Option<u64> {
             base.pow(b"kmgt".iter().position(|known| known == prefix)? as u32 + 1)
         }
     };
-    let (whole, fraction) = number.trim_end().split_once('.').unwrap_or((number.trim_end(), ""));
-    let digits: u128 =
-        format!("{whole}{fraction}").parse().ok().filter(|_| unit > 1 || fraction.is_empty())?;
-    (digits.checked_mul(unit)? / 10_u128.checked_pow(fraction.len() as u32)?).try_into().ok()
+    let (whole, fraction) = number
+        .trim_end()
+        .split_once('.')
+        .unwrap_or((number.trim_end(), ""));
+    let digits: u128 = format!("{whole}{fraction}")
+        .parse()
+        .ok()
+        .filter(|_| unit > 1 || fraction.is_empty())?;
+    (digits.checked_mul(unit)? / 10_u128.checked_pow(fraction.len() as u32)?)
+        .try_into()
+        .ok()
 }
 
 #[cfg(test)]
@@ -59,12 +73,24 @@ mod tests {
 
     #[test]
     fn sizes_parse_and_print() {
-        for (text, bytes) in
-            [("4096", 4096), ("8MiB", 8 << 20), ("1.5 kib", 1536), ("2GB", 2_000_000_000), ("1M", 1 << 20)]
-        {
+        for (text, bytes) in [
+            ("4096", 4096),
+            ("8MiB", 8 << 20),
+            ("1.5 kib", 1536),
+            ("2GB", 2_000_000_000),
+            ("1M", 1 << 20),
+        ] {
             assert_eq!(text.parse(), Ok(Size(bytes)));
         }
-        for text in ["", "-1", "1.5", "1,024", "MiB", "3 apples", "99999999999TiB"] {
+        for text in [
+            "",
+            "-1",
+            "1.5",
+            "1,024",
+            "MiB",
+            "3 apples",
+            "99999999999TiB",
+        ] {
             assert!(text.parse::<Size>().is_err(), "{text}");
         }
         assert_eq!(

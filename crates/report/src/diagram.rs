@@ -63,13 +63,20 @@ impl Diagram {
             bytes: buffer.offset..buffer.offset + buffer.interval.size,
             time: buffer.interval.first.into()..u64::from(buffer.interval.last) + 1,
         };
-        let command =
-            |command: &tenure_plan::Command| match command.action.node().map(|id| plan.graph.node(id)) {
-                Some(node) => format!("{} {}", node.op().name(), node.name()),
-                None => "return".into(),
-            };
-        let [arena, bound, unpacked] =
-            [plan.arena_bytes(), plan.lower_bound_bytes(), plan.unpacked_bytes()].map(Size);
+        let command = |command: &tenure_plan::Command| match command
+            .action
+            .node()
+            .map(|id| plan.graph.node(id))
+        {
+            Some(node) => format!("{} {}", node.op().name(), node.name()),
+            None => "return".into(),
+        };
+        let [arena, bound, unpacked] = [
+            plan.arena_bytes(),
+            plan.lower_bound_bytes(),
+            plan.unpacked_bytes(),
+        ]
+        .map(Size);
         Self {
             title: plan.graph.name().into(),
             caption: format!(
@@ -95,7 +102,8 @@ impl Diagram {
         name: impl Fn(usize) -> String,
     ) -> Self {
         let mut blocks = Vec::with_capacity(problem.buffers.len());
-        for (index, (buffer, place)) in problem.buffers.iter().zip(&solution.placements).enumerate() {
+        for (index, (buffer, place)) in problem.buffers.iter().zip(&solution.placements).enumerate()
+        {
             let block = |Holding { time, bytes }| Block {
                 name: name(index),
                 detail: String::new(),
@@ -106,7 +114,11 @@ impl Diagram {
             };
             blocks.extend(buffer.holdings().into_iter().map(block));
         }
-        let caption = format!("arena {}, lower bound {}", Size(solution.total()), Size(solution.lower_bound));
+        let caption = format!(
+            "arena {}, lower bound {}",
+            Size(solution.total()),
+            Size(solution.lower_bound)
+        );
         Self {
             title: title.into(),
             caption,
@@ -126,7 +138,12 @@ impl Diagram {
             .min()
             .filter(|_| self.commands.is_empty())
             .unwrap_or(0);
-        let last = self.blocks.iter().map(|block| block.time.end).max().unwrap_or(1);
+        let last = self
+            .blocks
+            .iter()
+            .map(|block| block.time.end)
+            .max()
+            .unwrap_or(1);
         first..last.max(self.commands.len() as u64)
     }
 
@@ -157,12 +174,22 @@ impl Diagram {
 /// The type of a buffer's first value, and the values that take it over in place.
 pub(crate) fn detail(plan: &Plan, interval: &tenure_plan::Interval) -> String {
     const SHOWN: usize = 3;
-    let Some((&first, rest)) = interval.values.split_first() else { return "scratch".into() };
-    let names: Vec<_> = rest.iter().take(SHOWN).map(|&value| plan.graph.value(value).name()).collect();
+    let Some((&first, rest)) = interval.values.split_first() else {
+        return "scratch".into();
+    };
+    let names: Vec<_> = rest
+        .iter()
+        .take(SHOWN)
+        .map(|&value| plan.graph.value(value).name())
+        .collect();
     let tensor = plan.graph.value(first).tensor_type();
     match rest.len() {
         0 => tensor.to_string(),
         1..=SHOWN => format!("{tensor}, then in place {}", names.join(", ")),
-        count => format!("{tensor}, then in place {} and {} more", names.join(", "), count - SHOWN),
+        count => format!(
+            "{tensor}, then in place {} and {} more",
+            names.join(", "),
+            count - SHOWN
+        ),
     }
 }

@@ -17,7 +17,10 @@ pub fn explain(plan: &Plan, target: &dyn Target, name: &str) -> Option<String> {
         .chain(graph.states().iter().map(|state| &state.after))
         .find(|output| output.name == name);
     let has_home = |value: &Value<'_>| plan.homes[value.id().index()] != Home::Nowhere;
-    let named = graph.values().filter(|value| value.name() == name).max_by_key(has_home);
+    let named = graph
+        .values()
+        .filter(|value| value.name() == name)
+        .max_by_key(has_home);
     let value = output.map(|output| graph.value(output.value)).or(named)?;
 
     let mut facts = Table::new("<<");
@@ -34,7 +37,11 @@ pub fn explain(plan: &Plan, target: &dyn Target, name: &str) -> Option<String> {
         Home::Arena(id) => in_arena(&mut facts, plan, target, value.root(), id),
         home => facts.row(&[&"where", &outside(home)]),
     }
-    Some(format!("`{}`: {}\n\n{facts}", printable(name), printable(&value.tensor_type().to_string())))
+    Some(format!(
+        "`{}`: {}\n\n{facts}",
+        printable(name),
+        printable(&value.tensor_type().to_string())
+    ))
 }
 
 fn outside(home: Home) -> &'static str {
@@ -42,7 +49,9 @@ fn outside(home: Home) -> &'static str {
         Home::Input(_) => "in the caller's input, which is borrowed for the run and never written",
         Home::Weight => "with the weights: it is the same in every run, so it takes no arena bytes",
         Home::State(_) => "in the state, which outlives the run",
-        Home::NextState(_) => "in the state's second copy, which replaces the first when a run succeeds",
+        Home::NextState(_) => {
+            "in the state's second copy, which replaces the first when a run succeeds"
+        }
         Home::Output(_) => "in the caller's buffer for this output",
         Home::Counted => {
             "in the counted store: its size is known only at run time, and it is freed after its last use"
@@ -57,20 +66,37 @@ fn in_arena(facts: &mut Table, plan: &Plan, target: &dyn Target, root: Value<'_>
     let step = |at: u32| format!("command {at}, `{}`", plan.command_name(at as usize));
     facts.row(&[
         &"where",
-        &format!("{} at bytes {:?} of arena {}", Size(interval.size), bytes(buffer), buffer.arena),
+        &format!(
+            "{} at bytes {:?} of arena {}",
+            Size(interval.size),
+            bytes(buffer),
+            buffer.arena
+        ),
     ]);
-    let sharers: Vec<_> =
-        interval.values.iter().map(|&value| format!("`{}`", plan.graph.value(value).name())).collect();
+    let sharers: Vec<_> = interval
+        .values
+        .iter()
+        .map(|&value| format!("`{}`", plan.graph.value(value).name()))
+        .collect();
     if sharers.len() > 1 {
         facts.row(&[&"buffer", &format!("held in turn by {}", some_of(sharers))]);
     }
-    let (first, last) = (command_of(plan, root).unwrap_or(interval.first), last_command(plan, id, root));
+    let (first, last) = (
+        command_of(plan, root).unwrap_or(interval.first),
+        last_command(plan, id, root),
+    );
     facts.row(&[
         &"from",
-        &if root.origin() == Origin::Input { "the start, as an input".into() } else { step(first) },
+        &if root.origin() == Origin::Input {
+            "the start, as an input".into()
+        } else {
+            step(first)
+        },
     ]);
     let why = match plan.commands[last as usize].action {
-        _ if successor(plan, id, root).is_some() => "that is the last to read it, and runs in place over it",
+        _ if successor(plan, id, root).is_some() => {
+            "that is the last to read it, and runs in place over it"
+        }
         Action::Return => "the caller reads it after the run",
         Action::EndLoop(_) => "every iteration of that loop needs it",
         Action::EndIf(_) => "a branch reads it, and the whole region counts as one command",
@@ -81,23 +107,32 @@ fn in_arena(facts: &mut Table, plan: &Plan, target: &dyn Target, root: Value<'_>
     let before = interval.values.windows(2).find(|pair| pair[1] == root.id());
     let taken = before.map(|pair| format!("the bytes of `{}`", plan.graph.value(pair[0]).name()));
     facts.row(&[&"took", &taken.unwrap_or_else(|| former_tenants(plan, id))]);
-    if let Some(node) = root.producer().filter(|node| node.is_kernel() && node.result(0) == root) {
+    if let Some(node) = root
+        .producer()
+        .filter(|node| node.is_kernel() && node.result(0) == root)
+    {
         let verdicts = in_place(plan, target, node);
-        verdicts
-            .iter()
-            .enumerate()
-            .for_each(|(index, verdict)| facts.row(&[&if index == 0 { "in place" } else { "" }, verdict]));
+        verdicts.iter().enumerate().for_each(|(index, verdict)| {
+            facts.row(&[&if index == 0 { "in place" } else { "" }, verdict])
+        });
     }
 }
 
 fn command_of(plan: &Plan, value: Value<'_>) -> Option<u32> {
     let launch = Action::Launch(value.producer()?.id());
-    plan.commands.iter().position(|command| command.action == launch).map(|at| at as u32)
+    plan.commands
+        .iter()
+        .position(|command| command.action == launch)
+        .map(|at| at as u32)
 }
 
 /// The command that writes the next value of a buffer over `value`.
 fn successor(plan: &Plan, id: BufferId, value: Value<'_>) -> Option<u32> {
-    let mut later = plan.buffers[id.index()].interval.values.iter().skip_while(|&&other| other != value.id());
+    let mut later = plan.buffers[id.index()]
+        .interval
+        .values
+        .iter()
+        .skip_while(|&&other| other != value.id());
     command_of(plan, plan.graph.value(*later.nth(1)?))
 }
 
@@ -121,14 +156,31 @@ fn former_tenants(plan: &Plan, id: BufferId) -> String {
     let (mut unclaimed, mut names) = (vec![bytes(own)], Vec::new());
     for (other_id, other) in earlier {
         let held = bytes(other);
-        if unclaimed.iter().any(|free| free.start < held.end && held.start < free.end) {
-            let last = other.interval.values.last().map(|&value| plan.graph.value(value).name().to_owned());
+        if unclaimed
+            .iter()
+            .any(|free| free.start < held.end && held.start < free.end)
+        {
+            let last = other
+                .interval
+                .values
+                .last()
+                .map(|&value| plan.graph.value(value).name().to_owned());
             let name = last.unwrap_or_else(|| plan.buffer_name(other_id));
-            names.push(format!("`{name}` (dead after command {})", other.interval.last));
+            names.push(format!(
+                "`{name}` (dead after command {})",
+                other.interval.last
+            ));
             let around = |free: &Range<u64>| {
-                [free.start..free.end.min(held.start), free.start.max(held.end)..free.end]
+                [
+                    free.start..free.end.min(held.start),
+                    free.start.max(held.end)..free.end,
+                ]
             };
-            unclaimed = unclaimed.iter().flat_map(around).filter(|free| !free.is_empty()).collect();
+            unclaimed = unclaimed
+                .iter()
+                .flat_map(around)
+                .filter(|free| !free.is_empty())
+                .collect();
         }
     }
     if names.is_empty() {
@@ -140,7 +192,10 @@ fn former_tenants(plan: &Plan, id: BufferId) -> String {
 
 fn in_place(plan: &Plan, target: &dyn Target, node: Node<'_>) -> Vec<String> {
     let home = |value: Value<'_>| plan.homes[value.id().index()];
-    if let Some(operand) = node.operands().find(|&operand| home(operand) == home(node.result(0))) {
+    if let Some(operand) = node
+        .operands()
+        .find(|&operand| home(operand) == home(node.result(0)))
+    {
         return vec![format!("yes, over `{}`", operand.name())];
     }
     let at = command_of(plan, node.result(0)).unwrap_or(0) as usize;
@@ -156,7 +211,9 @@ fn in_place(plan: &Plan, target: &dyn Target, node: Node<'_>) -> Vec<String> {
         Home::Arena(id) => match last_command(plan, id, operand.root()) as usize {
             last if plan.commands[last].action == Action::Return => "it is an output".into(),
             last if last > at => format!("`{}` reads it later", plan.command_name(last)),
-            _ if plan.reuse == Reuse::Tight => "a branch or a loop decides where the result lies".into(),
+            _ if plan.reuse == Reuse::Tight => {
+                "a branch or a loop decides where the result lies".into()
+            }
             _ => format!(
                 "another command that reads it might still be running, which `{}` forbids",
                 plan.reuse
@@ -164,16 +221,33 @@ fn in_place(plan: &Plan, target: &dyn Target, node: Node<'_>) -> Vec<String> {
         },
         _ => "it is not in the arena".to_string(),
     };
-    let operands = node.operands().enumerate().filter(|(_, operand)| home(*operand) != Home::Weight);
+    let operands = node
+        .operands()
+        .enumerate()
+        .filter(|(_, operand)| home(*operand) != Home::Weight);
     let verdicts: Vec<_> = operands
-        .map(|(index, operand)| format!("not over `{}`: {}", operand.name(), obstacle(index, operand)))
+        .map(|(index, operand)| {
+            format!(
+                "not over `{}`: {}",
+                operand.name(),
+                obstacle(index, operand)
+            )
+        })
         .collect();
-    if verdicts.is_empty() { vec!["no: it reads nothing but weights".into()] } else { verdicts }
+    if verdicts.is_empty() {
+        vec!["no: it reads nothing but weights".into()]
+    } else {
+        verdicts
+    }
 }
 
 fn some_of(mut items: Vec<String>) -> String {
     const SHOWN: usize = 4;
     let rest = items.len().saturating_sub(SHOWN);
     items.truncate(SHOWN);
-    if rest == 0 { items.join(", ") } else { format!("{} and {rest} more", items.join(", ")) }
+    if rest == 0 {
+        items.join(", ")
+    } else {
+        format!("{} and {rest} more", items.join(", "))
+    }
 }

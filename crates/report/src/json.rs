@@ -107,7 +107,14 @@ impl PlanJson {
     /// Describes `plan`, which was made for `target`.
     pub fn of(plan: &Plan, target: &dyn Target) -> Self {
         let buffer = |(saved, buffer): (SavedBuffer, &tenure_plan::Buffer)| {
-            let SavedBuffer { name, arena, offset, size, first, last } = saved;
+            let SavedBuffer {
+                name,
+                arena,
+                offset,
+                size,
+                first,
+                last,
+            } = saved;
             let in_place = buffer
                 .interval
                 .values
@@ -115,9 +122,22 @@ impl PlanJson {
                 .skip(1)
                 .map(|&value| plan.graph.value(value).name().into())
                 .collect();
-            BufferJson { name, arena, offset, size, first, last, in_place }
+            BufferJson {
+                name,
+                arena,
+                offset,
+                size,
+                first,
+                last,
+                in_place,
+            }
         };
-        let counts = |counts: &[Count]| counts.iter().map(|&count| describe_count(plan, count)).collect();
+        let counts = |counts: &[Count]| {
+            counts
+                .iter()
+                .map(|&count| describe_count(plan, count))
+                .collect()
+        };
         let command = |command: &tenure_plan::Command| CommandJson {
             source: command.source,
             text: describe(plan, command.action),
@@ -128,7 +148,11 @@ impl PlanJson {
         Self {
             figures: Figures::of(plan),
             arenas: plan.arenas.clone(),
-            unsupported: plan.refusals(target).into_iter().map(|refusal| refusal.op).collect(),
+            unsupported: plan
+                .refusals(target)
+                .into_iter()
+                .map(|refusal| refusal.op)
+                .collect(),
             counted: plan
                 .counted()
                 .map(|value| CountedJson {
@@ -136,14 +160,28 @@ impl PlanJson {
                     tensor: value.tensor_type().to_string(),
                 })
                 .collect(),
-            buffers: plan.saved().buffers.into_iter().zip(&plan.buffers).map(buffer).collect(),
+            buffers: plan
+                .saved()
+                .buffers
+                .into_iter()
+                .zip(&plan.buffers)
+                .map(buffer)
+                .collect(),
             commands: plan.commands.iter().map(command).collect(),
         }
     }
 
     /// The decisions that [`restore`](tenure_plan::restore) takes.
     pub fn saved(&self) -> Result<Saved, ParseError> {
-        let buffer = |BufferJson { name, arena, offset, size, first, last, .. }| SavedBuffer {
+        let buffer = |BufferJson {
+                          name,
+                          arena,
+                          offset,
+                          size,
+                          first,
+                          last,
+                          ..
+                      }| SavedBuffer {
             name,
             arena,
             offset,
@@ -163,13 +201,19 @@ impl PlanJson {
 
 /// Indented JSON in which nothing is left that a terminal would act on.
 pub fn to_json(value: &impl Serialize) -> serde_json::Result<String> {
-    serde_json::to_string_pretty(value).map(|json| escaped(&json, |c| is_active(c) && c != '\n') + "\n")
+    serde_json::to_string_pretty(value)
+        .map(|json| escaped(&json, |c| is_active(c) && c != '\n') + "\n")
 }
 
 /// `json` with the characters that `needs_escape` as `\u` escapes. They must occur only within strings.
 pub(crate) fn escaped(json: &str, needs_escape: impl Fn(char) -> bool) -> String {
     let mut text = String::with_capacity(json.len());
-    json.chars()
-        .for_each(|c| if needs_escape(c) { text += &format!("\\u{:04x}", c as u32) } else { text.push(c) });
+    json.chars().for_each(|c| {
+        if needs_escape(c) {
+            text += &format!("\\u{:04x}", c as u32)
+        } else {
+            text.push(c)
+        }
+    });
     text
 }

@@ -8,7 +8,10 @@ use crate::diagram::detail;
 
 /// The buffers with their places, the counted values, and the commands by wave.
 pub fn listing(plan: &Plan) -> String {
-    let mut buffers = Table::with_heading(">>>><<", &["arena", "offset", "size", "alive", "buffer", "holds"]);
+    let mut buffers = Table::with_heading(
+        ">>>><<",
+        &["arena", "offset", "size", "alive", "buffer", "holds"],
+    );
     for (id, buffer) in (0..).map(BufferId).zip(&plan.buffers) {
         let interval = &buffer.interval;
         let alive = format!("{}-{}", interval.first, interval.last);
@@ -22,7 +25,14 @@ pub fn listing(plan: &Plan) -> String {
         ]);
     }
     for value in plan.counted() {
-        buffers.row(&[&"-", &"-", &"counted", &"-", &value.name(), &value.tensor_type()]);
+        buffers.row(&[
+            &"-",
+            &"-",
+            &"counted",
+            &"-",
+            &value.name(),
+            &value.tensor_type(),
+        ]);
     }
     format!("{buffers}\n{}", commands(plan))
 }
@@ -33,17 +43,34 @@ fn commands(plan: &Plan) -> Table {
     for (at, command) in plan.commands.iter().enumerate() {
         let counts = |table: &mut Table, counts: &[Count], depth: usize| {
             counts.iter().for_each(|&count| {
-                table.row(&[&"", &"", &format!("{}{}", "  ".repeat(depth), describe_count(plan, count))])
+                table.row(&[
+                    &"",
+                    &"",
+                    &format!("{}{}", "  ".repeat(depth), describe_count(plan, count)),
+                ])
             });
         };
         counts(&mut table, &command.counts.before, depth);
-        depth -=
-            usize::from(matches!(command.action, Action::Else(_) | Action::EndIf(_) | Action::EndLoop(_)));
+        depth -= usize::from(matches!(
+            command.action,
+            Action::Else(_) | Action::EndIf(_) | Action::EndLoop(_)
+        ));
         let starts = command.starts_wave && !command.action.is_fence();
-        let wave = if starts { waves.to_string() } else { String::new() };
+        let wave = if starts {
+            waves.to_string()
+        } else {
+            String::new()
+        };
         waves += usize::from(starts);
-        table.row(&[&at, &wave, &format!("{}{}", "  ".repeat(depth), describe(plan, command.action))]);
-        depth += usize::from(matches!(command.action, Action::If(_) | Action::Else(_) | Action::Loop(_)));
+        table.row(&[
+            &at,
+            &wave,
+            &format!("{}{}", "  ".repeat(depth), describe(plan, command.action)),
+        ]);
+        depth += usize::from(matches!(
+            command.action,
+            Action::If(_) | Action::Else(_) | Action::Loop(_)
+        ));
         counts(&mut table, &command.counts.after, depth);
     }
     table
@@ -66,7 +93,11 @@ pub(crate) fn describe(plan: &Plan, action: Action) -> String {
         (Action::Else(_), _) => format!("{}; else", hand_overs(node, 0)),
         (Action::EndIf(_), _) => format!("{}; end if", hand_overs(node, 1)),
         (Action::Loop(_), _) => format!("loop with {} = {operands}", names(node.carried())),
-        (Action::EndLoop(_), _) => format!("{}; end loop as {}", hand_overs(node, 0), names(node.results())),
+        (Action::EndLoop(_), _) => format!(
+            "{}; end loop as {}",
+            hand_overs(node, 0),
+            names(node.results())
+        ),
         (_, Op::Require(require)) => format!("require {}", require.0),
         (_, Op::Fail(fail)) => format!("fail: {}", fail.0),
         (_, Op::ReadDims(_)) => format!("read dimensions from {operands}"),

@@ -14,12 +14,16 @@ const HEIGHT: f64 = 340.0;
 const CHARACTER_WIDTH: f64 = 6.7;
 
 /// Neighbours in time get colours that differ.
-pub(crate) const COLOURS: [&str; 8] =
-    ["#8ec1e8", "#f4b679", "#96d3a0", "#e9a0b4", "#bfb0e6", "#e8d579", "#84d2d0", "#d3b299"];
+pub(crate) const COLOURS: [&str; 8] = [
+    "#8ec1e8", "#f4b679", "#96d3a0", "#e9a0b4", "#bfb0e6", "#e8d579", "#84d2d0", "#d3b299",
+];
 
 /// Each buffer as a rectangle, with the live bytes as a line over them.
 pub fn svg(diagram: &Diagram) -> String {
-    let canvas = Canvas { span: diagram.span(), floors: diagram.floors() };
+    let canvas = Canvas {
+        span: diagram.span(),
+        floors: diagram.floors(),
+    };
     let mut svg = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 960 440\" font-family=\"monospace\" font-size=\"11\">\n\
          <rect width=\"960\" height=\"440\" fill=\"#fff\"/>\n\
@@ -44,8 +48,19 @@ pub fn svg(diagram: &Diagram) -> String {
         .iter()
         .map(|&(time, alive)| format!("H{:.1}V{:.1}", canvas.x(time), canvas.y(alive)))
         .collect();
-    _ = writeln!(svg, "<path d=\"M{LEFT} {}{steps}\" fill=\"none\" stroke=\"#222\"/>", TOP + HEIGHT);
-    canvas.axes(&mut svg, if diagram.commands.is_empty() { "time" } else { "command" });
+    _ = writeln!(
+        svg,
+        "<path d=\"M{LEFT} {}{steps}\" fill=\"none\" stroke=\"#222\"/>",
+        TOP + HEIGHT
+    );
+    canvas.axes(
+        &mut svg,
+        if diagram.commands.is_empty() {
+            "time"
+        } else {
+            "command"
+        },
+    );
     svg + "</svg>\n"
 }
 
@@ -70,11 +85,24 @@ impl Canvas {
     fn block(&self, svg: &mut String, block: &Block, colour: &str) {
         let floor = self.floors[block.arena];
         let (x, y) = (self.x(block.time.start), self.y(floor + block.bytes.end));
-        let (width, height) = (self.x(block.time.end) - x, self.y(floor + block.bytes.start) - y);
-        let outline = if width.min(height) > 4.0 { " stroke=\"#fff\"" } else { "" };
+        let (width, height) = (
+            self.x(block.time.end) - x,
+            self.y(floor + block.bytes.start) - y,
+        );
+        let outline = if width.min(height) > 4.0 {
+            " stroke=\"#fff\""
+        } else {
+            ""
+        };
         let about = markup(
-            format!("{} at {}: {} {}", Size(block.size()), block.bytes.start, block.name, block.detail)
-                .trim_end(),
+            format!(
+                "{} at {}: {} {}",
+                Size(block.size()),
+                block.bytes.start,
+                block.name,
+                block.detail
+            )
+            .trim_end(),
         );
         _ = writeln!(
             svg,

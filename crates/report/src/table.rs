@@ -20,18 +20,31 @@ pub struct Table {
 impl Table {
     /// A table with a column for each character of `alignments`: `<` for left and `>` for right.
     pub fn new(alignments: &'static str) -> Self {
-        Self { alignments, has_heading: false, rows: Vec::new() }
+        Self {
+            alignments,
+            has_heading: false,
+            rows: Vec::new(),
+        }
     }
 
     /// As [`Table::new`], with a first row in bold.
     pub fn with_heading(alignments: &'static str, heading: &[&str]) -> Self {
         let rows = vec![heading.iter().map(ToString::to_string).collect()];
-        Self { alignments, has_heading: true, rows }
+        Self {
+            alignments,
+            has_heading: true,
+            rows,
+        }
     }
 
     /// Adds a row.
     pub fn row(&mut self, cells: &[&dyn fmt::Display]) {
-        self.rows.push(cells.iter().map(|cell| printable(&cell.to_string())).collect());
+        self.rows.push(
+            cells
+                .iter()
+                .map(|cell| printable(&cell.to_string()))
+                .collect(),
+        );
     }
 }
 
@@ -40,7 +53,10 @@ impl fmt::Display for Table {
         // One long cell overruns its column and does not widen every row.
         const MAX_WIDTH: usize = 64;
         let widest = |column: usize| {
-            self.rows.iter().filter_map(|row: &Vec<String>| Some(row.get(column)?.chars().count())).max()
+            self.rows
+                .iter()
+                .filter_map(|row: &Vec<String>| Some(row.get(column)?.chars().count()))
+                .max()
         };
         let widths: Vec<_> = (0..self.alignments.len())
             .map(|column: usize| widest(column).unwrap_or(0).min(MAX_WIDTH))
@@ -50,9 +66,18 @@ impl fmt::Display for Table {
                 '>' => format!("{cell:>width$}"),
                 _ => format!("{cell:<width$}"),
             };
-            let line =
-                row.iter().zip(&widths).zip(self.alignments.chars()).map(cell).collect::<Vec<_>>().join("  ");
-            let style = if self.has_heading && index == 0 { STRONG } else { Style::new() };
+            let line = row
+                .iter()
+                .zip(&widths)
+                .zip(self.alignments.chars())
+                .map(cell)
+                .collect::<Vec<_>>()
+                .join("  ");
+            let style = if self.has_heading && index == 0 {
+                STRONG
+            } else {
+                Style::new()
+            };
             writeln!(f, "{style}{}{style:#}", line.trim_end())?;
         }
         Ok(())

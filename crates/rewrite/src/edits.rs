@@ -65,7 +65,13 @@ impl<'g> Edits<'g> {
         build: impl Fn(&mut Rebuild<'_>, &[ValueId]) -> Built + 'g,
     ) {
         let operands = operands.into_iter().map(Into::into).collect();
-        self.replacements.insert(node.id(), Replacement { operands, build: Box::new(build) });
+        self.replacements.insert(
+            node.id(),
+            Replacement {
+                operands,
+                build: Box::new(build),
+            },
+        );
     }
 
     /// Makes a node's result another name for `value`.
@@ -85,7 +91,9 @@ pub(crate) fn run(
 ) -> Result<(Graph, bool), Error> {
     let rebuilt = {
         let edits = pass(&graph);
-        (!edits.is_empty()).then(|| crate::rebuild::rebuild(&graph, &edits)).transpose()?
+        (!edits.is_empty())
+            .then(|| crate::rebuild::rebuild(&graph, &edits))
+            .transpose()?
     };
     Ok(rebuilt.map_or((graph, false), |rebuilt| (rebuilt, true)))
 }

@@ -23,7 +23,10 @@ const MINOR_RATIO: u64 = 16;
 ///
 /// A group gets no allowance if any of its values `is_new`: constant only because a length was fixed. Under a bound
 /// it would be computed in the run, and a fixed length must not cost more.
-pub(crate) fn defer_growth(graph: Graph, is_new: impl Fn(Value<'_>) -> bool) -> Result<Graph, Error> {
+pub(crate) fn defer_growth(
+    graph: Graph,
+    is_new: impl Fn(Value<'_>) -> bool,
+) -> Result<Graph, Error> {
     Ok(edits::run(graph, |graph| growth_edits(graph, is_new))?.0)
 }
 
@@ -53,27 +56,49 @@ fn growth_edits(graph: &Graph, is_new: impl Fn(Value<'_>) -> bool) -> Edits<'_> 
     }
 
     // A small table saves the run nothing that counts, if the run then makes something much larger from it.
-    let read: HashSet<_> =
-        deferred.iter().flat_map(|node| node.operands()).map(|it| it.root().id()).collect();
+    let read: HashSet<_> = deferred
+        .iter()
+        .flat_map(|node| node.operands())
+        .map(|it| it.root().id())
+        .collect();
     for group in allowed {
         if group.computed().any(|value| read.contains(&value.id())) {
             deferred.extend(group.nodes);
         }
     }
-    Edits { deferred: deferred.into_iter().map(Node::id).collect(), ..Edits::none(graph) }
+    Edits {
+        deferred: deferred.into_iter().map(Node::id).collect(),
+        ..Edits::none(graph)
+    }
 }
 
 fn temporary_edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
     let is_read = read_by_run(graph);
-    let weights: Vec<_> = graph.values().filter(|value| is_read[value.id().index()]).collect();
+    let weights: Vec<_> = graph
+        .values()
+        .filter(|value| is_read[value.id().index()])
+        .collect();
     let mut edits = Edits::none(graph);
-    for job in loading::jobs(graph, &weights, target).into_iter().filter(|job| !job.fits) {
-        let Method::Whole(nodes) = job.method else { continue };
+    for job in loading::jobs(graph, &weights, target)
+        .into_iter()
+        .filter(|job| !job.fits)
+    {
+        let Method::Whole(nodes) = job.method else {
+            continue;
+        };
         // Deferring these would keep the second copy for good, and not only while loading.
         let only_packs = nodes.iter().all(|node| matches!(node.op(), Op::Pack(_)));
-        let dequantises = nodes.iter().flat_map(|node| node.operands()).any(|it| is_quantised(it.root()));
+        let dequantises = nodes
+            .iter()
+            .flat_map(|node| node.operands())
+            .any(|it| is_quantised(it.root()));
         if !only_packs && !dequantises {
-            edits.deferred.extend(nodes.iter().filter(|&&node| touches_much(node)).map(|node| node.id()));
+            edits.deferred.extend(
+                nodes
+                    .iter()
+                    .filter(|&&node| touches_much(node))
+                    .map(|node| node.id()),
+            );
         }
     }
     edits
@@ -93,18 +118,37 @@ struct Group<'g> {
 impl<'g> Group<'g> {
     /// Its results, but for the small ones.
     fn computed(&self) -> impl Iterator<Item = Value<'g>> {
-        self.nodes.iter().flat_map(|node| node.results()).filter(|&result| !is_small(result))
+        self.nodes
+            .iter()
+            .flat_map(|node| node.results())
+            .filter(|&result| !is_small(result))
     }
 
     /// The bytes that folding it would cost.
     fn growth(&self) -> u64 {
-        let stored = self.stored.iter().map(|&weight| elements(weight)).fold(0, u64::saturating_add);
-        let excess = |value| elements(value).saturating_sub(stored).saturating_mul(element_bytes(value));
+        let stored = self
+            .stored
+            .iter()
+            .map(|&weight| elements(weight))
+            .fold(0, u64::saturating_add);
+        let excess = |value| {
+            elements(value)
+                .saturating_sub(stored)
+                .saturating_mul(element_bytes(value))
+        };
         let blow_up = self.computed().map(excess).max().unwrap_or(0);
         // Weights that are stored in few bits are held as the floats that kernels read.
-        let narrowest =
-            self.stored.iter().filter(|&&it| is_narrow_weight(it)).map(|&it| element_bytes(it)).min();
-        let widest = self.computed().filter(|it| it.dtype().is_float()).map(element_bytes).max();
+        let narrowest = self
+            .stored
+            .iter()
+            .filter(|&&it| is_narrow_weight(it))
+            .map(|&it| element_bytes(it))
+            .min();
+        let widest = self
+            .computed()
+            .filter(|it| it.dtype().is_float())
+            .map(element_bytes)
+            .max();
         if narrowest.is_some() && narrowest < widest {
             return blow_up;
         }
@@ -113,13 +157,20 @@ impl<'g> Group<'g> {
 }
 
 fn groups(graph: &Graph) -> Vec<Group<'_>> {
-    let nodes: Vec<_> =
-        graph.nodes().into_iter().filter(|node| node.is_constant() && node.is_kernel()).collect();
+    let nodes: Vec<_> = graph
+        .nodes()
+        .into_iter()
+        .filter(|node| node.is_constant() && node.is_kernel())
+        .collect();
     let mut sets = Sets((0..graph.values().len()).collect());
     for &node in &nodes {
         let result = node.result(0);
         node.results().for_each(|other| sets.join(result, other));
-        for root in node.operands().map(Value::root).filter(|&root| !is_small(root)) {
+        for root in node
+            .operands()
+            .map(Value::root)
+            .filter(|&root| !is_small(root))
+        {
             let is_minor = elements(root).saturating_mul(MINOR_RATIO) <= elements(result);
             if !is_minor || matches!(node.op(), Op::Concat(_)) {
                 sets.join(result, root);
@@ -136,14 +187,21 @@ fn groups(graph: &Graph) -> Vec<Group<'_>> {
             is_read_outside[root.id().index()] |= sets.find(root) != set;
         }
     }
-    for root in graph.values().filter(|&value| value.is_constant() && value.is_root() && !is_small(value)) {
-        let Some(group) = groups.get_mut(&sets.find(root)) else { continue };
+    for root in graph
+        .values()
+        .filter(|&value| value.is_constant() && value.is_root() && !is_small(value))
+    {
+        let Some(group) = groups.get_mut(&sets.find(root)) else {
+            continue;
+        };
         let is_stored = root.origin() == Origin::Weight;
         if is_stored {
             group.stored.push(root);
         }
         match (is_stored, is_read_outside[root.id().index()]) {
-            (true, false) => group.replaced_bytes = group.replaced_bytes.saturating_add(bytes(root)),
+            (true, false) => {
+                group.replaced_bytes = group.replaced_bytes.saturating_add(bytes(root))
+            }
             (false, true) => group.kept_bytes = group.kept_bytes.saturating_add(bytes(root)),
             _ => {}
         }
@@ -154,9 +212,18 @@ fn groups(graph: &Graph) -> Vec<Group<'_>> {
 /// By value: whether it is a constant root that a run reads, and so would be one of the plan's weights.
 fn read_by_run(graph: &Graph) -> Vec<bool> {
     let mut read: Vec<_> = graph.results().collect();
-    for node in graph.nodes().into_iter().filter(|node| !node.is_constant() && !node.is_view()) {
+    for node in graph
+        .nodes()
+        .into_iter()
+        .filter(|node| !node.is_constant() && !node.is_view())
+    {
         read.extend(node.operands());
-        read.extend(node.regions().iter().flat_map(|region| &region.yields).map(|&id| graph.value(id)));
+        read.extend(
+            node.regions()
+                .iter()
+                .flat_map(|region| &region.yields)
+                .map(|&id| graph.value(id)),
+        );
     }
     let mut is_read = vec![false; graph.values().len()];
     for root in read.into_iter().map(Value::root) {
@@ -202,7 +269,9 @@ fn is_small(value: Value<'_>) -> bool {
 }
 
 fn touches_much(node: Node<'_>) -> bool {
-    node.operands().chain(node.results()).any(|value| !is_small(value.root()))
+    node.operands()
+        .chain(node.results())
+        .any(|value| !is_small(value.root()))
 }
 
 fn is_quantised(root: Value<'_>) -> bool {
@@ -211,5 +280,8 @@ fn is_quantised(root: Value<'_>) -> bool {
 
 /// Whether it is a stored weight that is quantised, or in 16 bits.
 fn is_narrow_weight(root: Value<'_>) -> bool {
-    root.origin() == Origin::Weight && root.dtype().is_number() && element_bytes(root) <= 2 && !is_small(root)
+    root.origin() == Origin::Weight
+        && root.dtype().is_number()
+        && element_bytes(root) <= 2
+        && !is_small(root)
 }

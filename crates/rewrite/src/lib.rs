@@ -66,7 +66,12 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { dims: Vec::new(), states: Vec::new(), keep: Vec::new(), fuse: true }
+        Self {
+            dims: Vec::new(),
+            states: Vec::new(),
+            keep: Vec::new(),
+            fuse: true,
+        }
     }
 }
 
@@ -74,7 +79,14 @@ impl Default for Options {
 pub fn rewrite(graph: &Graph, target: &dyn Target, options: &Options) -> Result<Graph, Error> {
     let _span = tracing::info_span!("rewrite").entered();
     let graph = specialise(graph, options)?;
-    lower(if options.fuse { fuse(graph, target)? } else { graph }, target)
+    lower(
+        if options.fuse {
+            fuse(graph, target)?
+        } else {
+            graph
+        },
+        target,
+    )
 }
 
 /// Applies the options' dimensions, kept values and states, folds shape arithmetic, and drops dead nodes and

@@ -11,7 +11,12 @@ use crate::{Bound, Error, Options};
 /// Fixes or bounds symbols, and makes kept values outputs.
 pub(crate) fn bind<'g>(graph: &'g Graph, options: &Options) -> Result<Edits<'g>, Error> {
     let mut edits = Edits::none(graph);
-    let symbols = || graph.symbols().iter().filter(|symbol| !symbol.is_run_time());
+    let symbols = || {
+        graph
+            .symbols()
+            .iter()
+            .filter(|symbol| !symbol.is_run_time())
+    };
     let mut by_name: HashMap<&str, Vec<&Symbol>> = HashMap::new();
     for symbol in symbols() {
         for name in symbol.names() {
@@ -20,17 +25,28 @@ pub(crate) fn bind<'g>(graph: &'g Graph, options: &Options) -> Result<Edits<'g>,
     }
     for (name, bound) in &options.dims {
         let named = by_name.get(name.as_str());
-        let named = named.ok_or_else(|| Error::unknown("dimension", name, symbols().map(Symbol::name)))?;
+        let named =
+            named.ok_or_else(|| Error::unknown("dimension", name, symbols().map(Symbol::name)))?;
         for symbol in named {
             let (Bound::Exactly(number) | Bound::AtMost(number)) = *bound;
-            let limit = symbol.limit().filter(|_| matches!(bound, Bound::Exactly(_))).unwrap_or(i64::MAX - 1);
+            let limit = symbol
+                .limit()
+                .filter(|_| matches!(bound, Bound::Exactly(_)))
+                .unwrap_or(i64::MAX - 1);
             if number > limit as u64 {
                 return Err(Error::Options(format!(
                     "the dimension `{name}` cannot be {number}: it is at most {limit}"
                 )));
             }
-            if edits.bounds.insert(symbol.index(), *bound).is_some_and(|earlier| earlier != *bound) {
-                return Err(Error::Options(format!("the dimension `{}` is given twice", symbol.name())));
+            if edits
+                .bounds
+                .insert(symbol.index(), *bound)
+                .is_some_and(|earlier| earlier != *bound)
+            {
+                return Err(Error::Options(format!(
+                    "the dimension `{}` is given twice",
+                    symbol.name()
+                )));
             }
         }
     }
@@ -43,8 +59,13 @@ fn keep(graph: &Graph, names: &[String], edits: &mut Edits<'_>) -> Result<(), Er
     if names.is_empty() {
         return Ok(());
     }
-    let made = graph.body().nodes.iter().flat_map(|&id| graph.node(id).results());
-    let is_leaf = |value: &Value<'_>| !matches!(value.origin(), Origin::Node(_) | Origin::Parameter);
+    let made = graph
+        .body()
+        .nodes
+        .iter()
+        .flat_map(|&id| graph.node(id).results());
+    let is_leaf =
+        |value: &Value<'_>| !matches!(value.origin(), Origin::Node(_) | Origin::Parameter);
     let values = || made.clone().chain(graph.values().filter(is_leaf));
     let mut by_name = HashMap::new();
     for value in values() {
@@ -56,25 +77,45 @@ fn keep(graph: &Graph, names: &[String], edits: &mut Edits<'_>) -> Result<(), Er
             continue;
         }
         let &value = by_name.get(name.as_str()).ok_or_else(|| {
-            Error::unknown("tensor outside a branch or loop called", name, values().map(Value::name))
+            Error::unknown(
+                "tensor outside a branch or loop called",
+                name,
+                values().map(Value::name),
+            )
         })?;
-        edits.keeps_unread |= graph.value(value).producer().is_some_and(|node| node.is_unread());
-        edits.outputs.push(Output { name: name.clone(), value });
+        edits.keeps_unread |= graph
+            .value(value)
+            .producer()
+            .is_some_and(|node| node.is_unread());
+        edits.outputs.push(Output {
+            name: name.clone(),
+            value,
+        });
     }
     Ok(())
 }
 
 /// Makes states of pairs of an input and an output. One that grows by a `Concat` then grows in place.
-pub(crate) fn feed_back<'g>(graph: &'g Graph, pairs: &[(String, String)]) -> Result<Edits<'g>, Error> {
+pub(crate) fn feed_back<'g>(
+    graph: &'g Graph,
+    pairs: &[(String, String)],
+) -> Result<Edits<'g>, Error> {
     let mut edits = Edits::none(graph);
     let mut is_state = vec![false; graph.values().len()];
     let mut is_fed_back = vec![false; graph.outputs().len()];
     for (input, name) in expand(graph, pairs)? {
         let index = graph.find_output(&name).ok_or_else(|| {
-            Error::unknown("output", &name, graph.outputs().iter().map(|output| &*output.name))
+            Error::unknown(
+                "output",
+                &name,
+                graph.outputs().iter().map(|output| &*output.name),
+            )
         })?;
         if is_state[input.id().index()] {
-            return Err(Error::Options(format!("the input `{}` is fed back twice", input.name())));
+            return Err(Error::Options(format!(
+                "the input `{}` is fed back twice",
+                input.name()
+            )));
         }
         is_state[input.id().index()] = true;
         is_fed_back[index] = true;
@@ -83,9 +124,14 @@ pub(crate) fn feed_back<'g>(graph: &'g Graph, pairs: &[(String, String)]) -> Res
         let after = graph.value(output.value);
         let growth = growth(input, after);
         if let (Some((axis, room)), Some(concat)) = (&growth, after.producer()) {
-            let append = Append { axis: *axis, room: room[*axis] };
+            let append = Append {
+                axis: *axis,
+                room: room[*axis],
+            };
             tracing::debug!(state = input.name(), "grows in place");
-            edits.replace(concat, concat.operands(), move |new, operands| new.apply(append, operands));
+            edits.replace(concat, concat.operands(), move |new, operands| {
+                new.apply(append, operands)
+            });
         }
         edits.states.push(State {
             before: input.id(),
@@ -94,7 +140,11 @@ pub(crate) fn feed_back<'g>(graph: &'g Graph, pairs: &[(String, String)]) -> Res
             capacity: 0,
         });
     }
-    let remaining = graph.outputs().iter().zip(is_fed_back).filter(|(_, is_fed_back)| !is_fed_back);
+    let remaining = graph
+        .outputs()
+        .iter()
+        .zip(is_fed_back)
+        .filter(|(_, is_fed_back)| !is_fed_back);
     edits.outputs = remaining.map(|(output, _)| output.clone()).collect();
     Ok(edits)
 }
@@ -108,7 +158,10 @@ pub fn starred<'a>(pattern: &str, name: &'a str) -> Option<&'a str> {
 }
 
 /// Each input that a pair names, with the name of its output.
-fn expand<'g>(graph: &'g Graph, pairs: &[(String, String)]) -> Result<Vec<(Value<'g>, String)>, Error> {
+fn expand<'g>(
+    graph: &'g Graph,
+    pairs: &[(String, String)],
+) -> Result<Vec<(Value<'g>, String)>, Error> {
     let mut expanded = Vec::new();
     for (input, output) in pairs {
         let stars = input.matches('*').count();
@@ -124,11 +177,17 @@ fn expand<'g>(graph: &'g Graph, pairs: &[(String, String)]) -> Result<Vec<(Value
             expanded.extend(named.map(|value| (value, output.clone())));
         } else {
             for value in graph.inputs() {
-                expanded.extend(starred(input, value.name()).map(|text| (value, output.replace('*', text))));
+                expanded.extend(
+                    starred(input, value.name()).map(|text| (value, output.replace('*', text))),
+                );
             }
         }
         if expanded.len() == before {
-            return Err(Error::unknown("input", input, graph.inputs().map(Value::name)));
+            return Err(Error::unknown(
+                "input",
+                input,
+                graph.inputs().map(Value::name),
+            ));
         }
     }
     Ok(expanded)
@@ -137,9 +196,17 @@ fn expand<'g>(graph: &'g Graph, pairs: &[(String, String)]) -> Result<Vec<(Value
 /// If `after` is `state` with more on its end: that axis, and the largest shape that either can have.
 fn growth(state: Value<'_>, after: Value<'_>) -> Option<(usize, Vec<i64>)> {
     let node = after.producer()?;
-    let Op::Concat(concat) = node.op() else { return None };
-    let appends = node.operands().len() == 2 && node.operand(0) == state && node.operand(1).root() != state;
-    let most = |axis| state.dim(axis).upper_bound().max(after.dim(axis).upper_bound());
+    let Op::Concat(concat) = node.op() else {
+        return None;
+    };
+    let appends =
+        node.operands().len() == 2 && node.operand(0) == state && node.operand(1).root() != state;
+    let most = |axis| {
+        state
+            .dim(axis)
+            .upper_bound()
+            .max(after.dim(axis).upper_bound())
+    };
     let room: Vec<_> = appends.then(|| (0..state.rank()).map(most).collect())?;
     (!room.contains(&i64::MAX)).then_some((concat.axis, room))
 }

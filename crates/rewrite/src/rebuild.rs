@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use tenure_graph::ops::Duplicate;
 use tenure_graph::{
-    Builder, Dim, Folding, Graph, Iteration, Next, Node, Op, Region, Requirement, Shape, TensorType, Value,
+    Builder, Dim, Folding, Graph, Iteration, Next, Node, Op, Region, Requirement, Shape,
+    TensorType, Value,
 };
 use tenure_graph::{Error, Origin, Substitution, ValueId, Values};
 
@@ -48,15 +49,25 @@ pub(crate) fn rebuild_traced(
 }
 
 fn mark_live(graph: &Graph, region: &Region, edits: &Edits<'_>, live: &mut [bool]) {
-    region.yields.iter().for_each(|value| live[value.index()] = true);
+    region
+        .yields
+        .iter()
+        .for_each(|value| live[value.index()] = true);
     for node in region.nodes.iter().rev().map(|&id| graph.node(id)) {
         if !is_live(node, edits, live) {
             continue;
         }
-        node.regions().iter().for_each(|inner| mark_live(graph, inner, edits, live));
+        node.regions()
+            .iter()
+            .for_each(|inner| mark_live(graph, inner, edits, live));
         match edits.replacements.get(&node.id()) {
-            Some(replacement) => replacement.operands.iter().for_each(|operand| live[operand.index()] = true),
-            None => node.operands().for_each(|operand| live[operand.id().index()] = true),
+            Some(replacement) => replacement
+                .operands
+                .iter()
+                .for_each(|operand| live[operand.index()] = true),
+            None => node
+                .operands()
+                .for_each(|operand| live[operand.id().index()] = true),
         }
     }
 }
@@ -70,16 +81,32 @@ fn is_live(node: Node<'_>, edits: &Edits<'_>, live: &[bool]) -> bool {
     let sets_symbols =
         |result: Value<'_>| node.op().is_control() && result.shape().iter().any(Dim::is_run_time);
     node.results().len() == 0
-        || node.results().any(|result| live[result.id().index()] || sets_symbols(result))
+        || node
+            .results()
+            .any(|result| live[result.id().index()] || sets_symbols(result))
 }
 
 /// The detours of constants, which are built once, beside the constant, so that weights are held once.
-fn shared_detours(graph: &Graph, edits: &Edits<'_>) -> HashMap<ValueId, Vec<(Op, Option<ValueId>)>> {
+fn shared_detours(
+    graph: &Graph,
+    edits: &Edits<'_>,
+) -> HashMap<ValueId, Vec<(Op, Option<ValueId>)>> {
     let mut shared: HashMap<_, Vec<_>> = HashMap::new();
-    for node in graph.nodes().into_iter().filter(|node| !edits.detours.is_empty() && !node.op().is_control())
+    for node in graph
+        .nodes()
+        .into_iter()
+        .filter(|node| !edits.detours.is_empty() && !node.op().is_control())
     {
-        for (index, operand) in node.operands().enumerate().filter(|(_, operand)| operand.is_constant()) {
-            let Some([op]) = edits.detours.get(&Use::Operand(node.id(), index)).map(Vec::as_slice) else {
+        for (index, operand) in node
+            .operands()
+            .enumerate()
+            .filter(|(_, operand)| operand.is_constant())
+        {
+            let Some([op]) = edits
+                .detours
+                .get(&Use::Operand(node.id(), index))
+                .map(Vec::as_slice)
+            else {
                 continue;
             };
             let known = shared.entry(operand.id()).or_default();
@@ -119,19 +146,25 @@ impl Rebuild<'_> {
     }
 
     fn apply_all(&mut self, mut op: Op, operands: &[ValueId]) -> Result<Values, Error> {
-        op.dims_mut().into_iter().for_each(|dim| *dim = self.dim(dim));
+        op.dims_mut()
+            .into_iter()
+            .for_each(|dim| *dim = self.dim(dim));
         self.builder.apply_all(op, operands)
     }
 
     fn leaves(&mut self) -> Result<(), Error> {
         let (graph, edits) = (self.graph, self.edits);
-        for symbol in graph.symbols().iter().filter(|symbol| !symbol.is_run_time()) {
+        for symbol in graph
+            .symbols()
+            .iter()
+            .filter(|symbol| !symbol.is_run_time())
+        {
             let limit = symbol.limit().unwrap_or(i64::MAX);
             let length = match edits.bounds.get(&symbol.index()) {
                 Some(&Bound::Exactly(value)) => (value as i64).into(),
-                Some(&Bound::AtMost(most)) => {
-                    self.builder.bounded_symbol(symbol.name(), limit.min(most as i64))
-                }
+                Some(&Bound::AtMost(most)) => self
+                    .builder
+                    .bounded_symbol(symbol.name(), limit.min(most as i64)),
                 None => self.builder.bounded_symbol(symbol.name(), limit),
             };
             self.symbols.set(&mut self.builder, symbol, length);
@@ -139,18 +172,26 @@ impl Rebuild<'_> {
         for state in &edits.states {
             let old = graph.value(state.before);
             let tensor = TensorType::new(old.dtype(), self.shape(old));
-            self.values[state.before.index()] =
-                Some(self.builder.state(old.name(), tensor, state.room.as_deref())?);
+            self.values[state.before.index()] = Some(self.builder.state(
+                old.name(),
+                tensor,
+                state.room.as_deref(),
+            )?);
         }
         for old in graph.inputs() {
             if self.values[old.id().index()].is_none() {
-                self.values[old.id().index()] =
-                    Some(self.builder.input(old.name(), old.dtype(), self.shape(old))?);
+                self.values[old.id().index()] = Some(self.builder.input(
+                    old.name(),
+                    old.dtype(),
+                    self.shape(old),
+                )?);
             }
         }
         for old in graph.values() {
             if let Some(constant) = old.weight().filter(|_| self.live[old.id().index()]) {
-                let new = self.builder.constant(old.name(), old.tensor_type(), constant.clone())?;
+                let new = self
+                    .builder
+                    .constant(old.name(), old.tensor_type(), constant.clone())?;
                 self.define(old, new)?;
             }
         }
@@ -169,7 +210,8 @@ impl Rebuild<'_> {
         for (index, state) in self.edits.states.iter().enumerate() {
             self.builder.label(&state.after.name);
             let after = self.arrive(state.after.value, Use::State(index))?;
-            self.builder.update(self.value(state.before), &state.after.name, after)?;
+            self.builder
+                .update(self.value(state.before), &state.after.name, after)?;
         }
         Ok(())
     }
@@ -179,8 +221,13 @@ impl Rebuild<'_> {
             if is_live(node, self.edits, &self.live) {
                 self.builder.label(node.name());
                 let results = self.node(node)?;
-                let results = node.results().skip(node.results().len() - results.len()).zip(results);
-                results.into_iter().try_for_each(|(old, new)| self.define(old, new))?;
+                let results = node
+                    .results()
+                    .skip(node.results().len() - results.len())
+                    .zip(results);
+                results
+                    .into_iter()
+                    .try_for_each(|(old, new)| self.define(old, new))?;
             }
         }
         Ok(())
@@ -188,7 +235,11 @@ impl Rebuild<'_> {
 
     fn node(&mut self, node: Node<'_>) -> Result<Values, Error> {
         if let Some(replacement) = self.edits.replacements.get(&node.id()) {
-            let operands: Values = replacement.operands.iter().map(|&operand| self.value(operand)).collect();
+            let operands: Values = replacement
+                .operands
+                .iter()
+                .map(|&operand| self.value(operand))
+                .collect();
             let result = self.with_folding_of(node, |this| (replacement.build)(this, &operands))?;
             return Ok([result].into_iter().collect());
         }
@@ -199,7 +250,11 @@ impl Rebuild<'_> {
         let operands: Values = operands.collect::<Result<_, _>>()?;
         match node.op() {
             Op::If(_) => self.branch(node, operands[0]),
-            Op::Loop(op) => self.repeat(node, op.trips.as_ref().map(|trips| self.dim(trips)), &operands),
+            Op::Loop(op) => self.repeat(
+                node,
+                op.trips.as_ref().map(|trips| self.dim(trips)),
+                &operands,
+            ),
             Op::ReadDims(read) => {
                 let dims = self.builder.dims_of(operands[0])?;
                 for (symbol, dim) in read.0.iter().zip(dims) {
@@ -216,7 +271,10 @@ impl Rebuild<'_> {
     /// Builds what stands for `node`, which is left to the run if the edits say so or if it was before.
     fn with_folding_of<T>(&mut self, node: Node<'_>, build: impl FnOnce(&mut Self) -> T) -> T {
         let reads_constants = match self.edits.replacements.get(&node.id()) {
-            Some(replacement) => replacement.operands.iter().all(|&id| self.graph.value(id).is_constant()),
+            Some(replacement) => replacement
+                .operands
+                .iter()
+                .all(|&id| self.graph.value(id).is_constant()),
             None => node.operands().all(Value::is_constant),
         };
         // With new bounds it may be the lengths that kept it from being constant.
@@ -235,20 +293,40 @@ impl Rebuild<'_> {
                 this.with_builder(builder, |this| this.inner(node, usize::from(!taken)))
             })
         })?;
-        node.yields(0).zip(&results).for_each(|((from, to), &new)| self.adopt_symbols(from, to, new));
-        node.yields(1).zip(&results).for_each(|((from, to), &new)| self.adopt_symbols(from, to, new));
+        node.yields(0)
+            .zip(&results)
+            .for_each(|((from, to), &new)| self.adopt_symbols(from, to, new));
+        node.yields(1)
+            .zip(&results)
+            .for_each(|((from, to), &new)| self.adopt_symbols(from, to, new));
         Ok(results)
     }
 
-    fn repeat(&mut self, node: Node<'_>, trips: Option<Dim>, operands: &[ValueId]) -> Result<Values, Error> {
-        let body = |this: &mut Self, Iteration { index, condition, carried }| {
+    fn repeat(
+        &mut self,
+        node: Node<'_>,
+        trips: Option<Dim>,
+        operands: &[ValueId],
+    ) -> Result<Values, Error> {
+        let body = |this: &mut Self,
+                    Iteration {
+                        index,
+                        condition,
+                        carried,
+                    }| {
             let parameters: Values = [condition].into_iter().chain(carried).collect();
-            node.entries().zip(&parameters).for_each(|((from, to), &new)| this.adopt_symbols(from, to, new));
+            node.entries()
+                .zip(&parameters)
+                .for_each(|((from, to), &new)| this.adopt_symbols(from, to, new));
             let olds = node.counter().into_iter().chain(node.carried());
             olds.zip([index].into_iter().chain(parameters))
                 .try_for_each(|(old, new)| this.define(old, new))?;
             let yields = this.inner(node, 0)?;
-            Ok::<_, Error>(Next { condition: yields[0], carried: yields[1..].into(), rows: Values::new() })
+            Ok::<_, Error>(Next {
+                condition: yields[0],
+                carried: yields[1..].into(),
+                rows: Values::new(),
+            })
         };
         self.lending_builder(|this, builder| {
             builder.repeat(trips, Some(operands[0]), &operands[1..], |builder, step| {
@@ -268,8 +346,12 @@ impl Rebuild<'_> {
         }
         self.builder.label(node.name());
         let mut yields: Values = region.yields.iter().map(|&old| self.value(old)).collect();
-        let detour =
-            |at| self.edits.detours.get(&Use::Yield(node.id(), index, at)).map_or(&[][..], Vec::as_slice);
+        let detour = |at| {
+            self.edits
+                .detours
+                .get(&Use::Yield(node.id(), index, at))
+                .map_or(&[][..], Vec::as_slice)
+        };
         let detours: Vec<_> = (0..yields.len()).map(detour).collect();
         // A planned copy that is yielded may overwrite a parameter, so those come after all that read one.
         for is_last in [false, true] {
@@ -290,9 +372,14 @@ impl Rebuild<'_> {
             if to.origin() == Origin::Parameter {
                 return Ok(self.value(to.id()));
             }
-            let length =
-                |dim: &Dim| Some(self.dim(dim)).filter(|new| !dim.is_run_time() && new.lower_bound() >= 0);
-            let shape: Shape = to.shape().iter().map(|dim| length(dim).unwrap_or_default()).collect();
+            let length = |dim: &Dim| {
+                Some(self.dim(dim)).filter(|new| !dim.is_run_time() && new.lower_bound() >= 0)
+            };
+            let shape: Shape = to
+                .shape()
+                .iter()
+                .map(|dim| length(dim).unwrap_or_default())
+                .collect();
             self.builder.zeros(TensorType::new(to.dtype(), shape))
         };
         node.yields(index).map(stand_in).collect()
@@ -324,8 +411,11 @@ impl Rebuild<'_> {
     }
 
     fn require(&mut self, old: &Requirement) -> Result<(), Error> {
-        let new =
-            Requirement { left: self.dim(&old.left), relation: old.relation, right: self.dim(&old.right) };
+        let new = Requirement {
+            left: self.dim(&old.left),
+            relation: old.relation,
+            right: self.dim(&old.right),
+        };
         if new.verdict() == Some(false) {
             return Err(self.builder.refusal(
                 "the shapes do not suit it",
@@ -339,7 +429,8 @@ impl Rebuild<'_> {
     fn define(&mut self, old: Value<'_>, new: ValueId) -> Result<(), Error> {
         self.values[old.id().index()] = Some(new);
         self.builder.suggest_name(new, old.name())?;
-        self.builder.suggest_name(self.builder.value(new).root().id(), old.name())?;
+        self.builder
+            .suggest_name(self.builder.value(new).root().id(), old.name())?;
         for (op, built) in self.shared.get_mut(&old.id()).into_iter().flatten() {
             self.builder.label(old.name());
             *built = Some(self.builder.apply(op.clone(), &[new])?);
@@ -349,23 +440,35 @@ impl Rebuild<'_> {
 
     /// The counterpart of `old` as it reaches `place`.
     fn arrive(&mut self, old: ValueId, place: Use) -> Built {
-        let ops = self.edits.detours.get(&place).map_or(&[][..], Vec::as_slice);
-        let shared =
-            self.shared.get(&old).into_iter().flatten().find(|(op, _)| ops == std::slice::from_ref(op));
+        let ops = self
+            .edits
+            .detours
+            .get(&place)
+            .map_or(&[][..], Vec::as_slice);
+        let shared = self
+            .shared
+            .get(&old)
+            .into_iter()
+            .flatten()
+            .find(|(op, _)| ops == std::slice::from_ref(op));
         let name = match place {
             Use::Output(index) => Some(&*self.edits.outputs[index].name),
             Use::State(index) => Some(&*self.edits.states[index].after.name),
             Use::Operand(..) | Use::Yield(..) => None,
         };
-        shared.and_then(|(_, built)| *built).map_or_else(|| self.through(self.value(old), ops, name), Ok)
+        shared
+            .and_then(|(_, built)| *built)
+            .map_or_else(|| self.through(self.value(old), ops, name), Ok)
     }
 
     /// Applies `ops` in turn. The results are named after their operands, unless they are given a `name`.
     fn through(&mut self, value: ValueId, ops: &[Op], name: Option<&str>) -> Built {
         ops.iter().try_fold(value, |value, op| {
             let result = self.builder.apply(op.clone(), &[value])?;
-            let name = name
-                .map_or_else(|| format!("{}/{}", self.builder.value(value).name(), op.name()), String::from);
+            let name = name.map_or_else(
+                || format!("{}/{}", self.builder.value(value).name(), op.name()),
+                String::from,
+            );
             self.builder.suggest_name(result, &name).map(|()| result)
         })
     }

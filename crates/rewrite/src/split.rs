@@ -38,13 +38,31 @@ pub(crate) fn weights<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
         };
         let split = |index| {
             let (weight, axes) = transposed_weight(node.operand(index))?;
-            let blocks = known.entry(weight.id()).or_insert_with(|| Blocks::new(weight, target).map(Rc::new));
+            let blocks = known
+                .entry(weight.id())
+                .or_insert_with(|| Blocks::new(weight, target).map(Rc::new));
             let is_matrix = axes.len() == 2 || matches!(node.op(), Op::Gather(_));
-            Some((index, Split { blocks: blocks.clone().filter(|_| is_matrix)?, axes }))
+            Some((
+                index,
+                Split {
+                    blocks: blocks.clone().filter(|_| is_matrix)?,
+                    axes,
+                },
+            ))
         };
-        let Some((index, split)) = candidates.rev().find_map(split) else { continue };
-        tracing::debug!(node = node.name(), weight = split.blocks.weight.name(), "splits a weight");
-        let others = node.operands().enumerate().filter(|&(at, _)| at != index).map(|(_, operand)| operand);
+        let Some((index, split)) = candidates.rev().find_map(split) else {
+            continue;
+        };
+        tracing::debug!(
+            node = node.name(),
+            weight = split.blocks.weight.name(),
+            "splits a weight"
+        );
+        let others = node
+            .operands()
+            .enumerate()
+            .filter(|&(at, _)| at != index)
+            .map(|(_, operand)| operand);
         edits.replace(node, others, move |rebuild, others| match node.op() {
             Op::MatMul(op) => {
                 let builder = &mut rebuild.builder;
@@ -70,8 +88,11 @@ pub(crate) fn weights<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
 fn transposed_weight(mut value: Value<'_>) -> Option<(Value<'_>, Vec<usize>)> {
     let mut axes: Vec<_> = (0..value.rank()).collect();
     while let Some(node) = value.producer() {
-        let Op::Transpose(transpose) = node.op() else { return None };
-        axes.iter_mut().for_each(|axis| *axis = transpose.axes[*axis]);
+        let Op::Transpose(transpose) = node.op() else {
+            return None;
+        };
+        axes.iter_mut()
+            .for_each(|axis| *axis = transpose.axes[*axis]);
         value = node.operand(0);
     }
     matches!(value.weight()?, Constant::Bytes(_)).then_some((value, axes))
@@ -80,13 +101,23 @@ fn transposed_weight(mut value: Value<'_>) -> Option<(Value<'_>, Vec<usize>)> {
 impl<'g> Blocks<'g> {
     /// `None` if the weight fits, or if not even one of its rows does.
     fn new(weight: Value<'g>, target: &dyn Target) -> Option<Self> {
-        let limit = [target.limits().tensor, target.limits().arena].into_iter().flatten().min()?;
+        let limit = [target.limits().tensor, target.limits().arena]
+            .into_iter()
+            .flatten()
+            .min()?;
         let bytes = weight.max_bytes(target).filter(|&bytes| bytes > limit)?;
         let rows = *weight.tensor_type().fixed_shape()?.first()?;
         let most = Some((limit / (bytes / rows as u64)) as usize).filter(|&most| most > 0)?;
         // Even blocks, in multiples of four rows where they can be, which vector loads like.
-        let even = rows.div_ceil(rows.div_ceil(most)).next_multiple_of(4).min(most);
-        Some(Self { weight, bounds: (0..rows).step_by(even).chain([rows]).collect(), built: OnceCell::new() })
+        let even = rows
+            .div_ceil(rows.div_ceil(most))
+            .next_multiple_of(4)
+            .min(most);
+        Some(Self {
+            weight,
+            bounds: (0..rows).step_by(even).chain([rows]).collect(),
+            built: OnceCell::new(),
+        })
     }
 
     fn rows(&self) -> usize {
@@ -97,17 +128,24 @@ impl<'g> Blocks<'g> {
         if let Some(values) = self.built.get() {
             return Ok(values);
         }
-        let Some(Constant::Bytes(data)) = self.weight.weight() else { unreachable!("only bytes are split") };
+        let Some(Constant::Bytes(data)) = self.weight.weight() else {
+            unreachable!("only bytes are split")
+        };
         let row_bytes = data.len() / self.rows();
         let block = |ends: &[usize]| {
             let mut tensor = self.weight.tensor_type();
             tensor.shape[0] = (ends[1] - ends[0]).into();
-            let part =
-                data.slice(ends[0] * row_bytes..ends[1] * row_bytes).expect("the rows are the weight's");
+            let part = data
+                .slice(ends[0] * row_bytes..ends[1] * row_bytes)
+                .expect("the rows are the weight's");
             let name = format!("{}[{}:{}]", self.weight.name(), ends[0], ends[1]);
             builder.constant(&name, tensor, Constant::Bytes(part))
         };
-        let values = self.bounds.windows(2).map(block).collect::<Result<_, _>>()?;
+        let values = self
+            .bounds
+            .windows(2)
+            .map(block)
+            .collect::<Result<_, _>>()?;
         Ok(self.built.get_or_init(|| values))
     }
 }
@@ -119,7 +157,11 @@ impl Split<'_> {
     }
 
     fn parts(&self, builder: &mut Builder) -> Result<Vec<ValueId>, Error> {
-        self.blocks.values(builder)?.iter().map(|&block| builder.transpose(block, &self.axes)).collect()
+        self.blocks
+            .values(builder)?
+            .iter()
+            .map(|&block| builder.transpose(block, &self.axes))
+            .collect()
     }
 
     /// The product of `other` and this, which is the operand at `index`.
@@ -134,30 +176,50 @@ impl Split<'_> {
             let products: Vec<_> = products.collect::<Result<_, _>>()?;
             return builder.concat(&products, rank - 2 + index);
         }
-        let lengths: Vec<Dim> =
-            self.blocks.bounds.windows(2).map(|ends| (ends[1] - ends[0]).into()).collect();
+        let lengths: Vec<Dim> = self
+            .blocks
+            .bounds
+            .windows(2)
+            .map(|ends| (ends[1] - ends[0]).into())
+            .collect();
         let pieces = builder.split(other, rank - 2 + index, &lengths)?;
         let first = multiply(builder, parts[0], pieces[0])?;
-        parts.iter().zip(&pieces).skip(1).try_fold(first, |sum, (&part, &piece)| {
-            let term = multiply(builder, part, piece)?;
-            builder.add(sum, term)
-        })
+        parts
+            .iter()
+            .zip(&pieces)
+            .skip(1)
+            .try_fold(first, |sum, (&part, &piece)| {
+                let term = multiply(builder, part, piece)?;
+                builder.add(sum, term)
+            })
     }
 
     fn gather(&self, builder: &mut Builder, indices: ValueId, axis: usize) -> Built {
         let parts = self.parts(builder)?;
         if axis != self.axis() {
-            let slices: Vec<_> =
-                parts.iter().map(|&part| builder.gather(part, indices, axis)).collect::<Result<_, _>>()?;
-            let moved = if self.axis() > axis { builder.value(indices).rank() } else { 1 };
+            let slices: Vec<_> = parts
+                .iter()
+                .map(|&part| builder.gather(part, indices, axis))
+                .collect::<Result<_, _>>()?;
+            let moved = if self.axis() > axis {
+                builder.value(indices).rank()
+            } else {
+                1
+            };
             return builder.concat(&slices, self.axis() + moved - 1);
         }
         let positions = checked(builder, indices, self.blocks.rows())?;
         let trailing = (axis + 1..self.axes.len()).map(|_| Dim::ONE);
-        let mask_shape: Vec<_> = builder.value(indices).shape().into_iter().chain(trailing).collect();
+        let mask_shape: Vec<_> = builder
+            .value(indices)
+            .shape()
+            .into_iter()
+            .chain(trailing)
+            .collect();
         let mut found = None;
         for (&part, ends) in parts.iter().zip(self.blocks.bounds.windows(2)) {
-            let [start, last] = [ends[0], ends[1] - 1].map(|row| builder.scalar(DType::I64, row as f64));
+            let [start, last] =
+                [ends[0], ends[1] - 1].map(|row| builder.scalar(DType::I64, row as f64));
             let (start, last) = (start?, last?);
             let clamped = builder.binary(Binary::Max, positions, start)?;
             let clamped = builder.binary(Binary::Min, clamped, last)?;
@@ -165,7 +227,9 @@ impl Split<'_> {
             let slices = builder.gather(part, local, axis)?;
             let is_earlier = builder.binary(Binary::Less, positions, start)?;
             let is_earlier = builder.reshape(is_earlier, &mask_shape)?;
-            found = Some(found.map_or(Ok(slices), |earlier| builder.select(is_earlier, earlier, slices))?);
+            found = Some(found.map_or(Ok(slices), |earlier| {
+                builder.select(is_earlier, earlier, slices)
+            })?);
         }
         Ok(found.expect("a split weight has blocks"))
     }
@@ -173,10 +237,16 @@ impl Split<'_> {
 
 /// The rows that `indices` name, from 0 up. One out of range fails the run, just as it would have.
 fn checked(builder: &mut Builder, indices: ValueId, rows: usize) -> Built {
-    let (zero, length) = (builder.scalar(DType::I64, 0.0)?, builder.scalar(DType::I64, rows as f64)?);
+    let (zero, length) = (
+        builder.scalar(DType::I64, 0.0)?,
+        builder.scalar(DType::I64, rows as f64)?,
+    );
     // This takes no memory, and gathering from it checks the indices against the whole length.
     let zeros = builder.broadcast(zero, [rows])?;
-    let (verified, indices) = (builder.gather(zeros, indices, 0)?, builder.cast(indices, DType::I64)?);
+    let (verified, indices) = (
+        builder.gather(zeros, indices, 0)?,
+        builder.cast(indices, DType::I64)?,
+    );
     let is_from_end = builder.binary(Binary::Less, indices, zero)?;
     let offsets = builder.select(is_from_end, length, verified)?;
     builder.add(indices, offsets)
@@ -190,11 +260,20 @@ fn finish(
     operands: &[ValueId],
     dtype: DType,
 ) -> Built {
-    let functions = epilogue.scale.then_some(Binary::Mul).into_iter().chain([Binary::Add; 2]);
-    let sums =
-        functions.zip(operands).try_fold(sums, |sums, (function, &x)| builder.binary(function, sums, x))?;
+    let functions = epilogue
+        .scale
+        .then_some(Binary::Mul)
+        .into_iter()
+        .chain([Binary::Add; 2]);
+    let sums = functions
+        .zip(operands)
+        .try_fold(sums, |sums, (function, &x)| {
+            builder.binary(function, sums, x)
+        })?;
     let sums = builder.cast(sums, dtype)?;
-    epilogue.activation.iter().try_fold(sums, |sums, formula| builder.apply(Map(formula.clone()), &[sums]))
+    epilogue.activation.iter().try_fold(sums, |sums, formula| {
+        builder.apply(Map(formula.clone()), &[sums])
+    })
 }
 
 /// Replaces each concatenation of more operands than the target takes by a tree of shorter ones.
@@ -202,7 +281,11 @@ pub(crate) fn concatenations<'g>(graph: &'g Graph, target: &dyn Target) -> Edits
     let mut edits = Edits::none(graph);
     for node in graph.nodes() {
         let &Op::Concat(op) = node.op() else { continue };
-        let Some(most) = target.supports(node).err().and_then(|_| most_operands(node, target)) else {
+        let Some(most) = target
+            .supports(node)
+            .err()
+            .and_then(|_| most_operands(node, target))
+        else {
             continue;
         };
         tracing::debug!(node = node.name(), most, "splits a concatenation");

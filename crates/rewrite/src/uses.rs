@@ -22,7 +22,9 @@ impl<'g> Uses<'g> {
             exits: vec![0; values],
             regions: vec![0; graph.node_count()],
         };
-        graph.results().for_each(|result| uses.exits[result.id().index()] += 1);
+        graph
+            .results()
+            .for_each(|result| uses.exits[result.id().index()] += 1);
         uses.visit(graph.body(), &mut 0);
         uses
     }
@@ -32,10 +34,16 @@ impl<'g> Uses<'g> {
         *regions += 1;
         for node in region.nodes.iter().map(|&id| self.graph.node(id)) {
             self.regions[node.id().index()] = own;
-            node.operands().for_each(|operand| self.readers[operand.id().index()].push(node.id()));
-            node.regions().iter().for_each(|inner| self.visit(inner, regions));
+            node.operands()
+                .for_each(|operand| self.readers[operand.id().index()].push(node.id()));
+            node.regions()
+                .iter()
+                .for_each(|inner| self.visit(inner, regions));
         }
-        region.yields.iter().for_each(|value| self.exits[value.index()] += 1);
+        region
+            .yields
+            .iter()
+            .for_each(|value| self.exits[value.index()] += 1);
     }
 
     /// How often it is read or leaves its region. Reads through views count for those views.
@@ -44,7 +52,10 @@ impl<'g> Uses<'g> {
     }
 
     /// The nodes that read it, if nothing else needs it.
-    pub fn readers(&self, value: Value<'_>) -> Option<impl Iterator<Item = Node<'g>> + Clone + use<'_, 'g>> {
+    pub fn readers(
+        &self,
+        value: Value<'_>,
+    ) -> Option<impl Iterator<Item = Node<'g>> + Clone + use<'_, 'g>> {
         let (graph, index) = (self.graph, value.id().index());
         (self.exits[index] == 0).then(|| self.readers[index].iter().map(move |&id| graph.node(id)))
     }
@@ -55,7 +66,11 @@ impl<'g> Uses<'g> {
         value: Value<'_>,
     ) -> Option<impl Iterator<Item = Node<'g>> + Clone + use<'_, 'g>> {
         let producer = value.producer()?;
-        self.readers(value).filter(|readers| readers.clone().all(|reader| self.together(producer, reader)))
+        self.readers(value).filter(|readers| {
+            readers
+                .clone()
+                .all(|reader| self.together(producer, reader))
+        })
     }
 
     /// The one node that needs it, and needs it once, in the region that computes it.

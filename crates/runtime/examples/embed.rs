@@ -13,7 +13,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let path = arguments.next().ok_or("usage: embed MODEL ID...")?;
     let ids: Vec<i64> = arguments.map(|id| id.parse()).collect::<Result<_, _>>()?;
 
-    let options = Options::new().dim("batch_size", 1).max("sequence_length", 256);
+    let options = Options::new()
+        .dim("batch_size", 1)
+        .max("sequence_length", 256);
     let compiled = Model::load(path)?.compile(Cpu::default(), &options)?;
     eprintln!(
         "{} of weights and an arena of {}",
@@ -21,7 +23,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         Size(compiled.plan().arena_bytes())
     );
 
-    let (shape, ones, zeros) = ([1, ids.len()], vec![1_i64; ids.len()], vec![0_i64; ids.len()]);
+    let (shape, ones, zeros) = (
+        [1, ids.len()],
+        vec![1_i64; ids.len()],
+        vec![0_i64; ids.len()],
+    );
     let mut session = compiled.session()?;
     let outputs = session.run(&[
         ("input_ids", TensorView::new(&shape, &ids)),
@@ -30,9 +36,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     ])?;
 
     // The embedding is the direction of the sum of the tokens' vectors.
-    let (tokens, width) =
-        (outputs.slice::<f32>("last_hidden_state")?, outputs.shape("last_hidden_state")?[2]);
-    let sum: Vec<f32> = (0..width).map(|column| tokens.iter().skip(column).step_by(width).sum()).collect();
+    let (tokens, width) = (
+        outputs.slice::<f32>("last_hidden_state")?,
+        outputs.shape("last_hidden_state")?[2],
+    );
+    let sum: Vec<f32> = (0..width)
+        .map(|column| tokens.iter().skip(column).step_by(width).sum())
+        .collect();
     let length = sum.iter().map(|x| x * x).sum::<f32>().sqrt();
     println!("{:.4?}", sum.iter().map(|x| x / length).collect::<Vec<_>>());
     Ok(())

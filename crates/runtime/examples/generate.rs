@@ -21,7 +21,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
 
     let options = Options::new().state("past.*", "present.*").dim("seq", 1);
-    let options = options.max("past", CONTEXT as u64 - 1).max("total", CONTEXT as u64);
+    let options = options
+        .max("past", CONTEXT as u64 - 1)
+        .max("total", CONTEXT as u64);
     let compiled = Model::load(path)?.compile(Cpu::default(), &options)?;
     eprintln!(
         "{} of state and an arena of {}",
@@ -32,12 +34,20 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (mut session, mask) = (compiled.session()?, [1_i64; CONTEXT]);
     for position in 0..tokens.len() + NEW_TOKENS - 1 {
         let outputs = session.run(&[
-            ("input_ids", TensorView::new(&[1, 1], &tokens[position..=position])),
-            ("attention_mask", TensorView::new(&[1, position + 1], &mask[..=position])),
+            (
+                "input_ids",
+                TensorView::new(&[1, 1], &tokens[position..=position]),
+            ),
+            (
+                "attention_mask",
+                TensorView::new(&[1, position + 1], &mask[..=position]),
+            ),
         ])?;
         if position + 1 == tokens.len() {
             let logits = (0..).zip(outputs.slice::<f32>("logits")?);
-            let (best, _) = logits.min_by(|a, b| b.1.total_cmp(a.1)).ok_or("the model gave no logits")?;
+            let (best, _) = logits
+                .min_by(|a, b| b.1.total_cmp(a.1))
+                .ok_or("the model gave no logits")?;
             println!("{best}");
             tokens.push(best);
         }

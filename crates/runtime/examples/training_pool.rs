@@ -16,13 +16,20 @@ type Outcome<T> = Result<T, Box<dyn Error>>;
 
 fn read(pool: &Pool<'_>, value: ValueId) -> Outcome<[f32; 4]> {
     let (elements, _) = pool.host_bytes(pool.lookup(value)?)?.as_chunks();
-    Ok(std::array::from_fn(|index| f32::from_le_bytes(elements[index])))
+    Ok(std::array::from_fn(|index| {
+        f32::from_le_bytes(elements[index])
+    }))
 }
 
 /// Writes `element(index)` to each element of `value`, which gets its storage the first time.
 fn write(pool: &mut Pool<'_>, value: ValueId, element: impl Fn(usize) -> f32) -> Outcome<()> {
     let tensor = pool.materialise(value)?;
-    Ok(pool.write(tensor, [0, 1, 2, 3].map(|index| element(index).to_le_bytes()).as_flattened())?)
+    Ok(pool.write(
+        tensor,
+        [0, 1, 2, 3]
+            .map(|index| element(index).to_le_bytes())
+            .as_flattened(),
+    )?)
 }
 
 fn main() -> Outcome<()> {
@@ -30,7 +37,8 @@ fn main() -> Outcome<()> {
     let mut b = Builder::new("fit");
     let [x, y, w, seed] = ["x", "y", "w", "seed"].map(|name| b.input(name, DType::F32, [4]));
     let (x, y, w, seed) = (x?, y?, w?, seed?);
-    let mut op = |name, operands: &[ValueId]| b.apply(Opaque::new(name, [vector.clone()]), operands);
+    let mut op =
+        |name, operands: &[ValueId]| b.apply(Opaque::new(name, [vector.clone()]), operands);
     let error = op("Error", &[w, x, y])?;
     let error_gradient = op("HalfSquareGradient", &[seed, error])?;
     let product_gradient = op("SubGradient", &[error_gradient])?;
@@ -49,11 +57,15 @@ fn main() -> Outcome<()> {
 
     for _ in 0..60 {
         let (weights, inputs, targets) = (read(&pool, w)?, read(&pool, x)?, read(&pool, y)?);
-        write(&mut pool, error, |at| weights[at] * inputs[at] - targets[at])?;
+        write(&mut pool, error, |at| {
+            weights[at] * inputs[at] - targets[at]
+        })?;
         let (seeds, errors) = (read(&pool, seed)?, read(&pool, error)?);
         write(&mut pool, error_gradient, |at| seeds[at] * errors[at])?;
         let gradients = read(&pool, product_gradient)?;
-        write(&mut pool, w, |at| weights[at] - 0.2 * gradients[at] * inputs[at])?;
+        write(&mut pool, w, |at| {
+            weights[at] - 0.2 * gradients[at] * inputs[at]
+        })?;
     }
     println!(
         "w = {:.2?}, from {} tensors in {} bytes",

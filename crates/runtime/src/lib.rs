@@ -31,7 +31,9 @@ mod options;
 pub use error::Error;
 pub use model::{Compiled, Model};
 pub use options::Options;
-pub use tenure_backend::{self as backend, Backend, OutputBuffer, Outputs, Session, Tensor, TensorView};
+pub use tenure_backend::{
+    self as backend, Backend, OutputBuffer, Outputs, Session, Tensor, TensorView,
+};
 pub use tenure_cpu::Cpu;
 pub use tenure_graph::{self as graph, Builder, DType, Target};
 #[cfg(feature = "onnx")]

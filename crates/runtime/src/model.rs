@@ -44,7 +44,11 @@ impl Model {
 
     /// Imports a file that is open already, or [mapped](ModelFile::map).
     pub fn from_file(file: ModelFile) -> Result<Self, Error> {
-        Ok(Self { graph: file.import(&[])?, files: file.paths(), file: Some(file) })
+        Ok(Self {
+            graph: file.import(&[])?,
+            files: file.paths(),
+            file: Some(file),
+        })
     }
 
     /// The file that it was loaded from, then those of its external data.
@@ -65,12 +69,25 @@ impl Model {
 
     /// The file again with the fixed dimensions known, if they choose between branches of different rank.
     fn reloaded(&self, options: &Options) -> Result<Option<Graph>, Error> {
-        let Some(file) = self.file.as_ref().filter(|_| self.graph.is_guessed()) else { return Ok(None) };
-        let is_known = |name: &str| self.graph.symbols().iter().any(|symbol| symbol.answers_to(name));
-        let fixed = options.rewrite.dims.iter().filter_map(|(name, bound)| match *bound {
-            crate::Bound::Exactly(length) if is_known(name) => Some((name.as_str(), length.try_into().ok()?)),
-            _ => None,
-        });
+        let Some(file) = self.file.as_ref().filter(|_| self.graph.is_guessed()) else {
+            return Ok(None);
+        };
+        let is_known = |name: &str| {
+            self.graph
+                .symbols()
+                .iter()
+                .any(|symbol| symbol.answers_to(name))
+        };
+        let fixed = options
+            .rewrite
+            .dims
+            .iter()
+            .filter_map(|(name, bound)| match *bound {
+                crate::Bound::Exactly(length) if is_known(name) => {
+                    Some((name.as_str(), length.try_into().ok()?))
+                }
+                _ => None,
+            });
         Ok(Some(file.import(&fixed.collect::<Vec<_>>())?))
     }
 
@@ -105,12 +122,20 @@ impl Model {
     /// The graph as `target` would run it.
     pub fn lower(&self, target: &dyn Target, options: &Options) -> Result<Graph, Error> {
         let reloaded = self.reloaded(options)?;
-        Ok(tenure_rewrite::rewrite(reloaded.as_ref().unwrap_or(&self.graph), target, &options.rewrite)?)
+        Ok(tenure_rewrite::rewrite(
+            reloaded.as_ref().unwrap_or(&self.graph),
+            target,
+            &options.rewrite,
+        )?)
     }
 
     /// Tells how many bytes the model needs on `target`, without allocating them or holding the weights.
     pub fn plan(&self, target: &dyn Target, options: &Options) -> Result<CheckedPlan, Error> {
-        Ok(tenure_plan::plan(self.lower(target, options)?, target, &options.plan)?)
+        Ok(tenure_plan::plan(
+            self.lower(target, options)?,
+            target,
+            &options.plan,
+        )?)
     }
 
     /// Plans the model, compiles its kernels and loads its weights.
@@ -128,7 +153,11 @@ impl Model {
     /// As [`Model::compile`], for a model that is not needed again. One that was made from bytes frees those of
     /// each weight as the back end takes it, so that the weights are never held twice. Plans that were made from it
     /// before cannot be compiled afterwards.
-    pub fn into_compiled<B: Backend>(self, backend: B, options: &Options) -> Result<Compiled<B>, Error> {
+    pub fn into_compiled<B: Backend>(
+        self,
+        backend: B,
+        options: &Options,
+    ) -> Result<Compiled<B>, Error> {
         self.give_up_bytes();
         self.compile(backend, options)
     }
@@ -143,11 +172,20 @@ pub struct Compiled<B: Backend> {
 impl<B: Backend> Compiled<B> {
     /// Compiles a plan that was made for `backend`.
     pub fn new(plan: CheckedPlan, backend: B) -> Result<Self, Error> {
-        let refusals: Vec<_> = plan.refusals(&backend).iter().map(ToString::to_string).collect();
+        let refusals: Vec<_> = plan
+            .refusals(&backend)
+            .iter()
+            .map(ToString::to_string)
+            .collect();
         if !refusals.is_empty() {
-            return Err(Error::Unsupported { backend: backend.name().into(), refusals });
+            return Err(Error::Unsupported {
+                backend: backend.name().into(),
+                refusals,
+            });
         }
-        Ok(Self { program: Arc::new(Program::new(plan, backend)?) })
+        Ok(Self {
+            program: Arc::new(Program::new(plan, backend)?),
+        })
     }
 
     /// The plan, with every size.

@@ -20,7 +20,9 @@ impl Options {
 
     /// Fixes a dimension. One that the file leaves unnamed is called `INPUT:AXIS`.
     pub fn dim(mut self, name: impl Into<String>, length: u64) -> Self {
-        self.rewrite.dims.push((name.into(), Bound::Exactly(length)));
+        self.rewrite
+            .dims
+            .push((name.into(), Bound::Exactly(length)));
         self
     }
 

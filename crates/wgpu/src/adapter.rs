@@ -14,11 +14,14 @@ pub struct Adapter(wgpu::Adapter);
 /// Every adapter, the likely fastest first. `WGPU_BACKEND` and wgpu's other variables apply.
 pub fn adapters() -> Vec<Adapter> {
     use wgpu::DeviceType::{Cpu, DiscreteGpu, IntegratedGpu, Other, VirtualGpu};
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+    let instance =
+        wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
     let mut found = block_on(instance.enumerate_adapters(wgpu::Backends::all()));
     found.sort_by_cached_key(|adapter| {
         let kind = adapter.get_info().device_type;
-        [DiscreteGpu, IntegratedGpu, VirtualGpu, Other, Cpu].iter().position(|&other| other == kind)
+        [DiscreteGpu, IntegratedGpu, VirtualGpu, Other, Cpu]
+            .iter()
+            .position(|&other| other == kind)
     });
     found.into_iter().map(Adapter).collect()
 }
@@ -28,18 +31,35 @@ impl Adapter {
     /// case. The empty string names the first.
     pub fn find(choice: &str) -> Result<Self, Error> {
         let (found, wanted) = (adapters(), choice.to_lowercase());
-        let by_position = choice.parse().ok().and_then(|position: usize| found.get(position));
-        let by_name = || found.iter().find(|adapter| adapter.info().name.to_lowercase().contains(&wanted));
+        let by_position = choice
+            .parse()
+            .ok()
+            .and_then(|position: usize| found.get(position));
+        let by_name = || {
+            found
+                .iter()
+                .find(|adapter| adapter.info().name.to_lowercase().contains(&wanted))
+        };
         // A small number that is past the list is a mistake, though some name may well contain that digit.
         let is_position = choice.parse::<u8>().is_ok_and(|number| number < 10);
-        by_position.or_else(|| by_name().filter(|_| !is_position)).cloned().ok_or_else(|| {
-            let known: Vec<_> =
-                found.iter().enumerate().map(|(at, adapter)| format!("{at}: {adapter}")).collect();
-            Error::NoDevice(match known.is_empty() {
-                true => "wgpu found no adapter; it needs a Vulkan, Metal or Direct3D 12 driver".into(),
-                false => format!("no adapter matches `{choice}`; there are {}", known.join(", ")),
+        by_position
+            .or_else(|| by_name().filter(|_| !is_position))
+            .cloned()
+            .ok_or_else(|| {
+                let known: Vec<_> = found
+                    .iter()
+                    .enumerate()
+                    .map(|(at, adapter)| format!("{at}: {adapter}"))
+                    .collect();
+                Error::NoDevice(match known.is_empty() {
+                    true => "wgpu found no adapter; it needs a Vulkan, Metal or Direct3D 12 driver"
+                        .into(),
+                    false => format!(
+                        "no adapter matches `{choice}`; there are {}",
+                        known.join(", ")
+                    ),
+                })
             })
-        })
     }
 
     /// Its name, kind and driver.

@@ -52,11 +52,19 @@ impl Gpu {
     /// The caller's own device. It needs no features, and its error handlers are left as they are.
     pub fn from_device(device: wgpu::Device, queue: wgpu::Queue) -> Result<Self, Error> {
         let info = device.adapter_info();
-        let tuning =
-            if info.device_type == wgpu::DeviceType::Cpu { Tuning::Software } else { Tuning::Hardware };
+        let tuning = if info.device_type == wgpu::DeviceType::Cpu {
+            Tuning::Software
+        } else {
+            Tuning::Hardware
+        };
         tracing::debug!(adapter = info.name, backend = %info.backend, ?tuning, "opened");
         let device = Arc::new(Device::new(device, queue)?);
-        Ok(Self { profile: device.profile, device, tuning, pending_bytes: Arc::default() })
+        Ok(Self {
+            profile: device.profile,
+            device,
+            tuning,
+            pending_bytes: Arc::default(),
+        })
     }
 
     /// The same device, with kernels tuned for another kind than it says it is.
@@ -93,14 +101,22 @@ impl Gpu {
                 return Ok(());
             }
             self.pending_bytes.store(0, Ordering::Relaxed);
-            device.complete(device.raw.create_command_encoder(&Default::default()).finish(), &[])
+            device.complete(
+                device
+                    .raw
+                    .create_command_encoder(&Default::default())
+                    .finish(),
+                &[],
+            )
         })
     }
 
     fn read_bytes(&self, memory: &Memory, offset: u64, to: &mut [u8]) -> Result<(), Error> {
         let (device, bytes) = (&*self.device, to.len() as u64);
         let fetches = std::iter::once((&memory.buffer, offset, to));
-        device.guarded(bytes, || Batch::new(device, 0, &[], &[bytes])?.fetch(device, fetches))
+        device.guarded(bytes, || {
+            Batch::new(device, 0, &[], &[bytes])?.fetch(device, fetches)
+        })
     }
 }
 
@@ -145,10 +161,21 @@ impl Backend for Gpu {
             )));
         }
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        Ok(Memory { buffer: self.device.buffer("tensors", bytes.next_multiple_of(GRAIN), usage)?, bytes })
+        Ok(Memory {
+            buffer: self
+                .device
+                .buffer("tensors", bytes.next_multiple_of(GRAIN), usage)?,
+            bytes,
+        })
     }
 
-    fn write(&self, memory: &mut Memory, offset: u64, _: DType, elements: &[u8]) -> Result<(), Error> {
+    fn write(
+        &self,
+        memory: &mut Memory,
+        offset: u64,
+        _: DType,
+        elements: &[u8],
+    ) -> Result<(), Error> {
         let (skipped, end) = (offset % WORD, offset + elements.len() as u64);
         if skipped == 0 && end.is_multiple_of(WORD) {
             return self.write_words(memory, offset, elements);
@@ -168,15 +195,25 @@ impl Backend for Gpu {
 
     fn compile(&self, node: Node<'_>) -> Result<Kernel, Error> {
         let refuse = |reason| Error::unsupported(self.name(), node, reason);
-        for value in node.operands().chain(node.results()).flat_map(|value| [value, value.root()]) {
-            if value.tensor_type().max_elements().is_none_or(|elements| elements > MAX_ELEMENTS) {
+        for value in node
+            .operands()
+            .chain(node.results())
+            .flat_map(|value| [value, value.root()])
+        {
+            if value
+                .tensor_type()
+                .max_elements()
+                .is_none_or(|elements| elements > MAX_ELEMENTS)
+            {
                 return Err(refuse(format!(
                     "`{}` may have more elements than the limit of {MAX_ELEMENTS}",
                     value.name()
                 )));
             }
         }
-        kernels::generate(node, self.tuning).map(Kernel::new).map_err(refuse)
+        kernels::generate(node, self.tuning)
+            .map(Kernel::new)
+            .map_err(refuse)
     }
 
     fn open(&self, wiring: Wiring<'_, Self>) -> Result<Queue, Error> {
@@ -190,15 +227,23 @@ impl Backend for Gpu {
         _: DType,
         elements: &[u8],
     ) -> Result<(), Error> {
-        self.device
-            .guarded(to.bytes, || queue.batch.send(&self.device, &to.memory.buffer, to.offset, elements))
+        self.device.guarded(to.bytes, || {
+            queue
+                .batch
+                .send(&self.device, &to.memory.buffer, to.offset, elements)
+        })
     }
 
     fn launch(&self, queue: &mut Queue, wave: Wave<'_, Self>) -> Result<(), Error> {
         self.device.guarded(0, || queue.launch(&self.device, &wave))
     }
 
-    fn copy(&self, queue: &mut Queue, from: Region<'_, Memory>, to: Region<'_, Memory>) -> Result<(), Error> {
+    fn copy(
+        &self,
+        queue: &mut Queue,
+        from: Region<'_, Memory>,
+        to: Region<'_, Memory>,
+    ) -> Result<(), Error> {
         let bytes = from.bytes.min(to.bytes).next_multiple_of(WORD);
         self.device.guarded(0, || {
             let encoder = queue.batch.encoder(&self.device);
@@ -213,7 +258,12 @@ impl Backend for Gpu {
         })
     }
 
-    fn finish(&self, queue: &mut Queue, downloads: &mut [Download<'_, Memory>]) -> Result<(), Error> {
-        self.device.guarded(0, || queue.finish(&self.device, downloads))
+    fn finish(
+        &self,
+        queue: &mut Queue,
+        downloads: &mut [Download<'_, Memory>],
+    ) -> Result<(), Error> {
+        self.device
+            .guarded(0, || queue.finish(&self.device, downloads))
     }
 }

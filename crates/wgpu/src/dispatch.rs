@@ -43,33 +43,57 @@ impl Dispatch {
         parameters: (&Buffer, u64),
     ) -> Result<Option<Self>, Error> {
         let (kernel, node) = (call.kernel(), call.node());
-        let Some((placement, regions)) = place(call) else { return Ok(None) };
-        let tensors =
-            regions.into_iter().map(|region| bind(device, call, region)).collect::<Result<Vec<_>, _>>()?;
+        let Some((placement, regions)) = place(call) else {
+            return Ok(None);
+        };
+        let tensors = regions
+            .into_iter()
+            .map(|region| bind(device, call, region))
+            .collect::<Result<Vec<_>, _>>()?;
         let pipeline = kernel.pipeline(device, &placement, &node.op().name())?;
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let fault =
-            kernel.code.can_fail.then(|| device.buffer("fault", size_of::<FaultRecord>() as u64, usage));
+        let fault = kernel
+            .code
+            .can_fail
+            .then(|| device.buffer("fault", size_of::<FaultRecord>() as u64, usage));
         let fault = fault.transpose()?;
 
         let (buffer, offset) = parameters;
-        let uniform = NonZeroU64::new(parameter_bytes(&kernel.code))
-            .map(|size| (PARAMETERS_BINDING, BufferBinding { buffer, offset, size: Some(size) }));
-        let record = fault.as_ref().map(|fault| (FAULT_BINDING, fault.as_entire_buffer_binding()));
-        let entries: Vec<_> =
-            (uniform.into_iter().chain(record).chain((FIRST_TENSOR_BINDING..).zip(tensors)))
-                .map(|(binding, range)| wgpu::BindGroupEntry {
-                    binding,
-                    resource: wgpu::BindingResource::Buffer(range),
-                })
-                .collect();
+        let uniform = NonZeroU64::new(parameter_bytes(&kernel.code)).map(|size| {
+            (
+                PARAMETERS_BINDING,
+                BufferBinding {
+                    buffer,
+                    offset,
+                    size: Some(size),
+                },
+            )
+        });
+        let record = fault
+            .as_ref()
+            .map(|fault| (FAULT_BINDING, fault.as_entire_buffer_binding()));
+        let entries: Vec<_> = (uniform
+            .into_iter()
+            .chain(record)
+            .chain((FIRST_TENSOR_BINDING..).zip(tensors)))
+        .map(|(binding, range)| wgpu::BindGroupEntry {
+            binding,
+            resource: wgpu::BindingResource::Buffer(range),
+        })
+        .collect();
         let descriptor = wgpu::BindGroupDescriptor {
             label: Some(node.name()),
             layout: &pipeline.layout,
             entries: &entries,
         };
         let bindings = device.raw.create_bind_group(&descriptor);
-        Ok(Some(Self { pipeline, bindings, parameters: offset, fault, node: node.name().into() }))
+        Ok(Some(Self {
+            pipeline,
+            bindings,
+            parameters: offset,
+            fault,
+            node: node.name().into(),
+        }))
     }
 
     pub fn record(&self, pass: &mut wgpu::ComputePass<'_>, [x, y, z]: [u32; 3]) {
@@ -87,20 +111,31 @@ impl Dispatch {
                 length: length as usize,
             },
             2 => Fault::DivisionByZero,
-            _ => Fault::Other("the driver cut a loop short, as llvmpipe does after 65,535 iterations".into()),
+            _ => Fault::Other(
+                "the driver cut a loop short, as llvmpipe does after 65,535 iterations".into(),
+            ),
         };
-        Some(Error::Kernel { node: self.node.clone(), fault })
+        Some(Error::Kernel {
+            node: self.node.clone(),
+            fault,
+        })
     }
 }
 
 /// Gives each region one binding, the result's first. WebGPU forbids two writable bindings that overlap.
 fn place<'a>(call: &Call<'_, 'a, Gpu>) -> Option<(Placement, Vec<Region<'a, Memory>>)> {
     let code = &call.kernel().code;
-    let result = call.results().next()?.region.filter(|region| region.bytes > 0)?;
+    let result = call
+        .results()
+        .next()?
+        .region
+        .filter(|region| region.bytes > 0)?;
     let (mut bindings, mut regions) = (vec![None; code.slots.len()], vec![result]);
     bindings[RESULT] = Some(RESULT);
     for (operand, &slot) in call.operands().zip(&code.slot_of) {
-        let Some(region) = operand.region.filter(|region| region.bytes > 0) else { continue };
+        let Some(region) = operand.region.filter(|region| region.bytes > 0) else {
+            continue;
+        };
         let is_same = |other: &Region<'_, Memory>| {
             other.memory.buffer == region.memory.buffer && other.offset == region.offset
         };
@@ -111,7 +146,10 @@ fn place<'a>(call: &Call<'_, 'a, Gpu>) -> Option<(Placement, Vec<Region<'a, Memo
         regions[binding].bytes = regions[binding].bytes.max(region.bytes);
         bindings[slot] = Some(binding);
     }
-    let writable = regions.iter().map(|region| region.memory.buffer == result.memory.buffer).collect();
+    let writable = regions
+        .iter()
+        .map(|region| region.memory.buffer == result.memory.buffer)
+        .collect();
     Some((Placement { bindings, writable }, regions))
 }
 
@@ -120,16 +158,29 @@ fn bind<'a>(
     call: &Call<'_, '_, Gpu>,
     region: Region<'a, Memory>,
 ) -> Result<BufferBinding<'a>, Error> {
-    let Region { memory, offset, bytes } = region;
+    let Region {
+        memory,
+        offset,
+        bytes,
+    } = region;
     if !offset.is_multiple_of(ALIGNMENT) {
-        return Err(Error::WrongPlan(format!("wgpu needs buffers aligned to {ALIGNMENT} bytes")));
+        return Err(Error::WrongPlan(format!(
+            "wgpu needs buffers aligned to {ALIGNMENT} bytes"
+        )));
     }
     if bytes > device.profile.binding_bytes {
-        let reason =
-            format!("it binds {}, but the limit is {}", Size(bytes), Size(device.profile.binding_bytes));
+        let reason = format!(
+            "it binds {}, but the limit is {}",
+            Size(bytes),
+            Size(device.profile.binding_bytes)
+        );
         return Err(Error::unsupported("wgpu", call.node(), reason));
     }
-    Ok(BufferBinding { buffer: &memory.buffer, offset, size: NonZeroU64::new(bytes.next_multiple_of(GRAIN)) })
+    Ok(BufferBinding {
+        buffer: &memory.buffer,
+        offset,
+        size: NonZeroU64::new(bytes.next_multiple_of(GRAIN)),
+    })
 }
 
 /// The value of one parameter in this run.
@@ -139,15 +190,29 @@ pub(crate) fn evaluate(
     symbols: &[i64],
 ) -> Result<i32, Error> {
     let (dim, value) = match parameter {
-        Parameter::Whole(dim) => (dim, dim.eval(symbols).and_then(|value| value.try_into().ok())),
-        Parameter::Word(dim, shift) => (dim, dim.eval(symbols).map(|value| (value >> shift) as i32)),
+        Parameter::Whole(dim) => (
+            dim,
+            dim.eval(symbols).and_then(|value| value.try_into().ok()),
+        ),
+        Parameter::Word(dim, shift) => {
+            (dim, dim.eval(symbols).map(|value| (value >> shift) as i32))
+        }
     };
     value.ok_or_else(|| too_large(call, format!("{dim} does not fit the device's integers")))
 }
 
 /// The workgroups of a call in this run, folded into as many dimensions as the limit makes necessary.
-pub(crate) fn grid(call: &Call<'_, '_, Gpu>, symbols: &[i64], limit: u32) -> Result<[u32; 3], Error> {
-    let groups = evaluate(call, &Parameter::Whole(call.kernel().code.groups.clone()), symbols)?.max(1) as u32;
+pub(crate) fn grid(
+    call: &Call<'_, '_, Gpu>,
+    symbols: &[i64],
+    limit: u32,
+) -> Result<[u32; 3], Error> {
+    let groups = evaluate(
+        call,
+        &Parameter::Whole(call.kernel().code.groups.clone()),
+        symbols,
+    )?
+    .max(1) as u32;
     let rows = groups.div_ceil(limit);
     let layers = rows.div_ceil(limit);
     if layers > limit {
@@ -160,5 +225,8 @@ pub(crate) fn grid(call: &Call<'_, '_, Gpu>, symbols: &[i64], limit: u32) -> Res
 }
 
 fn too_large(call: &Call<'_, '_, Gpu>, reason: String) -> Error {
-    Error::Kernel { node: call.node().name().into(), fault: Fault::Other(reason) }
+    Error::Kernel {
+        node: call.node().name().into(),
+        fault: Fault::Other(reason),
+    }
 }

@@ -26,7 +26,11 @@ impl Profile {
     pub fn new(limits: &wgpu::Limits) -> Self {
         let buffer_bytes = limits.max_buffer_size / ALIGNMENT * ALIGNMENT;
         let binding_bytes = limits.max_storage_buffer_binding_size / ALIGNMENT * ALIGNMENT;
-        Self { buffer_bytes, binding_bytes: binding_bytes.min(buffer_bytes), alignment: ALIGNMENT }
+        Self {
+            buffer_bytes,
+            binding_bytes: binding_bytes.min(buffer_bytes),
+            alignment: ALIGNMENT,
+        }
     }
 }
 
@@ -47,7 +51,10 @@ impl Target for Profile {
     }
 
     fn limits(&self) -> Limits {
-        Limits { arena: Some(self.buffer_bytes), tensor: Some(self.binding_bytes) }
+        Limits {
+            arena: Some(self.buffer_bytes),
+            tensor: Some(self.binding_bytes),
+        }
     }
 
     // wgpu tracks whole buffers, whatever ranges are bound.

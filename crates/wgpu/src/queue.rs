@@ -28,19 +28,37 @@ pub struct Queue {
 impl Queue {
     pub(crate) fn new(device: &Device, wiring: &Wiring<'_, Gpu>) -> Result<Self, Error> {
         let codes = || wiring.calls.calls().map(|call| &call.kernel().code);
-        let records = codes().filter(|code| code.can_fail).map(|_| size_of::<FaultRecord>() as u64);
+        let records = codes()
+            .filter(|code| code.can_fail)
+            .map(|_| size_of::<FaultRecord>() as u64);
         let downloads: Vec<_> = wiring.downloads.iter().copied().chain(records).collect();
-        let batch =
-            Batch::new(device, codes().map(dispatch::parameter_bytes).sum(), wiring.uploads, &downloads)?;
+        let batch = Batch::new(
+            device,
+            codes().map(dispatch::parameter_bytes).sum(),
+            wiring.uploads,
+            &downloads,
+        )?;
 
-        let count = wiring.calls.calls().map(|call| call.index() + 1).max().unwrap_or(0);
+        let count = wiring
+            .calls
+            .calls()
+            .map(|call| call.index() + 1)
+            .max()
+            .unwrap_or(0);
         let (mut dispatches, mut offset): (Vec<_>, _) = ((0..count).map(|_| None).collect(), 0);
         for call in wiring.calls.calls() {
             dispatches[call.index()] = Dispatch::new(device, &call, (&batch.uniforms, offset))?;
             offset += dispatch::parameter_bytes(&call.kernel().code);
         }
         let (recorded, is_suspect) = (vec![0; count], vec![false; count]);
-        Ok(Self { batch, dispatches, recorded, suspects: Vec::new(), is_suspect, passes: 0 })
+        Ok(Self {
+            batch,
+            dispatches,
+            recorded,
+            suspects: Vec::new(),
+            is_suspect,
+            passes: 0,
+        })
     }
 
     /// Records a wave as a pass of its own. wgpu then merges all the barriers that it needs into one.
@@ -49,14 +67,25 @@ impl Queue {
         if self.passes.is_multiple_of(MAX_PASSES) {
             self.batch.submit(device)?;
         }
-        wave.calls().try_for_each(|call| self.set_parameters(device, &call, wave.symbols()))?;
+        wave.calls()
+            .try_for_each(|call| self.set_parameters(device, &call, wave.symbols()))?;
         let number = self.batch.number;
-        let mut pass = self.batch.encoder(device).begin_compute_pass(&Default::default());
+        let mut pass = self
+            .batch
+            .encoder(device)
+            .begin_compute_pass(&Default::default());
         for call in wave.calls() {
-            let Some(dispatch) = &self.dispatches[call.index()] else { continue };
-            dispatch.record(&mut pass, dispatch::grid(&call, wave.symbols(), device.max_groups)?);
+            let Some(dispatch) = &self.dispatches[call.index()] else {
+                continue;
+            };
+            dispatch.record(
+                &mut pass,
+                dispatch::grid(&call, wave.symbols(), device.max_groups)?,
+            );
             self.recorded[call.index()] = number;
-            if dispatch.fault.is_some() && !std::mem::replace(&mut self.is_suspect[call.index()], true) {
+            if dispatch.fault.is_some()
+                && !std::mem::replace(&mut self.is_suspect[call.index()], true)
+            {
                 self.suspects.push(call.index());
             }
         }
@@ -69,11 +98,18 @@ impl Queue {
         downloads: &mut [Download<'_, crate::Memory>],
     ) -> Result<(), Error> {
         self.passes = 0;
-        self.suspects.iter().for_each(|&call| self.is_suspect[call] = false);
-        let suspects: Vec<_> =
-            self.suspects.drain(..).filter_map(|call| self.dispatches[call].as_ref()).collect();
+        self.suspects
+            .iter()
+            .for_each(|&call| self.is_suspect[call] = false);
+        let suspects: Vec<_> = self
+            .suspects
+            .drain(..)
+            .filter_map(|call| self.dispatches[call].as_ref())
+            .collect();
         let mut records = vec![FaultRecord::default(); suspects.len()];
-        let faults = suspects.iter().filter_map(|dispatch| dispatch.fault.as_ref());
+        let faults = suspects
+            .iter()
+            .filter_map(|dispatch| dispatch.fault.as_ref());
         let fetches = faults
             .clone()
             .zip(&mut records)
@@ -83,9 +119,13 @@ impl Queue {
             .map(|Download { from, to, .. }| (&from.memory.buffer, from.offset, &mut **to));
         self.batch.fetch(device, fetches.chain(outputs))?;
 
-        let mut failures =
-            suspects.iter().zip(records).filter_map(|(dispatch, record)| dispatch.failure(record));
-        let Some(first) = failures.next() else { return Ok(()) };
+        let mut failures = suspects
+            .iter()
+            .zip(records)
+            .filter_map(|(dispatch, record)| dispatch.failure(record));
+        let Some(first) = failures.next() else {
+            return Ok(());
+        };
         faults.for_each(|fault| self.batch.encoder(device).clear_buffer(fault, 0, None));
         self.batch.submit(device).and(Err(first))
     }
@@ -96,7 +136,9 @@ impl Queue {
         call: &Call<'_, '_, Gpu>,
         symbols: &[i64],
     ) -> Result<(), Error> {
-        let Some(dispatch) = &self.dispatches[call.index()] else { return Ok(()) };
+        let Some(dispatch) = &self.dispatches[call.index()] else {
+            return Ok(());
+        };
         let places = (dispatch.parameters as usize..).step_by(size_of::<i32>());
         for (at, parameter) in places.zip(&call.kernel().code.parameters) {
             let bytes = dispatch::evaluate(call, parameter, symbols)?.to_le_bytes();

@@ -42,9 +42,15 @@ impl Batch {
         downloads: &[u64],
     ) -> Result<Self, Error> {
         let most = MAX_STAGING_BYTES.min(device.profile.buffer_bytes);
-        let room = |sizes: &[u64]| sizes.iter().map(|size| (size + WORD).next_multiple_of(WORD)).sum::<u64>();
-        let outbox =
-            (parameter_bytes + room(uploads).max(MIN_STAGING_BYTES)).min(most).max(parameter_bytes + WORD);
+        let room = |sizes: &[u64]| {
+            sizes
+                .iter()
+                .map(|size| (size + WORD).next_multiple_of(WORD))
+                .sum::<u64>()
+        };
+        let outbox = (parameter_bytes + room(uploads).max(MIN_STAGING_BYTES))
+            .min(most)
+            .max(parameter_bytes + WORD);
         let inbox = room(downloads).max(WORD).min(most);
         Ok(Self {
             encoder: None,
@@ -55,9 +61,17 @@ impl Batch {
                 parameter_bytes,
                 BufferUsages::UNIFORM | BufferUsages::COPY_DST,
             )?,
-            outbox: device.buffer("outbox", outbox, BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC)?,
+            outbox: device.buffer(
+                "outbox",
+                outbox,
+                BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
+            )?,
             sent: parameter_bytes,
-            inbox: device.buffer("inbox", inbox, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?,
+            inbox: device.buffer(
+                "inbox",
+                inbox,
+                BufferUsages::MAP_READ | BufferUsages::COPY_DST,
+            )?,
         })
     }
 
@@ -66,7 +80,13 @@ impl Batch {
             let mut encoder = device.raw.create_command_encoder(&Default::default());
             // The outbox is read only on submission, so this copies parameters that are not set yet.
             if !self.parameters.is_empty() {
-                encoder.copy_buffer_to_buffer(&self.outbox, 0, &self.uniforms, 0, self.uniforms.size());
+                encoder.copy_buffer_to_buffer(
+                    &self.outbox,
+                    0,
+                    &self.uniforms,
+                    0,
+                    self.uniforms.size(),
+                );
             }
             encoder
         })
@@ -85,10 +105,12 @@ impl Batch {
                 self.submit(device)?;
             }
             let piece;
-            (piece, bytes) = bytes.split_at(bytes.len().min((self.outbox.size() - self.sent) as usize));
+            (piece, bytes) =
+                bytes.split_at(bytes.len().min((self.outbox.size() - self.sent) as usize));
             self.stage(self.sent, piece)?;
             let (outbox, start, length) = (self.outbox.clone(), self.sent, padded(piece));
-            self.encoder(device).copy_buffer_to_buffer(&outbox, start, to, offset, length);
+            self.encoder(device)
+                .copy_buffer_to_buffer(&outbox, start, to, offset, length);
             (self.sent, offset) = (start + length, offset + length);
         }
         Ok(())
@@ -111,13 +133,23 @@ impl Batch {
                 let (piece, rest) =
                     piece.split_at_mut(piece.len().min((inbox.size() - used - skipped) as usize));
                 let length = (skipped + piece.len() as u64).next_multiple_of(WORD);
-                self.encoder(device).copy_buffer_to_buffer(from, offset - skipped, &inbox, used, length);
+                self.encoder(device).copy_buffer_to_buffer(
+                    from,
+                    offset - skipped,
+                    &inbox,
+                    used,
+                    length,
+                );
                 let start = (used + skipped) as usize;
                 (used, offset, to) = (used + length, offset + piece.len() as u64, rest);
                 awaited.push((start..start + piece.len(), piece));
             }
         }
-        if awaited.is_empty() { self.submit(device) } else { self.receive(device, &mut awaited) }
+        if awaited.is_empty() {
+            self.submit(device)
+        } else {
+            self.receive(device, &mut awaited)
+        }
     }
 
     /// Runs the batch, and waits for it.
@@ -132,14 +164,18 @@ impl Batch {
     ) -> Result<(), Error> {
         self.complete(device, true)?;
         let received = self.inbox.get_mapped_range(..).map_err(failed)?;
-        awaited.drain(..).for_each(|(range, to)| to.copy_from_slice(&received[range]));
+        awaited
+            .drain(..)
+            .for_each(|(range, to)| to.copy_from_slice(&received[range]));
         drop(received);
         self.inbox.unmap();
         Ok(())
     }
 
     fn complete(&mut self, device: &Device, receives: bool) -> Result<(), Error> {
-        let Some(encoder) = self.encoder.take() else { return Ok(()) };
+        let Some(encoder) = self.encoder.take() else {
+            return Ok(());
+        };
         (self.number, self.sent) = (self.number + 1, self.parameters.len() as u64);
         self.stage(0, &self.parameters)?;
         self.outbox.unmap();
@@ -150,7 +186,9 @@ impl Batch {
     fn stage(&self, offset: u64, bytes: &[u8]) -> Result<(), Error> {
         if !bytes.is_empty() {
             let mut outbox = self.outbox.get_mapped_range_mut(..).map_err(failed)?;
-            outbox.slice(offset as usize..offset as usize + bytes.len()).copy_from_slice(bytes);
+            outbox
+                .slice(offset as usize..offset as usize + bytes.len())
+                .copy_from_slice(bytes);
         }
         Ok(())
     }

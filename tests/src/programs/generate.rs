@@ -21,14 +21,19 @@ impl Generator {
 
     /// A variable of this kind, mostly a recent one.
     fn pick(&mut self, kind: Kind) -> usize {
-        let found: Vec<_> = (0..self.kinds.len()).rev().filter(|&index| self.kinds[index] == kind).collect();
+        let found: Vec<_> = (0..self.kinds.len())
+            .rev()
+            .filter(|&index| self.kinds[index] == kind)
+            .collect();
         let window = if self.rng.u8(..4) > 0 { 3 } else { found.len() };
         found[self.rng.usize(..found.len().min(window))]
     }
 
     pub fn block(&mut self, yields: &[Kind], depth: usize) -> Block {
         let outer = self.kinds.len();
-        let statements = (0..self.rng.usize(0..4 + depth * 2)).map(|_| self.statement(depth)).collect();
+        let statements = (0..self.rng.usize(0..4 + depth * 2))
+            .map(|_| self.statement(depth))
+            .collect();
         let yields = yields.iter().map(|&kind| self.pick(kind)).collect();
         self.kinds.truncate(outer);
         Block { statements, yields }
@@ -37,17 +42,26 @@ impl Generator {
     fn statement(&mut self, depth: usize) -> Statement {
         use Kind::*;
         use Statement::{
-            Add, AddSum, Append, Choose, FixedLiteral, If, Join, Positions, Reverse, Same, Spell, Take,
-            TextLiteral,
+            Add, AddSum, Append, Choose, FixedLiteral, If, Join, Positions, Reverse, Same, Spell,
+            Take, TextLiteral,
         };
         let (fixed, kind) = (self.pick(Fixed), self.some_kinds(1)[0]);
         let (statement, made) = match self.rng.u8(..if self.counted { 17 } else { 10 }) {
             0 | 1 if depth > 0 => {
                 let kinds = self.some_kinds(3);
-                (If { by: fixed, branches: [0; 2].map(|_| self.block(&kinds, depth - 1)) }, kinds)
+                (
+                    If {
+                        by: fixed,
+                        branches: [0; 2].map(|_| self.block(&kinds, depth - 1)),
+                    },
+                    kinds,
+                )
             }
             2 | 3 if depth > 0 => return self.repeat(depth),
-            4 => (FixedLiteral([0; 3].map(|_| self.rng.i64(-2..3))), vec![Fixed]),
+            4 => (
+                FixedLiteral([0; 3].map(|_| self.rng.i64(-2..3))),
+                vec![Fixed],
+            ),
             5 => (Reverse(fixed), vec![Fixed]),
             6 => (Same(self.pick(kind)), vec![kind]),
             0..=9 => (Add(fixed, self.pick(Fixed)), vec![Fixed]),
@@ -65,7 +79,13 @@ impl Generator {
             13 if kind == Text => (TextLiteral("-"), vec![Text]),
             13 => (Spell(fixed), vec![Text]),
             14 if depth > 1 => (Join(self.pick(Text), self.pick(Text)), vec![Text]),
-            _ => (Choose { by: fixed, between: [self.pick(Text), self.pick(Text)] }, vec![Text]),
+            _ => (
+                Choose {
+                    by: fixed,
+                    between: [self.pick(Text), self.pick(Text)],
+                },
+                vec![Text],
+            ),
         };
         self.kinds.extend(made);
         statement
@@ -79,8 +99,17 @@ impl Generator {
         let body = self.block(&[&kinds[..], &[Kind::Fixed; 2]].concat(), depth - 1);
         self.kinds.truncate(outer);
         self.kinds.extend(kinds);
-        let (stops, sums) = (self.counted && self.rng.bool(), !self.counted || self.rng.bool());
+        let (stops, sums) = (
+            self.counted && self.rng.bool(),
+            !self.counted || self.rng.bool(),
+        );
         self.kinds.push(if sums { Kind::Fixed } else { Kind::List });
-        Statement::Loop(Loop { trips: self.rng.i64(0..4), stops, sums, first, body })
+        Statement::Loop(Loop {
+            trips: self.rng.i64(0..4),
+            stops,
+            sums,
+            first,
+            body,
+        })
     }
 }

@@ -85,20 +85,37 @@ pub struct Program {
 impl Program {
     /// The program for `seed`. Without `counted`, it has only tensors of a fixed size.
     pub fn new(seed: u64, counted: bool) -> Self {
-        let mut generator = Generator { rng: Rng::with_seed(seed), counted, kinds: vec![Kind::Fixed; 2] };
-        generator.kinds.extend(counted.then_some([Kind::List, Kind::Text]).into_iter().flatten());
+        let mut generator = Generator {
+            rng: Rng::with_seed(seed),
+            counted,
+            kinds: vec![Kind::Fixed; 2],
+        };
+        generator.kinds.extend(
+            counted
+                .then_some([Kind::List, Kind::Text])
+                .into_iter()
+                .flatten(),
+        );
         let outputs = generator.some_kinds(4);
-        Self { counted, body: generator.block(&outputs, 3) }
+        Self {
+            counted,
+            body: generator.block(&outputs, 3),
+        }
     }
 
     /// It as a graph.
     pub fn model(&self) -> Model {
         let mut b = Builder::new("program");
         let mut build = || {
-            let mut variables = vec![b.input("a", DType::I64, [3])?, b.input("b", DType::I64, [3])?];
+            let mut variables = vec![
+                b.input("a", DType::I64, [3])?,
+                b.input("b", DType::I64, [3])?,
+            ];
             if self.counted {
-                variables
-                    .extend([b.input("list", DType::I64, [2])?, b.input("text", DType::String, shape![])?]);
+                variables.extend([
+                    b.input("list", DType::I64, [2])?,
+                    b.input("text", DType::String, shape![])?,
+                ]);
             }
             let outputs = build::build(&mut b, &self.body, variables)?;
             outputs
@@ -113,8 +130,9 @@ impl Program {
     /// Inputs for `seed`, and the outputs that the interpreter gives.
     pub fn trial(&self, seed: u64) -> (Named, Named) {
         let mut rng = Rng::with_seed(seed);
-        let mut variables: Vec<_> =
-            [3, 3, 2].map(|count| Datum::Numbers((0..count).map(|_| rng.i64(-3..4)).collect())).into();
+        let mut variables: Vec<_> = [3, 3, 2]
+            .map(|count| Datum::Numbers((0..count).map(|_| rng.i64(-3..4)).collect()))
+            .into();
         variables.push(Datum::Text("ünï".into()));
         variables.truncate(if self.counted { 4 } else { 2 });
         let inputs = ["a", "b", "list", "text"]
@@ -123,6 +141,11 @@ impl Program {
             .map(|(name, datum)| (name.to_string(), datum.tensor()))
             .collect();
         let outputs = interpret(&self.body, variables).into_iter().enumerate();
-        (inputs, outputs.map(|(index, datum)| (format!("out{index}"), datum.tensor())).collect())
+        (
+            inputs,
+            outputs
+                .map(|(index, datum)| (format!("out{index}"), datum.tensor()))
+                .collect(),
+        )
     }
 }

@@ -22,11 +22,16 @@ impl Shape {
 
     /// A graph of about `commands` commands, whose results have random sizes.
     pub fn build(self, commands: usize) -> Result<Graph> {
-        let mut steps = Steps { builder: Builder::new("generated"), random: Rng::with_seed(0) };
+        let mut steps = Steps {
+            builder: Builder::new("generated"),
+            random: Rng::with_seed(0),
+        };
         let input = steps.builder.input("x", DType::U8, [256])?;
         let first = steps.add(&[input])?;
         let last = match self {
-            Self::Deep => (0..commands / 6).try_fold(first, |value, _| steps.block(value, first))?,
+            Self::Deep => {
+                (0..commands / 6).try_fold(first, |value, _| steps.block(value, first))?
+            }
             Self::Wide => steps.fan(first, commands / 100, 100)?,
             Self::Bushy => steps.fan(first, commands / 4, 4)?,
             Self::Tangled => steps.tangle(first, commands)?,
@@ -44,11 +49,17 @@ struct Steps {
 impl Steps {
     fn add(&mut self, operands: &[ValueId]) -> Result<ValueId> {
         let result = TensorType::new(DType::U8, [256 * self.random.i64(1..=64)]);
-        Ok(self.builder.apply(Opaque::new("Step", [result]), operands)?)
+        Ok(self
+            .builder
+            .apply(Opaque::new("Step", [result]), operands)?)
     }
 
     fn block(&mut self, input: ValueId, mask: ValueId) -> Result<ValueId> {
-        let (query, key, value) = (self.add(&[input])?, self.add(&[input])?, self.add(&[input])?);
+        let (query, key, value) = (
+            self.add(&[input])?,
+            self.add(&[input])?,
+            self.add(&[input])?,
+        );
         let scores = self.add(&[query, key, mask])?;
         let mixed = self.add(&[scores, value])?;
         self.add(&[mixed, input])
@@ -57,7 +68,10 @@ impl Steps {
     fn fan(&mut self, input: ValueId, branches: usize, length: usize) -> Result<ValueId> {
         let mut level = vec![input; branches];
         for _ in 0..length {
-            level = level.into_iter().map(|value| self.add(&[value])).collect::<Result<_>>()?;
+            level = level
+                .into_iter()
+                .map(|value| self.add(&[value]))
+                .collect::<Result<_>>()?;
         }
         self.add(&level)
     }

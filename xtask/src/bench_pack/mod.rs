@@ -44,7 +44,11 @@ pub struct BenchPack {
     #[arg(long, default_value_t = 1)]
     threads: usize,
     /// The forms in which to pack each problem
-    #[arg(long, value_delimiter = ',', default_value = "original,shuffled,reversed")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "original,shuffled,reversed"
+    )]
     variants: Vec<Variant>,
     /// Leave out omnimalloc. Otherwise its portfolio runs beside us, or under a time limit its search
     #[arg(long)]
@@ -62,8 +66,12 @@ struct Score {
 impl Score {
     /// The geometric mean of the ratios, and the sum of the times.
     fn overall(scores: &[Self]) -> Option<Self> {
-        let ratio = (scores.iter().map(|score| score.ratio.ln()).sum::<f64>() / scores.len() as f64).exp();
-        (!scores.is_empty()).then(|| Self { ratio, seconds: scores.iter().map(|score| score.seconds).sum() })
+        let ratio =
+            (scores.iter().map(|score| score.ratio.ln()).sum::<f64>() / scores.len() as f64).exp();
+        (!scores.is_empty()).then(|| Self {
+            ratio,
+            seconds: scores.iter().map(|score| score.seconds).sum(),
+        })
     }
 }
 
@@ -82,10 +90,20 @@ impl BenchPack {
             let (mut ours, mut theirs) = (Vec::new(), Vec::new());
             for (name, problem) in self.problems()? {
                 let problem = variant.apply(problem);
-                let (own, lower_bound) = self.run_tenure(&problem).with_context(|| format!("on `{name}`"))?;
-                let peer =
-                    python.as_ref().map(|python| self.run_peer(python, &problem, lower_bound)).transpose()?;
-                print_row(&name, variant, &problem.buffers.len().to_string(), Some(own), peer);
+                let (own, lower_bound) = self
+                    .run_tenure(&problem)
+                    .with_context(|| format!("on `{name}`"))?;
+                let peer = python
+                    .as_ref()
+                    .map(|python| self.run_peer(python, &problem, lower_bound))
+                    .transpose()?;
+                print_row(
+                    &name,
+                    variant,
+                    &problem.buffers.len().to_string(),
+                    Some(own),
+                    peer,
+                );
                 ours.push(own);
                 theirs.extend(peer);
             }
@@ -106,7 +124,10 @@ impl BenchPack {
     fn problems(&self) -> Result<Vec<(String, Problem)>> {
         Ok(match &self.folder {
             Some(folder) => problems::read_folder(folder)?.into_iter().collect(),
-            None => vec![("random".into(), problems::random(self.random.unwrap_or(0), self.seed))],
+            None => vec![(
+                "random".into(),
+                problems::random(self.random.unwrap_or(0), self.seed),
+            )],
         })
     }
 
@@ -114,8 +135,15 @@ impl BenchPack {
     fn run_tenure(&self, problem: &Problem) -> Result<(Score, f64)> {
         let options = Options {
             capacity: self.capacity.map(|capacity| capacity.0),
-            effort: if self.time_limit.is_some() { Effort::UNLIMITED } else { Effort::DEFAULT },
-            time_limit: self.time_limit.map(Duration::try_from_secs_f64).transpose()?,
+            effort: if self.time_limit.is_some() {
+                Effort::UNLIMITED
+            } else {
+                Effort::DEFAULT
+            },
+            time_limit: self
+                .time_limit
+                .map(Duration::try_from_secs_f64)
+                .transpose()?,
             threads: self.threads,
             ..Options::default()
         };
@@ -123,42 +151,85 @@ impl BenchPack {
         let solution = solution?;
         problems::verify(problem, &solution)?;
         let lower_bound = solution.lower_bound.max(1) as f64;
-        Ok((Score { ratio: solution.total() as f64 / lower_bound, seconds }, lower_bound))
+        Ok((
+            Score {
+                ratio: solution.total() as f64 / lower_bound,
+                seconds,
+            },
+            lower_bound,
+        ))
     }
 
     fn run_peer(&self, python: &Path, problem: &Problem, lower_bound: f64) -> Result<Score> {
         let file = tempfile::Builder::new().suffix(".csv").tempfile()?;
-        let ids: Vec<String> = (0..problem.buffers.len()).map(|index| index.to_string()).collect();
-        tenure_pack::csv::write_problem(ids.iter().map(String::as_str).zip(&problem.buffers), &file)?;
+        let ids: Vec<String> = (0..problem.buffers.len())
+            .map(|index| index.to_string())
+            .collect();
+        tenure_pack::csv::write_problem(
+            ids.iter().map(String::as_str).zip(&problem.buffers),
+            &file,
+        )?;
         let mut command = tools::script(python, "run_omnimalloc.py");
-        command.arg(file.path()).args(self.time_limit.map(|seconds| seconds.to_string()));
-        let output = command.output().with_context(|| format!("cannot run `{}`", python.display()))?;
-        ensure!(output.status.success(), "omnimalloc failed:\n{}", String::from_utf8_lossy(&output.stderr));
-        let (bytes, seconds) =
-            str::from_utf8(&output.stdout)?.trim().split_once(' ').context("omnimalloc printed no result")?;
-        Ok(Score { ratio: bytes.parse::<f64>()? / lower_bound, seconds: seconds.parse()? })
+        command
+            .arg(file.path())
+            .args(self.time_limit.map(|seconds| seconds.to_string()));
+        let output = command
+            .output()
+            .with_context(|| format!("cannot run `{}`", python.display()))?;
+        ensure!(
+            output.status.success(),
+            "omnimalloc failed:\n{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        let (bytes, seconds) = str::from_utf8(&output.stdout)?
+            .trim()
+            .split_once(' ')
+            .context("omnimalloc printed no result")?;
+        Ok(Score {
+            ratio: bytes.parse::<f64>()? / lower_bound,
+            seconds: seconds.parse()?,
+        })
     }
 }
 
-fn print_row(name: &str, variant: Variant, buffers: &str, ours: Option<Score>, theirs: Option<Score>) {
+fn print_row(
+    name: &str,
+    variant: Variant,
+    buffers: &str,
+    ours: Option<Score>,
+    theirs: Option<Score>,
+) {
     let cells = |score: Option<Score>| {
-        score.map_or("|".into(), |score| format!("{:.5} | {:.3}", 100.0 * (score.ratio - 1.0), score.seconds))
+        score.map_or("|".into(), |score| {
+            format!("{:.5} | {:.3}", 100.0 * (score.ratio - 1.0), score.seconds)
+        })
     };
-    let time = ours
-        .zip(theirs)
-        .map_or(String::new(), |(ours, theirs)| format!("{:.3}", ours.seconds / theirs.seconds));
-    println!("| {name} | {variant:?} | {buffers} | {} | {} | {time} |", cells(ours), cells(theirs));
+    let time = ours.zip(theirs).map_or(String::new(), |(ours, theirs)| {
+        format!("{:.3}", ours.seconds / theirs.seconds)
+    });
+    println!(
+        "| {name} | {variant:?} | {buffers} | {} | {} | {time} |",
+        cells(ours),
+        cells(theirs)
+    );
 }
 
 fn plan_graphs(counts: &[usize]) -> Result<()> {
-    println!("| Shape | Commands | Reuse, order | Arena | Unpacked | Plan and check, s | Check alone, s |");
+    println!(
+        "| Shape | Commands | Reuse, order | Arena | Unpacked | Plan and check, s | Check alone, s |"
+    );
     println!("|---|---|---|---|---|---|---|");
     for &count in counts {
         for shape in Shape::ALL {
             let graph = Arc::new(shape.build(count)?);
             for (reuse, order) in [(Reuse::Guarded, Order::Source), (Reuse::Auto, Order::Auto)] {
-                let options = plan::Options { reuse, order, ..Default::default() };
-                let (checked, planning) = timed(|| plan::plan(graph.clone(), &Aligned(256), &options));
+                let options = plan::Options {
+                    reuse,
+                    order,
+                    ..Default::default()
+                };
+                let (checked, planning) =
+                    timed(|| plan::plan(graph.clone(), &Aligned(256), &options));
                 let plan = checked?.into_inner();
                 let (arena, unpacked) = (Size(plan.arena_bytes()), Size(plan.unpacked_bytes()));
                 let (checked, checking) = timed(|| plan::check(plan, &Aligned(256)));
@@ -183,7 +254,8 @@ fn timed<T>(work: impl FnOnce() -> T) -> (T, f64) {
 /// Known on Linux only.
 fn peak_memory() -> Option<Size> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"))?;
+    let kibibytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"))?;
     Some(Size(1024 * kibibytes.parse::<u64>().ok()?))
 }

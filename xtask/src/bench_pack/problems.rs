@@ -11,17 +11,25 @@ use tenure_pack::{Buffer, Holding, Problem, Solution};
 /// Each `.csv` file of `folder`, by name.
 pub fn read_folder(folder: &Path) -> Result<BTreeMap<String, Problem>> {
     let mut problems = BTreeMap::new();
-    for entry in folder.read_dir().with_context(|| format!("cannot list `{}`", folder.display()))? {
+    for entry in folder
+        .read_dir()
+        .with_context(|| format!("cannot list `{}`", folder.display()))?
+    {
         let path = entry?.path();
-        if let Some(name) =
-            path.file_stem().filter(|_| path.extension().is_some_and(|extension| extension == "csv"))
+        if let Some(name) = path
+            .file_stem()
+            .filter(|_| path.extension().is_some_and(|extension| extension == "csv"))
         {
             let read = || anyhow::Ok(Table::read(&std::fs::read_to_string(&path)?)?);
             let table = read().with_context(|| format!("cannot read `{}`", path.display()))?;
             problems.insert(name.to_string_lossy().into_owned(), table.problem().clone());
         }
     }
-    ensure!(!problems.is_empty(), "`{}` holds no .csv file", folder.display());
+    ensure!(
+        !problems.is_empty(),
+        "`{}` holds no .csv file",
+        folder.display()
+    );
     Ok(problems)
 }
 
@@ -49,9 +57,15 @@ impl Variant {
             Self::Original => {}
             Self::Shuffled => Rng::with_seed(0).shuffle(&mut problem.buffers),
             Self::Reversed => {
-                let end = problem.buffers.iter().map(|buffer| buffer.upper).max().unwrap_or(0);
+                let end = problem
+                    .buffers
+                    .iter()
+                    .map(|buffer| buffer.upper)
+                    .max()
+                    .unwrap_or(0);
                 for buffer in &mut problem.buffers {
-                    (buffer.lower, buffer.upper) = (end - buffer.upper, end.saturating_sub(buffer.lower));
+                    (buffer.lower, buffer.upper) =
+                        (end - buffer.upper, end.saturating_sub(buffer.lower));
                     let partial = buffer.partial_gaps.iter_mut().map(|gap| &mut gap.time);
                     for gap in buffer.gaps.iter_mut().chain(partial) {
                         *gap = end - gap.end..end - gap.start;
@@ -80,9 +94,12 @@ pub fn verify(problem: &Problem, solution: &Solution) -> Result<()> {
         let bytes = buffer.holdings().swap_remove(nth as usize).bytes;
         let (start, end) = (offset + bytes.start, offset + bytes.end);
         if is_birth {
-            let is_free = taken.range(..end).next_back().is_none_or(|(_, &other_end)| other_end <= start);
-            let is_allowed =
-                offset.is_multiple_of(buffer.alignment) && buffer.pin.is_none_or(|pin| pin == offset);
+            let is_free = taken
+                .range(..end)
+                .next_back()
+                .is_none_or(|(_, &other_end)| other_end <= start);
+            let is_allowed = offset.is_multiple_of(buffer.alignment)
+                && buffer.pin.is_none_or(|pin| pin == offset);
             ensure!(
                 is_free && is_allowed && offset + buffer.size <= solution.total(),
                 "buffer {index} may not lie at {offset}"

@@ -42,7 +42,9 @@ fn refused(reason: impl Into<anyhow::Error>) -> Verdict {
 
 pub fn judge(folder: &Path, backend: &impl Backend) -> Verdict {
     let outcome = catch_unwind(AssertUnwindSafe(|| check(folder, backend)));
-    outcome.map_or(Verdict::Panicked, |outcome| outcome.err().unwrap_or(Verdict::Passed))
+    outcome.map_or(Verdict::Panicked, |outcome| {
+        outcome.err().unwrap_or(Verdict::Passed)
+    })
 }
 
 /// Each run is made for its exact shapes in the fewest bytes, and again under looser bounds if it has symbols.
@@ -51,7 +53,11 @@ fn check(folder: &Path, backend: &impl Backend) -> Result<(), Verdict> {
     let names: Vec<_> = model.graph().inputs().map(Value::name).collect();
     let mut near = Ok(());
     for run in Run::all_in(folder).map_err(Verdict::Wrong)? {
-        let inputs: Vec<_> = names.iter().copied().zip(run.inputs.iter().map(Tensor::view)).collect();
+        let inputs: Vec<_> = names
+            .iter()
+            .copied()
+            .zip(run.inputs.iter().map(Tensor::view))
+            .collect();
         let (mut exact, mut bounded) = (Options::new().reuse(Reuse::Tight), Options::new());
         for (port, (_, tensor)) in model.graph().inputs().zip(&inputs) {
             for (dim, &length) in port.shape().iter().zip(tensor.shape()) {
@@ -70,11 +76,18 @@ fn check(folder: &Path, backend: &impl Backend) -> Result<(), Verdict> {
             session.poison_dead_bytes(true);
             let outputs = session.run(&inputs).map_err(refused)?;
             let compare_all = |halves| {
-                ensure!(outputs.names().len() == run.outputs.len(), "the number of outputs differs");
-                outputs.names().zip(&run.outputs).try_for_each(|(name, expected)| {
-                    let context = || format!("`{name}` under the {plan} plan");
-                    run.compare(&outputs.get(name)?, &expected.view(), halves).with_context(context)
-                })
+                ensure!(
+                    outputs.names().len() == run.outputs.len(),
+                    "the number of outputs differs"
+                );
+                outputs
+                    .names()
+                    .zip(&run.outputs)
+                    .try_for_each(|(name, expected)| {
+                        let context = || format!("`{name}` under the {plan} plan");
+                        run.compare(&outputs.get(name)?, &expected.view(), halves)
+                            .with_context(context)
+                    })
             };
             compare_all(2.0 / 1024.0).map_err(Verdict::Wrong)?;
             near = near.and(compare_all(0.0));
@@ -93,7 +106,9 @@ struct Run {
 impl Run {
     fn all_in(folder: &Path) -> Result<Vec<Self>> {
         let tolerance = fs::read_to_string(folder.join("tolerance"))?;
-        let (relative, absolute) = tolerance.split_once(' ').context("a tolerance is two numbers")?;
+        let (relative, absolute) = tolerance
+            .split_once(' ')
+            .context("a tolerance is two numbers")?;
         let read = |path| {
             let data = Model::load(path)?;
             let named = |prefix| {
@@ -111,18 +126,31 @@ impl Run {
             })
         };
         let paths = (0..).map(|index| folder.join(format!("data_{index}.onnx")));
-        let runs: Vec<_> = paths.take_while(|path| path.exists()).map(read).collect::<Result<_>>()?;
+        let runs: Vec<_> = paths
+            .take_while(|path| path.exists())
+            .map(read)
+            .collect::<Result<_>>()?;
         ensure!(!runs.is_empty(), "the case has no data");
         Ok(runs)
     }
 
     /// `halves` is the least relative error that `f16` is allowed.
-    fn compare(&self, found: &TensorView<'_>, expected: &TensorView<'_>, halves: f64) -> Result<()> {
-        let [own, other] = [found, expected].map(|tensor| format!("{}{:?}", tensor.dtype(), tensor.shape()));
+    fn compare(
+        &self,
+        found: &TensorView<'_>,
+        expected: &TensorView<'_>,
+        halves: f64,
+    ) -> Result<()> {
+        let [own, other] =
+            [found, expected].map(|tensor| format!("{}{:?}", tensor.dtype(), tensor.shape()));
         ensure!(own == other, "it is {own}, not {other}");
-        let (dtype, Some((found, expected))) = (found.dtype(), found.as_bytes().zip(expected.as_bytes()))
+        let (dtype, Some((found, expected))) =
+            (found.dtype(), found.as_bytes().zip(expected.as_bytes()))
         else {
-            ensure!(found.as_strings() == expected.as_strings(), "the strings differ");
+            ensure!(
+                found.as_strings() == expected.as_strings(),
+                "the strings differ"
+            );
             return Ok(());
         };
         let relative = self.relative.max(match dtype {
@@ -131,14 +159,20 @@ impl Run {
             DType::F16 => halves,
             _ => 0.0,
         });
-        for (at, (found, expected)) in
-            found.chunks(dtype.bytes()).zip(expected.chunks(dtype.bytes())).enumerate()
+        for (at, (found, expected)) in found
+            .chunks(dtype.bytes())
+            .zip(expected.chunks(dtype.bytes()))
+            .enumerate()
         {
-            if let Some((found, expected)) = dtype.read_float(found).zip(dtype.read_float(expected)) {
+            if let Some((found, expected)) = dtype.read_float(found).zip(dtype.read_float(expected))
+            {
                 let is_near = expected.is_finite()
                     && (found - expected).abs() <= self.absolute + relative * expected.abs();
                 let is_same = found == expected || found.is_nan() && expected.is_nan();
-                ensure!(is_near || is_same, "element {at} is {found}, not {expected}");
+                ensure!(
+                    is_near || is_same,
+                    "element {at} is {found}, not {expected}"
+                );
             } else if found != expected {
                 bail!(
                     "element {at} is {:?}, not {:?}",
@@ -152,7 +186,10 @@ impl Run {
 }
 
 fn tensor(weight: Value<'_>) -> Result<Tensor> {
-    let shape = weight.tensor_type().fixed_shape().context("a weight has a fixed shape")?;
+    let shape = weight
+        .tensor_type()
+        .fixed_shape()
+        .context("a weight has a fixed shape")?;
     Ok(match weight.weight().context("the data are weights")? {
         Constant::Bytes(data) => Tensor::from_bytes(weight.dtype(), &shape, data.bytes())?,
         Constant::Strings(strings) => Tensor::from_strings(&shape, strings.to_vec()),

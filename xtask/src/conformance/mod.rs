@@ -62,14 +62,22 @@ impl Conformance {
     }
 
     fn run_on(&self, backend: &impl Backend, counts: bool) -> Result<()> {
-        let suites = if self.suites.is_empty() { Suite::value_variants() } else { &self.suites };
+        let suites = if self.suites.is_empty() {
+            Suite::value_variants()
+        } else {
+            &self.suites
+        };
         for (name, least) in suites.iter().map(|suite| suite.terms()) {
             let folder = tools::target().join("conformance").join(name);
             if !self.cached {
                 if folder.exists() {
                     fs::remove_dir_all(&folder)?;
                 }
-                tools::run(tools::script(&tools::python()?, "cases.py").arg(name).arg(&folder))?;
+                tools::run(
+                    tools::script(&tools::python()?, "cases.py")
+                        .arg(name)
+                        .arg(&folder),
+                )?;
             }
             let verdicts = self.judge(&folder, backend)?;
             let passed = report(name, &verdicts, &folder.with_extension("tsv"))?;
@@ -79,9 +87,12 @@ impl Conformance {
     }
 
     fn judge(&self, folder: &Path, backend: &impl Backend) -> Result<BTreeMap<String, Verdict>> {
-        let cases: Vec<PathBuf> =
-            fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
-        let named = cases.iter().filter_map(|case| Some((case.file_name()?.to_str()?, case)));
+        let cases: Vec<PathBuf> = fs::read_dir(folder)?
+            .map(|entry| Ok(entry?.path()))
+            .collect::<Result<_>>()?;
+        let named = cases
+            .iter()
+            .filter_map(|case| Some((case.file_name()?.to_str()?, case)));
         Ok(named
             .filter(|(name, _)| name.contains(&self.only))
             .map(|(name, case)| (name.into(), case::judge(case, backend)))
@@ -93,20 +104,37 @@ impl Conformance {
 fn report(name: &str, verdicts: &BTreeMap<String, Verdict>, list: &Path) -> Result<usize> {
     fs::write(
         list,
-        verdicts.iter().map(|(case, verdict)| format!("{case}\t{verdict}\n")).collect::<String>(),
+        verdicts
+            .iter()
+            .map(|(case, verdict)| format!("{case}\t{verdict}\n"))
+            .collect::<String>(),
     )?;
-    let count = |test: fn(&Verdict) -> bool| verdicts.values().filter(|verdict| test(verdict)).count();
-    let (passed, failed) = (count(|it| matches!(it, Verdict::Passed)), count(Verdict::is_failure));
-    let (near, refused) =
-        (count(|it| matches!(it, Verdict::Near(_))), count(|it| matches!(it, Verdict::Refused(_))));
+    let count =
+        |test: fn(&Verdict) -> bool| verdicts.values().filter(|verdict| test(verdict)).count();
+    let (passed, failed) = (
+        count(|it| matches!(it, Verdict::Passed)),
+        count(Verdict::is_failure),
+    );
+    let (near, refused) = (
+        count(|it| matches!(it, Verdict::Near(_))),
+        count(|it| matches!(it, Verdict::Refused(_))),
+    );
     let mut out = anstream::stdout();
-    for (case, verdict) in
-        verdicts.iter().filter(|(_, it)| !matches!(it, Verdict::Passed | Verdict::Refused(_)))
+    for (case, verdict) in verdicts
+        .iter()
+        .filter(|(_, it)| !matches!(it, Verdict::Passed | Verdict::Refused(_)))
     {
         writeln!(out, "{case}\t{verdict}")?;
     }
-    writeln!(out, "{name}: {passed} pass, {near} are near, {refused} are refused and {failed} fail")?;
-    writeln!(out, "  each verdict, with its reason, is in {}", list.display())?;
+    writeln!(
+        out,
+        "{name}: {passed} pass, {near} are near, {refused} are refused and {failed} fail"
+    )?;
+    writeln!(
+        out,
+        "  each verdict, with its reason, is in {}",
+        list.display()
+    )?;
     ensure!(failed == 0, "some cases give a wrong result or panic");
     Ok(passed)
 }
@@ -115,5 +143,7 @@ fn report(name: &str, verdicts: &BTreeMap<String, Verdict>, list: &Path) -> Resu
 pub fn families() -> Result<()> {
     let packages = ["torch", "transformers", "onnx", "onnxscript", "onnxruntime"];
     let python = tools::python_with("families", "TENURE_EXPORT_PYTHON", &packages)?;
-    tools::run(tools::script(&python, "families.py").arg(tools::tenure(&["--no-default-features"])?))
+    tools::run(
+        tools::script(&python, "families.py").arg(tools::tenure(&["--no-default-features"])?),
+    )
 }

@@ -15,8 +15,11 @@ pub struct OnHost<B: Backend> {
 }
 
 impl<B: HostBackend> OnHost<B> {
-    pub(super) const PROOF: Self =
-        Self { wrap: |memory| memory, unwrap: |memory| memory, allowance: |allowance| allowance };
+    pub(super) const PROOF: Self = Self {
+        wrap: |memory| memory,
+        unwrap: |memory| memory,
+        allowance: |allowance| allowance,
+    };
 }
 
 /// Methods of every [`Backend`] that none can override, since the one implementation covers all types.

@@ -28,17 +28,25 @@ pub struct Allowance {
 
 impl Allowance {
     pub(crate) fn of(store: Arc<Store<Counted>>) -> Self {
-        Self { store: Some(store), charged: AtomicU64::new(0) }
+        Self {
+            store: Some(store),
+            charged: AtomicU64::new(0),
+        }
     }
 
     /// Counts `bytes` until the kernel returns, or refuses them and counts nothing.
     pub fn charge(&self, bytes: u64) -> Result<(), StoreError> {
-        let Some(store) = &self.store else { return Ok(()) };
+        let Some(store) = &self.store else {
+            return Ok(());
+        };
         let mut charged = self.charged.load(Relaxed);
         loop {
             let total = charged.saturating_add(bytes);
             store.make_room(total)?;
-            match self.charged.compare_exchange(charged, total, Relaxed, Relaxed) {
+            match self
+                .charged
+                .compare_exchange(charged, total, Relaxed, Relaxed)
+            {
                 Ok(_) => return Ok(()),
                 Err(current) => charged = current,
             }
@@ -47,17 +55,25 @@ impl Allowance {
 
     /// Gives back bytes that were charged, once they are freed.
     pub fn refund(&self, bytes: u64) {
-        _ = self.charged.fetch_update(Relaxed, Relaxed, |charged| Some(charged.saturating_sub(bytes)));
+        _ = self.charged.fetch_update(Relaxed, Relaxed, |charged| {
+            Some(charged.saturating_sub(bytes))
+        });
     }
 
     /// Sets `text` to `parts`, one after another. It must be a result's, or have been written only by this.
     pub fn write(&self, text: &mut String, parts: &[&str]) -> Result<(), Fault> {
-        let length = parts.iter().map(|part| part.len()).fold(0, usize::saturating_add);
+        let length = parts
+            .iter()
+            .map(|part| part.len())
+            .fold(0, usize::saturating_add);
         text.clear();
         if text.capacity() < length {
             self.discard(std::mem::take(text));
             self.charge(heap_bytes(length))?;
-            text.try_reserve_exact(length).map_err(|_| Fault::OutOfMemory { bytes: length as u64 })?;
+            text.try_reserve_exact(length)
+                .map_err(|_| Fault::OutOfMemory {
+                    bytes: length as u64,
+                })?;
         }
         text.extend(parts.iter().copied());
         Ok(())
@@ -88,6 +104,10 @@ pub(super) fn heap_bytes(capacity: usize) -> u64 {
         return 0;
     }
     let bytes = (capacity as u64).saturating_add(BLOCK_OVERHEAD);
-    let step = if bytes < PAGED_BLOCK { BLOCK_OVERHEAD } else { PAGE };
+    let step = if bytes < PAGED_BLOCK {
+        BLOCK_OVERHEAD
+    } else {
+        PAGE
+    };
     bytes.checked_next_multiple_of(step).unwrap_or(u64::MAX)
 }

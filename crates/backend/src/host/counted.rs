@@ -126,7 +126,11 @@ fn grow_bytes(memory: &mut HostMemory, allowance: &Allowance, needed: u64) -> Re
 /// Doubling keeps a growing value linear. Near the budget, taking half of what is spare does the same.
 fn grown_size(held: u64, needed: u64, room: u64) -> u64 {
     let doubled = needed.max(held.saturating_mul(2));
-    if doubled <= room { doubled } else { needed + room.saturating_sub(needed) / 2 }
+    if doubled <= room {
+        doubled
+    } else {
+        needed + room.saturating_sub(needed) / 2
+    }
 }
 
 fn bytes_of(elements: usize, unit: usize) -> u64 {
@@ -162,7 +166,11 @@ pub(crate) struct Items<T> {
 
 impl<T: Item> Items<T> {
     fn new(allowance: &Allowance, elements: usize) -> Result<Self, Error> {
-        let mut new = Self { items: Vec::new(), held: 0, measured: 0 };
+        let mut new = Self {
+            items: Vec::new(),
+            held: 0,
+            measured: 0,
+        };
         new.grow(allowance, 0, elements)?;
         Ok(new)
     }
@@ -187,10 +195,13 @@ impl<T: Item> Items<T> {
         let old = self.items.capacity();
         if old < elements {
             // The old list may exist beside the new one while it is copied.
-            let capacity = grown_size(old as u64, elements as u64, allowance.room() / unit as u64) as usize;
+            let capacity =
+                grown_size(old as u64, elements as u64, allowance.room() / unit as u64) as usize;
             let bytes = bytes_of(capacity, unit);
             allowance.charge(bytes)?;
-            self.items.try_reserve_exact(capacity - kept).map_err(|_| Error::OutOfMemory { bytes })?;
+            self.items
+                .try_reserve_exact(capacity - kept)
+                .map_err(|_| Error::OutOfMemory { bytes })?;
             allowance.refund(bytes_of(old, unit));
         }
         self.items.resize_with(elements, T::default);

@@ -33,18 +33,27 @@ unsafe impl Sync for HostMemory {}
 
 impl HostMemory {
     pub(crate) fn zeroed(bytes: u64, alignment: u64) -> Result<Self, Error> {
-        let (layout, alignment) = padded_layout(bytes, alignment).ok_or(Error::OutOfMemory { bytes })?;
+        let (layout, alignment) =
+            padded_layout(bytes, alignment).ok_or(Error::OutOfMemory { bytes })?;
         // SAFETY: the layout's size is at least `alignment`, so not zero.
-        let base =
-            NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or(Error::OutOfMemory { bytes })?;
+        let base = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })
+            .ok_or(Error::OutOfMemory { bytes })?;
         // SAFETY: the step is less than `alignment`, which was allocated beyond `bytes`.
         let start = unsafe { base.add(base.addr().get().wrapping_neg() % alignment) };
-        Ok(Self { start, len: bytes as usize, owner: Owner::Allocation(base, layout) })
+        Ok(Self {
+            start,
+            len: bytes as usize,
+            owner: Owner::Allocation(base, layout),
+        })
     }
 
     /// A weight where it lies. It cannot be written.
     pub(crate) fn weight(data: Data) -> Self {
-        Self { start: NonNull::dangling(), len: data.bytes().len(), owner: Owner::Weight(data) }
+        Self {
+            start: NonNull::dangling(),
+            len: data.bytes().len(),
+            owner: Owner::Weight(data),
+        }
     }
 
     /// The caller's bytes.
@@ -53,7 +62,11 @@ impl HostMemory {
     ///
     /// The block must not be used once the borrow has ended.
     pub(crate) unsafe fn lent(bytes: &mut [u8]) -> Self {
-        Self { len: bytes.len(), start: NonNull::from(bytes).cast(), owner: Owner::Caller }
+        Self {
+            len: bytes.len(),
+            start: NonNull::from(bytes).cast(),
+            owner: Owner::Caller,
+        }
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
@@ -74,7 +87,9 @@ impl HostMemory {
 
     /// A pointer to `len` bytes at `offset`, which later borrows of the block do not invalidate.
     pub(crate) fn raw(&self, offset: u64, len: u64) -> Raw {
-        let is_inside = offset.checked_add(len).is_some_and(|end| end <= self.len as u64);
+        let is_inside = offset
+            .checked_add(len)
+            .is_some_and(|end| end <= self.len as u64);
         assert!(is_inside, "a tensor lies within its block");
         let range = offset as usize..(offset + len) as usize;
         match &self.owner {

@@ -3,7 +3,10 @@
 mod access;
 mod allowance;
 mod counted;
-#[allow(unsafe_code, reason = "it allocates aligned blocks, and borrows the caller's")]
+#[allow(
+    unsafe_code,
+    reason = "it allocates aligned blocks, and borrows the caller's"
+)]
 mod memory;
 #[allow(unsafe_code, reason = "it cuts one arena into simultaneous slices")]
 mod slices;
@@ -20,7 +23,9 @@ pub use allowance::Allowance;
 pub(crate) use counted::Counted;
 pub use memory::HostMemory;
 pub(crate) use slices::Raw;
-pub use slices::{Destination, Elements, ElementsMut, HostWave, Invocation, Operand, Operands, Results};
+pub use slices::{
+    Destination, Elements, ElementsMut, HostWave, Invocation, Operand, Operands, Results,
+};
 
 use crate::{Backend, Download, Error, Fault, Region, Wave, Wiring};
 
@@ -65,15 +70,30 @@ impl<B: HostBackend> Backend for B {
         HostMemory::zeroed(bytes, self.alignment())
     }
 
-    fn write(&self, memory: &mut HostMemory, offset: u64, _: DType, elements: &[u8]) -> Result<(), Error> {
-        let bytes =
-            memory.bytes_mut().and_then(|bytes| bytes.get_mut(offset as usize..)?.get_mut(..elements.len()));
-        bytes.ok_or_else(out_of_bounds).map(|bytes| bytes.copy_from_slice(elements))
+    fn write(
+        &self,
+        memory: &mut HostMemory,
+        offset: u64,
+        _: DType,
+        elements: &[u8],
+    ) -> Result<(), Error> {
+        let bytes = memory
+            .bytes_mut()
+            .and_then(|bytes| bytes.get_mut(offset as usize..)?.get_mut(..elements.len()));
+        bytes
+            .ok_or_else(out_of_bounds)
+            .map(|bytes| bytes.copy_from_slice(elements))
     }
 
     fn read(&self, Download { from, to, .. }: Download<'_, HostMemory>) -> Result<(), Error> {
-        let bytes = from.memory.bytes().get(from.offset as usize..).and_then(|bytes| bytes.get(..to.len()));
-        bytes.ok_or_else(out_of_bounds).map(|bytes| to.copy_from_slice(bytes))
+        let bytes = from
+            .memory
+            .bytes()
+            .get(from.offset as usize..)
+            .and_then(|bytes| bytes.get(..to.len()));
+        bytes
+            .ok_or_else(out_of_bounds)
+            .map(|bytes| to.copy_from_slice(bytes))
     }
 
     fn compile(&self, node: Node<'_>) -> Result<Self::Kernel, Error> {
@@ -84,20 +104,31 @@ impl<B: HostBackend> Backend for B {
         Ok(Allowance::default())
     }
 
-    fn upload(&self, _: &mut Allowance, _: Region<'_, HostMemory>, _: DType, _: &[u8]) -> Result<(), Error> {
+    fn upload(
+        &self,
+        _: &mut Allowance,
+        _: Region<'_, HostMemory>,
+        _: DType,
+        _: &[u8],
+    ) -> Result<(), Error> {
         Err(no_transfers())
     }
 
     fn launch(&self, allowance: &mut Allowance, wave: Wave<'_, Self>) -> Result<(), Error> {
         let outcome = self.run(HostWave::new(&wave, allowance));
         allowance.reset();
-        let Err(Failure { call, fault }) = outcome else { return Ok(()) };
+        let Err(Failure { call, fault }) = outcome else {
+            return Ok(());
+        };
         Err(match fault {
             Fault::OutOfMemory { bytes } => Error::OutOfMemory { bytes },
             Fault::Store(error) => Error::Store(error),
             fault => {
                 let node = wave.calls().nth(call).map_or("", |call| call.node().name());
-                Error::Kernel { node: node.into(), fault }
+                Error::Kernel {
+                    node: node.into(),
+                    fault,
+                }
             }
         })
     }
@@ -111,8 +142,16 @@ impl<B: HostBackend> Backend for B {
         Err(no_transfers())
     }
 
-    fn finish(&self, _: &mut Allowance, downloads: &mut [Download<'_, HostMemory>]) -> Result<(), Error> {
-        if downloads.is_empty() { Ok(()) } else { Err(no_transfers()) }
+    fn finish(
+        &self,
+        _: &mut Allowance,
+        downloads: &mut [Download<'_, HostMemory>],
+    ) -> Result<(), Error> {
+        if downloads.is_empty() {
+            Ok(())
+        } else {
+            Err(no_transfers())
+        }
     }
 }
 

@@ -46,7 +46,12 @@ impl Raw {
     pub const NONE: Self = Self::writable_bytes(NonNull::<u128>::dangling().cast(), 0);
 
     pub const fn writable_bytes(start: NonNull<u8>, len: usize) -> Self {
-        Self { start, len, kind: RawKind::Bytes, writable: true }
+        Self {
+            start,
+            len,
+            kind: RawKind::Bytes,
+            writable: true,
+        }
     }
 
     pub fn bytes(bytes: &[u8]) -> Self {
@@ -71,11 +76,19 @@ impl Raw {
     }
 
     fn of<T>(slice: NonNull<[T]>, kind: RawKind, writable: bool) -> Self {
-        Self { start: slice.cast(), len: slice.len(), kind, writable }
+        Self {
+            start: slice.cast(),
+            len: slice.len(),
+            kind,
+            writable,
+        }
     }
 
     pub fn read_only(self) -> Self {
-        Self { writable: false, ..self }
+        Self {
+            writable: false,
+            ..self
+        }
     }
 
     pub fn len(self) -> usize {
@@ -89,7 +102,10 @@ impl Raw {
     /// The first `len` items, typed for `dtype` even when there are none.
     fn head(self, len: usize, dtype: DType) -> Self {
         match dtype {
-            _ if len > 0 => Self { len: len.min(self.len), ..self },
+            _ if len > 0 => Self {
+                len: len.min(self.len),
+                ..self
+            },
             DType::String => Self::unique(ElementsMut::Strings(&mut [])),
             DType::Object(_) => Self::unique(ElementsMut::Objects(&mut [])),
             _ => Self::NONE,
@@ -136,7 +152,11 @@ impl Frame {
     pub(crate) fn raw(&self, tables: &Tables, id: ValueId) -> Raw {
         let spec = tables.value(id);
         let raw = spec.slot.map_or(Raw::NONE, |slot| self.raws[slot]);
-        if spec.packed { raw } else { raw.head(self.reach(id) * spec.unit as usize, spec.dtype) }
+        if spec.packed {
+            raw
+        } else {
+            raw.head(self.reach(id) * spec.unit as usize, spec.dtype)
+        }
     }
 }
 
@@ -203,12 +223,26 @@ impl<'a> Operands<'a> {
 
     /// One of them.
     pub fn get(self, index: usize) -> Operand<'a> {
-        let Self { tables, frame, call } = self;
-        let (raw, result) = (frame.raw(tables, call.operands[index]), frame.raw(tables, call.results[0]));
+        let Self {
+            tables,
+            frame,
+            call,
+        } = self;
+        let (raw, result) = (
+            frame.raw(tables, call.operands[index]),
+            frame.raw(tables, call.results[0]),
+        );
         let in_place = raw.len > 0 && result.len > 0 && raw.is_same(result);
         // SAFETY: rules 1 and 2: nothing in this wave writes it, since it is not where the first result is.
-        let data = if in_place { Elements::InResult } else { unsafe { raw.borrow() } };
-        Operand { view: frame.view(tables, call.operands[index]), data }
+        let data = if in_place {
+            Elements::InResult
+        } else {
+            unsafe { raw.borrow() }
+        };
+        Operand {
+            view: frame.view(tables, call.operands[index]),
+            data,
+        }
     }
 
     /// All of them.
@@ -240,7 +274,10 @@ impl<'a> Iterator for Results<'a> {
         let &id = self.rest.next()?;
         // SAFETY: rules 1 to 3, and this iterator does not come back to it.
         let data = unsafe { self.frame.raw(self.tables, id).borrow_mut() };
-        Some(Destination { view: self.frame.view(self.tables, id), data })
+        Some(Destination {
+            view: self.frame.view(self.tables, id),
+            data,
+        })
     }
 }
 
@@ -268,8 +305,17 @@ pub struct HostWave<'a, K> {
 }
 
 impl<'a, K> HostWave<'a, K> {
-    pub(super) fn new<B: HostBackend<Kernel = K>>(wave: &'a Wave<'_, B>, allowance: &'a Allowance) -> Self {
-        Self { tables: wave.tables, frame: wave.frame, kernels: wave.kernels, calls: wave.calls, allowance }
+    pub(super) fn new<B: HostBackend<Kernel = K>>(
+        wave: &'a Wave<'_, B>,
+        allowance: &'a Allowance,
+    ) -> Self {
+        Self {
+            tables: wave.tables,
+            frame: wave.frame,
+            kernels: wave.kernels,
+            calls: wave.calls,
+            allowance,
+        }
     }
 
     /// How many calls there are. Those whose results are all empty in this run are left out.
@@ -289,8 +335,15 @@ impl<'a, K> HostWave<'a, K> {
 
     /// The views of a call's operands and then its results, to judge its cost by.
     pub fn views(&self, call: usize) -> impl Iterator<Item = View<'a>> + use<'a, K> {
-        let (tables, frame, spec) = (self.tables, self.frame, &self.tables.calls[self.calls[call]]);
-        spec.operands.iter().chain(&spec.results).map(move |&id| frame.view(tables, id))
+        let (tables, frame, spec) = (
+            self.tables,
+            self.frame,
+            &self.tables.calls[self.calls[call]],
+        );
+        spec.operands
+            .iter()
+            .chain(&spec.results)
+            .map(move |&id| frame.view(tables, id))
     }
 
     /// A call's arguments, unless they have been taken already.
@@ -301,14 +354,25 @@ impl<'a, K> HostWave<'a, K> {
         }
         let call = &tables.calls[index];
         // SAFETY: rules 1 to 3.
-        let ElementsMut::Bytes(scratch) =
-            (unsafe { call.scratch.map_or(Raw::NONE, |slot| frame.raws[slot]).borrow_mut() })
-        else {
+        let ElementsMut::Bytes(scratch) = (unsafe {
+            call.scratch
+                .map_or(Raw::NONE, |slot| frame.raws[slot])
+                .borrow_mut()
+        }) else {
             unreachable!("scratch lies in an arena")
         };
-        let results = Results { tables, frame, allowance: self.allowance, rest: call.results.iter() };
+        let results = Results {
+            tables,
+            frame,
+            allowance: self.allowance,
+            rest: call.results.iter(),
+        };
         Some(Invocation {
-            operands: Operands { tables, frame, call },
+            operands: Operands {
+                tables,
+                frame,
+                call,
+            },
             results,
             scratch,
             symbols: frame.symbols(),

@@ -13,17 +13,28 @@ impl<B: Backend> TensorPool<'_, B> {
     pub fn region(&self, id: TensorId) -> Result<Region<'_, B::Memory>, PoolError> {
         let tensor = self.tensor(id)?;
         let base = tensor.arena.map_or(0, |arena| self.arenas[arena].1);
-        Ok(Region { memory: &self.blocks[tensor.block], offset: base + tensor.offset, bytes: tensor.bytes })
+        Ok(Region {
+            memory: &self.blocks[tensor.block],
+            offset: base + tensor.offset,
+            bytes: tensor.bytes,
+        })
     }
 
     /// A tensor's bytes, if the back end's memory is the host's.
     pub fn host_bytes(&self, id: TensorId) -> Result<&[u8], PoolError> {
-        let Region { memory, offset, bytes } = self.region(id)?;
+        let Region {
+            memory,
+            offset,
+            bytes,
+        } = self.region(id)?;
         let block = B::as_host(memory).ok_or(PoolError::NotHost)?.bytes();
         let end = offset.saturating_add(bytes);
         block
             .get(offset as usize..end as usize)
-            .ok_or(PoolError::TooSmall { given: block.len() as u64, needed: end })
+            .ok_or(PoolError::TooSmall {
+                given: block.len() as u64,
+                needed: end,
+            })
     }
 
     /// Reads a tensor's first elements into `elements`.
@@ -37,17 +48,35 @@ impl<B: Backend> TensorPool<'_, B> {
     }
 
     /// Reads elements of a tensor, from the one at index `first` on.
-    pub(crate) fn read_from(&self, id: TensorId, first: usize, elements: &mut [u8]) -> Result<(), Error> {
+    pub(crate) fn read_from(
+        &self,
+        id: TensorId,
+        first: usize,
+        elements: &mut [u8],
+    ) -> Result<(), Error> {
         let dtype = self.tensor(id)?.dtype;
         let skipped = self.device_bytes(id, first * dtype.bytes())?;
         let end = self.device_bytes(id, first * dtype.bytes() + elements.len())?;
         let whole = self.region(id)?;
-        let from = Region { offset: whole.offset + skipped, bytes: end - skipped, ..whole };
-        self.backend.read(Download { from, dtype, to: elements })
+        let from = Region {
+            offset: whole.offset + skipped,
+            bytes: end - skipped,
+            ..whole
+        };
+        self.backend.read(Download {
+            from,
+            dtype,
+            to: elements,
+        })
     }
 
     /// Writes elements of a tensor, from the one at index `first` on.
-    pub(crate) fn write_from(&mut self, id: TensorId, first: usize, elements: &[u8]) -> Result<(), Error> {
+    pub(crate) fn write_from(
+        &mut self,
+        id: TensorId,
+        first: usize,
+        elements: &[u8],
+    ) -> Result<(), Error> {
         let skipped = first * self.tensor(id)?.dtype.bytes();
         self.device_bytes(id, skipped + elements.len())?;
         self.write_at(id, self.device_bytes(id, skipped)?, elements)
@@ -65,7 +94,9 @@ impl<B: Backend> TensorPool<'_, B> {
     /// Carries out the queued fills, each once and in order. Returns how many there were.
     pub fn flush_fills(&mut self) -> Result<usize, Error> {
         let fills = std::mem::take(&mut self.fills);
-        fills.iter().try_for_each(|&(id, value)| self.fill(id, value))?;
+        fills
+            .iter()
+            .try_for_each(|&(id, value)| self.fill(id, value))?;
         Ok(fills.len())
     }
 
@@ -74,19 +105,30 @@ impl<B: Backend> TensorPool<'_, B> {
         let unit = self.backend.element_bytes(dtype);
         let count = bytes / unit;
         let chunk = dtype.encode(value)[..dtype.bytes()].repeat(count.min(FILL_ELEMENTS) as usize);
-        (0..count).step_by(FILL_ELEMENTS as usize).try_for_each(|done| {
-            self.write_at(
-                id,
-                done * unit,
-                &chunk[..(count - done).min(FILL_ELEMENTS) as usize * dtype.bytes()],
-            )
-        })
+        (0..count)
+            .step_by(FILL_ELEMENTS as usize)
+            .try_for_each(|done| {
+                self.write_at(
+                    id,
+                    done * unit,
+                    &chunk[..(count - done).min(FILL_ELEMENTS) as usize * dtype.bytes()],
+                )
+            })
     }
 
     fn write_at(&mut self, id: TensorId, offset: u64, elements: &[u8]) -> Result<(), Error> {
-        let (PoolTensor { dtype, block, writable, .. }, start) =
-            (self.tensor(id)?.clone(), self.region(id)?.offset);
-        let memory = Arc::get_mut(&mut self.blocks[block]).filter(|_| writable).ok_or(PoolError::ReadOnly)?;
+        let (
+            PoolTensor {
+                dtype,
+                block,
+                writable,
+                ..
+            },
+            start,
+        ) = (self.tensor(id)?.clone(), self.region(id)?.offset);
+        let memory = Arc::get_mut(&mut self.blocks[block])
+            .filter(|_| writable)
+            .ok_or(PoolError::ReadOnly)?;
         self.backend.write(memory, start + offset, dtype, elements)
     }
 
@@ -94,6 +136,13 @@ impl<B: Backend> TensorPool<'_, B> {
     fn device_bytes(&self, id: TensorId, host_bytes: usize) -> Result<u64, PoolError> {
         let PoolTensor { dtype, bytes, .. } = *self.tensor(id)?;
         let needed = host_bytes.div_ceil(dtype.bytes()) as u64 * self.backend.element_bytes(dtype);
-        if needed <= bytes { Ok(needed) } else { Err(PoolError::TooSmall { given: bytes, needed }) }
+        if needed <= bytes {
+            Ok(needed)
+        } else {
+            Err(PoolError::TooSmall {
+                given: bytes,
+                needed,
+            })
+        }
     }
 }

@@ -25,7 +25,11 @@ pub enum PoolError {
     Unsized(String),
     /// The tensor is of another type, or too small.
     #[error("`{value}` is {needed}, which a tensor of {given} cannot hold")]
-    Unsuitable { value: String, needed: String, given: String },
+    Unsuitable {
+        value: String,
+        needed: String,
+        given: String,
+    },
     /// The caller's memory is too small.
     #[error("the memory given has {given} bytes, but {needed} are needed")]
     TooSmall { given: u64, needed: u64 },

@@ -93,9 +93,15 @@ impl<B: Backend> TensorPool<'_, B> {
     /// Allocates the arenas of `plan`, and takes planned values from them from now on.
     pub fn adopt(&mut self, plan: Arc<CheckedPlan>) -> Result<(), Error> {
         self.may_adopt(&plan)?;
-        let blocks: Vec<_> =
-            plan.arenas.iter().map(|&bytes| self.backend.allocate(bytes)).collect::<Result<_, _>>()?;
-        let arenas = blocks.into_iter().map(|block| (self.add_block(Arc::new(block)), 0)).collect();
+        let blocks: Vec<_> = plan
+            .arenas
+            .iter()
+            .map(|&bytes| self.backend.allocate(bytes))
+            .collect::<Result<_, _>>()?;
+        let arenas = blocks
+            .into_iter()
+            .map(|block| (self.add_block(Arc::new(block)), 0))
+            .collect();
         self.arena_bytes = plan.arena_bytes();
         self.follow(plan, arenas);
         Ok(())
@@ -114,19 +120,33 @@ impl<B: Backend> TensorPool<'_, B> {
     /// The plan's arenas.
     pub fn arenas(&self) -> impl Iterator<Item = Region<'_, B::Memory>> {
         let sizes = self.plan.iter().flat_map(|plan| &plan.arenas);
-        self.arenas.iter().zip(sizes).map(|(&(block, offset), &bytes)| Region {
-            memory: &*self.blocks[block],
-            offset,
-            bytes,
-        })
+        self.arenas
+            .iter()
+            .zip(sizes)
+            .map(|(&(block, offset), &bytes)| Region {
+                memory: &*self.blocks[block],
+                offset,
+                bytes,
+            })
     }
 
     /// Gives `value` the caller's `memory`, of `bytes`. It can be written only while nobody else holds it.
-    pub fn bind(&mut self, value: ValueId, memory: Arc<B::Memory>, bytes: u64) -> Result<TensorId, Error> {
+    pub fn bind(
+        &mut self,
+        value: ValueId,
+        memory: Arc<B::Memory>,
+        bytes: u64,
+    ) -> Result<TensorId, Error> {
         let dtype = self.may_bind(value, None, bytes)?;
         let block = self.add_block(memory);
-        let tensor =
-            self.add_tensor(PoolTensor { dtype, bytes, arena: None, offset: 0, block, writable: true });
+        let tensor = self.add_tensor(PoolTensor {
+            dtype,
+            bytes,
+            arena: None,
+            offset: 0,
+            block,
+            writable: true,
+        });
         Ok(self.set(value, tensor))
     }
 
@@ -144,7 +164,8 @@ impl<B: Backend> TensorPool<'_, B> {
 
     /// Whether `value` has a tensor. A view has its root's.
     pub fn is_bound(&self, value: ValueId) -> bool {
-        self.root(value).is_ok_and(|root| self.bound[root.id().index()].is_some())
+        self.root(value)
+            .is_ok_and(|root| self.bound[root.id().index()].is_some())
     }
 
     /// The tensor of `value`.
@@ -158,7 +179,11 @@ impl<B: Backend> TensorPool<'_, B> {
     pub fn materialise(&mut self, value: ValueId) -> Result<TensorId, Error> {
         let graph = self.graph.clone();
         let root = graph.value(self.root(value)?.id());
-        let tensor = match (self.bound[root.id().index()], self.buffer_of(root.id()), root.weight()) {
+        let tensor = match (
+            self.bound[root.id().index()],
+            self.buffer_of(root.id()),
+            root.weight(),
+        ) {
             (Some(tensor), ..) => tensor,
             (_, Some(buffer), _) => self.slice(buffer, root.dtype()),
             (_, _, Some(Constant::Bytes(data))) => {
@@ -175,9 +200,16 @@ impl<B: Backend> TensorPool<'_, B> {
     /// Materialises every input, weight and state of plain bytes that has no tensor yet.
     pub fn materialise_leaves(&mut self) -> Result<(), Error> {
         let graph = self.graph.clone();
-        let is_leaf =
-            |value: &Value<'_>| matches!(value.origin(), Origin::Input | Origin::Weight | Origin::State);
-        let mut leaves = graph.values().filter(is_leaf).filter(|leaf| leaf.dtype().is_plain());
+        let is_leaf = |value: &Value<'_>| {
+            matches!(
+                value.origin(),
+                Origin::Input | Origin::Weight | Origin::State
+            )
+        };
+        let mut leaves = graph
+            .values()
+            .filter(is_leaf)
+            .filter(|leaf| leaf.dtype().is_plain());
         leaves.try_for_each(|leaf| self.materialise(leaf.id()).map(drop))
     }
 
@@ -207,9 +239,16 @@ impl<B: Backend> TensorPool<'_, B> {
     /// At least `bytes` of scratch, the same for each request with this `node` and `slot` that it is large
     /// enough for. Slot 0 is the plan's, if that has enough.
     pub fn scratch(&mut self, node: NodeId, slot: usize, bytes: u64) -> Result<TensorId, Error> {
-        let planned = self.planned_scratch.get(&node).copied().filter(|_| slot == 0);
-        let known =
-            self.scratch.get(&(node, slot)).copied().or_else(|| Some(self.slice(planned?, DType::U8)));
+        let planned = self
+            .planned_scratch
+            .get(&node)
+            .copied()
+            .filter(|_| slot == 0);
+        let known = self
+            .scratch
+            .get(&(node, slot))
+            .copied()
+            .or_else(|| Some(self.slice(planned?, DType::U8)));
         let tensor = match known.filter(|known| self.tensors[known.index as usize].bytes >= bytes) {
             Some(tensor) => tensor,
             None => self.allocate(DType::U8, bytes)?,
@@ -220,7 +259,11 @@ impl<B: Backend> TensorPool<'_, B> {
 
     /// Looks a tensor up.
     pub fn tensor(&self, id: TensorId) -> Result<&PoolTensor, PoolError> {
-        if id.pool == self.id { Ok(&self.tensors[id.index as usize]) } else { Err(PoolError::Foreign) }
+        if id.pool == self.id {
+            Ok(&self.tensors[id.index as usize])
+        } else {
+            Err(PoolError::Foreign)
+        }
     }
 
     /// How many tensors there are. Aliases and views add none.
@@ -239,7 +282,9 @@ impl<B: Backend> TensorPool<'_, B> {
     }
 
     pub(crate) fn allocate(&mut self, dtype: DType, bytes: u64) -> Result<TensorId, Error> {
-        self.backend.allocate(bytes).map(|memory| self.own(memory, dtype, bytes))
+        self.backend
+            .allocate(bytes)
+            .map(|memory| self.own(memory, dtype, bytes))
     }
 
     fn may_adopt(&self, plan: &CheckedPlan) -> Result<(), PoolError> {
@@ -252,10 +297,9 @@ impl<B: Backend> TensorPool<'_, B> {
         let clashes = |value: &Value<'_>| {
             matches!(plan.homes[value.id().index()], Home::Arena(_)) && self.is_bound(value.id())
         };
-        self.graph
-            .values()
-            .find(clashes)
-            .map_or(Ok(()), |value| Err(PoolError::AlreadyBound(value.name().into())))
+        self.graph.values().find(clashes).map_or(Ok(()), |value| {
+            Err(PoolError::AlreadyBound(value.name().into()))
+        })
     }
 
     fn follow(&mut self, plan: Arc<CheckedPlan>, arenas: Vec<(usize, u64)>) {
@@ -268,7 +312,12 @@ impl<B: Backend> TensorPool<'_, B> {
     }
 
     /// Confirms that `value` is free to take a tensor of this type and size, and returns its type.
-    fn may_bind(&self, value: ValueId, dtype: Option<DType>, bytes: u64) -> Result<DType, PoolError> {
+    fn may_bind(
+        &self,
+        value: ValueId,
+        dtype: Option<DType>,
+        bytes: u64,
+    ) -> Result<DType, PoolError> {
         let root = self.root(value)?;
         if self.is_bound(value) || self.buffer_of(value).is_some() {
             return Err(PoolError::AlreadyBound(root.name().into()));
@@ -294,22 +343,42 @@ impl<B: Backend> TensorPool<'_, B> {
     }
 
     fn bytes_of(&self, root: Value<'_>) -> Result<u64, PoolError> {
-        let bytes = root.max_bytes(&self.backend).filter(|_| root.dtype().is_plain());
+        let bytes = root
+            .max_bytes(&self.backend)
+            .filter(|_| root.dtype().is_plain());
         bytes.ok_or_else(|| PoolError::Unsized(root.tensor_type().to_string()))
     }
 
     fn buffer_of(&self, value: ValueId) -> Option<BufferId> {
-        if let Home::Arena(buffer) = self.plan.as_ref()?.homes[value.index()] { Some(buffer) } else { None }
+        if let Home::Arena(buffer) = self.plan.as_ref()?.homes[value.index()] {
+            Some(buffer)
+        } else {
+            None
+        }
     }
 
     fn slice(&mut self, id: BufferId, dtype: DType) -> TensorId {
         if let Some(&tensor) = self.slices.get(&(id, dtype)) {
             return tensor;
         }
-        let buffer = &self.plan.as_ref().expect("buffers come from the plan").buffers[id.index()];
-        let (bytes, arena, block) = (buffer.interval.size, Some(buffer.arena), self.arenas[buffer.arena].0);
-        let tensor =
-            self.add_tensor(PoolTensor { dtype, bytes, arena, offset: buffer.offset, block, writable: true });
+        let buffer = &self
+            .plan
+            .as_ref()
+            .expect("buffers come from the plan")
+            .buffers[id.index()];
+        let (bytes, arena, block) = (
+            buffer.interval.size,
+            Some(buffer.arena),
+            self.arenas[buffer.arena].0,
+        );
+        let tensor = self.add_tensor(PoolTensor {
+            dtype,
+            bytes,
+            arena,
+            offset: buffer.offset,
+            block,
+            writable: true,
+        });
         self.slices.insert((id, dtype), tensor);
         tensor
     }
@@ -317,7 +386,14 @@ impl<B: Backend> TensorPool<'_, B> {
     fn own(&mut self, memory: B::Memory, dtype: DType, bytes: u64) -> TensorId {
         self.own_bytes += bytes;
         let block = self.add_block(Arc::new(memory));
-        self.add_tensor(PoolTensor { dtype, bytes, arena: None, offset: 0, block, writable: true })
+        self.add_tensor(PoolTensor {
+            dtype,
+            bytes,
+            arena: None,
+            offset: 0,
+            block,
+            writable: true,
+        })
     }
 
     fn add_block(&mut self, memory: Arc<B::Memory>) -> usize {
@@ -327,7 +403,10 @@ impl<B: Backend> TensorPool<'_, B> {
 
     fn add_tensor(&mut self, tensor: PoolTensor) -> TensorId {
         self.tensors.push(tensor);
-        TensorId { pool: self.id, index: self.tensors.len() as u32 - 1 }
+        TensorId {
+            pool: self.id,
+            index: self.tensors.len() as u32 - 1,
+        }
     }
 
     fn set(&mut self, value: ValueId, tensor: TensorId) -> TensorId {
@@ -337,6 +416,11 @@ impl<B: Backend> TensorPool<'_, B> {
 
 impl<B: Backend> fmt::Debug for TensorPool<'_, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "TensorPool({} tensors in {} bytes)", self.tensor_count(), self.allocated_bytes())
+        write!(
+            f,
+            "TensorPool({} tensors in {} bytes)",
+            self.tensor_count(),
+            self.allocated_bytes()
+        )
     }
 }

@@ -20,7 +20,9 @@ impl<B: Backend> Machine<'_, B> {
         loop {
             self.canceller.check()?;
             self.count(program, &commands[at].counts.before)?;
-            let Some(node) = commands[at].action.node() else { return Ok(()) };
+            let Some(node) = commands[at].action.node() else {
+                return Ok(());
+            };
             let done = self.step(program, at, program.plan.graph.node(node))?;
             self.count(program, &commands[done].counts.after)?;
             if self.poisons && done >= at {
@@ -33,14 +35,18 @@ impl<B: Backend> Machine<'_, B> {
     /// Carries out a command. Returns the one that control goes on below.
     fn step(&mut self, program: &Program<B>, at: usize, node: Node<'_>) -> Result<usize, Error> {
         match &program.steps[at] {
-            Step::Wave(calls) => self.launch(program, calls.clone()).map(|()| at + calls.len() - 1),
-            Step::Counted(call) => {
-                self.launch_counted(program, *call, &program.plan.commands[at]).map(|()| at)
-            }
+            Step::Wave(calls) => self
+                .launch(program, calls.clone())
+                .map(|()| at + calls.len() - 1),
+            Step::Counted(call) => self
+                .launch_counted(program, *call, &program.plan.commands[at])
+                .map(|()| at),
             Step::Inspect | Step::Return => self.inspect(program, node).map(|()| at),
-            Step::If { otherwise } => {
-                Ok(if self.holds(program, node.operand(0).id())? { at } else { *otherwise })
-            }
+            Step::If { otherwise } => Ok(if self.holds(program, node.operand(0).id())? {
+                at
+            } else {
+                *otherwise
+            }),
             Step::Else { end, moves } => self.hand_over(program, moves).map(|()| *end),
             Step::EndIf { moves } => self.hand_over(program, moves).map(|()| at),
             Step::Loop { end, moves } => {
@@ -48,7 +54,12 @@ impl<B: Backend> Machine<'_, B> {
                 self.loops[at] = (0, self.trips(node)?);
                 self.iterate(program, node, at..*end, true)
             }
-            Step::EndLoop { start, moves, tests, .. } => {
+            Step::EndLoop {
+                start,
+                moves,
+                tests,
+                ..
+            } => {
                 self.hand_over(program, moves)?;
                 self.loops[*start].0 += 1;
                 self.iterate(program, node, *start..at, *tests)
@@ -56,7 +67,11 @@ impl<B: Backend> Machine<'_, B> {
         }
     }
 
-    pub(super) fn launch(&mut self, program: &Program<B>, mut calls: Range<usize>) -> Result<(), Error> {
+    pub(super) fn launch(
+        &mut self,
+        program: &Program<B>,
+        mut calls: Range<usize>,
+    ) -> Result<(), Error> {
         if self.times.is_empty() {
             return self.launch_wave(program, calls);
         }
@@ -70,7 +85,12 @@ impl<B: Backend> Machine<'_, B> {
     }
 
     fn launch_wave(&mut self, program: &Program<B>, calls: Range<usize>) -> Result<(), Error> {
-        let Program { backend, tables, kernels, .. } = program;
+        let Program {
+            backend,
+            tables,
+            kernels,
+            ..
+        } = program;
         self.ready.clear();
         for call in calls {
             if self.frame.prepare(tables, call)? {
@@ -83,7 +103,13 @@ impl<B: Backend> Machine<'_, B> {
         let regions = |slot: Slot| self.pool.region(self.tensors[slot]?).ok();
         backend.launch(
             &mut self.queue,
-            Wave { tables, frame: &self.frame, kernels, calls: &self.ready, regions: &regions },
+            Wave {
+                tables,
+                frame: &self.frame,
+                kernels,
+                calls: &self.ready,
+                regions: &regions,
+            },
         )
     }
 
@@ -110,7 +136,9 @@ impl<B: Backend> Machine<'_, B> {
     }
 
     fn trips(&self, node: Node<'_>) -> Result<i64, Error> {
-        let Op::Loop(tenure_graph::ops::Loop { trips: Some(trips) }) = node.op() else { return Ok(i64::MAX) };
+        let Op::Loop(tenure_graph::ops::Loop { trips: Some(trips) }) = node.op() else {
+            return Ok(i64::MAX);
+        };
         let overflow = || Error::Kernel {
             node: node.name().into(),
             fault: crate::Fault::Other(format!("{trips} overflows")),
@@ -120,7 +148,8 @@ impl<B: Backend> Machine<'_, B> {
 
     fn holds(&mut self, program: &Program<B>, condition: ValueId) -> Result<bool, Error> {
         let mut byte = [0];
-        self.fetch(program, condition, &mut byte).map(|()| byte[0] != 0)
+        self.fetch(program, condition, &mut byte)
+            .map(|()| byte[0] != 0)
     }
 
     fn inspect(&mut self, program: &Program<B>, node: Node<'_>) -> Result<(), Error> {
@@ -128,7 +157,11 @@ impl<B: Backend> Machine<'_, B> {
             Op::ReadDims(read) if !read.0.is_empty() => {
                 let (operand, mut bytes) = (node.operand(0), [0; MAX_INSPECTED]);
                 let dtype = operand.dtype();
-                self.fetch(program, operand.id(), &mut bytes[..read.0.len() * dtype.bytes()])?;
+                self.fetch(
+                    program,
+                    operand.id(),
+                    &mut bytes[..read.0.len() * dtype.bytes()],
+                )?;
                 for (symbol, element) in read.0.iter().zip(bytes.chunks(dtype.bytes())) {
                     self.frame.set_symbol(
                         &program.tables,

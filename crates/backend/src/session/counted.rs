@@ -27,13 +27,23 @@ impl<B: Backend> Machine<'_, B> {
     ) -> Result<(), Error> {
         let tables = &program.tables;
         let spec = &tables.calls[call];
-        let taken = if command.extends { self.take_over(program, call)? } else { None };
+        let taken = if command.extends {
+            self.take_over(program, call)?
+        } else {
+            None
+        };
         for &result in &spec.results[usize::from(taken.is_some())..] {
             let value = tables.value(result);
-            let Some(slot) = value.slot.filter(|_| value.counted) else { continue };
+            let Some(slot) = value.slot.filter(|_| value.counted) else {
+                continue;
+            };
             let elements = self.frame.evaluate(tables, result)?;
-            let mut draft =
-                Counted::obtain(&self.store, allowance::<B>(&mut self.queue), value.dtype, elements)?;
+            let mut draft = Counted::obtain(
+                &self.store,
+                allowance::<B>(&mut self.queue),
+                value.dtype,
+                elements,
+            )?;
             self.frame.place(slot, draft.raw());
             self.drafts.push((slot, draft));
         }
@@ -115,7 +125,12 @@ impl<B: Backend> Machine<'_, B> {
     }
 
     fn handle(&self, program: &Program<B>, value: ValueId) -> Result<Handle, StoreError> {
-        program.tables.value(value).slot.and_then(|slot| self.handles[slot]).ok_or(StoreError::StaleHandle)
+        program
+            .tables
+            .value(value)
+            .slot
+            .and_then(|slot| self.handles[slot])
+            .ok_or(StoreError::StaleHandle)
     }
 }
 

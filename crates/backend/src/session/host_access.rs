@@ -12,30 +12,51 @@ use crate::{Backend, Download, Elements, ElementsMut, Error, Program, Region};
 
 impl<B: Backend> Machine<'_, B> {
     /// Reads the first elements of a row-major value that the current command reads.
-    pub(super) fn fetch(&mut self, program: &Program<B>, id: ValueId, to: &mut [u8]) -> Result<(), Error> {
+    pub(super) fn fetch(
+        &mut self,
+        program: &Program<B>,
+        id: ValueId,
+        to: &mut [u8],
+    ) -> Result<(), Error> {
         self.frame.confirm(&program.tables, id)?;
         if program.backend.is_host() {
             // SAFETY: the checker proves that what a command reads is alive, and no kernel is running.
-            if let Elements::Bytes(bytes) = unsafe { dense_elements(&self.frame, &program.tables, id) } {
+            if let Elements::Bytes(bytes) =
+                unsafe { dense_elements(&self.frame, &program.tables, id) }
+            {
                 to.copy_from_slice(&bytes[..to.len()]);
             }
             return Ok(());
         }
         let from = dense_region(&self.pool, &self.tensors, &self.frame, &program.tables, id);
-        let download = from.map(|from| Download { from, dtype: program.tables.value(id).dtype, to });
-        program.backend.finish(&mut self.queue, &mut Vec::from_iter(download))
+        let download = from.map(|from| Download {
+            from,
+            dtype: program.tables.value(id).dtype,
+            to,
+        });
+        program
+            .backend
+            .finish(&mut self.queue, &mut Vec::from_iter(download))
     }
 
     /// Writes all elements of an input or a loop's counter, which lies in the pool.
-    pub(super) fn put(&mut self, program: &Program<B>, id: ValueId, elements: &[u8]) -> Result<(), Error> {
-        let Program { backend, tables, .. } = program;
+    pub(super) fn put(
+        &mut self,
+        program: &Program<B>,
+        id: ValueId,
+        elements: &[u8],
+    ) -> Result<(), Error> {
+        let Program {
+            backend, tables, ..
+        } = program;
         if self.frame.confirm(tables, id)? == 0 {
             return Ok(());
         }
         if !backend.is_host() {
             let to = dense_region(&self.pool, &self.tensors, &self.frame, tables, id);
-            return to
-                .map_or(Ok(()), |to| backend.upload(&mut self.queue, to, tables.value(id).dtype, elements));
+            return to.map_or(Ok(()), |to| {
+                backend.upload(&mut self.queue, to, tables.value(id).dtype, elements)
+            });
         }
         // SAFETY: the pool is alive, `&mut self` excludes other borrows of it, and no kernel is running.
         if let ElementsMut::Bytes(bytes) = unsafe { self.frame.raw(tables, id).borrow_mut() } {
@@ -47,7 +68,8 @@ impl<B: Backend> Machine<'_, B> {
     /// Copies an output of the run that has just ended, which does not lie in the caller's memory.
     pub(super) fn copy_output(&self, program: &Program<B>, id: ValueId, to: &mut [u8]) {
         // SAFETY: the checker proves that outputs are intact at the end, and no kernel is running.
-        if let Elements::Bytes(bytes) = unsafe { dense_elements(&self.frame, &program.tables, id) } {
+        if let Elements::Bytes(bytes) = unsafe { dense_elements(&self.frame, &program.tables, id) }
+        {
             to[..bytes.len()].copy_from_slice(bytes);
         }
     }
@@ -57,12 +79,18 @@ impl<B: Backend> Machine<'_, B> {
         let plan = &program.plan;
         // A jump passes over commands, and what is last used there may share bytes with what is alive now.
         let jumps = plan.commands[*commands.start()].action.is_fence();
-        let done = if jumps { *commands.end()..=*commands.end() } else { commands };
+        let done = if jumps {
+            *commands.end()..=*commands.end()
+        } else {
+            commands
+        };
         for id in (0..).map(BufferId).take(plan.buffers.len()) {
             if !plan.last_use(id).is_some_and(|last| done.contains(&last)) {
                 continue;
             }
-            let Some(&slot) = program.slots.get(&Home::Arena(id)) else { continue };
+            let Some(&slot) = program.slots.get(&Home::Arena(id)) else {
+                continue;
+            };
             // SAFETY: as in `put`.
             if let ElementsMut::Bytes(bytes) = unsafe { self.frame.raws[slot].borrow_mut() } {
                 bytes.fill(0xff);
@@ -104,7 +132,10 @@ pub(super) fn dense_region<'a, B: Backend>(
     id: ValueId,
 ) -> Option<Region<'a, B::Memory>> {
     let (spec, view) = (tables.value(id), frame.view(tables, id));
-    let whole = pool.region(tensors[spec.slot?]?).ok().filter(|_| view.elements() > 0)?;
+    let whole = pool
+        .region(tensors[spec.slot?]?)
+        .ok()
+        .filter(|_| view.elements() > 0)?;
     Some(Region {
         offset: whole.offset + view.offset as u64 * spec.unit,
         bytes: view.elements() as u64 * spec.unit,

@@ -2,7 +2,10 @@
 
 mod control;
 mod counted;
-#[allow(unsafe_code, reason = "it reads and writes single values between waves")]
+#[allow(
+    unsafe_code,
+    reason = "it reads and writes single values between waves"
+)]
 mod host_access;
 mod outputs;
 mod ports;
@@ -24,7 +27,9 @@ use crate::program::Step;
 use crate::shapes::Bindings;
 use crate::tables::Slot;
 use crate::tensor::Lengths;
-use crate::{Backend, Elements, Error, Handle, OutputBuffer, Program, Region, Store, StoreStats, Tensor};
+use crate::{
+    Backend, Elements, Error, Handle, OutputBuffer, Program, Region, Store, StoreStats, Tensor,
+};
 use crate::{TensorId, TensorPool, TensorView, Wave, Wiring};
 
 /// Stops a session's run from another thread.
@@ -95,7 +100,10 @@ impl<B: Backend> Session<'static, B> {
     pub fn new(program: Arc<Program<B>>) -> Result<Self, Error> {
         let mut pool = TensorPool::new(program.plan.graph.clone(), program.backend.clone());
         pool.adopt(program.plan.clone())?;
-        Ok(Self { machine: Machine::new(&program, pool)?, program })
+        Ok(Self {
+            machine: Machine::new(&program, pool)?,
+            program,
+        })
     }
 }
 
@@ -105,7 +113,10 @@ impl<'m, B: Backend> Session<'m, B> {
     pub fn in_arena(program: Arc<Program<B>>, arena: &'m mut [u8]) -> Result<Self, Error> {
         let mut pool = TensorPool::new(program.plan.graph.clone(), program.backend.clone());
         pool.adopt_in(program.plan.clone(), arena)?;
-        Ok(Self { machine: Machine::new(&program, pool)?, program })
+        Ok(Self {
+            machine: Machine::new(&program, pool)?,
+            program,
+        })
     }
 
     /// Runs the program on `inputs`, by name. A run that fails leaves the state as it was.
@@ -159,7 +170,12 @@ impl<'m, B: Backend> Session<'m, B> {
 
     /// The time that each kernel has taken since [`Session::start_profile`].
     pub fn profile(&self) -> impl Iterator<Item = (Node<'_>, Duration)> {
-        let nodes = self.program.tables.calls.iter().map(|call| self.program.plan.graph.node(call.node));
+        let nodes = self
+            .program
+            .tables
+            .calls
+            .iter()
+            .map(|call| self.program.plan.graph.node(call.node));
         nodes.zip(self.machine.times.iter().copied())
     }
 
@@ -178,17 +194,27 @@ impl<B: Backend> fmt::Debug for Session<'_, B> {
 impl<'m, B: Backend> Machine<'m, B> {
     fn new(program: &Program<B>, mut pool: TensorPool<'m, B>) -> Result<Self, Error> {
         let _span = tracing::info_span!("session").entered();
-        let Program { backend, plan, tables, .. } = program;
+        let Program {
+            backend,
+            plan,
+            tables,
+            ..
+        } = program;
         let (graph, mut frame) = (&plan.graph, Frame::new(tables));
         let tensors = materialise(program, &mut pool, &mut frame)?;
-        let mirror = |output: &tenure_graph::Output| Tensor::with_room_for(graph.value(output.value));
+        let mirror =
+            |output: &tenure_graph::Output| Tensor::with_room_for(graph.value(output.value));
         let widest = |step: &Step| match step {
-            Step::Else { moves, .. } | Step::EndIf { moves } | Step::Loop { moves, .. } => moves.len(),
+            Step::Else { moves, .. } | Step::EndIf { moves } | Step::Loop { moves, .. } => {
+                moves.len()
+            }
             Step::EndLoop { moves, exits, .. } => moves.len().max(exits.len()),
             _ => 0,
         };
-        let limit =
-            plan.options.budget.map(|budget| budget.saturating_sub(plan.arena_bytes() + plan.state_bytes()));
+        let limit = plan
+            .options
+            .budget
+            .map(|budget| budget.saturating_sub(plan.arena_bytes() + plan.state_bytes()));
         let store = Arc::new(Store::new(limit));
         let mut queue = open_queue(program, &pool, &frame, &tensors)?;
         if let Some(allowance) = allowance_of::<B>(&mut queue) {
@@ -242,11 +268,18 @@ fn materialise<B: Backend>(
     pool: &mut TensorPool<'_, B>,
     frame: &mut Frame,
 ) -> Result<Vec<Option<TensorId>>, Error> {
-    let Program { backend, plan, tables, .. } = program;
+    let Program {
+        backend,
+        plan,
+        tables,
+        ..
+    } = program;
     let (graph, mut tensors) = (&plan.graph, vec![None; tables.slots]);
     for (&(id, bytes), memory) in plan.weights.iter().zip(&program.weights) {
         match (tables.value(id).slot, memory, graph.value(id).weight()) {
-            (Some(slot), Some(memory), _) => tensors[slot] = Some(pool.bind(id, memory.clone(), bytes)?),
+            (Some(slot), Some(memory), _) => {
+                tensors[slot] = Some(pool.bind(id, memory.clone(), bytes)?)
+            }
             (Some(slot), _, Some(Constant::Strings(strings))) => {
                 frame.place(slot, Raw::shared(Elements::Strings(strings)))
             }
@@ -254,7 +287,11 @@ fn materialise<B: Backend>(
         }
     }
     for root in graph.values().filter(|value| value.is_root()) {
-        let Some(slot) = tables.value(root.id()).slot.filter(|&slot| tensors[slot].is_none()) else {
+        let Some(slot) = tables
+            .value(root.id())
+            .slot
+            .filter(|&slot| tensors[slot].is_none())
+        else {
             continue;
         };
         tensors[slot] = match plan.homes[root.id().index()] {
@@ -274,7 +311,11 @@ fn materialise<B: Backend>(
     }
     pool.flush_fills()?;
     for (slot, tensor) in tensors.iter().enumerate() {
-        let Some(Region { memory, offset, bytes }) = tensor.map(|tensor| pool.region(tensor)).transpose()?
+        let Some(Region {
+            memory,
+            offset,
+            bytes,
+        }) = tensor.map(|tensor| pool.region(tensor)).transpose()?
         else {
             continue;
         };
@@ -282,7 +323,11 @@ fn materialise<B: Backend>(
         frame.room[slot] = bytes;
     }
     // Other sessions read these blocks at the same time.
-    for slot in plan.weights.iter().filter_map(|&(id, _)| tables.value(id).slot) {
+    for slot in plan
+        .weights
+        .iter()
+        .filter_map(|&(id, _)| tables.value(id).slot)
+    {
         frame.raws[slot] = frame.raws[slot].read_only();
     }
     Ok(tensors)
@@ -294,22 +339,46 @@ fn open_queue<B: Backend>(
     frame: &Frame,
     tensors: &[Option<TensorId>],
 ) -> Result<B::Queue, Error> {
-    let Program { backend, plan, tables, kernels, .. } = program;
+    let Program {
+        backend,
+        plan,
+        tables,
+        kernels,
+        ..
+    } = program;
     let graph = &plan.graph;
     let size = |value: Value<'_>| {
         value.tensor_type().max_elements().unwrap_or(0) * backend.element_bytes(value.dtype())
     };
     let mut uploads: Vec<_> = graph.inputs().map(size).collect();
-    let mut downloads: Vec<_> =
-        graph.outputs().iter().map(|output| size(graph.value(output.value))).collect();
+    let mut downloads: Vec<_> = graph
+        .outputs()
+        .iter()
+        .map(|output| size(graph.value(output.value)))
+        .collect();
     for command in &plan.commands {
         if let Action::If(node) | Action::Loop(node) | Action::Inspect(node) = command.action {
             downloads.extend(graph.node(node).operands().take(1).map(size));
-            uploads.extend(graph.node(node).counter().map(|_| backend.element_bytes(DType::I64)));
+            uploads.extend(
+                graph
+                    .node(node)
+                    .counter()
+                    .map(|_| backend.element_bytes(DType::I64)),
+            );
         }
     }
     let calls: Vec<_> = (0..tables.calls.len()).collect();
     let regions = |slot: Slot| pool.region(tensors[slot]?).ok();
-    let calls = Wave { tables, frame, kernels, calls: &calls, regions: &regions };
-    backend.open(Wiring { calls, uploads: &uploads, downloads: &downloads })
+    let calls = Wave {
+        tables,
+        frame,
+        kernels,
+        calls: &calls,
+        regions: &regions,
+    };
+    backend.open(Wiring {
+        calls,
+        uploads: &uploads,
+        downloads: &downloads,
+    })
 }

@@ -21,8 +21,21 @@ pub struct Outputs<'s> {
 
 impl<B: Backend> Machine<'_, B> {
     pub(super) fn outputs<'s>(&'s self, program: &'s Program<B>) -> Outputs<'s> {
-        let Self { frame, mirrors, handles, store, .. } = self;
-        Outputs { tables: &program.tables, frame, plan: &program.plan, mirrors, handles, store }
+        let Self {
+            frame,
+            mirrors,
+            handles,
+            store,
+            ..
+        } = self;
+        Outputs {
+            tables: &program.tables,
+            frame,
+            plan: &program.plan,
+            mirrors,
+            handles,
+            store,
+        }
     }
 }
 
@@ -34,7 +47,13 @@ impl Outputs<'_> {
 
     /// The shape of one, wherever it was written.
     pub fn shape(&self, name: &str) -> Result<&[usize], PortError> {
-        Ok(self.frame.view(self.tables, self.plan.graph.outputs()[self.index(name)?].value).shape)
+        Ok(self
+            .frame
+            .view(
+                self.tables,
+                self.plan.graph.outputs()[self.index(name)?].value,
+            )
+            .shape)
     }
 
     /// One that the session holds.
@@ -45,11 +64,16 @@ impl Outputs<'_> {
         let data = match (self.plan.homes[id.index()], self.mirrors.get(index)) {
             (Home::Output(_), _) => return Err(PortError::WithCaller(name.into())),
             (_, Some(mirror)) => Elements::Bytes(
-                &mirror.view().as_bytes().unwrap_or_default()[..view.elements() * view.dtype.bytes()],
+                &mirror.view().as_bytes().unwrap_or_default()
+                    [..view.elements() * view.dtype.bytes()],
             ),
             (_, None) => self.host_elements(id),
         };
-        Ok(TensorView { dtype: view.dtype, shape: view.shape.into(), data })
+        Ok(TensorView {
+            dtype: view.dtype,
+            shape: view.shape.into(),
+            data,
+        })
     }
 
     /// The elements of one that the session holds, in row-major order.
@@ -63,16 +87,30 @@ impl Outputs<'_> {
     }
 
     fn index(&self, name: &str) -> Result<usize, PortError> {
-        self.plan.graph.find_output(name).ok_or_else(|| PortError::unknown("output", name, self.names()))
+        self.plan
+            .graph
+            .find_output(name)
+            .ok_or_else(|| PortError::unknown("output", name, self.names()))
     }
 }
 
 impl Drop for Outputs<'_> {
     fn drop(&mut self) {
-        let values = self.plan.graph.outputs().iter().map(|output| self.tables.value(output.value));
-        for handle in values.filter(|value| value.counted).filter_map(|value| self.handles[value.slot?]) {
+        let values = self
+            .plan
+            .graph
+            .outputs()
+            .iter()
+            .map(|output| self.tables.value(output.value));
+        for handle in values
+            .filter(|value| value.counted)
+            .filter_map(|value| self.handles[value.slot?])
+        {
             let released = self.store.release(handle);
-            debug_assert!(released.is_ok(), "the return hands over one reference for each output");
+            debug_assert!(
+                released.is_ok(),
+                "the return hands over one reference for each output"
+            );
         }
     }
 }

@@ -44,7 +44,9 @@ impl<B: Backend> Session<'_, B> {
         let mut stored = Vec::new();
         for piece in corner.pieces() {
             stored.resize(piece.stored_bytes(), 0);
-            self.machine.pool.read_from(tensor, piece.first_stored(), &mut stored)?;
+            self.machine
+                .pool
+                .read_from(tensor, piece.first_stored(), &mut stored)?;
             dense.clear();
             for row in piece.rows() {
                 dense.extend_from_slice(&stored[row]);
@@ -96,7 +98,9 @@ impl<B: Backend> Session<'_, B> {
                 stored.extend_from_slice(elements);
                 rest = later;
             }
-            self.machine.pool.write_from(tensor, piece.first_stored(), &stored)?;
+            self.machine
+                .pool
+                .write_from(tensor, piece.first_stored(), &stored)?;
         }
         self.machine.shapes[index] = Some(shape.into());
         Ok(())
@@ -114,8 +118,13 @@ impl<B: Backend> Session<'_, B> {
 
     fn find_state(&self, name: &str) -> Result<(usize, Value<'_>), PortError> {
         let graph = &self.program.plan.graph;
-        let names = graph.states().iter().map(|state| graph.value(state.before).name());
-        let index = graph.find_state_before(name).or_else(|| graph.find_state_after(name));
+        let names = graph
+            .states()
+            .iter()
+            .map(|state| graph.value(state.before).name());
+        let index = graph
+            .find_state_before(name)
+            .or_else(|| graph.find_state_after(name));
         let index = index.ok_or_else(|| PortError::unknown("state", name, names))?;
         Ok((index, graph.value(graph.states()[index].before)))
     }
@@ -123,7 +132,11 @@ impl<B: Backend> Session<'_, B> {
     fn shape_of(&self, index: usize, port: Value<'_>) -> Vec<usize> {
         match &self.machine.shapes[index] {
             Some(shape) => shape.to_vec(),
-            None => port.shape().iter().map(|dim| dim.as_const().unwrap_or(0) as usize).collect(),
+            None => port
+                .shape()
+                .iter()
+                .map(|dim| dim.as_const().unwrap_or(0) as usize)
+                .collect(),
         }
     }
 }
@@ -131,10 +144,18 @@ impl<B: Backend> Session<'_, B> {
 impl<B: Backend> Machine<'_, B> {
     /// Makes what a run that has succeeded left in the states count.
     pub(super) fn commit_states(&mut self, program: &Program<B>) -> Result<(), Error> {
-        let Program { backend, tables, slots, .. } = program;
+        let Program {
+            backend,
+            tables,
+            slots,
+            ..
+        } = program;
         let states = program.plan.graph.states();
         let pairs = (0..states.len()).filter_map(|index| {
-            Some((*slots.get(&Home::State(index))?, *slots.get(&Home::NextState(index))?))
+            Some((
+                *slots.get(&Home::State(index))?,
+                *slots.get(&Home::NextState(index))?,
+            ))
         });
         for (now, next) in pairs.clone() {
             if backend.is_host() {
@@ -142,7 +163,11 @@ impl<B: Backend> Machine<'_, B> {
                 self.tensors.swap(now, next);
             } else if let (Some(from), Some(to)) = (self.tensors[next], self.tensors[now]) {
                 // A device's kernels are bound to their buffers for good, so these cannot trade places.
-                backend.copy(&mut self.queue, self.pool.region(from)?, self.pool.region(to)?)?;
+                backend.copy(
+                    &mut self.queue,
+                    self.pool.region(from)?,
+                    self.pool.region(to)?,
+                )?;
             }
         }
         if pairs.count() > 0 {
@@ -160,13 +185,18 @@ impl<B: Backend> Machine<'_, B> {
         self.bindings.forget(&dims);
         self.bindings.bind(port, &dims, shape)?;
         // Binding passes over compound dimensions, and a row that is too long would run into the next.
-        if dims.iter().zip(shape).any(|(dim, &length)| length as i64 > dim.upper_bound()) {
+        if dims
+            .iter()
+            .zip(shape)
+            .any(|(dim, &length)| length as i64 > dim.upper_bound())
+        {
             return Err(wrong_shape(port, shape));
         }
         Ok(())
     }
 
     fn state_tensor(&self, program: &Program<B>, index: usize) -> TensorId {
-        self.tensors[program.slots[&Home::State(index)]].expect("a session materialises every state")
+        self.tensors[program.slots[&Home::State(index)]]
+            .expect("a session materialises every state")
     }
 }

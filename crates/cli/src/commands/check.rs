@@ -36,7 +36,10 @@ impl Check {
         };
         deliver_text(
             None,
-            &format!("{verdict}: {buffers} buffers in {arena} keep the promise of `{}`\n", plan.reuse),
+            &format!(
+                "{verdict}: {buffers} buffers in {arena} keep the promise of `{}`\n",
+                plan.reuse
+            ),
         )
     }
 }

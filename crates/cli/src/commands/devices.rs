@@ -13,7 +13,9 @@ use crate::output::{deliver, deliver_text};
 
 /// List the GPUs that --backend wgpu can use, with their limits
 #[derive(Debug, Args)]
-#[command(after_help = "Example:\n  tenure devices\n  tenure run model.onnx --backend wgpu --adapter 1")]
+#[command(
+    after_help = "Example:\n  tenure devices\n  tenure run model.onnx --backend wgpu --adapter 1"
+)]
 pub(crate) struct Devices {
     /// What to print
     #[arg(long, value_enum, default_value_t)]
@@ -39,7 +41,10 @@ impl Devices {
             note("note: wgpu found no adapter; it needs a Vulkan, Metal or Direct3D 12 driver");
         }
         match self.format {
-            Format::Json => deliver(None, (serde_json::to_string_pretty(&devices)? + "\n").as_bytes()),
+            Format::Json => deliver(
+                None,
+                (serde_json::to_string_pretty(&devices)? + "\n").as_bytes(),
+            ),
             Format::Text if devices.is_empty() => Ok(()),
             Format::Text => deliver_text(None, &table(&devices).to_string()),
         }
@@ -60,7 +65,9 @@ fn describe((position, adapter): (usize, &Adapter)) -> Device {
         name: info.name,
         kind,
         api: info.backend.to_string(),
-        driver: format!("{} {}", info.driver, info.driver_info).trim().into(),
+        driver: format!("{} {}", info.driver, info.driver_info)
+            .trim()
+            .into(),
         buffer_bytes: profile.buffer_bytes,
         binding_bytes: profile.binding_bytes,
         workgroups_per_dimension: adapter.limits().max_compute_workgroups_per_dimension,
@@ -68,12 +75,38 @@ fn describe((position, adapter): (usize, &Adapter)) -> Device {
 }
 
 fn table(devices: &[Device]) -> Table {
-    let heading = ["adapter", "name", "kind", "API", "buffer", "binding", "workgroups", "driver"];
+    let heading = [
+        "adapter",
+        "name",
+        "kind",
+        "API",
+        "buffer",
+        "binding",
+        "workgroups",
+        "driver",
+    ];
     let mut table = Table::with_heading("><<<>>><", &heading);
     for device in devices {
-        let Device { adapter, name, kind, api, driver, workgroups_per_dimension, .. } = device;
+        let Device {
+            adapter,
+            name,
+            kind,
+            api,
+            driver,
+            workgroups_per_dimension,
+            ..
+        } = device;
         let (buffer, binding) = (Size(device.buffer_bytes), Size(device.binding_bytes));
-        table.row(&[adapter, name, kind, api, &buffer, &binding, workgroups_per_dimension, driver]);
+        table.row(&[
+            adapter,
+            name,
+            kind,
+            api,
+            &buffer,
+            &binding,
+            workgroups_per_dimension,
+            driver,
+        ]);
     }
     table
 }

@@ -28,7 +28,9 @@ impl Explain {
     pub fn execute(self) -> Result<()> {
         let model = progress::during("loading", || Model::load(&self.model))?;
         let target = device::target(&self.settings)?;
-        let plan = progress::during("planning", || model.plan(&*target, &self.settings.options()))?;
+        let plan = progress::during("planning", || {
+            model.plan(&*target, &self.settings.options())
+        })?;
         let names = || model.graph().values().map(Value::name);
         let explanation = match tenure_report::explain(&plan, &*target, &self.tensor) {
             Some(explanation) => explanation,

@@ -76,13 +76,21 @@ impl Pack {
 
     fn deliver(&self, table: &Table, solution: &Solution) -> Result<()> {
         let (path, title) = (self.output.as_deref(), self.file.display().to_string());
-        let diagram =
-            || Diagram::of_layout(&title, table.problem(), solution, |buffer| table.id(buffer).into());
+        let diagram = || {
+            Diagram::of_layout(&title, table.problem(), solution, |buffer| {
+                table.id(buffer).into()
+            })
+        };
         match (self.format, path) {
             (Format::Text, _) => {
-                return output::deliver_text(path, &tenure_report::layout_summary(&diagram(), solution));
+                return output::deliver_text(
+                    path,
+                    &tenure_report::layout_summary(&diagram(), solution),
+                );
             }
-            (Format::Csv, Some(path)) => output::write_file(path, |file| Ok(table.write(solution, file)?))?,
+            (Format::Csv, Some(path)) => {
+                output::write_file(path, |file| Ok(table.write(solution, file)?))?
+            }
             (Format::Csv, None) => table.write(solution, std::io::stdout().lock())?,
             (Format::Json, _) => output::deliver(path, to_json(table, solution)?.as_bytes())?,
             (Format::Svg, _) => output::deliver(path, tenure_report::svg(&diagram()).as_bytes())?,
@@ -130,7 +138,9 @@ impl Pack {
                     _ = write!(message, "\n  and {} more", alive.len() - LISTED);
                 }
             }
-            PackError::NotFound { .. } => message.push_str("\n  give it longer with `--time-limit SECONDS`"),
+            PackError::NotFound { .. } => {
+                message.push_str("\n  give it longer with `--time-limit SECONDS`")
+            }
             _ => {}
         }
         if error.is_over_capacity() {
@@ -142,7 +152,10 @@ impl Pack {
 }
 
 fn held_at(buffer: &Buffer, time: u64) -> u64 {
-    let holding = buffer.holdings().into_iter().find(|holding| holding.time.contains(&time));
+    let holding = buffer
+        .holdings()
+        .into_iter()
+        .find(|holding| holding.time.contains(&time));
     holding.map_or(0, |holding| holding.bytes.end - holding.bytes.start)
 }
 
@@ -150,8 +163,14 @@ fn read(path: &Path) -> Result<Table> {
     let bytes = std::fs::read(path).with_context(|| format!("cannot read `{}`", path.display()))?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if is_malformed {
-        let line = 1 + text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count();
-        bail!("in `{}`: line {line}: the text is not UTF-8; save the file as CSV in UTF-8", path.display());
+        let line = 1 + text
+            .lines()
+            .take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER))
+            .count();
+        bail!(
+            "in `{}`: line {line}: the text is not UTF-8; save the file as CSV in UTF-8",
+            path.display()
+        );
     }
     Table::read(&text).with_context(|| format!("in `{}`", path.display()))
 }
@@ -174,14 +193,25 @@ struct Row<'a> {
 }
 
 fn to_json(table: &Table, solution: &Solution) -> Result<String> {
-    let row = |(index, &Buffer { lower, upper, size, .. })| Row {
+    let row = |(
+        index,
+        &Buffer {
+            lower, upper, size, ..
+        },
+    )| Row {
         id: table.id(index),
         lower,
         upper,
         size,
         offset: solution.placements[index].offset,
     };
-    let buffers = table.problem().buffers.iter().enumerate().map(row).collect();
+    let buffers = table
+        .problem()
+        .buffers
+        .iter()
+        .enumerate()
+        .map(row)
+        .collect();
     let layout = Layout {
         arena_bytes: solution.total(),
         lower_bound_bytes: solution.lower_bound,
@@ -210,7 +240,11 @@ fn excess(bytes: u64, lower_bound: u64) -> String {
 
 fn summary(solution: &Solution) -> String {
     let (count, total) = (solution.placements.len(), solution.total());
-    let verdict = if solution.optimal { "optimal" } else { "not proved optimal" };
+    let verdict = if solution.optimal {
+        "optimal"
+    } else {
+        "not proved optimal"
+    };
     let buffers = if count == 1 { "buffer" } else { "buffers" };
     format!(
         "packed {count} {buffers} in {total} bytes ({}), {}: {verdict}",

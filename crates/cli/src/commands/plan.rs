@@ -77,7 +77,15 @@ impl Plan {
         if self.compare {
             let graph = Arc::new(model.lower(target, &options)?);
             let plan = |reuse, order| {
-                plan::plan(graph.clone(), target, &plan::Options { reuse, order, ..options.plan })
+                plan::plan(
+                    graph.clone(),
+                    target,
+                    &plan::Options {
+                        reuse,
+                        order,
+                        ..options.plan
+                    },
+                )
             };
             return Ok(tenure_report::comparison(|reuse, order| {
                 plan(reuse, order).map(CheckedPlan::into_inner)
@@ -90,7 +98,11 @@ impl Plan {
         let plan = model.plan(target, &options)?;
         Ok(match self.format {
             Format::Text if self.full => {
-                format!("{}\n{}", tenure_report::summary(&plan, target), tenure_report::listing(&plan))
+                format!(
+                    "{}\n{}",
+                    tenure_report::summary(&plan, target),
+                    tenure_report::listing(&plan)
+                )
             }
             Format::Text => tenure_report::summary(&plan, target),
             Format::Json => plan_file::to_json(model, &plan, target, &self.settings)?,
@@ -115,6 +127,9 @@ fn problem(plan: &CheckedPlan) -> Result<String> {
     };
     let ids: Vec<_> = (0..problem.buffers.len() as u32).map(id).collect();
     let mut csv = Vec::new();
-    tenure_pack::csv::write_problem(ids.iter().map(String::as_str).zip(&problem.buffers), &mut csv)?;
+    tenure_pack::csv::write_problem(
+        ids.iter().map(String::as_str).zip(&problem.buffers),
+        &mut csv,
+    )?;
     Ok(String::from_utf8(csv)?)
 }

@@ -57,7 +57,10 @@ pub(crate) struct Run {
 type Named<T> = Vec<(String, T)>;
 
 fn views(tensors: &Named<Tensor>) -> Vec<(&str, TensorView<'_>)> {
-    tensors.iter().map(|(name, tensor)| (name.as_str(), tensor.view())).collect()
+    tensors
+        .iter()
+        .map(|(name, tensor)| (name.as_str(), tensor.view()))
+        .collect()
 }
 
 impl Run {
@@ -74,21 +77,47 @@ impl Run {
         self.protect_sources(&model)?;
         let start = Instant::now() - loading;
         let adapter = self.adapter.as_deref().unwrap_or_default();
-        device::open(&self.settings, adapter, saved.is_some(), Job { run: &self, model, saved, given, start })
+        device::open(
+            &self.settings,
+            adapter,
+            saved.is_some(),
+            Job {
+                run: &self,
+                model,
+                saved,
+                given,
+                start,
+            },
+        )
     }
 
     fn protect_sources(&self, model: &Model) -> Result<()> {
         // With states, writing the results over the inputs is how a step is saved.
-        let inputs = self.inputs.iter().filter(|_| self.settings.state.is_empty());
-        output::protect(model.files().iter().chain(&self.plan).chain(inputs), self.outputs.as_deref())
+        let inputs = self
+            .inputs
+            .iter()
+            .filter(|_| self.settings.state.is_empty());
+        output::protect(
+            model.files().iter().chain(&self.plan).chain(inputs),
+            self.outputs.as_deref(),
+        )
     }
 
     fn adopt(&mut self, saved: &Settings) -> Result<()> {
         // The environment's reuse mode is a default, and a saved plan overrides defaults.
         let is_default =
             std::env::var("TENURE_REUSE").is_ok_and(|mode| mode.parse() == Ok(self.settings.reuse));
-        let reuse = if is_default { Default::default() } else { self.settings.reuse };
-        if !(Settings { reuse, ..self.settings.clone() }).agrees_with(saved) {
+        let reuse = if is_default {
+            Default::default()
+        } else {
+            self.settings.reuse
+        };
+        if !(Settings {
+            reuse,
+            ..self.settings.clone()
+        })
+        .agrees_with(saved)
+        {
             return Err(WrongCall(
                 "a saved plan brings its own options, and those given differ from them".into(),
             )
@@ -102,7 +131,8 @@ impl Run {
     fn fix_dimensions(&mut self, model: &Model, given: Option<&Named<Tensor>>) -> Result<()> {
         let graph = model.graph();
         let stated = self.settings.lengths();
-        let stated_for = |symbol: &Symbol| symbol.names().find_map(|name| stated.get(name).copied());
+        let stated_for =
+            |symbol: &Symbol| symbol.names().find_map(|name| stated.get(name).copied());
         let lengths = match given {
             Some(given) => {
                 let lengths = symbols_of(graph, &views(given))?;
@@ -111,8 +141,12 @@ impl Run {
             }
             None => seeded::lengths(graph, stated_for),
         };
-        let open = lengths.into_iter().filter(|(symbol, _)| stated_for(symbol).is_none());
-        let open: Vec<_> = open.map(|(symbol, length)| (symbol.name().to_owned(), length as u64)).collect();
+        let open = lengths
+            .into_iter()
+            .filter(|(symbol, _)| stated_for(symbol).is_none());
+        let open: Vec<_> = open
+            .map(|(symbol, length)| (symbol.name().to_owned(), length as u64))
+            .collect();
         if given.is_none() {
             open.iter().for_each(|(name, length)| {
                 note(&format!("note: taking `{name}` as {length}; --dim sets it"))
@@ -127,7 +161,10 @@ impl Run {
         let is_state = self.settings.state_matcher();
         let mut names = model.graph().inputs().map(|input| input.name());
         match names.find(|name| !given.contains(name) && !is_state(name)) {
-            Some(name) => Err(PortError::Missing { kind: "input", name: name.into() }),
+            Some(name) => Err(PortError::Missing {
+                kind: "input",
+                name: name.into(),
+            }),
             None => Ok(()),
         }
     }
@@ -143,7 +180,13 @@ struct Job<'a> {
 
 impl device::Job for Job<'_> {
     fn on<B: Backend>(self, backend: B) -> Result<()> {
-        let Self { run, model, saved, given, start } = self;
+        let Self {
+            run,
+            model,
+            saved,
+            given,
+            start,
+        } = self;
         let compiled = progress::during("compiling", || {
             let plan = match saved {
                 Some(saved) => saved.restore(&model, &backend)?,
@@ -161,7 +204,9 @@ impl device::Job for Job<'_> {
         let (inputs, states) = match &given {
             Some(given) => {
                 let is_state = |name: &str| plan.graph.find_state_before(name).is_some();
-                let (states, inputs) = views(given).into_iter().partition(|(name, _)| is_state(name));
+                let (states, inputs) = views(given)
+                    .into_iter()
+                    .partition(|(name, _)| is_state(name));
                 (inputs, FirstStates::Given(states))
             }
             None => {
@@ -192,7 +237,11 @@ impl device::Job for Job<'_> {
         let text = report.finish(&session, run.format)?;
         match run.format {
             // Standard output holds the archive, which nothing may follow.
-            _ if run.outputs.as_deref().is_some_and(output::is_standard_output) => {
+            _ if run
+                .outputs
+                .as_deref()
+                .is_some_and(output::is_standard_output) =>
+            {
                 Ok(anstream::stderr().write_all(text.as_bytes())?)
             }
             Format::Json => output::deliver(None, text.as_bytes()),

@@ -62,7 +62,11 @@ impl Report {
     }
 
     /// The report, as text with colours or as JSON.
-    pub fn finish<B: Backend>(mut self, session: &Session<'_, B>, format: Format) -> Result<String> {
+    pub fn finish<B: Backend>(
+        mut self,
+        session: &Session<'_, B>,
+        format: Format,
+    ) -> Result<String> {
         let runs = self.times.count();
         self.median_ms = milliseconds(self.times.median());
         (self.dynamic_peak_bytes, self.dynamic_peak_count) =
@@ -70,9 +74,15 @@ impl Report {
         let mut by_operator: BTreeMap<String, OperatorTime> = BTreeMap::new();
         for (node, time) in session.profile() {
             let entry = by_operator.entry(node.op().name()).or_default();
-            (entry.commands, entry.ms) = (entry.commands + 1, entry.ms + milliseconds(time) / runs as f64);
+            (entry.commands, entry.ms) = (
+                entry.commands + 1,
+                entry.ms + milliseconds(time) / runs as f64,
+            );
         }
-        self.profile = by_operator.into_iter().map(|(op, time)| OperatorTime { op, ..time }).collect();
+        self.profile = by_operator
+            .into_iter()
+            .map(|(op, time)| OperatorTime { op, ..time })
+            .collect();
         self.profile.sort_by(|a, b| b.ms.total_cmp(&a.ms));
         match format {
             Format::Json => Ok(tenure_report::to_json(&self)?),
@@ -81,10 +91,21 @@ impl Report {
     }
 
     fn text(&self) -> String {
-        let Figures { total_bytes, weight_bytes, arena_bytes, state_bytes, .. } = self.figures;
-        let [total, weights, arena, state] = [total_bytes, weight_bytes, arena_bytes, state_bytes].map(Size);
+        let Figures {
+            total_bytes,
+            weight_bytes,
+            arena_bytes,
+            state_bytes,
+            ..
+        } = self.figures;
+        let [total, weights, arena, state] =
+            [total_bytes, weight_bytes, arena_bytes, state_bytes].map(Size);
         let mut figures = Table::new("<><");
-        figures.row(&[&"total", &total, &format!("weights {weights} + arena {arena} + state {state}")]);
+        figures.row(&[
+            &"total",
+            &total,
+            &format!("weights {weights} + arena {arena} + state {state}"),
+        ]);
         if self.dynamic_peak_count > 0 {
             let note = format!(
                 "at the peak, in {} values sized at run time; not in the total",
@@ -94,11 +115,17 @@ impl Report {
         }
         figures.row(&[&"load", &format!("{:.1} ms", self.load_ms)]);
         let runs = self.times.count();
-        let median = if runs > 1 { format!("the median of {runs}") } else { String::new() };
+        let median = if runs > 1 {
+            format!("the median of {runs}")
+        } else {
+            String::new()
+        };
         figures.row(&[&"run", &format!("{:.3} ms", self.median_ms), &median]);
 
         let mut outputs = Table::with_heading("<<<", &["output", "type", "values"]);
-        self.outputs.iter().for_each(|output| outputs.row(&[&output.name, &output.tensor, &output.summary]));
+        self.outputs
+            .iter()
+            .for_each(|output| outputs.row(&[&output.name, &output.tensor, &output.summary]));
         let mut profile = Table::with_heading(">>><", &["ms", "share", "commands", "operator"]);
         let whole: f64 = self.profile.iter().map(|time| time.ms).sum();
         for OperatorTime { op, commands, ms } in &self.profile {
@@ -109,7 +136,11 @@ impl Report {
                 op,
             ]);
         }
-        let tables = [(figures, 1), (outputs, self.outputs.len()), (profile, self.profile.len())];
+        let tables = [
+            (figures, 1),
+            (outputs, self.outputs.len()),
+            (profile, self.profile.len()),
+        ];
         tables
             .iter()
             .filter(|(_, rows)| *rows > 0)

@@ -32,7 +32,11 @@ impl Summaries {
 
     fn push(&mut self, name: &str, dtype: DType, shape: &[usize], summary: String) {
         self.close();
-        self.described.push(Described { name: name.into(), tensor: format!("{dtype}{shape:?}"), summary });
+        self.described.push(Described {
+            name: name.into(),
+            tensor: format!("{dtype}{shape:?}"),
+            summary,
+        });
     }
 
     fn close(&mut self) {
@@ -59,9 +63,22 @@ impl Results for Summaries {
     }
 
     fn add_strings(&mut self, name: &str, shape: &[usize], strings: &[String]) -> Result<()> {
-        let shown: Vec<_> = strings.iter().take(SHOWN_ELEMENTS).map(|text| quoted(text)).collect();
-        let rest = if strings.len() > SHOWN_ELEMENTS { " and more" } else { "" };
-        self.push(name, DType::String, shape, format!("[{}]{rest}", shown.join(", ")));
+        let shown: Vec<_> = strings
+            .iter()
+            .take(SHOWN_ELEMENTS)
+            .map(|text| quoted(text))
+            .collect();
+        let rest = if strings.len() > SHOWN_ELEMENTS {
+            " and more"
+        } else {
+            ""
+        };
+        self.push(
+            name,
+            DType::String,
+            shape,
+            format!("[{}]{rest}", shown.join(", ")),
+        );
         Ok(())
     }
 }
@@ -89,12 +106,24 @@ struct Tally {
 impl Tally {
     fn new(dtype: DType) -> Self {
         let first = Vec::new();
-        Self { dtype, first, count: 0, nans: 0, sum: 0.0, least: f64::NAN, most: f64::NAN, exact: None }
+        Self {
+            dtype,
+            first,
+            count: 0,
+            nans: 0,
+            sum: 0.0,
+            least: f64::NAN,
+            most: f64::NAN,
+            exact: None,
+        }
     }
 
     fn add(&mut self, element: &[u8]) {
         let integer = match self.dtype {
-            DType::U64 => element.try_into().ok().map(|bytes| u64::from_le_bytes(bytes).into()),
+            DType::U64 => element
+                .try_into()
+                .ok()
+                .map(|bytes| u64::from_le_bytes(bytes).into()),
             _ => self.dtype.read_integer(element).map(i128::from),
         };
         let number = match integer {
@@ -103,7 +132,9 @@ impl Tally {
         };
         self.count += 1;
         if self.count <= SHOWN_ELEMENTS {
-            self.first.push(integer.map_or_else(|| (number as f32).to_string(), |exact| exact.to_string()));
+            self.first.push(
+                integer.map_or_else(|| (number as f32).to_string(), |exact| exact.to_string()),
+            );
         }
         if let Some(integer) = integer {
             let (least, most) = self.exact.unwrap_or((integer, integer));
@@ -127,7 +158,11 @@ impl Tally {
             None => format!("from {} to {}", self.least as f32, self.most as f32),
         };
         let mean = (self.sum / (self.count - self.nans) as f64) as f32;
-        let nans = if self.nans > 0 { format!(", {} NaN", self.nans) } else { String::new() };
+        let nans = if self.nans > 0 {
+            format!(", {} NaN", self.nans)
+        } else {
+            String::new()
+        };
         format!("{range}, mean {mean}{nans}")
     }
 }

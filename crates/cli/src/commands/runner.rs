@@ -30,9 +30,9 @@ impl FirstStates<'_> {
 
     fn set<B: Backend>(&self, session: &mut Session<'_, B>) -> Result<()> {
         match self {
-            Self::Given(states) => {
-                states.iter().try_for_each(|(name, state)| Ok(session.set_state(name, state)?))
-            }
+            Self::Given(states) => states
+                .iter()
+                .try_for_each(|(name, state)| Ok(session.set_state(name, state)?)),
             Self::Seeded(seeder) => seeder.set_states(session),
         }
     }
@@ -60,11 +60,22 @@ impl<'a, B: Backend> Runner<'a, B> {
         let mut outside = Vec::new();
         for output in plan.graph.outputs() {
             let is_outside = matches!(plan.homes[output.value.index()], Home::Output(_));
-            outside
-                .push(is_outside.then(|| Tensor::with_room_for(plan.graph.value(output.value))).transpose()?);
+            outside.push(
+                is_outside
+                    .then(|| Tensor::with_room_for(plan.graph.value(output.value)))
+                    .transpose()?,
+            );
         }
         first_states.set(session)?;
-        Ok(Self { session, plan, inputs, first_states, outside, runs: 0, has_restarted: false })
+        Ok(Self {
+            session,
+            plan,
+            inputs,
+            first_states,
+            outside,
+            runs: 0,
+            has_restarted: false,
+        })
     }
 
     pub fn run(&mut self) -> Result<Duration> {
@@ -72,7 +83,10 @@ impl<'a, B: Backend> Runner<'a, B> {
     }
 
     /// Runs, and if that succeeds, adds the outputs and then the states to what `open` makes.
-    pub fn run_last<R: Results>(&mut self, open: impl FnOnce() -> Result<R>) -> Result<(Duration, R)> {
+    pub fn run_last<R: Results>(
+        &mut self,
+        open: impl FnOnce() -> Result<R>,
+    ) -> Result<(Duration, R)> {
         let (time, mut results) = self.run_then(|outputs, outside| {
             let mut results = open()?;
             add_outputs(outputs, outside, &mut results)?;
@@ -89,8 +103,13 @@ impl<'a, B: Backend> Runner<'a, B> {
         for state in graph.states() {
             if added.insert(&state.after.name) {
                 let port = graph.value(state.before);
-                results.begin(&state.after.name, port.dtype(), &self.session.state_shape(port.name())?)?;
-                self.session.read_state(port.name(), |piece| results.extend(piece))?;
+                results.begin(
+                    &state.after.name,
+                    port.dtype(),
+                    &self.session.state_shape(port.name())?,
+                )?;
+                self.session
+                    .read_state(port.name(), |piece| results.extend(piece))?;
             }
         }
         Ok(())
@@ -129,7 +148,11 @@ impl<'a, B: Backend> Runner<'a, B> {
     }
 }
 
-fn add_outputs(outputs: &Outputs<'_>, outside: &[Option<Tensor>], results: &mut impl Results) -> Result<()> {
+fn add_outputs(
+    outputs: &Outputs<'_>,
+    outside: &[Option<Tensor>],
+    results: &mut impl Results,
+) -> Result<()> {
     for (name, buffer) in outputs.names().zip(outside) {
         let tensor = match buffer {
             Some(buffer) => buffer.view().start(outputs.shape(name)?),

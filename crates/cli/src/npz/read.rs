@@ -18,8 +18,12 @@ const ENDS_EARLY: &str = "its data ends early";
 /// Every array of the file, with its name.
 pub fn read(path: &Path) -> Result<Vec<(String, Tensor)>> {
     let file = File::open(path).with_context(|| format!("cannot read `{}`", path.display()))?;
-    let mut archive = zip::ZipArchive::new(BufReader::new(file))
-        .with_context(|| format!("`{}` is not an .npz file, as `numpy.savez` writes them", path.display()))?;
+    let mut archive = zip::ZipArchive::new(BufReader::new(file)).with_context(|| {
+        format!(
+            "`{}` is not an .npz file, as `numpy.savez` writes them",
+            path.display()
+        )
+    })?;
     let count = archive.len();
     let named = |index| {
         let mut entry = archive.by_index(index)?;
@@ -29,7 +33,10 @@ pub fn read(path: &Path) -> Result<Vec<(String, Tensor)>> {
         let tensor = array(&mut entry, size).with_context(|| format!("array `{name}`"))?;
         Ok((name, tensor))
     };
-    (0..count).map(named).collect::<Result<_>>().with_context(|| format!("cannot read `{}`", path.display()))
+    (0..count)
+        .map(named)
+        .collect::<Result<_>>()
+        .with_context(|| format!("cannot read `{}`", path.display()))
 }
 
 fn array(entry: &mut impl Read, entry_bytes: u64) -> Result<Tensor> {
@@ -41,16 +48,33 @@ fn array(entry: &mut impl Read, entry_bytes: u64) -> Result<Tensor> {
         !code.uses_pickled_array(),
         "it holds pickled Python objects; for strings, save it with `dtype=str`"
     );
-    ensure!(header.shape().len() <= MAX_RANK, "it has more than {MAX_RANK} axes");
-    let shape: Vec<usize> =
-        header.shape().iter().map(|&length| length.try_into()).collect::<Result<_, _>>()?;
+    ensure!(
+        header.shape().len() <= MAX_RANK,
+        "it has more than {MAX_RANK} axes"
+    );
+    let shape: Vec<usize> = header
+        .shape()
+        .iter()
+        .map(|&length| length.try_into())
+        .collect::<Result<_, _>>()?;
     let width = code.num_bytes().context("its elements are too wide")?;
-    let count = shape.iter().try_fold(1_usize, |count, &length| count.checked_mul(length));
-    let count = count
-        .filter(|&count| count.checked_mul(width.max(1)).is_some_and(|bytes| bytes as u64 <= entry_bytes));
+    let count = shape
+        .iter()
+        .try_fold(1_usize, |count, &length| count.checked_mul(length));
+    let count = count.filter(|&count| {
+        count
+            .checked_mul(width.max(1))
+            .is_some_and(|bytes| bytes as u64 <= entry_bytes)
+    });
     let count = count.with_context(|| format!("its data is too short for its shape {shape:?}"))?;
 
-    let array = Array { shape, count, width, order: header.order(), endianness: code.endianness() };
+    let array = Array {
+        shape,
+        count,
+        width,
+        order: header.order(),
+        endianness: code.endianness(),
+    };
     let mut data = BufReader::new(entry);
     let tensor = if matches!(code.type_char(), TypeChar::UnicodeStr | TypeChar::ByteStr) {
         array.read_strings(&mut data, code.type_char())?
@@ -61,11 +85,17 @@ fn array(entry: &mut impl Read, entry_bytes: u64) -> Result<Tensor> {
             .find(|(_, known)| *known == kind)
             .with_context(|| format!("no tensor has NumPy's type `{code}`"))?;
         let mut tensor = Tensor::zeros(*dtype, &array.shape)?;
-        tensor.edit_bytes(|bytes| array.read_plain(&mut data, bytes)).context(ENDS_EARLY)?;
+        tensor
+            .edit_bytes(|bytes| array.read_plain(&mut data, bytes))
+            .context(ENDS_EARLY)?;
         tensor
     };
     // Reading to the end is what makes the archive verify its checksum.
-    ensure!(data.read(&mut [0])? == 0, "it has more data than its shape {:?} takes", array.shape);
+    ensure!(
+        data.read(&mut [0])? == 0,
+        "it has more data than its shape {:?} takes",
+        array.shape
+    );
     Ok(tensor)
 }
 
@@ -109,7 +139,11 @@ impl Array {
     /// One string, without the zeros that pad it.
     fn read_string(&self, data: &mut impl Read, kind: TypeChar) -> Result<String> {
         const NOT_UNICODE: &str = "a string is not valid Unicode";
-        let unit = if kind == TypeChar::UnicodeStr { CHARACTER_BYTES } else { 1 };
+        let unit = if kind == TypeChar::UnicodeStr {
+            CHARACTER_BYTES
+        } else {
+            1
+        };
         let mut text = Vec::new();
         // Zeros count only once something follows them.
         let mut zeros = 0;
@@ -175,11 +209,19 @@ fn header(entry: &mut impl Read) -> Result<NpyHeader> {
     } else {
         12 + u32::from_le_bytes([a, b, c, d]) as usize
     };
-    ensure!((start.len()..=MAX_HEADER_BYTES).contains(&end), "its header is damaged");
+    ensure!(
+        (start.len()..=MAX_HEADER_BYTES).contains(&end),
+        "its header is damaged"
+    );
     let mut header = start.to_vec();
     header.resize(end, 0);
-    entry.read_exact(&mut header[start.len()..]).context("its header ends early")?;
-    let brackets = header[start.len()..].iter().filter(|byte| b"([{".contains(byte)).count();
+    entry
+        .read_exact(&mut header[start.len()..])
+        .context("its header ends early")?;
+    let brackets = header[start.len()..]
+        .iter()
+        .filter(|byte| b"([{".contains(byte))
+        .count();
     ensure!(brackets <= 2, "it holds records, or its header is damaged");
     Ok(NpyHeader::from_reader(&header[..])?)
 }

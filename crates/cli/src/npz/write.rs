@@ -30,22 +30,37 @@ pub(crate) struct Writer<'a> {
 impl<'a> Writer<'a> {
     pub fn open(path: &'a Path) -> Result<Self> {
         let output = Output::open(path).with_context(|| cannot_write(path))?;
-        Ok(Self { path, archive: ZipWriter::new_stream(output) })
+        Ok(Self {
+            path,
+            archive: ZipWriter::new_stream(output),
+        })
     }
 
     pub fn commit(self) -> Result<()> {
-        let commit = || anyhow::Ok(self.archive.finish().map_err(unwrapped)?.into_inner().commit()?);
+        let commit = || {
+            anyhow::Ok(
+                self.archive
+                    .finish()
+                    .map_err(unwrapped)?
+                    .into_inner()
+                    .commit()?,
+            )
+        };
         commit().with_context(|| cannot_write(self.path))
     }
 
     /// Starts an array whose elements have NumPy's `code`, and take `width` bytes each.
     fn start(&mut self, name: &str, code: &str, width: usize, shape: &[usize]) -> Result<()> {
         ensure!(!name.contains('\0'), "NumPy would cut its name short");
-        let bytes = shape.iter().fold(width as u64, |bytes, &length| bytes.saturating_mul(length as u64));
+        let bytes = shape.iter().fold(width as u64, |bytes, &length| {
+            bytes.saturating_mul(length as u64)
+        });
         let options = SimpleFileOptions::default()
             .compression_method(zip::CompressionMethod::Stored)
             .large_file(bytes > u64::from(u32::MAX / 2));
-        self.archive.start_file(format!("{name}.npy"), options).map_err(unwrapped)?;
+        self.archive
+            .start_file(format!("{name}.npy"), options)
+            .map_err(unwrapped)?;
         Ok(self.archive.write_all(&header(code, shape))?)
     }
 
@@ -61,7 +76,12 @@ impl<'a> Writer<'a> {
             !strings.iter().any(|text| text.ends_with('\0')),
             "NumPy would drop the zero that ends one of its strings"
         );
-        let length = strings.iter().map(|text| text.chars().count()).max().unwrap_or(0).max(1);
+        let length = strings
+            .iter()
+            .map(|text| text.chars().count())
+            .max()
+            .unwrap_or(0)
+            .max(1);
         self.start(name, &format!("U{length}"), length * CHARACTER_BYTES, shape)?;
 
         // Padded to the longest, the strings can take far more than they do in memory.
@@ -85,15 +105,19 @@ impl<'a> Writer<'a> {
 
 impl Results for Writer<'_> {
     fn begin(&mut self, name: &str, dtype: DType, shape: &[usize]) -> Result<()> {
-        self.start_plain(name, dtype, shape).with_context(|| self.in_array(name))
+        self.start_plain(name, dtype, shape)
+            .with_context(|| self.in_array(name))
     }
 
     fn extend(&mut self, elements: &[u8]) -> Result<()> {
-        self.archive.write_all(elements).with_context(|| cannot_write(self.path))
+        self.archive
+            .write_all(elements)
+            .with_context(|| cannot_write(self.path))
     }
 
     fn add_strings(&mut self, name: &str, shape: &[usize], strings: &[String]) -> Result<()> {
-        self.write_strings(name, shape, strings).with_context(|| self.in_array(name))
+        self.write_strings(name, shape, strings)
+            .with_context(|| self.in_array(name))
     }
 }
 
@@ -111,5 +135,10 @@ fn header(code: &str, shape: &[usize]) -> Vec<u8> {
     let fields = format!("{{'descr': '<{code}', 'fortran_order': False, 'shape': ({lengths})}}");
     // The data starts at a multiple of 64, after the magic, two bytes of length, the fields and a newline.
     let width = (MAGIC.len() + 2 + fields.len() + 1).next_multiple_of(64) - MAGIC.len() - 3;
-    [MAGIC, &(width as u16 + 1).to_le_bytes(), format!("{fields:width$}\n").as_bytes()].concat()
+    [
+        MAGIC,
+        &(width as u16 + 1).to_le_bytes(),
+        format!("{fields:width$}\n").as_bytes(),
+    ]
+    .concat()
 }

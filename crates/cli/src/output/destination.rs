@@ -51,7 +51,10 @@ impl Destination {
     fn of_descriptor(path: &Path) -> io::Result<Self> {
         // The entry's own permissions are the descriptor's mode, which opening the file again would not heed.
         if path.symlink_metadata()?.permissions().readonly() {
-            return Err(io::Error::new(ErrorKind::PermissionDenied, "it is open for reading only"));
+            return Err(io::Error::new(
+                ErrorKind::PermissionDenied,
+                "it is open for reading only",
+            ));
         }
         Ok(Self::OpenFile)
     }

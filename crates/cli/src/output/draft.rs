@@ -26,7 +26,12 @@ impl Draft {
     /// `target` must be absolute, and no link.
     pub fn new(target: PathBuf) -> io::Result<Self> {
         match nameless::create(folder_of(&target)) {
-            Some(file) => Ok(Self { usual: file.metadata()?.permissions(), file, name: None, target }),
+            Some(file) => Ok(Self {
+                usual: file.metadata()?.permissions(),
+                file,
+                name: None,
+                target,
+            }),
             None => Self::named(target),
         }
     }
@@ -41,7 +46,12 @@ impl Draft {
 
         let (file, name) = tempfile::NamedTempFile::new_in(folder)?.into_parts();
         named.push(name.to_path_buf());
-        Ok(Self { file, name: Some(name), usual, target })
+        Ok(Self {
+            file,
+            name: Some(name),
+            usual,
+            target,
+        })
     }
 
     pub fn file(&mut self) -> &mut File {
@@ -128,9 +138,18 @@ mod nameless {
 
     /// A link cannot replace a file, so this gives a passing name for a rename to follow.
     pub fn link(file: &File, folder: &Path) -> io::Result<TempPath> {
-        let link =
-            |name: &Path| Ok(rustix::fs::linkat(CWD, descriptor(file), CWD, name, AtFlags::SYMLINK_FOLLOW)?);
-        Ok(tempfile::Builder::new().make_in(folder, link)?.into_temp_path())
+        let link = |name: &Path| {
+            Ok(rustix::fs::linkat(
+                CWD,
+                descriptor(file),
+                CWD,
+                name,
+                AtFlags::SYMLINK_FOLLOW,
+            )?)
+        };
+        Ok(tempfile::Builder::new()
+            .make_in(folder, link)?
+            .into_temp_path())
     }
 
     fn descriptor(file: &File) -> PathBuf {
@@ -168,7 +187,11 @@ mod tests {
 
     /// As when the tests run in the background, or under `nohup`.
     fn is_ignored(signal: &str) -> bool {
-        Command::new("sh").args(["-c", &format!("kill -{signal} $$")]).status().unwrap().success()
+        Command::new("sh")
+            .args(["-c", &format!("kill -{signal} $$")])
+            .status()
+            .unwrap()
+            .success()
     }
 
     #[test]
@@ -193,7 +216,10 @@ mod tests {
         const TARGET: &str = "TENURE_TEST_DRAFT";
         if let Some(target) = std::env::var_os(TARGET) {
             let _draft = Draft::named(target.into()).unwrap();
-            Command::new("sh").args(["-c", "kill -TERM $PPID"]).status().unwrap();
+            Command::new("sh")
+                .args(["-c", "kill -TERM $PPID"])
+                .status()
+                .unwrap();
             std::thread::sleep(std::time::Duration::from_secs(60));
             return;
         }
@@ -203,11 +229,17 @@ mod tests {
             .env(TARGET, folder.path().join("out"))
             .output()
             .unwrap();
-        let left: Vec<_> = fs::read_dir(&folder).unwrap().map(|entry| mode(&entry.unwrap().path())).collect();
+        let left: Vec<_> = fs::read_dir(&folder)
+            .unwrap()
+            .map(|entry| mode(&entry.unwrap().path()))
+            .collect();
         if is_ignored("INT") || is_ignored("HUP") {
             assert_eq!(left, [0o600]);
         } else {
-            assert_eq!((stopped.status.code(), left), (Some(INTERRUPTED), Vec::new()));
+            assert_eq!(
+                (stopped.status.code(), left),
+                (Some(INTERRUPTED), Vec::new())
+            );
         }
     }
 }

@@ -19,12 +19,17 @@ mod unix {
 
     /// Whether `stream` writes to `path`.
     pub fn is_open_as(path: &Path, stream: impl AsFd + IsTerminal) -> bool {
-        let Ok(named) = path.metadata() else { return false };
+        let Ok(named) = path.metadata() else {
+            return false;
+        };
         // Two writers do not mix in a device such as `/dev/null`.
         if named.file_type().is_char_device() && !stream.is_terminal() {
             return false;
         }
-        let open = stream.as_fd().try_clone_to_owned().and_then(|copy| File::from(copy).metadata());
+        let open = stream
+            .as_fd()
+            .try_clone_to_owned()
+            .and_then(|copy| File::from(copy).metadata());
         is_same(Ok(named), open)
     }
 

@@ -18,7 +18,10 @@ use draft::Draft;
 /// Writes a report, with its colours only on a terminal.
 pub(crate) fn deliver_text(path: Option<&Path>, styled: &str) -> Result<()> {
     match path {
-        Some(_) => deliver(path, anstream::adapter::strip_str(styled).to_string().as_bytes()),
+        Some(_) => deliver(
+            path,
+            anstream::adapter::strip_str(styled).to_string().as_bytes(),
+        ),
         None => Ok(anstream::stdout().write_all(styled.as_bytes())?),
     }
 }
@@ -29,14 +32,19 @@ pub(crate) fn deliver(path: Option<&Path>, bytes: &[u8]) -> Result<()> {
         // Data is written as it is, except where a terminal would act on a name in it.
         None if io::stdout().is_terminal() => {
             let text = String::from_utf8_lossy(bytes);
-            Ok(text.lines().try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))?)
+            Ok(text
+                .lines()
+                .try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))?)
         }
         None => Ok(io::stdout().write_all(bytes)?),
     }
 }
 
 /// Lets `write` fill an [`Output`].
-pub(crate) fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+pub(crate) fn write_file(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
     let fill = || {
         let mut output = Output::open(path)?;
         write(&mut output)?;
@@ -60,7 +68,9 @@ pub(crate) fn protect(
     output: Option<&Path>,
 ) -> Result<()> {
     // A terminal or a pipe may well serve both ways, and loses nothing by it.
-    let Some(output) = output.filter(|output| output.is_file()) else { return Ok(()) };
+    let Some(output) = output.filter(|output| output.is_file()) else {
+        return Ok(());
+    };
     for source in sources {
         ensure!(
             !identity::is_same_file(source.as_ref(), output),
@@ -98,7 +108,10 @@ impl Output {
             Destination::OpenFile => Sink::Stream(File::options().append(true).open(path)?),
             Destination::File(path) => Sink::Draft(Draft::new(path)?),
         };
-        Ok(Self { sink: BufWriter::new(sink), has_failed: false })
+        Ok(Self {
+            sink: BufWriter::new(sink),
+            has_failed: false,
+        })
     }
 
     pub fn commit(mut self) -> io::Result<()> {
@@ -116,7 +129,9 @@ impl Output {
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if !self.has_failed {
-            self.sink.write_all(bytes).inspect_err(|_| self.has_failed = true)?;
+            self.sink
+                .write_all(bytes)
+                .inspect_err(|_| self.has_failed = true)?;
         }
         Ok(bytes.len())
     }

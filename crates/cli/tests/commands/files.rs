@@ -41,13 +41,27 @@ fn a_log_behind_a_descriptor_is_added_to() {
     let plan = shell.run("plan m.onnxtxt").out;
     for redirection in redirections {
         shell.write("log", "earlier\n");
-        assert_eq!(shell.script(&format!("tenure plan m.onnxtxt -o {redirection}")).status, 0);
-        assert_eq!(text(&shell, "log"), format!("earlier\n{plan}"), "{redirection}");
+        assert_eq!(
+            shell
+                .script(&format!("tenure plan m.onnxtxt -o {redirection}"))
+                .status,
+            0
+        );
+        assert_eq!(
+            text(&shell, "log"),
+            format!("earlier\n{plan}"),
+            "{redirection}"
+        );
     }
 
     shell.script("{ echo before; tenure pack rows.csv -o /dev/stdout; echo after; } > log");
     assert_eq!(text(&shell, "log"), format!("before\n{PACKED}after\n"));
-    assert_eq!(shell.script("tenure pack rows.csv -o /dev/fd/3 3< log").status, 1);
+    assert_eq!(
+        shell
+            .script("tenure pack rows.csv -o /dev/fd/3 3< log")
+            .status,
+        1
+    );
     assert_eq!(text(&shell, "log"), format!("before\n{PACKED}after\n"));
 }
 
@@ -72,7 +86,9 @@ fn what_the_command_reads_is_never_written() {
         "pack rows.csv -o rows.csv",
         "pack here/rows.csv --format svg -o rows.csv",
     ] {
-        shell.script(&format!("tenure {line}")).fails(2, "which this command reads");
+        shell
+            .script(&format!("tenure {line}"))
+            .fails(2, "which this command reads");
         assert_eq!(contents(), before, "{line}");
     }
 }
@@ -89,8 +105,12 @@ fn external_data_is_never_written() {
         shell.write(name, "data");
     }
     for name in ["w", "unused"] {
-        shell.run(&format!("plan m.onnxtxt -o {name}")).fails(2, "which this command reads");
-        shell.run(&format!("run m.onnxtxt --outputs {name}")).fails(2, "which this command reads");
+        shell
+            .run(&format!("plan m.onnxtxt -o {name}"))
+            .fails(2, "which this command reads");
+        shell
+            .run(&format!("run m.onnxtxt --outputs {name}"))
+            .fails(2, "which this command reads");
         assert_eq!(shell.read(name), b"data");
     }
 }
@@ -110,18 +130,34 @@ fn an_archive_on_standard_output_has_it_to_itself() {
     let shell = shell();
     let run = "tenure run m.onnxtxt --inputs in.npz --format json --outputs";
     shell.script(&format!("{run} plain.npz"));
-    for redirection in
-        ["/dev/stdout > out.npz", "/dev/stdout | cat > out.npz", "/dev/fd/3 3>&1 | cat > out.npz"]
-    {
+    for redirection in [
+        "/dev/stdout > out.npz",
+        "/dev/stdout | cat > out.npz",
+        "/dev/fd/3 3>&1 | cat > out.npz",
+    ] {
         let outcome = shell.script(&format!("{run} {redirection}"));
-        assert_eq!(shell.read("out.npz"), shell.read("plain.npz"), "{redirection}");
-        assert!(outcome.err.contains("median_ms"), "{redirection}: {}", outcome.err);
+        assert_eq!(
+            shell.read("out.npz"),
+            shell.read("plain.npz"),
+            "{redirection}"
+        );
+        assert!(
+            outcome.err.contains("median_ms"),
+            "{redirection}: {}",
+            outcome.err
+        );
     }
-    assert_eq!(shell.script(&format!("{run} /dev/null > /dev/null")).err, "");
+    assert_eq!(
+        shell.script(&format!("{run} /dev/null > /dev/null")).err,
+        ""
+    );
 
     shell.model("g (float[100000] x) => (float[100000] y) { y = Add(x, x) }");
     let cut_short = shell.script("tenure run m.onnxtxt --outputs /dev/stdout | true");
-    assert_eq!(cut_short.err, "note: no --inputs, so running on seeded inputs\n");
+    assert_eq!(
+        cut_short.err,
+        "note: no --inputs, so running on seeded inputs\n"
+    );
 }
 
 #[test]
@@ -132,7 +168,9 @@ fn a_replaced_file_keeps_its_permissions_and_links() {
     shell.script("umask 027; tenure pack rows.csv -o link");
     assert_eq!(mode("out.csv"), 0o640);
 
-    shell.script("echo earlier > out.csv; chmod 604 out.csv; umask 077; tenure pack rows.csv -o link");
+    shell.script(
+        "echo earlier > out.csv; chmod 604 out.csv; umask 077; tenure pack rows.csv -o link",
+    );
     assert_eq!(mode("out.csv"), 0o604);
     assert_eq!(text(&shell, "out.csv"), PACKED);
     assert!(shell.path("link").is_symlink());
@@ -145,7 +183,8 @@ fn a_signal_leaves_the_folder_as_it_was() {
     let shell = Shell::new();
     shell.model("g (float[100000] x) => (float[100000] y) { y = Add(x, x) }");
     shell.write("out.npz", "earlier");
-    let outcome = shell.script("ulimit -c 0; ulimit -f 16; tenure run m.onnxtxt --outputs out.npz; exit $?");
+    let outcome =
+        shell.script("ulimit -c 0; ulimit -f 16; tenure run m.onnxtxt --outputs out.npz; exit $?");
     assert_ne!(outcome.status, 0);
     assert_eq!(shell.read("out.npz"), b"earlier");
     assert_eq!(std::fs::read_dir(&shell.0).unwrap().count(), 2);

@@ -10,10 +10,13 @@ const SLACK: u64 = 20 * MIB;
 /// Runs `m.onnxtxt` with no more memory than it is allowed beside `input_bytes`.
 #[track_caller]
 fn run_within(shell: &Shell, plan_options: &str, run_options: &str, input_bytes: u64) {
-    let plan = shell.run(format!("plan m.onnxtxt --format json {plan_options}").trim()).json();
+    let plan = shell
+        .run(format!("plan m.onnxtxt --format json {plan_options}").trim())
+        .json();
     let kib = (plan["total_bytes"].as_u64().unwrap() + input_bytes + SLACK) / 1024;
-    let outcome =
-        shell.script(&format!("ulimit -d {kib}; tenure run m.onnxtxt {plan_options} {run_options}"));
+    let outcome = shell.script(&format!(
+        "ulimit -d {kib}; tenure run m.onnxtxt {plan_options} {run_options}"
+    ));
     assert_eq!(outcome.status, 0, "{run_options}: {}", outcome.err);
 }
 
@@ -26,8 +29,15 @@ fn a_state_of_one_token_does_not_take_its_room_again() {
     for tokens in [0, 1] {
         let past = Tensor::zeros(DType::F32, &[1, 32, tokens, 128]).unwrap();
         shell.inputs(&[("past", past.view()), ("k", token_view.clone())]);
-        run_within(&shell, "--state past=present --max p=16383", "--inputs in.npz --outputs out.npz", 0);
-        let heads = token.chunks(128).flat_map(|head| [&vec![0.0; tokens * 128], head].concat());
+        run_within(
+            &shell,
+            "--state past=present --max p=16383",
+            "--inputs in.npz --outputs out.npz",
+            0,
+        );
+        let heads = token
+            .chunks(128)
+            .flat_map(|head| [&vec![0.0; tokens * 128], head].concat());
         assert_eq!(shell.floats("present"), heads.collect::<Vec<_>>());
     }
 }
@@ -61,12 +71,21 @@ fn outputs_beside_a_state_are_not_copied() {
 #[test]
 fn an_input_in_column_major_order_is_held_once() {
     let shell = Shell::new();
-    shell.model("g (double[2048, 2048] x) => (double[2048] y) <int64 at = {1}> { y = Gather(x, at) }");
+    shell.model(
+        "g (double[2048, 2048] x) => (double[2048] y) <int64 at = {1}> { y = Gather(x, at) }",
+    );
     let mut data = vec![0; 32 << 20];
     data[(1 + 2048 * 5) * 8..][..8].copy_from_slice(&7_f64.to_le_bytes());
-    shell.array("x", "'descr': '<f8', 'fortran_order': True, 'shape': (2048, 2048)", &data);
+    shell.array(
+        "x",
+        "'descr': '<f8', 'fortran_order': True, 'shape': (2048, 2048)",
+        &data,
+    );
     run_within(&shell, "", "--inputs in.npz --outputs out.npz", 32 * MIB);
-    assert_eq!(shell.output("y").view().as_slice::<f64>().unwrap()[4..7], [0.0, 7.0, 0.0]);
+    assert_eq!(
+        shell.output("y").view().as_slice::<f64>().unwrap()[4..7],
+        [0.0, 7.0, 0.0]
+    );
 }
 
 #[test]

@@ -11,8 +11,16 @@ const OPTIONS: &str = "--align 1 --order source --no-rewrite";
 /// Unknown operators whose results fragment the arena, with some of their types and lengths drawn at random.
 fn graph(random: &mut Rng) -> String {
     let mut values = Vec::new();
-    for (name, mut length) in [('a', 2), ('b', 2), ('c', 1), ('d', 1), ('e', 1), ('f', 1), ('g', 2), ('h', 2)]
-    {
+    for (name, mut length) in [
+        ('a', 2),
+        ('b', 2),
+        ('c', 1),
+        ('d', 1),
+        ('e', 1),
+        ('f', 1),
+        ('g', 2),
+        ('h', 2),
+    ] {
         let mut element = "int16";
         if random.u8(..4) == 0 {
             element = ["uint8", "int16", "float"][random.usize(..3)];
@@ -36,7 +44,9 @@ fn graph(random: &mut Rng) -> String {
 
 /// Whether the buffers after those that have `offsets` can be placed too.
 fn fits(buffers: &[Buffer], offsets: &mut Vec<u64>, height: u64) -> bool {
-    let Some(buffer) = buffers.get(offsets.len()) else { return true };
+    let Some(buffer) = buffers.get(offsets.len()) else {
+        return true;
+    };
     for offset in (0..(height + 1).saturating_sub(buffer.size)).step_by(buffer.alignment as usize) {
         let collides = |(other, &start): (&Buffer, &u64)| {
             let meets = other.lower < buffer.upper && buffer.lower < other.upper;
@@ -59,10 +69,21 @@ fn a_budget_is_refused_exactly_when_nothing_fits() {
     let mut above_the_bound = 0;
     for seed in 0..40 {
         shell.write("m.onnxtxt", graph(&mut Rng::with_seed(seed)));
-        let table = Table::read(&shell.run(&format!("plan m.onnxtxt {OPTIONS} --format csv")).out).unwrap();
-        let lowest = (1..).find(|&height| fits(&table.problem().buffers, &mut Vec::new(), height)).unwrap();
+        let table = Table::read(
+            &shell
+                .run(&format!("plan m.onnxtxt {OPTIONS} --format csv"))
+                .out,
+        )
+        .unwrap();
+        let lowest = (1..)
+            .find(|&height| fits(&table.problem().buffers, &mut Vec::new(), height))
+            .unwrap();
 
-        let within = |budget| shell.run(&format!("plan m.onnxtxt {OPTIONS} --format json --budget {budget}"));
+        let within = |budget| {
+            shell.run(&format!(
+                "plan m.onnxtxt {OPTIONS} --format json --budget {budget}"
+            ))
+        };
         within(lowest - 1).fails(3, "it is proved");
         let plan = within(lowest).json();
         assert_eq!(plan["arena_bytes"], lowest, "seed {seed}");
@@ -70,5 +91,8 @@ fn a_budget_is_refused_exactly_when_nothing_fits() {
         assert!(bound <= lowest, "seed {seed}");
         above_the_bound += u32::from(bound < lowest);
     }
-    assert!(above_the_bound >= 5, "only {above_the_bound} cases needed a proof");
+    assert!(
+        above_the_bound >= 5,
+        "only {above_the_bound} cases needed a proof"
+    );
 }

@@ -11,7 +11,9 @@ use super::{Kernel, Lengths, is_single, most, refuse_if};
 use crate::Outcome;
 use crate::call::Call;
 use crate::lanes::{Lane, Real};
-use crate::product::{DEPTH, Finish, Matrix, Right, Rows, THIN_ROWS, Workspace, multiply, multiply_thin};
+use crate::product::{
+    DEPTH, Finish, Matrix, Right, Rows, THIN_ROWS, Workspace, multiply, multiply_thin,
+};
 use crate::simd::{WIDTH, vectorize};
 use crate::tensor::{Axis, Reader, Source, Walk, pieces};
 use crate::threads::{Block, Grid, Task, even_part};
@@ -30,9 +32,12 @@ impl Kernel for Attention {
         // The heads of a token lie together, so each is a block of columns.
         let across = if rank >= 4 { shape[rank - 3] } else { 1 };
         let (count, rows, width) = (heads.keys.starts.count(), heads.rows, heads.width);
-        let work = (count * (rows + 8)).saturating_mul(heads.length * (heads.depth + width + WIDTH));
-        let block_rows =
-            even_part(rows, QUERIES.min(rows.div_ceil(call.team.threads_for(work).div_ceil(count))));
+        let work =
+            (count * (rows + 8)).saturating_mul(heads.length * (heads.depth + width + WIDTH));
+        let block_rows = even_part(
+            rows,
+            QUERIES.min(rows.div_ceil(call.team.threads_for(work).div_ceil(count))),
+        );
         let element = call.result.dtype.bytes();
         let grid = Grid {
             layers: count / across,
@@ -42,11 +47,13 @@ impl Kernel for Attention {
             block_rows,
             block_columns: width,
         };
-        call.team.share(call.result.bytes, grid, work, &|task, mut scratch| {
-            let buffers = lengths(rows, heads.length, heads.depth, width).map(|length| scratch.take(length));
-            heads.attend(task.layer * across + task.column / width, task, buffers);
-            Ok(())
-        })
+        call.team
+            .share(call.result.bytes, grid, work, &|task, mut scratch| {
+                let buffers = lengths(rows, heads.length, heads.depth, width)
+                    .map(|length| scratch.take(length));
+                heads.attend(task.layer * across + task.column / width, task, buffers);
+                Ok(())
+            })
     }
 
     fn supports(&self, node: Node<'_>) -> Result<(), String> {
@@ -59,7 +66,9 @@ impl Kernel for Attention {
     }
 
     fn depth(&self, operands: &mut dyn Iterator<Item = View<'_>>) -> usize {
-        operands.nth(1).map_or(0, |keys| 2 * keys.shape[keys.shape.len() - 2])
+        operands
+            .nth(1)
+            .map_or(0, |keys| 2 * keys.shape[keys.shape.len() - 2])
     }
 
     fn scratch(&self, node: Node<'_>) -> Lengths {
@@ -67,15 +76,30 @@ impl Kernel for Attention {
             let value = node.operand(operand);
             most(&value.dim(value.rank() - axis))
         };
-        lengths(from_end(0, 2), from_end(1, 2), from_end(0, 1), from_end(2, 1)).into()
+        lengths(
+            from_end(0, 2),
+            from_end(1, 2),
+            from_end(0, 1),
+            from_end(2, 1),
+        )
+        .into()
     }
 }
 
 /// The scratch for queries, scores, weighted sums and a panel.
 fn lengths(rows: usize, length: usize, depth: usize, width: usize) -> [usize; 4] {
-    let panel = if rows > THIN_ROWS { depth.min(DEPTH).max(length.min(KEYS)) * WIDTH } else { 0 };
+    let panel = if rows > THIN_ROWS {
+        depth.min(DEPTH).max(length.min(KEYS)) * WIDTH
+    } else {
+        0
+    };
     let rows = rows.min(QUERIES);
-    [rows * depth.min(DEPTH), rows * length.min(KEYS), rows * width.min(COLUMNS), panel]
+    [
+        rows * depth.min(DEPTH),
+        rows * length.min(KEYS),
+        rows * width.min(COLUMNS),
+        panel,
+    ]
 }
 
 /// The keys or the values of every head.
@@ -86,7 +110,10 @@ struct Stack<'a> {
 
 impl<'a> Stack<'a> {
     fn head(&self, head: usize) -> Matrix<'a> {
-        Matrix { offset: self.starts.at(head), ..self.matrix }
+        Matrix {
+            offset: self.starts.at(head),
+            ..self.matrix
+        }
     }
 }
 
@@ -118,11 +145,14 @@ struct Running {
 
 impl<'a> Heads<'a> {
     fn new(op: &'a Attention, call: &Call<'a>) -> Self {
-        let ([queries, keys, values], at) =
-            ([0, 1, 2].map(|index| call.operands.tensor(index)), op.operands());
+        let ([queries, keys, values], at) = (
+            [0, 1, 2].map(|index| call.operands.tensor(index)),
+            op.operands(),
+        );
         let (shape, last) = (call.result.shape, call.result.shape.len() - 1);
         let length = keys.shape[keys.rank() - 2];
-        let scores: SmallVec<[usize; MAX_RANK]> = shape[..last].iter().copied().chain([length]).collect();
+        let scores: SmallVec<[usize; MAX_RANK]> =
+            shape[..last].iter().copied().chain([length]).collect();
         let over_scores = |index: usize| {
             let tensor = call.operands.tensor(index);
             tensor.along(tensor.broadcast(&scores, 0..=last))
@@ -131,8 +161,13 @@ impl<'a> Heads<'a> {
             matrix: Matrix::last_axes_of(&tensor),
             starts: Walk::new(tensor.offset, tensor.broadcast(shape, 0..last - 1)),
         });
-        let Axis { length: depth, stride: query_stride } = queries.axis(queries.rank() - 1);
-        let scale: f32 = at.scale.map_or(1.0, |index| call.operands.tensor(index).reader().get(0));
+        let Axis {
+            length: depth,
+            stride: query_stride,
+        } = queries.axis(queries.rank() - 1);
+        let scale: f32 = at
+            .scale
+            .map_or(1.0, |index| call.operands.tensor(index).reader().get(0));
         let shrinks = scale.abs() < 1.0;
         Self {
             op,
@@ -144,7 +179,10 @@ impl<'a> Heads<'a> {
             queries: (!call.operands.tensor(0).is_in_result())
                 .then(|| queries.along(queries.broadcast(shape, 0..last))),
             query_stride,
-            keys: Stack { matrix: keys.matrix.transposed(), ..keys },
+            keys: Stack {
+                matrix: keys.matrix.transposed(),
+                ..keys
+            },
             values,
             query_scale: if shrinks { scale } else { 1.0 },
             score_scale: if shrinks { 1.0 } else { scale },
@@ -153,7 +191,12 @@ impl<'a> Heads<'a> {
         }
     }
 
-    fn attend(&self, head: usize, mut task: Task<'_>, [buffer, scores, sums, panel]: [&mut [f32]; 4]) {
+    fn attend(
+        &self,
+        head: usize,
+        mut task: Task<'_>,
+        [buffer, scores, sums, panel]: [&mut [f32]; 4],
+    ) {
         let (rows, first, depth) = (task.block.rows(), head * self.rows + task.row, self.depth);
         let dense = row_starts(rows, depth);
         let (queries, buffer) = if let Some(Reader { source, walk }) = &self.queries {
@@ -170,32 +213,59 @@ impl<'a> Heads<'a> {
             )
         } else {
             (0..rows).for_each(|row| {
-                f32::widen(self.dtype, task.block.row(row), &mut buffer[row * depth..][..depth])
+                f32::widen(
+                    self.dtype,
+                    task.block.row(row),
+                    &mut buffer[row * depth..][..depth],
+                )
             });
             f32::rescale(&mut buffer[..rows * depth], 0.0, self.query_scale);
             (dense_rows(buffer, &dense, depth), &mut [][..])
         };
-        let mut workspace = Workspace { rows: buffer, panel };
+        let mut workspace = Workspace {
+            rows: buffer,
+            panel,
+        };
         for columns in pieces(self.width, COLUMNS) {
             let mut sums = Block::new(sums, rows, columns.len());
-            let mut running = [Running { largest: f32::NEG_INFINITY, sum: 0.0 }; QUERIES];
+            let mut running = [Running {
+                largest: f32::NEG_INFINITY,
+                sum: 0.0,
+            }; QUERIES];
             for keys in pieces(self.length, KEYS) {
-                let (mut block, right) =
-                    (Block::new(scores, rows, keys.len()), self.keys.head(head).from(0, keys.start));
+                let (mut block, right) = (
+                    Block::new(scores, rows, keys.len()),
+                    self.keys.head(head).from(0, keys.start),
+                );
                 self.multiply(
                     &queries,
                     right,
-                    Finish { scale: self.score_scale, ..Finish::PLAIN },
+                    Finish {
+                        scale: self.score_scale,
+                        ..Finish::PLAIN
+                    },
                     &mut block,
                     &mut workspace,
                 );
                 for (row, running) in running[..rows].iter_mut().enumerate() {
                     self.mask((first + row) * self.length + keys.start, block.row(row));
-                    running.weigh(block.row(row), if keys.start == 0 { &mut [] } else { sums.row(row) });
+                    running.weigh(
+                        block.row(row),
+                        if keys.start == 0 {
+                            &mut []
+                        } else {
+                            sums.row(row)
+                        },
+                    );
                 }
-                let (starts, right) =
-                    (row_starts(rows, keys.len()), self.values.head(head).from(keys.start, columns.start));
-                let finish = Finish { accumulates: keys.start > 0, ..Finish::PLAIN };
+                let (starts, right) = (
+                    row_starts(rows, keys.len()),
+                    self.values.head(head).from(keys.start, columns.start),
+                );
+                let finish = Finish {
+                    accumulates: keys.start > 0,
+                    ..Finish::PLAIN
+                };
                 self.multiply(
                     &dense_rows(scores, &starts, keys.len()),
                     right,
@@ -239,8 +309,13 @@ impl<'a> Heads<'a> {
             });
         }
         if let Some(bias) = &self.bias {
-            match bias.adjacent(first, scores.len()).filter(|_| self.dtype == DType::F32) {
-                Some(bias) => f32::accumulate(Binary::Add, self.dtype, bytemuck::cast_slice(bias), scores),
+            match bias
+                .adjacent(first, scores.len())
+                .filter(|_| self.dtype == DType::F32)
+            {
+                Some(bias) => {
+                    f32::accumulate(Binary::Add, self.dtype, bytemuck::cast_slice(bias), scores)
+                }
                 None => f32::accumulate(
                     Binary::Add,
                     self.dtype,
@@ -269,7 +344,9 @@ impl<'a> Heads<'a> {
                 values.column_stride,
                 &mut buffer[..sums.len()],
             );
-            sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += 0.0 * value);
+            sums.iter_mut()
+                .zip(row)
+                .for_each(|(sum, value)| *sum += 0.0 * value);
         }
     }
 }
@@ -280,7 +357,11 @@ impl Running {
     fn weigh(&mut self, scores: &mut [f32], means: &mut [f32]) {
         let largest = f32::largest(scores, self.largest);
         // While every score is minus infinity, a later block may still give the row a meaning.
-        let shift = if largest == f32::NEG_INFINITY { 0.0 } else { largest };
+        let shift = if largest == f32::NEG_INFINITY {
+            0.0
+        } else {
+            largest
+        };
         let earlier = self.sum * (self.largest - shift).exp();
         let sum = earlier + f32::exponentiate(scores, shift) as f32;
         if sum > 0.0 {
@@ -292,12 +373,21 @@ impl Running {
 }
 
 fn row_starts(rows: usize, length: usize) -> Walk {
-    Walk::new(0, [Axis { length: rows, stride: length as isize }])
+    Walk::new(
+        0,
+        [Axis {
+            length: rows,
+            stride: length as isize,
+        }],
+    )
 }
 
 fn dense_rows<'a>(values: &'a [f32], starts: &'a Walk, depth: usize) -> Rows<'a> {
     Rows {
-        source: Source { dtype: DType::F32, bytes: bytemuck::cast_slice(values) },
+        source: Source {
+            dtype: DType::F32,
+            bytes: bytemuck::cast_slice(values),
+        },
         starts,
         first: 0,
         depth,

@@ -35,35 +35,55 @@ impl Kernel for ConvTranspose {
     fn run(&self, mut call: Call<'_>) -> Outcome {
         let mut image = call.operands.tensor(0);
         let strides = call.operands.packing(0).map(|_| channels_last(image.shape));
-        image.strides = strides.as_ref().map_or(image.strides, |strides| &strides[..image.rank()]);
+        image.strides = strides
+            .as_ref()
+            .map_or(image.strides, |strides| &strides[..image.rank()]);
         let spreader = Spreader::new(self, image, &call)?;
         let layers = call.result.shape[0];
         let rows: usize = call.result.shape[2..].iter().product();
         let columns = spreader.outputs;
         let element = call.result.dtype.bytes();
         let filters: usize = call.operands.tensor(1).shape.iter().product();
-        let work = filters.saturating_mul(spreader.pixels()).saturating_add(layers * rows * columns);
+        let work = filters
+            .saturating_mul(spreader.pixels())
+            .saturating_add(layers * rows * columns);
         let bands = call.team.threads_for(work).div_ceil(layers);
-        let block_rows =
-            even_part(rows, (spreader.sizes.most_sums() / columns).clamp(1, rows.div_ceil(bands)));
-        let grid = Grid { layers, rows, columns, element, block_rows, block_columns: columns };
-        call.team.share(call.result.bytes, grid, work, &|task, scratch| {
-            spreader.produce(task, scratch);
-            Ok(())
-        })
+        let block_rows = even_part(
+            rows,
+            (spreader.sizes.most_sums() / columns).clamp(1, rows.div_ceil(bands)),
+        );
+        let grid = Grid {
+            layers,
+            rows,
+            columns,
+            element,
+            block_rows,
+            block_columns: columns,
+        };
+        call.team
+            .share(call.result.bytes, grid, work, &|task, scratch| {
+                spreader.produce(task, scratch);
+                Ok(())
+            })
     }
 
     fn supports(&self, node: Node<'_>) -> Result<(), String> {
         let filters = node.operand(1);
         refuse_if(!is_single(filters.dtype()), "f64")?;
         refuse_if(self.spreads.len() > AXES, "more than three spatial axes")?;
-        let is_sized = filters.tensor_type().max_elements().is_some() && !filters.elements().is_run_time();
+        let is_sized =
+            filters.tensor_type().max_elements().is_some() && !filters.elements().is_run_time();
         refuse_if(!is_sized, "filters whose size is not known before the run")
     }
 
     fn depth(&self, operands: &mut dyn Iterator<Item = View<'_>>) -> usize {
-        let taps = self.spreads.iter().map(|spread| spread.size as f64 / spread.stride as f64);
-        operands.nth(1).map_or(0, |filters| (filters.shape[1] as f64 * taps.product::<f64>()).ceil() as usize)
+        let taps = self
+            .spreads
+            .iter()
+            .map(|spread| spread.size as f64 / spread.stride as f64);
+        operands.nth(1).map_or(0, |filters| {
+            (filters.shape[1] as f64 * taps.product::<f64>()).ceil() as usize
+        })
     }
 
     fn scratch(&self, node: Node<'_>) -> Lengths {
@@ -88,16 +108,29 @@ impl Kernel for ConvTranspose {
         if operand == 0 && repays_rearranging(node) {
             return Arrangement::ChannelsLast.packing(node.operand(0), true);
         }
-        let taps: usize = self.spreads.iter().map(|spread| spread.size as usize).product();
+        let taps: usize = self
+            .spreads
+            .iter()
+            .map(|spread| spread.size as usize)
+            .product();
         let matrices = (taps / joined_taps(self)).checked_mul(self.groups as usize)?;
-        let arrangement = Arrangement::Filters { groups: matrices, channels_inner: false };
-        arrangement.packing(node.operand(1), true).filter(|_| operand == 1)
+        let arrangement = Arrangement::Filters {
+            groups: matrices,
+            channels_inner: false,
+        };
+        arrangement
+            .packing(node.operand(1), true)
+            .filter(|_| operand == 1)
     }
 }
 
 /// The taps that one packed matrix holds: a whole line, unless other groups' rows lie between them.
 fn joined_taps(op: &ConvTranspose) -> usize {
-    if op.groups == 1 { op.spreads[op.spreads.len() - 1].size as usize } else { 1 }
+    if op.groups == 1 {
+        op.spreads[op.spreads.len() - 1].size as usize
+    } else {
+        1
+    }
 }
 
 fn has_whole_panels(op: &ConvTranspose, outputs: usize) -> bool {
@@ -123,17 +156,32 @@ struct Sizes {
 
 impl Sizes {
     fn most_sums(&self) -> usize {
-        if self.dtype == DType::F32 { SUMS } else { BUFFERED_SUMS }
+        if self.dtype == DType::F32 {
+            SUMS
+        } else {
+            BUFFERED_SUMS
+        }
     }
 
     /// For copied pixels, a panel and sums.
     fn lengths(&self) -> [usize; 3] {
         let is_single = self.dtype == DType::F32;
         let depth = self.channels.min(DEPTH);
-        let sums = self.places.saturating_mul(self.outputs).min(self.most_sums().max(self.outputs));
+        let sums = self
+            .places
+            .saturating_mul(self.outputs)
+            .min(self.most_sums().max(self.outputs));
         [
-            if self.has_ready_pixels { 0 } else { self.pixels.min(PIXELS) * depth },
-            if is_single && self.has_whole_panels { 0 } else { depth * WIDTH },
+            if self.has_ready_pixels {
+                0
+            } else {
+                self.pixels.min(PIXELS) * depth
+            },
+            if is_single && self.has_whole_panels {
+                0
+            } else {
+                depth * WIDTH
+            },
             if is_single { 0 } else { sums },
         ]
     }
@@ -163,8 +211,8 @@ impl Way {
 
     /// The elements of the image whose windows overlap `places`.
     fn sources(&self, places: &Range<isize>) -> Range<isize> {
-        let before_first =
-            (places.start - 1 + self.before - (self.size - 1) * self.dilation).div_euclid(self.stride);
+        let before_first = (places.start - 1 + self.before - (self.size - 1) * self.dilation)
+            .div_euclid(self.stride);
         let last = (places.end - 1 + self.before).div_euclid(self.stride);
         (before_first + 1).max(0)..(last + 1).min(self.from)
     }
@@ -183,9 +231,16 @@ struct Pixel {
 impl Pixel {
     /// The sums that a tap at `distance` from the first adds to.
     #[inline(always)]
-    fn target<'s>(&self, distance: isize, sums: &'s mut [f32], outputs: usize) -> Option<&'s mut [f32]> {
+    fn target<'s>(
+        &self,
+        distance: isize,
+        sums: &'s mut [f32],
+        outputs: usize,
+    ) -> Option<&'s mut [f32]> {
         let place = self.place + distance;
-        self.line.contains(&place).then(|| &mut sums[place as usize * outputs..][..outputs])
+        self.line
+            .contains(&place)
+            .then(|| &mut sums[place as usize * outputs..][..outputs])
     }
 }
 
@@ -206,25 +261,38 @@ impl Left for Pixels<'_> {
         self.depth().min(start + even_part(self.depth(), DEPTH))
     }
 
-    fn list<'a>(&'a self, rows: usize, depths: Range<usize>, buffer: &'a mut [f32], table: &mut Table<'a>) {
+    fn list<'a>(
+        &'a self,
+        rows: usize,
+        depths: Range<usize>,
+        buffer: &'a mut [f32],
+        table: &mut Table<'a>,
+    ) {
         let pixels = &self.pixels[..rows];
         let first = (self.channels.start + depths.start) as isize * self.channel_stride;
         let length = depths.len();
         if self.source.dtype != DType::F32 {
             for (pixel, row) in pixels.iter().zip(buffer.chunks_exact_mut(length)) {
-                self.source.read(pixel.position + first, self.channel_stride, row);
+                self.source
+                    .read(pixel.position + first, self.channel_stride, row);
             }
             return table.extend(buffer.chunks_exact(length).take(rows));
         }
         let values = elements::<f32>(self.source.bytes);
         if self.channel_stride == 1 {
-            return table
-                .extend(pixels.iter().map(|pixel| &values[(pixel.position + first) as usize..][..length]));
+            return table.extend(
+                pixels
+                    .iter()
+                    .map(|pixel| &values[(pixel.position + first) as usize..][..length]),
+            );
         }
         // A channel at a time, since its pixels are then the neighbours in memory.
         for channel in 0..length {
             let plane = first + channel as isize * self.channel_stride;
-            for (pixel, copy) in pixels.iter().zip(buffer[channel..].iter_mut().step_by(length)) {
+            for (pixel, copy) in pixels
+                .iter()
+                .zip(buffer[channel..].iter_mut().step_by(length))
+            {
                 *copy = values[(pixel.position + plane) as usize];
             }
         }
@@ -275,7 +343,17 @@ impl<'a> Spreader<'a> {
         };
         let bias = op.bias.then(|| call.operands.tensor(2).reader());
         let joined_taps = joined_taps(op);
-        Ok(Self { image, filters: filters.source, bias, outer, inner, groups, outputs, joined_taps, sizes })
+        Ok(Self {
+            image,
+            filters: filters.source,
+            bias,
+            outer,
+            inner,
+            groups,
+            outputs,
+            joined_taps,
+            sizes,
+        })
     }
 
     /// The pixels of all images.
@@ -290,7 +368,13 @@ impl<'a> Spreader<'a> {
         let mut block = task.block.joined();
         let out = block.row(0);
         if self.sizes.dtype == DType::F32 {
-            return self.spread(task.layer, task.row, elements_mut(out), products, &mut workspace);
+            return self.spread(
+                task.layer,
+                task.row,
+                elements_mut(out),
+                products,
+                &mut workspace,
+            );
         }
         let sums = &mut sums[..out.len() / self.sizes.dtype.bytes()];
         self.spread(task.layer, task.row, sums, products, &mut workspace);
@@ -312,7 +396,9 @@ impl<'a> Spreader<'a> {
         let mut batch = SmallVec::<[Pixel; PIXELS]>::new();
         for tap_line in 0..self.outer.iter().map(|way| way.size).product() {
             for line in places.start / width..=(places.end - 1) / width {
-                let Some(start) = self.source_line(image, line, tap_line) else { continue };
+                let Some(start) = self.source_line(image, line, tap_line) else {
+                    continue;
+                };
                 let origin = line * width;
                 let part = (places.start - origin).max(0)..(places.end - origin).min(width);
                 let shift = origin - places.start;
@@ -334,7 +420,9 @@ impl<'a> Spreader<'a> {
     }
 
     fn start_from_bias(&self, sums: &mut [f32]) {
-        let Some(bias) = &self.bias else { return sums.fill(0.0) };
+        let Some(bias) = &self.bias else {
+            return sums.fill(0.0);
+        };
         bias.read(0, &mut sums[..self.outputs]);
         let mut filled = self.outputs;
         while filled < sums.len() {
@@ -364,7 +452,9 @@ impl<'a> Spreader<'a> {
         products: &mut [f32],
         workspace: &mut Workspace<'_>,
     ) {
-        let Sizes { channels, columns, .. } = self.sizes;
+        let Sizes {
+            channels, columns, ..
+        } = self.sizes;
         if pixels.is_empty() || channels == 0 {
             return;
         }
@@ -376,7 +466,12 @@ impl<'a> Spreader<'a> {
             for group in 0..self.groups {
                 let matrix = (tap_line * size + first_tap) / self.joined_taps * self.groups + group;
                 let offset = matrix * columns * channels;
-                let right = Right::Packed { source: self.filters, offset, depth: channels, columns };
+                let right = Right::Packed {
+                    source: self.filters,
+                    offset,
+                    depth: channels,
+                    columns,
+                };
                 let left = Pixels {
                     source: self.image.source,
                     pixels,
@@ -424,7 +519,9 @@ impl<'a> Spreader<'a> {
         for tap in (0..size).rev() {
             for part in pieces(self.outputs, CHUNK) {
                 let first_weight = (tap_line * size + tap) * self.outputs + part.start;
-                let weights = self.filters.run(first_weight as isize, 1, &mut weight_buffer[..part.len()]);
+                let weights =
+                    self.filters
+                        .run(first_weight as isize, 1, &mut weight_buffer[..part.len()]);
                 let distance = tap as isize * self.inner.dilation;
                 vectorize!(_ => for pixel in pixels {
                     let Some(target) = pixel.target(distance, sums, self.outputs) else { continue };

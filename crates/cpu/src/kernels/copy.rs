@@ -29,10 +29,11 @@ pub fn copy_first_operand(call: &mut Call<'_>) -> Outcome {
         }
         return Ok(());
     }
-    call.team.share_items(call.result.bytes, size, 2, &|first, out| {
-        reader.copy(first, out);
-        Ok(())
-    })
+    call.team
+        .share_items(call.result.bytes, size, 2, &|first, out| {
+            reader.copy(first, out);
+            Ok(())
+        })
 }
 
 impl Kernel for Concat {
@@ -59,7 +60,10 @@ impl Kernel for Append {
 fn place(tensor: &Tensor<'_>, result: &mut Output<'_>, axis: usize, start: usize) {
     let order = result.order();
     let reader = tensor.along(tensor.axes(order.iter().copied()));
-    let axes = order.iter().map(|&axis| Axis { length: tensor.shape[axis], stride: result.strides[axis] });
+    let axes = order.iter().map(|&axis| Axis {
+        length: tensor.shape[axis],
+        stride: result.strides[axis],
+    });
     let places = Walk::new(start as isize * result.strides[axis], axes);
     let size = result.dtype.bytes();
     if size == 0 {
@@ -90,6 +94,8 @@ fn spread<const SIZE: usize>(
     for piece in pieces(part.len(), buffer.len()) {
         let buffer = &mut buffer[..piece.len()];
         reader.copy(part.start + piece.start, buffer.as_flattened_mut());
-        piece.zip(buffer).for_each(|(index, element)| out[index * stride] = *element);
+        piece
+            .zip(buffer)
+            .for_each(|(index, element)| out[index * stride] = *element);
     }
 }

@@ -26,11 +26,17 @@ pub fn convolve(
     finish: Finish<'_>,
     out: &mut Block<'_, f32>,
 ) {
-    let is_ready =
-        filters.dtype == DType::F32 && image.channel_stride() == 1 && image.tensor.shape[1] >= WIDTH;
+    let is_ready = filters.dtype == DType::F32
+        && image.channel_stride() == 1
+        && image.tensor.shape[1] >= WIDTH;
     for part in pieces(out.columns(), SPAN) {
-        let span =
-            Span { image, filters, first, channel: channel + part.start, finish: finish.from(part.start) };
+        let span = Span {
+            image,
+            filters,
+            first,
+            channel: channel + part.start,
+            finish: finish.from(part.start),
+        };
         if is_ready && image.windows.size() <= TAPS {
             vectorize!(simd => span.in_registers(simd, &mut out.part(part)));
         } else {
@@ -58,15 +64,18 @@ impl Span<'_> {
 
     fn list(&self, place: Point, taps: &mut Taps) {
         taps.clear();
-        self.image
-            .windows
-            .each_tap(place, |tap| taps.push([self.image.reach(tap), self.weights(tap) as isize]));
+        self.image.windows.each_tap(place, |tap| {
+            taps.push([self.image.reach(tap), self.weights(tap) as isize])
+        });
     }
 
     /// Adjacent `f32` channels.
     #[inline(always)]
     fn in_registers<S: Simd>(&self, simd: S, out: &mut Block<'_, f32>) {
-        let (windows, values) = (&self.image.windows, elements::<f32>(self.image.tensor.source.bytes));
+        let (windows, values) = (
+            &self.image.windows,
+            elements::<f32>(self.image.tensor.source.bytes),
+        );
         let filters = elements::<f32>(self.filters.bytes);
         let mut biases = [[0.0; WIDTH]; SPAN / WIDTH];
         biases
@@ -83,7 +92,13 @@ impl Span<'_> {
             let corner = self.image.corner(image, self.channel, place);
             let (whole, rest) = out.row(row).as_chunks_mut();
             for (line, (out, bias)) in whole.iter_mut().zip(&biases).enumerate() {
-                let sum = sum_taps(simd, [values, filters], &taps, corner, (line * WIDTH) as isize);
+                let sum = sum_taps(
+                    simd,
+                    [values, filters],
+                    &taps,
+                    corner,
+                    (line * WIDTH) as isize,
+                );
                 self.finish.store(sum, load(simd, bias), out);
             }
             if !rest.is_empty() {
@@ -92,7 +107,8 @@ impl Span<'_> {
                 let start = (whole.len() * WIDTH) as isize - skipped as isize;
                 sum_taps(simd, [values, filters], &taps, corner, start).store_array(&mut sums[0]);
                 let sum = Vector::from_slice(simd, &sums.as_flattened()[skipped..][..WIDTH]);
-                self.finish.store_partly(sum, load(simd, &biases[whole.len()]), rest);
+                self.finish
+                    .store_partly(sum, load(simd, &biases[whole.len()]), rest);
             }
         }
     }
@@ -110,13 +126,16 @@ impl Span<'_> {
                     image.channel_stride(),
                     &mut values[..count],
                 );
-                let weights = self.filters.run(self.weights(tap) as isize, 1, &mut weights[..count]);
+                let weights =
+                    self.filters
+                        .run(self.weights(tap) as isize, 1, &mut weights[..count]);
                 sums.iter_mut()
                     .zip(values)
                     .zip(weights)
                     .for_each(|((sum, value), weight)| *sum += value * weight);
             });
-            self.finish.store_row(&sums[..count.next_multiple_of(WIDTH)], 0, out.row(row));
+            self.finish
+                .store_row(&sums[..count.next_multiple_of(WIDTH)], 0, out.row(row));
         }
     }
 }
@@ -132,7 +151,10 @@ fn sum_taps<S: Simd>(
 ) -> Vector<S> {
     let (mut sum, mut other) = (splat(simd, 0.0), splat(simd, 0.0));
     for [reach, weights] in taps {
-        let pixel = Vector::from_slice(simd, &values[(corner + channel + reach) as usize..][..WIDTH]);
+        let pixel = Vector::from_slice(
+            simd,
+            &values[(corner + channel + reach) as usize..][..WIDTH],
+        );
         let weights = Vector::from_slice(simd, &filters[(weights + channel) as usize..][..WIDTH]);
         (sum, other) = (other, pixel.mul_add(weights, sum));
     }

@@ -17,17 +17,27 @@ const BATCH: usize = 32;
 /// How far along `axis` an index leads.
 #[inline]
 fn resolve(index: i64, axis: Axis) -> Result<isize, Fault> {
-    let from_start = if index < 0 { index + axis.length as i64 } else { index };
+    let from_start = if index < 0 {
+        index + axis.length as i64
+    } else {
+        index
+    };
     if (from_start as u64) < axis.length as u64 {
         Ok(from_start as isize * axis.stride)
     } else {
-        Err(Fault::IndexOutOfRange { index, length: axis.length })
+        Err(Fault::IndexOutOfRange {
+            index,
+            length: axis.length,
+        })
     }
 }
 
 /// How far the coordinates in one row of `indices` lead along `axes`.
 fn resolve_row(indices: &Reader<'_>, row: usize, axes: &[Axis]) -> Result<isize, Fault> {
-    (row * axes.len()..).zip(axes).map(|(at, &axis)| resolve(indices.get(at), axis)).sum()
+    (row * axes.len()..)
+        .zip(axes)
+        .map(|(at, &axis)| resolve(indices.get(at), axis))
+        .sum()
 }
 
 /// Copies slices of a tensor to a result, one after another.
@@ -41,7 +51,12 @@ struct Picker<'a, 'r> {
 impl<'a, 'r> Picker<'a, 'r> {
     /// A slice spans the axes from `first` on.
     fn new(data: Tensor<'a>, first: usize, result: Output<'r>) -> Self {
-        Self { data, slice: data.along(data.axes(first..data.rank())), result, written: 0 }
+        Self {
+            data,
+            slice: data.along(data.axes(first..data.rank())),
+            result,
+            written: 0,
+        }
     }
 
     fn pick(&mut self, starts: &[i64]) {
@@ -50,8 +65,11 @@ impl<'a, 'r> Picker<'a, 'r> {
                 *out = data.as_chunks().0[position as usize];
             }
         }
-        let (count, size, data) =
-            (self.slice.walk.count(), self.result.dtype.bytes(), self.data.source.bytes);
+        let (count, size, data) = (
+            self.slice.walk.count(),
+            self.result.dtype.bytes(),
+            self.data.source.bytes,
+        );
         match (count, size) {
             (1, 1) => elements::<1>(data, starts, &mut self.result.bytes[self.written..]),
             (1, 2) => elements::<2>(data, starts, &mut self.result.bytes[2 * self.written..]),
@@ -60,7 +78,8 @@ impl<'a, 'r> Picker<'a, 'r> {
             _ => {
                 for (to, &start) in (self.written..).step_by(count).zip(starts) {
                     self.slice.walk.offset = start as isize;
-                    self.result.write(to..to + count, &self.data, &self.slice, 0);
+                    self.result
+                        .write(to..to + count, &self.data, &self.slice, 0);
                 }
             }
         }
@@ -71,7 +90,10 @@ impl<'a, 'r> Picker<'a, 'r> {
 impl Kernel for Gather {
     fn run(&self, call: Call<'_>) -> Outcome {
         let (data, indices) = (call.operands.tensor(0), call.operands.tensor(1).reader());
-        let (mut picker, axis) = (Picker::new(data, self.axis + 1, call.result), data.axis(self.axis));
+        let (mut picker, axis) = (
+            Picker::new(data, self.axis + 1, call.result),
+            data.axis(self.axis),
+        );
         let mut starts = [0_i64; BATCH];
         for base in Walk::new(data.offset, data.axes(0..self.axis)).positions() {
             for part in pieces(indices.walk.count(), BATCH) {
@@ -100,7 +122,10 @@ impl Kernel for GatherNd {
         let named = self.batch_axes..self.batch_axes + depth;
         let axes: Axes = data.axes(named.clone()).collect();
         let batches = Walk::new(data.offset, data.axes(0..self.batch_axes));
-        let (mut picker, each) = (Picker::new(data, named.end, call.result), rows / batches.count());
+        let (mut picker, each) = (
+            Picker::new(data, named.end, call.result),
+            rows / batches.count(),
+        );
         let mut starts = [0_i64; BATCH];
         for part in pieces(rows, BATCH) {
             for (start, row) in starts.iter_mut().zip(part.clone()) {
@@ -117,9 +142,17 @@ type Axes = SmallVec<[Axis; tenure_graph::MAX_RANK]>;
 impl Kernel for ScatterNd {
     fn run(&self, mut call: Call<'_>) -> Outcome {
         copy_first_operand(&mut call)?;
-        let (indices, updates, mut result) = (call.operands.tensor(1), call.operands.tensor(2), call.result);
-        let ((rows, depth), indices, reader) = (rows_of(&indices), indices.reader(), updates.reader());
-        let axis = |axis| Axis { length: result.shape[axis], stride: result.strides[axis] };
+        let (indices, updates, mut result) = (
+            call.operands.tensor(1),
+            call.operands.tensor(2),
+            call.result,
+        );
+        let ((rows, depth), indices, reader) =
+            (rows_of(&indices), indices.reader(), updates.reader());
+        let axis = |axis| Axis {
+            length: result.shape[axis],
+            stride: result.strides[axis],
+        };
         let (axes, dtype): (Axes, _) = ((0..depth).map(axis).collect(), result.dtype);
         let count: usize = result.shape[depth..].iter().product();
         for row in 0..rows {
@@ -135,7 +168,13 @@ impl Kernel for ScatterNd {
     }
 }
 
-fn combine<L: Lane>(function: Binary, dtype: DType, updates: &Reader<'_>, first: usize, out: &mut [u8]) {
+fn combine<L: Lane>(
+    function: Binary,
+    dtype: DType,
+    updates: &Reader<'_>,
+    first: usize,
+    out: &mut [u8],
+) {
     let mut buffer = [L::default(); BATCH];
     modify::<L>(dtype, out, |start, lanes| {
         for part in pieces(lanes.len(), BATCH) {
@@ -148,12 +187,19 @@ fn combine<L: Lane>(function: Binary, dtype: DType, updates: &Reader<'_>, first:
 impl Kernel for NonZero {
     fn run(&self, call: Call<'_>) -> Outcome {
         let tensor = call.operands.tensor(0);
-        let (reader, count, out) =
-            (tensor.reader(), call.result.shape[1], elements_mut::<i64>(call.result.bytes));
+        let (reader, count, out) = (
+            tensor.reader(),
+            call.result.shape[1],
+            elements_mut::<i64>(call.result.bytes),
+        );
         let (mut buffer, mut found) = ([0.0_f64; CHUNK], 0);
         for part in pieces(reader.walk.count(), CHUNK) {
             let values = reader.run(part.start, &mut buffer[..part.len()]);
-            for (mut index, _) in part.zip(values).filter(|(_, value)| **value != 0.0).take(count - found) {
+            for (mut index, _) in part
+                .zip(values)
+                .filter(|(_, value)| **value != 0.0)
+                .take(count - found)
+            {
                 for (axis, &length) in tensor.shape.iter().enumerate().rev() {
                     out[axis * count + found] = (index % length) as i64;
                     index /= length;
@@ -162,7 +208,8 @@ impl Kernel for NonZero {
             }
         }
         // Only a graph that states a count of its own can ask for more than there are.
-        out.chunks_mut(count).for_each(|coordinates| coordinates[found..].fill(0));
+        out.chunks_mut(count)
+            .for_each(|coordinates| coordinates[found..].fill(0));
         Ok(())
     }
 }

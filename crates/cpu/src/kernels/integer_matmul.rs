@@ -32,36 +32,65 @@ type Line = [i32; WIDTH];
 impl Kernel for IntegerMatMul {
     fn run(&self, mut call: Call<'_>) -> Outcome {
         let product = Product::new(&call);
-        let Product { layers, rows, columns, depth, .. } = product;
+        let Product {
+            layers,
+            rows,
+            columns,
+            depth,
+            ..
+        } = product;
         let work = (layers * rows * columns).saturating_mul(depth);
         let (threads, block_rows) = (call.team.threads_for(work), even_part(rows, ROWS));
         let across = threads / gcd(threads, layers * rows.div_ceil(block_rows));
         let block_columns = columns.div_ceil(across).next_multiple_of(WIDTH);
-        let grid = Grid { layers, rows, columns, element: size_of::<i32>(), block_rows, block_columns };
-        let [scale, bias] =
-            [4, 5].map(|at| (at < call.operands.count()).then(|| call.operands.tensor(at).reader()));
-        call.team.share(call.result.bytes, grid, work, &|mut task, mut scratch| {
-            let [left, panel] =
-                lengths(rows, depth).map(|length| bytemuck::cast_slice_mut(scratch.take(length)));
-            product.multiply(&mut task, left, panel.as_chunks_mut().0);
-            scale.iter().for_each(|scale| rescale(&mut task, scale, bias.as_ref()));
-            Ok(())
-        })
+        let grid = Grid {
+            layers,
+            rows,
+            columns,
+            element: size_of::<i32>(),
+            block_rows,
+            block_columns,
+        };
+        let [scale, bias] = [4, 5]
+            .map(|at| (at < call.operands.count()).then(|| call.operands.tensor(at).reader()));
+        call.team
+            .share(call.result.bytes, grid, work, &|mut task, mut scratch| {
+                let [left, panel] = lengths(rows, depth)
+                    .map(|length| bytemuck::cast_slice_mut(scratch.take(length)));
+                product.multiply(&mut task, left, panel.as_chunks_mut().0);
+                scale
+                    .iter()
+                    .for_each(|scale| rescale(&mut task, scale, bias.as_ref()));
+                Ok(())
+            })
     }
 
     fn depth(&self, operands: &mut dyn Iterator<Item = View<'_>>) -> usize {
-        operands.next().map_or(0, |left| left.shape[left.shape.len() - 1])
+        operands
+            .next()
+            .map_or(0, |left| left.shape[left.shape.len() - 1])
     }
 
     fn scratch(&self, node: Node<'_>) -> Lengths {
         let (left, shape) = (node.operand(0), node.result(0).shape());
-        lengths(most_of(&shape[..shape.len() - 1]), most(&left.dim(left.rank() - 1))).into_iter().collect()
+        lengths(
+            most_of(&shape[..shape.len() - 1]),
+            most(&left.dim(left.rank() - 1)),
+        )
+        .into_iter()
+        .collect()
     }
 
     fn packing(&self, node: Node<'_>, operand: usize) -> Option<Packing> {
-        let shape = node.operand(1).tensor_type().fixed_shape().filter(|_| operand == 1)?;
+        let shape = node
+            .operand(1)
+            .tensor_type()
+            .fixed_shape()
+            .filter(|_| operand == 1)?;
         let is_matrix = shape[..shape.len() - 2].iter().all(|&length| length == 1);
-        Arrangement::Matrix.packing(node.operand(1), false).filter(|_| is_matrix)
+        Arrangement::Matrix
+            .packing(node.operand(1), false)
+            .filter(|_| is_matrix)
     }
 }
 
@@ -94,8 +123,10 @@ struct Product<'a> {
 
 impl<'a> Product<'a> {
     fn new(call: &Call<'a>) -> Self {
-        let ([a, b, a_zero, b_zero], shape) =
-            ([0, 1, 2, 3].map(|index| call.operands.tensor(index)), call.result.shape);
+        let ([a, b, a_zero, b_zero], shape) = (
+            [0, 1, 2, 3].map(|index| call.operands.tensor(index)),
+            call.result.shape,
+        );
         let last = shape.len() - 1;
         let corners = Walk::new(b.offset, b.broadcast(shape, 0..last - 1));
         let starts = Walk::new(a.offset, a.broadcast(shape, 0..last));
@@ -130,7 +161,8 @@ impl<'a> Product<'a> {
                 self.widen_row(row, depths.clone(), bytemuck::cast_slice_mut(words));
             }
             for part in pieces(out.columns(), WIDTH) {
-                let next = self.widen_panel(task.layer, depths.clone(), task.column + part.start, panel);
+                let next =
+                    self.widen_panel(task.layer, depths.clone(), task.column + part.start, panel);
                 vectorize!(simd => sweep(simd, left, panel, next, &mut out.part(part)));
             }
         }
@@ -141,7 +173,11 @@ impl<'a> Product<'a> {
         let (mut zero, mut buffer) = ([0], [0; DEPTH]);
         self.zeros[0].copy(row, &mut zero);
         let bytes = &mut buffer[..depths.len()];
-        self.left.copy(self.starts.at(row) + depths.start as isize * self.stride, self.stride, bytes);
+        self.left.copy(
+            self.starts.at(row) + depths.start as isize * self.stride,
+            self.stride,
+            bytes,
+        );
         let (out, rest) = out.split_at_mut(bytes.len());
         let flip = flip(self.left.dtype);
         vectorize!(_ => for (out, &byte) in out.iter_mut().zip(&*bytes) {
@@ -158,7 +194,11 @@ impl<'a> Product<'a> {
         column: usize,
         panel: &mut [Line],
     ) -> *const u8 {
-        let (width, source, mut zeros) = (WIDTH.min(self.columns - column), self.right.source, [0; WIDTH]);
+        let (width, source, mut zeros) = (
+            WIDTH.min(self.columns - column),
+            self.right.source,
+            [0; WIDTH],
+        );
         self.zeros[1].copy(layer * self.columns + column, &mut zeros[..width]);
         let matrix = if self.is_packed {
             Matrix {
@@ -168,20 +208,33 @@ impl<'a> Product<'a> {
                 column_stride: 1,
             }
         } else {
-            Matrix { offset: self.corners.at(layer), ..self.right }.from(0, column)
+            Matrix {
+                offset: self.corners.at(layer),
+                ..self.right
+            }
+            .from(0, column)
         };
-        let mut widen = |bytes: &[u8]| widen_lines(bytes.as_chunks().0, &zeros, flip(source.dtype), panel);
+        let mut widen =
+            |bytes: &[u8]| widen_lines(bytes.as_chunks().0, &zeros, flip(source.dtype), panel);
         let start = matrix.at(depths.start, 0);
         if self.is_packed && width == WIDTH && depths.len().is_multiple_of(2) {
             widen(source.slice(start, depths.len() * WIDTH));
         } else {
             let mut lines = [[0; WIDTH]; DEPTH];
             for (depth, line) in depths.zip(&mut lines) {
-                source.copy(matrix.at(depth, 0), matrix.column_stride, &mut line[..width]);
+                source.copy(
+                    matrix.at(depth, 0),
+                    matrix.column_stride,
+                    &mut line[..width],
+                );
             }
             widen(lines.as_flattened());
         }
-        source.bytes.as_ptr().wrapping_offset(start).wrapping_add(self.depth * WIDTH)
+        source
+            .bytes
+            .as_ptr()
+            .wrapping_offset(start)
+            .wrapping_add(self.depth * WIDTH)
     }
 }
 
@@ -209,8 +262,18 @@ fn halves<S: Simd>(simd: S, line: &Line) -> i16x32<S> {
 
 /// Adds the product of every row of `left` and `panel` to `out`, and meanwhile fetches the panel at `next`.
 #[inline(always)]
-fn sweep<S: Simd>(simd: S, left: &[i32], panel: &[Line], next: *const u8, out: &mut Block<'_, i32>) {
-    let height = if <S::i32s as SimdBase<S>>::LEN > 4 || cfg!(target_arch = "aarch64") { 6 } else { 2 };
+fn sweep<S: Simd>(
+    simd: S,
+    left: &[i32],
+    panel: &[Line],
+    next: *const u8,
+    out: &mut Block<'_, i32>,
+) {
+    let height = if <S::i32s as SimdBase<S>>::LEN > 4 || cfg!(target_arch = "aarch64") {
+        6
+    } else {
+        2
+    };
     let lines = panel.len().div_ceil(2);
     let mut ahead = (0..lines).map(|line| next.wrapping_add(line * size_of::<Line>()));
     let share = lines.div_ceil(out.rows().div_ceil(height));
@@ -229,7 +292,10 @@ fn sweep<S: Simd>(simd: S, left: &[i32], panel: &[Line], next: *const u8, out: &
 }
 
 #[inline(always)]
-#[allow(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
+#[allow(
+    clippy::needless_range_loop,
+    reason = "constant indices keep the sums in registers"
+)]
 fn tile<S: Simd, const HEIGHT: usize>(
     simd: S,
     left: &[i32],
@@ -244,8 +310,8 @@ fn tile<S: Simd, const HEIGHT: usize>(
     for pair in 0..panel.len() {
         let line = halves(simd, &panel[pair]);
         for row in 0..HEIGHT {
-            sums[row] +=
-                line.pairwise_dot_product(i32x16::splat(simd, rows[row][pair]).bitcast::<i16x32<S>>());
+            sums[row] += line
+                .pairwise_dot_product(i32x16::splat(simd, rows[row][pair]).bitcast::<i16x32<S>>());
         }
     }
     for row in 0..HEIGHT {
@@ -253,7 +319,9 @@ fn tile<S: Simd, const HEIGHT: usize>(
         if let Ok(whole) = <&mut Line>::try_from(&mut *out) {
             *whole = (sums[row] + i32x16::load_array_ref(simd, whole)).to_array();
         } else {
-            out.iter_mut().zip(sums[row].to_array()).for_each(|(out, sum)| *out = out.wrapping_add(sum));
+            out.iter_mut()
+                .zip(sums[row].to_array())
+                .for_each(|(out, sum)| *out = out.wrapping_add(sum));
         }
     }
 }
@@ -264,7 +332,8 @@ fn rescale(task: &mut Task<'_>, scale: &Reader<'_>, bias: Option<&Reader<'_>>) {
     let (mut out, [mut scales, mut biases]) = (task.block.cast::<f32>(), [[-0.0; CHUNK]; 2]);
     for part in pieces(out.columns(), CHUNK) {
         scale.read(task.column + part.start, &mut scales[..part.len()]);
-        bias.iter().for_each(|bias| bias.read(task.column + part.start, &mut biases[..part.len()]));
+        bias.iter()
+            .for_each(|bias| bias.read(task.column + part.start, &mut biases[..part.len()]));
         vectorize!(_ => for row in 0..out.rows() {
             for ((out, scale), bias) in out.row(row)[part.clone()].iter_mut().zip(&scales).zip(&biases) {
                 *out = out.to_bits().cast_signed() as f32 * scale + bias;

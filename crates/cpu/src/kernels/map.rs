@@ -25,22 +25,30 @@ impl Kernel for Map {
         let mut readers = Readers::new();
         add_readers(&call, &mut readers);
         let work = formula.steps().iter().map(|step| cost(step.term)).sum();
-        call.team.share_items(call.result.bytes, dtype.bytes(), work, &|first, out| {
-            Machine::with(formula, out.len() / dtype.bytes(), &mut |machine| {
-                for part in pieces(out.len() / dtype.bytes(), machine.chunk()) {
-                    let out = &mut out[part.start * dtype.bytes()..part.end * dtype.bytes()];
-                    let lanes = machine.run(part.len(), |operand, register| {
-                        if operands.tensor(operand).is_in_result() {
-                            widen(Source { dtype: readers[operand].source.dtype, bytes: out }, 0, register)
-                        } else {
-                            load(&readers[operand], first + part.start, register)
-                        }
-                    })?;
-                    with_lane!(dtype, L => L::narrow(dtype, elements(lanes), out));
-                }
-                Ok(())
+        call.team
+            .share_items(call.result.bytes, dtype.bytes(), work, &|first, out| {
+                Machine::with(formula, out.len() / dtype.bytes(), &mut |machine| {
+                    for part in pieces(out.len() / dtype.bytes(), machine.chunk()) {
+                        let out = &mut out[part.start * dtype.bytes()..part.end * dtype.bytes()];
+                        let lanes = machine.run(part.len(), |operand, register| {
+                            if operands.tensor(operand).is_in_result() {
+                                widen(
+                                    Source {
+                                        dtype: readers[operand].source.dtype,
+                                        bytes: out,
+                                    },
+                                    0,
+                                    register,
+                                )
+                            } else {
+                                load(&readers[operand], first + part.start, register)
+                            }
+                        })?;
+                        with_lane!(dtype, L => L::narrow(dtype, elements(lanes), out));
+                    }
+                    Ok(())
+                })
             })
-        })
     }
 
     fn works_in_place(&self, _: Node<'_>, _: usize) -> bool {
@@ -86,7 +94,11 @@ fn scalar(formula: &Formula, operands: &Operands<'_>, dtype: DType, out: &mut [u
             continue;
         };
         let tensor = operands.tensor(operand);
-        let element = if tensor.is_in_result() { &*out } else { tensor.source.slice(tensor.offset, 1) };
+        let element = if tensor.is_in_result() {
+            &*out
+        } else {
+            tensor.source.slice(tensor.offset, 1)
+        };
         match (element.len(), cell.len()) {
             (4, 4) => cell[..4].copy_from_slice(&element[..4]),
             (8, 8) => cell[..8].copy_from_slice(&element[..8]),
@@ -117,5 +129,9 @@ fn load<'a>(reader: &Reader<'a>, first: usize, register: &mut [u8]) -> Loaded<'a
         return Loaded::At(lanes);
     }
     with_lane!(dtype, L => reader.read::<L>(first, elements_mut(register)));
-    if reader.walk.is_uniform() { Loaded::Uniform } else { Loaded::Register }
+    if reader.walk.is_uniform() {
+        Loaded::Uniform
+    } else {
+        Loaded::Register
+    }
 }

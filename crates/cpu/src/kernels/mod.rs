@@ -106,7 +106,11 @@ pub fn kernel(op: &Op) -> Option<&dyn Kernel> {
 }
 
 fn refuse_if(refused: bool, what: &str) -> Result<(), String> {
-    if refused { Err(format!("its kernel does not take {what}")) } else { Ok(()) }
+    if refused {
+        Err(format!("its kernel does not take {what}"))
+    } else {
+        Ok(())
+    }
 }
 
 /// The most that a length can be.

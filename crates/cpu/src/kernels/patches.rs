@@ -45,7 +45,8 @@ impl Patches<'_> {
 
     /// Whether rows must be copied before a tile can read them.
     pub fn need_buffer(&self) -> bool {
-        let is_ready = self.image.tensor.source.dtype == DType::F32 && self.image.channel_stride() == 1;
+        let is_ready =
+            self.image.tensor.source.dtype == DType::F32 && self.image.channel_stride() == 1;
         !(is_ready && Self::is_direct(self.channels, self.channels_inner))
     }
 
@@ -64,7 +65,12 @@ impl Patches<'_> {
                 (tap, depth / windows.size(), windows.0[2].size - tap[2])
             };
             let reach = self.image.reach(tap) + channel as isize * self.image.channel_stride();
-            let run = Run { start: depth - depths.start, length: length.min(left), tap, reach };
+            let run = Run {
+                start: depth - depths.start,
+                length: length.min(left),
+                tap,
+                reach,
+            };
             depth += run.length;
             Some(run)
         })
@@ -75,10 +81,13 @@ impl Patches<'_> {
     fn windows(&self, rows: usize) -> impl Iterator<Item = (isize, Option<[Range<usize>; 3]>)> {
         let windows = &self.image.windows;
         let inside = windows.inside();
-        windows.walk(self.first).take(rows).map(move |(image, place)| {
-            let taps = (!holds(&inside, place)).then(|| windows.taps(place));
-            (self.image.corner(image, self.first_channel, place), taps)
-        })
+        windows
+            .walk(self.first)
+            .take(rows)
+            .map(move |(image, place)| {
+                let taps = (!holds(&inside, place)).then(|| windows.taps(place));
+                (self.image.corner(image, self.first_channel, place), taps)
+            })
     }
 
     fn point<'a>(&'a self, rows: usize, depths: Range<usize>, table: &mut Table<'a>) {
@@ -88,7 +97,11 @@ impl Patches<'_> {
             for run in &runs {
                 let is_inside = taps.as_ref().is_none_or(|taps| holds(taps, run.tap));
                 table.push(
-                    &if is_inside { &values[(corner + run.reach) as usize..] } else { &ZEROS }[..run.length],
+                    &if is_inside {
+                        &values[(corner + run.reach) as usize..]
+                    } else {
+                        &ZEROS
+                    }[..run.length],
                 );
             }
         }
@@ -98,16 +111,23 @@ impl Patches<'_> {
         let (source, length) = (self.image.tensor.source, depths.len());
         let mut runs = SmallVec::<[Run; DEPTH]>::new();
         runs.extend(self.runs(depths));
-        let stride =
-            if self.channels_inner { self.image.channel_stride() } else { self.image.tap_strides[2] };
-        let values: &[f32] =
-            if source.dtype == DType::F32 && stride == 1 { elements(source.bytes) } else { &[] };
+        let stride = if self.channels_inner {
+            self.image.channel_stride()
+        } else {
+            self.image.tap_strides[2]
+        };
+        let values: &[f32] = if source.dtype == DType::F32 && stride == 1 {
+            elements(source.bytes)
+        } else {
+            &[]
+        };
         let are_short = !values.is_empty() && runs.iter().all(|run| run.length <= SHORT);
         let reach = runs.iter().map(|run| run.reach).max().filter(|_| are_short);
         for (row, (corner, taps)) in self.windows(rows).enumerate() {
             let out = &mut buffer[row * length..];
             if taps.is_none()
-                && reach.is_some_and(|reach| corner + reach + SHORT as isize <= values.len() as isize)
+                && reach
+                    .is_some_and(|reach| corner + reach + SHORT as isize <= values.len() as isize)
             {
                 for run in &runs {
                     out[run.start..run.start + SHORT]
@@ -117,10 +137,19 @@ impl Patches<'_> {
             }
             for run in &runs {
                 let (position, out) = (corner + run.reach, &mut out[run.start..]);
-                let part = taps.as_ref().map_or(0..run.length, |taps| self.part_inside(run, taps));
-                match values.get(position as usize..).and_then(<[f32]>::first_chunk::<SHORT>) {
+                let part = taps
+                    .as_ref()
+                    .map_or(0..run.length, |taps| self.part_inside(run, taps));
+                match values
+                    .get(position as usize..)
+                    .and_then(<[f32]>::first_chunk::<SHORT>)
+                {
                     Some(values) if run.length <= SHORT => out[..SHORT].copy_from_slice(values),
-                    _ => source.read(position + part.start as isize * stride, stride, &mut out[part.clone()]),
+                    _ => source.read(
+                        position + part.start as isize * stride,
+                        stride,
+                        &mut out[part.clone()],
+                    ),
                 }
                 if part.len() < run.length {
                     out[..part.start].fill(0.0);
@@ -132,8 +161,9 @@ impl Patches<'_> {
 
     /// Which elements of `run` lie on the image.
     fn part_inside(&self, run: &Run, [planes, rows, columns]: &[Range<usize>; 3]) -> Range<usize> {
-        let ([z, y, x], within) =
-            (run.tap, |column: usize| column.saturating_sub(run.tap[2]).min(run.length));
+        let ([z, y, x], within) = (run.tap, |column: usize| {
+            column.saturating_sub(run.tap[2]).min(run.length)
+        });
         match self.channels_inner {
             _ if !planes.contains(&z) || !rows.contains(&y) => 0..0,
             true if columns.contains(&x) => 0..run.length,
@@ -160,7 +190,13 @@ impl Left for Patches<'_> {
         end.min(self.depth())
     }
 
-    fn list<'a>(&'a self, rows: usize, depths: Range<usize>, buffer: &'a mut [f32], table: &mut Table<'a>) {
+    fn list<'a>(
+        &'a self,
+        rows: usize,
+        depths: Range<usize>,
+        buffer: &'a mut [f32],
+        table: &mut Table<'a>,
+    ) {
         if !self.need_buffer() {
             return self.point(rows, depths, table);
         }

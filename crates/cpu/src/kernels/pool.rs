@@ -34,7 +34,11 @@ pub struct Pooler {
 }
 
 fn pool<L: Lane>(op: &Pool, mut call: Call<'_>) -> Outcome {
-    let (x, channels, dtype) = (call.operands.tensor(0), call.result.shape[1], call.result.dtype);
+    let (x, channels, dtype) = (
+        call.operands.tensor(0),
+        call.result.shape[1],
+        call.result.dtype,
+    );
     let pooler = Pooler::new(op, spatial(x.shape, 1), &call)?;
     let (image, [_, _, width]) = (Image::new(x, pooler.windows), pooler.windows.places());
     // A line is what lies together in the result: the channels of a pixel, or a row of one channel.
@@ -47,12 +51,17 @@ fn pool<L: Lane>(op: &Pool, mut call: Call<'_>) -> Outcome {
         &|first, lines| {
             let [mut totals, mut buffer] = [[L::default(); CHUNK]; 2];
             let step = if is_pixel { 1 } else { width };
-            for ((plane, place), line) in
-                pooler.windows.walk(first * step).step_by(step).zip(lines.chunks_mut(length * size))
+            for ((plane, place), line) in pooler
+                .windows
+                .walk(first * step)
+                .step_by(step)
+                .zip(lines.chunks_mut(length * size))
             {
                 for part in pieces(length, CHUNK) {
-                    let (totals, out) =
-                        (&mut totals[..part.len()], &mut line[part.start * size..part.end * size]);
+                    let (totals, out) = (
+                        &mut totals[..part.len()],
+                        &mut line[part.start * size..part.end * size],
+                    );
                     pooler.start(totals);
                     if is_pixel {
                         pooler.pixel(
@@ -77,14 +86,32 @@ fn pool<L: Lane>(op: &Pool, mut call: Call<'_>) -> Outcome {
 impl Pooler {
     /// Pools an image of these `lengths` to the result of `call`.
     pub fn new(op: &Pool, lengths: Point, call: &Call<'_>) -> Result<Self, crate::Fault> {
-        let windows = Windows::new(&op.windows, lengths, Some(spatial(call.result.shape, 1)), call.symbols)?;
-        let most_taps: usize = windows.0.iter().map(|slide| slide.size.min(slide.length)).product();
+        let windows = Windows::new(
+            &op.windows,
+            lengths,
+            Some(spatial(call.result.shape, 1)),
+            call.symbols,
+        )?;
+        let most_taps: usize = windows
+            .0
+            .iter()
+            .map(|slide| slide.size.min(slide.length))
+            .product();
         let share = 1.0 / most_taps.next_power_of_two() as f32;
-        Ok(Self { pooling: op.pooling, dtype: call.result.dtype, windows, share })
+        Ok(Self {
+            pooling: op.pooling,
+            dtype: call.result.dtype,
+            windows,
+            share,
+        })
     }
 
     fn start<L: Lane>(&self, totals: &mut [L]) {
-        let function = if self.pooling == Pooling::Max { Binary::Max } else { Binary::Add };
+        let function = if self.pooling == Pooling::Max {
+            Binary::Max
+        } else {
+            Binary::Add
+        };
         totals.fill(L::identity(function, self.dtype));
     }
 
@@ -102,11 +129,17 @@ impl Pooler {
         let slides = self.windows.0.iter().zip(place);
         let count: usize = match self.pooling {
             Pooling::Max => return,
-            Pooling::Average => slides.map(|(slide, place)| slide.taps(place).len()).product(),
-            Pooling::PaddedAverage => slides.map(|(slide, place)| slide.padded_taps(place).len()).product(),
+            Pooling::Average => slides
+                .map(|(slide, place)| slide.taps(place).len())
+                .product(),
+            Pooling::PaddedAverage => slides
+                .map(|(slide, place)| slide.padded_taps(place).len())
+                .product(),
         };
         let shares = count as f64 * f64::from(self.share);
-        totals.iter_mut().for_each(|total| *total = total.divided(self.dtype, shares));
+        totals
+            .iter_mut()
+            .for_each(|total| *total = total.divided(self.dtype, shares));
     }
 
     /// Some channels of one window.
@@ -138,8 +171,11 @@ impl Pooler {
         totals: &mut [L],
         buffer: &mut [L],
     ) {
-        let ([planes, rows, _], across, stride) =
-            (self.windows.taps([z, y, 0]), self.windows.0[2], image.place_strides[2]);
+        let ([planes, rows, _], across, stride) = (
+            self.windows.taps([z, y, 0]),
+            self.windows.0[2],
+            image.place_strides[2],
+        );
         for (plane, row) in planes.flat_map(|plane| rows.clone().map(move |row| (plane, row))) {
             for column in 0..across.size {
                 let places = across.places_of(column);
@@ -147,13 +183,17 @@ impl Pooler {
                 if !places.is_empty() {
                     let position =
                         corner + image.reach([plane, row, column]) + places.start as isize * stride;
-                    let x = image.tensor.source.run(position, stride, &mut buffer[..places.len()]);
+                    let x = image
+                        .tensor
+                        .source
+                        .run(position, stride, &mut buffer[..places.len()]);
                     self.add(x, &mut totals[places.start - part.start..]);
                 }
             }
         }
         if self.pooling != Pooling::Max {
-            part.zip(totals.chunks_mut(1)).for_each(|(x, total)| self.finish([z, y, x], total));
+            part.zip(totals.chunks_mut(1))
+                .for_each(|(x, total)| self.finish([z, y, x], total));
         }
     }
 
@@ -168,17 +208,28 @@ impl Pooler {
         produce: &mut dyn FnMut(usize, &mut Block<'_, f32>) -> Outcome,
     ) -> Outcome {
         (0..out.rows()).for_each(|row| self.start(out.row(row)));
-        let ([planes, rows, columns], needed) =
-            (&self.windows.0, self.pixels_under(first..first + out.rows()));
-        let pixels = Windows(self.windows.0.map(|slide| Slide { places: slide.length, ..slide }));
+        let ([planes, rows, columns], needed) = (
+            &self.windows.0,
+            self.pixels_under(first..first + out.rows()),
+        );
+        let pixels = Windows(self.windows.0.map(|slide| Slide {
+            places: slide.length,
+            ..slide
+        }));
         for part in pieces(needed.len(), limit) {
             let mut block = Block::new(buffer, part.len(), out.columns());
             produce(needed.start + part.start, &mut block)?;
-            for (index, (_, [z, y, x])) in (0..part.len()).zip(pixels.walk(needed.start + part.start)) {
+            for (index, (_, [z, y, x])) in
+                (0..part.len()).zip(pixels.walk(needed.start + part.start))
+            {
                 for plane in planes.places_over(z) {
                     for row in rows.places_over(y) {
-                        let start = ((plane * rows.places + row) * columns.places).wrapping_sub(first);
-                        for window in columns.places_over(x).map(|column| start.wrapping_add(column)) {
+                        let start =
+                            ((plane * rows.places + row) * columns.places).wrapping_sub(first);
+                        for window in columns
+                            .places_over(x)
+                            .map(|column| start.wrapping_add(column))
+                        {
                             if window < out.rows() {
                                 self.add(block.row(index), out.row(window));
                             }
@@ -204,7 +255,13 @@ impl Pooler {
             }
             Some(first..last + 1)
         };
-        let spans = self.windows.walk(windows.start).take(windows.len()).filter_map(span);
-        spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
+        let spans = self
+            .windows
+            .walk(windows.start)
+            .take(windows.len())
+            .filter_map(span);
+        spans
+            .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+            .unwrap_or(0..0)
     }
 }

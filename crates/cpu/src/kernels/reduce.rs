@@ -21,7 +21,9 @@ impl Kernel for Reduce {
             reduce::<f64>(self.reduction, call, |lanes| {
                 lanes.iter_mut().for_each(|x| *x = (*x != 0.0).into())
             })
-        } else if is_single(call.result.dtype) && matches!(self.reduction, Reduction::Min | Reduction::Max) {
+        } else if is_single(call.result.dtype)
+            && matches!(self.reduction, Reduction::Min | Reduction::Max)
+        {
             // Comparing loses nothing in the narrower lanes.
             reduce::<f32>(self.reduction, call, |_| {})
         } else if call.result.dtype.is_float() {
@@ -43,9 +45,14 @@ struct Reducer<'a, L> {
 }
 
 fn reduce<L: Lane>(reduction: Reduction, mut call: Call<'_>, prepare: fn(&mut [L])) -> Outcome {
-    let (x, shape, dtype) = (call.operands.tensor(0), call.result.shape, call.result.dtype);
-    let mut reduced: SmallVec<[Axis; MAX_RANK]> =
-        x.axes((0..x.rank()).filter(|&axis| shape[axis] == 1)).collect();
+    let (x, shape, dtype) = (
+        call.operands.tensor(0),
+        call.result.shape,
+        call.result.dtype,
+    );
+    let mut reduced: SmallVec<[Axis; MAX_RANK]> = x
+        .axes((0..x.rank()).filter(|&axis| shape[axis] == 1))
+        .collect();
     reduced.sort_unstable_by_key(|axis| Reverse(axis.stride.unsigned_abs()));
     let function = match reduction {
         Reduction::Sum | Reduction::Mean | Reduction::Count => Binary::Add,
@@ -54,28 +61,46 @@ fn reduce<L: Lane>(reduction: Reduction, mut call: Call<'_>, prepare: fn(&mut [L
         Reduction::Max => Binary::Max,
     };
     let kept = x.along(x.axes((0..x.rank()).filter(|&axis| shape[axis] != 1)));
-    let reducer = Reducer { function, dtype, kept, group: Walk::new(0, reduced), prepare };
+    let reducer = Reducer {
+        function,
+        dtype,
+        kept,
+        group: Walk::new(0, reduced),
+        prepare,
+    };
     let (count, inner) = (reducer.group.count(), reducer.kept.walk.inner());
     let is_across = count < SHORT
-        || inner.length >= SHORT && inner.stride.unsigned_abs() < reducer.group.inner().stride.unsigned_abs();
-    call.team.share_items(call.result.bytes, dtype.bytes(), 8 * count, &|first, out| {
-        let [mut totals, mut buffer, mut partial] = [[L::default(); CHUNK]; 3];
-        for part in pieces(out.len() / dtype.bytes(), CHUNK) {
-            let totals = &mut totals[..part.len()];
-            if is_across {
-                reducer.across(first + part.start, totals, &mut buffer);
-            } else {
-                for (total, index) in totals.iter_mut().zip(first + part.start..) {
-                    *total = reducer.along(index, &mut partial, &mut buffer);
+        || inner.length >= SHORT
+            && inner.stride.unsigned_abs() < reducer.group.inner().stride.unsigned_abs();
+    call.team.share_items(
+        call.result.bytes,
+        dtype.bytes(),
+        8 * count,
+        &|first, out| {
+            let [mut totals, mut buffer, mut partial] = [[L::default(); CHUNK]; 3];
+            for part in pieces(out.len() / dtype.bytes(), CHUNK) {
+                let totals = &mut totals[..part.len()];
+                if is_across {
+                    reducer.across(first + part.start, totals, &mut buffer);
+                } else {
+                    for (total, index) in totals.iter_mut().zip(first + part.start..) {
+                        *total = reducer.along(index, &mut partial, &mut buffer);
+                    }
                 }
+                if reduction == Reduction::Mean {
+                    totals
+                        .iter_mut()
+                        .for_each(|total| *total = total.divided(dtype, count as f64));
+                }
+                L::narrow(
+                    dtype,
+                    totals,
+                    &mut out[part.start * dtype.bytes()..part.end * dtype.bytes()],
+                );
             }
-            if reduction == Reduction::Mean {
-                totals.iter_mut().for_each(|total| *total = total.divided(dtype, count as f64));
-            }
-            L::narrow(dtype, totals, &mut out[part.start * dtype.bytes()..part.end * dtype.bytes()]);
-        }
-        Ok(())
-    })
+            Ok(())
+        },
+    )
 }
 
 impl<L: Lane> Reducer<'_, L> {
@@ -98,7 +123,10 @@ impl<L: Lane> Reducer<'_, L> {
 
     /// Reduces one group, which is not empty.
     fn along(&self, index: usize, partial: &mut [L], buffer: &mut [L]) -> L {
-        let mut reader = Reader { source: self.kept.source, walk: self.group.clone() };
+        let mut reader = Reader {
+            source: self.kept.source,
+            walk: self.group.clone(),
+        };
         reader.walk.offset = self.kept.walk.at(index);
         let mut width = self.group.count().min(CHUNK);
         partial[..width].fill(L::identity(self.function, self.dtype));

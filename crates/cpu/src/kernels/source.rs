@@ -18,7 +18,10 @@ impl Kernel for Dims {
 
 impl Kernel for Iota {
     fn run(&self, call: Call<'_>) -> Outcome {
-        elements_mut(call.result.bytes).iter_mut().zip(0_i64..).for_each(|(out, index)| *out = index);
+        elements_mut(call.result.bytes)
+            .iter_mut()
+            .zip(0_i64..)
+            .for_each(|(out, index)| *out = index);
         Ok(())
     }
 }

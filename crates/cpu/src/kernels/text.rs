@@ -19,7 +19,11 @@ enum Cell<'a> {
     /// The bits of a lane.
     Lane(u64),
     /// An operand's string or object.
-    Item { operand: usize, position: isize, text: &'a str },
+    Item {
+        operand: usize,
+        position: isize,
+        text: &'a str,
+    },
     /// The few characters of a number.
     Spelled(String),
     /// Text of any length, which is charged while it exists.
@@ -44,14 +48,26 @@ impl Cell<'_> {
     fn duplicate(&self, allowance: &Allowance) -> Result<Self, Fault> {
         match *self {
             Self::Lane(bits) => Ok(Self::Lane(bits)),
-            Self::Item { operand, position, text } => Ok(Self::Item { operand, position, text }),
+            Self::Item {
+                operand,
+                position,
+                text,
+            } => Ok(Self::Item {
+                operand,
+                position,
+                text,
+            }),
             Self::Spelled(ref text) => Ok(Self::Spelled(text.clone())),
             Self::Text(ref text) => Self::join(&[text], allowance),
         }
     }
 
     fn lane(&self, dtype: DType) -> &[u8] {
-        if let Self::Lane(bits) = self { &bytemuck::bytes_of(bits)[..lane_bytes(dtype)] } else { &[] }
+        if let Self::Lane(bits) = self {
+            &bytemuck::bytes_of(bits)[..lane_bytes(dtype)]
+        } else {
+            &[]
+        }
     }
 
     fn with_lane(dtype: DType, fill: impl FnOnce(&mut [u8]) -> Outcome) -> Result<Self, Fault> {
@@ -72,24 +88,37 @@ pub fn run(formula: &Formula, mut call: Call<'_>) -> Outcome {
                 cells.push(evaluate(steps, &cells, allowance)?);
                 continue;
             };
-            let (tensor, position) = (call.operands.tensor(operand), readers[operand].walk.at(index));
+            let (tensor, position) = (
+                call.operands.tensor(operand),
+                readers[operand].walk.at(index),
+            );
             cells.push(if step.dtype.is_plain() {
-                Cell::with_lane(step.dtype, |lane| Ok(_ = widen(tensor.source, position, lane)))?
+                Cell::with_lane(step.dtype, |lane| {
+                    Ok(_ = widen(tensor.source, position, lane))
+                })?
             } else {
                 let text = if let Elements::Strings(strings) = tensor.data {
                     &strings[position as usize]
                 } else {
                     ""
                 };
-                Cell::Item { operand, position, text }
+                Cell::Item {
+                    operand,
+                    position,
+                    text,
+                }
             });
         }
         match cells.pop().expect("a formula has a step") {
             Cell::Spelled(text) => allowance.write(&mut call.result.strings[index], &[&text])?,
-            Cell::Text(text) => allowance.discard(std::mem::replace(&mut call.result.strings[index], text)),
-            Cell::Item { operand, position, .. } => {
-                call.result.clone_item(index, &call.operands.tensor(operand), position)
+            Cell::Text(text) => {
+                allowance.discard(std::mem::replace(&mut call.result.strings[index], text))
             }
+            Cell::Item {
+                operand, position, ..
+            } => call
+                .result
+                .clone_item(index, &call.operands.tensor(operand), position),
             cell => {
                 let out = &mut call.result.bytes[index * dtype.bytes()..][..dtype.bytes()];
                 with_lane!(dtype, L => L::narrow(dtype, elements(cell.lane(dtype)), out));
@@ -105,24 +134,41 @@ pub fn run(formula: &Formula, mut call: Call<'_>) -> Outcome {
 }
 
 /// Takes the step that follows `cells`.
-fn evaluate<'a>(steps: &[Step], cells: &[Cell<'a>], allowance: &Allowance) -> Result<Cell<'a>, Fault> {
-    let (Step { term, dtype }, is_text) =
-        (steps[cells.len()], |step: usize| steps[step].dtype == DType::String);
+fn evaluate<'a>(
+    steps: &[Step],
+    cells: &[Cell<'a>],
+    allowance: &Allowance,
+) -> Result<Cell<'a>, Fault> {
+    let (Step { term, dtype }, is_text) = (steps[cells.len()], |step: usize| {
+        steps[step].dtype == DType::String
+    });
     Ok(match term {
-        Term::Select(condition, a, b) => {
-            cells[if matches!(cells[condition], Cell::Lane(0)) { b } else { a }].duplicate(allowance)?
+        Term::Select(condition, a, b) => cells[if matches!(cells[condition], Cell::Lane(0)) {
+            b
+        } else {
+            a
+        }]
+        .duplicate(allowance)?,
+        Term::Binary(Binary::Join, a, b) => {
+            Cell::join(&[cells[a].text(), cells[b].text()], allowance)?
         }
-        Term::Binary(Binary::Join, a, b) => Cell::join(&[cells[a].text(), cells[b].text()], allowance)?,
         Term::Binary(Binary::Equal, a, b) if is_text(a) => {
             Cell::Lane((cells[a].text() == cells[b].text()).into())
         }
         Term::Cast(x) if is_text(x) && dtype == DType::String => cells[x].duplicate(allowance)?,
-        Term::Cast(x) if is_text(x) => Cell::with_lane(dtype, |lane| parse(cells[x].text(), dtype, lane))?,
+        Term::Cast(x) if is_text(x) => {
+            Cell::with_lane(dtype, |lane| parse(cells[x].text(), dtype, lane))?
+        }
         Term::Cast(x) if dtype == DType::String => {
             Cell::Spelled(format(steps[x].dtype, cells[x].lane(steps[x].dtype)))
         }
         _ => Cell::with_lane(dtype, |lane| {
-            take(steps, cells.len(), |step| cells[step].lane(steps[step].dtype), lane)
+            take(
+                steps,
+                cells.len(),
+                |step| cells[step].lane(steps[step].dtype),
+                lane,
+            )
         })?,
     })
 }
@@ -130,12 +176,21 @@ fn evaluate<'a>(steps: &[Step], cells: &[Cell<'a>], allowance: &Allowance) -> Re
 /// Reads a whole decimal number. One with a fraction or an exponent is cast from `f64`.
 fn parse(text: &str, dtype: DType, lane: &mut [u8]) -> Outcome {
     let number = text.trim_ascii();
-    let integer = number.parse::<i64>().or_else(|_| number.parse::<u64>().map(u64::cast_signed));
+    let integer = number
+        .parse::<i64>()
+        .or_else(|_| number.parse::<u64>().map(u64::cast_signed));
     let fits = |real: &f64| dtype.is_float() || (i64::MIN as f64..u64::MAX as f64).contains(real);
     match (integer, number.parse::<f64>().ok().filter(fits)) {
-        (Ok(integer), _) if !dtype.is_float() => cast(DType::I64, bytemuck::bytes_of(&integer), dtype, lane),
+        (Ok(integer), _) if !dtype.is_float() => {
+            cast(DType::I64, bytemuck::bytes_of(&integer), dtype, lane)
+        }
         (_, Some(real)) => cast(DType::F64, bytemuck::bytes_of(&real), dtype, lane),
-        _ => return Err(Fault::NotANumber { text: quoted(text), dtype }),
+        _ => {
+            return Err(Fault::NotANumber {
+                text: quoted(text),
+                dtype,
+            });
+        }
     }
     Ok(())
 }
@@ -170,11 +225,17 @@ fn format_real(value: f64) -> String {
         .into();
     }
     let trimmed = |digits: &str| {
-        if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { digits }
-            .to_owned()
+        if digits.contains('.') {
+            digits.trim_end_matches('0').trim_end_matches('.')
+        } else {
+            digits
+        }
+        .to_owned()
     };
     let scientific = format!("{value:.*e}", DIGITS as usize - 1);
-    let (digits, exponent) = scientific.split_once('e').expect("the format has an exponent");
+    let (digits, exponent) = scientific
+        .split_once('e')
+        .expect("the format has an exponent");
     match exponent.parse().expect("an exponent is an integer") {
         exponent @ -4..DIGITS => trimmed(&format!("{value:.*}", (DIGITS - 1 - exponent) as usize)),
         exponent => format!("{}e{exponent:+03}", trimmed(digits)),

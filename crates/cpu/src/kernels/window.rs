@@ -42,7 +42,15 @@ pub struct Slide {
 }
 
 impl Slide {
-    const UNIT: Self = Self { size: 1, stride: 1, dilation: 1, before: 0, after: 0, length: 1, places: 1 };
+    const UNIT: Self = Self {
+        size: 1,
+        stride: 1,
+        dilation: 1,
+        before: 0,
+        after: 0,
+        length: 1,
+        places: 1,
+    };
 
     /// The coordinate under a tap. Outside the axis it is at least `length`, as it wraps below zero.
     #[inline(always)]
@@ -53,26 +61,47 @@ impl Slide {
     /// The taps that lie on the axis.
     #[inline(always)]
     pub fn taps(&self, place: usize) -> Range<usize> {
-        steps_within(self.before..self.before + self.length, place * self.stride, self.dilation, self.size)
+        steps_within(
+            self.before..self.before + self.length,
+            place * self.stride,
+            self.dilation,
+            self.size,
+        )
     }
 
     /// The taps that lie on the axis or its padding.
     pub fn padded_taps(&self, place: usize) -> Range<usize> {
-        steps_within(0..self.before + self.length + self.after, place * self.stride, self.dilation, self.size)
+        steps_within(
+            0..self.before + self.length + self.after,
+            place * self.stride,
+            self.dilation,
+            self.size,
+        )
     }
 
     /// The places at which a tap lies on the axis.
     pub fn places_of(&self, tap: usize) -> Range<usize> {
-        steps_within(self.before..self.before + self.length, tap * self.dilation, self.stride, self.places)
+        steps_within(
+            self.before..self.before + self.length,
+            tap * self.dilation,
+            self.stride,
+            self.places,
+        )
     }
 
     /// The places at which some tap lies on `coordinate`.
     #[inline]
     pub fn places_over(&self, coordinate: usize) -> impl Iterator<Item = usize> + Clone {
         let (padded, reach) = (coordinate + self.before, (self.size - 1) * self.dilation);
-        steps_within(padded.saturating_sub(reach)..padded + 1, 0, self.stride, self.places).filter(
-            move |place| self.dilation == 1 || (padded - place * self.stride).is_multiple_of(self.dilation),
+        steps_within(
+            padded.saturating_sub(reach)..padded + 1,
+            0,
+            self.stride,
+            self.places,
         )
+        .filter(move |place| {
+            self.dilation == 1 || (padded - place * self.stride).is_multiple_of(self.dilation)
+        })
     }
 }
 
@@ -101,13 +130,25 @@ impl Windows {
     ) -> Result<Self, Fault> {
         let mut slides = [Slide::UNIT; AXES];
         for (axis, window) in (AXES - windows.len()..).zip(windows) {
-            let (before, after) =
-                (evaluate(&window.before, symbols)? as usize, evaluate(&window.after, symbols)? as usize);
+            let (before, after) = (
+                evaluate(&window.before, symbols)? as usize,
+                evaluate(&window.after, symbols)? as usize,
+            );
             let [size, stride, dilation] =
                 [window.size, window.stride, window.dilation].map(|number| number as usize);
             let room = (before + lengths[axis] + after).checked_sub((size - 1) * dilation + 1);
-            let places = places.map_or(room.map_or(0, |room| room / stride + 1), |places| places[axis]);
-            slides[axis] = Slide { size, stride, dilation, before, after, length: lengths[axis], places };
+            let places = places.map_or(room.map_or(0, |room| room / stride + 1), |places| {
+                places[axis]
+            });
+            slides[axis] = Slide {
+                size,
+                stride,
+                dilation,
+                before,
+                after,
+                length: lengths[axis],
+                places,
+            };
         }
         Ok(Self(slides))
     }
@@ -130,7 +171,11 @@ impl Windows {
     /// The coordinates of a tap from its index.
     pub fn tap(&self, index: usize) -> Point {
         let [_, height, width] = self.0.map(|slide| slide.size);
-        [index / width / height, index / width % height, index % width]
+        [
+            index / width / height,
+            index / width % height,
+            index % width,
+        ]
     }
 
     /// The image and the place of each window, from the `first` of them all on.
@@ -138,7 +183,10 @@ impl Windows {
     pub fn walk(&self, first: usize) -> impl Iterator<Item = (usize, Point)> + use<> {
         let [depth, height, width] = self.places();
         let plane = first / width / height;
-        let start = (plane / depth, [plane % depth, first / width % height, first % width]);
+        let start = (
+            plane / depth,
+            [plane % depth, first / width % height, first % width],
+        );
         std::iter::successors(Some(start), move |&(image, [z, y, x])| {
             Some(match () {
                 _ if x + 1 < width => (image, [z, y, x + 1]),
@@ -151,7 +199,8 @@ impl Windows {
 
     /// The places along each axis at which every tap lies on the image.
     pub fn inside(&self) -> [Range<usize>; AXES] {
-        self.0.map(|slide| slide.places_of(0).start..slide.places_of(slide.size - 1).end)
+        self.0
+            .map(|slide| slide.places_of(0).start..slide.places_of(slide.size - 1).end)
     }
 
     /// The taps along each axis that lie on the image.
@@ -190,7 +239,9 @@ impl<'a> Image<'a> {
     pub fn new(tensor: Tensor<'a>, windows: Windows) -> Self {
         let strides = spatial(tensor.strides, 0);
         let times = |factor: fn(&Slide) -> usize| {
-            std::array::from_fn(|axis| strides[axis].wrapping_mul(factor(&windows.0[axis]) as isize))
+            std::array::from_fn(|axis| {
+                strides[axis].wrapping_mul(factor(&windows.0[axis]) as isize)
+            })
         };
         let origin = tensor.offset - times(|slide| slide.before).iter().sum::<isize>();
         Self {
@@ -211,7 +262,8 @@ impl<'a> Image<'a> {
     /// Where the first tap of a window would lie, were the image padded.
     #[inline(always)]
     pub fn corner(&self, image: usize, channel: usize, place: Point) -> isize {
-        let plane = image as isize * self.tensor.strides[0] + channel as isize * self.channel_stride();
+        let plane =
+            image as isize * self.tensor.strides[0] + channel as isize * self.channel_stride();
         self.origin + plane + dot(place, self.place_strides)
     }
 

@@ -38,19 +38,30 @@ const SHARES: [[f32; TAPS]; 2] = [[-1.0 / 6.0; TAPS], [1.0 / 24.0, 1.0 / 12.0, 1
 
 /// Whether the operator suits the method, with this many inputs and outputs.
 pub fn suits(op: &Conv, channels: usize, outputs: usize) -> bool {
-    let is_plain = op.windows.iter().all(|window| window.stride == 1 && window.dilation == 1);
+    let is_plain = op
+        .windows
+        .iter()
+        .all(|window| window.stride == 1 && window.dilation == 1);
     let is_small = matches!(&op.windows[..], [.., last] if last.size == TAPS as i64)
         && op.windows.len() <= 2
         && op.windows[0].size <= TAPS as i64;
-    let is_deep = channels >= WIDTH && outputs >= 2 * WIDTH && (channels | outputs).is_multiple_of(WIDTH);
+    let is_deep =
+        channels >= WIDTH && outputs >= 2 * WIDTH && (channels | outputs).is_multiple_of(WIDTH);
     is_plain && is_small && is_deep && op.groups == 1 && op.pool.is_none()
 }
 
 /// The scratch for the terms of the pixels, two panels, and the sums, for a result of at most this size.
 pub fn lengths(height: usize, width: usize, channels: usize) -> [usize; 3] {
-    let tiles = height.saturating_add(TAPS - 1).saturating_mul(width.div_ceil(TILE)).min(TILES);
+    let tiles = height
+        .saturating_add(TAPS - 1)
+        .saturating_mul(width.div_ceil(TILE))
+        .min(TILES);
     let channels = channels.min(CHANNELS);
-    [TERMS * tiles * channels, 2 * TAPS * channels * WIDTH, TERMS * tiles * WIDTH]
+    [
+        TERMS * tiles * channels,
+        2 * TAPS * channels * WIDTH,
+        TERMS * tiles * WIDTH,
+    ]
 }
 
 /// A convolution of adjacent `f32` channels that [`suits`] accepts.
@@ -82,9 +93,20 @@ impl<'a> Winograd<'a> {
         if width < TERMS || height * width < 10 * TILE {
             return None;
         }
-        let (values, filters) = (elements::<f32>(tensor.source.bytes), elements(filters).as_chunks().0);
+        let (values, filters) = (
+            elements::<f32>(tensor.source.bytes),
+            elements(filters).as_chunks().0,
+        );
         let (channels, filter_rows) = (tensor.shape[1], image.windows.0[1].size);
-        Some(Self { image, values, filters, channels, height, width, filter_rows })
+        Some(Self {
+            image,
+            values,
+            filters,
+            channels,
+            height,
+            width,
+            filter_rows,
+        })
     }
 
     /// The scratch that it takes.
@@ -100,11 +122,23 @@ impl<'a> Winograd<'a> {
     pub fn grid(&self, images: usize, columns: usize, threads: usize) -> Grid {
         let band = even_part(self.height, TILES / self.strip() + 1 - self.filter_rows);
         let bands = images * self.height.div_ceil(band);
-        let across =
-            if threads == 1 { 1 } else { (4 * threads).div_ceil(bands).min(columns.div_ceil(CHANNELS)) };
+        let across = if threads == 1 {
+            1
+        } else {
+            (4 * threads)
+                .div_ceil(bands)
+                .min(columns.div_ceil(CHANNELS))
+        };
         let block_columns = columns.div_ceil(across).next_multiple_of(WIDTH);
         let (rows, block_rows) = (self.height * self.width, band * self.width);
-        Grid { layers: images, rows, columns, element: size_of::<f32>(), block_rows, block_columns }
+        Grid {
+            layers: images,
+            rows,
+            columns,
+            element: size_of::<f32>(),
+            block_rows,
+            block_columns,
+        }
     }
 
     /// Fills `out`, a block of [`Winograd::grid`] that starts at this pixel and column of an image.
@@ -117,10 +151,15 @@ impl<'a> Winograd<'a> {
     ) {
         let rows = pixel / self.width..(pixel + out.rows()) / self.width;
         for tiles in pieces(self.width.div_ceil(TILE), self.strip()) {
-            let patch = Patch { image, rows: rows.clone(), tiles };
+            let patch = Patch {
+                image,
+                rows: rows.clone(),
+                tiles,
+            };
             for channels in pieces(self.channels, CHANNELS) {
                 let mut table = SmallVec::<[&[f32]; TERMS * TILES * TAPS]>::new();
-                let pixels_may_mix = vectorize!(simd => self.pixels_may_mix(simd, &patch, channels.clone()));
+                let pixels_may_mix =
+                    vectorize!(simd => self.pixels_may_mix(simd, &patch, channels.clone()));
                 if pixels_may_mix {
                     vectorize!(simd => self.transform_pixels(simd, &patch, channels.clone(), terms.as_chunks_mut().0));
                     self.list(&patch, terms, channels.len(), &mut table);
@@ -132,9 +171,14 @@ impl<'a> Winograd<'a> {
                     } else {
                         (column, channels.end)
                     };
-                    let corners = [self.line(column + part.start, channels.start), self.line(next.0, next.1)];
+                    let corners = [
+                        self.line(column + part.start, channels.start),
+                        self.line(next.0, next.1),
+                    ];
                     let (bias, mut out) = (finish.bias(part.clone()), out.part(part));
-                    if pixels_may_mix && self.try_multiply(&table, corners, panel.as_chunks_mut().0, sums) {
+                    if pixels_may_mix
+                        && self.try_multiply(&table, corners, panel.as_chunks_mut().0, sums)
+                    {
                         vectorize!(simd => self.store(&patch, sums.as_chunks().0, (&finish, load(simd, &bias)), &mut out));
                     } else {
                         self.multiply_directly(
@@ -160,7 +204,9 @@ impl<'a> Winograd<'a> {
     fn pixel(&self, image: usize, channels: &Range<usize>, y: usize, x: usize) -> &'a [Line] {
         let [_, down, across] = &self.image.windows.0;
         let lines = if down.under(y, 0) < down.length && across.under(x, 0) < across.length {
-            self.values[self.image.corner(image, channels.start, [0, y, x]) as usize..].as_chunks().0
+            self.values[self.image.corner(image, channels.start, [0, y, x]) as usize..]
+                .as_chunks()
+                .0
         } else {
             PADDING
         };
@@ -180,7 +226,9 @@ impl<'a> Winograd<'a> {
         // The peak of each pixel, in the rows that the filter covers.
         let mut rows: [[Peak; SPAN]; TAPS] = [[0; SPAN]; TAPS];
         for y in patch.rows.start..patch.rows.end + self.filter_rows - 1 {
-            for (x, peak) in (columns.start..columns.end + TAPS - 1).zip(&mut rows[y % self.filter_rows]) {
+            for (x, peak) in
+                (columns.start..columns.end + TAPS - 1).zip(&mut rows[y % self.filter_rows])
+            {
                 *peak = peaks::of(simd, self.pixel(patch.image, &channels, y, x));
             }
             if y + 1 < patch.rows.start + self.filter_rows {
@@ -220,25 +268,42 @@ impl<'a> Winograd<'a> {
         out: &mut Block<'_, f32>,
     ) {
         let lines = &self.filters[first..];
-        let panel = Panel { lines, pitch: self.channels, next: lines.as_ptr(), next_pitch: self.channels };
+        let panel = Panel {
+            lines,
+            pitch: self.channels,
+            next: lines.as_ptr(),
+            next_pitch: self.channels,
+        };
         let columns = self.columns(patch);
         for (row, y) in patch.rows.clone().enumerate() {
             let mut table = SmallVec::<[&[f32]; STRIP * TILE * TAPS * TAPS]>::new();
             for x in columns.clone() {
                 for tap in 0..self.filter_rows * TAPS {
                     table.push(
-                        self.pixel(patch.image, &channels, y + tap / TAPS, x + tap % TAPS).as_flattened(),
+                        self.pixel(patch.image, &channels, y + tap / TAPS, x + tap % TAPS)
+                            .as_flattened(),
                     );
                 }
             }
             let start = row * self.width;
-            sweep(&table, panel, finish, &mut out.band(start + columns.start..start + columns.end));
+            sweep(
+                &table,
+                panel,
+                finish,
+                &mut out.band(start + columns.start..start + columns.end),
+            );
         }
     }
 
     /// Writes the terms of each tile, by row of the image, tile, term and channel.
     #[inline(always)]
-    fn transform_pixels<S: Simd>(&self, simd: S, patch: &Patch, channels: Range<usize>, terms: &mut [Line]) {
+    fn transform_pixels<S: Simd>(
+        &self,
+        simd: S,
+        patch: &Patch,
+        channels: Range<usize>,
+        terms: &mut [Line],
+    ) {
         let lines = channels.len() / WIDTH;
         let mut terms = terms.chunks_exact_mut(TERMS * lines);
         for y in patch.rows.start..patch.rows.end + self.filter_rows - 1 {
@@ -261,11 +326,18 @@ impl<'a> Winograd<'a> {
     }
 
     /// Lists the rows of the six products, each a segment for each row of the filter.
-    fn list<'t>(&self, patch: &Patch, terms: &'t [f32], channels: usize, table: &mut impl Extend<&'t [f32]>) {
+    fn list<'t>(
+        &self,
+        patch: &Patch,
+        terms: &'t [f32],
+        channels: usize,
+        table: &mut impl Extend<&'t [f32]>,
+    ) {
         let across = patch.tiles.len();
         for term in 0..TERMS {
             for tile in 0..patch.rows.len() * across {
-                let segment = |row| &terms[((tile + row * across) * TERMS + term) * channels..][..channels];
+                let segment =
+                    |row| &terms[((tile + row * across) * TERMS + term) * channels..][..channels];
                 table.extend((0..self.filter_rows).map(segment));
             }
         }
@@ -284,20 +356,31 @@ impl<'a> Winograd<'a> {
         let (tiles, channels) = (table.len() / TERMS / self.filter_rows, table[0].len());
         let (filters, row_pitch) = (&self.filters[first..], TAPS * self.channels);
         let mut product = |term: usize, lines: &[Line], pitch: usize| {
-            let next =
-                self.filters.as_ptr().wrapping_add(next + term / 2 * self.channels + term % 2 * channels / 2);
+            let next = self
+                .filters
+                .as_ptr()
+                .wrapping_add(next + term / 2 * self.channels + term % 2 * channels / 2);
             let table = &table[term * tiles * self.filter_rows..][..tiles * self.filter_rows];
             let mut sums = Block::new(&mut sums[term * tiles * WIDTH..], tiles, WIDTH);
             sweep(
                 table,
-                Panel { lines, pitch, next, next_pitch: row_pitch },
+                Panel {
+                    lines,
+                    pitch,
+                    next,
+                    next_pitch: row_pitch,
+                },
                 (&Finish::PLAIN, &[0.0; WIDTH]),
                 &mut sums,
             );
         };
         product(0, filters, row_pitch);
         for (pair, shares) in SHARES.into_iter().enumerate() {
-            for (row, lines) in panels.chunks_exact_mut(2 * channels).take(self.filter_rows).enumerate() {
+            for (row, lines) in panels
+                .chunks_exact_mut(2 * channels)
+                .take(self.filter_rows)
+                .enumerate()
+            {
                 let taps = self.taps(first, row, channels);
                 if pair > 0 {
                     vectorize!(simd => _ = transform_filters(simd, taps, shares, lines));
@@ -330,7 +413,11 @@ impl<'a> Winograd<'a> {
                 }
                 for (x, sum) in (tile * TILE..).zip(results_of(products)) {
                     if x < self.width {
-                        finish.store(sum, bias, &mut out.row(y * self.width + x).as_chunks_mut().0[0]);
+                        finish.store(
+                            sum,
+                            bias,
+                            &mut out.row(y * self.width + x).as_chunks_mut().0[0],
+                        );
                     }
                 }
                 index += 1;
@@ -349,7 +436,9 @@ fn transform_filters<S: Simd>(
 ) -> [Peaks<S>; TAPS] {
     let (sums, differences) = out.split_at_mut(a.len());
     let mut peaks = [Peaks::splat(simd, 0); TAPS];
-    for (((sum, difference), b), (a, c)) in sums.iter_mut().zip(differences).zip(b).zip(a.iter().zip(c)) {
+    for (((sum, difference), b), (a, c)) in
+        sums.iter_mut().zip(differences).zip(b).zip(a.iter().zip(c))
+    {
         let [left, middle, right] = [load(simd, a), load(simd, b), load(simd, c)];
         let outer = right.mul_add(shares[2], left * shares[0]);
         middle.mul_add(shares[1], outer).store_array(sum);

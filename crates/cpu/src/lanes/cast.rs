@@ -28,10 +28,18 @@ pub fn cast(from: DType, x: &[u8], to: DType, out: &mut [u8]) {
         }
         _ => {
             let is_unsigned = to == DType::U64;
-            let integer = |x: f64| if is_unsigned && x > 0.0 { x as u64 as i64 } else { x as i64 };
+            let integer = |x: f64| {
+                if is_unsigned && x > 0.0 {
+                    x as u64 as i64
+                } else {
+                    x as i64
+                }
+            };
             match from {
                 DType::F64 => map(elements(x), elements_mut(out), integer),
-                _ if from.is_float() => map(elements::<f32>(x), elements_mut(out), |x| integer(x.into())),
+                _ if from.is_float() => {
+                    map(elements::<f32>(x), elements_mut(out), |x| integer(x.into()))
+                }
                 _ => out.copy_from_slice(x),
             }
             wrap(to, elements_mut(out));

@@ -21,7 +21,10 @@ impl Lane for f64 {
             DType::BF16 => map(elements(bytes), out, bf16::to_f64),
             DType::U64 => map(elements::<u64>(bytes), out, |x| x as f64),
             _ => {
-                for (bytes, out) in bytes.chunks(CHUNK * dtype.bytes()).zip(out.chunks_mut(CHUNK)) {
+                for (bytes, out) in bytes
+                    .chunks(CHUNK * dtype.bytes())
+                    .zip(out.chunks_mut(CHUNK))
+                {
                     i64::widen(dtype, bytes, bytemuck::cast_slice_mut(out));
                     out.iter_mut().for_each(|x| *x = x.to_bits() as i64 as f64);
                 }
@@ -58,9 +61,10 @@ impl Lane for f64 {
             Unary::Tanh => f64::tanh,
             Unary::Sigmoid => |x| 1.0 / (1.0 + (-x).exp()),
             Unary::Gelu => |x| 0.5 * x * (1.0 + libm::erf(x * FRAC_1_SQRT_2)),
-            Unary::GeluTanh => {
-                |x| 0.5 * x * (1.0 + (FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044_715 * x * x * x)).tanh())
-            }
+            Unary::GeluTanh => |x| {
+                0.5 * x
+                    * (1.0 + (FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044_715 * x * x * x)).tanh())
+            },
             Unary::IsNan | Unary::Not => unreachable!("{function:?} does not give a float"),
         };
         map(x, out, function);

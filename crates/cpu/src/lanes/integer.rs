@@ -49,7 +49,9 @@ impl Lane for i64 {
             Binary::Sub => zip(a, b, out, i64::wrapping_sub),
             Binary::Mul => zip(a, b, out, i64::wrapping_mul),
             Binary::Div if b.contains(&0) => return Err(Fault::DivisionByZero),
-            Binary::Div if dtype == DType::U64 => zip(a, b, out, |a, b| (a as u64 / b as u64) as i64),
+            Binary::Div if dtype == DType::U64 => {
+                zip(a, b, out, |a, b| (a as u64 / b as u64) as i64)
+            }
             Binary::Div => zip(a, b, out, i64::wrapping_div),
             Binary::Pow => zip(a, b, out, |a, b| power(dtype, a, b)),
             Binary::And => zip(a, b, out, |a, b| a & b),
@@ -78,7 +80,10 @@ impl Lane for i64 {
     }
 
     fn identity(function: Binary, dtype: DType) -> Self {
-        let (least, most) = dtype.integer_range().filter(|_| dtype != DType::U64).unwrap_or((0, -1));
+        let (least, most) = dtype
+            .integer_range()
+            .filter(|_| dtype != DType::U64)
+            .unwrap_or((0, -1));
         match function {
             Binary::Add => 0,
             Binary::Mul => 1,
@@ -89,7 +94,11 @@ impl Lane for i64 {
 
     fn divided(self, dtype: DType, count: f64) -> Self {
         let count = count.max(1.0);
-        if dtype == DType::U64 { (self as u64 / count as u64) as i64 } else { self / count as i64 }
+        if dtype == DType::U64 {
+            (self as u64 / count as u64) as i64
+        } else {
+            self / count as i64
+        }
     }
 
     #[inline(always)]
@@ -101,7 +110,9 @@ impl Lane for i64 {
 /// Brings lanes into the range of `dtype`.
 pub(super) fn wrap(dtype: DType, lanes: &mut [i64]) {
     if let Some((least, most)) = dtype.integer_range().filter(|_| dtype.bytes() < 8) {
-        lanes.iter_mut().for_each(|x| *x = (x.wrapping_sub(least) & (most - least)) + least);
+        lanes
+            .iter_mut()
+            .for_each(|x| *x = (x.wrapping_sub(least) & (most - least)) + least);
     }
 }
 

@@ -8,7 +8,13 @@ use fearless_simd::prelude::*;
 use crate::simd::{Vector, splat};
 
 /// `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`.
-const EXP: [f32; 5] = [0.499_999_94, 0.166_665_21, 0.041_668_39, 0.008_368_736, 0.001_381_456];
+const EXP: [f32; 5] = [
+    0.499_999_94,
+    0.166_665_21,
+    0.041_668_39,
+    0.008_368_736,
+    0.001_381_456,
+];
 /// `ln(2)` in two parts, the first so short that its multiples are exact.
 const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
 /// Adding this rounds to an integer, and leaves that plus the exponent bias in the low bits.
@@ -42,12 +48,25 @@ const ERF: OddRational<6> = OddRational {
         2.848_834_3e-4,
         2.050_085_9e-6,
     ],
-    below: [1.0, 0.502_076_5, 0.114_109_33, 0.014_969_262, 0.001_162_541_4, 3.809_173_7e-5],
+    below: [
+        1.0,
+        0.502_076_5,
+        0.114_109_33,
+        0.014_969_262,
+        0.001_162_541_4,
+        3.809_173_7e-5,
+    ],
     limit: 3.92,
 };
 
 const TANH: OddRational<5> = OddRational {
-    above: [1.0, 0.133_810_27, 0.003_495_589_6, 2.060_910_4e-5, 1.335_468_9e-8],
+    above: [
+        1.0,
+        0.133_810_27,
+        0.003_495_589_6,
+        2.060_910_4e-5,
+        1.335_468_9e-8,
+    ],
     below: [1.0, 0.467_143_42, 0.025_876_988, 3.285_637e-4, 7.776_57e-7],
     limit: 9.0,
 };
@@ -57,7 +76,9 @@ impl<const N: usize> OddRational<N> {
     fn at<S: Simd>(&self, x: Vector<S>) -> Vector<S> {
         let (square, one) = (x * x, splat(x.simd, 1.0));
         let ratio = x * polynomial(&self.above, square) / polynomial(&self.below, square);
-        square.simd_gt(self.limit * self.limit).select(one.copysign(x), ratio)
+        square
+            .simd_gt(self.limit * self.limit)
+            .select(one.copysign(x), ratio)
     }
 }
 
@@ -67,8 +88,11 @@ fn polynomial<S: Simd, const N: usize>(coefficients: &[f32; N], x: Vector<S>) ->
     let (square, mut sums) = (x * x, [splat(x.simd, 0.0); 2]);
     for power in (0..N).rev() {
         let coefficient = splat(x.simd, coefficients[power]);
-        sums[power % 2] =
-            if power + 2 < N { sums[power % 2].mul_add(square, coefficient) } else { coefficient };
+        sums[power % 2] = if power + 2 < N {
+            sums[power % 2].mul_add(square, coefficient)
+        } else {
+            coefficient
+        };
     }
     sums[1].mul_add(x, sums[0])
 }
@@ -102,7 +126,8 @@ pub fn exp<S: Simd>(x: Vector<S>) -> Vector<S> {
 #[inline(always)]
 pub fn decay<S: Simd>(x: Vector<S>) -> Vector<S> {
     let (rounded, fraction) = reduce(x);
-    x.simd_lt(-87.3).select(splat(x.simd, 0.0), fraction * power_of_two(rounded))
+    x.simd_lt(-87.3)
+        .select(splat(x.simd, 0.0), fraction * power_of_two(rounded))
 }
 
 #[inline(always)]
@@ -118,7 +143,9 @@ pub fn tanh<S: Simd>(x: Vector<S>) -> Vector<S> {
 /// Rounding can carry a ratio just past 1, where `sqrt(1 - y²)` or `ln(1 - y)` would be NaN.
 #[inline(always)]
 fn within_one<S: Simd>(y: Vector<S>) -> Vector<S> {
-    y.abs().simd_gt(1.0).select(splat(y.simd, 1.0).copysign(y), y)
+    y.abs()
+        .simd_gt(1.0)
+        .select(splat(y.simd, 1.0).copysign(y), y)
 }
 
 #[inline(always)]
@@ -144,7 +171,9 @@ pub fn gelu<S: Simd>(x: Vector<S>) -> Vector<S> {
 #[inline(always)]
 pub fn gelu_tanh<S: Simd>(x: Vector<S>) -> Vector<S> {
     const SLOPE: f32 = std::f32::consts::FRAC_2_SQRT_PI * std::f32::consts::FRAC_1_SQRT_2;
-    x * TANH.at(x * (x * x).mul_add(0.044_715 * SLOPE, SLOPE)).mul_add(0.5, 0.5)
+    x * TANH
+        .at(x * (x * x).mul_add(0.044_715 * SLOPE, SLOPE))
+        .mul_add(0.5, 0.5)
 }
 
 #[inline(always)]

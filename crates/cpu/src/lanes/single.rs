@@ -17,7 +17,9 @@ impl Lane for f32 {
     fn widen(dtype: DType, bytes: &[u8], out: &mut [Self]) {
         match dtype {
             DType::F16 => elements::<f16>(bytes).convert_to_f32_slice(out),
-            DType::BF16 => map(elements::<u16>(bytes), out, |bits| f32::from_bits(u32::from(bits) << 16)),
+            DType::BF16 => map(elements::<u16>(bytes), out, |bits| {
+                f32::from_bits(u32::from(bits) << 16)
+            }),
             _ => out.copy_from_slice(elements(bytes)),
         }
     }

@@ -25,17 +25,30 @@ pub struct Finish<'a> {
 
 impl Finish<'_> {
     /// Stores the sums as they are.
-    pub const PLAIN: Self = Self { scale: 1.0, bias: None, accumulates: false, rectifies: false };
+    pub const PLAIN: Self = Self {
+        scale: 1.0,
+        bias: None,
+        accumulates: false,
+        rectifies: false,
+    };
 
     /// The same for the columns from `column` on.
     pub fn from(self, column: usize) -> Self {
-        Self { bias: self.bias.map(|(bias, first)| (bias, first + column)), ..self }
+        Self {
+            bias: self.bias.map(|(bias, first)| (bias, first + column)),
+            ..self
+        }
     }
 
     /// The share of one pass, when a sum is stored in several.
     pub fn for_pass(self, is_first: bool, is_last: bool) -> Self {
         let (accumulates, rectifies) = (self.accumulates || !is_first, self.rectifies && is_last);
-        Self { bias: self.bias.filter(|_| is_first), accumulates, rectifies, ..self }
+        Self {
+            bias: self.bias.filter(|_| is_first),
+            accumulates,
+            rectifies,
+            ..self
+        }
     }
 
     /// The bias of at most one vector of columns.
@@ -55,13 +68,22 @@ impl Finish<'_> {
         if self.accumulates {
             value += load(sum.simd, out);
         }
-        if self.rectifies { math::relu(value) } else { value }.store_array(out);
+        if self.rectifies {
+            math::relu(value)
+        } else {
+            value
+        }
+        .store_array(out);
     }
 
     /// Stores as many of the sums as `out` has room for.
     #[inline(always)]
     pub fn store_partly<S: Simd>(&self, sum: Vector<S>, bias: Vector<S>, out: &mut [f32]) {
-        let mut padded = if self.accumulates { load_padded(sum.simd, out, 0.0) } else { sum };
+        let mut padded = if self.accumulates {
+            load_padded(sum.simd, out, 0.0)
+        } else {
+            sum
+        };
         self.store(sum, bias, padded.as_mut_array());
         store_partly(padded, out);
     }
@@ -76,7 +98,10 @@ impl Finish<'_> {
 
     /// Stores a tile in the rows of `out` from `first` on.
     #[inline(always)]
-    #[allow(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
+    #[allow(
+        clippy::needless_range_loop,
+        reason = "constant indices keep the sums in registers"
+    )]
     pub(super) fn store_rows<S: Simd, const ROWS: usize>(
         &self,
         sums: [Vector<S>; ROWS],
@@ -86,7 +111,11 @@ impl Finish<'_> {
     ) {
         if out.columns() == WIDTH {
             for row in 0..ROWS {
-                self.store(sums[row], bias, &mut out.row(first + row).as_chunks_mut().0[0]);
+                self.store(
+                    sums[row],
+                    bias,
+                    &mut out.row(first + row).as_chunks_mut().0[0],
+                );
             }
         } else {
             let mut spilled = [[0.0; WIDTH]; ROWS];
@@ -142,13 +171,18 @@ impl<'a> Epilogue<'a> {
         order: impl IntoIterator<Item = usize>,
     ) -> Self {
         let at = epilogue.operands();
-        let residual =
-            at.residual.map(|index| operands.tensor(index)).filter(|residual| !residual.is_in_result());
+        let residual = at
+            .residual
+            .map(|index| operands.tensor(index))
+            .filter(|residual| !residual.is_in_result());
         let activation = epilogue.activation.as_ref();
-        let rectifies = activation.and_then(Formula::as_single) == Some(Term::Unary(Unary::Relu, 0));
+        let rectifies =
+            activation.and_then(Formula::as_single) == Some(Term::Unary(Unary::Relu, 0));
         Self {
             dtype: operands.tensor(0).source.dtype,
-            scale: at.scale.map_or(1.0, |index| operands.tensor(index).reader().get(0)),
+            scale: at
+                .scale
+                .map_or(1.0, |index| operands.tensor(index).reader().get(0)),
             bias: at.bias.map(|index| operands.tensor(index).reader()),
             accumulates: epilogue.residual,
             residual: residual.map(|residual| residual.along(residual.axes(order))),
@@ -196,7 +230,9 @@ impl<'a> Epilogue<'a> {
 
     /// Applies the activation that [`Finish`] does not.
     pub fn activate(&self, sums: &mut Block<'_, f32>) -> Outcome {
-        let Some(formula) = self.activation else { return Ok(()) };
+        let Some(formula) = self.activation else {
+            return Ok(());
+        };
         let mut sums = sums.joined();
         Machine::with(formula, sums.rows() * sums.columns(), &mut |machine| {
             (0..sums.rows()).try_for_each(|row| machine.apply::<f32>(sums.row(row)))

@@ -23,14 +23,25 @@ pub struct Matrix<'a> {
 impl<'a> Matrix<'a> {
     /// The first matrix of a stack.
     pub fn last_axes_of(tensor: &Tensor<'a>) -> Self {
-        let (row_stride, column_stride) =
-            (tensor.strides[tensor.rank() - 2], tensor.strides[tensor.rank() - 1]);
-        Self { source: tensor.source, offset: tensor.offset, row_stride, column_stride }
+        let (row_stride, column_stride) = (
+            tensor.strides[tensor.rank() - 2],
+            tensor.strides[tensor.rank() - 1],
+        );
+        Self {
+            source: tensor.source,
+            offset: tensor.offset,
+            row_stride,
+            column_stride,
+        }
     }
 
     /// With rows for columns.
     pub fn transposed(&self) -> Self {
-        Self { row_stride: self.column_stride, column_stride: self.row_stride, ..*self }
+        Self {
+            row_stride: self.column_stride,
+            column_stride: self.row_stride,
+            ..*self
+        }
     }
 
     /// The position of one element.
@@ -41,18 +52,27 @@ impl<'a> Matrix<'a> {
 
     /// The part that starts at this element.
     pub fn from(&self, row: usize, column: usize) -> Self {
-        Self { offset: self.at(row, column), ..*self }
+        Self {
+            offset: self.at(row, column),
+            ..*self
+        }
     }
 
     /// Its first `rows` rows and `width` columns as a panel, copied to `buffer` unless they are one.
     pub fn as_panel(&self, rows: usize, width: usize, buffer: &'a mut [f32]) -> &'a [Line] {
         let (source, is_single) = (self.source, self.source.dtype == DType::F32);
         if self.column_stride == 1 && self.row_stride == WIDTH as isize {
-            let lies_here = source.bytes.len() / source.dtype.bytes() >= self.offset as usize + rows * WIDTH;
+            let lies_here =
+                source.bytes.len() / source.dtype.bytes() >= self.offset as usize + rows * WIDTH;
             if lies_here && is_single {
-                return elements::<f32>(source.slice(self.offset, rows * WIDTH)).as_chunks().0;
+                return elements::<f32>(source.slice(self.offset, rows * WIDTH))
+                    .as_chunks()
+                    .0;
             } else if lies_here {
-                return source.run(self.offset, 1, &mut buffer[..rows * WIDTH]).as_chunks().0;
+                return source
+                    .run(self.offset, 1, &mut buffer[..rows * WIDTH])
+                    .as_chunks()
+                    .0;
             }
         }
         let panel = &mut buffer.as_chunks_mut().0[..rows];
@@ -95,7 +115,11 @@ impl<'a> Matrix<'a> {
         for (first, panel) in (0..).step_by(SPAN).zip(panel.chunks_mut(SPAN)) {
             for group in 0..width.div_ceil(4) {
                 for (index, buffer) in buffers.iter_mut().enumerate() {
-                    self.source.read(self.at(first, column(group, index)), 1, &mut buffer[..panel.len()]);
+                    self.source.read(
+                        self.at(first, column(group, index)),
+                        1,
+                        &mut buffer[..panel.len()],
+                    );
                 }
                 vectorize!(simd => interleave(simd, [&buffers[0], &buffers[1], &buffers[2], &buffers[3]], group, panel));
             }
@@ -113,7 +137,10 @@ fn interleave<S: Simd>(simd: S, columns: [&[f32]; 4], group: usize, panel: &mut 
         for (loaded, column) in loaded.iter_mut().zip(columns) {
             *loaded = f32x4::from_slice(simd, &column[4 * index..][..4]);
         }
-        let (even, odd) = (loaded[0].interleave(loaded[2]), loaded[1].interleave(loaded[3]));
+        let (even, odd) = (
+            loaded[0].interleave(loaded[2]),
+            loaded[1].interleave(loaded[3]),
+        );
         let (upper, lower) = (even.0.interleave(odd.0), even.1.interleave(odd.1));
         for (line, row) in square.iter_mut().zip([upper.0, upper.1, lower.0, lower.1]) {
             row.store_array(&mut line.as_chunks_mut().0[group]);
@@ -130,7 +157,12 @@ pub enum Right<'a> {
     /// As the graph has it.
     Strided(Matrix<'a>),
     /// Row-major panels of [`WIDTH`] columns, one after another. The last is narrower, so nothing is padded.
-    Packed { source: Source<'a>, offset: usize, depth: usize, columns: usize },
+    Packed {
+        source: Source<'a>,
+        offset: usize,
+        depth: usize,
+        columns: usize,
+    },
 }
 
 impl<'a> Right<'a> {
@@ -138,19 +170,40 @@ impl<'a> Right<'a> {
     pub(super) fn panel(&self, row: usize, column: usize, end: usize) -> (Matrix<'a>, usize) {
         match *self {
             Self::Strided(matrix) => (matrix.from(row, column), WIDTH.min(end - column)),
-            Self::Packed { source, offset, depth, columns } => {
+            Self::Packed {
+                source,
+                offset,
+                depth,
+                columns,
+            } => {
                 let first = column / WIDTH * WIDTH;
                 let width = WIDTH.min(columns - first);
                 let offset = (offset + first * depth) as isize;
-                let panel = Matrix { source, offset, row_stride: width as isize, column_stride: 1 };
-                (panel.from(row, column - first), end.min(first + width) - column)
+                let panel = Matrix {
+                    source,
+                    offset,
+                    row_stride: width as isize,
+                    column_stride: 1,
+                };
+                (
+                    panel.from(row, column - first),
+                    end.min(first + width) - column,
+                )
             }
         }
     }
 
     /// Where the panel at `row` and `column` lies, if it is packed.
     pub(super) fn address(&self, row: usize, column: usize) -> Option<*const Line> {
-        let Self::Packed { source, offset, depth, .. } = *self else { return None };
+        let Self::Packed {
+            source,
+            offset,
+            depth,
+            ..
+        } = *self
+        else {
+            return None;
+        };
         Some(
             source
                 .bytes
@@ -182,7 +235,12 @@ impl Rows<'_> {
 
     /// Some elements of one row. They are in `buffer` if rows [need one](Rows::need_buffer).
     #[inline]
-    pub(super) fn run<'a>(&'a self, row: usize, depths: Range<usize>, buffer: &'a mut [f32]) -> &'a [f32] {
+    pub(super) fn run<'a>(
+        &'a self,
+        row: usize,
+        depths: Range<usize>,
+        buffer: &'a mut [f32],
+    ) -> &'a [f32] {
         let position = self.starts.at(self.first + row) + depths.start as isize * self.stride;
         if !self.need_buffer() {
             return &elements(self.source.bytes)[position as usize..][..depths.len()];
@@ -202,10 +260,17 @@ impl Left for Rows<'_> {
     }
 
     fn pass_end(&self, start: usize) -> usize {
-        self.depth.min(start + even_part(self.depth, DEPTH).next_multiple_of(WIDTH))
+        self.depth
+            .min(start + even_part(self.depth, DEPTH).next_multiple_of(WIDTH))
     }
 
-    fn list<'a>(&'a self, rows: usize, depths: Range<usize>, buffer: &'a mut [f32], table: &mut Table<'a>) {
+    fn list<'a>(
+        &'a self,
+        rows: usize,
+        depths: Range<usize>,
+        buffer: &'a mut [f32],
+        table: &mut Table<'a>,
+    ) {
         let mut buffers = buffer.chunks_exact_mut(depths.len());
         for row in 0..rows {
             table.push(self.run(row, depths.clone(), buffers.next().unwrap_or_default()));

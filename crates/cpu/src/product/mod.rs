@@ -41,7 +41,13 @@ pub trait Left {
     fn pass_end(&self, start: usize) -> usize;
 
     /// Adds a part of each of `rows` rows to `table`. What cannot be read where it lies goes in `buffer`.
-    fn list<'a>(&'a self, rows: usize, depths: Range<usize>, buffer: &'a mut [f32], table: &mut Table<'a>);
+    fn list<'a>(
+        &'a self,
+        rows: usize,
+        depths: Range<usize>,
+        buffer: &'a mut [f32],
+        table: &mut Table<'a>,
+    );
 }
 
 /// What a product must keep in scratch.
@@ -58,8 +64,19 @@ pub struct Buffers {
 impl Buffers {
     /// The most rows and columns of one task.
     pub fn limits(self) -> (usize, usize) {
-        let rows = if self.rows || self.sums { BUFFERED_ROWS } else { ROWS };
-        (rows, if self.sums { BUFFERED_COLUMNS } else { usize::MAX })
+        let rows = if self.rows || self.sums {
+            BUFFERED_ROWS
+        } else {
+            ROWS
+        };
+        (
+            rows,
+            if self.sums {
+                BUFFERED_COLUMNS
+            } else {
+                usize::MAX
+            },
+        )
     }
 
     /// The lengths of the three for a product of at most these sizes.
@@ -75,17 +92,38 @@ impl Buffers {
     /// Cuts a result into tasks that fit the buffers, and that `threads` can share evenly.
     pub fn grid(self, [layers, rows, columns]: [usize; 3], element: usize, threads: usize) -> Grid {
         let (most_rows, most_columns) = self.limits();
-        let wanted = if threads == 1 { 1 } else { (4 * threads).div_ceil(layers) };
+        let wanted = if threads == 1 {
+            1
+        } else {
+            (4 * threads).div_ceil(layers)
+        };
         let panels = columns.div_ceil(WIDTH);
         // Threads that split the columns each fetch only their own weights, but all copy the same rows.
-        let splits = if self.rows { panels.div_ceil(BUFFERED_COLUMNS / WIDTH) } else { panels };
+        let splits = if self.rows {
+            panels.div_ceil(BUFFERED_COLUMNS / WIDTH)
+        } else {
+            panels
+        };
         let mut down = rows.div_ceil(most_rows);
-        let across = wanted.div_ceil(down).min(splits).max(columns.div_ceil(most_columns));
+        let across = wanted
+            .div_ceil(down)
+            .min(splits)
+            .max(columns.div_ceil(most_columns));
         if down * across < wanted {
             down = wanted.div_ceil(across);
         }
-        let block_rows = rows.div_ceil(down).next_multiple_of(tile::UNIT).min(most_rows);
-        Grid { layers, rows, columns, element, block_rows, block_columns: panels.div_ceil(across) * WIDTH }
+        let block_rows = rows
+            .div_ceil(down)
+            .next_multiple_of(tile::UNIT)
+            .min(most_rows);
+        Grid {
+            layers,
+            rows,
+            columns,
+            element,
+            block_rows,
+            block_columns: panels.div_ceil(across) * WIDTH,
+        }
     }
 }
 
@@ -115,9 +153,15 @@ pub fn multiply(
         let mut column = first;
         while column < end {
             let (matrix, width) = right.panel(depths.start, column, end);
-            let next =
-                if column + width < end { (depths.start, column + width) } else { (depths.end, first) };
-            let (lines, pitch) = (matrix.as_panel(depths.len(), width, workspace.panel), table[0].len());
+            let next = if column + width < end {
+                (depths.start, column + width)
+            } else {
+                (depths.end, first)
+            };
+            let (lines, pitch) = (
+                matrix.as_panel(depths.len(), width, workspace.panel),
+                table[0].len(),
+            );
             let panel = Panel {
                 lines,
                 pitch,
@@ -129,6 +173,10 @@ pub fn multiply(
             sweep(&table, panel, (&finish, &bias), &mut out.part(part));
             column += width;
         }
-        depths = depths.end..if depths.end < depth { left.pass_end(depths.end) } else { depth };
+        depths = depths.end..if depths.end < depth {
+            left.pass_end(depths.end)
+        } else {
+            depth
+        };
     }
 }

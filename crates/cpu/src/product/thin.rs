@@ -118,7 +118,8 @@ impl Streams {
         for step in 0..sums.len().div_ceil(STREAMS) {
             let (panels, mut totals) = (dealt(sums.len(), step), [splat(simd, 0.0); STREAMS]);
             for part in pieces(factors.len(), SPAN / WIDTH) {
-                let starts = panels.map(|panel| first.at(part.start, 0) + (panel * spacing) as isize);
+                let starts =
+                    panels.map(|panel| first.at(part.start, 0) + (panel * spacing) as isize);
                 let runs = self.read(first.source, starts, 1, part.len() * WIDTH);
                 for (index, &factor) in factors[part].iter().enumerate() {
                     for (total, run) in totals.iter_mut().zip(runs) {
@@ -126,8 +127,9 @@ impl Streams {
                     }
                 }
             }
-            for (total, panel) in
-                totals.into_iter().zip((step..sums.len()).step_by(sums.len().div_ceil(STREAMS)))
+            for (total, panel) in totals
+                .into_iter()
+                .zip((step..sums.len()).step_by(sums.len().div_ceil(STREAMS)))
             {
                 (load(simd, &sums[panel]) + total).store_array(&mut sums[panel]);
             }
@@ -136,7 +138,13 @@ impl Streams {
 
     /// A dot product for each column.
     #[inline(always)]
-    fn by_columns<S: Simd>(&mut self, simd: S, factors: &[f32], matrix: &Matrix<'_>, sums: &mut [f32]) {
+    fn by_columns<S: Simd>(
+        &mut self,
+        simd: S,
+        factors: &[f32],
+        matrix: &Matrix<'_>,
+        sums: &mut [f32],
+    ) {
         let ((lines, rest), steps) = (factors.as_chunks(), sums.len().div_ceil(STREAMS));
         for step in 0..steps {
             let starts = dealt(sums.len(), step).map(|column| matrix.at(0, column));
@@ -160,16 +168,28 @@ impl Streams {
 
     /// A multiple of each row.
     #[inline(always)]
-    fn by_rows<S: Simd>(&mut self, simd: S, factors: &[f32], matrix: &Matrix<'_>, sums: &mut [f32]) {
+    fn by_rows<S: Simd>(
+        &mut self,
+        simd: S,
+        factors: &[f32],
+        matrix: &Matrix<'_>,
+        sums: &mut [f32],
+    ) {
         let (steps, length) = (factors.len().div_ceil(STREAMS), sums.len());
         let (lines, rest) = sums.as_chunks_mut();
         for step in 0..steps {
             let rows = dealt(factors.len(), step);
-            let runs =
-                self.read(matrix.source, rows.map(|row| matrix.at(row, 0)), matrix.column_stride, length);
+            let runs = self.read(
+                matrix.source,
+                rows.map(|row| matrix.at(row, 0)),
+                matrix.column_stride,
+                length,
+            );
             let (factors, live) = (
                 rows.map(|row| factors[row]),
-                (0..STREAMS).filter(|stream| stream * steps + step < factors.len()).count(),
+                (0..STREAMS)
+                    .filter(|stream| stream * steps + step < factors.len())
+                    .count(),
             );
             for (index, sums) in lines.iter_mut().enumerate() {
                 let mut total = load(simd, sums);
@@ -194,10 +214,14 @@ impl Streams {
 fn by_narrow_panel<S: Simd>(simd: S, factors: &[f32], panel: &Matrix<'_>, sums: &mut [f32]) {
     let (mut total, mut buffer) = (splat(simd, 0.0), [0.0; WIDTH]);
     for (row, &factor) in factors.iter().enumerate() {
-        let run = panel.source.run(panel.at(row, 0), 1, &mut buffer[..sums.len()]);
+        let run = panel
+            .source
+            .run(panel.at(row, 0), 1, &mut buffer[..sums.len()]);
         total = padded(simd, run).mul_add(factor, total);
     }
-    sums.iter_mut().zip(total.to_array()).for_each(|(sum, total)| *sum += total);
+    sums.iter_mut()
+        .zip(total.to_array())
+        .for_each(|(sum, total)| *sum += total);
 }
 
 /// Fewer elements than a vector holds, and then zeros.

@@ -32,7 +32,12 @@ pub struct Panel<'a> {
 }
 
 /// Multiplies every row of `table` by `panel`.
-pub fn sweep(table: &[&[f32]], panel: Panel<'_>, finish: (&Finish<'_>, &Line), out: &mut Block<'_, f32>) {
+pub fn sweep(
+    table: &[&[f32]],
+    panel: Panel<'_>,
+    finish: (&Finish<'_>, &Line),
+    out: &mut Block<'_, f32>,
+) {
     vectorize!(simd => sweep_with(simd, table, panel, finish, out));
 }
 
@@ -48,7 +53,9 @@ fn sweep_with<S: Simd>(
     // Tiles of nearly equal height, since a very low one cannot keep the multipliers busy.
     let tiles = rows.div_ceil(most_rows::<S>());
     let (low, higher) = (rows / tiles, rows % tiles);
-    let step = (UNROLL * size_of::<Line>()).div_ceil(tiles).min(size_of::<Line>());
+    let step = (UNROLL * size_of::<Line>())
+        .div_ceil(tiles)
+        .min(size_of::<Line>());
     let mut first = 0;
     for index in 0..tiles {
         let height = low + usize::from(index < higher);
@@ -71,7 +78,10 @@ fn sweep_with<S: Simd>(
 }
 
 #[inline(always)]
-#[allow(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
+#[allow(
+    clippy::needless_range_loop,
+    reason = "constant indices keep the sums in registers"
+)]
 fn tile<S: Simd, const ROWS: usize>(
     simd: S,
     table: &[&[f32]],
@@ -95,7 +105,8 @@ fn tile<S: Simd, const ROWS: usize>(
             for step in 0..UNROLL {
                 let line = load(simd, &group[step]);
                 for row in 0..ROWS {
-                    sums[row] = line.mul_add(rows[row].as_chunks::<UNROLL>().0[index][step], sums[row]);
+                    sums[row] =
+                        line.mul_add(rows[row].as_chunks::<UNROLL>().0[index][step], sums[row]);
                 }
             }
         }

@@ -1,6 +1,9 @@
 //! Rectangles of one buffer that different threads write at once.
 
-#![allow(unsafe_code, reason = "the rows of neighbouring rectangles interleave, which slices cannot say")]
+#![allow(
+    unsafe_code,
+    reason = "the rows of neighbouring rectangles interleave, which slices cannot say"
+)]
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -24,8 +27,17 @@ pub struct Block<'a, T> {
 impl<'a, T: Pod> Block<'a, T> {
     /// The start of `elements`, as rows without gaps.
     pub fn new(elements: &'a mut [T], rows: usize, columns: usize) -> Self {
-        assert!(rows.checked_mul(columns).is_some_and(|count| count <= elements.len()));
-        Self { first: elements.as_mut_ptr(), rows, columns, stride: columns, borrow: PhantomData }
+        assert!(
+            rows.checked_mul(columns)
+                .is_some_and(|count| count <= elements.len())
+        );
+        Self {
+            first: elements.as_mut_ptr(),
+            rows,
+            columns,
+            stride: columns,
+            borrow: PhantomData,
+        }
     }
 
     /// The number of rows.
@@ -49,13 +61,21 @@ impl<'a, T: Pod> Block<'a, T> {
     /// A part of each row.
     pub fn part(&mut self, columns: Range<usize>) -> Block<'_, T> {
         assert!(columns.start <= columns.end && columns.end <= self.columns);
-        Block { first: self.first.wrapping_add(columns.start), columns: columns.len(), ..*self }
+        Block {
+            first: self.first.wrapping_add(columns.start),
+            columns: columns.len(),
+            ..*self
+        }
     }
 
     /// Some of the rows.
     pub fn band(&mut self, rows: Range<usize>) -> Block<'_, T> {
         assert!(rows.start <= rows.end && rows.end <= self.rows);
-        Block { first: self.first.wrapping_add(rows.start * self.stride), rows: rows.len(), ..*self }
+        Block {
+            first: self.first.wrapping_add(rows.start * self.stride),
+            rows: rows.len(),
+            ..*self
+        }
     }
 
     /// The same elements, as a single row if there are no gaps between the rows.
@@ -64,7 +84,12 @@ impl<'a, T: Pod> Block<'a, T> {
             return Block { ..*self };
         }
         let columns = self.rows * self.columns;
-        Block { rows: 1, columns, stride: columns, ..*self }
+        Block {
+            rows: 1,
+            columns,
+            stride: columns,
+            ..*self
+        }
     }
 }
 
@@ -74,7 +99,13 @@ impl Block<'_, u8> {
         let (first, size) = (self.first.cast::<T>(), size_of::<T>());
         assert!(first.is_aligned() && self.stride.is_multiple_of(size));
         let (columns, stride) = (self.columns / size, self.stride / size);
-        Block { first, rows: self.rows, columns, stride, borrow: PhantomData }
+        Block {
+            first,
+            rows: self.rows,
+            columns,
+            stride,
+            borrow: PhantomData,
+        }
     }
 }
 
@@ -104,10 +135,16 @@ unsafe impl Sync for Dealer<'_> {}
 
 impl<'a> Dealer<'a> {
     pub(super) fn new(bytes: &'a mut [u8], grid: Grid) -> Self {
-        let size =
-            [grid.rows, grid.columns, grid.element].into_iter().try_fold(grid.layers, usize::checked_mul);
+        let size = [grid.rows, grid.columns, grid.element]
+            .into_iter()
+            .try_fold(grid.layers, usize::checked_mul);
         assert!(size.is_some_and(|size| size <= bytes.len()));
-        Self { bytes: bytes.as_mut_ptr(), grid, dealt: AtomicUsize::new(0), borrow: PhantomData }
+        Self {
+            bytes: bytes.as_mut_ptr(),
+            grid,
+            dealt: AtomicUsize::new(0),
+            borrow: PhantomData,
+        }
     }
 
     pub(super) fn deal(&self) -> Option<Task<'a>> {
@@ -117,7 +154,10 @@ impl<'a> Dealer<'a> {
             return None;
         }
         let (layer, index) = (index / (down * across), index % (down * across));
-        let (row, column) = (index / across * grid.block_rows, index % across * grid.block_columns);
+        let (row, column) = (
+            index / across * grid.block_rows,
+            index % across * grid.block_columns,
+        );
         let block = Block {
             first: self
                 .bytes
@@ -127,6 +167,11 @@ impl<'a> Dealer<'a> {
             stride: grid.columns * grid.element,
             borrow: PhantomData,
         };
-        Some(Task { layer, row, column, block })
+        Some(Task {
+            layer,
+            row,
+            column,
+            block,
+        })
     }
 }

@@ -31,7 +31,10 @@ pub struct Grid {
 impl Grid {
     /// How many blocks a layer has down and across.
     fn blocks(&self) -> (usize, usize) {
-        (self.rows.div_ceil(self.block_rows), self.columns.div_ceil(self.block_columns))
+        (
+            self.rows.div_ceil(self.block_rows),
+            self.columns.div_ceil(self.block_columns),
+        )
     }
 }
 
@@ -47,13 +50,21 @@ pub struct Scratch<'a>(&'a mut [f32]);
 impl<'a> Scratch<'a> {
     /// The bytes from which each of `threads` can take buffers of these lengths, however they are aligned.
     pub fn bytes(lengths: &[usize], threads: usize) -> u64 {
-        let each: usize = lengths.iter().map(|length| (4 * length).next_multiple_of(CACHE_LINE)).sum();
-        if each == 0 { 0 } else { (each * threads + CACHE_LINE) as u64 }
+        let each: usize = lengths
+            .iter()
+            .map(|length| (4 * length).next_multiple_of(CACHE_LINE))
+            .sum();
+        if each == 0 {
+            0
+        } else {
+            (each * threads + CACHE_LINE) as u64
+        }
     }
 
     /// The next `length` elements, which start on a cache line and hold garbage.
     pub fn take(&mut self, length: usize) -> &'a mut [f32] {
-        let (taken, rest) = std::mem::take(&mut self.0).split_at_mut(length.next_multiple_of(CACHE_LINE / 4));
+        let (taken, rest) =
+            std::mem::take(&mut self.0).split_at_mut(length.next_multiple_of(CACHE_LINE / 4));
         self.0 = rest;
         &mut taken[..length]
     }
@@ -69,7 +80,11 @@ pub struct Team<'a> {
 impl<'a> Team<'a> {
     /// `scratch` was sized for `threads`.
     pub fn new(pool: &'a Pool, threads: usize, scratch: &'a mut [u8]) -> Self {
-        Self { pool, threads, scratch }
+        Self {
+            pool,
+            threads,
+            scratch,
+        }
     }
 
     /// How many threads should share this many multiply-adds.
@@ -89,7 +104,8 @@ impl<'a> Team<'a> {
         let is_shared = self.threads_for(work) > 1 && grid.layers * down * across > 1;
         let tasks = Dealer::new(result, grid);
         let drain = |scratch: &mut [f32]| {
-            std::iter::from_fn(|| tasks.deal()).try_for_each(|next| task(next, Scratch(&mut *scratch)))
+            std::iter::from_fn(|| tasks.deal())
+                .try_for_each(|next| task(next, Scratch(&mut *scratch)))
         };
         let (_, lines, _) = bytemuck::pod_align_to_mut::<u8, Line>(self.scratch);
         if !is_shared {
@@ -104,7 +120,10 @@ impl<'a> Team<'a> {
                 lock().1 = Err(error);
             }
         });
-        shared.into_inner().unwrap_or_else(PoisonError::into_inner).1
+        shared
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner)
+            .1
     }
 
     /// Calls `task` on runs of whole items of `item` bytes, with the index of the first. Each costs `work`.
@@ -122,8 +141,17 @@ impl<'a> Team<'a> {
             return task(0, result);
         }
         let block_columns = columns.div_ceil(4 * threads);
-        let grid = Grid { layers: 1, rows: 1, columns, element: item, block_rows: 1, block_columns };
-        self.share(result, grid, work, &|mut next, _| task(next.column, next.block.row(0)))
+        let grid = Grid {
+            layers: 1,
+            rows: 1,
+            columns,
+            element: item,
+            block_rows: 1,
+            block_columns,
+        };
+        self.share(result, grid, work, &|mut next, _| {
+            task(next.column, next.block.row(0))
+        })
     }
 }
 

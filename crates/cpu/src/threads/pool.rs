@@ -43,16 +43,22 @@ impl Pool {
         let start = |index| {
             let (shared, started) = (shared.clone(), Arc::new(Barrier::new(2)));
             let signal = started.clone();
-            let worker = thread::Builder::new().name(format!("tenure-cpu-{index}")).spawn(move || {
-                // Whatever a thread sets up on first use must not be left for a run to allocate.
-                thread::park_timeout(Duration::ZERO);
-                signal.wait();
-                shared.work(index);
-            });
+            let worker = thread::Builder::new()
+                .name(format!("tenure-cpu-{index}"))
+                .spawn(move || {
+                    // Whatever a thread sets up on first use must not be left for a run to allocate.
+                    thread::park_timeout(Duration::ZERO);
+                    signal.wait();
+                    shared.work(index);
+                });
             worker.ok().inspect(|_| _ = started.wait())
         };
         let workers = (1..=workers).map_while(start).collect();
-        Self { shared, workers, busy: AtomicBool::new(false) }
+        Self {
+            shared,
+            workers,
+            busy: AtomicBool::new(false),
+        }
     }
 
     /// Calls `job(0)` here, and `job(index)` on each worker that arrives before that call returns.
@@ -63,15 +69,23 @@ impl Pool {
             return job(0);
         }
         let shared = &*self.shared;
-        shared.job.store((&raw const job).cast_mut().cast(), Relaxed);
+        shared
+            .job
+            .store((&raw const job).cast_mut().cast(), Relaxed);
         shared.state.fetch_add(NEXT_JOB | OPEN, Release);
-        self.workers.iter().for_each(|worker| worker.thread().unpark());
+        self.workers
+            .iter()
+            .for_each(|worker| worker.thread().unpark());
         let own = catch_unwind(AssertUnwindSafe(|| job(0)));
         shared.state.fetch_and(!OPEN, AcqRel);
         while !spin_until(|| shared.state.load(Acquire) & INSIDE == 0) {
             thread::yield_now();
         }
-        let theirs = shared.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let theirs = shared
+            .panic
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
         self.busy.store(false, Release);
         if let Some(panic) = own.err().or(theirs) {
             resume_unwind(panic);
@@ -99,7 +113,10 @@ impl Shared {
                 // and keeps the job alive until every worker that entered has left.
                 let job = unsafe { *self.job.load(Relaxed) };
                 if let Err(panic) = catch_unwind(AssertUnwindSafe(|| job(index))) {
-                    self.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(panic);
+                    self.panic
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .get_or_insert(panic);
                 }
                 self.state.fetch_sub(1, Release);
                 idle_since = Instant::now();
@@ -114,8 +131,12 @@ impl Shared {
 
     /// Joins the open job, unless this worker has been in it already.
     fn enter(&self, last_job: &mut u64) -> bool {
-        let join = |state: u64| (state & OPEN != 0 && state / NEXT_JOB != *last_job).then_some(state + 1);
-        self.state.fetch_update(Acquire, Relaxed, join).map(|state| *last_job = state / NEXT_JOB).is_ok()
+        let join =
+            |state: u64| (state & OPEN != 0 && state / NEXT_JOB != *last_job).then_some(state + 1);
+        self.state
+            .fetch_update(Acquire, Relaxed, join)
+            .map(|state| *last_job = state / NEXT_JOB)
+            .is_ok()
     }
 }
 

@@ -19,17 +19,28 @@ pub fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
 
 impl Array {
     pub fn new(shape: &[usize], values: &[f64]) -> Self {
-        Self { shape: shape.into(), values: values.into() }
+        Self {
+            shape: shape.into(),
+            values: values.into(),
+        }
     }
 
     pub fn from_fn(shape: &[usize], mut element: impl FnMut(&[usize]) -> f64) -> Self {
-        Self { shape: shape.into(), values: indices(shape).map(|index| element(&index)).collect() }
+        Self {
+            shape: shape.into(),
+            values: indices(shape).map(|index| element(&index)).collect(),
+        }
     }
 
     /// One element, broadcasting to the rank of `index`.
     pub fn at(&self, index: &[usize]) -> f64 {
-        let axes = self.shape.iter().zip(&index[index.len() - self.shape.len()..]);
-        self.values[axes.fold(0, |flat, (&length, &at)| flat * length + if length == 1 { 0 } else { at })]
+        let axes = self
+            .shape
+            .iter()
+            .zip(&index[index.len() - self.shape.len()..]);
+        self.values[axes.fold(0, |flat, (&length, &at)| {
+            flat * length + if length == 1 { 0 } else { at }
+        })]
     }
 
     /// The elements along `axis` through `index`.
@@ -47,7 +58,11 @@ impl Array {
     #[track_caller]
     pub fn assert_close(&self, expected: &Array, tolerance: f64) {
         assert_eq!(self.shape, expected.shape);
-        let largest = expected.values.iter().filter(|x| x.is_finite()).fold(0.0, |most, x| x.abs().max(most));
+        let largest = expected
+            .values
+            .iter()
+            .filter(|x| x.is_finite())
+            .fold(0.0, |most, x| x.abs().max(most));
         for (at, (&found, &wanted)) in self.values.iter().zip(&expected.values).enumerate() {
             let is_close = found == wanted || (found - wanted).abs() <= tolerance * largest;
             assert!(
@@ -66,5 +81,8 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
 pub fn softmax(scores: &[f64]) -> Vec<f64> {
     let largest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     let sum: f64 = scores.iter().map(|score| (score - largest).exp()).sum();
-    scores.iter().map(|score| (score - largest).exp() / sum).collect()
+    scores
+        .iter()
+        .map(|score| (score - largest).exp() / sum)
+        .collect()
 }

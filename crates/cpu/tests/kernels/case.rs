@@ -42,21 +42,30 @@ pub fn tolerance(dtype: DType) -> f64 {
 fn decode(dtype: DType, bytes: &[u8]) -> f64 {
     let bytes = &bytes[..dtype.bytes()];
     let unsigned = || bytemuck::pod_read_unaligned::<u64>(bytes) as f64;
-    dtype.read_float(bytes).or_else(|| Some(dtype.read_integer(bytes)? as f64)).unwrap_or_else(unsigned)
+    dtype
+        .read_float(bytes)
+        .or_else(|| Some(dtype.read_integer(bytes)? as f64))
+        .unwrap_or_else(unsigned)
 }
 
 /// The byte at which each element of a value starts.
 fn starts(value: Value<'_>, shape: &[usize]) -> impl Iterator<Item = usize> {
     let (fixed, layout) = (|dim: &Dim| dim.as_const().unwrap(), value.layout());
     indices(shape).map(move |index| {
-        let steps = index.iter().zip(&layout.strides).map(|(&at, stride)| at as i64 * fixed(stride));
+        let steps = index
+            .iter()
+            .zip(&layout.strides)
+            .map(|(&at, stride)| at as i64 * fixed(stride));
         (fixed(&layout.offset) + steps.sum::<i64>()) as usize * value.dtype().bytes()
     })
 }
 
 impl Case {
     pub fn new() -> Self {
-        Self { random: fastrand::Rng::with_seed(7), operands: Vec::new() }
+        Self {
+            random: fastrand::Rng::with_seed(7),
+            operands: Vec::new(),
+        }
     }
 
     /// Adds an operand of small random numbers, and returns them.
@@ -76,8 +85,12 @@ impl Case {
 
     fn inputs(&self) -> (Builder, Vec<(String, Tensor)>, Vec<ValueId>) {
         let mut b = Builder::new("case");
-        let (inputs, operands) =
-            self.operands.iter().enumerate().map(|(index, operand)| input(&mut b, index, operand)).unzip();
+        let (inputs, operands) = self
+            .operands
+            .iter()
+            .enumerate()
+            .map(|(index, operand)| input(&mut b, index, operand))
+            .unzip();
         (b, inputs, operands)
     }
 
@@ -89,11 +102,17 @@ impl Case {
     /// As [`Case::run`]. Without `packs`, packings that are not required are refused.
     pub fn run_packing(&self, op: Op, packs: bool) -> Result<Array, Fault> {
         let (mut trial, _, operands) = self.inputs();
-        let node =
-            trial.apply(op.clone(), &operands).map(|result| trial.value(result).producer()).unwrap().unwrap();
+        let node = trial
+            .apply(op.clone(), &operands)
+            .map(|result| trial.value(result).producer())
+            .unwrap()
+            .unwrap();
         let (mut b, inputs, mut operands) = self.inputs();
         for (index, operand) in operands.iter_mut().enumerate() {
-            if let Some(packing) = CPUS[0].packing(node, index).filter(|packing| packs || packing.required) {
+            if let Some(packing) = CPUS[0]
+                .packing(node, index)
+                .filter(|packing| packs || packing.required)
+            {
                 *operand = b.apply(Pack(packing), &[*operand]).unwrap();
             }
         }
@@ -101,28 +120,43 @@ impl Case {
         let result = b.apply(Duplicate::Dense, &[result]).unwrap();
         b.output("y", result).unwrap();
         let graph = std::sync::Arc::new(b.finish());
-        let inputs: Vec<_> = inputs.iter().map(|(name, tensor)| (name.as_str(), tensor.view())).collect();
-        let [alone, shared] = [(&CPUS[0], Reuse::None), (&CPUS[1], Reuse::Tight)].map(|(cpu, reuse)| {
-            let plan =
-                tenure_plan::plan(graph.clone(), cpu, &Options { reuse, ..Options::default() }).unwrap();
-            let mut arena = vec![0xFF; plan.arena_bytes() as usize + 16];
-            let mut session =
-                Session::in_arena(Program::new(plan, cpu.clone()).unwrap().into(), &mut arena).unwrap();
-            session.poison_dead_bytes(true);
-            match session.run(&inputs) {
-                Ok(outputs) => Ok((
-                    outputs.shape("y").unwrap().to_vec(),
-                    outputs.get("y").unwrap().as_bytes().unwrap().to_vec(),
-                )),
-                Err(Error::Kernel { fault, .. }) => Err(fault),
-                Err(error) => panic!("{error}"),
-            }
-        });
+        let inputs: Vec<_> = inputs
+            .iter()
+            .map(|(name, tensor)| (name.as_str(), tensor.view()))
+            .collect();
+        let [alone, shared] =
+            [(&CPUS[0], Reuse::None), (&CPUS[1], Reuse::Tight)].map(|(cpu, reuse)| {
+                let plan = tenure_plan::plan(
+                    graph.clone(),
+                    cpu,
+                    &Options {
+                        reuse,
+                        ..Options::default()
+                    },
+                )
+                .unwrap();
+                let mut arena = vec![0xFF; plan.arena_bytes() as usize + 16];
+                let mut session =
+                    Session::in_arena(Program::new(plan, cpu.clone()).unwrap().into(), &mut arena)
+                        .unwrap();
+                session.poison_dead_bytes(true);
+                match session.run(&inputs) {
+                    Ok(outputs) => Ok((
+                        outputs.shape("y").unwrap().to_vec(),
+                        outputs.get("y").unwrap().as_bytes().unwrap().to_vec(),
+                    )),
+                    Err(Error::Kernel { fault, .. }) => Err(fault),
+                    Err(error) => panic!("{error}"),
+                }
+            });
         assert!(alone == shared, "threads or reuse change the result");
         let ((shape, bytes), dtype) = (alone?, graph.value(result).dtype());
         Ok(Array {
             shape,
-            values: bytes.chunks(dtype.bytes()).map(|element| decode(dtype, element)).collect(),
+            values: bytes
+                .chunks(dtype.bytes())
+                .map(|element| decode(dtype, element))
+                .collect(),
         })
     }
 }
@@ -142,15 +176,27 @@ fn input(
         _ => {}
     }
     let is_sparse = *lay == Lay::Sparse && rank > 0;
-    let stored: Vec<_> =
-        order.iter().map(|&axis| array.shape[axis] << usize::from(is_sparse && axis == rank - 1)).collect();
+    let stored: Vec<_> = order
+        .iter()
+        .map(|&axis| array.shape[axis] << usize::from(is_sparse && axis == rank - 1))
+        .collect();
     let root = b.input(&name, *dtype, stored.clone()).unwrap();
     let copy = b.apply(Duplicate::Fresh, &[root]).unwrap();
-    let back: Vec<_> = (0..rank).map(|axis| order.iter().position(|&other| other == axis).unwrap()).collect();
+    let back: Vec<_> = (0..rank)
+        .map(|axis| order.iter().position(|&other| other == axis).unwrap())
+        .collect();
     let mut view = b.transpose(copy, &back).unwrap();
     if is_sparse {
         view = b
-            .slice(view, rank - 1, Cut { start: (-1).into(), end: i64::MIN.into(), step: (-2).into() })
+            .slice(
+                view,
+                rank - 1,
+                Cut {
+                    start: (-1).into(),
+                    end: i64::MIN.into(),
+                    step: (-2).into(),
+                },
+            )
             .unwrap();
     }
     let mut tensor = Tensor::zeros(*dtype, &stored).unwrap();

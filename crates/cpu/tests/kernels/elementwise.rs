@@ -9,7 +9,12 @@ use tenure_backend::Fault;
 fn formula(operands: &[DType], terms: &[Term]) -> Map {
     let mut formula = Formula::of(operands.iter().copied());
     for &term in terms {
-        formula.push(Step { term, dtype: formula.type_of(term).unwrap_or(operands[0]) }).unwrap();
+        formula
+            .push(Step {
+                term,
+                dtype: formula.type_of(term).unwrap_or(operands[0]),
+            })
+            .unwrap();
     }
     Map(formula)
 }
@@ -24,26 +29,38 @@ fn a_chain_matches_on_broadcast_operands_of_every_type() {
         Select(5, 4, 0),
         Of(Binary::Add, 6, 2),
     ];
-    for dtype in DType::BUILT_IN.into_iter().filter(|dtype| dtype.is_number()) {
+    for dtype in DType::BUILT_IN
+        .into_iter()
+        .filter(|dtype| dtype.is_number())
+    {
         let long = if dtype == DType::F32 { 2500 } else { 150 };
-        for (shape, lay) in
-            [([1, 1, 1], Lay::Sparse), ([2, 3, 5], Lay::ChannelsLast), ([2, 3, long], Lay::Dense)]
-        {
+        for (shape, lay) in [
+            ([1, 1, 1], Lay::Sparse),
+            ([2, 3, 5], Lay::ChannelsLast),
+            ([2, 3, long], Lay::Dense),
+        ] {
             let mut case = Case::new();
-            let [a, b, c] = [&shape[..], &[shape[1], 1], &[]].map(|shape| case.random(dtype, shape, lay));
+            let [a, b, c] =
+                [&shape[..], &[shape[1], 1], &[]].map(|shape| case.random(dtype, shape, lay));
             let expected = Array::from_fn(&shape, |at| {
                 let (a, b, c) = (a.at(at), b.at(at), c.at(at));
                 c + if a < b { (a * b).max(c) } else { a }
             });
-            case.run(formula(&[dtype; 3], &terms)).unwrap().assert_close(&expected, tolerance(dtype));
+            case.run(formula(&[dtype; 3], &terms))
+                .unwrap()
+                .assert_close(&expected, tolerance(dtype));
         }
     }
 }
 
 fn binary(function: Binary, dtype: DType, a: f64, b: f64) -> Result<f64, Fault> {
     let mut case = Case::new();
-    [a, b].iter().for_each(|&value| case.operand(dtype, &Array::new(&[], &[value]), Lay::Dense));
-    Ok(case.run(formula(&[dtype; 2], &[Term::Binary(function, 0, 1)]))?.values[0])
+    [a, b]
+        .iter()
+        .for_each(|&value| case.operand(dtype, &Array::new(&[], &[value]), Lay::Dense));
+    Ok(case
+        .run(formula(&[dtype; 2], &[Term::Binary(function, 0, 1)]))?
+        .values[0])
 }
 
 #[test]
@@ -64,26 +81,51 @@ fn arithmetic_at_its_edges() {
         (Or, Bool, 0.0, 1.0, 1.0),
         (Equal, F32, f64::NAN, f64::NAN, 0.0),
     ] {
-        assert_eq!(binary(function, dtype, a, b).unwrap(), expected, "{function:?} of {dtype}");
+        assert_eq!(
+            binary(function, dtype, a, b).unwrap(),
+            expected,
+            "{function:?} of {dtype}"
+        );
     }
     assert!(
         binary(Min, F32, f64::NAN, 0.0).unwrap().is_nan()
             && binary(Max, F64, 0.0, f64::NAN).unwrap().is_nan()
     );
-    assert!(matches!(binary(Div, U8, 1.0, 0.0), Err(Fault::DivisionByZero)));
+    assert!(matches!(
+        binary(Div, U8, 1.0, 0.0),
+        Err(Fault::DivisionByZero)
+    ));
 }
 
 #[test]
 fn a_cast_within_a_chain_rounds_and_wraps() {
     use DType::*;
-    for (through, x, expected) in
-        [(F16, 2049.0, 2048.0), (I8, 200.9, -56.0), (U64, 1e19, 1e19), (Bool, -0.5, 1.0), (I32, -2.7, -2.0)]
-    {
+    for (through, x, expected) in [
+        (F16, 2049.0, 2048.0),
+        (I8, 200.9, -56.0),
+        (U64, 1e19, 1e19),
+        (Bool, -0.5, 1.0),
+        (I32, -2.7, -2.0),
+    ] {
         let (mut case, mut formula) = (Case::new(), Formula::of([F64]));
-        formula.push(Step { term: Term::Cast(0), dtype: through }).unwrap();
-        formula.push(Step { term: Term::Cast(1), dtype: F64 }).unwrap();
+        formula
+            .push(Step {
+                term: Term::Cast(0),
+                dtype: through,
+            })
+            .unwrap();
+        formula
+            .push(Step {
+                term: Term::Cast(1),
+                dtype: F64,
+            })
+            .unwrap();
         case.operand(F64, &Array::new(&[2], &[x; 2]), Lay::Dense);
-        assert_eq!(case.run(Map(formula)).unwrap().values, [expected; 2], "{through}");
+        assert_eq!(
+            case.run(Map(formula)).unwrap().values,
+            [expected; 2],
+            "{through}"
+        );
     }
 }
 
@@ -101,7 +143,9 @@ fn vector_functions_keep_their_error_bounds() {
     let apply = |function, dtype| {
         let mut case = Case::new();
         case.operand(dtype, &Array::new(&[x.len()], &x), Lay::Dense);
-        case.run(formula(&[dtype], &[Term::Unary(function, 0)])).unwrap().values
+        case.run(formula(&[dtype], &[Term::Unary(function, 0)]))
+            .unwrap()
+            .values
     };
     for (function, bound) in [
         (Unary::Exp, 1.5e-7),
@@ -111,10 +155,18 @@ fn vector_functions_keep_their_error_bounds() {
         (Unary::Gelu, 3e-7),
         (Unary::GeluTanh, 3e-7),
     ] {
-        for ((&x, found), exact) in x.iter().zip(apply(function, DType::F32)).zip(apply(function, DType::F64))
+        for ((&x, found), exact) in x
+            .iter()
+            .zip(apply(function, DType::F32))
+            .zip(apply(function, DType::F64))
         {
-            let scale = if matches!(function, Unary::Gelu | Unary::GeluTanh) { x } else { exact };
-            let is_close = exact.is_finite() && (found - exact).abs() <= bound * scale.abs() + 1.3e-38;
+            let scale = if matches!(function, Unary::Gelu | Unary::GeluTanh) {
+                x
+            } else {
+                exact
+            };
+            let is_close =
+                exact.is_finite() && (found - exact).abs() <= bound * scale.abs() + 1.3e-38;
             assert!(
                 is_close || found as f32 == exact as f32 || found.is_nan() && exact.is_nan(),
                 "{function:?}({x}): {found}, not {exact}"
@@ -127,10 +179,18 @@ fn vector_functions_keep_their_error_bounds() {
 fn gelu_keeps_its_digits_in_the_negative_tail() {
     let mut b = tenure_graph::Builder::new("");
     let x = b.input("x", DType::F32, [2]).unwrap();
-    let gelu = b.gelu(x).map(|y| b.value(y).producer().unwrap().op().clone()).unwrap();
+    let gelu = b
+        .gelu(x)
+        .map(|y| b.value(y).producer().unwrap().op().clone())
+        .unwrap();
     let mut case = Case::new();
     case.operand(DType::F32, &Array::new(&[2], &[-4.0, -5.0]), Lay::Dense);
-    for (found, exact) in case.run(gelu).unwrap().values.into_iter().zip([-1.266_849_67e-4, -1.433_257_86e-6])
+    for (found, exact) in case
+        .run(gelu)
+        .unwrap()
+        .values
+        .into_iter()
+        .zip([-1.266_849_67e-4, -1.433_257_86e-6])
     {
         assert!((found / exact - 1.0).abs() < 1e-3, "{found}, not {exact}");
     }

@@ -14,7 +14,9 @@ fn types_and_lays() -> impl Iterator<Item = (DType, Lay)> {
 
 #[test]
 fn copies_and_concatenations_match() {
-    for ((dtype, lay), axis) in types_and_lays().flat_map(|case| (0..3).map(move |axis| (case, axis))) {
+    for ((dtype, lay), axis) in
+        types_and_lays().flat_map(|case| (0..3).map(move |axis| (case, axis)))
+    {
         let (mut case, mut shape) = (Case::new(), [3, 4, 23]);
         let first = case.random(dtype, &shape, lay);
         assert_eq!(case.run(Duplicate::Dense).unwrap(), first);
@@ -23,11 +25,13 @@ fn copies_and_concatenations_match() {
             case.random(dtype, &shape, Lay::Dense)
         });
         shape[axis] += first.shape[axis];
-        let expected =
-            Array::from_fn(
-                &shape,
-                |at| if at[axis] < first.shape[axis] { first.at(at) } else { last.at(at) },
-            );
+        let expected = Array::from_fn(&shape, |at| {
+            if at[axis] < first.shape[axis] {
+                first.at(at)
+            } else {
+                last.at(at)
+            }
+        });
         assert_eq!(case.run(Concat { axis }).unwrap(), expected);
     }
 }
@@ -35,7 +39,9 @@ fn copies_and_concatenations_match() {
 #[test]
 fn gathers_match_and_count_from_the_end() {
     let indices = Array::from_fn(&[41], |at| (at[0] % 6) as f64 - 3.0);
-    for ((dtype, lay), axis) in types_and_lays().flat_map(|case| (0..3).map(move |axis| (case, axis))) {
+    for ((dtype, lay), axis) in
+        types_and_lays().flat_map(|case| (0..3).map(move |axis| (case, axis)))
+    {
         let (mut case, mut shape) = (Case::new(), [3; 3]);
         let data = case.random(dtype, &shape, lay);
         case.operand(DType::I32, &indices, lay);
@@ -51,20 +57,39 @@ fn gathers_match_and_count_from_the_end() {
 fn coordinates_gather_within_each_batch() {
     let mut case = Case::new();
     let data = case.random(DType::F32, &[2, 3, 4, 5], Lay::Sparse);
-    case.operand(DType::I64, &Array::new(&[2, 2], &[1.0, -1.0, 2.0, 0.0]), Lay::Dense);
-    let expected = Array::from_fn(&[2, 5], |at| data.at(&[at[0], [1, 2][at[0]], [3, 0][at[0]], at[1]]));
+    case.operand(
+        DType::I64,
+        &Array::new(&[2, 2], &[1.0, -1.0, 2.0, 0.0]),
+        Lay::Dense,
+    );
+    let expected = Array::from_fn(&[2, 5], |at| {
+        data.at(&[at[0], [1, 2][at[0]], [3, 0][at[0]], at[1]])
+    });
     assert_eq!(case.run(GatherNd { batch_axes: 1 }).unwrap(), expected);
 }
 
 #[test]
 fn updates_apply_in_order() {
-    for (combine, expected) in
-        [(None, [3.0, 4.0, 0.0, 1.0, 5.0, 6.0]), (Some(Binary::Add), [3.0, 5.0, 0.0, 1.0, 6.0, 9.0])]
-    {
+    for (combine, expected) in [
+        (None, [3.0, 4.0, 0.0, 1.0, 5.0, 6.0]),
+        (Some(Binary::Add), [3.0, 5.0, 0.0, 1.0, 6.0, 9.0]),
+    ] {
         let mut case = Case::new();
-        case.operand(DType::I16, &Array::from_fn(&[3, 2], |at| at[1] as f64), Lay::Dense);
-        case.operand(DType::I64, &Array::new(&[3, 1], &[2.0, 0.0, -1.0]), Lay::Dense);
-        case.operand(DType::I16, &Array::new(&[3, 2], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]), Lay::Transposed);
+        case.operand(
+            DType::I16,
+            &Array::from_fn(&[3, 2], |at| at[1] as f64),
+            Lay::Dense,
+        );
+        case.operand(
+            DType::I64,
+            &Array::new(&[3, 1], &[2.0, 0.0, -1.0]),
+            Lay::Dense,
+        );
+        case.operand(
+            DType::I16,
+            &Array::new(&[3, 2], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]),
+            Lay::Transposed,
+        );
         assert_eq!(case.run(ScatterNd { combine }).unwrap().values, expected);
     }
 }
@@ -74,9 +99,15 @@ fn an_index_out_of_range_is_an_error() {
     for index in [3, -4, i64::MIN] {
         let mut case = Case::new();
         case.random(DType::F32, &[3], Lay::Dense);
-        case.operand(DType::I64, &Array::new(&[1, 1], &[index as f64]), Lay::Dense);
+        case.operand(
+            DType::I64,
+            &Array::new(&[1, 1], &[index as f64]),
+            Lay::Dense,
+        );
         let refuses = |result| matches!(result, Err(Fault::IndexOutOfRange { index: found, length: 3 }) if found == index);
-        assert!(refuses(case.run(Gather { axis: 0 })) && refuses(case.run(GatherNd { batch_axes: 0 })));
+        assert!(
+            refuses(case.run(Gather { axis: 0 })) && refuses(case.run(GatherNd { batch_axes: 0 }))
+        );
         case.random(DType::F32, &[1], Lay::Dense);
         assert!(refuses(case.run(ScatterNd { combine: None })));
     }
@@ -85,7 +116,17 @@ fn an_index_out_of_range_is_an_error() {
 #[test]
 fn coordinates_of_what_is_not_zero() {
     let mut case = Case::new();
-    assert_eq!(case.run(Iota { length: 3.into() }).unwrap().values, [0.0, 1.0, 2.0]);
-    case.operand(DType::F32, &Array::new(&[2, 3], &[0.0, 2.0, -0.0, f64::NAN, 0.0, 1.0]), Lay::Transposed);
-    assert_eq!(case.run(NonZero { count: 3.into() }).unwrap().values, [0.0, 1.0, 1.0, 1.0, 0.0, 2.0]);
+    assert_eq!(
+        case.run(Iota { length: 3.into() }).unwrap().values,
+        [0.0, 1.0, 2.0]
+    );
+    case.operand(
+        DType::F32,
+        &Array::new(&[2, 3], &[0.0, 2.0, -0.0, f64::NAN, 0.0, 1.0]),
+        Lay::Transposed,
+    );
+    assert_eq!(
+        case.run(NonZero { count: 3.into() }).unwrap().values,
+        [0.0, 1.0, 1.0, 1.0, 0.0, 2.0]
+    );
 }

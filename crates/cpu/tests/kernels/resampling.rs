@@ -10,11 +10,17 @@ fn check(dtype: DType, lay: Lay, taps: usize, has_fill: bool) {
     let x = case.random(dtype, &[1, 3, 4, 9], lay);
     let fill = has_fill.then(|| case.random(dtype, &[], lay).values[0]);
     let tables = [(5, 6), (261, 11)].map(|(length, period)| {
-        let positions = Array::from_fn(&[length, taps], |at| ((7 * at[0] + at[1]) % period) as f64 - 1.0);
+        let positions = Array::from_fn(&[length, taps], |at| {
+            ((7 * at[0] + at[1]) % period) as f64 - 1.0
+        });
         case.operand(DType::I64, &positions, lay);
         (
             positions,
-            if weighted { case.random(DType::F32, &[length, taps], lay) } else { Array::new(&[], &[1.0]) },
+            if weighted {
+                case.random(DType::F32, &[length, taps], lay)
+            } else {
+                Array::new(&[], &[1.0])
+            },
         )
     });
     let expected = Array::from_fn(&[1, 3, 5, 261], |at| {
@@ -30,10 +36,27 @@ fn check(dtype: DType, lay: Lay, taps: usize, has_fill: bool) {
             }
             Some(weight * x.at(&source))
         };
-        indices(&[taps, taps]).map(term).sum::<Option<f64>>().or(fill).unwrap()
+        indices(&[taps, taps])
+            .map(term)
+            .sum::<Option<f64>>()
+            .or(fill)
+            .unwrap()
     });
-    let found = case.run(Resample { axes: vec![2, 3], weighted, fill: has_fill }).unwrap();
-    found.assert_close(&expected, if weighted { tolerance(dtype).max(1e-6) } else { 0.0 });
+    let found = case
+        .run(Resample {
+            axes: vec![2, 3],
+            weighted,
+            fill: has_fill,
+        })
+        .unwrap();
+    found.assert_close(
+        &expected,
+        if weighted {
+            tolerance(dtype).max(1e-6)
+        } else {
+            0.0
+        },
+    );
 }
 
 #[test]

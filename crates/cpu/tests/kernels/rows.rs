@@ -8,41 +8,22 @@ const FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::F64];
 
 #[test]
 fn softmax_matches_along_any_axis() {
-    for (shape, axis) in [(&[2, 531][..], 1), (&[3, 5, 19], 1), (&[2, 520], 0), (&[4, 1], 1)] {
-        for (dtype, log) in FLOATS.into_iter().flat_map(|dtype| [(dtype, false), (dtype, true)]) {
+    for (shape, axis) in [
+        (&[2, 531][..], 1),
+        (&[3, 5, 19], 1),
+        (&[2, 520], 0),
+        (&[4, 1], 1),
+    ] {
+        for (dtype, log) in FLOATS
+            .into_iter()
+            .flat_map(|dtype| [(dtype, false), (dtype, true)])
+        {
             let mut case = Case::new();
             let x = case.random(dtype, shape, if log { Lay::Sparse } else { Lay::Dense });
             let weight = |at: &[usize]| softmax(&x.line(at, shape.len() - axis))[at[axis]];
-            let expected = Array::from_fn(shape, |at| if log { weight(at).ln() } else { weight(at) });
-            case.run(Softmax { axis, log }).unwrap().assert_close(&expected, tolerance(dtype));
-        }
-    }
-}
-
-#[test]
-fn softmax_of_what_is_not_finite() {
-    let (infinity, nan) = (f64::INFINITY, f64::NAN);
-    let x = Array::new(&[4, 2], &[-infinity, -infinity, -infinity, 1e30, nan, 0.0, infinity, 0.0]);
-    let mut case = Case::new();
-    case.operand(DType::F32, &x, Lay::Dense);
-    let expected = Array::new(&[4, 2], &[nan, nan, 0.0, 1.0, nan, nan, nan, nan]);
-    case.run(Softmax { axis: 1, log: false }).unwrap().assert_close(&expected, 0.0);
-}
-
-#[test]
-fn normalisation_matches() {
-    for (dtype, length) in FLOATS.into_iter().flat_map(|dtype| [(dtype, 5), (dtype, 531)]) {
-        for (centered, lay) in [(true, Lay::Dense), (false, Lay::Sparse)] {
-            let mut case = Case::new();
-            let [x, scale, bias] =
-                [&[2, length][..], &[length], &[length]].map(|shape| case.random(dtype, shape, lay));
-            let expected = Array::from_fn(&x.shape, |at| {
-                let row = x.line(at, 1);
-                let mean = if centered { row.iter().sum::<f64>() / length as f64 } else { 0.0 };
-                let row: Vec<_> = row.iter().map(|x| x - mean).collect();
-                row[at[1]] / (dot(&row, &row) / length as f64 + 0.25).sqrt() * scale.at(at) + bias.at(at)
-            });
-            case.run(Normalize { centered, epsilon: 0.25 })
+            let expected =
+                Array::from_fn(shape, |at| if log { weight(at).ln() } else { weight(at) });
+            case.run(Softmax { axis, log })
                 .unwrap()
                 .assert_close(&expected, tolerance(dtype));
         }
@@ -50,25 +31,89 @@ fn normalisation_matches() {
 }
 
 #[test]
+fn softmax_of_what_is_not_finite() {
+    let (infinity, nan) = (f64::INFINITY, f64::NAN);
+    let x = Array::new(
+        &[4, 2],
+        &[
+            -infinity, -infinity, -infinity, 1e30, nan, 0.0, infinity, 0.0,
+        ],
+    );
+    let mut case = Case::new();
+    case.operand(DType::F32, &x, Lay::Dense);
+    let expected = Array::new(&[4, 2], &[nan, nan, 0.0, 1.0, nan, nan, nan, nan]);
+    case.run(Softmax {
+        axis: 1,
+        log: false,
+    })
+    .unwrap()
+    .assert_close(&expected, 0.0);
+}
+
+#[test]
+fn normalisation_matches() {
+    for (dtype, length) in FLOATS
+        .into_iter()
+        .flat_map(|dtype| [(dtype, 5), (dtype, 531)])
+    {
+        for (centered, lay) in [(true, Lay::Dense), (false, Lay::Sparse)] {
+            let mut case = Case::new();
+            let [x, scale, bias] = [&[2, length][..], &[length], &[length]]
+                .map(|shape| case.random(dtype, shape, lay));
+            let expected = Array::from_fn(&x.shape, |at| {
+                let row = x.line(at, 1);
+                let mean = if centered {
+                    row.iter().sum::<f64>() / length as f64
+                } else {
+                    0.0
+                };
+                let row: Vec<_> = row.iter().map(|x| x - mean).collect();
+                row[at[1]] / (dot(&row, &row) / length as f64 + 0.25).sqrt() * scale.at(at)
+                    + bias.at(at)
+            });
+            case.run(Normalize {
+                centered,
+                epsilon: 0.25,
+            })
+            .unwrap()
+            .assert_close(&expected, tolerance(dtype));
+        }
+    }
+}
+
+#[test]
 fn reductions_match_over_any_axes() {
     use Reduction::*;
-    let shapes =
-        [([2, 3, 530], [2, 3, 1]), ([17, 2, 19], [1, 2, 19]), ([5, 3, 7], [1, 3, 1]), ([2, 0, 3], [2, 1, 3])];
-    for ((from, to), reduction) in
-        shapes.into_iter().flat_map(|shape| [Sum, Mean, Min, Max, Count].map(|how| (shape, how)))
+    let shapes = [
+        ([2, 3, 530], [2, 3, 1]),
+        ([17, 2, 19], [1, 2, 19]),
+        ([5, 3, 7], [1, 3, 1]),
+        ([2, 0, 3], [2, 1, 3]),
+    ];
+    for ((from, to), reduction) in shapes
+        .into_iter()
+        .flat_map(|shape| [Sum, Mean, Min, Max, Count].map(|how| (shape, how)))
     {
-        for (dtype, lay) in
-            [(DType::F32, Lay::Dense), (DType::F16, Lay::Sparse), (DType::I32, Lay::Transposed)]
-        {
+        for (dtype, lay) in [
+            (DType::F32, Lay::Dense),
+            (DType::F16, Lay::Sparse),
+            (DType::I32, Lay::Transposed),
+        ] {
             let mut case = Case::new();
             let x = case.random(dtype, &from, lay);
             let (least, most) = dtype
                 .integer_range()
-                .map_or((f64::NEG_INFINITY, f64::INFINITY), |(a, b)| (a as f64, b as f64));
+                .map_or((f64::NEG_INFINITY, f64::INFINITY), |(a, b)| {
+                    (a as f64, b as f64)
+                });
             let expected = Array::from_fn(&to, |at| {
-                let is_member =
-                    |index: &Vec<usize>| (0..3).all(|axis| to[axis] == 1 || index[axis] == at[axis]);
-                let group: Vec<_> = indices(&from).filter(is_member).map(|index| x.at(&index)).collect();
+                let is_member = |index: &Vec<usize>| {
+                    (0..3).all(|axis| to[axis] == 1 || index[axis] == at[axis])
+                };
+                let group: Vec<_> = indices(&from)
+                    .filter(is_member)
+                    .map(|index| x.at(&index))
+                    .collect();
                 let (sum, count) = (group.iter().sum::<f64>(), group.len() as f64);
                 match reduction {
                     Mean if dtype.is_float() => sum / count,
@@ -79,8 +124,13 @@ fn reductions_match_over_any_axes() {
                     _ => sum,
                 }
             });
-            let op = Reduce { reduction, shape: to.into_iter().map(Into::into).collect() };
-            case.run(op).unwrap().assert_close(&expected, tolerance(dtype));
+            let op = Reduce {
+                reduction,
+                shape: to.into_iter().map(Into::into).collect(),
+            };
+            case.run(op)
+                .unwrap()
+                .assert_close(&expected, tolerance(dtype));
         }
     }
 }
@@ -90,7 +140,12 @@ fn products_wrap_and_extremes_keep_nan() {
     let total = |reduction, dtype, values: &[f64]| {
         let mut case = Case::new();
         case.operand(dtype, &Array::new(&[values.len()], values), Lay::Dense);
-        case.run(Reduce { reduction, shape: tenure_graph::shape![1] }).unwrap().values[0]
+        case.run(Reduce {
+            reduction,
+            shape: tenure_graph::shape![1],
+        })
+        .unwrap()
+        .values[0]
     };
     assert_eq!(total(Reduction::Product, DType::U8, &[20.0, 13.0]), 4.0);
     assert_eq!(total(Reduction::Max, DType::U64, &[1.0, 1e19]), 1e19);
@@ -101,7 +156,11 @@ fn products_wrap_and_extremes_keep_nan() {
 #[test]
 fn the_logarithm_of_a_probability_near_one_keeps_its_digits() {
     let mut case = Case::new();
-    case.operand(DType::F32, &Array::new(&[2, 2], &[0.0, -20.0, -20.0, 0.0]), Lay::Dense);
+    case.operand(
+        DType::F32,
+        &Array::new(&[2, 2], &[0.0, -20.0, -20.0, 0.0]),
+        Lay::Dense,
+    );
     for axis in [0, 1] {
         let found = case.run(Softmax { axis, log: true }).unwrap().values[0];
         assert!((found / (-20.0_f64).exp() + 1.0).abs() < 1e-6, "{found}");

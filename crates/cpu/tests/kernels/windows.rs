@@ -6,14 +6,23 @@ use super::case::{Case, Lay, tolerance};
 use super::products::activation;
 
 fn window(size: i64, stride: i64, dilation: i64, before: i64, after: i64) -> Window {
-    Window { size, stride, dilation, before: before.into(), after: after.into() }
+    Window {
+        size,
+        stride,
+        dilation,
+        before: before.into(),
+        after: after.into(),
+    }
 }
 
 fn slid(image: &[usize], channels: usize, windows: &[Window], ceil: bool) -> Vec<usize> {
     let places = |(window, &length): (&Window, &usize)| {
         window.places(&length.into(), ceil).as_const().unwrap() as usize
     };
-    [image[0], channels].into_iter().chain(windows.iter().zip(&image[2..]).map(places)).collect()
+    [image[0], channels]
+        .into_iter()
+        .chain(windows.iter().zip(&image[2..]).map(places))
+        .collect()
 }
 
 /// Each tap of the window at `place`, with the coordinates under it.
@@ -26,7 +35,9 @@ fn taps(windows: &[Window], place: &[usize]) -> Vec<(Vec<usize>, Vec<i64>)> {
         .collect()
     };
     let sizes: Vec<_> = windows.iter().map(|window| window.size as usize).collect();
-    indices(&sizes).map(|tap| (tap.clone(), under(&tap))).collect()
+    indices(&sizes)
+        .map(|tap| (tap.clone(), under(&tap)))
+        .collect()
 }
 
 /// The index of a pixel, unless it is padding.
@@ -43,7 +54,9 @@ fn convolved(x: &Array, filters: &Array, windows: &[Window], groups: usize) -> A
     Array::from_fn(&slid(&x.shape, outputs, windows, false), |at| {
         let mut sum = 0.0;
         for (tap, coordinates) in taps(windows, &at[2..]) {
-            let Some(mut pixel) = pixel(x, at[0], &coordinates) else { continue };
+            let Some(mut pixel) = pixel(x, at[0], &coordinates) else {
+                continue;
+            };
             let mut weight = [&[at[1], 0], &tap[..]].concat();
             for channel in 0..channels {
                 (pixel[1], weight[1]) = (at[1] / (outputs / groups) * channels + channel, channel);
@@ -58,7 +71,11 @@ fn pooled(x: &Array, op: &Pool) -> Array {
     Array::from_fn(&slid(&x.shape, x.shape[1], &op.windows, op.ceil), |at| {
         let taps = taps(&op.windows, &at[2..]);
         let value = |pixel: Vec<usize>| x.at(&[&at[..2], &pixel[2..]].concat());
-        let values: Vec<_> = taps.iter().filter_map(|(_, under)| pixel(x, at[0], under)).map(value).collect();
+        let values: Vec<_> = taps
+            .iter()
+            .filter_map(|(_, under)| pixel(x, at[0], under))
+            .map(value)
+            .collect();
         let is_padded = |under: &[i64]| {
             (under.iter().zip(&op.windows).zip(&x.shape[2..]))
                 .all(|((&at, w), &length)| at < length as i64 + w.after.as_const().unwrap())
@@ -67,7 +84,8 @@ fn pooled(x: &Array, op: &Pool) -> Array {
             Pooling::Max => values.iter().copied().fold(f64::NEG_INFINITY, f64::max),
             Pooling::Average => values.iter().sum::<f64>() / values.len() as f64,
             Pooling::PaddedAverage => {
-                values.iter().sum::<f64>() / taps.iter().filter(|(_, under)| is_padded(under)).count() as f64
+                values.iter().sum::<f64>()
+                    / taps.iter().filter(|(_, under)| is_padded(under)).count() as f64
             }
         }
     })
@@ -79,15 +97,40 @@ fn convolutions_match_for_every_path() {
     let cases: [(&[usize], usize, usize, Vec<Window>); 12] = [
         (&[2, 17, 5, 6], 21, 1, vec![same.clone(), same.clone()]),
         (&[1, 3, 13, 21], 16, 1, vec![window(7, 2, 1, 3, 3); 2]),
-        (&[1, 50, 4, 5], 5, 1, vec![window(3, 2, 1, 0, 2), window(4, 1, 2, 3, 1)]),
+        (
+            &[1, 50, 4, 5],
+            5,
+            1,
+            vec![window(3, 2, 1, 0, 2), window(4, 1, 2, 3, 1)],
+        ),
         (&[1, 401, 4], 17, 1, vec![window(2, 1, 1, 1, 0)]),
         (&[1, 16, 160], 3, 1, vec![window(1, 1, 1, 0, 0)]),
-        (&[1, 32, 4, 3], 40, 2, vec![same.clone(), window(1, 3, 1, 2, 2)]),
-        (&[2, 19, 5, 4], 19, 19, vec![same.clone(), window(3, 2, 1, 1, 1)]),
-        (&[1, 15, 7, 6], 2, 1, vec![window(6, 1, 1, 1, 0), window(5, 1, 1, 0, 1)]),
+        (
+            &[1, 32, 4, 3],
+            40,
+            2,
+            vec![same.clone(), window(1, 3, 1, 2, 2)],
+        ),
+        (
+            &[2, 19, 5, 4],
+            19,
+            19,
+            vec![same.clone(), window(3, 2, 1, 1, 1)],
+        ),
+        (
+            &[1, 15, 7, 6],
+            2,
+            1,
+            vec![window(6, 1, 1, 1, 0), window(5, 1, 1, 0, 1)],
+        ),
         (&[1, 5, 9], 5, 5, vec![same.clone()]),
         (&[1, 3, 9], 6, 3, vec![window(11, 1, 1, 5, 5)]),
-        (&[1, 2, 3, 4, 5], 3, 1, vec![same.clone(), window(2, 2, 1, 0, 1), same]),
+        (
+            &[1, 2, 3, 4, 5],
+            3,
+            1,
+            vec![same.clone(), window(2, 2, 1, 0, 1), same],
+        ),
         (&[1, 0, 3], 2, 1, vec![window(2, 1, 1, 0, 0)]),
     ];
     for (shape, outputs, groups, windows) in cases {
@@ -108,8 +151,10 @@ fn convolutions_match_for_every_path() {
                 &windows,
                 groups,
             );
-            let (bias, residual) =
-                (case.random(dtype, &[outputs], lay), case.random(dtype, &sums.shape, lay));
+            let (bias, residual) = (
+                case.random(dtype, &[outputs], lay),
+                case.random(dtype, &sums.shape, lay),
+            );
             let expected = Array::from_fn(&sums.shape, |at| {
                 (sums.at(at) + bias.at(&at[1..2]) + residual.at(at)).max(0.0)
             });
@@ -119,8 +164,15 @@ fn convolutions_match_for_every_path() {
                 residual: true,
                 activation: activation(Unary::Relu, dtype),
             };
-            let op = Conv { windows: windows.clone(), groups: groups as i64, epilogue, pool: None };
-            case.run(op).unwrap().assert_close(&expected, tolerance(dtype));
+            let op = Conv {
+                windows: windows.clone(),
+                groups: groups as i64,
+                epilogue,
+                pool: None,
+            };
+            case.run(op)
+                .unwrap()
+                .assert_close(&expected, tolerance(dtype));
         }
     }
 }
@@ -131,33 +183,63 @@ fn filters_three_wide_match() {
     let same = window(3, 1, 1, 1, 1);
     let cases: [(&[usize], Vec<Window>); 4] = [
         (&[2, 32, 6, 7], vec![same.clone(), same.clone()]),
-        (&[1, 16, 43, 8], vec![window(2, 1, 1, 0, 1), window(3, 1, 1, 0, 0)]),
+        (
+            &[1, 16, 43, 8],
+            vec![window(2, 1, 1, 0, 1), window(3, 1, 1, 0, 0)],
+        ),
         (&[1, 80, 58], vec![window(3, 1, 1, 3, 0)]),
         (&[1, 32, 5, 9], vec![window(1, 1, 1, 0, 0), same]),
     ];
     for (shape, windows) in cases {
         let mut case = Case::new();
-        let filters: Vec<_> =
-            [32, shape[1]].into_iter().chain(windows.iter().map(|w| w.size as usize)).collect();
+        let filters: Vec<_> = [32, shape[1]]
+            .into_iter()
+            .chain(windows.iter().map(|w| w.size as usize))
+            .collect();
         let x = case.random(DType::F32, shape, Lay::ChannelsLast);
-        let sums = convolved(&x, &case.random(DType::F32, &filters, Lay::Dense), &windows, 1);
+        let sums = convolved(
+            &x,
+            &case.random(DType::F32, &filters, Lay::Dense),
+            &windows,
+            1,
+        );
         let [bias, residual] =
             [&[32][..], &sums.shape].map(|shape| case.random(DType::F32, shape, Lay::ChannelsLast));
-        let expected =
-            Array::from_fn(&sums.shape, |at| (sums.at(at) + bias.at(&at[1..2]) + residual.at(at)).max(0.0));
+        let expected = Array::from_fn(&sums.shape, |at| {
+            (sums.at(at) + bias.at(&at[1..2]) + residual.at(at)).max(0.0)
+        });
         let activation = activation(Unary::Relu, DType::F32);
-        let epilogue = Epilogue { scale: false, bias: true, residual: true, activation };
-        case.run(Conv { epilogue, ..Conv::new(windows) }).unwrap().assert_close(&expected, 1e-5);
+        let epilogue = Epilogue {
+            scale: false,
+            bias: true,
+            residual: true,
+            activation,
+        };
+        case.run(Conv {
+            epilogue,
+            ..Conv::new(windows)
+        })
+        .unwrap()
+        .assert_close(&expected, 1e-5);
     }
 }
 
 #[test]
 fn an_infinity_reaches_only_the_windows_that_hold_it() {
     let (mut case, windows) = (Case::new(), vec![window(3, 1, 1, 1, 1)]);
-    let x = Array::from_fn(&[1, 32, 41], |at| if at == [0, 5, 9] { f64::INFINITY } else { 1.0 });
+    let x = Array::from_fn(&[1, 32, 41], |at| {
+        if at == [0, 5, 9] { f64::INFINITY } else { 1.0 }
+    });
     case.operand(DType::F32, &x, Lay::ChannelsLast);
-    let expected = convolved(&x, &case.random(DType::F32, &[32, 32, 3], Lay::Dense), &windows, 1);
-    case.run(Conv::new(windows)).unwrap().assert_close(&expected, 1e-5);
+    let expected = convolved(
+        &x,
+        &case.random(DType::F32, &[32, 32, 3], Lay::Dense),
+        &windows,
+        1,
+    );
+    case.run(Conv::new(windows))
+        .unwrap()
+        .assert_close(&expected, 1e-5);
 }
 
 /// Convolves by Winograd's shapes, and holds each result to the products in its own window.
@@ -185,10 +267,23 @@ fn check_each_window(x: &Array, filters: &Array) {
 fn an_outlier_reaches_only_the_windows_that_hold_it() {
     let filters = Case::new().random(DType::F32, &[32, 16, 3], Lay::Dense);
     let ground = Case::new().random(DType::F32, &[1, 16, 61], Lay::Dense);
-    let outliers = [(1.0, -99_999.0), (1.0, 1e9), (1.0, -3e38), (1.0, f64::NAN), (0.0, 1.0), (1e-34, 1e-25)];
+    let outliers = [
+        (1.0, -99_999.0),
+        (1.0, 1e9),
+        (1.0, -3e38),
+        (1.0, f64::NAN),
+        (0.0, 1.0),
+        (1e-34, 1e-25),
+    ];
     // In turn at each place in a tile, and at both ends of a strip.
     for ((scale, outlier), place) in outliers.into_iter().zip([3, 0, 13, 30, 32, 60]) {
-        let element = |at: &[usize]| if at == [0, 5, place] { outlier } else { scale * ground.at(at) };
+        let element = |at: &[usize]| {
+            if at == [0, 5, place] {
+                outlier
+            } else {
+                scale * ground.at(at)
+            }
+        };
         check_each_window(&Array::from_fn(&ground.shape, element), &filters);
     }
 }
@@ -197,7 +292,10 @@ fn an_outlier_reaches_only_the_windows_that_hold_it() {
 fn an_outlier_in_one_pass_of_an_image_leaves_the_others_right() {
     let mut x = Case::new().random(DType::F32, &[1, 80, 4, 10], Lay::Dense);
     x.values[70 * 40 + 23] = 1e9;
-    check_each_window(&x, &Case::new().random(DType::F32, &[32, 80, 3, 3], Lay::Dense));
+    check_each_window(
+        &x,
+        &Case::new().random(DType::F32, &[32, 80, 3, 3], Lay::Dense),
+    );
 }
 
 #[test]
@@ -211,7 +309,12 @@ fn a_huge_weight_does_not_count_where_it_meets_zero() {
 
 #[test]
 fn a_convolution_is_right_near_the_limits() {
-    for (pixel, weight) in [(2e38, 1e-3), (1e-3, 2e38), (1e18, 6e18), (1e10, 2_f64.powi(-140))] {
+    for (pixel, weight) in [
+        (2e38, 1e-3),
+        (1e-3, 2e38),
+        (1e18, 6e18),
+        (1e10, 2_f64.powi(-140)),
+    ] {
         let x = Array::from_fn(&[1, 16, 41], |_| pixel);
         check_each_window(&x, &Array::from_fn(&[32, 16, 3], |_| weight));
     }
@@ -232,8 +335,15 @@ fn rectified_pixels_keep_the_fast_method() {
 }
 
 fn pools() -> impl Iterator<Item = Pool> {
-    let shapes = [(window(3, 2, 1, 1, 1), false), (window(2, 3, 2, 1, 0), true)];
-    let pool = |pooling, (first, ceil)| Pool { pooling, windows: vec![first, window(3, 2, 1, 0, 1)], ceil };
+    let shapes = [
+        (window(3, 2, 1, 1, 1), false),
+        (window(2, 3, 2, 1, 0), true),
+    ];
+    let pool = |pooling, (first, ceil)| Pool {
+        pooling,
+        windows: vec![first, window(3, 2, 1, 0, 1)],
+        ceil,
+    };
     [Pooling::Max, Pooling::Average, Pooling::PaddedAverage]
         .into_iter()
         .flat_map(move |pooling| shapes.clone().map(|shape| pool(pooling, shape)))
@@ -241,14 +351,23 @@ fn pools() -> impl Iterator<Item = Pool> {
 
 #[test]
 fn pools_match_in_either_order() {
-    for (op, lay) in
-        pools().flat_map(|op| [Lay::Dense, Lay::ChannelsLast, Lay::Sparse].map(|lay| (op.clone(), lay)))
+    for (op, lay) in pools()
+        .flat_map(|op| [Lay::Dense, Lay::ChannelsLast, Lay::Sparse].map(|lay| (op.clone(), lay)))
     {
-        for dtype in [DType::F32, DType::F64, if op.pooling == Pooling::Max { DType::I8 } else { DType::F16 }]
-        {
+        for dtype in [
+            DType::F32,
+            DType::F64,
+            if op.pooling == Pooling::Max {
+                DType::I8
+            } else {
+                DType::F16
+            },
+        ] {
             let mut case = Case::new();
             let expected = pooled(&case.random(dtype, &[2, 3, 8, 7], lay), &op);
-            case.run(op.clone()).unwrap().assert_close(&expected, tolerance(dtype));
+            case.run(op.clone())
+                .unwrap()
+                .assert_close(&expected, tolerance(dtype));
         }
     }
 }
@@ -266,11 +385,19 @@ fn a_convolution_pools_its_pixels_as_they_come() {
         );
         let activated = Array::from_fn(&sums.shape, |at| sums.at(at).tanh());
         for pool in pools() {
-            let epilogue =
-                Epilogue { activation: activation(Unary::Tanh, DType::F32), ..Epilogue::default() };
-            let op =
-                Conv { windows: windows.clone(), groups: groups as i64, epilogue, pool: Some(pool.clone()) };
-            case.run(op).unwrap().assert_close(&pooled(&activated, &pool), 1e-5);
+            let epilogue = Epilogue {
+                activation: activation(Unary::Tanh, DType::F32),
+                ..Epilogue::default()
+            };
+            let op = Conv {
+                windows: windows.clone(),
+                groups: groups as i64,
+                epilogue,
+                pool: Some(pool.clone()),
+            };
+            case.run(op)
+                .unwrap()
+                .assert_close(&pooled(&activated, &pool), 1e-5);
         }
     }
 }

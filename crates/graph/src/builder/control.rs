@@ -6,8 +6,8 @@ use super::nodes::MAX_CONTENTS;
 use super::{Builder, Draft, Scope};
 use crate::ops::{Duplicate, If, Loop, ReadDims, ScatterNd};
 use crate::{
-    Constant, DType, Data, Dim, Error, Op, Origin, Region, Relation, Requirement, Shape, TensorType, ValueId,
-    Values, shape,
+    Constant, DType, Data, Dim, Error, Op, Origin, Region, Relation, Requirement, Shape,
+    TensorType, ValueId, Values, shape,
 };
 
 /// The deepest that regions may nest.
@@ -55,14 +55,21 @@ impl Builder {
     /// that each run reads from the data, and whatever takes its size from them is counted, not planned.
     pub fn dims_of(&mut self, tensor: ValueId) -> Result<Vec<Dim>, Error> {
         let value = self.visible(tensor)?;
-        let known = self.scopes.iter().find_map(|scope| scope.read.get(&tensor).map(Vec::as_slice));
+        let known = self
+            .scopes
+            .iter()
+            .find_map(|scope| scope.read.get(&tensor).map(Vec::as_slice));
         if let Some(dims) = value.contents().or(known) {
             return Ok(dims.into());
         }
-        let count = value.elements().as_const().filter(|&count| count <= MAX_CONTENTS as i64);
+        let count = value
+            .elements()
+            .as_const()
+            .filter(|&count| count <= MAX_CONTENTS as i64);
         let Some((count, mut bounds)) = count.zip(value.dtype().integer_range()) else {
-            let reason =
-                format!("a shape, axis or bound must be a fixed number of integers, {MAX_CONTENTS} at most");
+            let reason = format!(
+                "a shape, axis or bound must be a fixed number of integers, {MAX_CONTENTS} at most"
+            );
             return Err(self.refusal("ReadDims", &[tensor], reason));
         };
         if value.producer().is_some_and(
@@ -71,9 +78,14 @@ impl Builder {
             bounds.0 = 0;
         }
         let name = value.name().to_owned();
-        let dense = if value.is_dense() { tensor } else { self.apply(Duplicate::Dense, &[tensor])? };
-        let symbols: Vec<_> =
-            (0..count).map(|at| self.new_symbol(format!("{name}[{at}]"), bounds, true)).collect();
+        let dense = if value.is_dense() {
+            tensor
+        } else {
+            self.apply(Duplicate::Dense, &[tensor])?
+        };
+        let symbols: Vec<_> = (0..count)
+            .map(|at| self.new_symbol(format!("{name}[{at}]"), bounds, true))
+            .collect();
         let dims: Vec<_> = symbols.iter().cloned().map(Dim::from).collect();
         self.add_node(ReadDims(symbols).into(), &[dense], Vec::new(), Vec::new())?;
         self.scope().read.insert(tensor, dims.clone());
@@ -90,7 +102,11 @@ impl Builder {
         mut branch: impl FnMut(&mut Self, bool) -> Result<Values, E>,
     ) -> Result<Values, E> {
         let condition = self.as_condition("If", condition)?;
-        if let Some(known) = self.value(condition).contents().and_then(|contents| contents[0].as_const()) {
+        if let Some(known) = self
+            .value(condition)
+            .contents()
+            .and_then(|contents| contents[0].as_const())
+        {
             return branch(self, known != 0);
         }
         let mut side = |taken| {
@@ -99,18 +115,36 @@ impl Builder {
         };
         let ((then, ()), (otherwise, ())) = (side(true)?, side(false)?);
         let yielded = |region: &Region| {
-            region.yields.iter().map(|&id| self.value(id).tensor_type()).collect::<Vec<_>>()
+            region
+                .yields
+                .iter()
+                .map(|&id| self.value(id).tensor_type())
+                .collect::<Vec<_>>()
         };
         let (mut types, others) = (yielded(&then), yielded(&otherwise));
         if let Err(mismatch) = self.check_alike("If", "the branches yield", &types, &others) {
-            let by_shapes = self.value(condition).contents().map(|contents| contents[0].clone());
-            let holds = by_shapes.filter(|holds| !holds.is_run_time()).ok_or(mismatch)?;
+            let by_shapes = self
+                .value(condition)
+                .contents()
+                .map(|contents| contents[0].clone());
+            let holds = by_shapes
+                .filter(|holds| !holds.is_run_time())
+                .ok_or(mismatch)?;
             self.graph.is_guessed = true;
-            self.require(Requirement { left: holds, relation: Relation::Equal, right: Dim::ONE })?;
+            self.require(Requirement {
+                left: holds,
+                relation: Relation::Equal,
+                right: Dim::ONE,
+            })?;
             return branch(self, true);
         }
         for (tensor, other) in types.iter_mut().zip(&others) {
-            for (dim, _) in tensor.shape.iter_mut().zip(&other.shape).filter(|(dim, other)| dim != other) {
+            for (dim, _) in tensor
+                .shape
+                .iter_mut()
+                .zip(&other.shape)
+                .filter(|(dim, other)| dim != other)
+            {
                 *dim = self.unknown_length();
             }
         }
@@ -130,10 +164,15 @@ impl Builder {
         mut body: impl FnMut(&mut Self, Iteration) -> Result<Next, E>,
     ) -> Result<Values, E> {
         let condition = condition.map_or_else(|| self.weight("true", shape![], [true]), Ok)?;
-        let mut operands: Values =
-            [self.as_condition("Loop", condition)?].iter().chain(carried).copied().collect();
-        let mut types: Vec<_> =
-            operands.iter().map(|&id| Ok(self.visible(id)?.tensor_type())).collect::<Result<_, Error>>()?;
+        let mut operands: Values = [self.as_condition("Loop", condition)?]
+            .iter()
+            .chain(carried)
+            .copied()
+            .collect();
+        let mut types: Vec<_> = operands
+            .iter()
+            .map(|&id| Ok(self.visible(id)?.tensor_type()))
+            .collect::<Result<_, Error>>()?;
         self.scope().begun += 1;
         let place = Place {
             path: self.scopes.iter().map(|scope| scope.begun).collect(),
@@ -141,12 +180,18 @@ impl Builder {
             ranks: types.iter().map(TensorType::rank).collect(),
         };
         let mut varies = self.widen_as_before(&place, &mut types);
-        let certain_trips = trips.clone().filter(|trips| !trips.is_run_time() && self.is_true(operands[0]));
+        let certain_trips = trips
+            .clone()
+            .filter(|trips| !trips.is_run_time() && self.is_true(operands[0]));
         let (region, stacks) = loop {
             let built_before = self.notes.len();
             let (region, stacks) =
                 self.in_region(|builder| builder.body(&types, certain_trips.as_ref(), &mut body))?;
-            let next: Vec<_> = region.yields.iter().map(|&id| self.value(id).tensor_type()).collect();
+            let next: Vec<_> = region
+                .yields
+                .iter()
+                .map(|&id| self.value(id).tensor_type())
+                .collect();
             let next = &next[..next.len() - stacks.len()];
             self.check_alike("Loop", "it starts with and its body yields", &types, next)?;
             if !self.widen(&mut types, &mut varies, next) {
@@ -166,8 +211,13 @@ impl Builder {
             operands.push(self.zeros(stack)?);
         }
         let op = Op::from(Loop { trips });
-        let drafts =
-            self.drafts(&op, region.parameters[1..].iter().map(|&id| self.value(id).tensor_type()).collect());
+        let drafts = self.drafts(
+            &op,
+            region.parameters[1..]
+                .iter()
+                .map(|&id| self.value(id).tensor_type())
+                .collect(),
+        );
         Ok(self.add_node(op, &operands, drafts, vec![region])?[1..].into())
     }
 
@@ -180,15 +230,26 @@ impl Builder {
     ) -> Result<(Values, Vec<TensorType>), E> {
         let label = self.label.clone();
         let index = self.parameter(TensorType::new(DType::I64, shape![]))?;
-        let given: Values =
-            types.iter().map(|tensor| self.parameter(tensor.clone())).collect::<Result<_, _>>()?;
-        let next = body(self, Iteration { index, condition: given[0], carried: given[1..].into() })?;
+        let given: Values = types
+            .iter()
+            .map(|tensor| self.parameter(tensor.clone()))
+            .collect::<Result<_, _>>()?;
+        let next = body(
+            self,
+            Iteration {
+                index,
+                condition: given[0],
+                carried: given[1..].into(),
+            },
+        )?;
         self.label = label;
 
         let condition = self.as_condition("Loop", next.condition)?;
         let goes_on = self.is_true(condition) || self.value(condition).root().id() == given[0];
-        let mut yields: Values =
-            [if goes_on { given[0] } else { condition }].into_iter().chain(next.carried).collect();
+        let mut yields: Values = [if goes_on { given[0] } else { condition }]
+            .into_iter()
+            .chain(next.carried)
+            .collect();
         for (value, tensor) in yields.iter_mut().zip(types) {
             *value = self.respelled(*value, &tensor.shape)?;
         }
@@ -237,17 +298,36 @@ impl Builder {
     ) -> Result<(TensorType, ValueId), Error> {
         let TensorType { dtype, shape } = self.visible(row)?.tensor_type();
         let stacked = |rows: Dim, shape: &[Dim]| TensorType::new(dtype, [&[rows], shape].concat());
-        if let Some(trips) = trips.filter(|_| dtype.is_plain() && !shape.iter().any(Dim::is_run_time)) {
+        if let Some(trips) =
+            trips.filter(|_| dtype.is_plain() && !shape.iter().any(Dim::is_run_time))
+        {
             let whole = stacked(trips.maximum(0), &shape);
             let (stack, index) = (self.parameter(whole.clone())?, self.reshape(index, [1])?);
-            return Ok((whole, self.apply(ScatterNd { combine: None }, &[stack, index, row])?));
+            return Ok((
+                whole,
+                self.apply(ScatterNd { combine: None }, &[stack, index, row])?,
+            ));
         }
         let rows = self.unknown_length();
-        let first: Shape =
-            shape.iter().map(|dim| if dim.is_run_time() { Dim::ZERO } else { dim.clone() }).collect();
+        let first: Shape = shape
+            .iter()
+            .map(|dim| {
+                if dim.is_run_time() {
+                    Dim::ZERO
+                } else {
+                    dim.clone()
+                }
+            })
+            .collect();
         let so_far: Shape = shape
             .iter()
-            .map(|dim| if dim.is_run_time() { self.unknown_length() } else { dim.clone() })
+            .map(|dim| {
+                if dim.is_run_time() {
+                    self.unknown_length()
+                } else {
+                    dim.clone()
+                }
+            })
             .collect();
         let stack = self.parameter(stacked(rows.clone(), &so_far))?;
         for (earlier, now) in so_far.iter().zip(&shape) {
@@ -265,8 +345,16 @@ impl Builder {
     }
 
     /// Gives a symbol of its own to each dimension that an iteration changes. Returns whether there was one.
-    fn widen(&mut self, types: &mut [TensorType], varies: &mut [Vec<bool>], next: &[TensorType]) -> bool {
-        let dims = types.iter_mut().flat_map(|tensor| &mut tensor.shape).zip(varies.iter_mut().flatten());
+    fn widen(
+        &mut self,
+        types: &mut [TensorType],
+        varies: &mut [Vec<bool>],
+        next: &[TensorType],
+    ) -> bool {
+        let dims = types
+            .iter_mut()
+            .flat_map(|tensor| &mut tensor.shape)
+            .zip(varies.iter_mut().flatten());
         let mut widened = false;
         for ((dim, varies), next) in dims.zip(next.iter().flat_map(|tensor| &tensor.shape)) {
             if !*varies && dim != next {
@@ -284,11 +372,22 @@ impl Builder {
             return Err(Error::TooDeep.into());
         }
         let label = self.label.clone();
-        self.scopes.push(Scope { id: self.scopes_opened, ..Scope::default() });
+        self.scopes.push(Scope {
+            id: self.scopes_opened,
+            ..Scope::default()
+        });
         self.scopes_opened += 1;
         let built = build(self).and_then(|(yields, rest)| {
-            yields.iter().try_for_each(|&id| self.visible(id).map(drop))?;
-            Ok((Region { yields, ..std::mem::take(&mut self.scope().region) }, rest))
+            yields
+                .iter()
+                .try_for_each(|&id| self.visible(id).map(drop))?;
+            Ok((
+                Region {
+                    yields,
+                    ..std::mem::take(&mut self.scope().region)
+                },
+                rest,
+            ))
         });
         self.scopes.pop();
         self.label = label;
@@ -309,7 +408,12 @@ impl Builder {
     }
 
     fn unknown_length(&mut self) -> Dim {
-        self.new_symbol(format!("?{}", self.graph.symbols.len()), (0, i64::MAX), true).into()
+        self.new_symbol(
+            format!("?{}", self.graph.symbols.len()),
+            (0, i64::MAX),
+            true,
+        )
+        .into()
     }
 
     /// Zeros, or empty strings, that take the room of one element.
@@ -330,7 +434,9 @@ impl Builder {
     }
 
     fn is_true(&self, condition: ValueId) -> bool {
-        self.value(condition).contents().is_some_and(|contents| contents[0] == 1)
+        self.value(condition)
+            .contents()
+            .is_some_and(|contents| contents[0] == 1)
     }
 
     fn check_alike(

@@ -18,7 +18,8 @@ use crate::dim::Derivations;
 use crate::graph::ValueEntry;
 use crate::ports::PortsByName;
 use crate::{
-    Dim, Error, Graph, Layout, MAX_RANK, Origin, Region, Requirement, Symbol, TensorType, Value, ValueId,
+    Dim, Error, Graph, Layout, MAX_RANK, Origin, Region, Requirement, Symbol, TensorType, Value,
+    ValueId,
 };
 
 /// Builds a [`Graph`]. Values exist before their uses, so the nodes are in topological order.
@@ -89,7 +90,8 @@ impl Draft {
         let layout = Layout::dense(&tensor.shape, crate::AxisOrder::RowMajor);
         let made_by_run = matches!(origin, Origin::Node(_) | Origin::Parameter);
         let unplaceable = !tensor.dtype.is_plain() || tensor.shape.iter().any(Dim::is_run_time);
-        let counted = made_by_run && unplaceable && tensor.shape.iter().all(|dim| dim.upper_bound() > 0);
+        let counted =
+            made_by_run && unplaceable && tensor.shape.iter().all(|dim| dim.upper_bound() > 0);
         Self {
             name: name.into(),
             tensor,
@@ -111,12 +113,21 @@ impl Draft {
             "a dimension is negative".into()
         } else if !tensor.shape.iter().all(Dim::is_valid) {
             "a dimension overflows, divides by zero or is too complex".into()
-        } else if !layout.strides.iter().chain([&layout.offset, &bytes]).all(Dim::is_valid) {
+        } else if !layout
+            .strides
+            .iter()
+            .chain([&layout.offset, &bytes])
+            .all(Dim::is_valid)
+        {
             "its size in bytes does not fit in 64 bits".into()
         } else {
             return Ok(());
         };
-        Err(Error::Tensor { name: self.name.clone(), tensor: Box::new(tensor.clone()), reason })
+        Err(Error::Tensor {
+            name: self.name.clone(),
+            tensor: Box::new(tensor.clone()),
+            reason,
+        })
     }
 }
 
@@ -129,10 +140,22 @@ impl Builder {
     }
 
     /// As [`Builder::new`], with room from the start for `values` whose names take `name_bytes` in all.
-    pub fn with_capacity(name: impl Into<String>, values: usize, name_bytes: usize) -> Result<Self, Error> {
-        let typical = Footprint { rank: 4, links: 1, name_bytes: 16, data_bytes: 0 };
+    pub fn with_capacity(
+        name: impl Into<String>,
+        values: usize,
+        name_bytes: usize,
+    ) -> Result<Self, Error> {
+        let typical = Footprint {
+            rank: 4,
+            links: 1,
+            name_bytes: 16,
+            data_bytes: 0,
+        };
         let mut builder = Self::new(name);
-        builder.graph.context.relocate(Context::bytes_for(values, typical).saturating_add(name_bytes))?;
+        builder
+            .graph
+            .context
+            .relocate(Context::bytes_for(values, typical).saturating_add(name_bytes))?;
         Ok(builder)
     }
 
@@ -228,12 +251,17 @@ impl Builder {
     /// The value, if the region being built may use it.
     fn visible(&self, id: ValueId) -> Result<Value<'_>, Error> {
         let note = self.notes.get(id.index()).ok_or(Error::OutOfScope)?;
-        self.scopes.iter().find(|scope| scope.id == note.scope).ok_or(Error::OutOfScope)?;
+        self.scopes
+            .iter()
+            .find(|scope| scope.id == note.scope)
+            .ok_or(Error::OutOfScope)?;
         Ok(self.graph.value(id))
     }
 
     fn scope(&mut self) -> &mut Scope {
-        self.scopes.last_mut().expect("the outermost scope never closes")
+        self.scopes
+            .last_mut()
+            .expect("the outermost scope never closes")
     }
 
     pub(crate) fn derivations(&mut self) -> &mut Derivations {
@@ -248,10 +276,22 @@ impl Builder {
 
     fn add_value(&mut self, draft: Draft) -> Result<ValueId, Error> {
         draft.check()?;
-        let Draft { name, tensor, layout, origin, view_of, constant, counted, contents } = draft;
+        let Draft {
+            name,
+            tensor,
+            layout,
+            origin,
+            view_of,
+            constant,
+            counted,
+            contents,
+        } = draft;
         let id = ValueId(self.graph.values.len() as u32);
-        let [shape, strides] = [&tensor.shape, &layout.strides]
-            .map(|dims| dims.iter().map(|dim| self.intern(dim)).collect::<SmallVec<[i64; 8]>>());
+        let [shape, strides] = [&tensor.shape, &layout.strides].map(|dims| {
+            dims.iter()
+                .map(|dim| self.intern(dim))
+                .collect::<SmallVec<[i64; 8]>>()
+        });
         let link = view_of.map(|root| self.graph.values[root.index()].record);
         let spec = TensorSpec {
             name: &name,
@@ -264,10 +304,20 @@ impl Builder {
         };
         let record = self.with_room(|context| context.new_tensor(&spec))?;
         let (root, contents) = (view_of.unwrap_or(id), contents.map(Arc::from));
-        self.graph.values.push(ValueEntry { record, origin, root, constant, counted, contents });
+        self.graph.values.push(ValueEntry {
+            record,
+            origin,
+            root,
+            constant,
+            counted,
+            contents,
+        });
         let is_leaf = !matches!(origin, Origin::Node(_) | Origin::Parameter);
         let scope = if is_leaf { 0 } else { self.scope().id };
-        self.notes.push(Note { scope, named: is_leaf });
+        self.notes.push(Note {
+            scope,
+            named: is_leaf,
+        });
         Ok(id)
     }
 

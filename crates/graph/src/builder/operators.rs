@@ -6,7 +6,8 @@ use crate::ops::{
 };
 use crate::ops::{Softmax, Transpose};
 use crate::{
-    Binary, Constant, DType, Data, Dim, Error, Formula, Shape, Step, TensorType, Term, Unary, ValueId, Values,
+    Binary, Constant, DType, Data, Dim, Error, Formula, Shape, Step, TensorType, Term, Unary,
+    ValueId, Values,
 };
 
 type Built = Result<ValueId, Error>;
@@ -29,12 +30,22 @@ impl Builder {
 
     /// A function of each element.
     pub fn unary(&mut self, function: Unary, x: ValueId) -> Built {
-        self.map(&format!("{function:?}"), Term::Unary(function, 0), None, &[x])
+        self.map(
+            &format!("{function:?}"),
+            Term::Unary(function, 0),
+            None,
+            &[x],
+        )
     }
 
     /// A function of each pair of elements, with broadcasting.
     pub fn binary(&mut self, function: Binary, a: ValueId, b: ValueId) -> Built {
-        self.map(&format!("{function:?}"), Term::Binary(function, 0, 1), None, &[a, b])
+        self.map(
+            &format!("{function:?}"),
+            Term::Binary(function, 0, 1),
+            None,
+            &[a, b],
+        )
     }
 
     /// `a` where `condition` is true and `b` elsewhere, with broadcasting.
@@ -52,18 +63,23 @@ impl Builder {
     }
 
     fn map(&mut self, name: &str, term: Term, dtype: Option<DType>, operands: &[ValueId]) -> Built {
-        let dtypes: Vec<_> =
-            operands.iter().map(|&id| Ok(self.visible(id)?.dtype())).collect::<Result<_, Error>>()?;
+        let dtypes: Vec<_> = operands
+            .iter()
+            .map(|&id| Ok(self.visible(id)?.dtype()))
+            .collect::<Result<_, Error>>()?;
         let mut formula = Formula::of(dtypes);
-        let step =
-            dtype.or_else(|| formula.type_of(term)).and_then(|dtype| formula.push(Step { term, dtype }));
+        let step = dtype
+            .or_else(|| formula.type_of(term))
+            .and_then(|dtype| formula.push(Step { term, dtype }));
         step.ok_or_else(|| self.refusal(name, operands, "it does not take these element types"))?;
         self.apply(Map(formula), operands)
     }
 
     /// The matrix product, by NumPy's rules: leading axes broadcast, and a vector is a row or a column.
     pub fn matmul(&mut self, a: ValueId, b: ValueId) -> Built {
-        self.product(a, b, |builder, a, b| builder.apply(MatMul::default(), &[a, b]))
+        self.product(a, b, |builder, a, b| {
+            builder.apply(MatMul::default(), &[a, b])
+        })
     }
 
     /// As [`Builder::matmul`], with `multiply` building the product of two stacks of matrices.
@@ -74,8 +90,16 @@ impl Builder {
         multiply: impl FnOnce(&mut Self, ValueId, ValueId) -> Built,
     ) -> Built {
         let (left, right) = (self.visible(a)?.shape(), self.visible(b)?.shape());
-        let a = if let [length] = &left[..] { self.reshape(a, [&Dim::ONE, length])? } else { a };
-        let b = if let [length] = &right[..] { self.reshape(b, [length, &Dim::ONE])? } else { b };
+        let a = if let [length] = &left[..] {
+            self.reshape(a, [&Dim::ONE, length])?
+        } else {
+            a
+        };
+        let b = if let [length] = &right[..] {
+            self.reshape(b, [length, &Dim::ONE])?
+        } else {
+            b
+        };
         let product = multiply(self, a, b)?;
         let mut shape = self.value(product).shape();
         let rank = shape.len();
@@ -96,49 +120,85 @@ impl Builder {
     pub fn reduce(&mut self, reduction: Reduction, x: ValueId, axes: &[usize]) -> Built {
         let mut shape = self.visible(x)?.shape();
         for &axis in axes {
-            *shape.get_mut(axis).ok_or_else(|| self.no_axis("Reduce", x, axis))? = Dim::ONE;
+            *shape
+                .get_mut(axis)
+                .ok_or_else(|| self.no_axis("Reduce", x, axis))? = Dim::ONE;
         }
         self.apply(Reduce { reduction, shape }, &[x])
     }
 
     /// The same elements under another shape.
-    pub fn reshape(&mut self, x: ValueId, shape: impl IntoIterator<Item = impl Into<Dim>>) -> Built {
+    pub fn reshape(
+        &mut self,
+        x: ValueId,
+        shape: impl IntoIterator<Item = impl Into<Dim>>,
+    ) -> Built {
         let shape: Shape = shape.into_iter().map(Into::into).collect();
-        if self.visible(x)?.shape() == shape { Ok(x) } else { self.apply(Reshape { shape }, &[x]) }
+        if self.visible(x)?.shape() == shape {
+            Ok(x)
+        } else {
+            self.apply(Reshape { shape }, &[x])
+        }
     }
 
     /// `x` repeated to fill `shape`.
-    pub fn broadcast(&mut self, x: ValueId, shape: impl IntoIterator<Item = impl Into<Dim>>) -> Built {
+    pub fn broadcast(
+        &mut self,
+        x: ValueId,
+        shape: impl IntoIterator<Item = impl Into<Dim>>,
+    ) -> Built {
         let shape: Shape = shape.into_iter().map(Into::into).collect();
-        if self.visible(x)?.shape() == shape { Ok(x) } else { self.apply(Broadcast { shape }, &[x]) }
+        if self.visible(x)?.shape() == shape {
+            Ok(x)
+        } else {
+            self.apply(Broadcast { shape }, &[x])
+        }
     }
 
     /// The axes of `x` in the given order.
     pub fn transpose(&mut self, x: ValueId, axes: &[usize]) -> Built {
         let unchanged = axes.iter().copied().eq(0..self.visible(x)?.rank());
-        if unchanged { Ok(x) } else { self.apply(Transpose { axes: axes.into() }, &[x]) }
+        if unchanged {
+            Ok(x)
+        } else {
+            self.apply(Transpose { axes: axes.into() }, &[x])
+        }
     }
 
     /// A part of one axis.
     pub fn slice(&mut self, x: ValueId, axis: usize, cut: Cut) -> Built {
         let mut cuts = vec![Cut::all(); self.visible(x)?.rank()];
-        *cuts.get_mut(axis).ok_or_else(|| self.no_axis("Slice", x, axis))? = cut;
+        *cuts
+            .get_mut(axis)
+            .ok_or_else(|| self.no_axis("Slice", x, axis))? = cut;
         self.apply(Slice { cuts }, &[x])
     }
 
     /// Consecutive parts of one axis, with these lengths, which must add up to all of it.
     pub fn split(&mut self, x: ValueId, axis: usize, lengths: &[Dim]) -> Result<Values, Error> {
         use crate::{Relation, Requirement};
-        let whole =
-            self.visible(x)?.shape().get(axis).cloned().ok_or_else(|| self.no_axis("Split", x, axis))?;
-        let total = Requirement { left: lengths.iter().sum(), relation: Relation::Equal, right: whole };
+        let whole = self
+            .visible(x)?
+            .shape()
+            .get(axis)
+            .cloned()
+            .ok_or_else(|| self.no_axis("Split", x, axis))?;
+        let total = Requirement {
+            left: lengths.iter().sum(),
+            relation: Relation::Equal,
+            right: whole,
+        };
         if total.verdict() == Some(false) {
             return Err(self.refusal("Split", &[x], format!("the sum of the parts: {total}")));
         }
         self.require(total)?;
         let mut end = Dim::ZERO;
         let part = |length: &Dim| {
-            self.require(Requirement { left: Dim::ZERO, relation: Relation::AtMost, right: length.clone() })?;
+            self.require(Requirement {
+                left: Dim::ZERO,
+                relation: Relation::AtMost,
+                right: length.clone(),
+            })?;
             let start = end.clone();
             end = &start + length;
             self.slice(x, axis, Cut::range(start, &end))

@@ -40,9 +40,14 @@ fn multiply_out(left: &[Term], right: &[Term]) -> Option<Vec<Term>> {
         let mut factors = a.factors.clone();
         factors.extend(b.factors.iter().cloned());
         factors.sort_unstable();
-        Some(Term { factors, coefficient: a.coefficient.checked_mul(b.coefficient)? })
+        Some(Term {
+            factors,
+            coefficient: a.coefficient.checked_mul(b.coefficient)?,
+        })
     };
-    left.iter().flat_map(|a| right.iter().map(move |b| product(a, b))).collect()
+    left.iter()
+        .flat_map(|a| right.iter().map(move |b| product(a, b)))
+        .collect()
 }
 
 macro_rules! operators {

@@ -60,8 +60,12 @@ pub(super) fn of_sum(terms: &[Term], weight: u32) -> Bounds {
 }
 
 fn term_by_term(terms: &[Term]) -> Bounds {
-    let of_term =
-        |term: &Term| term.factors.iter().map(of_atom).fold((term.coefficient, term.coefficient), mul);
+    let of_term = |term: &Term| {
+        term.factors
+            .iter()
+            .map(of_atom)
+            .fold((term.coefficient, term.coefficient), mul)
+    };
     terms.iter().map(of_term).fold((0, 0), add)
 }
 
@@ -69,9 +73,15 @@ fn term_by_term(terms: &[Term]) -> Bounds {
 /// at most 6 however large `n` is.
 fn by_dividends(terms: &[Term]) -> Bounds {
     let mut bounds = (i64::MIN, i64::MAX);
-    let mut sum = Scaled { terms: terms.to_vec(), remainders: (0, 0), scale: 1 };
+    let mut sum = Scaled {
+        terms: terms.to_vec(),
+        remainders: (0, 0),
+        scale: 1,
+    };
     for _ in 0..MAX_TRADES {
-        let Some(traded) = sum.trade_quotient() else { break };
+        let Some(traded) = sum.trade_quotient() else {
+            break;
+        };
         sum = traded;
         bounds = intersect(bounds, sum.bounds());
     }
@@ -90,8 +100,15 @@ fn by_alternatives(terms: &[Term]) -> Option<Bounds> {
     for alternative in alternatives {
         let mut sum = terms.to_vec();
         let scale = sum.remove(at).coefficient;
-        for Term { factors, coefficient } in alternative.terms() {
-            sum.push(Term { factors, coefficient: coefficient.checked_mul(scale)? });
+        for Term {
+            factors,
+            coefficient,
+        } in alternative.terms()
+        {
+            sum.push(Term {
+                factors,
+                coefficient: coefficient.checked_mul(scale)?,
+            });
         }
         let sum = collect_like_terms(sum)?;
         let (low, high) = intersect(term_by_term(&sum), by_dividends(&sum));
@@ -110,10 +127,14 @@ struct Scaled {
 impl Scaled {
     /// The same sum without its outermost quotient, whose dividend may hold the others.
     fn trade_quotient(mut self) -> Option<Self> {
-        let quotients = self.terms.iter().enumerate().filter_map(|(at, term)| match &term.factors[..] {
-            [atom] => Some((atom.depth(), at, atom.as_quotient()?)),
-            _ => None,
-        });
+        let quotients =
+            self.terms
+                .iter()
+                .enumerate()
+                .filter_map(|(at, term)| match &term.factors[..] {
+                    [atom] => Some((atom.depth(), at, atom.as_quotient()?)),
+                    _ => None,
+                });
         let (_, at, (dividend, divisor)) = quotients.max_by_key(|&(depth, ..)| depth)?;
         let mut dividend = dividend.terms();
         let coefficient = self.terms.remove(at).coefficient;
@@ -134,8 +155,16 @@ impl Scaled {
     fn bounds(&self) -> Bounds {
         let (low, high) = add(term_by_term(&self.terms), self.remainders);
         // The sum is whole, so both ends round inwards.
-        let low = if low == i64::MIN { low } else { (low - 1).div_euclid(self.scale) + 1 };
-        let high = if high == i64::MAX { high } else { high.div_euclid(self.scale) };
+        let low = if low == i64::MIN {
+            low
+        } else {
+            (low - 1).div_euclid(self.scale) + 1
+        };
+        let high = if high == i64::MAX {
+            high
+        } else {
+            high.div_euclid(self.scale)
+        };
         (low, high)
     }
 }
@@ -147,18 +176,23 @@ fn intersect(a: Bounds, b: Bounds) -> Bounds {
 /// Bounds `rest + c * min(a, b)` through `rest + c * a` and `rest + c * b`, in which terms may cancel:
 /// `n - max(n - 1, 0)` is at most 1 however large `n` is.
 fn by_cases(terms: &[Term]) -> Option<Bounds> {
-    let (at, function, arguments) =
-        terms.iter().enumerate().find_map(|(at, term)| match &term.factors[..] {
-            [Atom::Call(function @ (Function::Min | Function::Max), arguments)] => {
-                Some((at, function, arguments))
-            }
-            _ => None,
-        })?;
+    let (at, function, arguments) = terms.iter().enumerate().find_map(|(at, term)| match &term
+        .factors[..]
+    {
+        [Atom::Call(function @ (Function::Min | Function::Max), arguments)] => {
+            Some((at, function, arguments))
+        }
+        _ => None,
+    })?;
     let mut rest = terms.to_vec();
     let coefficient = rest.remove(at).coefficient;
     let rest = Dim::from_terms(rest);
     let [a, b] = [0, 1].map(|side| (&rest + &arguments[side] * coefficient).bounds());
-    let pick = if (*function == Function::Min) == (coefficient > 0) { i64::min } else { i64::max };
+    let pick = if (*function == Function::Min) == (coefficient > 0) {
+        i64::min
+    } else {
+        i64::max
+    };
     Some((pick(a.0, b.0), pick(a.1, b.1)))
 }
 
@@ -174,16 +208,38 @@ fn of_atom(atom: &Atom) -> Bounds {
         Function::Max => (a.0.max(b.0), a.1.max(b.1)),
         Function::Less => (0, 1),
         Function::TimesF32 => {
-            let scale =
-                |end: i64, none: i64| if end == none { none } else { times_f32(end, b.0).unwrap_or(none) };
+            let scale = |end: i64, none: i64| {
+                if end == none {
+                    none
+                } else {
+                    times_f32(end, b.0).unwrap_or(none)
+                }
+            };
             (scale(a.0, i64::MIN), scale(a.1, i64::MAX))
         }
         Function::Broadcast | Function::Select => (a.0.min(b.0), a.1.max(b.1)),
         Function::FloorDiv if b.0 >= 0 => {
             let (least, most) = (b.0.max(1), b.1.max(1));
-            let divide = |n: i64, by: i64| if n == i64::MIN || n == i64::MAX { n } else { n.div_euclid(by) };
-            let low = if a.0 == i64::MAX { 0 } else { divide(a.0, least).min(divide(a.0, most)) };
-            (low, if a.1 == i64::MIN { 0 } else { divide(a.1, least).max(divide(a.1, most)) })
+            let divide = |n: i64, by: i64| {
+                if n == i64::MIN || n == i64::MAX {
+                    n
+                } else {
+                    n.div_euclid(by)
+                }
+            };
+            let low = if a.0 == i64::MAX {
+                0
+            } else {
+                divide(a.0, least).min(divide(a.0, most))
+            };
+            (
+                low,
+                if a.1 == i64::MIN {
+                    0
+                } else {
+                    divide(a.1, least).max(divide(a.1, most))
+                },
+            )
         }
         // Whatever its sign, a whole divisor makes nothing larger.
         Function::FloorDiv => mul(a, (-1, 1)),
@@ -191,7 +247,13 @@ fn of_atom(atom: &Atom) -> Bounds {
 }
 
 fn add(a: Bounds, b: Bounds) -> Bounds {
-    let sum = |x: i64, y: i64, none: i64| if x == none || y == none { none } else { x.saturating_add(y) };
+    let sum = |x: i64, y: i64, none: i64| {
+        if x == none || y == none {
+            none
+        } else {
+            x.saturating_add(y)
+        }
+    };
     (sum(a.0, b.0, i64::MIN), sum(a.1, b.1, i64::MAX))
 }
 
@@ -201,6 +263,15 @@ fn mul(a: Bounds, b: Bounds) -> Bounds {
         product if product == -i64::MAX && (x == -1 || y == -1) => i64::MIN,
         product => product,
     };
-    let corners = [product(a.0, b.0), product(a.0, b.1), product(a.1, b.0), product(a.1, b.1)];
-    corners.into_iter().fold((i64::MAX, i64::MIN), |(low, high), corner| (low.min(corner), high.max(corner)))
+    let corners = [
+        product(a.0, b.0),
+        product(a.0, b.1),
+        product(a.1, b.0),
+        product(a.1, b.1),
+    ];
+    corners
+        .into_iter()
+        .fold((i64::MAX, i64::MIN), |(low, high), corner| {
+            (low.min(corner), high.max(corner))
+        })
 }

@@ -43,7 +43,9 @@ impl Derived {
         }
         let mut known = HashMap::new();
         for (index, derived) in lineage(vec![self.clone()]) {
-            let value = derived.definition.eval_with(values, &|parent| known[&parent.index]);
+            let value = derived
+                .definition
+                .eval_with(values, &|parent| known[&parent.index]);
             known.insert(index, value);
         }
         known[&self.index]
@@ -116,7 +118,11 @@ impl Derivations {
             return;
         }
         let mut sum = Dim::ZERO;
-        for Term { factors, coefficient } in dim.terms() {
+        for Term {
+            factors,
+            coefficient,
+        } in dim.terms()
+        {
             let mut product = Dim::from(coefficient);
             for atom in factors {
                 let mut factor = Dim::from_atom(atom);
@@ -137,14 +143,20 @@ impl Derivations {
         }
         let elements = tensor.elements();
         if !elements.is_valid() || elements.weight() > MAX_PRODUCT_WEIGHT {
-            tensor.shape.iter_mut().for_each(|dim| self.name_past(2, dim));
+            tensor
+                .shape
+                .iter_mut()
+                .for_each(|dim| self.name_past(2, dim));
         }
     }
 
     /// Shortens the layout of a view, to which each view in a chain adds.
     pub fn shorten_layout(&mut self, layout: &mut Layout) {
         self.shorten(&mut layout.offset);
-        layout.strides.iter_mut().for_each(|stride| self.name_past(MAX_PRODUCT_WEIGHT, stride));
+        layout
+            .strides
+            .iter_mut()
+            .for_each(|stride| self.name_past(MAX_PRODUCT_WEIGHT, stride));
     }
 
     /// Places the derived values after the `symbols` of the finished graph.
@@ -188,7 +200,9 @@ impl Derivations {
 
 impl std::fmt::Debug for Derivations {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.list.iter().map(|derived| &derived.definition)).finish()
+        f.debug_list()
+            .entries(self.list.iter().map(|derived| &derived.definition))
+            .finish()
     }
 }
 
@@ -235,20 +249,25 @@ impl Dim {
             Atom::Derived(derived) if is_product(&derived.definition) => derived.definition.clone(),
             atom => Dim::from_atom(atom),
         };
-        let product =
-            |term: Term| term.factors.into_iter().map(spelled_out).product::<Dim>() * term.coefficient;
+        let product = |term: Term| {
+            term.factors.into_iter().map(spelled_out).product::<Dim>() * term.coefficient
+        };
         self.terms().into_iter().map(product).sum()
     }
 
     /// The derived values that it names itself.
     pub(super) fn derived_parts(&self) -> Vec<Arc<Derived>> {
-        let Repr::Sum(sum) = &self.0 else { return Vec::new() };
+        let Repr::Sum(sum) = &self.0 else {
+            return Vec::new();
+        };
         let mut parts = Vec::new();
         for atom in sum.terms.iter().flat_map(|term| &term.factors) {
             match atom {
                 Atom::Symbol(_) => {}
                 Atom::Derived(derived) => parts.push(derived.clone()),
-                Atom::Call(_, arguments) => parts.extend(arguments.iter().flat_map(Dim::derived_parts)),
+                Atom::Call(_, arguments) => {
+                    parts.extend(arguments.iter().flat_map(Dim::derived_parts))
+                }
             }
         }
         parts

@@ -47,7 +47,9 @@ impl Display for Atom {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (function, arguments) = match self {
             Self::Symbol(symbol) => return f.write_str(symbol.name()),
-            Self::Derived(derived) => return write!(f, "f{}({})", derived.index, names(&derived.sources)),
+            Self::Derived(derived) => {
+                return write!(f, "f{}({})", derived.index, names(&derived.sources));
+            }
             Self::Call(function, arguments) => (function, arguments),
         };
         let name = match function {
@@ -68,5 +70,11 @@ impl Display for Atom {
 
 fn names(symbols: &[Symbol]) -> String {
     let rest = (symbols.len() > MAX_SHOWN_SYMBOLS).then_some("...");
-    crate::types::joined(symbols.iter().take(MAX_SHOWN_SYMBOLS).map(Symbol::name).chain(rest))
+    crate::types::joined(
+        symbols
+            .iter()
+            .take(MAX_SHOWN_SYMBOLS)
+            .map(Symbol::name)
+            .chain(rest),
+    )
 }

@@ -29,7 +29,9 @@ impl Dim {
             return quotient;
         }
         match divisor.as_const() {
-            Some(divisor) if divisor > 0 && self.as_const().is_none() => self.floor_div_by_const(divisor),
+            Some(divisor) if divisor > 0 && self.as_const().is_none() => {
+                self.floor_div_by_const(divisor)
+            }
             _ => Function::FloorDiv.call(&[self.clone(), divisor]),
         }
     }
@@ -86,9 +88,19 @@ impl Dim {
     /// The length that two axes broadcast to, given that they are equal or one of them is 1.
     pub fn broadcast(&self, other: &Dim) -> Dim {
         for (a, b) in [(self, other), (other, self)] {
-            if a == b || *b == 1 || a.lower_bound() > 1 || *a == 0 || a.mentions(Function::Broadcast, b) {
+            if a == b
+                || *b == 1
+                || a.lower_bound() > 1
+                || *a == 0
+                || a.mentions(Function::Broadcast, b)
+            {
                 // Of two lengths that are both past 1, a constant says more.
-                return if b.as_const().is_some_and(|length| length > 1) { b } else { a }.clone();
+                return if b.as_const().is_some_and(|length| length > 1) {
+                    b
+                } else {
+                    a
+                }
+                .clone();
             }
         }
         for (a, b) in [(self, other), (other, self)] {
@@ -107,7 +119,10 @@ impl Dim {
         }
         // Without its coefficient a product is zero just as often.
         let divisor = match &other.terms()[..] {
-            [term] => Dim::from_terms(vec![Term { factors: term.factors.clone(), coefficient: 1 }]),
+            [term] => Dim::from_terms(vec![Term {
+                factors: term.factors.clone(),
+                coefficient: 1,
+            }]),
             _ => other.clone(),
         };
         self.exact_div(&divisor).is_some()
@@ -116,7 +131,9 @@ impl Dim {
     /// An expression that equals this one wherever `other` is zero, and has a bound if one is found: where
     /// `div(n, 16)` is zero, `n` is `n - 16 * div(n, 16)`, which is at most 15.
     pub fn where_zero(&self, other: &Dim) -> Dim {
-        let divisor = other.as_shifted_atom().and_then(|(atom, _)| Some(atom.as_quotient()?.1));
+        let divisor = other
+            .as_shifted_atom()
+            .and_then(|(atom, _)| Some(atom.as_quotient()?.1));
         let reduced = self - other * divisor.unwrap_or(1);
         if reduced.upper_bound() < i64::MAX && reduced.lower_bound() > i64::MIN {
             reduced
@@ -140,7 +157,11 @@ impl Dim {
 
     fn extreme(&self, function: Function, other: Dim) -> Dim {
         for (a, b) in [(self, &other), (&other, self)] {
-            let (low, high) = if function == Function::Min { (a, b) } else { (b, a) };
+            let (low, high) = if function == Function::Min {
+                (a, b)
+            } else {
+                (b, a)
+            };
             if low.is_at_most(high) || a.mentions(function, b) {
                 return a.clone();
             }
@@ -148,7 +169,11 @@ impl Dim {
         for (a, b) in [(self, &other), (&other, self)] {
             // The tighter of two clamps is enough: `max(max(n, 0) - 2, 0)` is `max(n - 2, 0)`.
             if let (Some((free, inner)), Some(outer)) = (a.as_clamp(function), b.as_const())
-                && if function == Function::Min { outer <= inner } else { outer >= inner }
+                && if function == Function::Min {
+                    outer <= inner
+                } else {
+                    outer >= inner
+                }
             {
                 return free.extreme(function, b.clone());
             }
@@ -158,7 +183,9 @@ impl Dim {
 
     /// `x` and `limit`, if this is `function` of the two once a constant that is added to it is taken inside.
     fn as_clamp(&self, function: Function) -> Option<(Dim, i64)> {
-        let (Atom::Call(own, arguments), added) = self.as_shifted_atom()? else { return None };
+        let (Atom::Call(own, arguments), added) = self.as_shifted_atom()? else {
+            return None;
+        };
         let limit = arguments[0].as_const().filter(|_| own == function)?;
         let free = &arguments[1] + added;
         let is_moderate = match function {
@@ -176,7 +203,9 @@ impl Dim {
             [constant, term] if constant.factors.is_empty() => (constant.coefficient, term),
             _ => return None,
         };
-        let [atom] = &term.factors[..] else { return None };
+        let [atom] = &term.factors[..] else {
+            return None;
+        };
         (term.coefficient == 1).then(|| (atom.clone(), added))
     }
 
@@ -192,14 +221,18 @@ impl Dim {
         if plain.is_some() || divisor.as_const().is_some() || self.derived_parts().is_empty() {
             return plain;
         }
-        self.with_products_spelled_out().long_division(&divisor.with_products_spelled_out())
+        self.with_products_spelled_out()
+            .long_division(&divisor.with_products_spelled_out())
     }
 
     /// Long division of polynomials, if nothing remains.
     fn long_division(&self, divisor: &Dim) -> Option<Dim> {
         const MAX_STEPS: usize = 32;
-        let leading =
-            |dim: &Dim| dim.terms().into_iter().max_by_key(|t| (t.factors.len(), t.factors.clone()));
+        let leading = |dim: &Dim| {
+            dim.terms()
+                .into_iter()
+                .max_by_key(|t| (t.factors.len(), t.factors.clone()))
+        };
         let lead = leading(divisor)?;
         let (mut quotient, mut rest) = (Dim::ZERO, self.clone());
         for _ in 0..MAX_STEPS {
@@ -215,13 +248,28 @@ impl Dim {
     /// Takes whole multiples out of the division, so that `(n + 3) / 2` and `(n + 1) / 2 + 1` are one form.
     fn floor_div_by_const(&self, divisor: i64) -> Dim {
         let (mut whole, mut rest) = (Vec::new(), Vec::new());
-        for Term { factors, coefficient } in self.terms() {
+        for Term {
+            factors,
+            coefficient,
+        } in self.terms()
+        {
             let splits = factors.is_empty() || coefficient % divisor == 0;
-            let taken = if splits { coefficient.div_euclid(divisor) } else { 0 };
-            whole.push(Term { factors: factors.clone(), coefficient: taken });
+            let taken = if splits {
+                coefficient.div_euclid(divisor)
+            } else {
+                0
+            };
+            whole.push(Term {
+                factors: factors.clone(),
+                coefficient: taken,
+            });
             rest.push(Term {
                 factors,
-                coefficient: if splits { coefficient.rem_euclid(divisor) } else { coefficient },
+                coefficient: if splits {
+                    coefficient.rem_euclid(divisor)
+                } else {
+                    coefficient
+                },
             });
         }
         Dim::from_terms(whole) + Dim::from_terms(rest).quotient(divisor)
@@ -231,7 +279,9 @@ impl Dim {
     fn quotient(&self, divisor: i64) -> Dim {
         if let Some((atom @ Atom::Call(..), added)) = self.as_shifted_atom()
             && let Some((dividend, inner)) = atom.as_quotient()
-            && let Some(merged) = inner.checked_mul(divisor).filter(|&merged| merged <= MAX_MERGED_DIVISOR)
+            && let Some(merged) = inner
+                .checked_mul(divisor)
+                .filter(|&merged| merged <= MAX_MERGED_DIVISOR)
         {
             return (dividend + added * inner).floor_div(merged);
         }
@@ -252,9 +302,10 @@ impl Atom {
     /// The dividend and the divisor, if this is a quotient by a positive constant or stands for one.
     pub(super) fn as_quotient(&self) -> Option<(&Dim, i64)> {
         match self {
-            Self::Call(Function::FloorDiv, arguments) => {
-                Some((&arguments[0], arguments[1].as_const().filter(|&divisor| divisor > 0)?))
-            }
+            Self::Call(Function::FloorDiv, arguments) => Some((
+                &arguments[0],
+                arguments[1].as_const().filter(|&divisor| divisor > 0)?,
+            )),
             Self::Derived(derived) => derived.definition.as_atom()?.as_quotient(),
             _ => None,
         }
@@ -264,10 +315,14 @@ impl Atom {
 impl Term {
     fn divided_by(mut self, divisor: &Term) -> Option<Term> {
         for factor in &divisor.factors {
-            self.factors.remove(self.factors.iter().position(|own| own == factor)?);
+            self.factors
+                .remove(self.factors.iter().position(|own| own == factor)?);
         }
         let exact = self.coefficient.checked_rem(divisor.coefficient)? == 0;
-        exact.then(|| Term { factors: self.factors, coefficient: self.coefficient / divisor.coefficient })
+        exact.then(|| Term {
+            factors: self.factors,
+            coefficient: self.coefficient / divisor.coefficient,
+        })
     }
 }
 
@@ -288,11 +343,16 @@ impl Function {
 
     /// The call as it stands, or its value if every argument is constant.
     fn call(self, arguments: &[Dim]) -> Dim {
-        let needed = if self == Self::Select { &arguments[..1] } else { arguments };
+        let needed = if self == Self::Select {
+            &arguments[..1]
+        } else {
+            arguments
+        };
         if !needed.iter().all(Dim::is_valid) {
             Dim::INVALID
         } else if arguments.iter().all(|dim| dim.as_const().is_some()) {
-            self.eval(|index| arguments[index].as_const()).map_or(Dim::INVALID, Dim::from)
+            self.eval(|index| arguments[index].as_const())
+                .map_or(Dim::INVALID, Dim::from)
         } else {
             Dim::from_atom(Atom::Call(self, arguments.into()))
         }

@@ -40,13 +40,25 @@ struct SymbolInfo {
 
 impl Symbol {
     pub(crate) fn new(index: usize, name: String, bounds: (i64, i64), run_time: bool) -> Self {
-        Self(Arc::new(SymbolInfo { index, name, bounds, run_time, family: None }))
+        Self(Arc::new(SymbolInfo {
+            index,
+            name,
+            bounds,
+            run_time,
+            family: None,
+        }))
     }
 
     /// The length of an input's axis, with a second name that other symbols may share.
     pub(crate) fn in_family(index: usize, name: String, family: String) -> Self {
         let bounds = (0, i64::MAX);
-        Self(Arc::new(SymbolInfo { index, name, bounds, run_time: false, family: Some(family) }))
+        Self(Arc::new(SymbolInfo {
+            index,
+            name,
+            bounds,
+            run_time: false,
+            family: Some(family),
+        }))
     }
 
     /// Whether an option that gives `name` a length means this symbol: it is its own name, or that of its
@@ -140,12 +152,20 @@ impl Dim {
 
     /// The value, if it depends on no symbol.
     pub fn as_const(&self) -> Option<i64> {
-        if let Repr::Const(value) = self.0 { Some(value) } else { None }
+        if let Repr::Const(value) = self.0 {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     /// The symbol, if the expression is nothing else.
     pub fn as_symbol(&self) -> Option<&Symbol> {
-        if let Atom::Symbol(symbol) = self.as_atom()? { Some(symbol) } else { None }
+        if let Atom::Symbol(symbol) = self.as_atom()? {
+            Some(symbol)
+        } else {
+            None
+        }
     }
 
     /// False after an overflow, a division by zero, or growth past what can be simplified quickly.
@@ -169,15 +189,19 @@ impl Dim {
         }
     }
 
-    fn eval_with(&self, symbols: &[i64], derived: &impl Fn(&Arc<Derived>) -> Option<i64>) -> Option<i64> {
+    fn eval_with(
+        &self,
+        symbols: &[i64],
+        derived: &impl Fn(&Arc<Derived>) -> Option<i64>,
+    ) -> Option<i64> {
         match &self.0 {
             Repr::Const(value) => Some(*value),
             Repr::Invalid => None,
             Repr::Sum(sum) => sum.terms.iter().try_fold(0_i64, |total, term| {
                 let mut factors = term.factors.iter();
-                total.checked_add(
-                    factors.try_fold(term.coefficient, |p, f| p.checked_mul(f.eval(symbols, derived)?))?,
-                )
+                total.checked_add(factors.try_fold(term.coefficient, |p, f| {
+                    p.checked_mul(f.eval(symbols, derived)?)
+                })?)
             }),
         }
     }
@@ -189,7 +213,9 @@ impl Dim {
             match atom {
                 Atom::Symbol(symbol) => visit(symbol),
                 Atom::Derived(derived) => derived.sources.iter().for_each(&mut *visit),
-                Atom::Call(_, arguments) => arguments.iter().for_each(|dim| dim.for_each_symbol(visit)),
+                Atom::Call(_, arguments) => {
+                    arguments.iter().for_each(|dim| dim.for_each_symbol(visit))
+                }
             }
         }
     }
@@ -197,39 +223,62 @@ impl Dim {
     fn as_atom(&self) -> Option<&Atom> {
         let Repr::Sum(sum) = &self.0 else { return None };
         match &sum.terms[..] {
-            [Term { factors, coefficient: 1 }] if factors.len() == 1 => Some(&factors[0]),
+            [
+                Term {
+                    factors,
+                    coefficient: 1,
+                },
+            ] if factors.len() == 1 => Some(&factors[0]),
             _ => None,
         }
     }
 
     fn from_atom(atom: Atom) -> Self {
-        Self::from_terms(vec![Term { factors: smallvec![atom], coefficient: 1 }])
+        Self::from_terms(vec![Term {
+            factors: smallvec![atom],
+            coefficient: 1,
+        }])
     }
 
     fn terms(&self) -> Vec<Term> {
         match &self.0 {
             Repr::Const(0) | Repr::Invalid => Vec::new(),
-            Repr::Const(value) => vec![Term { factors: SmallVec::new(), coefficient: *value }],
+            Repr::Const(value) => vec![Term {
+                factors: SmallVec::new(),
+                coefficient: *value,
+            }],
             Repr::Sum(sum) => sum.terms.clone(),
         }
     }
 
     fn weight(&self) -> u32 {
-        if let Repr::Sum(sum) = &self.0 { sum.weight } else { 1 }
+        if let Repr::Sum(sum) = &self.0 {
+            sum.weight
+        } else {
+            1
+        }
     }
 
     fn depth(&self) -> u32 {
-        if let Repr::Sum(sum) = &self.0 { sum.depth } else { 0 }
+        if let Repr::Sum(sum) = &self.0 {
+            sum.depth
+        } else {
+            0
+        }
     }
 
     /// Brings a sum to its one canonical form.
     fn from_terms(unsorted: Vec<Term>) -> Self {
-        let Some(terms) = collect_like_terms(unsorted) else { return Self::INVALID };
+        let Some(terms) = collect_like_terms(unsorted) else {
+            return Self::INVALID;
+        };
         if terms.iter().all(|term| term.factors.is_empty()) {
             return terms.first().map_or(0, |term| term.coefficient).into();
         }
         let atoms = || terms.iter().flat_map(|term| &term.factors);
-        let weight = atoms().map(Atom::weight).fold(terms.len() as u32, u32::saturating_add);
+        let weight = atoms()
+            .map(Atom::weight)
+            .fold(terms.len() as u32, u32::saturating_add);
         if weight > MAX_WEIGHT {
             return Self::INVALID;
         }
@@ -239,7 +288,13 @@ impl Dim {
         }
         let depth = atoms().map(Atom::depth).max().unwrap_or(0);
         let run_time = atoms().any(Atom::is_run_time);
-        Self(Repr::Sum(Arc::new(Sum { terms, bounds, weight, depth, run_time })))
+        Self(Repr::Sum(Arc::new(Sum {
+            terms,
+            bounds,
+            weight,
+            depth,
+            run_time,
+        })))
     }
 }
 
@@ -258,7 +313,11 @@ fn collect_like_terms(mut unsorted: Vec<Term>) -> Option<Vec<Term>> {
 }
 
 impl Atom {
-    fn eval(&self, symbols: &[i64], derived: &impl Fn(&Arc<Derived>) -> Option<i64>) -> Option<i64> {
+    fn eval(
+        &self,
+        symbols: &[i64],
+        derived: &impl Fn(&Arc<Derived>) -> Option<i64>,
+    ) -> Option<i64> {
         match self {
             Self::Derived(own) => derived(own),
             Self::Symbol(symbol) => symbols.get(symbol.index()).copied(),

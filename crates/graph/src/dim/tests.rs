@@ -37,7 +37,11 @@ fn random(rng: &mut fastrand::Rng, values: &[i64; 3], depth: u32) -> (Dim, i64) 
     if depth == 0 {
         let (index, constant) = (rng.usize(..3), rng.i64(-4..9));
         let leaf = (symbol(index, "n", [6, 6, i64::MAX][index]), values[index]);
-        return if rng.bool() { leaf } else { (constant.into(), constant) };
+        return if rng.bool() {
+            leaf
+        } else {
+            (constant.into(), constant)
+        };
     }
     let [(a, x), (b, y)] = [0; 2].map(|_| {
         let depth = rng.u32(..depth);
@@ -63,8 +67,15 @@ fn simplifying_keeps_the_value_and_bounds_hold() {
         let values = [rng.i64(0..=6), rng.i64(0..=6), rng.i64(0..40)];
         let (dim, value) = random(&mut rng, &values, 4);
         assert_eq!(dim.eval(&values), Some(value), "{dim} at {values:?}");
-        assert!((dim.lower_bound()..=dim.upper_bound()).contains(&value), "{dim} at {values:?}");
-        assert_eq!(dim.substitute(&|symbol| values[symbol.index()].into()), value, "{dim} at {values:?}");
+        assert!(
+            (dim.lower_bound()..=dim.upper_bound()).contains(&value),
+            "{dim} at {values:?}"
+        );
+        assert_eq!(
+            dim.substitute(&|symbol| values[symbol.index()].into()),
+            value,
+            "{dim} at {values:?}"
+        );
     }
 }
 
@@ -82,7 +93,10 @@ fn a_product_in_single_precision_rounds_as_that_does() {
     let n = symbol(0, "n", 90);
     assert_eq!(n.times_f32(1.3).bounds(), (0, 116));
     assert_eq!(n.times_f32(0.7).eval(&[10]), Some(7));
-    assert_eq!(symbol(0, "n", i64::MAX).times_f32(0.5).upper_bound(), i64::MAX);
+    assert_eq!(
+        symbol(0, "n", i64::MAX).times_f32(0.5).upper_bound(),
+        i64::MAX
+    );
 }
 
 /// A long chain of steps that each use earlier results, named wherever they grow large.
@@ -92,9 +106,13 @@ fn derived_values_keep_the_value_and_bounds_hold() {
     for _ in 0..100 {
         let mut b = crate::Builder::new("g");
         let length = rng.i64(0..=500);
-        let mut chain = vec![(b.bounded_symbol("n", [500, i64::MAX][rng.usize(..2)]), length)];
+        let mut chain = vec![(
+            b.bounded_symbol("n", [500, i64::MAX][rng.usize(..2)]),
+            length,
+        )];
         for _ in 0..40 {
-            let [(p, x), (q, y)] = [0; 2].map(|_| chain[chain.len().saturating_sub(rng.usize(1..4))].clone());
+            let [(p, x), (q, y)] =
+                [0; 2].map(|_| chain[chain.len().saturating_sub(rng.usize(1..4))].clone());
             let k = rng.i64(1..8);
             let (mut dim, value) = match rng.u8(..7) {
                 0 => ((p + k).floor_div(3), (x + k).div_euclid(3)),
@@ -112,9 +130,16 @@ fn derived_values_keep_the_value_and_bounds_hold() {
         let mut values = graph.symbol_values(|_| 0);
         graph.set_symbol_value(&mut values, 0, length);
         for (dim, value) in chain {
-            assert_eq!([dim.eval(&values), dim.eval(&[length])], [Some(value); 2], "{dim} at {length}");
+            assert_eq!(
+                [dim.eval(&values), dim.eval(&[length])],
+                [Some(value); 2],
+                "{dim} at {length}"
+            );
             assert_eq!(dim.substitute(&|_| length.into()), value);
-            assert!((dim.lower_bound()..=dim.upper_bound()).contains(&value), "{dim} at {length}");
+            assert!(
+                (dim.lower_bound()..=dim.upper_bound()).contains(&value),
+                "{dim} at {length}"
+            );
         }
     }
 }

@@ -40,7 +40,10 @@ pub struct Job<'g> {
 /// Operands are taken to be loaded when they are first read, and dropped once the last node has read them.
 pub fn jobs<'g>(graph: &'g Graph, weights: &[Value<'g>], target: &dyn Target) -> Vec<Job<'g>> {
     let mut memory = Memory::new(graph, weights, target);
-    let total = weights.iter().map(|&weight| memory.bytes_of(weight)).fold(0, u64::saturating_add);
+    let total = weights
+        .iter()
+        .map(|&weight| memory.bytes_of(weight))
+        .fold(0, u64::saturating_add);
     let limit = total.saturating_add(SPARE_BYTES);
 
     // The largest temporaries go first, while there is most room, and stored weights last.
@@ -53,14 +56,28 @@ pub fn jobs<'g>(graph: &'g Graph, weights: &[Value<'g>], target: &dyn Target) ->
     for weight in weights {
         let nodes = claim_nodes(weight, &mut is_run);
         let fits = nodes.is_empty() || memory.peak_of(&nodes) <= limit;
-        let pieces = if fits { None } else { Pieces::of(weight, target) };
+        let pieces = if fits {
+            None
+        } else {
+            Pieces::of(weight, target)
+        };
         if let Some(pieces) = pieces {
-            nodes.iter().for_each(|node| is_run[node.id().index()] = false);
+            nodes
+                .iter()
+                .for_each(|node| is_run[node.id().index()] = false);
             is_run[nodes[nodes.len() - 1].id().index()] = true;
-            jobs.push(Job { weight, method: Method::InPieces(pieces), fits: true });
+            jobs.push(Job {
+                weight,
+                method: Method::InPieces(pieces),
+                fits: true,
+            });
         } else {
             nodes.iter().for_each(|&node| memory.run(node));
-            jobs.push(Job { weight, method: Method::Whole(nodes), fits });
+            jobs.push(Job {
+                weight,
+                method: Method::Whole(nodes),
+                fits,
+            });
         }
         memory.hold(weight);
     }
@@ -70,7 +87,11 @@ pub fn jobs<'g>(graph: &'g Graph, weights: &[Value<'g>], target: &dyn Target) ->
 /// The job that makes `weight` whole, and by itself.
 pub fn whole(weight: Value<'_>) -> Job<'_> {
     let nodes = claim_nodes(weight, &mut vec![false; weight.graph().node_count()]);
-    Job { weight, method: Method::Whole(nodes), fits: true }
+    Job {
+        weight,
+        method: Method::Whole(nodes),
+        fits: true,
+    }
 }
 
 /// The kernels that `weight` needs and that are not yet marked in `is_run`, in order. It marks them.
@@ -78,7 +99,10 @@ fn claim_nodes<'g>(weight: Value<'g>, is_run: &mut [bool]) -> Vec<Node<'g>> {
     let mut nodes = Vec::new();
     let mut pending = vec![weight];
     while let Some(value) = pending.pop() {
-        let maker = value.root().producer().filter(|node| node.is_kernel() && !value.is_empty());
+        let maker = value
+            .root()
+            .producer()
+            .filter(|node| node.is_kernel() && !value.is_empty());
         if let Some(node) = maker
             && !std::mem::replace(&mut is_run[node.id().index()], true)
         {
@@ -93,12 +117,19 @@ fn claim_nodes<'g>(weight: Value<'g>, is_run: &mut [bool]) -> Vec<Node<'g>> {
 /// By value: for a computed constant, the bytes of the largest tensor that computing it touches.
 fn largest_on_the_way(graph: &Graph, target: &dyn Target) -> Vec<u64> {
     let mut largest = vec![0; graph.values().len()];
-    for node in graph.nodes().into_iter().filter(|node| node.is_constant() && node.is_kernel()) {
+    for node in graph
+        .nodes()
+        .into_iter()
+        .filter(|node| node.is_constant() && node.is_kernel())
+    {
         let mut most = 0;
         for root in node.operands().chain(node.results()).map(Value::root) {
-            most = most.max(largest[root.id().index()]).max(root.max_bytes(target).unwrap_or(u64::MAX));
+            most = most
+                .max(largest[root.id().index()])
+                .max(root.max_bytes(target).unwrap_or(u64::MAX));
         }
-        node.results().for_each(|result| largest[result.id().index()] = most);
+        node.results()
+            .for_each(|result| largest[result.id().index()] = most);
     }
     largest
 }
@@ -118,11 +149,19 @@ impl<'t> Memory<'t> {
         let mut is_counted = vec![false; graph.node_count()];
         for &weight in weights {
             readers[weight.id().index()] += 1;
-            for operand in claim_nodes(weight, &mut is_counted).into_iter().flat_map(Node::operands) {
+            for operand in claim_nodes(weight, &mut is_counted)
+                .into_iter()
+                .flat_map(Node::operands)
+            {
                 readers[operand.root().id().index()] += 1;
             }
         }
-        Self { target, is_held: vec![false; readers.len()], readers, held: 0 }
+        Self {
+            target,
+            is_held: vec![false; readers.len()],
+            readers,
+            held: 0,
+        }
     }
 
     fn bytes_of(&self, root: Value<'_>) -> u64 {
@@ -131,7 +170,9 @@ impl<'t> Memory<'t> {
 
     /// The most that would be held while `nodes` ran. Nothing changes.
     fn peak_of(&mut self, nodes: &[Node<'_>]) -> u64 {
-        let touched = nodes.iter().flat_map(|node| node.operands().chain(node.results()));
+        let touched = nodes
+            .iter()
+            .flat_map(|node| node.operands().chain(node.results()));
         let before: Vec<_> = touched
             .map(|value| value.root().id().index())
             .map(|root| (root, self.readers[root], self.is_held[root]))
@@ -159,7 +200,9 @@ impl<'t> Memory<'t> {
     }
 
     fn start(&mut self, node: Node<'_>) {
-        node.operands().chain(node.results()).for_each(|value| self.hold(value.root()));
+        node.operands()
+            .chain(node.results())
+            .for_each(|value| self.hold(value.root()));
     }
 
     fn end(&mut self, node: Node<'_>) {

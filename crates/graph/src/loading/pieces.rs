@@ -44,18 +44,37 @@ impl<'g> Pieces<'g> {
         let length = shape[axis];
 
         let mut probe = Cutter::new();
-        probe.part(weight, Part::Along { axis, range: 0..granule.min(length) })?;
+        probe.part(
+            weight,
+            Part::Along {
+                axis,
+                range: 0..granule.min(length),
+            },
+        )?;
         let bytes = probe.bytes(target, |part| *part != Part::All);
-        if bytes > MAX_PIECE_BYTES || probe.bytes(target, |part| *part == Part::All) > MAX_REPEATED_BYTES {
+        if bytes > MAX_PIECE_BYTES
+            || probe.bytes(target, |part| *part == Part::All) > MAX_REPEATED_BYTES
+        {
             return None;
         }
         let step = granule * (PIECE_BYTES / bytes.max(1)).max(1) as usize;
 
-        let mut pieces = Self { weight, axis, length, step, stored: Vec::new() };
+        let mut pieces = Self {
+            weight,
+            axis,
+            length,
+            step,
+            stored: Vec::new(),
+        };
         let mut stored = Vec::new();
         for range in pieces.ranges() {
             let (graph, read) = pieces.cut(range)?;
-            if !graph.nodes().into_iter().filter(|node| node.is_kernel()).all(|node| can_run(node, target)) {
+            if !graph
+                .nodes()
+                .into_iter()
+                .filter(|node| node.is_kernel())
+                .all(|node| can_run(node, target))
+            {
                 return None;
             }
             stored.extend(read);
@@ -68,7 +87,11 @@ impl<'g> Pieces<'g> {
 
     /// The graphs, in order. Each has no inputs, and one output, which is constant and owns its bytes.
     pub fn graphs(&self) -> impl Iterator<Item = Graph> {
-        self.ranges().map(|range| self.cut(range).expect("each piece was built once already").0)
+        self.ranges().map(|range| {
+            self.cut(range)
+                .expect("each piece was built once already")
+                .0
+        })
     }
 
     /// The stored weights that the pieces read.
@@ -77,16 +100,26 @@ impl<'g> Pieces<'g> {
     }
 
     fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
-        (0..self.length).step_by(self.step).map(|start| start..self.length.min(start + self.step))
+        (0..self.length)
+            .step_by(self.step)
+            .map(|start| start..self.length.min(start + self.step))
     }
 
     /// The graph of one piece, and the stored weights that it reads.
     fn cut(&self, range: Range<usize>) -> Option<(Graph, Vec<Value<'g>>)> {
         let mut cutter = Cutter::new();
-        let id = cutter.part(self.weight, Part::Along { axis: self.axis, range })?;
+        let id = cutter.part(
+            self.weight,
+            Part::Along {
+                axis: self.axis,
+                range,
+            },
+        )?;
         let piece = cutter.builder.value(id);
-        let lies_alike =
-            piece.packing().is_some() || piece.layout().steps_like(&self.weight.layout(), &piece.shape());
+        let lies_alike = piece.packing().is_some()
+            || piece
+                .layout()
+                .steps_like(&self.weight.layout(), &piece.shape());
         if !lies_alike || !piece.is_root() || !piece.is_constant() {
             return None;
         }
@@ -119,14 +152,23 @@ struct Cutter<'g> {
 
 impl<'g> Cutter<'g> {
     fn new() -> Self {
-        Self { builder: Builder::new("piece"), built: HashMap::new(), stored: Vec::new(), visits: 0 }
+        Self {
+            builder: Builder::new("piece"),
+            built: HashMap::new(),
+            stored: Vec::new(),
+            visits: 0,
+        }
     }
 
     /// The bytes that have been built for the parts that are `counted`.
     fn bytes(&self, target: &dyn Target, counted: impl Fn(&Part) -> bool) -> u64 {
         let values = self.built.iter().filter(|((_, part), _)| counted(part));
-        let roots = values.map(|(_, &id)| self.builder.value(id)).filter(|value| value.is_root());
-        roots.map(|root| root.max_bytes(target).unwrap_or(u64::MAX)).fold(0, u64::saturating_add)
+        let roots = values
+            .map(|(_, &id)| self.builder.value(id))
+            .filter(|value| value.is_root());
+        roots
+            .map(|root| root.max_bytes(target).unwrap_or(u64::MAX))
+            .fold(0, u64::saturating_add)
     }
 
     fn part(&mut self, value: Value<'g>, part: Part) -> Option<ValueId> {
@@ -142,7 +184,8 @@ impl<'g> Cutter<'g> {
             (None, part) => self.stored_part(value, part)?,
             (Some(node), _) if node.results().len() != 1 => return None,
             (Some(node), Part::All) => {
-                let operands: Option<Vec<_>> = node.operands().map(|it| self.part(it, Part::All)).collect();
+                let operands: Option<Vec<_>> =
+                    node.operands().map(|it| self.part(it, Part::All)).collect();
                 self.apply(node, node.op().clone(), &operands?)?
             }
             (Some(node), Part::Along { axis, range }) => self.computed_part(node, axis, range)?,
@@ -151,16 +194,30 @@ impl<'g> Cutter<'g> {
         Some(built)
     }
 
-    fn apply(&mut self, original: Node<'_>, op: impl Into<Op>, operands: &[ValueId]) -> Option<ValueId> {
+    fn apply(
+        &mut self,
+        original: Node<'_>,
+        op: impl Into<Op>,
+        operands: &[ValueId],
+    ) -> Option<ValueId> {
         self.builder.label(original.name());
         self.builder.apply(op, operands).ok()
     }
 
     fn stored_part(&mut self, weight: Value<'g>, part: Part) -> Option<ValueId> {
-        let Constant::Bytes(data) = weight.weight()? else { return None };
+        let Constant::Bytes(data) = weight.weight()? else {
+            return None;
+        };
         self.stored.push(weight);
         let Part::Along { axis, range } = part else {
-            return self.builder.constant(weight.name(), weight.tensor_type(), weight.weight()?.clone()).ok();
+            return self
+                .builder
+                .constant(
+                    weight.name(),
+                    weight.tensor_type(),
+                    weight.weight()?.clone(),
+                )
+                .ok();
         };
         let shape = weight.tensor_type().fixed_shape()?;
         let inner = shape[axis + 1..].iter().product::<usize>() * weight.dtype().bytes();
@@ -175,7 +232,12 @@ impl<'g> Cutter<'g> {
         self.builder.constant(weight.name(), tensor, strip).ok()
     }
 
-    fn computed_part(&mut self, node: Node<'g>, axis: usize, range: Range<usize>) -> Option<ValueId> {
+    fn computed_part(
+        &mut self,
+        node: Node<'g>,
+        axis: usize,
+        range: Range<usize>,
+    ) -> Option<ValueId> {
         let result = node.result(0);
         let shape = shortened(result, axis, &range);
         match node.op() {
@@ -188,13 +250,19 @@ impl<'g> Cutter<'g> {
                 self.apply(node, Broadcast { shape }, &operands)
             }
             Op::Pack(Pack(packing)) => {
-                let bytes = packing.bytes / result.dim(axis).as_const()? as u64 * range.len() as u64;
+                let bytes =
+                    packing.bytes / result.dim(axis).as_const()? as u64 * range.len() as u64;
                 let operand = self.part(node.operand(0), Part::Along { axis, range })?;
                 self.apply(node, Pack(Packing { bytes, ..*packing }), &[operand])
             }
             Op::Transpose(transpose) => {
-                let operand =
-                    self.part(node.operand(0), Part::Along { axis: transpose.axes[axis], range })?;
+                let operand = self.part(
+                    node.operand(0),
+                    Part::Along {
+                        axis: transpose.axes[axis],
+                        range,
+                    },
+                )?;
                 self.apply(node, transpose.clone(), &[operand])
             }
             Op::Reshape(_) => {
@@ -205,7 +273,11 @@ impl<'g> Cutter<'g> {
             Op::Slice(slice) if slice.cuts[axis].step == 1 => {
                 let first = usize::try_from(slice.cuts[axis].start.as_const()?).ok()?;
                 let mut cuts = slice.cuts.clone();
-                cuts[axis] = Cut { start: Dim::ZERO, end: range.len().into(), step: Dim::ONE };
+                cuts[axis] = Cut {
+                    start: Dim::ZERO,
+                    end: range.len().into(),
+                    step: Dim::ONE,
+                };
                 let range = first + range.start..first + range.end;
                 let operand = self.part(node.operand(0), Part::Along { axis, range })?;
                 self.apply(node, Slice { cuts }, &[operand])
@@ -223,14 +295,20 @@ impl<'g> Cutter<'g> {
     }
 
     /// The parts of the operands that line up with a part of the result, when their last axes do.
-    fn broadcast_parts(&mut self, node: Node<'g>, axis: usize, range: &Range<usize>) -> Option<Vec<ValueId>> {
+    fn broadcast_parts(
+        &mut self,
+        node: Node<'g>,
+        axis: usize,
+        range: &Range<usize>,
+    ) -> Option<Vec<ValueId>> {
         let result = node.result(0);
         let mut parts = Vec::new();
         for operand in node.operands() {
             let part = match (axis + operand.rank()).checked_sub(result.rank()) {
-                Some(own) if operand.dim(own) == result.dim(axis) => {
-                    Part::Along { axis: own, range: range.clone() }
-                }
+                Some(own) if operand.dim(own) == result.dim(axis) => Part::Along {
+                    axis: own,
+                    range: range.clone(),
+                },
                 _ => Part::All,
             };
             parts.push(self.part(operand, part)?);
@@ -267,7 +345,12 @@ fn shortened(value: Value<'_>, axis: usize, range: &Range<usize>) -> Shape {
 }
 
 /// The part of `operand` that has the same elements as `range` along `axis` of its reshaped `result`.
-fn before_reshape(operand: Value<'_>, result: Value<'_>, axis: usize, range: Range<usize>) -> Option<Part> {
+fn before_reshape(
+    operand: Value<'_>,
+    result: Value<'_>,
+    axis: usize,
+    range: Range<usize>,
+) -> Option<Part> {
     let from = operand.tensor_type().fixed_shape()?;
     let to = result.tensor_type().fixed_shape()?;
     let outer: usize = to[..axis].iter().product();
@@ -278,7 +361,10 @@ fn before_reshape(operand: Value<'_>, result: Value<'_>, axis: usize, range: Ran
         let scaled = position.checked_mul(from[own])?;
         scaled.is_multiple_of(to[axis]).then(|| scaled / to[axis])
     };
-    Some(Part::Along { axis: own, range: scale(range.start)?..scale(range.end)? })
+    Some(Part::Along {
+        axis: own,
+        range: scale(range.start)?..scale(range.end)?,
+    })
 }
 
 /// The same bytes of each row of some data.
@@ -301,7 +387,8 @@ impl Reader for Strip {
             let row = start / width;
             let column = start % width;
             let (run, rest) = into.split_at_mut(into.len().min(width - column));
-            self.data.read_unconfirmed(row * self.stride + self.columns.start + column, run)?;
+            self.data
+                .read_unconfirmed(row * self.stride + self.columns.start + column, run)?;
             start += run.len();
             into = rest;
         }

@@ -47,19 +47,34 @@ impl Operator for ConvTranspose {
         let mut shape = site.operands[0].shape();
         let filters = site.operands[1].shape();
         ensure(!self.spreads.is_empty(), "it needs a spatial axis")?;
-        ensure(shape.len() == self.spreads.len() + 2, "it needs a window for each spatial axis")?;
+        ensure(
+            shape.len() == self.spreads.len() + 2,
+            "it needs a window for each spatial axis",
+        )?;
         ensure(filters.len() == 2, "the filters must be a matrix")?;
         ensure(self.groups > 0, "it needs at least one group")?;
 
         let mut taps = Dim::ONE;
         for (spread, length) in self.spreads.iter().zip(&mut shape[2..]) {
-            let &Spread { size, stride, dilation, .. } = spread;
-            ensure(size > 0 && stride > 0 && dilation > 0, "sizes, strides and dilations must be positive")?;
+            let &Spread {
+                size,
+                stride,
+                dilation,
+                ..
+            } = spread;
+            ensure(
+                size > 0 && stride > 0 && dilation > 0,
+                "sizes, strides and dilations must be positive",
+            )?;
             ensure(
                 size.max(stride).saturating_mul(dilation) <= Spread::MAX_REACH,
                 "its window is too large",
             )?;
-            site.require(&Dim::from(-Spread::MAX_REACH), Relation::AtMost, &spread.before)?;
+            site.require(
+                &Dim::from(-Spread::MAX_REACH),
+                Relation::AtMost,
+                &spread.before,
+            )?;
             site.require(&spread.before, Relation::AtMost, &Spread::MAX_REACH.into())?;
             site.require(&Dim::ZERO, Relation::AtMost, &spread.length)?;
             *length = spread.length.clone();
@@ -68,8 +83,10 @@ impl Operator for ConvTranspose {
 
         let outputs = filters[0].floor_div(&taps * self.groups) * self.groups;
         let channels = |reason| format!("the channels do not match: {reason}");
-        site.equal(&shape[1], &(&filters[1] * self.groups)).map_err(channels)?;
-        site.equal(&filters[0], &(taps * &outputs)).map_err(channels)?;
+        site.equal(&shape[1], &(&filters[1] * self.groups))
+            .map_err(channels)?;
+        site.equal(&filters[0], &(taps * &outputs))
+            .map_err(channels)?;
         if self.bias {
             site.same_shape(&site.operands[2].shape(), std::slice::from_ref(&outputs))?;
         }
@@ -82,6 +99,9 @@ impl Operator for ConvTranspose {
     }
 
     fn dims_mut(&mut self) -> Vec<&mut Dim> {
-        self.spreads.iter_mut().flat_map(|spread| [&mut spread.before, &mut spread.length]).collect()
+        self.spreads
+            .iter_mut()
+            .flat_map(|spread| [&mut spread.before, &mut spread.length])
+            .collect()
     }
 }

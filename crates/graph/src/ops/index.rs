@@ -7,7 +7,10 @@ use super::{Inferred, Operator, Site, order_of_images};
 use crate::{AxisOrder, Binary, DType, Dim, Layout, Origin, Relation, Shape, Value};
 
 fn are_indices(value: Value<'_>) -> Result<(), String> {
-    ensure(matches!(value.dtype(), DType::I32 | DType::I64), "indices must be i32 or i64")
+    ensure(
+        matches!(value.dtype(), DType::I32 | DType::I64),
+        "indices must be i32 or i64",
+    )
 }
 
 /// The slices of the first operand that the second names along an axis.
@@ -27,17 +30,36 @@ impl Operator for Gather {
         has_axis(data, self.axis)?;
         are_indices(indices)?;
         let shape = data.shape();
-        one(data.dtype(), [&shape[..self.axis], &indices.shape(), &shape[self.axis + 1..]].concat())
+        one(
+            data.dtype(),
+            [
+                &shape[..self.axis],
+                &indices.shape(),
+                &shape[self.axis + 1..],
+            ]
+            .concat(),
+        )
     }
 
     fn fold(&self, operands: &[Value<'_>], _: &[usize]) -> Option<Vec<Dim>> {
-        let (data, shape) = (operands[0].contents()?, operands[0].tensor_type().fixed_shape()?);
-        let (length, inner) = (shape[self.axis], shape[self.axis + 1..].iter().product::<usize>());
+        let (data, shape) = (
+            operands[0].contents()?,
+            operands[0].tensor_type().fixed_shape()?,
+        );
+        let (length, inner) = (
+            shape[self.axis],
+            shape[self.axis + 1..].iter().product::<usize>(),
+        );
         let mut result = Vec::new();
         for block in data.chunks((length * inner).max(1)) {
             for index in operands[1].contents()? {
                 let index = index.as_const()?;
-                let index = usize::try_from(if index < 0 { index + length as i64 } else { index }).ok()?;
+                let index = usize::try_from(if index < 0 {
+                    index + length as i64
+                } else {
+                    index
+                })
+                .ok()?;
                 result.extend_from_slice(block.chunks(inner).nth(index)?);
             }
         }
@@ -46,12 +68,23 @@ impl Operator for Gather {
 }
 
 /// The shape of the slices of `data` that the rows of `indices` name, laid out as the rows are.
-fn slices(site: &mut Site<'_>, data: Value<'_>, indices: Value<'_>, batch: usize) -> Result<Shape, String> {
+fn slices(
+    site: &mut Site<'_>,
+    data: Value<'_>,
+    indices: Value<'_>,
+    batch: usize,
+) -> Result<Shape, String> {
     are_indices(indices)?;
     let (data, mut shape) = (data.shape(), indices.shape());
-    let depth = shape.pop().and_then(|depth| depth.as_const()).ok_or("an index must have a fixed length")?;
+    let depth = shape
+        .pop()
+        .and_then(|depth| depth.as_const())
+        .ok_or("an index must have a fixed length")?;
     let named = batch.saturating_add(depth as usize);
-    ensure(named <= data.len() && batch <= shape.len(), "the indices name more axes than there are")?;
+    ensure(
+        named <= data.len() && batch <= shape.len(),
+        "the indices name more axes than there are",
+    )?;
     site.same_shape(&data[..batch], &shape[..batch])?;
     shape.extend(data[named..].iter().cloned());
     Ok(shape)
@@ -90,9 +123,15 @@ impl Operator for ScatterNd {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [data, indices, updates] = site.exactly()?;
         let dtype = common_dtype(&[data, updates])?;
-        let combines = |function| matches!(function, Binary::Add | Binary::Mul | Binary::Min | Binary::Max);
+        let combines = |function| {
+            matches!(
+                function,
+                Binary::Add | Binary::Mul | Binary::Min | Binary::Max
+            )
+        };
         ensure(
-            self.combine.is_none_or(|function| combines(function) && dtype.is_number()),
+            self.combine
+                .is_none_or(|function| combines(function) && dtype.is_number()),
             "it cannot combine so",
         )?;
         let shape = slices(site, data, indices, 0)?;
@@ -121,7 +160,11 @@ impl Operator for Concat {
         for operand in &operands[1..] {
             ensure(operand.rank() == shape.len(), "the ranks differ")?;
             for (axis, (dim, other)) in shape.iter_mut().zip(operand.shape()).enumerate() {
-                *dim = if axis == self.axis { &*dim + other } else { site.equal(dim, &other)? };
+                *dim = if axis == self.axis {
+                    &*dim + other
+                } else {
+                    site.equal(dim, &other)?
+                };
             }
         }
         one(dtype, shape)
@@ -130,14 +173,24 @@ impl Operator for Concat {
     fn order(&self, operands: &[Value<'_>], result: &[Dim]) -> AxisOrder {
         // Only a row-major result can grow in place.
         let may_grow = self.axis == 0 && result[0].is_run_time();
-        if may_grow { AxisOrder::RowMajor } else { order_of_images(operands, result) }
+        if may_grow {
+            AxisOrder::RowMajor
+        } else {
+            order_of_images(operands, result)
+        }
     }
 
     fn fold(&self, operands: &[Value<'_>], result: &[usize]) -> Option<Vec<Dim>> {
-        let parts: Vec<_> = operands.iter().map(|operand| operand.contents()).collect::<Option<_>>()?;
+        let parts: Vec<_> = operands
+            .iter()
+            .map(|operand| operand.contents())
+            .collect::<Option<_>>()?;
         let blocks: usize = result[..self.axis].iter().product();
-        let block =
-            |at| parts.iter().flat_map(move |part| &part[part.len() / blocks * at..][..part.len() / blocks]);
+        let block = |at| {
+            parts
+                .iter()
+                .flat_map(move |part| &part[part.len() / blocks * at..][..part.len() / blocks])
+        };
         Some((0..blocks).flat_map(block).cloned().collect())
     }
 }
@@ -161,7 +214,11 @@ impl Operator for Append {
             "it adds other elements to a state",
         )?;
         let types = Concat { axis: self.axis }.infer(site)?;
-        site.require(&types[0].shape[self.axis], Relation::AtMost, &self.room.into())?;
+        site.require(
+            &types[0].shape[self.axis],
+            Relation::AtMost,
+            &self.room.into(),
+        )?;
         Ok(types)
     }
 

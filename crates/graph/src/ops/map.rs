@@ -11,14 +11,21 @@ pub struct Map(pub Formula);
 impl Operator for Map {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let operands = site.operands;
-        ensure(operands.len() <= Formula::MAX_STEPS, "it has too many operands")?;
+        ensure(
+            operands.len() <= Formula::MAX_STEPS,
+            "it has too many operands",
+        )?;
         for step in self.0.steps() {
             if let Term::Operand(index) = step.term {
-                let matches = operands.get(index).is_some_and(|operand| operand.dtype() == step.dtype);
+                let matches = operands
+                    .get(index)
+                    .is_some_and(|operand| operand.dtype() == step.dtype);
                 ensure(matches, "the formula is for other operands")?;
             }
         }
-        let shape = operands.iter().try_fold(Shape::new(), |shape, x| site.broadcast(&shape, &x.shape()))?;
+        let shape = operands
+            .iter()
+            .try_fold(Shape::new(), |shape, x| site.broadcast(&shape, &x.shape()))?;
         one(self.0.dtype().ok_or("the formula is empty")?, shape)
     }
 
@@ -28,9 +35,13 @@ impl Operator for Map {
 
     fn can_fail(&self) -> bool {
         let divides = |step: &Step| {
-            matches!(step.term, Term::Binary(Binary::Div | Binary::Pow, ..)) && step.dtype.is_integer()
+            matches!(step.term, Term::Binary(Binary::Div | Binary::Pow, ..))
+                && step.dtype.is_integer()
         };
-        self.0.steps().iter().any(|step| divides(step) || step.dtype == DType::String)
+        self.0
+            .steps()
+            .iter()
+            .any(|step| divides(step) || step.dtype == DType::String)
     }
 
     fn order(&self, operands: &[Value<'_>], result: &[Dim]) -> AxisOrder {
@@ -50,11 +61,17 @@ impl Operator for Map {
                 step *= length as i64;
             }
             Some(
-                positions(result, &strides, 0).into_iter().map(|at| contents[at].clone()).collect::<Vec<_>>(),
+                positions(result, &strides, 0)
+                    .into_iter()
+                    .map(|at| contents[at].clone())
+                    .collect::<Vec<_>>(),
             )
         };
         let columns: Vec<_> = operands.iter().map(broadcast).collect::<Option<_>>()?;
-        let element = |at| self.0.fold(&columns.iter().map(|column| &column[at]).collect::<Vec<_>>());
+        let element = |at| {
+            self.0
+                .fold(&columns.iter().map(|column| &column[at]).collect::<Vec<_>>())
+        };
         (0..result.iter().product()).map(element).collect()
     }
 }
@@ -97,7 +114,10 @@ pub struct Pack(pub Packing);
 impl Operator for Pack {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [x] = site.exactly()?;
-        ensure(!x.shape().iter().any(Dim::is_run_time), "its size must be known before the run")?;
+        ensure(
+            !x.shape().iter().any(Dim::is_run_time),
+            "its size must be known before the run",
+        )?;
         one(x.dtype(), x.shape())
     }
 }

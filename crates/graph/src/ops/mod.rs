@@ -138,7 +138,10 @@ operators! {
 impl Op {
     /// Whether the host carries it out, and not a kernel.
     pub fn is_control(&self) -> bool {
-        matches!(self, Self::If(_) | Self::Loop(_) | Self::ReadDims(_) | Self::Require(_) | Self::Fail(_))
+        matches!(
+            self,
+            Self::If(_) | Self::Loop(_) | Self::ReadDims(_) | Self::Require(_) | Self::Fail(_)
+        )
     }
 
     /// Whether the first result may be written over this operand, where they address the same elements.
@@ -162,13 +165,26 @@ fn order_of_images(operands: &[Value<'_>], result: &[Dim]) -> AxisOrder {
             && strides[1] == 1
             && (2..shape.len()).any(|axis| shape[axis] != 1 && strides[axis] != 0)
     };
-    if operands.iter().any(is_channels_last) { AxisOrder::ChannelsLast } else { AxisOrder::RowMajor }
+    if operands.iter().any(is_channels_last) {
+        AxisOrder::ChannelsLast
+    } else {
+        AxisOrder::RowMajor
+    }
 }
 
 /// The position of each element of `shape`, in row-major order, under these strides.
 pub(crate) fn positions(shape: &[usize], strides: &[i64], offset: i64) -> Vec<usize> {
     let step = |found: Vec<i64>, (&length, &stride): (&usize, &i64)| {
-        found.into_iter().flat_map(|at| (0..length as i64).map(move |index| at + index * stride)).collect()
+        found
+            .into_iter()
+            .flat_map(|at| (0..length as i64).map(move |index| at + index * stride))
+            .collect()
     };
-    shape.iter().zip(strides).fold(vec![offset], step).into_iter().map(|at| at as usize).collect()
+    shape
+        .iter()
+        .zip(strides)
+        .fold(vec![offset], step)
+        .into_iter()
+        .map(|at| at as usize)
+        .collect()
 }

@@ -30,7 +30,11 @@ pub struct Opaque {
 impl Opaque {
     /// An operator whose results have bytes of their own.
     pub fn new(name: impl Into<String>, results: impl IntoIterator<Item = TensorType>) -> Self {
-        Self { name: name.into(), results: results.into_iter().collect(), aliasing: Aliasing::None }
+        Self {
+            name: name.into(),
+            results: results.into_iter().collect(),
+            aliasing: Aliasing::None,
+        }
     }
 
     /// The same operator with other aliasing.
@@ -39,8 +43,13 @@ impl Opaque {
     }
 
     fn as_reshape(&self) -> Option<Reshape> {
-        let result = self.results.first().filter(|_| self.aliasing == Aliasing::View)?;
-        Some(Reshape { shape: result.shape.clone() })
+        let result = self
+            .results
+            .first()
+            .filter(|_| self.aliasing == Aliasing::View)?;
+        Some(Reshape {
+            shape: result.shape.clone(),
+        })
     }
 }
 
@@ -74,6 +83,9 @@ impl Operator for Opaque {
     }
 
     fn dims_mut(&mut self) -> Vec<&mut Dim> {
-        self.results.iter_mut().flat_map(|result| &mut result.shape).collect()
+        self.results
+            .iter_mut()
+            .flat_map(|result| &mut result.shape)
+            .collect()
     }
 }

@@ -43,31 +43,60 @@ impl Epilogue {
     /// Which operand holds each part.
     pub fn operands(&self) -> EpilogueOperands {
         let ([scale, bias, residual], _) = optional(2, [self.scale, self.bias, self.residual]);
-        EpilogueOperands { scale, bias, residual }
+        EpilogueOperands {
+            scale,
+            bias,
+            residual,
+        }
     }
 
     pub(super) fn operand_count(&self) -> usize {
         optional(2, [self.scale, self.bias, self.residual]).1
     }
 
-    pub(super) fn check(&self, site: &mut Site<'_>, result: &[Dim], channels: &Dim) -> Result<(), String> {
+    pub(super) fn check(
+        &self,
+        site: &mut Site<'_>,
+        result: &[Dim],
+        channels: &Dim,
+    ) -> Result<(), String> {
         let (at, operands) = (self.operands(), site.operands);
-        for (index, shape) in
-            [(at.scale, &[][..]), (at.bias, std::slice::from_ref(channels)), (at.residual, result)]
-        {
-            index.map_or(Ok(()), |index| site.same_shape(&operands[index].shape(), shape))?;
+        for (index, shape) in [
+            (at.scale, &[][..]),
+            (at.bias, std::slice::from_ref(channels)),
+            (at.residual, result),
+        ] {
+            index.map_or(Ok(()), |index| {
+                site.same_shape(&operands[index].shape(), shape)
+            })?;
         }
         let mut steps = self.activation.iter().flat_map(Formula::steps);
-        let closed =
-            steps.all(|step| step.dtype == operands[0].dtype() && !matches!(step.term, Term::Operand(1..)));
-        let has_result = self.activation.as_ref().is_none_or(|formula| formula.dtype().is_some());
-        ensure(closed && has_result, "the activation must be a formula of the sum alone")
+        let closed = steps.all(|step| {
+            step.dtype == operands[0].dtype() && !matches!(step.term, Term::Operand(1..))
+        });
+        let has_result = self
+            .activation
+            .as_ref()
+            .is_none_or(|formula| formula.dtype().is_some());
+        ensure(
+            closed && has_result,
+            "the activation must be a formula of the sum alone",
+        )
     }
 
     pub(super) fn suffix(&self) -> String {
-        let parts = [(self.scale, "+Scale"), (self.bias, "+Bias"), (self.residual, "+Add")];
-        let parts: String = parts.into_iter().filter_map(|(present, name)| present.then_some(name)).collect();
-        self.activation.iter().fold(parts, |parts, formula| format!("{parts}+{}", formula.name()))
+        let parts = [
+            (self.scale, "+Scale"),
+            (self.bias, "+Bias"),
+            (self.residual, "+Add"),
+        ];
+        let parts: String = parts
+            .into_iter()
+            .filter_map(|(present, name)| present.then_some(name))
+            .collect();
+        self.activation.iter().fold(parts, |parts, formula| {
+            format!("{parts}+{}", formula.name())
+        })
     }
 }
 
@@ -81,7 +110,10 @@ pub struct MatMul {
 /// The leading axes of a stack of matrices, its rows and its columns.
 pub(super) fn matrices(value: Value<'_>) -> Result<(Shape, Dim, Dim), String> {
     let mut shape = value.shape();
-    let (columns, rows) = shape.pop().zip(shape.pop()).ok_or("it takes at least two axes")?;
+    let (columns, rows) = shape
+        .pop()
+        .zip(shape.pop())
+        .ok_or("it takes at least two axes")?;
     Ok((shape, rows, columns))
 }
 
@@ -90,8 +122,10 @@ impl Operator for MatMul {
         site.count(self.epilogue.operand_count())?;
         let dtype = product_dtype(site.operands)?;
         ensure(dtype.is_number(), "it takes numbers")?;
-        let ((left, m, k), (right, depth, n)) = (matrices(site.operands[0])?, matrices(site.operands[1])?);
-        site.equal(&k, &depth).map_err(|reason| format!("the inner lengths differ: {reason}"))?;
+        let ((left, m, k), (right, depth, n)) =
+            (matrices(site.operands[0])?, matrices(site.operands[1])?);
+        site.equal(&k, &depth)
+            .map_err(|reason| format!("the inner lengths differ: {reason}"))?;
         let mut shape = site.broadcast(&left, &right)?;
         shape.extend([m, n.clone()]);
         self.epilogue.check(site, &shape, &n)?;
@@ -152,16 +186,19 @@ impl Operator for Attention {
         site.count(optional(3, self.present()).1)?;
         let (at, operands) = (self.operands(), site.operands);
         let dtype = common_float(&operands[..3])?;
-        let ((queries, m, d), (keys, n, key_width)) = (matrices(operands[0])?, matrices(operands[1])?);
+        let ((queries, m, d), (keys, n, key_width)) =
+            (matrices(operands[0])?, matrices(operands[1])?);
         let (values, value_count, e) = matrices(operands[2])?;
         site.equal(&d, &key_width)?;
         site.equal(&n, &value_count)?;
         let batch = site.broadcast(&queries, &keys)?;
         let batch = site.broadcast(&batch, &values)?;
         let scores: Shape = batch.iter().chain([&m, &n]).cloned().collect();
-        for (index, dtype, shape) in
-            [(at.scale, dtype, &[][..]), (at.keep, DType::Bool, &scores), (at.bias, dtype, &scores)]
-        {
+        for (index, dtype, shape) in [
+            (at.scale, dtype, &[][..]),
+            (at.keep, DType::Bool, &scores),
+            (at.bias, dtype, &scores),
+        ] {
             let Some(index) = index else { continue };
             ensure(operands[index].dtype() == dtype, "the element types differ")?;
             site.broadcasts_to(&operands[index].shape(), shape)?;

@@ -15,8 +15,14 @@ impl Operator for Quantize {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [x, scale, zero] = site.exactly()?;
         ensure(common_dtype(&[x, scale])? == DType::F32, "it takes f32")?;
-        ensure(matches!(zero.dtype(), DType::I8 | DType::U8), "it makes i8 or u8")?;
-        ensure(scale.rank() == 0 && zero.rank() == 0, "the scale and the zero point are scalars")?;
+        ensure(
+            matches!(zero.dtype(), DType::I8 | DType::U8),
+            "it makes i8 or u8",
+        )?;
+        ensure(
+            scale.rank() == 0 && zero.rank() == 0,
+            "the scale and the zero point are scalars",
+        )?;
         one(zero.dtype(), x.shape())
     }
 }
@@ -30,22 +36,37 @@ pub struct IntegerMatMul;
 
 impl Operator for IntegerMatMul {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
-        ensure((4..=6).contains(&site.operands.len()), "it takes 4 to 6 operands")?;
+        ensure(
+            (4..=6).contains(&site.operands.len()),
+            "it takes 4 to 6 operands",
+        )?;
         let (bytes, vectors) = site.operands.split_at(4);
         for side in 0..2 {
             let dtype = common_dtype(&[bytes[side], bytes[2 + side]])?;
             ensure(matches!(dtype, DType::I8 | DType::U8), "it takes i8 or u8")?;
         }
         let ((left, m, k), (right, depth, n)) = (matrices(bytes[0])?, matrices(bytes[1])?);
-        site.equal(&k, &depth).map_err(|reason| format!("the inner lengths differ: {reason}"))?;
+        site.equal(&k, &depth)
+            .map_err(|reason| format!("the inner lengths differ: {reason}"))?;
         let batch = site.broadcast(&left, &right)?;
-        let stack = |rows: &Dim, columns: &Dim| [&batch[..], &[rows.clone(), columns.clone()]].concat();
+        let stack =
+            |rows: &Dim, columns: &Dim| [&batch[..], &[rows.clone(), columns.clone()]].concat();
         site.broadcasts_to(&bytes[2].shape(), &stack(&m, &Dim::ONE))?;
         site.broadcasts_to(&bytes[3].shape(), &stack(&Dim::ONE, &n))?;
         for vector in vectors {
-            ensure(vector.dtype() == DType::F32, "the scale and the bias are f32")?;
+            ensure(
+                vector.dtype() == DType::F32,
+                "the scale and the bias are f32",
+            )?;
             site.same_shape(&vector.shape(), std::slice::from_ref(&n))?;
         }
-        one(if vectors.is_empty() { DType::I32 } else { DType::F32 }, stack(&m, &n))
+        one(
+            if vectors.is_empty() {
+                DType::I32
+            } else {
+                DType::F32
+            },
+            stack(&m, &n),
+        )
     }
 }

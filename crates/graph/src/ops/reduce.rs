@@ -33,11 +33,27 @@ pub struct Reduce {
 impl Operator for Reduce {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [x] = site.exactly()?;
-        let takes_bool = matches!(self.reduction, Reduction::Min | Reduction::Max | Reduction::Count);
-        ensure(x.dtype().is_number() || takes_bool && x.dtype() == DType::Bool, "it takes numbers")?;
-        ensure(self.shape.len() == x.rank(), "the result must have the operand's rank")?;
+        let takes_bool = matches!(
+            self.reduction,
+            Reduction::Min | Reduction::Max | Reduction::Count
+        );
+        ensure(
+            x.dtype().is_number() || takes_bool && x.dtype() == DType::Bool,
+            "it takes numbers",
+        )?;
+        ensure(
+            self.shape.len() == x.rank(),
+            "the result must have the operand's rank",
+        )?;
         site.broadcasts_to(&self.shape, &x.shape())?;
-        one(if self.reduction == Reduction::Count { DType::I64 } else { x.dtype() }, &self.shape)
+        one(
+            if self.reduction == Reduction::Count {
+                DType::I64
+            } else {
+                x.dtype()
+            },
+            &self.shape,
+        )
     }
 
     fn name(&self) -> Option<String> {
@@ -45,7 +61,8 @@ impl Operator for Reduce {
     }
 
     fn fold(&self, operands: &[Value<'_>], result: &[usize]) -> Option<Vec<Dim>> {
-        let is_total = operands[0].dtype() == DType::I64 && result.iter().all(|&length| length == 1);
+        let is_total =
+            operands[0].dtype() == DType::I64 && result.iter().all(|&length| length == 1);
         let elements = operands[0].contents().filter(|_| is_total)?.iter().cloned();
         Some(vec![match self.reduction {
             Reduction::Sum => elements.sum(),
@@ -111,7 +128,14 @@ impl Operator for Normalize {
     }
 
     fn name(&self) -> Option<String> {
-        Some(if self.centered { "LayerNorm" } else { "RmsNorm" }.into())
+        Some(
+            if self.centered {
+                "LayerNorm"
+            } else {
+                "RmsNorm"
+            }
+            .into(),
+        )
     }
 
     fn overwrites(&self, operand: usize) -> bool {

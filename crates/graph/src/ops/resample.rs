@@ -32,15 +32,28 @@ impl Operator for Resample {
         let operands = site.operands;
         let dtype = common_dtype(&operands[..self.positions(0)])?;
         ensure(
-            if self.weighted { dtype.is_float() } else { dtype.is_plain() },
+            if self.weighted {
+                dtype.is_float()
+            } else {
+                dtype.is_plain()
+            },
             "it does not take this type",
         )?;
-        ensure(!self.fill || operands[1].rank() == 0, "the fill must be a scalar")?;
-        ensure(!self.axes.is_empty() && self.axes.is_sorted_by(|a, b| a < b), "it needs rising axes")?;
+        ensure(
+            !self.fill || operands[1].rank() == 0,
+            "the fill must be a scalar",
+        )?;
+        ensure(
+            !self.axes.is_empty() && self.axes.is_sorted_by(|a, b| a < b),
+            "it needs rising axes",
+        )?;
         let mut shape = operands[0].shape();
         for (nth, &axis) in self.axes.iter().enumerate() {
             has_axis(operands[0], axis)?;
-            let (positions, rest) = (operands[self.positions(nth)], &operands[self.positions(nth) + 1..]);
+            let (positions, rest) = (
+                operands[self.positions(nth)],
+                &operands[self.positions(nth) + 1..],
+            );
             ensure(
                 positions.dtype() == DType::I64 && positions.rank() == 2,
                 "positions are a matrix of i64",

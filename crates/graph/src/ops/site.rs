@@ -18,11 +18,19 @@ impl<'g> Site<'g> {
     }
 
     pub fn count(&self, count: usize) -> Result<(), String> {
-        if self.operands.len() == count { Ok(()) } else { Err(format!("it takes {count} operands")) }
+        if self.operands.len() == count {
+            Ok(())
+        } else {
+            Err(format!("it takes {count} operands"))
+        }
     }
 
     pub fn require(&mut self, left: &Dim, relation: Relation, right: &Dim) -> Result<(), String> {
-        let requirement = Requirement { left: left.clone(), relation, right: right.clone() };
+        let requirement = Requirement {
+            left: left.clone(),
+            relation,
+            right: right.clone(),
+        };
         match requirement.verdict() {
             Some(true) => {}
             Some(false) => return Err(requirement.to_string()),
@@ -34,7 +42,13 @@ impl<'g> Site<'g> {
     /// Requires the two to be equal, and returns the one that says more.
     pub fn equal(&mut self, a: &Dim, b: &Dim) -> Result<Dim, String> {
         self.require(a, Relation::Equal, b)?;
-        let vagueness = |dim: &&Dim| (dim.is_run_time(), dim.as_const().is_none(), dim.upper_bound());
+        let vagueness = |dim: &&Dim| {
+            (
+                dim.is_run_time(),
+                dim.as_const().is_none(),
+                dim.upper_bound(),
+            )
+        };
         Ok(std::cmp::min_by_key(a, b, vagueness).clone())
     }
 
@@ -42,7 +56,9 @@ impl<'g> Site<'g> {
         if a.len() != b.len() {
             return Err(format!("ranks {} and {} must be equal", a.len(), b.len()));
         }
-        a.iter().zip(b).try_for_each(|(a, b)| self.require(a, Relation::Equal, b))
+        a.iter()
+            .zip(b)
+            .try_for_each(|(a, b)| self.require(a, Relation::Equal, b))
     }
 
     /// The shape that both broadcast to, by NumPy's rule.
@@ -59,7 +75,11 @@ impl<'g> Site<'g> {
 
     pub fn broadcasts_to(&mut self, shape: &[Dim], target: &[Dim]) -> Result<(), String> {
         if shape.len() > target.len() {
-            return Err(format!("rank {} cannot broadcast to rank {}", shape.len(), target.len()));
+            return Err(format!(
+                "rank {} cannot broadcast to rank {}",
+                shape.len(),
+                target.len()
+            ));
         }
         let mut pairs = shape.iter().rev().zip(target.iter().rev());
         pairs.try_for_each(|(dim, wide)| self.require(dim, Relation::BroadcastsTo, wide))
@@ -75,20 +95,27 @@ pub(super) fn ensure(holds: bool, reason: &str) -> Result<(), String> {
 }
 
 pub(super) fn has_axis(value: Value<'_>, axis: usize) -> Result<(), String> {
-    if axis < value.rank() { Ok(()) } else { Err(format!("there is no axis {axis}")) }
+    if axis < value.rank() {
+        Ok(())
+    } else {
+        Err(format!("there is no axis {axis}"))
+    }
 }
 
 /// The element type that all of `values` share.
 pub(super) fn common_dtype(values: &[Value<'_>]) -> Result<DType, String> {
     let dtype = values.first().ok_or("it needs an operand")?.dtype();
-    ensure(values.iter().all(|value| value.dtype() == dtype), "the element types differ")?;
+    ensure(
+        values.iter().all(|value| value.dtype() == dtype),
+        "the element types differ",
+    )?;
     Ok(dtype)
 }
 
 /// As [`common_dtype`], but beside `f32` the second operand, the weights, may be 16-bit floats.
 pub(super) fn product_dtype(operands: &[Value<'_>]) -> Result<DType, String> {
-    let is_narrow =
-        operands[0].dtype() == DType::F32 && matches!(operands[1].dtype(), DType::F16 | DType::BF16);
+    let is_narrow = operands[0].dtype() == DType::F32
+        && matches!(operands[1].dtype(), DType::F16 | DType::BF16);
     common_dtype(&[&operands[..1], &operands[1 + usize::from(is_narrow)..]].concat())
 }
 

@@ -16,7 +16,12 @@ impl Operator for Reshape {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [x] = site.exactly()?;
         site.require(&x.elements(), Relation::Equal, &self.shape.iter().product())
-            .map_err(|reason| format!("to become [{}], its element count {reason}", joined(&self.shape)))?;
+            .map_err(|reason| {
+                format!(
+                    "to become [{}], its element count {reason}",
+                    joined(&self.shape)
+                )
+            })?;
         one(x.dtype(), &self.shape)
     }
 
@@ -38,7 +43,10 @@ impl Operator for Reshape {
             *stride = &step * &covered;
             covered = covered * dim;
         }
-        runs.is_empty().then(|| Layout { offset: layout.offset.clone(), strides })
+        runs.is_empty().then(|| Layout {
+            offset: layout.offset.clone(),
+            strides,
+        })
     }
 
     fn dims_mut(&mut self) -> Vec<&mut Dim> {
@@ -70,13 +78,23 @@ impl Operator for Transpose {
         let [x] = site.exactly()?;
         let is_permutation =
             self.axes.len() == x.rank() && (0..x.rank()).all(|axis| self.axes.contains(&axis));
-        ensure(is_permutation, &format!("{:?} is not an order of its axes", self.axes))?;
+        ensure(
+            is_permutation,
+            &format!("{:?} is not an order of its axes", self.axes),
+        )?;
         one(x.dtype(), self.axes.iter().map(|&axis| x.dim(axis)))
     }
 
     fn view(&self, _: &[Dim], layout: &Layout) -> Option<Layout> {
-        let strides = self.axes.iter().map(|&axis| layout.strides[axis].clone()).collect();
-        Some(Layout { offset: layout.offset.clone(), strides })
+        let strides = self
+            .axes
+            .iter()
+            .map(|&axis| layout.strides[axis].clone())
+            .collect();
+        Some(Layout {
+            offset: layout.offset.clone(),
+            strides,
+        })
     }
 }
 
@@ -99,7 +117,11 @@ impl Cut {
 
     /// `start..end`.
     pub fn range(start: impl Into<Dim>, end: impl Into<Dim>) -> Self {
-        Self { start: start.into(), end: end.into(), step: Dim::ONE }
+        Self {
+            start: start.into(),
+            end: end.into(),
+            step: Dim::ONE,
+        }
     }
 
     /// The number of positions in an axis of `length`.
@@ -111,7 +133,8 @@ impl Cut {
         let forward = || steps(self.forward_span(length), self.step.minimum(FAR));
         let backward = || {
             let last = length - 1;
-            let span = clamped(&self.start, length, 0, &last) - clamped(&self.end, length, -1, &last);
+            let span =
+                clamped(&self.start, length, 0, &last) - clamped(&self.end, length, -1, &last);
             steps(span, -self.step.maximum(-FAR))
         };
         self.by_direction(forward, backward)
@@ -188,9 +211,18 @@ pub struct Slice {
 impl Operator for Slice {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [x] = site.exactly()?;
-        ensure(self.cuts.len() == x.rank(), "it needs one cut for each axis")?;
+        ensure(
+            self.cuts.len() == x.rank(),
+            "it needs one cut for each axis",
+        )?;
         ensure(self.cuts.iter().all(|cut| cut.step != 0), "a step is zero")?;
-        one(x.dtype(), self.cuts.iter().zip(x.shape()).map(|(cut, length)| cut.count(&length)))
+        one(
+            x.dtype(),
+            self.cuts
+                .iter()
+                .zip(x.shape())
+                .map(|(cut, length)| cut.count(&length)),
+        )
     }
 
     fn view(&self, shape: &[Dim], layout: &Layout) -> Option<Layout> {
@@ -208,7 +240,10 @@ impl Operator for Slice {
     }
 
     fn dims_mut(&mut self) -> Vec<&mut Dim> {
-        self.cuts.iter_mut().flat_map(|cut| [&mut cut.start, &mut cut.end, &mut cut.step]).collect()
+        self.cuts
+            .iter_mut()
+            .flat_map(|cut| [&mut cut.start, &mut cut.end, &mut cut.step])
+            .collect()
     }
 }
 
@@ -230,10 +265,17 @@ impl Operator for Broadcast {
         let mut strides: Shape = self.shape.iter().map(|_| Dim::ZERO).collect();
         let added = self.shape.len() - shape.len();
         for (axis, (dim, stride)) in shape.iter().zip(&layout.strides).enumerate() {
-            let repeats = if *dim == self.shape[added + axis] { Dim::ZERO } else { dim.equals(1) };
+            let repeats = if *dim == self.shape[added + axis] {
+                Dim::ZERO
+            } else {
+                dim.equals(1)
+            };
             strides[added + axis] = repeats.select(0, stride);
         }
-        Some(Layout { offset: layout.offset.clone(), strides })
+        Some(Layout {
+            offset: layout.offset.clone(),
+            strides,
+        })
     }
 
     fn dims_mut(&mut self) -> Vec<&mut Dim> {

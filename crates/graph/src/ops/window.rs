@@ -22,7 +22,13 @@ pub struct Window {
 impl Window {
     /// Adjacent taps, with the same padding at both ends.
     pub fn new(size: i64, stride: i64, padding: i64) -> Self {
-        Self { size, stride, dilation: 1, before: padding.into(), after: padding.into() }
+        Self {
+            size,
+            stride,
+            dilation: 1,
+            before: padding.into(),
+            after: padding.into(),
+        }
     }
 
     /// The distance that it covers.
@@ -50,23 +56,36 @@ impl Window {
 }
 
 /// The shape of `image` once `windows` have slid over it.
-fn slide(site: &mut Site<'_>, windows: &[Window], image: &[Dim], ceil: bool) -> Result<Shape, String> {
+fn slide(
+    site: &mut Site<'_>,
+    windows: &[Window],
+    image: &[Dim],
+    ceil: bool,
+) -> Result<Shape, String> {
     ensure(
         !windows.is_empty() && image.len() == windows.len() + 2,
         "it needs a window for each spatial axis",
     )?;
     let mut shape: Shape = image.into();
     for (window, length) in windows.iter().zip(&mut shape[2..]) {
-        let positive = [window.size, window.stride, window.dilation].iter().all(|&number| number > 0);
+        let positive = [window.size, window.stride, window.dilation]
+            .iter()
+            .all(|&number| number > 0);
         ensure(positive, "sizes, strides and dilations must be positive")?;
-        site.require(&Dim::ZERO, Relation::AtMost, &window.before.minimum(&window.after))?;
+        site.require(
+            &Dim::ZERO,
+            Relation::AtMost,
+            &window.before.minimum(&window.after),
+        )?;
         *length = window.places(length, ceil);
     }
     Ok(shape)
 }
 
 fn paddings(windows: &mut [Window]) -> impl Iterator<Item = &mut Dim> {
-    windows.iter_mut().flat_map(|window| [&mut window.before, &mut window.after])
+    windows
+        .iter_mut()
+        .flat_map(|window| [&mut window.before, &mut window.after])
 }
 
 /// What a [`Pool`] makes of each window.
@@ -94,13 +113,27 @@ pub struct Pool {
 impl Operator for Pool {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [x] = site.exactly()?;
-        let takes = if self.pooling == Pooling::Max { x.dtype().is_number() } else { x.dtype().is_float() };
+        let takes = if self.pooling == Pooling::Max {
+            x.dtype().is_number()
+        } else {
+            x.dtype().is_float()
+        };
         ensure(takes, "it does not take this element type")?;
-        one(x.dtype(), slide(site, &self.windows, &x.shape(), self.ceil)?)
+        one(
+            x.dtype(),
+            slide(site, &self.windows, &x.shape(), self.ceil)?,
+        )
     }
 
     fn name(&self) -> Option<String> {
-        Some(if self.pooling == Pooling::Max { "MaxPool" } else { "AveragePool" }.into())
+        Some(
+            if self.pooling == Pooling::Max {
+                "MaxPool"
+            } else {
+                "AveragePool"
+            }
+            .into(),
+        )
     }
 
     fn order(&self, operands: &[Value<'_>], result: &[Dim]) -> AxisOrder {
@@ -129,7 +162,12 @@ pub struct Conv {
 impl Conv {
     /// One group, and nothing after it.
     pub fn new(windows: Vec<Window>) -> Self {
-        Self { windows, groups: 1, epilogue: Epilogue::default(), pool: None }
+        Self {
+            windows,
+            groups: 1,
+            epilogue: Epilogue::default(),
+            pool: None,
+        }
     }
 }
 
@@ -140,25 +178,50 @@ impl Operator for Conv {
         ensure(dtype.is_float(), "it takes floating-point numbers")?;
         let filters = site.operands[1].shape();
         let mut shape = slide(site, &self.windows, &site.operands[0].shape(), false)?;
-        ensure(filters.len() == shape.len(), "the image and the filters differ in rank")?;
+        ensure(
+            filters.len() == shape.len(),
+            "the image and the filters differ in rank",
+        )?;
         ensure(self.groups > 0, "it needs at least one group")?;
         let channels = |reason| format!("the channels do not match: {reason}");
-        site.equal(&shape[1], &(&filters[1] * self.groups)).map_err(channels)?;
-        site.equal(&filters[0], &(filters[0].floor_div(self.groups) * self.groups)).map_err(channels)?;
+        site.equal(&shape[1], &(&filters[1] * self.groups))
+            .map_err(channels)?;
+        site.equal(
+            &filters[0],
+            &(filters[0].floor_div(self.groups) * self.groups),
+        )
+        .map_err(channels)?;
         site.same_shape(
             &filters[2..],
-            &self.windows.iter().map(|window| window.size.into()).collect::<Shape>(),
+            &self
+                .windows
+                .iter()
+                .map(|window| window.size.into())
+                .collect::<Shape>(),
         )?;
         shape[1] = filters[0].clone();
         self.epilogue.check(site, &shape, &filters[0])?;
-        let Some(pool) = &self.pool else { return one(dtype, shape) };
-        ensure(!self.epilogue.residual, "it cannot both add a residual and pool")?;
+        let Some(pool) = &self.pool else {
+            return one(dtype, shape);
+        };
+        ensure(
+            !self.epilogue.residual,
+            "it cannot both add a residual and pool",
+        )?;
         one(dtype, slide(site, &pool.windows, &shape, pool.ceil)?)
     }
 
     fn name(&self) -> Option<String> {
-        let pool = self.pool.as_ref().and_then(Pool::name).map(|name| format!("+{name}"));
-        Some(format!("Conv{}{}", self.epilogue.suffix(), pool.unwrap_or_default()))
+        let pool = self
+            .pool
+            .as_ref()
+            .and_then(Pool::name)
+            .map(|name| format!("+{name}"));
+        Some(format!(
+            "Conv{}{}",
+            self.epilogue.suffix(),
+            pool.unwrap_or_default()
+        ))
     }
 
     fn order(&self, _: &[Value<'_>], _: &[Dim]) -> AxisOrder {
@@ -170,6 +233,8 @@ impl Operator for Conv {
     }
 
     fn dims_mut(&mut self) -> Vec<&mut Dim> {
-        paddings(&mut self.windows).chain(self.pool.iter_mut().flat_map(Pool::dims_mut)).collect()
+        paddings(&mut self.windows)
+            .chain(self.pool.iter_mut().flat_map(Pool::dims_mut))
+            .collect()
     }
 }

@@ -19,7 +19,12 @@ use crate::{Error, Result};
 
 pub(crate) fn decode<'a>(file: &Data, arenas: &'a Arenas<'a>) -> Result<Model<'a>> {
     let whole = 0..file.len();
-    let model = Decoder { wire: &Wire::new(file), arenas, depth: 0 }.model(&[whole]);
+    let model = Decoder {
+        wire: &Wire::new(file),
+        arenas,
+        depth: 0,
+    }
+    .model(&[whole]);
     model.map_err(|error| match (&error, formats::recognise(file)) {
         (Error::Damaged(_), Some(format)) => Error::OtherFormat(format),
         _ => error,
@@ -34,7 +39,10 @@ struct Decoder<'f, 'a> {
 }
 
 fn opset(imports: &[proto::OperatorSet]) -> Option<i64> {
-    imports.iter().rfind(|set| syntax::is_default_domain(&set.domain)).map(|set| set.version)
+    imports
+        .iter()
+        .rfind(|set| syntax::is_default_domain(&set.domain))
+        .map(|set| set.version)
 }
 
 impl<'a> Decoder<'_, 'a> {
@@ -50,7 +58,11 @@ impl<'a> Decoder<'_, 'a> {
             return Err(damaged("it names no operator set"));
         }
         let functions = self.each(unread.all(FUNCTIONS), Self::function)?;
-        Ok(Model { opset: opset(&model.opset_import), graph: self.graph(&graph)?, functions })
+        Ok(Model {
+            opset: opset(&model.opset_import),
+            graph: self.graph(&graph)?,
+            functions,
+        })
     }
 
     fn function(self, parts: &[Span]) -> Result<Function<'a>> {
@@ -62,7 +74,10 @@ impl<'a> Decoder<'_, 'a> {
             Ok(self
                 .names(names)?
                 .iter()
-                .map(|name| Declaration { name, declared: Declared::Nothing })
+                .map(|name| Declaration {
+                    name,
+                    declared: Declared::Nothing,
+                })
                 .collect())
         };
         Ok(Function {
@@ -118,7 +133,11 @@ impl<'a> Decoder<'_, 'a> {
         if name.is_empty() {
             return Err(damaged("an operator has no name"));
         }
-        Ok(OperatorName::new(self.name(domain)?, self.name(name)?, self.name(overload)?))
+        Ok(OperatorName::new(
+            self.name(domain)?,
+            self.name(name)?,
+            self.name(overload)?,
+        ))
     }
 
     fn attributes(self, list: Vec<Span>) -> Result<Vec<Attribute<'a>>> {
@@ -130,7 +149,11 @@ impl<'a> Decoder<'_, 'a> {
         const TENSOR: u64 = 5;
         const GRAPH: u64 = 6;
         let (attribute, unread) = self.wire.message::<proto::Attribute>(parts)?;
-        let text = |bytes: &Bytes| str::from_utf8(bytes).ok().map(|text| &*self.arenas.text.alloc_str(text));
+        let text = |bytes: &Bytes| {
+            str::from_utf8(bytes)
+                .ok()
+                .map(|text| &*self.arenas.text.alloc_str(text))
+        };
         let not_text = Setting::Other("bytes that are not UTF-8");
         let value = match attribute.kind {
             _ if !attribute.ref_attr_name.is_empty() => {
@@ -143,11 +166,19 @@ impl<'a> Decoder<'_, 'a> {
             5 => Setting::Graph(self.arenas.graphs.alloc(self.graph(&unread.all(GRAPH))?)),
             6 => Setting::Floats(attribute.floats),
             7 => Setting::Ints(attribute.ints),
-            8 => attribute.strings.iter().map(text).collect::<Option<_>>().map_or(not_text, Setting::Texts),
+            8 => attribute
+                .strings
+                .iter()
+                .map(text)
+                .collect::<Option<_>>()
+                .map_or(not_text, Setting::Texts),
             11 => Setting::Other("a sparse tensor"),
             _ => Setting::Other("of another kind"),
         };
-        Ok(Attribute { name: self.name(&attribute.name)?, value })
+        Ok(Attribute {
+            name: self.name(&attribute.name)?,
+            value,
+        })
     }
 
     fn declaration(self, parts: &[Span]) -> Result<Declaration<'a>> {
@@ -158,18 +189,36 @@ impl<'a> Decoder<'_, 'a> {
             _ => self.name(&dim.param).map(Length::Named),
         };
         let declared = match info.declared.unwrap_or_default() {
-            proto::Type { tensor: Some(tensor), .. } => Declared::Tensor {
+            proto::Type {
+                tensor: Some(tensor),
+                ..
+            } => Declared::Tensor {
                 element: ElementType(tensor.elem_type.into()),
-                shape: tensor.shape.map(|shape| shape.dim.iter().map(length).collect()).transpose()?,
+                shape: tensor
+                    .shape
+                    .map(|shape| shape.dim.iter().map(length).collect())
+                    .transpose()?,
             },
-            proto::Type { sequence: Some(_), .. } => Declared::Other("seq"),
+            proto::Type {
+                sequence: Some(_), ..
+            } => Declared::Other("seq"),
             proto::Type { map: Some(_), .. } => Declared::Other("map"),
-            proto::Type { optional: Some(_), .. } => Declared::Other("optional"),
-            proto::Type { sparse_tensor: Some(_), .. } => Declared::Other("sparse_tensor"),
-            proto::Type { opaque: Some(_), .. } => Declared::Other("opaque"),
+            proto::Type {
+                optional: Some(_), ..
+            } => Declared::Other("optional"),
+            proto::Type {
+                sparse_tensor: Some(_),
+                ..
+            } => Declared::Other("sparse_tensor"),
+            proto::Type {
+                opaque: Some(_), ..
+            } => Declared::Other("opaque"),
             _ => Declared::Nothing,
         };
-        Ok(Declaration { name: self.name(&info.name)?, declared })
+        Ok(Declaration {
+            name: self.name(&info.name)?,
+            declared,
+        })
     }
 
     fn each<T>(self, list: Vec<Span>, decode: fn(Self, &[Span]) -> Result<T>) -> Result<Vec<T>> {

@@ -21,20 +21,26 @@ const EXTERNAL: i32 = 1;
 const SHORT_LIST_BYTES: usize = 10 * Data::SMALL_BYTES;
 
 fn is_long_list(tag: u64, bytes: usize) -> bool {
-    matches!(tag, FLOAT_DATA | INT32_DATA | INT64_DATA | DOUBLE_DATA | UINT64_DATA)
-        && bytes > SHORT_LIST_BYTES
+    matches!(
+        tag,
+        FLOAT_DATA | INT32_DATA | INT64_DATA | DOUBLE_DATA | UINT64_DATA
+    ) && bytes > SHORT_LIST_BYTES
 }
 
 impl<'a> Decoder<'_, 'a> {
     pub(super) fn tensor(self, parts: &[Span]) -> Result<Tensor<'a>> {
-        let (mut tensor, unread): (proto::Tensor, _) = self.wire.message_without(parts, is_long_list)?;
+        let (mut tensor, unread): (proto::Tensor, _) =
+            self.wire.message_without(parts, is_long_list)?;
         let name = self.name(&tensor.name)?;
         let element = ElementType(tensor.data_type.into());
         let shape = std::mem::take(&mut tensor.dims);
         let raw = unread.all(RAW_DATA).pop().filter(|raw| !raw.is_empty());
         let storage = if tensor.data_location == EXTERNAL {
             let text = |text| &*self.arenas.text.alloc_str(text);
-            let entries = tensor.external_data.iter().map(|entry| (text(&entry.key), text(&entry.value)));
+            let entries = tensor
+                .external_data
+                .iter()
+                .map(|entry| (text(&entry.key), text(&entry.value)));
             match External::new(name, entries) {
                 Err(Error::Tensor { reason, .. }) => Storage::Unusable(reason),
                 external => Storage::External(external?),
@@ -47,7 +53,12 @@ impl<'a> Decoder<'_, 'a> {
                 Err(reason) => Storage::Unusable(reason),
             }
         };
-        Ok(Tensor { name, element, shape, storage })
+        Ok(Tensor {
+            name,
+            element,
+            shape,
+            storage,
+        })
     }
 
     /// A stand-in that refuses the model only if it is read.
@@ -55,7 +66,11 @@ impl<'a> Decoder<'_, 'a> {
         const VALUES: u64 = 1;
         let (proto::SparseTensor { dims }, unread) = self.wire.message(parts)?;
         let storage = Storage::Unusable("sparse tensors are not supported".into());
-        Ok(Tensor { shape: dims, storage, ..self.tensor(&unread.all(VALUES))? })
+        Ok(Tensor {
+            shape: dims,
+            storage,
+            ..self.tensor(&unread.all(VALUES))?
+        })
     }
 
     /// The elements of a tensor that lists them in the field for their type.
@@ -81,7 +96,9 @@ impl<'a> Decoder<'_, 'a> {
             [list] if short.is_empty() && matches!(tag, FLOAT_DATA | DOUBLE_DATA) => {
                 self.wire.data(list.clone())?
             }
-            [list] if short.is_empty() => varints::elements(self.wire.data(list.clone())?, dtype.bytes())?,
+            [list] if short.is_empty() => {
+                varints::elements(self.wire.data(list.clone())?, dtype.bytes())?
+            }
             // The format allows a list in several parts, though no writer makes one.
             _ => decoded(self.wire.message(parts)?.0, tag, dtype),
         }))
@@ -91,7 +108,11 @@ impl<'a> Decoder<'_, 'a> {
 /// The elements in the field with this tag. Narrow types share a wide field.
 fn decoded(tensor: proto::Tensor, tag: u64, dtype: DType) -> Data {
     fn narrowed<const N: usize>(words: impl Iterator<Item = [u8; N]>, dtype: DType) -> Data {
-        Data::new(words.flat_map(|word| word.into_iter().take(dtype.bytes())).collect::<Vec<u8>>())
+        Data::new(
+            words
+                .flat_map(|word| word.into_iter().take(dtype.bytes()))
+                .collect::<Vec<u8>>(),
+        )
     }
     match tag {
         FLOAT_DATA => Data::new(tensor.float_data),

@@ -46,7 +46,12 @@ pub(super) fn elements(encoded: Data, element_bytes: usize) -> Result<Data> {
     if !count.is_multiple_of(BLOCK) {
         bounds.push(position);
     }
-    Ok(Data::from_reader(Arc::new(Varints { encoded, element_bytes, count, bounds })))
+    Ok(Data::from_reader(Arc::new(Varints {
+        encoded,
+        element_bytes,
+        count,
+        bounds,
+    })))
 }
 
 impl Varints {

@@ -22,7 +22,11 @@ pub(super) struct Unread(Vec<(u64, Span)>);
 impl Unread {
     /// Each occurrence of a field. They are the items of a list, or the parts of one message, which are merged.
     pub fn all(&self, tag: u64) -> Vec<Span> {
-        self.0.iter().filter(|(own, _)| *own == tag).map(|(_, span)| span.clone()).collect()
+        self.0
+            .iter()
+            .filter(|(own, _)| *own == tag)
+            .map(|(_, span)| span.clone())
+            .collect()
     }
 }
 
@@ -39,7 +43,10 @@ struct Window {
 
 impl<'f> Wire<'f> {
     pub fn new(file: &'f Data) -> Self {
-        Self { file, window: RefCell::default() }
+        Self {
+            file,
+            window: RefCell::default(),
+        }
     }
 
     /// Decodes the fields that `M` has, from all `parts` of a message.
@@ -90,8 +97,8 @@ impl<'f> Wire<'f> {
                 return Err(damaged("a group does not end"));
             }
         }
-        let message =
-            M::decode(bytes::Bytes::from(read)).map_err(|error| Error::Damaged(error.to_string()))?;
+        let message = M::decode(bytes::Bytes::from(read))
+            .map_err(|error| Error::Damaged(error.to_string()))?;
         Ok((message, Unread(unread)))
     }
 
@@ -115,7 +122,9 @@ impl<'f> Wire<'f> {
     /// Takes a number from the start of `rest`.
     fn varint(&self, rest: &mut Span) -> Result<u64> {
         let longest = rest.start..rest.end.min(rest.start + MAX_VARINT_BYTES);
-        let (number, length) = self.look(longest, varint)?.ok_or_else(|| damaged("a number does not end"))?;
+        let (number, length) = self
+            .look(longest, varint)?
+            .ok_or_else(|| damaged("a number does not end"))?;
         rest.start += length;
         Ok(number)
     }
@@ -127,9 +136,14 @@ impl<'f> Wire<'f> {
             let mut bytes = std::mem::take(&mut window.bytes);
             bytes.resize(WINDOW_BYTES.min(self.file.len() - span.start), 0);
             self.file.read(span.start, &mut bytes)?;
-            *window = Window { start: span.start, bytes };
+            *window = Window {
+                start: span.start,
+                bytes,
+            };
         }
-        Ok(visit(&window.bytes[span.start - window.start..span.end - window.start]))
+        Ok(visit(
+            &window.bytes[span.start - window.start..span.end - window.start],
+        ))
     }
 }
 

@@ -21,32 +21,56 @@ pub(crate) struct Call<'s, 'a> {
 
 impl<'s, 'a> Call<'s, 'a> {
     pub(super) fn new(scope: &'s Scope<'s, 'a>, node: &'a Node<'a>) -> Result<Self> {
-        let mut call = Self { scope, node, operands: SmallVec::new(), settings: SmallVec::new() };
-        call.operands = node.inputs.iter().map(|name| call.find(name)).collect::<Result<_>>()?;
+        let mut call = Self {
+            scope,
+            node,
+            operands: SmallVec::new(),
+            settings: SmallVec::new(),
+        };
+        call.operands = node
+            .inputs
+            .iter()
+            .map(|name| call.find(name))
+            .collect::<Result<_>>()?;
         for attribute in &node.attributes {
             let setting = match &attribute.value {
                 Setting::Reference(name) => match scope.frame.settings.get(name) {
-                    Some(Setting::Graph(_)) => return Err(call.refuse("a function cannot be handed a graph")),
-                    Some(setting) => {
-                        scope.frame.shared.spend(survey::cost_of_setting(setting)).map(|()| *setting)?
+                    Some(Setting::Graph(_)) => {
+                        return Err(call.refuse("a function cannot be handed a graph"));
                     }
+                    Some(setting) => scope
+                        .frame
+                        .shared
+                        .spend(survey::cost_of_setting(setting))
+                        .map(|()| *setting)?,
                     None if scope.frame.prefix.is_empty() => {
-                        return Err(call.refuse(format!("`@{name}` means nothing outside a function")));
+                        return Err(
+                            call.refuse(format!("`@{name}` means nothing outside a function"))
+                        );
                     }
                     None => continue,
                 },
                 setting => setting,
             };
-            if call.settings.iter().any(|(name, ..)| *name == attribute.name) {
+            if call
+                .settings
+                .iter()
+                .any(|(name, ..)| *name == attribute.name)
+            {
                 return Err(call.refuse(format!("attribute `{}` is given twice", attribute.name)));
             }
-            call.settings.push((attribute.name, setting, Cell::new(false)));
+            call.settings
+                .push((attribute.name, setting, Cell::new(false)));
         }
         Ok(call)
     }
 
     pub(super) fn find(&self, name: &str) -> Result<Option<ValueId>> {
-        let found = if name.is_empty() { Some(None) } else { self.scope.find(name) };
+        let found = if name.is_empty() {
+            Some(None)
+        } else {
+            self.scope.find(name)
+        };
         found.ok_or_else(|| self.refuse(format!("its operand `{name}` is not defined")))
     }
 
@@ -55,11 +79,19 @@ impl<'s, 'a> Call<'s, 'a> {
     }
 
     pub fn refuse(&self, reason: impl Into<String>) -> Error {
-        Error::Node { node: self.label().into(), op: self.node.op.to_string(), reason: reason.into() }
+        Error::Node {
+            node: self.label().into(),
+            op: self.node.op.to_string(),
+            reason: reason.into(),
+        }
     }
 
     pub fn ensure(&self, holds: bool, reason: &str) -> Result<()> {
-        if holds { Ok(()) } else { Err(self.refuse(reason)) }
+        if holds {
+            Ok(())
+        } else {
+            Err(self.refuse(reason))
+        }
     }
 
     /// The version of the default operator set, or 0 if the model does not import it.
@@ -73,19 +105,29 @@ impl<'s, 'a> Call<'s, 'a> {
     }
 
     pub fn check_operands(&self, allowed: RangeInclusive<usize>) -> Result<()> {
-        let count = self.operands.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+        let count = self
+            .operands
+            .iter()
+            .rposition(Option::is_some)
+            .map_or(0, |last| last + 1);
         let (bound, limit) = match count {
             _ if allowed.contains(&count) => return Ok(()),
             _ if count < *allowed.start() => ("least", allowed.start()),
             _ => ("most", allowed.end()),
         };
-        Err(self.refuse(format!("it has {count} operands, but takes at {bound} {limit}")))
+        Err(self.refuse(format!(
+            "it has {count} operands, but takes at {bound} {limit}"
+        )))
     }
 
     pub fn check_all_read(&self) -> Result<()> {
         let unread = self.settings.iter().find(|(.., read)| !read.get());
-        let refuse =
-            |name| self.refuse(format!("attribute `{name}` is not supported in opset {}", self.opset()));
+        let refuse = |name| {
+            self.refuse(format!(
+                "attribute `{name}` is not supported in opset {}",
+                self.opset()
+            ))
+        };
         unread.map_or(Ok(()), |(name, ..)| Err(refuse(name)))
     }
 
@@ -94,11 +136,14 @@ impl<'s, 'a> Call<'s, 'a> {
     }
 
     pub fn operand(&self, at: usize) -> Result<ValueId> {
-        self.optional(at).ok_or_else(|| self.refuse(format!("operand {} is missing", at + 1)))
+        self.optional(at)
+            .ok_or_else(|| self.refuse(format!("operand {} is missing", at + 1)))
     }
 
     pub fn operands_from(&self, first: usize) -> Result<Values> {
-        (first..self.operands.len()).map(|at| self.operand(at)).collect()
+        (first..self.operands.len())
+            .map(|at| self.operand(at))
+            .collect()
     }
 
     pub fn result_count(&self) -> usize {
@@ -107,11 +152,17 @@ impl<'s, 'a> Call<'s, 'a> {
 
     /// Whether the node names this result or a later one.
     pub fn wants(&self, result: usize) -> bool {
-        self.node.outputs.iter().skip(result).any(|name| !name.is_empty())
+        self.node
+            .outputs
+            .iter()
+            .skip(result)
+            .any(|name| !name.is_empty())
     }
 
     pub fn result_name(&self) -> Cow<'a, str> {
-        self.scope.frame.qualify(self.node.outputs.first().unwrap_or(&""))
+        self.scope
+            .frame
+            .qualify(self.node.outputs.first().unwrap_or(&""))
     }
 
     pub fn setting(&self, name: &str) -> Option<&'a Setting<'a>> {
@@ -122,10 +173,14 @@ impl<'s, 'a> Call<'s, 'a> {
 
     pub fn get<T: FromSetting<'a>>(&self, name: &str) -> Result<Option<T>> {
         let convert = |setting| {
-            let found =
-                if let &Setting::Other(kind) = setting { format!(", but is {kind}") } else { String::new() };
-            T::convert(setting)
-                .ok_or_else(|| self.refuse(format!("attribute `{name}` must be {}{found}", T::KIND)))
+            let found = if let &Setting::Other(kind) = setting {
+                format!(", but is {kind}")
+            } else {
+                String::new()
+            };
+            T::convert(setting).ok_or_else(|| {
+                self.refuse(format!("attribute `{name}` must be {}{found}", T::KIND))
+            })
         };
         self.setting(name).map(convert).transpose()
     }
@@ -135,7 +190,8 @@ impl<'s, 'a> Call<'s, 'a> {
     }
 
     pub fn required<T: FromSetting<'a>>(&self, name: &str) -> Result<T> {
-        self.get(name)?.ok_or_else(|| self.refuse(format!("attribute `{name}` is missing")))
+        self.get(name)?
+            .ok_or_else(|| self.refuse(format!("attribute `{name}` is missing")))
     }
 
     pub fn flag(&self, name: &str) -> Result<bool> {
@@ -154,7 +210,12 @@ impl<'s, 'a> Call<'s, 'a> {
     /// The element type that an attribute names, unless it is absent or zero.
     pub fn dtype(&self, name: &str) -> Result<Option<DType>> {
         let code = self.get(name)?.filter(|&code| code != 0);
-        code.map(|code| ElementType(code).dtype().map_err(|reason| self.refuse(reason))).transpose()
+        code.map(|code| {
+            ElementType(code)
+                .dtype()
+                .map_err(|reason| self.refuse(reason))
+        })
+        .transpose()
     }
 
     pub fn weight(&self, b: &mut Builder, name: &str, tensor: &Tensor<'_>) -> Result<ValueId> {
@@ -162,11 +223,18 @@ impl<'s, 'a> Call<'s, 'a> {
     }
 
     /// Imports a branch or a body, which sees the names around this node.
-    pub fn subgraph(&self, b: &mut Builder, graph: &'a Graph<'a>, arguments: &[ValueId]) -> Result<Values> {
+    pub fn subgraph(
+        &self,
+        b: &mut Builder,
+        graph: &'a Graph<'a>,
+        arguments: &[ValueId],
+    ) -> Result<Values> {
         let (frame, inputs) = (self.scope.frame, parameters(graph));
         if inputs.len() != arguments.len() {
             let (name, found, given) = (graph.name, inputs.len(), arguments.len());
-            return Err(self.refuse(format!("graph `{name}` has {found} inputs, but is given {given}")));
+            return Err(self.refuse(format!(
+                "graph `{name}` has {found} inputs, but is given {given}"
+            )));
         }
         let mut scope = Scope::new(frame, Some(self.scope), graph, self.scope.depth + 1)?;
         for (input, &value) in inputs.iter().zip(arguments) {

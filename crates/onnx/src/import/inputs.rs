@@ -9,7 +9,10 @@ use crate::syntax::{Declaration, Declared, Length};
 /// Adds an input. An axis whose name is a placeholder is taken as one without a name.
 pub(super) fn input(b: &mut Builder, input: &Declaration<'_>) -> Result<ValueId> {
     let tensor = match &input.declared {
-        Declared::Tensor { element, shape: Some(stated) } => {
+        Declared::Tensor {
+            element,
+            shape: Some(stated),
+        } => {
             let mut shape = stated.clone();
             for (axis, length) in shape.iter_mut().enumerate() {
                 if let Length::Named(name) = *length
@@ -19,7 +22,14 @@ pub(super) fn input(b: &mut Builder, input: &Declaration<'_>) -> Result<ValueId>
                     *length = Length::Unknown;
                 }
             }
-            leaves::stated_type(b, input.name, &Declared::Tensor { element: *element, shape: Some(shape) })?
+            leaves::stated_type(
+                b,
+                input.name,
+                &Declared::Tensor {
+                    element: *element,
+                    shape: Some(shape),
+                },
+            )?
         }
         other => leaves::stated_type(b, input.name, other)?,
     };

@@ -32,18 +32,40 @@ pub(crate) fn import<'a>(
     folder: Option<&'a Folder>,
     dims: &[(&str, i64)],
 ) -> Result<tenure_graph::Graph> {
-    let opsets = model.functions.iter().map(|function| function.opset).chain([model.opset]);
+    let opsets = model
+        .functions
+        .iter()
+        .map(|function| function.opset)
+        .chain([model.opset]);
     if let Some(opset) = opsets.flatten().find(|&opset| opset > NEWEST_OPSET) {
         return Err(Error::Opset(opset));
     }
     let graph = &model.graph;
-    let functions = model.functions.iter().map(|function| (function.name, function)).collect();
-    let survey::Findings { expanded: cost, written, is_network } = survey::survey(model, &functions)?;
+    let functions = model
+        .functions
+        .iter()
+        .map(|function| (function.name, function))
+        .collect();
+    let survey::Findings {
+        expanded: cost,
+        written,
+        is_network,
+    } = survey::survey(model, &functions)?;
     // The body of a loop whose shapes change is imported again for each loop around it.
     let budget = Cell::new((MAX_NESTING + 4) * written + 4 * cost + MAX_EXPANSION);
-    let shared = Shared { functions, folder, written, is_network, budget };
-    let frame =
-        Frame { shared: &shared, opset: model.opset, prefix: String::new(), settings: HashMap::new() };
+    let shared = Shared {
+        functions,
+        folder,
+        written,
+        is_network,
+        budget,
+    };
+    let frame = Frame {
+        shared: &shared,
+        opset: model.opset,
+        prefix: String::new(),
+        settings: HashMap::new(),
+    };
 
     let results = graph.nodes.iter().flat_map(|node| node.outputs).copied();
     let names = results.chain(graph.weights.iter().map(|weight| weight.name));
@@ -60,7 +82,11 @@ pub(crate) fn import<'a>(
     }
     let results = scope.run(&mut b)?;
     let mut listed = HashSet::new();
-    for (output, value) in graph.outputs.iter().zip(results).filter(|(output, _)| listed.insert(output.name))
+    for (output, value) in graph
+        .outputs
+        .iter()
+        .zip(results)
+        .filter(|(output, _)| listed.insert(output.name))
     {
         b.output(output.name, value)?;
     }
@@ -70,13 +96,20 @@ pub(crate) fn import<'a>(
 /// The inputs that are not weights. Older files list every weight as an input too.
 fn parameters<'a>(graph: &'a Graph<'a>) -> Vec<&'a Declaration<'a>> {
     let weights: HashSet<_> = graph.weights.iter().map(|weight| weight.name).collect();
-    graph.inputs.iter().filter(|input| !weights.contains(input.name)).collect()
+    graph
+        .inputs
+        .iter()
+        .filter(|input| !weights.contains(input.name))
+        .collect()
 }
 
 fn declarations<'a>(graph: &'a Graph<'a>) -> Declarations<'a> {
     let all = graph.outputs.iter().chain(&graph.intermediates);
-    let has_shape = |declared: &Declared<'_>| matches!(declared, Declared::Tensor { shape: Some(_), .. });
-    all.filter(|it| has_shape(&it.declared)).map(|it| (it.name, &it.declared)).collect()
+    let has_shape =
+        |declared: &Declared<'_>| matches!(declared, Declared::Tensor { shape: Some(_), .. });
+    all.filter(|it| has_shape(&it.declared))
+        .map(|it| (it.name, &it.declared))
+        .collect()
 }
 
 /// What holds for the whole model.
@@ -91,9 +124,12 @@ struct Shared<'a> {
 
 impl Shared<'_> {
     fn spend(&self, cost: usize) -> Result<()> {
-        let spent =
-            Error::Limit { what: "nodes from calls of functions and bodies of loops", limit: MAX_EXPANSION };
-        self.budget.set(self.budget.get().checked_sub(cost).ok_or(spent)?);
+        let spent = Error::Limit {
+            what: "nodes from calls of functions and bodies of loops",
+            limit: MAX_EXPANSION,
+        };
+        self.budget
+            .set(self.budget.get().checked_sub(cost).ok_or(spent)?);
         Ok(())
     }
 }
@@ -109,7 +145,11 @@ struct Frame<'s, 'a> {
 
 impl Frame<'_, '_> {
     fn qualify<'n>(&self, name: &'n str) -> Cow<'n, str> {
-        if self.prefix.is_empty() { name.into() } else { format!("{}{name}", self.prefix).into() }
+        if self.prefix.is_empty() {
+            name.into()
+        } else {
+            format!("{}{name}", self.prefix).into()
+        }
     }
 }
 
@@ -135,14 +175,27 @@ impl<'s, 'a> Scope<'s, 'a> {
         Error::unless_within(depth, MAX_DEPTH, "levels of nesting")?;
         frame.shared.spend(survey::cost_of_entry(graph))?;
         let values = HashMap::with_capacity(graph.nodes.len() + graph.weights.len());
-        Ok(Self { frame, outer, graph, depth, values, declared: OnceCell::new(), needed: Needed::of(graph) })
+        Ok(Self {
+            frame,
+            outer,
+            graph,
+            depth,
+            values,
+            declared: OnceCell::new(),
+            needed: Needed::of(graph),
+        })
     }
 
     /// Imports the weights and the nodes, and returns the outputs.
     fn run(mut self, b: &mut Builder) -> Result<Values> {
         let graph = self.graph;
         for weight in graph.distinct_weights() {
-            match leaves::weight(b, &self.frame.qualify(weight.name), weight, self.frame.shared.folder) {
+            match leaves::weight(
+                b,
+                &self.frame.qualify(weight.name),
+                weight,
+                self.frame.shared.folder,
+            ) {
                 Ok(value) => self.define(weight.name, Some(value))?,
                 Err(error) if self.needed.has_name(weight.name) => return Err(error),
                 Err(error) => tracing::debug!(%error, "a weight that nothing reads is left out"),
@@ -157,7 +210,11 @@ impl<'s, 'a> Scope<'s, 'a> {
             }
         }
         let missing = |name| Error::tensor(name, "it is an output, but nothing computes it");
-        graph.outputs.iter().map(|it| self.find(it.name).flatten().ok_or_else(|| missing(it.name))).collect()
+        graph
+            .outputs
+            .iter()
+            .map(|it| self.find(it.name).flatten().ok_or_else(|| missing(it.name)))
+            .collect()
     }
 
     /// Imports a node that no output depends on, if that is possible, since a caller may ask to keep its results.
@@ -173,7 +230,9 @@ impl<'s, 'a> Scope<'s, 'a> {
     }
 
     fn node(&mut self, b: &mut Builder, node: &'a Node<'a>) -> Result<()> {
-        self.frame.shared.spend(survey::cost(node, &self.frame.prefix))?;
+        self.frame
+            .shared
+            .spend(survey::cost(node, &self.frame.prefix))?;
         let label = self.frame.qualify(node.label());
         b.label(&label);
         let call = Call::new(self, node)?;
@@ -189,7 +248,10 @@ impl<'s, 'a> Scope<'s, 'a> {
             !name.is_empty() && !may_be_left_out
         };
         if let Some(extra) = node.outputs.iter().skip(results.len()).position(is_missed) {
-            return Err(call.refuse(format!("result {} is not supported", results.len() + extra + 1)));
+            return Err(call.refuse(format!(
+                "result {} is not supported",
+                results.len() + extra + 1
+            )));
         }
         drop(call);
         if !self.frame.prefix.is_empty() {
@@ -199,9 +261,15 @@ impl<'s, 'a> Scope<'s, 'a> {
             Error::unless_within(added, MAX_EXPANSION, "values from calls of functions")?;
         }
         b.label(&label);
-        for (name, value) in node.outputs.iter().zip(results).filter(|(name, _)| !name.is_empty()) {
+        for (name, value) in node
+            .outputs
+            .iter()
+            .zip(results)
+            .filter(|(name, _)| !name.is_empty())
+        {
             let qualified = self.frame.qualify(name);
-            let value = if b.value(value).name() == qualified && b.value(value).producer().is_none() {
+            let value = if b.value(value).name() == qualified && b.value(value).producer().is_none()
+            {
                 value
             } else {
                 b.name(value, &qualified)?
@@ -211,17 +279,36 @@ impl<'s, 'a> Scope<'s, 'a> {
         Ok(())
     }
 
-    fn inline(&self, b: &mut Builder, function: &'a Function<'a>, call: &Call<'_, 'a>) -> Result<Values> {
+    fn inline(
+        &self,
+        b: &mut Builder,
+        function: &'a Function<'a>,
+        call: &Call<'_, 'a>,
+    ) -> Result<Values> {
         let (shared, body) = (self.frame.shared, &function.body);
         shared.spend(function.parameters.len() / 16)?;
-        let mut settings: HashMap<_, _> = function.defaults.iter().map(|it| (it.name, &it.value)).collect();
-        for name in function.defaults.iter().map(|it| it.name).chain(function.parameters.iter().copied()) {
+        let mut settings: HashMap<_, _> = function
+            .defaults
+            .iter()
+            .map(|it| (it.name, &it.value))
+            .collect();
+        for name in function
+            .defaults
+            .iter()
+            .map(|it| it.name)
+            .chain(function.parameters.iter().copied())
+        {
             settings.extend(call.setting(name).map(|setting| (name, setting)));
         }
         call.check_all_read()?;
         call.check_operands(0..=body.inputs.len())?;
         let prefix = format!("{}/", call.label());
-        let frame = Frame { shared, opset: function.opset.or(self.frame.opset), prefix, settings };
+        let frame = Frame {
+            shared,
+            opset: function.opset.or(self.frame.opset),
+            prefix,
+            settings,
+        };
         let mut scope = Scope::new(&frame, None, body, self.depth + 1)?;
         for (at, input) in body.inputs.iter().enumerate() {
             scope.define(input.name, call.optional(at))?;
@@ -233,28 +320,44 @@ impl<'s, 'a> Scope<'s, 'a> {
         tracing::debug!(node = node.label(), op = %node.op, "an unknown operator is opaque");
         let declared = self.declared.get_or_init(|| declarations(self.graph));
         let wanted = || node.outputs.iter().filter(|name| !name.is_empty());
-        let stated =
-            |name: &&str| leaves::stated_type(b, name, declared.get(name).unwrap_or(&&Declared::Nothing));
+        let stated = |name: &&str| {
+            leaves::stated_type(b, name, declared.get(name).unwrap_or(&&Declared::Nothing))
+        };
         let types = wanted().map(stated).collect::<Result<Vec<_>>>()?;
         // What only an unread part of a subgraph takes from outside may have been left out.
-        let needed = node.reads().filter(|name| self.needed.has_name(name) || !self.needed.has_node(node));
-        let operands = needed.filter_map(|name| call.find(name).transpose()).collect::<Result<Values>>()?;
+        let needed = node
+            .reads()
+            .filter(|name| self.needed.has_name(name) || !self.needed.has_node(node));
+        let operands = needed
+            .filter_map(|name| call.find(name).transpose())
+            .collect::<Result<Values>>()?;
         let results = b.apply_all(Opaque::new(node.op.to_string(), types), &operands)?;
         // The place of a result that is left out is never read.
         let mut next = results.iter().copied();
         Ok(node
             .outputs
             .iter()
-            .filter_map(|name| if name.is_empty() { Some(results[0]) } else { next.next() })
+            .filter_map(|name| {
+                if name.is_empty() {
+                    Some(results[0])
+                } else {
+                    next.next()
+                }
+            })
             .collect())
     }
 
     fn define(&mut self, name: &'a str, value: Option<ValueId>) -> Result<()> {
-        self.values.insert(name, value).map_or(Ok(()), |_| Err(Error::tensor(name, "it is defined twice")))
+        self.values
+            .insert(name, value)
+            .map_or(Ok(()), |_| Err(Error::tensor(name, "it is defined twice")))
     }
 
     fn find(&self, name: &str) -> Option<Option<ValueId>> {
-        self.values.get(name).copied().or_else(|| self.outer?.find(name))
+        self.values
+            .get(name)
+            .copied()
+            .or_else(|| self.outer?.find(name))
     }
 }
 
@@ -270,7 +373,10 @@ fn order(nodes: &[Node<'_>]) -> Result<Vec<usize>> {
     }
     let producers = &producers;
     let edges = nodes.iter().enumerate().flat_map(|(to, node)| {
-        node.reads().filter_map(move |name| producers.get(name).map(|&from| (from, to)))
+        node.reads()
+            .filter_map(move |name| producers.get(name).map(|&from| (from, to)))
     });
-    Ok(topological_order(nodes.len(), edges, |at| nodes[at].label().into())?)
+    Ok(topological_order(nodes.len(), edges, |at| {
+        nodes[at].label().into()
+    })?)
 }

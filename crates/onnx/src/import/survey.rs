@@ -31,21 +31,34 @@ pub(super) fn survey<'a>(model: &'a Model<'a>, functions: &Functions<'a>) -> Res
     };
     let cost = survey.graph(&model.graph, 0)?;
     if survey.lacks_shapes {
-        return Err(Error::UnknownOperators(survey.unknown.into_iter().collect()));
+        return Err(Error::UnknownOperators(
+            survey.unknown.into_iter().collect(),
+        ));
     }
     Error::unless_within(
         cost.saturating_sub(survey.written),
         MAX_EXPANSION,
         "nodes from calls of functions",
     )?;
-    Ok(Findings { written: survey.written, expanded: cost, is_network: survey.is_network })
+    Ok(Findings {
+        written: survey.written,
+        expanded: cost,
+        is_network: survey.is_network,
+    })
 }
 
 /// The work of importing a node, in units of a typical one.
 pub(super) fn cost(node: &Node<'_>, prefix: &str) -> usize {
-    let listed = node.attributes.iter().map(|attribute| cost_of_setting(&attribute.value));
+    let listed = node
+        .attributes
+        .iter()
+        .map(|attribute| cost_of_setting(&attribute.value));
     let names = node.inputs.iter().chain(node.outputs).chain([&node.name]);
-    1 + (names.map(|name| 16 + name.len() + prefix.len()).sum::<usize>() / 512) + listed.sum::<usize>()
+    1 + (names
+        .map(|name| 16 + name.len() + prefix.len())
+        .sum::<usize>()
+        / 512)
+        + listed.sum::<usize>()
 }
 
 /// What a long list adds to the cost of a node.
@@ -62,7 +75,8 @@ pub(super) fn cost_of_setting(setting: &Setting<'_>) -> usize {
 
 /// The work of entering a graph, without its nodes.
 pub(super) fn cost_of_entry(graph: &Graph<'_>) -> usize {
-    graph.weights.len() + (graph.inputs.len() + graph.outputs.len() + graph.intermediates.len()) / 16
+    graph.weights.len()
+        + (graph.inputs.len() + graph.outputs.len() + graph.intermediates.len()) / 16
 }
 
 struct Survey<'s, 'a> {
@@ -76,9 +90,14 @@ struct Survey<'s, 'a> {
 
 impl<'a> Survey<'_, 'a> {
     fn graph(&mut self, graph: &'a Graph<'a>, depth: usize) -> Result<usize> {
-        Error::unless_within(depth, MAX_DEPTH, "levels of nesting, as when a function calls itself")?;
+        Error::unless_within(
+            depth,
+            MAX_DEPTH,
+            "levels of nesting, as when a function calls itself",
+        )?;
         let mut declared = None;
-        let mut total = cost_of_entry(graph) + graph.nodes.iter().map(|node| cost(node, "")).sum::<usize>();
+        let mut total =
+            cost_of_entry(graph) + graph.nodes.iter().map(|node| cost(node, "")).sum::<usize>();
         self.written += total;
         let needed = Needed::of(graph);
         for node in graph.nodes.iter().filter(|node| needed.has_node(node)) {
@@ -94,8 +113,9 @@ impl<'a> Survey<'_, 'a> {
                 continue;
             }
             let declared = declared.get_or_insert_with(|| declarations(graph));
-            let is_given =
-                |name: &&str| name.is_empty() || declared.get(name).is_some_and(|it| is_complete(it));
+            let is_given = |name: &&str| {
+                name.is_empty() || declared.get(name).is_some_and(|it| is_complete(it))
+            };
             self.lacks_shapes |= !node.outputs.iter().all(is_given);
             self.unknown.insert(node.op.to_string());
         }

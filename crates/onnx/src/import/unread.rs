@@ -45,7 +45,10 @@ fn reads<'a>(node: &'a Node<'a>) -> Vec<&'a str> {
         let Needed(mut names) = Needed::of(graph);
         let results = graph.nodes.iter().flat_map(|node| node.outputs).copied();
         let inputs = graph.inputs.iter().map(|input| input.name);
-        for own in results.chain(inputs).chain(graph.weights.iter().map(|weight| weight.name)) {
+        for own in results
+            .chain(inputs)
+            .chain(graph.weights.iter().map(|weight| weight.name))
+        {
             names.remove(own);
         }
         reads.extend(names);

@@ -8,27 +8,58 @@ use crate::Result;
 use crate::import::Call;
 
 pub(super) fn conv_transpose(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let (image, filters, groups) =
-        (call.float_operand(b, 0)?, call.float_operand(b, 1)?, call.or("group", 1_i64)?);
+    let (image, filters, groups) = (
+        call.float_operand(b, 0)?,
+        call.float_operand(b, 1)?,
+        call.or("group", 1_i64)?,
+    );
     let (shape, stored) = (b.value(image).shape(), b.value(filters).shape());
     let mut windows = call.listed_windows(&call.filter_sizes(b, filters)?)?;
-    let ranks_agree = !windows.is_empty() && shape.len() == windows.len() + 2 && stored.len() == shape.len();
+    let ranks_agree =
+        !windows.is_empty() && shape.len() == windows.len() + 2 && stored.len() == shape.len();
     call.ensure(ranks_agree, "the image and the filters differ in rank")?;
     call.ensure(groups > 0, "it needs at least one group")?;
     for (window, size) in windows.iter().zip(&stored[2..]) {
-        call.require(b, "the size of the filters", (window.size, Relation::Equal, size))?;
+        call.require(
+            b,
+            "the size of the filters",
+            (window.size, Relation::Equal, size),
+        )?;
     }
     let lengths = settle_padding(call, &mut windows, &shape[2..])?;
 
     let mut spreads = Vec::new();
-    for (Window { size, stride, dilation, before, .. }, length) in windows.into_iter().zip(lengths) {
-        spreads.push(Spread { size, stride, dilation, before, length: call.length(b, length)? });
+    for (
+        Window {
+            size,
+            stride,
+            dilation,
+            before,
+            ..
+        },
+        length,
+    ) in windows.into_iter().zip(lengths)
+    {
+        spreads.push(Spread {
+            size,
+            stride,
+            dilation,
+            before,
+            length: call.length(b, length)?,
+        });
     }
     let mut operands: Values = [image, filter_rows(b, filters, groups)?][..].into();
     if let Some(bias) = call.optional(2) {
         operands.push(b.reshape(bias, [&stored[1] * groups])?);
     }
-    Ok(b.apply(ConvTranspose { spreads, groups, bias: operands.len() == 3 }, &operands)?)
+    Ok(b.apply(
+        ConvTranspose {
+            spreads,
+            groups,
+            bias: operands.len() == 3,
+        },
+        &operands,
+    )?)
 }
 
 /// From `[channels, outputs / groups, taps...]` to `[taps * outputs, channels / groups]`. The nodes are constant
@@ -47,7 +78,9 @@ fn filter_rows(b: &mut Builder, filters: ValueId, groups: i64) -> Result<ValueId
 /// The spatial lengths of the result. If the node states them, the padding is made to fit.
 fn settle_padding(call: &Call<'_, '_>, windows: &mut [Window], image: &[Dim]) -> Result<Shape> {
     let (rank, padding) = (windows.len(), call.padding()?);
-    let stated = call.get::<&[i64]>("output_shape")?.filter(|stated| !stated.is_empty());
+    let stated = call
+        .get::<&[i64]>("output_shape")?
+        .filter(|stated| !stated.is_empty());
     call.ensure(
         stated.is_none_or(|stated| [rank, rank + 2].contains(&stated.len())),
         "output_shape has another rank",

@@ -1,7 +1,9 @@
 //! Axes and lengths as dimensions, so that one rule serves operands that are constant, symbolic or data.
 
 use tenure_graph::ops::Duplicate;
-use tenure_graph::{Builder, DType, Dim, MAX_RANK, Relation, Requirement, Shape, TensorType, ValueId};
+use tenure_graph::{
+    Builder, DType, Dim, MAX_RANK, Relation, Requirement, Shape, TensorType, ValueId,
+};
 
 use crate::Result;
 use crate::import::Call;
@@ -14,7 +16,11 @@ impl Call<'_, '_> {
         what: &str,
         (left, relation, right): (impl Into<Dim>, Relation, impl Into<Dim>),
     ) -> Result<()> {
-        let requirement = Requirement { left: left.into(), relation, right: right.into() };
+        let requirement = Requirement {
+            left: left.into(),
+            relation,
+            right: right.into(),
+        };
         match requirement.verdict() {
             Some(true) => Ok(()),
             Some(false) => Err(self.refuse(format!("{what}: {requirement}"))),
@@ -38,7 +44,9 @@ impl Call<'_, '_> {
     /// The one integer of an operand.
     pub(super) fn number(&self, b: &mut Builder, operand: ValueId) -> Result<Dim> {
         let numbers = <[Dim; 1]>::try_from(b.dims_of(operand)?);
-        numbers.map(|[number]| number).map_err(|_| self.refuse("a count, axis or bound must be one number"))
+        numbers
+            .map(|[number]| number)
+            .map_err(|_| self.refuse("a count, axis or bound must be one number"))
     }
 
     /// Integers that were an attribute until `opset` made them an operand.
@@ -50,10 +58,15 @@ impl Call<'_, '_> {
         at: usize,
     ) -> Result<Option<Vec<Dim>>> {
         if self.opset() >= opset {
-            return Ok(self.optional(at).map(|operand| b.dims_of(operand)).transpose()?);
+            return Ok(self
+                .optional(at)
+                .map(|operand| b.dims_of(operand))
+                .transpose()?);
         }
         self.check_operands(0..=1)?;
-        Ok(self.get::<&[i64]>(name)?.map(|list| list.iter().copied().map(Dim::from).collect()))
+        Ok(self
+            .get::<&[i64]>(name)?
+            .map(|list| list.iter().copied().map(Dim::from).collect()))
     }
 
     /// Distinct axes of a tensor of `rank`.
@@ -68,23 +81,36 @@ impl Call<'_, '_> {
             });
         }
         let listed = settle(b, axes)?;
-        let marks: Shape = (0..rank).map(|axis| pick_where(&listed, axis, |_| Dim::ONE, Dim::ZERO)).collect();
+        let marks: Shape = (0..rank)
+            .map(|axis| pick_where(&listed, axis, |_| Dim::ONE, Dim::ZERO))
+            .collect();
         let marks = settle(b, marks)?;
         let distinct = marks.iter().sum::<Dim>();
-        self.require(b, "the number of distinct axes in range", (distinct, Relation::Equal, listed.len()))?;
+        self.require(
+            b,
+            "the number of distinct axes in range",
+            (distinct, Relation::Equal, listed.len()),
+        )?;
         Ok(Axes { listed, marks })
     }
 
     pub(super) fn lengths(&self, b: &mut Builder, operand: ValueId) -> Result<Shape> {
         let lengths = b.dims_of(operand)?;
         self.ensure(lengths.len() <= MAX_RANK, "the result has too many axes")?;
-        lengths.into_iter().map(|length| self.length(b, length)).collect()
+        lengths
+            .into_iter()
+            .map(|length| self.length(b, length))
+            .collect()
     }
 
     /// A number that must not be negative.
     pub(super) fn length(&self, b: &mut Builder, length: Dim) -> Result<Dim> {
         self.require(b, "a length is negative", (0, Relation::AtMost, &length))?;
-        Ok(if length.is_run_time() { length.maximum(0) } else { length })
+        Ok(if length.is_run_time() {
+            length.maximum(0)
+        } else {
+            length
+        })
     }
 }
 
@@ -110,37 +136,64 @@ impl Axes {
     pub fn remove_from(&self, b: &mut Builder, shape: &[Dim]) -> Result<Shape> {
         let kept = self.kept_so_far();
         let length = |nth| pick_where(&kept, nth, |axis| shape[axis].clone(), Dim::ZERO);
-        self.settle(b, (1..=shape.len() - self.listed.len()).map(length).collect())
+        self.settle(
+            b,
+            (1..=shape.len() - self.listed.len()).map(length).collect(),
+        )
     }
 
     /// `shape` with a 1 at each of these axes.
     pub fn insert_into(&self, b: &mut Builder, shape: &[Dim]) -> Result<Shape> {
         let length = |(mark, kept): (&Dim, Dim)| mark.select(1, pick(&(kept - 1), shape));
-        self.settle(b, self.marks.iter().zip(self.kept_so_far()).map(length).collect())
+        self.settle(
+            b,
+            self.marks
+                .iter()
+                .zip(self.kept_so_far())
+                .map(length)
+                .collect(),
+        )
     }
 
     /// `shape` with the length of these axes set to 1.
     pub fn collapse(&self, shape: &[Dim]) -> Shape {
-        self.marks.iter().zip(shape).map(|(mark, length)| mark.select(1, length)).collect()
+        self.marks
+            .iter()
+            .zip(shape)
+            .map(|(mark, length)| mark.select(1, length))
+            .collect()
     }
 
     fn settle(&self, b: &mut Builder, shape: Shape) -> Result<Shape> {
-        if self.is_fixed() { Ok(shape) } else { settle_lengths(b, shape) }
+        if self.is_fixed() {
+            Ok(shape)
+        } else {
+            settle_lengths(b, shape)
+        }
     }
 
     fn kept_so_far(&self) -> Shape {
-        (1..=self.marks.len()).map(|end| Dim::from(end) - self.marks[..end].iter().sum::<Dim>()).collect()
+        (1..=self.marks.len())
+            .map(|end| Dim::from(end) - self.marks[..end].iter().sum::<Dim>())
+            .collect()
     }
 }
 
 /// `options[index]`, or zero if there is none.
 pub(super) fn pick(index: &Dim, options: &[Dim]) -> Dim {
-    options.iter().enumerate().rfold(Dim::ZERO, |rest, (at, option)| (index - at).select(rest, option))
+    options
+        .iter()
+        .enumerate()
+        .rfold(Dim::ZERO, |rest, (at, option)| {
+            (index - at).select(rest, option)
+        })
 }
 
 /// `value` of the first position at which `keys` holds `key`.
 fn pick_where(keys: &[Dim], key: usize, value: impl Fn(usize) -> Dim, default: Dim) -> Dim {
-    keys.iter().enumerate().rfold(default, |rest, (at, own)| (own - key).select(rest, value(at)))
+    keys.iter().enumerate().rfold(default, |rest, (at, own)| {
+        (own - key).select(rest, value(at))
+    })
 }
 
 /// Gives each expression of data a symbol of its own, so that what is built on it stays small.
@@ -151,7 +204,11 @@ pub(super) fn settle(b: &mut Builder, mut dims: Shape) -> Result<Shape> {
         let vector = b.tensor_of(&complex, TensorType::new(DType::I64, [complex.len()]))?;
         // The builder does not look through a copy.
         let copy = b.apply(Duplicate::Fresh, &[vector])?;
-        for (dim, symbol) in dims.iter_mut().filter(|dim| is_complex(dim)).zip(b.dims_of(copy)?) {
+        for (dim, symbol) in dims
+            .iter_mut()
+            .filter(|dim| is_complex(dim))
+            .zip(b.dims_of(copy)?)
+        {
             *dim = symbol;
         }
     }
@@ -162,12 +219,21 @@ pub(super) fn settle(b: &mut Builder, mut dims: Shape) -> Result<Shape> {
 pub(super) fn settle_lengths(b: &mut Builder, shape: Shape) -> Result<Shape> {
     Ok(settle(b, shape)?
         .into_iter()
-        .map(|dim| if dim.is_run_time() { dim.maximum(0) } else { dim })
+        .map(|dim| {
+            if dim.is_run_time() {
+                dim.maximum(0)
+            } else {
+                dim
+            }
+        })
         .collect())
 }
 
 /// A vector as a tensor of `rank` that broadcasts along every axis but `axis`.
 pub(super) fn along(b: &mut Builder, vector: ValueId, axis: usize, rank: usize) -> Result<ValueId> {
     let length = b.value(vector).elements();
-    Ok(b.reshape(vector, (axis..rank).map(|at| if at == axis { length.clone() } else { Dim::ONE }))?)
+    Ok(b.reshape(
+        vector,
+        (axis..rank).map(|at| if at == axis { length.clone() } else { Dim::ONE }),
+    )?)
 }

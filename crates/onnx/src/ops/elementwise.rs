@@ -1,6 +1,8 @@
 //! Operators on single elements. Each is spelled out in steps, which fusion later joins into one pass.
 
-use tenure_graph::{Binary, Builder, DType, Dim, Relation, Shape, TensorType, Unary, ValueId, Values};
+use tenure_graph::{
+    Binary, Builder, DType, Dim, Relation, Shape, TensorType, Unary, ValueId, Values,
+};
 
 use super::known::Known;
 use super::products::broadcasts_to;
@@ -10,13 +12,21 @@ use crate::{Error, Result};
 
 /// The type in which to compute something that must end as `dtype`.
 pub(super) fn widened(dtype: DType) -> DType {
-    if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
+    if matches!(dtype, DType::F16 | DType::BF16) {
+        DType::F32
+    } else {
+        dtype
+    }
 }
 
 impl Call<'_, '_> {
     pub(super) fn float_operand(&self, b: &Builder, at: usize) -> Result<ValueId> {
         let operand = self.operand(at)?;
-        self.ensure(b.value(operand).dtype().is_float(), "it takes floating-point numbers").map(|()| operand)
+        self.ensure(
+            b.value(operand).dtype().is_float(),
+            "it takes floating-point numbers",
+        )
+        .map(|()| operand)
     }
 }
 
@@ -31,7 +41,9 @@ pub(super) fn binary(b: &mut Builder, call: &Call<'_, '_>, function: Binary) -> 
         let sum = wide_sum(b, call, 1.0)?;
         return Ok(b.cast(sum, b.value(call.operand(0)?).dtype())?);
     }
-    rest.into_iter().try_fold(call.operand(0)?, |left, right| Ok(b.binary(function, left, right)?))
+    rest.into_iter().try_fold(call.operand(0)?, |left, right| {
+        Ok(b.binary(function, left, right)?)
+    })
 }
 
 /// The sum of `share` times each operand, [widened] because a partial sum may overflow where the whole does not.
@@ -40,7 +52,11 @@ fn wide_sum(b: &mut Builder, call: &Call<'_, '_>, share: f64) -> Result<ValueId>
     let term = |b: &mut Builder, x: ValueId| -> Result<ValueId> {
         call.ensure(b.value(x).dtype() == dtype, "the element types differ")?;
         let x = b.cast(x, widened(dtype))?;
-        Ok(if share == 1.0 { x } else { steps!(b, x; Mul share) })
+        Ok(if share == 1.0 {
+            x
+        } else {
+            steps!(b, x; Mul share)
+        })
     };
     let mut sum = term(b, call.operand(0)?)?;
     for x in call.operands_from(1)? {
@@ -59,14 +75,24 @@ pub(super) fn select(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
 
 pub(super) fn cast(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let like = call.optional(1).map(|like| b.value(like).dtype());
-    let dtype = if like.is_some() { like } else { call.dtype("to")? };
+    let dtype = if like.is_some() {
+        like
+    } else {
+        call.dtype("to")?
+    };
     // These two concern only floats of 8 bits, which are refused.
     let _ = (call.setting("saturate"), call.setting("round_mode"));
-    let (x, dtype) = (call.operand(0)?, dtype.ok_or_else(|| call.refuse("attribute `to` is missing"))?);
+    let (x, dtype) = (
+        call.operand(0)?,
+        dtype.ok_or_else(|| call.refuse("attribute `to` is missing"))?,
+    );
     if b.value(x).dtype().is_float()
         && matches!(dtype, DType::I32 | DType::I64)
         && let Some(known) = Known::all(b.value(x))
-        && let Some(lengths) = known.iter().map(Known::truncated).collect::<Option<Vec<_>>>()
+        && let Some(lengths) = known
+            .iter()
+            .map(Known::truncated)
+            .collect::<Option<Vec<_>>>()
     {
         return Ok(b.tensor_of(&lengths, TensorType::new(dtype, b.value(x).shape()))?);
     }
@@ -83,7 +109,10 @@ pub(super) fn pow(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
         _ if other.is_float() => DType::F64,
         _ => DType::I64,
     };
-    let known = b.value(exponent).contents().and_then(|contents| contents.first()?.as_const());
+    let known = b
+        .value(exponent)
+        .contents()
+        .and_then(|contents| contents.first()?.as_const());
     let exponent = match known.filter(|_| common.is_float() && b.value(exponent).rank() == 0) {
         Some(number) => b.scalar(common, number as f64)?,
         None => b.cast(exponent, common)?,
@@ -110,7 +139,14 @@ pub(super) fn clip(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
 }
 
 pub(super) fn gelu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    unary(b, call, call.choice("approximate", &[("none", Unary::Gelu), ("tanh", Unary::GeluTanh)])?)
+    unary(
+        b,
+        call,
+        call.choice(
+            "approximate",
+            &[("none", Unary::Gelu), ("tanh", Unary::GeluTanh)],
+        )?,
+    )
 }
 
 pub(super) fn leaky_relu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
@@ -130,7 +166,12 @@ fn where_negative(b: &mut Builder, x: ValueId, instead: ValueId) -> Result<Value
 }
 
 pub(super) fn hard_sigmoid(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    ramp(b, call.float_operand(b, 0)?, call.or("alpha", 0.2_f32)?.into(), call.or("beta", 0.5_f32)?.into())
+    ramp(
+        b,
+        call.float_operand(b, 0)?,
+        call.or("alpha", 0.2_f32)?.into(),
+        call.or("beta", 0.5_f32)?.into(),
+    )
 }
 
 pub(super) fn hard_swish(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
@@ -149,9 +190,15 @@ pub(super) fn dropout(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
     let x = call.float_operand(b, 0)?;
     let _ = call.setting(if call.opset() < 12 { "ratio" } else { "seed" });
     if let Some(training) = call.optional(2) {
-        let ratio = call.optional(1).map_or_else(|| b.scalar(DType::F32, 0.5), Ok)?;
+        let ratio = call
+            .optional(1)
+            .map_or_else(|| b.scalar(DType::F32, 0.5), Ok)?;
         let (known, is_positive) = (b.value(ratio).as_scalar(), b.cast(ratio, DType::Bool)?);
-        let drops = if known.is_some() { training } else { b.binary(Binary::And, training, is_positive)? };
+        let drops = if known.is_some() {
+            training
+        } else {
+            b.binary(Binary::And, training, is_positive)?
+        };
         if known != Some(0.0) && b.value(training).contents() != Some(&[Dim::ZERO]) {
             let drops = b.name(drops, &format!("{}/trains", call.label()))?;
             let drops = call.number(b, drops)?;
@@ -160,7 +207,14 @@ pub(super) fn dropout(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
     }
     let mut results = Values::from_elem(x, 1);
     if call.wants(1) {
-        let kept = b.scalar(if call.opset() < 10 { b.value(x).dtype() } else { DType::Bool }, 1.0)?;
+        let kept = b.scalar(
+            if call.opset() < 10 {
+                b.value(x).dtype()
+            } else {
+                DType::Bool
+            },
+            1.0,
+        )?;
         results.push(b.broadcast(kept, b.value(x).shape())?);
     }
     Ok(results)
@@ -190,7 +244,11 @@ pub(super) fn swish(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
 pub(super) fn sign(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let x = call.operand(0)?;
     let (is_negative, capped) = (steps!(b, x; Less 0.0), steps!(b, x; Min 1.0));
-    let positive = if b.value(x).dtype().is_float() { b.unary(Unary::Ceil, capped)? } else { capped };
+    let positive = if b.value(x).dtype().is_float() {
+        b.unary(Unary::Ceil, capped)?
+    } else {
+        capped
+    };
     let minus_one = b.scalar(b.value(x).dtype(), -1.0)?;
     Ok(b.select(is_negative, minus_one, positive)?)
 }
@@ -198,7 +256,13 @@ pub(super) fn sign(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
 pub(super) fn is_inf(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let x = call.float_operand(b, 0)?;
     // Nothing equals NaN.
-    let sought = |name, infinity| Ok::<_, Error>(if call.or(name, true)? { infinity } else { f64::NAN });
+    let sought = |name, infinity| {
+        Ok::<_, Error>(if call.or(name, true)? {
+            infinity
+        } else {
+            f64::NAN
+        })
+    };
     let is_negative = steps!(b, x; Equal sought("detect_negative", f64::NEG_INFINITY)?);
     Ok(steps!(b, x; Equal sought("detect_positive", f64::INFINITY)?, Or is_negative))
 }
@@ -211,13 +275,24 @@ pub(super) fn mean(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let dtype = b.value(call.operand(0)?).dtype();
     let count = call.operands_from(0)?.len();
     // Shares that are a power of two keep the sum in range, and round nothing.
-    let share = if dtype.is_float() { 1.0 / count.next_power_of_two() as f64 } else { 1.0 };
+    let share = if dtype.is_float() {
+        1.0 / count.next_power_of_two() as f64
+    } else {
+        1.0
+    };
     let mean = steps!(b, wide_sum(b, call, share)?; Div count as f64 * share);
     Ok(b.cast(mean, dtype)?)
 }
 
 pub(super) fn rest(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let (x, divisor) = (call.operand(0)?, call.operand(1)?);
-    call.ensure(b.value(x).dtype().is_integer(), "only integers are supported")?;
-    if call.flag("fmod")? { remainder(b, x, divisor) } else { modulo(b, x, divisor) }
+    call.ensure(
+        b.value(x).dtype().is_integer(),
+        "only integers are supported",
+    )?;
+    if call.flag("fmod")? {
+        remainder(b, x, divisor)
+    } else {
+        modulo(b, x, divisor)
+    }
 }

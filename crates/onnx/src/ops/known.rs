@@ -34,7 +34,11 @@ impl Known {
     }
 
     pub fn number(&self) -> Option<f64> {
-        if let Self::Number(number) = self { Some(*number) } else { None }
+        if let Self::Number(number) = self {
+            Some(*number)
+        } else {
+            None
+        }
     }
 
     pub fn whole(&self) -> Option<Dim> {
@@ -50,24 +54,38 @@ impl Known {
     pub fn truncated(&self) -> Option<Dim> {
         match self {
             Self::Number(number) => Self::Number(number.trunc()).whole(),
-            Self::Ratio { above, below, .. } => {
-                Some(above.less(0).select(above.ceil_div(*below), above.floor_div(*below)))
-            }
+            Self::Ratio { above, below, .. } => Some(
+                above
+                    .less(0)
+                    .select(above.ceil_div(*below), above.floor_div(*below)),
+            ),
         }
     }
 
     fn integer(dim: Dim) -> Self {
-        dim.as_const()
-            .map_or(Self::Ratio { above: dim, below: 1, is_exact: true }, |it| Self::Number(it as f64))
+        dim.as_const().map_or(
+            Self::Ratio {
+                above: dim,
+                below: 1,
+                is_exact: true,
+            },
+            |it| Self::Number(it as f64),
+        )
     }
 
     fn fraction(&self) -> Option<(Dim, i64)> {
         match self {
             Self::Number(number) => {
                 let mut powers = (0..=MAX_FACTOR.ilog2()).map(|power| 1 << power);
-                powers.find_map(|below: i64| Some((Self::Number(number * below as f64).whole()?, below)))
+                powers.find_map(|below: i64| {
+                    Some((Self::Number(number * below as f64).whole()?, below))
+                })
             }
-            Self::Ratio { above, below, is_exact } => is_exact.then(|| (above.clone(), *below)),
+            Self::Ratio {
+                above,
+                below,
+                is_exact,
+            } => is_exact.then(|| (above.clone(), *below)),
         }
     }
 
@@ -77,8 +95,12 @@ impl Known {
             (Self::Number(x), Unary::Ceil) => Self::Number(x.ceil()),
             (Self::Number(x), Unary::Sqrt) => Self::Number(x.sqrt()),
             (Self::Number(x), Unary::Reciprocal) => Self::Number(x.recip()),
-            (Self::Ratio { above, below, .. }, Unary::Floor) => Self::integer(above.floor_div(*below)),
-            (Self::Ratio { above, below, .. }, Unary::Ceil) => Self::integer(above.ceil_div(*below)),
+            (Self::Ratio { above, below, .. }, Unary::Floor) => {
+                Self::integer(above.floor_div(*below))
+            }
+            (Self::Ratio { above, below, .. }, Unary::Ceil) => {
+                Self::integer(above.ceil_div(*below))
+            }
             (_, Unary::Neg) => self.binary(Binary::Mul, &Self::Number(-1.0))?,
             _ => return None,
         })
@@ -96,7 +118,10 @@ impl Known {
             }));
         }
         let ((a, m), (b, n)) = (self.fraction()?, other.fraction()?);
-        let small = |dim: &Dim| dim.as_const().filter(|factor| (-MAX_FACTOR..=MAX_FACTOR).contains(factor));
+        let small = |dim: &Dim| {
+            dim.as_const()
+                .filter(|factor| (-MAX_FACTOR..=MAX_FACTOR).contains(factor))
+        };
         let (above, below) = match function {
             Binary::Add => (a * n + b * m, m * n),
             Binary::Sub => (a * n - b * m, m * n),
@@ -113,9 +138,9 @@ impl Known {
 
     fn rounded_to(self, dtype: DType) -> Option<Self> {
         match self {
-            Self::Number(number) => {
-                dtype.read_float(&dtype.encode(number)[..dtype.bytes()]).map(Self::Number)
-            }
+            Self::Number(number) => dtype
+                .read_float(&dtype.encode(number)[..dtype.bytes()])
+                .map(Self::Number),
             ratio => matches!(dtype, DType::F32 | DType::F64).then_some(ratio),
         }
     }
@@ -123,14 +148,35 @@ impl Known {
 
 fn elements(value: Value<'_>, visits: &mut usize) -> Option<Vec<Known>> {
     *visits = visits.checked_sub(1)?;
-    let count = value.elements().as_const().filter(|&count| count <= MAX_ELEMENTS)? as usize;
+    let count = value
+        .elements()
+        .as_const()
+        .filter(|&count| count <= MAX_ELEMENTS)? as usize;
     let dtype = value.dtype();
     if !dtype.is_float() {
-        return Some(value.contents()?.iter().cloned().map(Known::integer).collect());
+        return Some(
+            value
+                .contents()?
+                .iter()
+                .cloned()
+                .map(Known::integer)
+                .collect(),
+        );
     }
     if !value.is_root() {
-        let first = usize::try_from(value.layout().offset.as_const().filter(|_| value.is_dense())?).ok()?;
-        return Some(elements(value.root(), visits)?.get(first..first.checked_add(count)?)?.into());
+        let first = usize::try_from(
+            value
+                .layout()
+                .offset
+                .as_const()
+                .filter(|_| value.is_dense())?,
+        )
+        .ok()?;
+        return Some(
+            elements(value.root(), visits)?
+                .get(first..first.checked_add(count)?)?
+                .into(),
+        );
     }
     if let Some(Constant::Bytes(data)) = value.weight() {
         return data
@@ -140,13 +186,20 @@ fn elements(value: Value<'_>, visits: &mut usize) -> Option<Vec<Known>> {
             .collect();
     }
     let node = value.producer().filter(|_| value.rank() <= 1)?;
-    computed(node, count, visits)?.into_iter().map(|element| element.rounded_to(dtype)).collect()
+    computed(node, count, visits)?
+        .into_iter()
+        .map(|element| element.rounded_to(dtype))
+        .collect()
 }
 
 fn computed(node: Node<'_>, count: usize, visits: &mut usize) -> Option<Vec<Known>> {
-    let operands: Vec<_> = node.operands().map(|operand| elements(operand, visits)).collect::<Option<_>>()?;
+    let operands: Vec<_> = node
+        .operands()
+        .map(|operand| elements(operand, visits))
+        .collect::<Option<_>>()?;
     // An operand has as many elements as the result, or one.
-    let at = |operand: usize, index: usize| operands[operand].get(index).or(operands[operand].first());
+    let at =
+        |operand: usize, index: usize| operands[operand].get(index).or(operands[operand].first());
     let element = |index| match node.op() {
         Op::Map(map) => match map.0.as_single()? {
             Term::Cast(_) => at(0, index).cloned(),
@@ -155,9 +208,9 @@ fn computed(node: Node<'_>, count: usize, visits: &mut usize) -> Option<Vec<Know
             _ => None,
         },
         Op::Concat(_) => operands.iter().flatten().nth(index).cloned(),
-        Op::Gather(_) if node.operand(0).rank() == 1 => {
-            operands[0].get(usize::try_from(at(1, index)?.whole()?.as_const()?).ok()?).cloned()
-        }
+        Op::Gather(_) if node.operand(0).rank() == 1 => operands[0]
+            .get(usize::try_from(at(1, index)?.whole()?.as_const()?).ok()?)
+            .cloned(),
         _ => None,
     };
     (0..count).map(element).collect()

@@ -54,7 +54,9 @@ pub fn operators() -> &'static [Operator] {
 }
 
 pub(crate) fn find(op: OperatorName<'_>) -> Option<&'static Operator> {
-    let at = operators().binary_search_by_key(&op.name, |operator| operator.name).ok()?;
+    let at = operators()
+        .binary_search_by_key(&op.name, |operator| operator.name)
+        .ok()?;
     (op.domain.is_empty() && op.overload.is_empty()).then(|| &operators()[at])
 }
 
@@ -63,9 +65,9 @@ impl Operator {
         let (opset, since) = (call.opset(), self.since);
         call.ensure(opset > 0, "the model does not say which opset it uses")?;
         if opset < since {
-            return Err(
-                call.refuse(format!("it is supported from opset {since} on, but the model uses {opset}"))
-            );
+            return Err(call.refuse(format!(
+                "it is supported from opset {since} on, but the model uses {opset}"
+            )));
         }
         call.check_operands(self.operands.clone())?;
         let results = match self.rule {

@@ -16,7 +16,10 @@ const EPSILON: f32 = 1e-5;
 pub(super) fn layer_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
     let mut results: Values = smallvec![normalize(b, call, true)?];
     if call.wants(1) {
-        let x = b.cast(call.operand(0)?, call.dtype("stash_type")?.unwrap_or(DType::F32))?;
+        let x = b.cast(
+            call.operand(0)?,
+            call.dtype("stash_type")?.unwrap_or(DType::F32),
+        )?;
         let rank = b.value(x).rank();
         let (mean, variance) = moments(b, x, &(call.axis(-1, rank)?..rank).collect::<Vec<_>>())?;
         let deviation = deviation(b, call, variance)?;
@@ -32,15 +35,27 @@ pub(super) fn normalize(b: &mut Builder, call: &Call<'_, '_>, centered: bool) ->
     let (outer, inner) = shape.split_at(call.axis(-1, shape.len())?);
     // Kernels keep their statistics in at least single precision.
     let is_double = call.dtype("stash_type")? == Some(DType::F64);
-    let computed = if is_double { DType::F64 } else { b.value(x).dtype() };
-    let op = Normalize { centered, epsilon: call.or("epsilon", EPSILON)? };
+    let computed = if is_double {
+        DType::F64
+    } else {
+        b.value(x).dtype()
+    };
+    let op = Normalize {
+        centered,
+        epsilon: call.or("epsilon", EPSILON)?,
+    };
     let width = inner.iter().product::<Dim>();
     let rows = b.cast(x, computed)?;
     let mut operands: Values = smallvec![b.reshape(rows, outer.iter().chain([&width]))?];
 
     let factors: Values = [scale].into_iter().chain(call.optional(2)).collect();
-    factors.iter().try_for_each(|&factor| broadcasts_to(b, call, factor, x))?;
-    let are_rows = dtype == computed && factors.iter().all(|&factor| b.value(factor).rank() <= inner.len());
+    factors
+        .iter()
+        .try_for_each(|&factor| broadcasts_to(b, call, factor, x))?;
+    let are_rows = dtype == computed
+        && factors
+            .iter()
+            .all(|&factor| b.value(factor).rank() <= inner.len());
     for &factor in factors.iter().filter(|_| are_rows) {
         let row = b.broadcast(factor, inner)?;
         operands.push(b.reshape(row, [&width])?);
@@ -48,7 +63,10 @@ pub(super) fn normalize(b: &mut Builder, call: &Call<'_, '_>, centered: bool) ->
     let rows = b.apply(op, &operands)?;
     let y = b.reshape(rows, &shape)?;
     let y = b.cast(y, dtype)?;
-    let mut apart = factors.into_iter().zip([Binary::Mul, Binary::Add]).filter(|_| !are_rows);
+    let mut apart = factors
+        .into_iter()
+        .zip([Binary::Mul, Binary::Add])
+        .filter(|_| !are_rows);
     Ok(apart.try_fold(y, |y, (factor, function)| b.binary(function, y, factor))?)
 }
 
@@ -60,7 +78,11 @@ pub(super) fn batch_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values>
         call.opset() >= 9 || call.or("spatial", true)?,
         "statistics for each pixel are not supported",
     )?;
-    let channels = if rank < 2 { Dim::ONE } else { b.value(x).dim(1) };
+    let channels = if rank < 2 {
+        Dim::ONE
+    } else {
+        b.value(x).dim(1)
+    };
     let mut vector = |at| -> Result<_> {
         let vector = b.reshape(call.float_operand(b, at)?, [&channels])?;
         Ok(b.cast(vector, widened(dtype))?)
@@ -70,7 +92,11 @@ pub(super) fn batch_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values>
     let mut results: Values = smallvec![x];
     if call.flag("training_mode")? {
         let wide = b.cast(x, widened(dtype))?;
-        let seen = moments(b, wide, &(0..rank).filter(|&axis| axis != 1).collect::<Vec<_>>())?;
+        let seen = moments(
+            b,
+            wide,
+            &(0..rank).filter(|&axis| axis != 1).collect::<Vec<_>>(),
+        )?;
         for (at, running, seen) in [(3, &mut mean, seen.0), (4, &mut variance, seen.1)] {
             let kept = steps!(b, *running; Mul momentum);
             *running = b.reshape(seen, [&channels])?;
@@ -82,7 +108,15 @@ pub(super) fn batch_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values>
     let factor = b.div(scale, deviation)?;
     // With the mean folded into the bias, two large products would have to cancel.
     let wide = b.cast(x, widened(dtype))?;
-    let y = per_channel(b, wide, &[(Binary::Sub, mean), (Binary::Mul, factor), (Binary::Add, bias)])?;
+    let y = per_channel(
+        b,
+        wide,
+        &[
+            (Binary::Sub, mean),
+            (Binary::Mul, factor),
+            (Binary::Add, bias),
+        ],
+    )?;
     results[0] = b.cast(y, dtype)?;
     Ok(results)
 }
@@ -117,7 +151,10 @@ pub(super) fn instance_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<Valu
 pub(super) fn group_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let groups = call.required("num_groups")?;
     call.ensure(groups > 0, "it needs at least one group")?;
-    call.ensure(call.dtype("stash_type")? != Some(DType::F64), "a stash_type of double is not supported")?;
+    call.ensure(
+        call.dtype("stash_type")? != Some(DType::F64),
+        "a stash_type of double is not supported",
+    )?;
     norm_of_groups(b, call, Some(groups))
 }
 
@@ -128,18 +165,40 @@ fn norm_of_groups(b: &mut Builder, call: &Call<'_, '_>, groups: Option<i64>) -> 
     let [batch, channels, pixels @ ..] = &shape[..] else {
         return Err(call.refuse("it takes at least two axes"));
     };
-    let (groups, members) =
-        groups.map_or((channels.clone(), Dim::ONE), |it| (it.into(), channels.floor_div(it)));
-    let rows = b.reshape(x, [batch.clone(), groups, members * pixels.iter().product::<Dim>()])?;
-    let rows = b.apply(Normalize { centered: true, epsilon: call.or("epsilon", EPSILON)? }, &[rows])?;
+    let (groups, members) = groups.map_or((channels.clone(), Dim::ONE), |it| {
+        (it.into(), channels.floor_div(it))
+    });
+    let rows = b.reshape(
+        x,
+        [
+            batch.clone(),
+            groups,
+            members * pixels.iter().product::<Dim>(),
+        ],
+    )?;
+    let rows = b.apply(
+        Normalize {
+            centered: true,
+            epsilon: call.or("epsilon", EPSILON)?,
+        },
+        &[rows],
+    )?;
     let y = b.reshape(rows, &shape)?;
-    let (scale, bias) = (b.reshape(call.operand(1)?, [channels])?, b.reshape(call.operand(2)?, [channels])?);
+    let (scale, bias) = (
+        b.reshape(call.operand(1)?, [channels])?,
+        b.reshape(call.operand(2)?, [channels])?,
+    );
     per_channel(b, y, &[(Binary::Mul, scale), (Binary::Add, bias)])
 }
 
 pub(super) fn local_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let size = usize::try_from(call.required::<i64>("size")?).unwrap_or(0);
     let (bias, power) = (call.or("bias", 1.0)?, call.or("beta", 0.75)?);
-    let op = LocalNorm { size, bias, scale: call.or("alpha", 1e-4_f32)? / size as f32, power };
+    let op = LocalNorm {
+        size,
+        bias,
+        scale: call.or("alpha", 1e-4_f32)? / size as f32,
+        power,
+    };
     Ok(b.apply(op, &[call.operand(0)?])?)
 }

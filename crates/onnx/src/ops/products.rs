@@ -14,10 +14,13 @@ pub(super) fn matmul(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
 
 pub(super) fn gemm(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let (left, right) = (call.operand(0)?, call.operand(1)?);
-    let are_matrices = b.value(right).rank() == 2 && (b.value(left).rank() == 2 || call.opset() >= 29);
+    let are_matrices =
+        b.value(right).rank() == 2 && (b.value(left).rank() == 2 || call.opset() >= 29);
     call.ensure(are_matrices, "it takes matrices")?;
-    let (left, right) =
-        (transposed(b, left, call.flag("transA")?)?, transposed(b, right, call.flag("transB")?)?);
+    let (left, right) = (
+        transposed(b, left, call.flag("transA")?)?,
+        transposed(b, right, call.flag("transB")?)?,
+    );
     let dtype = b.value(left).dtype();
     let alpha = call.or("alpha", 1.0)?;
     let beta = call.or("beta", 1.0)?;
@@ -35,10 +38,16 @@ pub(super) fn gemm(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
         && let Some(row) = addend.filter(|&addend| is_row_for(b, addend, right))
     {
         let bias = b.reshape(row, [b.value(right).dim(1)])?;
-        let epilogue = Epilogue { bias: true, ..Epilogue::default() };
+        let epilogue = Epilogue {
+            bias: true,
+            ..Epilogue::default()
+        };
         return Ok(b.apply(MatMul { epilogue }, &[left, right, bias])?);
     }
-    let types_agree = [right].into_iter().chain(addend).all(|operand| b.value(operand).dtype() == dtype);
+    let types_agree = [right]
+        .into_iter()
+        .chain(addend)
+        .all(|operand| b.value(operand).dtype() == dtype);
     call.ensure(wide == dtype || types_agree, "the element types differ")?;
     let left = b.cast(left, wide)?;
     let product = b.matmul(left, right)?;
@@ -62,12 +71,24 @@ fn is_row_for(b: &Builder, addend: ValueId, matrix: ValueId) -> bool {
 }
 
 /// Requires that `x` does not make a result larger than `whole`.
-pub(super) fn broadcasts_to(b: &mut Builder, call: &Call<'_, '_>, x: ValueId, whole: ValueId) -> Result<()> {
+pub(super) fn broadcasts_to(
+    b: &mut Builder,
+    call: &Call<'_, '_>,
+    x: ValueId,
+    whole: ValueId,
+) -> Result<()> {
     let (shape, whole) = (b.value(x).shape(), b.value(whole).shape());
-    call.ensure(shape.len() <= whole.len(), "an operand has more axes than the result")?;
+    call.ensure(
+        shape.len() <= whole.len(),
+        "an operand has more axes than the result",
+    )?;
     let mut pairs = shape.iter().rev().zip(whole.iter().rev());
     pairs.try_for_each(|(own, whole)| {
-        call.require(b, "an operand's length", (own, Relation::BroadcastsTo, whole))
+        call.require(
+            b,
+            "an operand's length",
+            (own, Relation::BroadcastsTo, whole),
+        )
     })
 }
 
@@ -80,6 +101,13 @@ fn transposed(b: &mut Builder, x: ValueId, transposes: bool) -> Result<ValueId> 
 }
 
 fn scaled(b: &mut Builder, call: &Call<'_, '_>, x: ValueId, factor: f32) -> Result<ValueId> {
-    call.ensure(b.value(x).dtype().is_float() || factor.fract() == 0.0, "integers need whole factors")?;
-    Ok(if factor == 1.0 { x } else { steps!(b, x; Mul f64::from(factor)) })
+    call.ensure(
+        b.value(x).dtype().is_float() || factor.fract() == 0.0,
+        "integers need whole factors",
+    )?;
+    Ok(if factor == 1.0 {
+        x
+    } else {
+        steps!(b, x; Mul f64::from(factor))
+    })
 }

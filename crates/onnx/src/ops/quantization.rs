@@ -10,8 +10,12 @@ use crate::Result;
 use crate::import::Call;
 
 pub(super) fn quantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let (shape, Scaled { x, scale, zero }) = (b.value(call.operand(0)?).shape(), Scaled::of(b, call)?);
-    let (of_zero, stated) = (zero.map(|zero| b.value(zero).dtype()), call.dtype("output_dtype")?);
+    let (shape, Scaled { x, scale, zero }) =
+        (b.value(call.operand(0)?).shape(), Scaled::of(b, call)?);
+    let (of_zero, stated) = (
+        zero.map(|zero| b.value(zero).dtype()),
+        call.dtype("output_dtype")?,
+    );
     let dtype = stated.or(of_zero).unwrap_or(DType::U8);
     call.ensure(
         dtype.is_integer() && of_zero.is_none_or(|it| it == dtype),
@@ -20,7 +24,10 @@ pub(super) fn quantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> 
     // It concerns only floats of 8 bits, which are refused.
     call.flag("saturate")?;
     let precision = call.dtype("precision")?.unwrap_or(b.value(scale).dtype());
-    call.ensure(precision.is_float(), "it divides only floating-point numbers")?;
+    call.ensure(
+        precision.is_float(),
+        "it divides only floating-point numbers",
+    )?;
     let is_single = [b.value(x).dtype(), b.value(scale).dtype(), precision] == [DType::F32; 3];
     if is_single && dtype.bytes() == 1 && b.value(scale).rank() == 0 {
         let zero = zero.map_or_else(|| b.scalar(dtype, 0.0), Ok)?;
@@ -37,12 +44,23 @@ pub(super) fn quantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> 
 }
 
 pub(super) fn dequantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let (shape, Scaled { x, scale, zero }) = (b.value(call.operand(0)?).shape(), Scaled::of(b, call)?);
-    let (stored, dtype) = (b.value(x).dtype(), call.dtype("output_dtype")?.unwrap_or(b.value(scale).dtype()));
-    call.ensure(stored.is_integer() && dtype.is_float(), "it makes floating-point numbers of integers")?;
+    let (shape, Scaled { x, scale, zero }) =
+        (b.value(call.operand(0)?).shape(), Scaled::of(b, call)?);
+    let (stored, dtype) = (
+        b.value(x).dtype(),
+        call.dtype("output_dtype")?
+            .unwrap_or(b.value(scale).dtype()),
+    );
+    call.ensure(
+        stored.is_integer() && dtype.is_float(),
+        "it makes floating-point numbers of integers",
+    )?;
     let mut y = b.cast(x, widened(dtype))?;
     if let Some(zero) = zero {
-        call.ensure(b.value(zero).dtype() == stored, "the zero point has another type")?;
+        call.ensure(
+            b.value(zero).dtype() == stored,
+            "the zero point has another type",
+        )?;
         y = steps!(b, y; Sub b.cast(zero, widened(dtype))?);
     }
     let y = steps!(b, y; Mul b.cast(scale, widened(dtype))?);
@@ -60,8 +78,11 @@ struct Scaled {
 impl Scaled {
     fn of(b: &mut Builder, call: &Call<'_, '_>) -> Result<Self> {
         let (x, scale) = (call.operand(0)?, call.operand(1)?);
-        let (mut shape, axis, block) =
-            (b.value(x).shape(), call.or("axis", 1)?, call.or("block_size", 0_i64)?);
+        let (mut shape, axis, block) = (
+            b.value(x).shape(),
+            call.or("axis", 1)?,
+            call.or("block_size", 0_i64)?,
+        );
         call.ensure(block >= 0, "block_size is negative")?;
         if b.value(scale).elements() == 1 {
             return Self::with(b, call, x, |b, part| Ok(b.reshape(part, Shape::new())?));
@@ -76,7 +97,10 @@ impl Scaled {
         }
         shape[axis] = length.ceil_div(block);
         let stated = b.value(scale).shape();
-        call.ensure(stated.len() == shape.len(), "the scales of blocks must have the operand's rank")?;
+        call.ensure(
+            stated.len() == shape.len(),
+            "the scales of blocks must have the operand's rank",
+        )?;
         for (own, needed) in stated.iter().zip(&shape) {
             call.require(b, "the number of scales", (own, Relation::Equal, needed))?;
         }
@@ -112,7 +136,10 @@ pub(super) fn dynamic_quantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<V
     let x = call.operand(0)?;
     call.ensure(b.value(x).dtype() == DType::F32, "it takes f32")?;
     let axes: Vec<_> = (0..b.value(x).rank()).collect();
-    let mut extreme = |reduction| b.reduce(reduction, x, &axes).and_then(|it| b.reshape(it, Shape::new()));
+    let mut extreme = |reduction| {
+        b.reduce(reduction, x, &axes)
+            .and_then(|it| b.reshape(it, Shape::new()))
+    };
     let (least, most) = (extreme(Reduction::Min)?, extreme(Reduction::Max)?);
     let least = steps!(b, least; Min 0.0);
     let step = steps!(b, most; Max 0.0, Sub least, Div 255.0);
@@ -127,7 +154,10 @@ pub(super) fn dynamic_quantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<V
 
 pub(super) fn integer_matmul(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let (left, right) = (call.operand(0)?, call.operand(1)?);
-    let mut zero_of = |matrix, at| call.optional(at).map_or_else(|| zero(b, b.value(matrix).dtype()), Ok);
+    let mut zero_of = |matrix, at| {
+        call.optional(at)
+            .map_or_else(|| zero(b, b.value(matrix).dtype()), Ok)
+    };
     let (mut left_zero, right_zero) = (zero_of(left, 2)?, zero_of(right, 3)?);
     if b.value(left_zero).rank() == 1 {
         left_zero = along(b, left_zero, 0, 2)?;

@@ -8,8 +8,18 @@ use super::views::as_matrix;
 use crate::Result;
 use crate::import::Call;
 
-pub(super) fn reduce(b: &mut Builder, call: &Call<'_, '_>, reduction: Reduction) -> Result<ValueId> {
-    reduce_as(b, call, call.operand(0)?, reduction, if reduction == Reduction::Sum { 13 } else { 18 })
+pub(super) fn reduce(
+    b: &mut Builder,
+    call: &Call<'_, '_>,
+    reduction: Reduction,
+) -> Result<ValueId> {
+    reduce_as(
+        b,
+        call,
+        call.operand(0)?,
+        reduction,
+        if reduction == Reduction::Sum { 13 } else { 18 },
+    )
 }
 
 pub(super) fn reduce_l1(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
@@ -30,7 +40,14 @@ pub(super) fn reduce_squares(b: &mut Builder, call: &Call<'_, '_>) -> Result<Val
 pub(super) fn reduce_l2(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let x = call.operand(0)?;
     let dtype = b.value(x).dtype();
-    let x = b.cast(x, if dtype.is_integer() { DType::F64 } else { widened(dtype) })?;
+    let x = b.cast(
+        x,
+        if dtype.is_integer() {
+            DType::F64
+        } else {
+            widened(dtype)
+        },
+    )?;
     let squares = b.mul(x, x)?;
     let sum = reduce_as(b, call, squares, Reduction::Sum, 18)?;
     let root = b.sqrt(sum)?;
@@ -47,13 +64,22 @@ fn reduce_as(
 ) -> Result<ValueId> {
     let (shape, keeps_axes) = (b.value(x).shape(), call.or("keepdims", true)?);
     let none_means_none = call.flag("noop_with_empty_axes")?;
-    let listed = match call.integers(b, "axes", opset, 1)?.filter(|listed| !listed.is_empty()) {
+    let listed = match call
+        .integers(b, "axes", opset, 1)?
+        .filter(|listed| !listed.is_empty())
+    {
         Some(listed) => listed,
         None if none_means_none => return Ok(x),
         None => (0..shape.len()).map(Dim::from).collect(),
     };
     let axes = call.axes(b, &listed, shape.len())?;
-    let reduced = b.apply(Reduce { reduction, shape: axes.collapse(&shape) }, &[x])?;
+    let reduced = b.apply(
+        Reduce {
+            reduction,
+            shape: axes.collapse(&shape),
+        },
+        &[x],
+    )?;
     if keeps_axes {
         return Ok(reduced);
     }

@@ -30,7 +30,9 @@ impl Entry {
 
     /// 1 if it is a 0 that stands for another length, else 0.
     fn copies(&self) -> Dim {
-        self.copied.as_ref().map_or(Dim::ZERO, |copied| self.number.select(0, copied.select(1, 0)))
+        self.copied.as_ref().map_or(Dim::ZERO, |copied| {
+            self.number.select(0, copied.select(1, 0))
+        })
     }
 
     /// Whether it is written as a code, may be read from data as one, or has one among its alternatives.
@@ -60,27 +62,57 @@ pub(super) fn reshape(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
             entry.is_open = Dim::ZERO;
         }
         let least = if entry.is_open == 0 { 0 } else { -1 };
-        call.require(b, "a length is negative", (least, Relation::AtMost, &entry.number))?;
+        call.require(
+            b,
+            "a length is negative",
+            (least, Relation::AtMost, &entry.number),
+        )?;
     }
     let open_count = entries.iter().map(|entry| &entry.is_open).sum::<Dim>();
-    call.require(b, "the number of lengths that are -1", (&open_count, Relation::AtMost, 1))?;
+    call.require(
+        b,
+        "the number of lengths that are -1",
+        (&open_count, Relation::AtMost, 1),
+    )?;
 
     // Where the codes give no valid shape for an empty tensor, the plain lengths contradict nothing.
-    let is_valid = open_count.select(1, if_zero.iter().fold(Dim::ZERO, |any, length| length.select(any, 1)));
+    let is_valid = open_count.select(
+        1,
+        if_zero
+            .iter()
+            .fold(Dim::ZERO, |any, length| length.select(any, 1)),
+    );
     let contradicts = differs.select(is_valid, 0);
-    call.require(b, "a computed length is 0", (contradicts, Relation::Equal, 0))?;
+    call.require(
+        b,
+        "a computed length is 0",
+        (contradicts, Relation::Equal, 0),
+    )?;
 
-    let mut lengths: Shape = entries.iter().map(|entry| entry.is_open.select(1, entry.length())).collect();
-    let has_data = numbers.iter().any(|number| number.is_run_time() && number.lower_bound() < 0);
+    let mut lengths: Shape = entries
+        .iter()
+        .map(|entry| entry.is_open.select(1, entry.length()))
+        .collect();
+    let has_data = numbers
+        .iter()
+        .any(|number| number.is_run_time() && number.lower_bound() < 0);
     if open_count != 0 {
         let known = lengths.iter().product::<Dim>();
-        let divisor = if has_data || known == 0 { known.maximum(1) } else { known };
+        let divisor = if has_data || known == 0 {
+            known.maximum(1)
+        } else {
+            known
+        };
         let rest = exact_rest(&entries, &elements).unwrap_or_else(|| elements.floor_div(divisor));
         for (length, entry) in lengths.iter_mut().zip(&entries) {
             *length = entry.is_open.select(&rest, &*length);
         }
     }
-    let shape = if has_data { settle_lengths(b, lengths)? } else { lengths };
+    let shape = if has_data {
+        settle_lengths(b, lengths)?
+    } else {
+        lengths
+    };
     Ok(b.reshape(x, shape)?)
 }
 
@@ -108,10 +140,16 @@ fn exact_rest(entries: &[Entry], elements: &Dim) -> Option<Dim> {
 fn entries(numbers: &[Dim], old: &[Dim], keeps_zero: bool) -> Vec<Entry> {
     let has_open_constant = numbers.iter().any(|number| *number == -1);
     let entry = |(axis, number): (usize, &Dim)| {
-        let copied = old.get(axis).filter(|old| !keeps_zero && !old.vanishes_with(number));
+        let copied = old
+            .get(axis)
+            .filter(|old| !keeps_zero && !old.vanishes_with(number));
         let is_length = number.as_const().is_none() && (has_open_constant || old.contains(number));
         let is_open = if is_length { Dim::ZERO } else { number.less(0) };
-        Entry { number: number.clone(), copied: copied.map(|old| old.where_zero(number)), is_open }
+        Entry {
+            number: number.clone(),
+            copied: copied.map(|old| old.where_zero(number)),
+            is_open,
+        }
     };
     numbers.iter().enumerate().map(entry).collect()
 }

@@ -16,9 +16,18 @@ pub(super) fn arg_extreme(b: &mut Builder, call: &Call<'_, '_>, largest: bool) -
     let mut shape = b.value(x).shape();
     let (axis, takes_last) = (call.axis(0, shape.len())?, call.flag("select_last_index")?);
     let x = if takes_last { reversed(b, x, axis)? } else { x };
-    let others: Vec<_> = (0..shape.len()).filter(|&other| other != axis).chain([axis]).collect();
+    let others: Vec<_> = (0..shape.len())
+        .filter(|&other| other != axis)
+        .chain([axis])
+        .collect();
     let rows = b.transpose(x, &others)?;
-    let mut best = b.apply(Rank { count: Dim::ONE, largest }, &[rows])?;
+    let mut best = b.apply(
+        Rank {
+            count: Dim::ONE,
+            largest,
+        },
+        &[rows],
+    )?;
     let length = std::mem::replace(&mut shape[axis], Dim::ONE);
     if takes_last {
         best = steps!(b, b.neg(best)?; Add length - 1);
@@ -32,15 +41,24 @@ pub(super) fn arg_extreme(b: &mut Builder, call: &Call<'_, '_>, largest: bool) -
 pub(super) fn top_k(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
     let x = call.operand(0)?;
     let axis = call.axis(-1, b.value(x).rank())?;
-    let count =
-        if call.opset() < 10 { call.required::<i64>("k")?.into() } else { call.number(b, call.operand(1)?)? };
-    let op = Rank { count: call.length(b, count)?, largest: call.or("largest", true)? };
+    let count = if call.opset() < 10 {
+        call.required::<i64>("k")?.into()
+    } else {
+        call.number(b, call.operand(1)?)?
+    };
+    let op = Rank {
+        count: call.length(b, count)?,
+        largest: call.or("largest", true)?,
+    };
     // Any order will do if it is off.
     call.flag("sorted")?;
     let rows = swapped_with_last(b, x, axis)?;
     let positions = b.apply(op, &[rows])?;
     let values = gather_from_rows(b, rows, positions)?;
-    Ok(smallvec![swapped_with_last(b, values, axis)?, swapped_with_last(b, positions, axis)?])
+    Ok(smallvec![
+        swapped_with_last(b, values, axis)?,
+        swapped_with_last(b, positions, axis)?
+    ])
 }
 
 pub(super) fn cum_sum(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
@@ -52,18 +70,37 @@ pub(super) fn cum_sum(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
         // Whichever axis it is, it is the middle one of three.
         let axis = call.axes(b, &[listed], shape.len())?.listed.remove(0);
         let parts = |at: usize| {
-            [&shape[..at], &shape[at..=at], &shape[at + 1..]].map(|part| part.iter().product::<Dim>())
+            [&shape[..at], &shape[at..=at], &shape[at + 1..]]
+                .map(|part| part.iter().product::<Dim>())
         };
-        let part =
-            |nth: usize| pick(&axis, &(0..shape.len()).map(|at| parts(at)[nth].clone()).collect::<Vec<_>>());
+        let part = |nth: usize| {
+            pick(
+                &axis,
+                &(0..shape.len())
+                    .map(|at| parts(at)[nth].clone())
+                    .collect::<Vec<_>>(),
+            )
+        };
         let three = settle_lengths(b, (0..3).map(part).collect())?;
         x = b.reshape(x, three)?;
         1
     };
     let is_reversed = call.flag("reverse")?;
-    let turn = |b: &mut Builder, x| if is_reversed { reversed(b, x, axis) } else { Ok(x) };
+    let turn = |b: &mut Builder, x| {
+        if is_reversed {
+            reversed(b, x, axis)
+        } else {
+            Ok(x)
+        }
+    };
     let x = turn(b, x)?;
-    let sums = b.apply(CumSum { axis, exclusive: call.flag("exclusive")? }, &[x])?;
+    let sums = b.apply(
+        CumSum {
+            axis,
+            exclusive: call.flag("exclusive")?,
+        },
+        &[x],
+    )?;
     let sums = turn(b, sums)?;
     Ok(b.reshape(sums, shape)?)
 }

@@ -46,7 +46,12 @@ impl Argument for Dim {
 
 /// `0, 1, 2, ...` as a matrix of one column.
 pub(super) fn column(b: &mut Builder, length: &Dim) -> Result<ValueId> {
-    let numbers = b.apply(Iota { length: length.clone() }, &[])?;
+    let numbers = b.apply(
+        Iota {
+            length: length.clone(),
+        },
+        &[],
+    )?;
     Ok(b.reshape(numbers, [length, &Dim::ONE])?)
 }
 
@@ -63,20 +68,28 @@ pub(super) fn modulo(b: &mut Builder, x: ValueId, divisor: ValueId) -> Result<Va
         && b.value(x).dtype() == b.value(divisor).dtype()
         && b.value(x).rank() >= b.value(divisor).rank()
     {
-        let rests: Vec<_> = numbers.iter().map(|number| number - number.floor_div(by) * by).collect();
+        let rests: Vec<_> = numbers
+            .iter()
+            .map(|number| number - number.floor_div(by) * by)
+            .collect();
         if rests.iter().all(Dim::is_valid) {
             return Ok(b.tensor_of(&rests, b.value(x).tensor_type())?);
         }
     }
     let rest = remainder(b, x, divisor)?;
     let signs_agree = steps!(b, rest; Less 0.0, Equal steps!(b, divisor; Less 0.0));
-    let (stands, moved) = (steps!(b, rest; Equal 0.0, Or signs_agree), steps!(b, rest; Add divisor));
+    let (stands, moved) = (
+        steps!(b, rest; Equal 0.0, Or signs_agree),
+        steps!(b, rest; Add divisor),
+    );
     Ok(b.select(stands, rest, moved)?)
 }
 
 /// Floats as the nearest integers that `dtype` holds, given that they are whole already.
 pub(super) fn saturate(b: &mut Builder, x: ValueId, dtype: DType) -> Result<ValueId> {
-    let Some((least, most)) = dtype.integer_range() else { return Ok(b.cast(x, dtype)?) };
+    let Some((least, most)) = dtype.integer_range() else {
+        return Ok(b.cast(x, dtype)?);
+    };
     let clamped = steps!(b, x; Max least as f64, Min most as f64);
     Ok(b.cast(clamped, dtype)?)
 }

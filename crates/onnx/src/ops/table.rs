@@ -5,10 +5,12 @@ use tenure_graph::{Binary, Unary};
 
 use super::Operator;
 use super::Rule::{One, Several};
-use super::{control::*, elementwise::*, indexing::*, normalization::*, products::*, reductions::*};
 use super::{
-    conv_transpose::*, pad::pad, quantization::*, reshape::reshape, resize::resize, sequences::*, sources::*,
-    views::*, windows::*,
+    control::*, elementwise::*, indexing::*, normalization::*, products::*, reductions::*,
+};
+use super::{
+    conv_transpose::*, pad::pad, quantization::*, reshape::reshape, resize::resize, sequences::*,
+    sources::*, views::*, windows::*,
 };
 
 const MANY: usize = usize::MAX;

@@ -36,12 +36,20 @@ impl<'a> Lexer<'a> {
     }
 
     pub fn expect(&mut self, symbol: &str) -> Result<()> {
-        if self.eat(symbol) { Ok(()) } else { Err(self.expected(&format!("`{symbol}`"))) }
+        if self.eat(symbol) {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("`{symbol}`")))
+        }
     }
 
     /// The identifier that comes next, or nothing.
     pub fn peek_identifier(&self) -> &'a str {
-        if self.rest.starts_with(|c: char| c.is_ascii_digit()) { "" } else { self.peek_while("_") }
+        if self.rest.starts_with(|c: char| c.is_ascii_digit()) {
+            ""
+        } else {
+            self.peek_while("_")
+        }
     }
 
     pub fn identifier(&mut self) -> Option<&'a str> {
@@ -63,7 +71,10 @@ impl<'a> Lexer<'a> {
 
     /// A quoted string. A backslash makes the next character stand for itself.
     pub fn string(&mut self) -> Result<String> {
-        let inside = self.rest.strip_prefix('"').ok_or_else(|| self.expected("a string"))?;
+        let inside = self
+            .rest
+            .strip_prefix('"')
+            .ok_or_else(|| self.expected("a string"))?;
         let (mut characters, mut string) = (inside.chars(), String::new());
         while let Some(character) = characters.next() {
             match character {
@@ -90,11 +101,17 @@ impl<'a> Lexer<'a> {
     pub fn error(&self, reason: String) -> Error {
         let before = &self.text[..self.text.len() - self.rest.len()];
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        Error::Syntax { line: before.matches('\n').count() + 1, column, reason }
+        Error::Syntax {
+            line: before.matches('\n').count() + 1,
+            column,
+            reason,
+        }
     }
 
     fn peek_while(&self, symbols: &str) -> &'a str {
-        let end = self.rest.find(|c: char| !c.is_ascii_alphanumeric() && !symbols.contains(c));
+        let end = self
+            .rest
+            .find(|c: char| !c.is_ascii_alphanumeric() && !symbols.contains(c));
         &self.rest[..end.unwrap_or(self.rest.len())]
     }
 

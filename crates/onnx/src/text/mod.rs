@@ -19,7 +19,12 @@ pub(crate) fn parse<'a>(text: &'a str, arenas: &'a Arenas<'a>) -> Result<Model<'
     if is_lfs_pointer(text.as_bytes()) {
         return Err(Error::OtherFormat(LFS_POINTER));
     }
-    Parser { lexer: Lexer::new(text), arenas, depth: 0 }.model()
+    Parser {
+        lexer: Lexer::new(text),
+        arenas,
+        depth: 0,
+    }
+    .model()
 }
 
 struct Parser<'a> {
@@ -44,7 +49,11 @@ impl<'a> Parser<'a> {
         while !self.lexer.is_at_end() {
             functions.push(self.function()?);
         }
-        Ok(Model { opset, graph, functions })
+        Ok(Model {
+            opset,
+            graph,
+            functions,
+        })
     }
 
     fn header(&mut self) -> Result<Header<'a>> {
@@ -77,20 +86,33 @@ impl<'a> Parser<'a> {
     }
 
     fn function(&mut self) -> Result<Function<'a>> {
-        let Header { opset, domain, overload } = self.header()?;
+        let Header {
+            opset,
+            domain,
+            overload,
+        } = self.header()?;
         let name = OperatorName::new(domain, self.name()?, overload);
         let (mut parameters, mut defaults) = (Vec::new(), Vec::new());
         self.optional_list("<", ">", |parser| {
             let name = parser.name()?;
             if parser.lexer.is_at(":") || parser.lexer.is_at("=") {
-                defaults.push(Attribute { name, value: parser.setting()? });
+                defaults.push(Attribute {
+                    name,
+                    value: parser.setting()?,
+                });
             } else {
                 parameters.push(name);
             }
             Ok(())
         })?;
         Error::unless_within(defaults.len(), MAX_ATTRIBUTES, "attributes on a node")?;
-        Ok(Function { name, opset, parameters, defaults, body: self.body(name.name)? })
+        Ok(Function {
+            name,
+            opset,
+            parameters,
+            defaults,
+            body: self.body(name.name)?,
+        })
     }
 
     fn graph(&mut self) -> Result<Graph<'a>> {
@@ -104,13 +126,21 @@ impl<'a> Parser<'a> {
         let inputs = self.optional_list("(", ")", |parser| parser.initialised(&mut weights))?;
         self.lexer.expect("=>")?;
         let outputs = self.list("(", ")", Self::declaration)?;
-        let intermediates = self.optional_list("<", ">", |parser| parser.initialised(&mut weights))?;
+        let intermediates =
+            self.optional_list("<", ">", |parser| parser.initialised(&mut weights))?;
         self.lexer.expect("{")?;
         let mut nodes = Vec::new();
         while !self.lexer.eat("}") {
             nodes.push(self.node()?);
         }
-        Ok(Graph { name, inputs, outputs, intermediates, weights, nodes })
+        Ok(Graph {
+            name,
+            inputs,
+            outputs,
+            intermediates,
+            weights,
+            nodes,
+        })
     }
 
     /// A declaration. If a value follows, that goes to `weights`.
@@ -124,10 +154,17 @@ impl<'a> Parser<'a> {
 
     /// `[name] outputs = domain.Operator:overload <attributes> (inputs)`
     fn node(&mut self) -> Result<Node<'a>> {
-        let name = self.optional_list("[", "]", Self::name)?.pop().unwrap_or_default();
+        let name = self
+            .optional_list("[", "]", Self::name)?
+            .pop()
+            .unwrap_or_default();
         let outputs = self.names()?;
         if !self.lexer.eat("=") {
-            return Err(self.lexer.expected(if outputs.is_empty() { "a node or `}`" } else { "`=`" }));
+            return Err(self.lexer.expected(if outputs.is_empty() {
+                "a node or `}`"
+            } else {
+                "`=`"
+            }));
         }
         let op = self.operator()?;
         let mut attributes = self.optional_list("<", ">", Self::attribute)?;
@@ -136,7 +173,13 @@ impl<'a> Parser<'a> {
         self.lexer.expect(")")?;
         attributes.extend(self.optional_list("<", ">", Self::attribute)?);
         Error::unless_within(attributes.len(), MAX_ATTRIBUTES, "attributes on a node")?;
-        Ok(Node { name, op, inputs, outputs, attributes })
+        Ok(Node {
+            name,
+            op,
+            inputs,
+            outputs,
+            attributes,
+        })
     }
 
     fn operator(&mut self) -> Result<OperatorName<'a>> {
@@ -144,19 +187,34 @@ impl<'a> Parser<'a> {
         while self.lexer.eat(".") {
             domain.push(std::mem::replace(&mut name, self.name()?));
         }
-        let overload = if self.lexer.eat(":") { self.name()? } else { "" };
-        Ok(OperatorName::new(syntax::name(self.arenas.text.alloc_str(&domain.join(".")))?, name, overload))
+        let overload = if self.lexer.eat(":") {
+            self.name()?
+        } else {
+            ""
+        };
+        Ok(OperatorName::new(
+            syntax::name(self.arenas.text.alloc_str(&domain.join(".")))?,
+            name,
+            overload,
+        ))
     }
 
     fn attribute(&mut self) -> Result<Attribute<'a>> {
-        Ok(Attribute { name: self.name()?, value: self.setting()? })
+        Ok(Attribute {
+            name: self.name()?,
+            value: self.setting()?,
+        })
     }
 
     /// Operands or results. A comma with no name before it leaves one out.
     fn names(&mut self) -> Result<&'a [&'a str]> {
         let mut names = Vec::new();
         while self.is_at_name() || self.lexer.is_at(",") {
-            names.push(if self.lexer.is_at(",") { "" } else { self.name()? });
+            names.push(if self.lexer.is_at(",") {
+                ""
+            } else {
+                self.name()?
+            });
             if !self.lexer.eat(",") {
                 break;
             }
@@ -212,7 +270,11 @@ impl<'a> Parser<'a> {
         close: &str,
         item: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<Vec<T>> {
-        if self.lexer.is_at(open) { self.list(open, close, item) } else { Ok(Vec::new()) }
+        if self.lexer.is_at(open) {
+            self.list(open, close, item)
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

@@ -9,8 +9,9 @@ use crate::{assert_refused, weight};
 
 /// A model whose weight is four bytes of external data.
 fn model(entries: &[(&str, &str)]) -> Vec<u8> {
-    let entries =
-        entries.iter().flat_map(|(key, value)| field(13, [field(1, key), field(2, value)].concat()));
+    let entries = entries
+        .iter()
+        .flat_map(|(key, value)| field(13, [field(1, key), field(2, value)].concat()));
     model_of_weight(2, &[4], &entries.chain(number(14, 1)).collect::<Vec<u8>>())
 }
 
@@ -38,28 +39,57 @@ fn data_is_read_beside_the_model_also_after_a_release() {
 #[test]
 fn what_is_wrong_with_the_data_is_named() {
     let refuses = |entries: &[_], expected| assert_refused(load(&folder(entries).1), expected);
-    refuses(&[("location", "absent")], "tensor `w`: its data file `absent` is missing");
+    refuses(
+        &[("location", "absent")],
+        "tensor `w`: its data file `absent` is missing",
+    );
     refuses(&[("location", "../secret")], "without `..`");
     refuses(&[("location", ".")], "not a regular file");
-    refuses(&[("location", "data"), ("offset", "3")], "it has 6 bytes, but 4 are needed from offset 3");
-    refuses(&[("location", "data"), ("offset", "18446744073709551615")], "is truncated");
-    refuses(&[("location", "data"), ("offset", "-1")], "`-1`, is no byte count");
-    refuses(&[("location", "data"), ("length", "5")], "its data has length 5, but must have 4");
-    assert_refused(tenure_onnx::from_bytes(model(&[("location", "data")])), "loaded from a path");
-    assert_refused(load(Path::new("no such model.onnx")), "cannot read `no such model.onnx`");
+    refuses(
+        &[("location", "data"), ("offset", "3")],
+        "it has 6 bytes, but 4 are needed from offset 3",
+    );
+    refuses(
+        &[("location", "data"), ("offset", "18446744073709551615")],
+        "is truncated",
+    );
+    refuses(
+        &[("location", "data"), ("offset", "-1")],
+        "`-1`, is no byte count",
+    );
+    refuses(
+        &[("location", "data"), ("length", "5")],
+        "its data has length 5, but must have 4",
+    );
+    assert_refused(
+        tenure_onnx::from_bytes(model(&[("location", "data")])),
+        "loaded from a path",
+    );
+    assert_refused(
+        load(Path::new("no such model.onnx")),
+        "cannot read `no such model.onnx`",
+    );
 }
 
 #[test]
 fn an_absolute_path_is_refused() {
     let (root, path) = folder(&[]);
-    fs::write(&path, model(&[("location", root.path().join("secret").to_str().unwrap())])).unwrap();
+    fs::write(
+        &path,
+        model(&[("location", root.path().join("secret").to_str().unwrap())]),
+    )
+    .unwrap();
     assert_refused(load(path), "must be relative");
 }
 
 #[test]
 fn a_pointer_in_place_of_the_data_is_named() {
     let (_root, path) = folder(&[("location", "data")]);
-    fs::write(path.with_file_name("data"), "version https://git-lfs.github.com/spec/v1\n").unwrap();
+    fs::write(
+        path.with_file_name("data"),
+        "version https://git-lfs.github.com/spec/v1\n",
+    )
+    .unwrap();
     assert_refused(load(path), "`data` is a Git LFS pointer");
 }
 
@@ -76,7 +106,10 @@ fn links_lead_only_to_the_folder_that_the_model_resolves_to() {
 
     fs::remove_file(snapshot.join("weights")).unwrap();
     symlink("../secret", snapshot.join("weights")).unwrap();
-    assert_refused(load(snapshot.join("model.onnx")), "leads out of the model's folder");
+    assert_refused(
+        load(snapshot.join("model.onnx")),
+        "leads out of the model's folder",
+    );
 }
 
 #[test]
@@ -90,7 +123,13 @@ fn a_model_names_its_files() {
     let (_root, path) = folder(&[("location", "data")]);
     let file = ModelFile::open(&path).unwrap();
     file.import(&[]).unwrap();
-    assert_eq!(file.paths(), [path.clone(), path.with_file_name("data").canonicalize().unwrap()]);
+    assert_eq!(
+        file.paths(),
+        [
+            path.clone(),
+            path.with_file_name("data").canonicalize().unwrap()
+        ]
+    );
 }
 
 #[cfg(unix)]
@@ -105,7 +144,11 @@ mod hugging_face {
     /// repository's own blobs.
     fn add(cache: &Path, name: &str, bytes: &[u8], digit: Option<&str>) {
         let blob = cache.join("models--a--b/blobs").join(name);
-        for folder in [blob.parent().unwrap(), &cache.join(SNAPSHOT), &cache.join("blobs")] {
+        for folder in [
+            blob.parent().unwrap(),
+            &cache.join(SNAPSHOT),
+            &cache.join("blobs"),
+        ] {
             fs::create_dir_all(folder).unwrap();
         }
         fs::write(cache.join("blobs/.huggingface-shared-blobs"), "1\n").unwrap();
@@ -117,7 +160,11 @@ mod hugging_face {
         } else {
             fs::write(&blob, bytes).unwrap();
         }
-        symlink(format!("../../../blobs/{name}"), cache.join(SNAPSHOT).join(name)).unwrap();
+        symlink(
+            format!("../../../blobs/{name}"),
+            cache.join(SNAPSHOT).join(name),
+        )
+        .unwrap();
     }
 
     #[test]
@@ -125,14 +172,22 @@ mod hugging_face {
         for model_place in [None, Some("a")] {
             for data_place in [None, Some("b")] {
                 let cache = tempdir().unwrap();
-                add(cache.path(), "model.onnx", &model(&[("location", "data")]), model_place);
+                add(
+                    cache.path(),
+                    "model.onnx",
+                    &model(&[("location", "data")]),
+                    model_place,
+                );
                 add(cache.path(), "data", b"abcd", data_place);
                 let path = cache.path().join(SNAPSHOT).join("model.onnx");
                 assert_eq!(weight(&load(&path).unwrap()), b"abcd");
 
                 let elsewhere = tempdir().unwrap();
                 symlink(&path, elsewhere.path().join("link.onnx")).unwrap();
-                assert_eq!(weight(&load(elsewhere.path().join("link.onnx")).unwrap()), b"abcd");
+                assert_eq!(
+                    weight(&load(elsewhere.path().join("link.onnx")).unwrap()),
+                    b"abcd"
+                );
             }
         }
     }
@@ -141,7 +196,12 @@ mod hugging_face {
     fn nothing_is_read_but_the_blobs_of_the_repository() {
         let root = tempdir().unwrap();
         let cache = root.path();
-        add(cache, "model.onnx", &model(&[("location", "data")]), Some("a"));
+        add(
+            cache,
+            "model.onnx",
+            &model(&[("location", "data")]),
+            Some("a"),
+        );
         add(cache, "data", b"abcd", Some("b"));
         let path = cache.join(SNAPSHOT).join("model.onnx");
         let relink = |link: &Path, target: &Path| {

@@ -18,7 +18,11 @@ fn import_at(opset: i64, graph: &str) -> Result<Graph, String> {
 
 /// The types of the outputs.
 fn types(graph: &Graph) -> String {
-    graph.results().map(|value| value.tensor_type().to_string()).collect::<Vec<_>>().join(" ")
+    graph
+        .results()
+        .map(|value| value.tensor_type().to_string())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// The bytes of the first output, which is a weight.

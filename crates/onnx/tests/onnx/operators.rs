@@ -29,10 +29,16 @@ fn operands_that_are_data_fix_only_the_rank() {
         ("Reshape(x, a)", 2),
         ("Slice(x, a, a, a, a)", 3),
     ] {
-        let graph =
-            import_at(21, &format!("g (float[2, 3, 4] x, int64[2] a) => (y) {{ y = {node} }}")).unwrap();
+        let graph = import_at(
+            21,
+            &format!("g (float[2, 3, 4] x, int64[2] a) => (y) {{ y = {node} }}"),
+        )
+        .unwrap();
         let shape = graph.results().next().unwrap().shape();
-        assert!(shape.len() == rank && shape.iter().all(tenure_graph::Dim::is_run_time), "{node}: {shape:?}");
+        assert!(
+            shape.len() == rank && shape.iter().all(tenure_graph::Dim::is_run_time),
+            "{node}: {shape:?}"
+        );
     }
 }
 
@@ -65,14 +71,33 @@ fn images_keep_symbolic_sizes() {
 #[test]
 fn wrong_shapes_and_axes_are_named() {
     let refuses = |node, list, expected| {
-        refuses(&format!("g (float[2, 3] x) => (y) <int64[2] a = {{{list}}}> {{ y = {node} }}"), expected);
+        refuses(
+            &format!("g (float[2, 3] x) => (y) <int64[2] a = {{{list}}}> {{ y = {node} }}"),
+            expected,
+        );
     };
-    refuses("Reshape(x, a)", "4, -1", "to become [4, 1], its element count 6 must equal 4");
-    refuses("Reshape(x, a)", "-1, -1", "the number of lengths that are -1");
-    refuses("Squeeze(x, a)", "0, 1", "the length of a removed axis: 2 must equal 1");
+    refuses(
+        "Reshape(x, a)",
+        "4, -1",
+        "to become [4, 1], its element count 6 must equal 4",
+    );
+    refuses(
+        "Reshape(x, a)",
+        "-1, -1",
+        "the number of lengths that are -1",
+    );
+    refuses(
+        "Squeeze(x, a)",
+        "0, 1",
+        "the length of a removed axis: 2 must equal 1",
+    );
     refuses("Unsqueeze(x, a)", "0, -4", "the number of distinct axes");
     refuses("ReduceSum(x, a)", "0, 2", "rank 2 has no axis 2");
-    refuses("Expand(x, a)", "2, 4", "do not broadcast: 4 must be 1 or equal 3");
+    refuses(
+        "Expand(x, a)",
+        "2, 4",
+        "do not broadcast: 4 must be 1 or equal 3",
+    );
     refuses("Slice(x, a, a, , a)", "0, 1", "a step is zero");
     refuses("Tile(x, a)", "1, -1", "a length is negative");
 }
@@ -87,9 +112,19 @@ fn lengths_that_are_computed_in_floating_point_stay_known() {
                whole = Cast<to = 7>(real)  y = ConstantOfShape(whole)
              }}"
         );
-        import_at(21, &text).unwrap().results().next().unwrap().shape()
+        import_at(21, &text)
+            .unwrap()
+            .results()
+            .next()
+            .unwrap()
+            .shape()
     };
-    let at = |nodes, h| shape_after(nodes).iter().map(|dim| dim.eval(&[h]).unwrap()).collect::<Vec<_>>();
+    let at = |nodes, h| {
+        shape_after(nodes)
+            .iter()
+            .map(|dim| dim.eval(&[h]).unwrap())
+            .collect::<Vec<_>>()
+    };
     assert_eq!(at("real = Mul(lengths, half)", 9), [4, 24]);
     assert_eq!(
         at(

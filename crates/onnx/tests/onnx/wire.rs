@@ -15,7 +15,12 @@ pub fn number(tag: u64, number: i64) -> Vec<u8> {
 }
 
 pub fn field(tag: u64, bytes: impl AsRef<[u8]>) -> Vec<u8> {
-    [&varint(tag << 3 | 2), &varint(bytes.as_ref().len() as u64), bytes.as_ref()].concat()
+    [
+        &varint(tag << 3 | 2),
+        &varint(bytes.as_ref().len() as u64),
+        bytes.as_ref(),
+    ]
+    .concat()
 }
 
 pub fn model(graph: &[u8]) -> Vec<u8> {
@@ -30,5 +35,11 @@ pub fn tensor(name: &str, element_type: i64, shape: &[i64], data: &[u8]) -> Vec<
 
 /// A model whose output is its one weight, `w`.
 pub fn model_of_weight(element_type: i64, shape: &[i64], data: &[u8]) -> Vec<u8> {
-    model(&[field(5, tensor("w", element_type, shape, data)), field(12, field(1, "w"))].concat())
+    model(
+        &[
+            field(5, tensor("w", element_type, shape, data)),
+            field(12, field(1, "w")),
+        ]
+        .concat(),
+    )
 }

@@ -32,9 +32,17 @@ pub(super) fn assign(
 ) -> Result<Option<Spread>, PackError> {
     let Instance { items, spans, .. } = rules.instance;
     let (mut assignment, pinned) = (Assignment::new(rules), rules.instance.pinned());
-    pinned.into_iter().for_each(|(offset, item)| assignment.record(item, Placement { arena: 0, offset }));
+    pinned
+        .into_iter()
+        .for_each(|(offset, item)| assignment.record(item, Placement { arena: 0, offset }));
     let idle = (0..items.len()).filter(|&item| items[item].pin.is_none() && spans[item].is_empty());
-    for (count, item) in recipe.order.iter().map(|&item| item as usize).chain(idle).enumerate() {
+    for (count, item) in recipe
+        .order
+        .iter()
+        .map(|&item| item as usize)
+        .chain(idle)
+        .enumerate()
+    {
         if may_stop && count % 256 == 0 && context.is_stopped() {
             return Ok(None);
         }
@@ -58,9 +66,11 @@ struct Claims {
 
 impl Claims {
     fn allow(&self, memberships: &[Membership], arena: usize) -> bool {
-        memberships
-            .iter()
-            .all(|&(separation, set)| self.owners.get(&(separation, arena)).is_none_or(|&owner| owner == set))
+        memberships.iter().all(|&(separation, set)| {
+            self.owners
+                .get(&(separation, arena))
+                .is_none_or(|&owner| owner == set)
+        })
     }
 
     fn add(&mut self, (separation, set): Membership, arena: usize) {
@@ -83,13 +93,19 @@ impl Claims {
             .filter_map(|(separation, _)| self.unclaimed.get(separation).copied())
             .max()
             .unwrap_or(0);
-        let runs =
-            [0, unclaimed, count - OFFERS].into_iter().flat_map(|first| first..count.min(first + OFFERS));
-        let own =
-            memberships.iter().take(OFFERS).filter_map(|membership| self.latest.get(membership).copied());
+        let runs = [0, unclaimed, count - OFFERS]
+            .into_iter()
+            .flat_map(|first| first..count.min(first + OFFERS));
+        let own = memberships
+            .iter()
+            .take(OFFERS)
+            .filter_map(|membership| self.latest.get(membership).copied());
         let drawn = (0..4 * OFFERS).map(|_| random.u32(0..count as u32) as usize);
-        let mut offers: Vec<usize> =
-            runs.chain(own).filter(is_allowed).chain(drawn.filter(is_allowed).take(OFFERS)).collect();
+        let mut offers: Vec<usize> = runs
+            .chain(own)
+            .filter(is_allowed)
+            .chain(drawn.filter(is_allowed).take(OFFERS))
+            .collect();
         offers.sort_unstable();
         offers.dedup();
         offers
@@ -109,25 +125,50 @@ struct Assignment<'a> {
 impl<'a> Assignment<'a> {
     fn new(rules: &'a Rules) -> Self {
         let items = &rules.instance.items;
-        let bytes: u64 = items.iter().map(|item| item.size + item.alignment - 1).sum();
+        let bytes: u64 = items
+            .iter()
+            .map(|item| item.size + item.alignment - 1)
+            .sum();
         let stacked = bytes + items.iter().filter_map(|item| item.pin).max().unwrap_or(0);
         Self {
-            limit: rules.max_arena_size.map_or(stacked, |limit| limit.min(stacked)),
+            limit: rules
+                .max_arena_size
+                .map_or(stacked, |limit| limit.min(stacked)),
             rules,
             occupancy: Occupancy::new(rules.instance),
             claims: Claims::default(),
             random: Rng::with_seed(0),
-            spread: Spread { placements: vec![Placement::default(); items.len()], heights: vec![0] },
+            spread: Spread {
+                placements: vec![Placement::default(); items.len()],
+                heights: vec![0],
+            },
         }
     }
 
     fn place(&mut self, item: usize, opens_freely: bool) -> Result<(), PackError> {
-        let (limit, size, heights) = (self.limit, self.rules.instance.items[item].size, &self.spread.heights);
+        let (limit, size, heights) = (
+            self.limit,
+            self.rules.instance.items[item].size,
+            &self.spread.heights,
+        );
         let base = |arena: usize| arena as u64 * (limit + 1);
         let to_beat = if opens_freely { size.max(1) } else { u64::MAX };
-        let mut best = (to_beat, Placement { arena: heights.len(), offset: 0 });
-        for arena in self.claims.offers(self.rules.memberships(item), heights.len(), &mut self.random) {
-            let Some(address) = self.occupancy.lowest(item, base(arena)..base(arena) + limit) else {
+        let mut best = (
+            to_beat,
+            Placement {
+                arena: heights.len(),
+                offset: 0,
+            },
+        );
+        for arena in self.claims.offers(
+            self.rules.memberships(item),
+            heights.len(),
+            &mut self.random,
+        ) {
+            let Some(address) = self
+                .occupancy
+                .lowest(item, base(arena)..base(arena) + limit)
+            else {
                 continue;
             };
             let offset = address - base(arena);
@@ -143,13 +184,17 @@ impl<'a> Assignment<'a> {
         if base(placement.arena) > 2 * Problem::MAX_BYTES {
             return Err(PackError::TooManyBytes { buffer: item });
         }
-        self.occupancy.place(item, base(placement.arena) + placement.offset);
+        self.occupancy
+            .place(item, base(placement.arena) + placement.offset);
         self.record(item, placement);
         Ok(())
     }
 
     fn record(&mut self, item: usize, placement: Placement) {
-        let Spread { placements, heights } = &mut self.spread;
+        let Spread {
+            placements,
+            heights,
+        } = &mut self.spread;
         heights.resize(heights.len().max(placement.arena + 1), 0);
         heights[placement.arena] =
             heights[placement.arena].max(placement.offset + self.rules.instance.items[item].size);

@@ -32,7 +32,11 @@ pub(crate) fn memberships(
     for (index, separation) in problem.separations.iter().enumerate() {
         if separation.sets.iter().filter(|set| !set.is_empty()).count() > 1 {
             for (set, buffers) in separation.sets.iter().enumerate() {
-                pairs.extend(buffers.iter().map(|&buffer| (item_of(buffer), (index, set))));
+                pairs.extend(
+                    buffers
+                        .iter()
+                        .map(|&buffer| (item_of(buffer), (index, set))),
+                );
             }
         }
     }
@@ -48,9 +52,13 @@ pub(crate) struct Rules<'a> {
 }
 
 impl<'a> Rules<'a> {
-    pub fn new(problem: &Problem, instance: &'a Instance, item_of: impl Fn(usize) -> usize) -> Self {
-        let memberships =
-            (!problem.separations.is_empty()).then(|| memberships(problem, instance.len(), item_of));
+    pub fn new(
+        problem: &Problem,
+        instance: &'a Instance,
+        item_of: impl Fn(usize) -> usize,
+    ) -> Self {
+        let memberships = (!problem.separations.is_empty())
+            .then(|| memberships(problem, instance.len(), item_of));
         Self {
             instance,
             memberships: memberships.filter(|lists| !lists.values().is_empty()),
@@ -82,8 +90,15 @@ impl Spread {
 
 impl From<Layout> for Spread {
     fn from(layout: Layout) -> Self {
-        let placements = layout.offsets.into_iter().map(|offset| Placement { arena: 0, offset }).collect();
-        Self { placements, heights: vec![layout.height] }
+        let placements = layout
+            .offsets
+            .into_iter()
+            .map(|offset| Placement { arena: 0, offset })
+            .collect();
+        Self {
+            placements,
+            heights: vec![layout.height],
+        }
     }
 }
 
@@ -99,10 +114,18 @@ pub(crate) fn arrange(
     if rules.memberships.is_none() && peak <= limit {
         let is_limited = rules.max_arena_size.is_some();
         // Some effort is kept for the case that one arena will not do.
-        let effort = if is_limited { Effort(MAX_EFFORT_PER_ARENA.min(effort.0 / 2)) } else { effort };
+        let effort = if is_limited {
+            Effort(MAX_EFFORT_PER_ARENA.min(effort.0 / 2))
+        } else {
+            effort
+        };
         context.ceiling = limit;
-        let (layout, floor) =
-            minimize(rules.instance, capacity.map(|capacity| capacity.min(limit)), effort, context);
+        let (layout, floor) = minimize(
+            rules.instance,
+            capacity.map(|capacity| capacity.min(limit)),
+            effort,
+            context,
+        );
         context.ceiling = u64::MAX;
         if layout.height <= limit {
             // Several arenas could add up to less than the lowest single one.
@@ -116,15 +139,28 @@ pub(crate) fn arrange(
 }
 
 /// Tries orders of items until one meets `goal`, or the count of work reaches `until`.
-fn choose_arenas(rules: &Rules, goal: u64, until: u64, context: &mut Context) -> Result<Spread, PackError> {
+fn choose_arenas(
+    rules: &Rules,
+    goal: u64,
+    until: u64,
+    context: &mut Context,
+) -> Result<Spread, PackError> {
     let instance = rules.instance;
-    let mut recipe = Recipe { order: Priority::Largest.order(instance), opens_freely: false };
+    let mut recipe = Recipe {
+        order: Priority::Largest.order(instance),
+        opens_freely: false,
+    };
     let mut best =
         assign(rules, &recipe, context, false)?.expect("the first assignment is never interrupted");
     let is_separated = rules.memberships.is_some();
-    let mut others = [Priority::Largest, Priority::WeightedDegree, Priority::Area, Priority::Earliest]
-        .into_iter()
-        .skip(usize::from(!is_separated));
+    let mut others = [
+        Priority::Largest,
+        Priority::WeightedDegree,
+        Priority::Area,
+        Priority::Earliest,
+    ]
+    .into_iter()
+    .skip(usize::from(!is_separated));
     let (mut random, mut tried, mut fruitless) = (Rng::with_seed(0), 0, 0);
     // The first alternative can be several times smaller, so it is tried at any effort.
     while best.total() > goal
@@ -136,15 +172,31 @@ fn choose_arenas(rules: &Rules, goal: u64, until: u64, context: &mut Context) ->
             || promote(&recipe.order, &best, instance, &mut random),
             |priority| priority.order(instance),
         );
-        let next = Recipe { order, opens_freely: is_separated && recipe.opens_freely != (tried % 8 == 0) };
-        let Some(spread) = assign(rules, &next, context, true)? else { break };
-        (tried, fruitless) = (tried + 1, if spread.total() < best.total() { 0 } else { fruitless + 1 });
+        let next = Recipe {
+            order,
+            opens_freely: is_separated && recipe.opens_freely != (tried % 8 == 0),
+        };
+        let Some(spread) = assign(rules, &next, context, true)? else {
+            break;
+        };
+        (tried, fruitless) = (
+            tried + 1,
+            if spread.total() < best.total() {
+                0
+            } else {
+                fruitless + 1
+            },
+        );
         if (spread.total(), spread.heights.len()) <= (best.total(), best.heights.len()) {
             (best, recipe) = (spread, next);
         }
     }
     context.report(best.total());
-    tracing::debug!(arenas = best.heights.len(), total = best.total(), "chose arenas");
+    tracing::debug!(
+        arenas = best.heights.len(),
+        total = best.total(),
+        "chose arenas"
+    );
     Ok(best)
 }
 
@@ -172,7 +224,14 @@ fn promote(order: &[u32], spread: &Spread, instance: &Instance, random: &mut Rng
 /// Packs each arena again by itself, with an even share of the effort that is left.
 fn tighten(instance: &Instance, spread: &mut Spread, goal: u64, until: u64, context: &mut Context) {
     let (count, mut total) = (spread.heights.len(), spread.total());
-    let members = Lists::grouped(count, spread.placements.iter().map(|placement| placement.arena).zip(0..));
+    let members = Lists::grouped(
+        count,
+        spread
+            .placements
+            .iter()
+            .map(|placement| placement.arena)
+            .zip(0..),
+    );
     for arena in 0..count {
         if total <= goal || context.is_stopped() {
             break;
@@ -183,7 +242,12 @@ fn tighten(instance: &Instance, spread: &mut Spread, goal: u64, until: u64, cont
         }
         let share = until.saturating_sub(context.work()) / (count - arena) as u64;
         context.elsewhere = total - spread.heights[arena];
-        let (layout, _) = minimize(&alone, None, Effort(share.min(MAX_EFFORT_PER_ARENA)), context);
+        let (layout, _) = minimize(
+            &alone,
+            None,
+            Effort(share.min(MAX_EFFORT_PER_ARENA)),
+            context,
+        );
         if layout.height < spread.heights[arena] {
             (spread.heights[arena], total) = (layout.height, context.elsewhere + layout.height);
             for (&item, offset) in members[arena].iter().zip(layout.offsets) {

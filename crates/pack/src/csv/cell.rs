@@ -16,8 +16,11 @@ pub(super) fn write_row<'a>(
     cells: impl Iterator<Item = &'a str>,
 ) -> io::Result<()> {
     for cell in cells {
-        let written =
-            if is_formula(cell) { writer.write_field(format!("'{cell}")) } else { writer.write_field(cell) };
+        let written = if is_formula(cell) {
+            writer.write_field(format!("'{cell}"))
+        } else {
+            writer.write_field(cell)
+        };
         written.map_err(into_io)?;
     }
     writer.write_record(None::<&[u8]>).map_err(into_io)
@@ -36,9 +39,14 @@ pub(super) fn read(raw: &str) -> &str {
     let mut text = raw.trim();
     // The parser sees a quote only right after the delimiter, but people type a space there.
     if raw.starts_with(' ') {
-        text = text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text);
+        text = text
+            .strip_prefix('"')
+            .and_then(|text| text.strip_suffix('"'))
+            .unwrap_or(text);
     }
-    text.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(text)
+    text.strip_prefix('\'')
+        .filter(|rest| is_formula(rest))
+        .unwrap_or(text)
 }
 
 /// The digits of a whole number such as `1.024000e+03`, which `numpy.savetxt` writes. All of them must be there:
@@ -47,16 +55,22 @@ fn without_exponent(text: &str) -> Option<String> {
     let (mantissa, exponent) = text.split_once(['e', 'E'])?;
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let (moved, rest) = fraction.split_at_checked(exponent.parse().ok()?)?;
-    rest.bytes().all(|digit| digit == b'0').then(|| format!("{whole}{moved}"))
+    rest.bytes()
+        .all(|digit| digit == b'0')
+        .then(|| format!("{whole}{moved}"))
 }
 
 pub(super) fn number(column: &str, text: &str) -> Result<u64, CsvFault> {
     // Data frames write 1024.0 in a column that has blanks. But 1.000 may mean a thousand.
-    let digits = text.strip_suffix(".0").or(text.strip_suffix(".00")).unwrap_or(text);
+    let digits = text
+        .strip_suffix(".0")
+        .or(text.strip_suffix(".00"))
+        .unwrap_or(text);
     let expanded = without_exponent(text);
     let digits = expanded.as_deref().unwrap_or(digits);
     digits.parse().map_err(|_| {
-        let is_whole = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        let is_whole =
+            |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         let (column, text) = (column.to_owned(), text.to_owned());
         if text.is_empty() {
             CsvFault::Empty { column }

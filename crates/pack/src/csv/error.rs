@@ -27,11 +27,15 @@ pub enum CsvFault {
     Negative { column: String, text: String },
     #[error("`{column}` is {text}, which overflows 64 bits")]
     Overflow { column: String, text: String },
-    #[error("`{column}` is {text:?}; write a whole number in plain digits, without separators or units")]
+    #[error(
+        "`{column}` is {text:?}; write a whole number in plain digits, without separators or units"
+    )]
     NotANumber { column: String, text: String },
     #[error("`end` is {end}, before the buffer begins at {lower}")]
     ReversedEnd { lower: u64, end: u64 },
-    #[error("gap {text:?} is not of the form lo-hi or lo-hi@from:to, in rising order and within the buffer")]
+    #[error(
+        "gap {text:?} is not of the form lo-hi or lo-hi@from:to, in rising order and within the buffer"
+    )]
     BadGap { text: String },
     #[error("duplicate id {id:?}, first used on line {first_line}")]
     DuplicateId { id: String, first_line: u64 },

@@ -33,16 +33,25 @@ impl Header {
     /// Returns the first line that names every required column, and the text after it.
     pub fn find(text: &str) -> Result<(Self, &str), CsvError> {
         let mut nearest = (1, missing_columns(&[]));
-        let lines = (1..).zip(rows::lines(text)).filter(|(_, (line, _))| !line.trim().is_empty());
+        let lines = (1..)
+            .zip(rows::lines(text))
+            .filter(|(_, (line, _))| !line.trim().is_empty());
         for (line, (content, body)) in lines.take(SEARCHED_LINES) {
             for delimiter in DELIMITERS {
-                let record =
-                    rows::reader(content, delimiter).into_records().flatten().next().unwrap_or_default();
-                let names: Vec<String> = record.iter().map(|name| cell::read(name).to_owned()).collect();
+                let record = rows::reader(content, delimiter)
+                    .into_records()
+                    .flatten()
+                    .next()
+                    .unwrap_or_default();
+                let names: Vec<String> = record
+                    .iter()
+                    .map(|name| cell::read(name).to_owned())
+                    .collect();
                 let missing = missing_columns(&names);
                 if missing.is_empty() {
                     return Ok((
-                        Self::new(line, delimiter, names).map_err(|fault| CsvError { line, fault })?,
+                        Self::new(line, delimiter, names)
+                            .map_err(|fault| CsvError { line, fault })?,
                         body,
                     ));
                 } else if missing.len() < nearest.1.len() {
@@ -50,7 +59,10 @@ impl Header {
                 }
             }
         }
-        Err(CsvError { line: nearest.0, fault: CsvFault::MissingColumns { missing: nearest.1 } })
+        Err(CsvError {
+            line: nearest.0,
+            fault: CsvFault::MissingColumns { missing: nearest.1 },
+        })
     }
 
     fn new(line: u64, delimiter: u8, mut names: Vec<String>) -> Result<Self, CsvFault> {
@@ -61,16 +73,39 @@ impl Header {
                 names[column] = normalize(&names[column]);
                 Ok(Some(column))
             }
-            [first, second, ..] => {
-                Err(CsvFault::RepeatedColumn { first: names[first].clone(), second: names[second].clone() })
-            }
+            [first, second, ..] => Err(CsvFault::RepeatedColumn {
+                first: names[first].clone(),
+                second: names[second].clone(),
+            }),
         };
-        let (offset, alignment, gaps) = (claim(&["offset"])?, claim(&["alignment"])?, claim(&["gaps"])?);
+        let (offset, alignment, gaps) = (
+            claim(&["offset"])?,
+            claim(&["alignment"])?,
+            claim(&["gaps"])?,
+        );
         let mut require = |aliases: &[&'static str]| {
-            claim(aliases)?.ok_or(CsvFault::MissingColumns { missing: vec![aliases[0]] })
+            claim(aliases)?.ok_or(CsvFault::MissingColumns {
+                missing: vec![aliases[0]],
+            })
         };
-        let (id, lower, upper, size) = (require(ID)?, require(LOWER)?, require(UPPER)?, require(SIZE)?);
-        Ok(Self { line, delimiter, names, id, offset, lower, upper, size, alignment, gaps })
+        let (id, lower, upper, size) = (
+            require(ID)?,
+            require(LOWER)?,
+            require(UPPER)?,
+            require(SIZE)?,
+        );
+        Ok(Self {
+            line,
+            delimiter,
+            names,
+            id,
+            offset,
+            lower,
+            upper,
+            size,
+            alignment,
+            gaps,
+        })
     }
 
     /// What to add to an upper end to make it exclusive.
@@ -80,24 +115,35 @@ impl Header {
 
     pub fn buffer<'a>(&self, cell: impl Fn(usize) -> &'a str) -> Result<Buffer, CsvFault> {
         if cell(self.id).is_empty() {
-            return Err(CsvFault::Empty { column: self.names[self.id].clone() });
+            return Err(CsvFault::Empty {
+                column: self.names[self.id].clone(),
+            });
         }
         let number = |column: usize| cell::number(&self.names[column], cell(column));
-        let optional =
-            |column: Option<usize>| column.filter(|&column| !cell(column).is_empty()).map(number).transpose();
+        let optional = |column: Option<usize>| {
+            column
+                .filter(|&column| !cell(column).is_empty())
+                .map(number)
+                .transpose()
+        };
         let (lower, end) = (number(self.lower)?, number(self.upper)?);
         if self.inclusive() == 1 && end < lower {
             return Err(CsvFault::ReversedEnd { lower, end });
         }
         let upper = end
             .checked_add(self.inclusive())
-            .ok_or_else(|| CsvFault::Overflow { column: "end".into(), text: format!("{end} + 1") })?;
+            .ok_or_else(|| CsvFault::Overflow {
+                column: "end".into(),
+                text: format!("{end} + 1"),
+            })?;
         let mut buffer = Buffer::new(lower..upper, number(self.size)?);
         buffer.alignment = optional(self.alignment)?.unwrap_or(1);
         buffer.pin = optional(self.offset)?;
         let mut partial_gaps = Vec::new();
         for text in self.gaps.map_or("", &cell).split_whitespace() {
-            let gap = self.gap(text, &buffer).ok_or_else(|| CsvFault::BadGap { text: text.into() })?;
+            let gap = self
+                .gap(text, &buffer)
+                .ok_or_else(|| CsvFault::BadGap { text: text.into() })?;
             if gap.time.is_empty() || gap.bytes == (0..buffer.size) {
                 continue;
             }
@@ -115,13 +161,17 @@ impl Header {
     fn gap(&self, text: &str, buffer: &Buffer) -> Option<Holding> {
         let pair = |text: &str, separator| {
             let (low, high) = text.split_once(separator)?;
-            Some((low.parse::<u64>().ok()?, high.parse::<u64>().ok()?)).filter(|(low, high)| low <= high)
+            Some((low.parse::<u64>().ok()?, high.parse::<u64>().ok()?))
+                .filter(|(low, high)| low <= high)
         };
         let (span, window) = text.split_once('@').unwrap_or((text, "0:0"));
         let ((start, end), (from, to)) = (pair(span, '-')?, pair(window, ':')?);
         let end = end.checked_add(self.inclusive())?;
         let is_inside = buffer.lower <= start && end <= buffer.upper && to <= buffer.size;
-        is_inside.then_some(Holding { time: start..end, bytes: from..to })
+        is_inside.then_some(Holding {
+            time: start..end,
+            bytes: from..to,
+        })
     }
 }
 
@@ -134,7 +184,8 @@ fn columns(names: &[String], aliases: &[&str]) -> impl Iterator<Item = usize> {
 }
 
 fn missing_columns(names: &[String]) -> Vec<&'static str> {
-    let missing =
-        [ID, LOWER, UPPER, SIZE].into_iter().filter(|aliases| columns(names, aliases).next().is_none());
+    let missing = [ID, LOWER, UPPER, SIZE]
+        .into_iter()
+        .filter(|aliases| columns(names, aliases).next().is_none());
     missing.map(|aliases| aliases[0]).collect()
 }

@@ -60,26 +60,48 @@ impl Table {
         let mut buffers = Vec::with_capacity(rows.len());
         let mut seen = HashMap::with_capacity(rows.len());
         for row in 0..rows.len() {
-            let at_line = |fault| CsvError { line: rows.line(row), fault };
-            buffers.push(header.buffer(|column| rows.cell(row, column)).map_err(at_line)?);
+            let at_line = |fault| CsvError {
+                line: rows.line(row),
+                fault,
+            };
+            buffers.push(
+                header
+                    .buffer(|column| rows.cell(row, column))
+                    .map_err(at_line)?,
+            );
             let id = rows.cell(row, header.id);
             if let Some(first) = seen.insert(id, row) {
-                return Err(at_line(CsvFault::DuplicateId { id: id.into(), first_line: rows.line(first) }));
+                return Err(at_line(CsvFault::DuplicateId {
+                    id: id.into(),
+                    first_line: rows.line(first),
+                }));
             }
         }
-        let table = Self { problem: Problem::new(buffers), header, rows };
+        let table = Self {
+            problem: Problem::new(buffers),
+            header,
+            rows,
+        };
         table.refuse_totals()?;
         Ok(table)
     }
 
     /// A spreadsheet's row of sums would otherwise pass for one more buffer.
     fn refuse_totals(&self) -> Result<(), CsvError> {
-        let [others @ .., last] = self.problem.buffers.as_slice() else { return Ok(()) };
+        let [others @ .., last] = self.problem.buffers.as_slice() else {
+            return Ok(());
+        };
         let id = self.id(others.len());
-        let is_named_so =
-            matches!(id.trim_end_matches(':').to_lowercase().as_str(), "total" | "totals" | "grand total");
+        let is_named_so = matches!(
+            id.trim_end_matches(':').to_lowercase().as_str(),
+            "total" | "totals" | "grand total"
+        );
         let is_sum = others.len() > 1
-            && others.iter().map(|buffer| u128::from(buffer.size)).sum::<u128>() == last.size.into();
+            && others
+                .iter()
+                .map(|buffer| u128::from(buffer.size))
+                .sum::<u128>()
+                == last.size.into();
         if is_named_so && is_sum {
             return Err(CsvError {
                 line: self.rows.line(others.len()),
@@ -109,7 +131,11 @@ impl Table {
     ///
     /// If there is no such buffer.
     pub fn name(&self, buffer: usize) -> String {
-        format!("`{}` (line {})", self.id(buffer).escape_debug(), self.rows.line(buffer))
+        format!(
+            "`{}` (line {})",
+            self.id(buffer).escape_debug(),
+            self.rows.line(buffer)
+        )
     }
 
     /// Writes the rows again, separated by commas, with the offsets of `solution`.
@@ -119,7 +145,10 @@ impl Table {
     /// If `output` fails, or `solution` does not have one placement for each row.
     pub fn write(&self, solution: &Solution, output: impl io::Write) -> io::Result<()> {
         if solution.placements.len() != self.rows.len() {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "the solution is for another problem"));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "the solution is for another problem",
+            ));
         }
         let names = &self.header.names;
         let offset_column = self.header.offset.unwrap_or(names.len());
@@ -127,13 +156,19 @@ impl Table {
         let mut writer = csv::Writer::from_writer(output);
         cell::write_row(
             &mut writer,
-            columns.clone().map(|column| names.get(column).map_or("offset", String::as_str)),
+            columns
+                .clone()
+                .map(|column| names.get(column).map_or("offset", String::as_str)),
         )?;
         for (row, placement) in solution.placements.iter().enumerate() {
             let offset = placement.offset.to_string();
-            let cells = columns
-                .clone()
-                .map(|column| if column == offset_column { &offset } else { self.rows.cell(row, column) });
+            let cells = columns.clone().map(|column| {
+                if column == offset_column {
+                    &offset
+                } else {
+                    self.rows.cell(row, column)
+                }
+            });
             cell::write_row(&mut writer, cells)?;
         }
         writer.flush()
@@ -163,19 +198,40 @@ pub fn write_problem<'a>(
     let mut write = |cells: [&str; 7]| {
         cell::write_row(
             &mut writer,
-            cells.into_iter().zip(shown).filter_map(|(cell, shown)| shown.then_some(cell)),
+            cells
+                .into_iter()
+                .zip(shown)
+                .filter_map(|(cell, shown)| shown.then_some(cell)),
         )
     };
-    write(["id", "lower", "upper", "size", "alignment", "gaps", "offset"])?;
+    write([
+        "id",
+        "lower",
+        "upper",
+        "size",
+        "alignment",
+        "gaps",
+        "offset",
+    ])?;
     for (id, buffer) in buffers {
         let [lower, upper, size, alignment] =
-            [buffer.lower, buffer.upper, buffer.size, buffer.alignment].map(|number| number.to_string());
-        let mut gaps: Vec<String> =
-            buffer.gaps.iter().map(|gap| format!("{}-{}", gap.start, gap.end)).collect();
+            [buffer.lower, buffer.upper, buffer.size, buffer.alignment]
+                .map(|number| number.to_string());
+        let mut gaps: Vec<String> = buffer
+            .gaps
+            .iter()
+            .map(|gap| format!("{}-{}", gap.start, gap.end))
+            .collect();
         for Holding { time, bytes } in &buffer.partial_gaps {
-            gaps.push(format!("{}-{}@{}:{}", time.start, time.end, bytes.start, bytes.end));
+            gaps.push(format!(
+                "{}-{}@{}:{}",
+                time.start, time.end, bytes.start, bytes.end
+            ));
         }
-        let pin = buffer.pin.map(|offset| offset.to_string()).unwrap_or_default();
+        let pin = buffer
+            .pin
+            .map(|offset| offset.to_string())
+            .unwrap_or_default();
         write([id, &lower, &upper, &size, &alignment, &gaps.join(" "), &pin])?;
     }
     writer.flush()

@@ -17,8 +17,12 @@ pub(super) struct Rows {
 impl Rows {
     /// Reads `body`, which follows the header's line.
     pub fn read(body: &str, header: &Header) -> Result<Self, CsvError> {
-        let mut rows =
-            Self { text: String::new(), cell_starts: vec![0], row_starts: vec![0], lines: Vec::new() };
+        let mut rows = Self {
+            text: String::new(),
+            cell_starts: vec![0],
+            row_starts: vec![0],
+            lines: Vec::new(),
+        };
         let mut reader = reader(body, header.delimiter);
         let mut record = csv::StringRecord::new();
         let (mut line, mut counted) = (header.line + 1, 0);
@@ -27,10 +31,10 @@ impl Rows {
             let rest = body[reader.position().byte() as usize..].trim_start_matches(['\r', '\n']);
             line += lines(&body[counted..body.len() - rest.len()]).count() as u64;
             counted = body.len() - rest.len();
-            if !reader
-                .read_record(&mut record)
-                .map_err(|error| CsvError { line, fault: CsvFault::Syntax(error.to_string()) })?
-            {
+            if !reader.read_record(&mut record).map_err(|error| CsvError {
+                line,
+                fault: CsvFault::Syntax(error.to_string()),
+            })? {
                 return Ok(rows);
             }
             let cells = (0..record.len())
@@ -39,7 +43,10 @@ impl Rows {
             if cells > header.names.len() {
                 return Err(CsvError {
                     line,
-                    fault: CsvFault::ExtraCells { cells, columns: header.names.len() },
+                    fault: CsvFault::ExtraCells {
+                        cells,
+                        columns: header.names.len(),
+                    },
                 });
             } else if cells > 0 {
                 rows.push(line, record.iter().take(cells).map(cell::read));
@@ -86,8 +93,8 @@ pub(super) fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
 /// Each line with the text that follows it. Like the parser, it takes LF, CRLF or CR as an end.
 pub(super) fn lines(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
     std::iter::from_fn(move || {
-        let (line, rest) =
-            (!text.is_empty()).then(|| text.split_at(text.find(['\r', '\n']).unwrap_or(text.len())))?;
+        let (line, rest) = (!text.is_empty())
+            .then(|| text.split_at(text.find(['\r', '\n']).unwrap_or(text.len())))?;
         text = rest.strip_prefix("\r\n").or(rest.get(1..)).unwrap_or("");
         Some((line, text))
     })

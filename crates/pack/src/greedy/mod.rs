@@ -53,35 +53,67 @@ pub(crate) fn begin(instance: &Instance) -> (Layout, Vec<Pass>) {
         passes.retain(|pass| matches!(pass, Pass::FirstFit(_)));
     }
     let offsets = match instance.conflicts {
-        None => skyline(instance, &Pressed(Pressure::new(4, 6)).order(instance), &ground(instance), |_| true),
+        None => skyline(
+            instance,
+            &Pressed(Pressure::new(4, 6)).order(instance),
+            &ground(instance),
+            |_| true,
+        ),
         Some(_) => {
             passes.remove(0);
             first_fit(instance, &Largest.order(instance), |_| Some(u64::MAX))
         }
     };
-    (instance.layout(offsets.expect("a pass that is never abandoned places every item")), passes)
+    (
+        instance.layout(offsets.expect("a pass that is never abandoned places every item")),
+        passes,
+    )
 }
 
 /// Replaces `best` by the lowest layout that `passes` make, or by the first that meets `goal`.
-pub(crate) fn improve(instance: &Instance, passes: &[Pass], goal: u64, best: &mut Layout, context: &Context) {
+pub(crate) fn improve(
+    instance: &Instance,
+    passes: &[Pass],
+    goal: u64,
+    best: &mut Layout,
+    context: &Context,
+) {
     if best.height <= goal {
         return;
     }
-    let ceilings: Vec<AtomicU64> = passes.iter().map(|_| AtomicU64::new(best.height - 1)).collect();
+    let ceilings: Vec<AtomicU64> = passes
+        .iter()
+        .map(|_| AtomicU64::new(best.height - 1))
+        .collect();
     let run = |index: usize| {
         let limit = WORK_PER_ITEM * instance.spans.values().len() as u64;
-        let layout = passes[index]
-            .run(instance, &mut Allowance { context, ceiling: &ceilings[index], limit, next_poll: 0 })?;
+        let layout = passes[index].run(
+            instance,
+            &mut Allowance {
+                context,
+                ceiling: &ceilings[index],
+                limit,
+                next_poll: 0,
+            },
+        )?;
         tracing::debug!(pass = ?passes[index], layout.height, "made a greedy layout");
         // An earlier pass wins a tie, whichever of the two ends first.
         for (other, ceiling) in ceilings.iter().enumerate() {
-            ceiling.fetch_min((layout.height - u64::from(other > index)).max(goal), Relaxed);
+            ceiling.fetch_min(
+                (layout.height - u64::from(other > index)).max(goal),
+                Relaxed,
+            );
         }
         Some(layout)
     };
-    let layouts =
-        context.race(passes.len(), run, |layout| layout.as_ref().is_some_and(|layout| layout.height <= goal));
-    if let Some(layout) = layouts.into_iter().flatten().min_by_key(|layout| layout.height) {
+    let layouts = context.race(passes.len(), run, |layout| {
+        layout.as_ref().is_some_and(|layout| layout.height <= goal)
+    });
+    if let Some(layout) = layouts
+        .into_iter()
+        .flatten()
+        .min_by_key(|layout| layout.height)
+    {
         *best = layout;
     }
 }
@@ -92,10 +124,15 @@ impl Pass {
             _ if allowance.context.is_stopped() => None,
             Self::Skyline(priority) => {
                 let mut work = 0;
-                skyline(instance, &priority.order(instance), &ground(instance), |top| {
-                    work += SKYLINE_WORK_PER_ITEM;
-                    top <= allowance.ceiling() && allowance.covers(work)
-                })
+                skyline(
+                    instance,
+                    &priority.order(instance),
+                    &ground(instance),
+                    |top| {
+                        work += SKYLINE_WORK_PER_ITEM;
+                        top <= allowance.ceiling() && allowance.covers(work)
+                    },
+                )
             }
             Self::FirstFit(priority) => first_fit(instance, &priority.order(instance), |work| {
                 allowance.covers(work).then(|| allowance.ceiling())
@@ -107,7 +144,10 @@ impl Pass {
 
 /// For each section, a height above every pinned item.
 fn ground(instance: &Instance) -> Vec<u64> {
-    let pinned = instance.items.iter().filter_map(|item| Some(item.pin? + item.size));
+    let pinned = instance
+        .items
+        .iter()
+        .filter_map(|item| Some(item.pin? + item.size));
     vec![pinned.max().unwrap_or(0); instance.loads.len()]
 }
 

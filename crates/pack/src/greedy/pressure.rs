@@ -17,7 +17,11 @@ pub(crate) struct Pressure {
 
 impl Pressure {
     pub const fn new(squarings: u32, roots: u32) -> Self {
-        Self { squarings, roots, noise: 0.0 }
+        Self {
+            squarings,
+            roots,
+            noise: 0.0,
+        }
     }
 
     pub fn draw(random: &mut Rng) -> Self {
@@ -40,7 +44,8 @@ impl Pressure {
         }
         let key = |item: usize| {
             let (hull, size) = (instance.hull(item), instance.items[item].size as f64);
-            let merit = (before[hull.end as usize] - before[hull.start as usize]) * root(size, self.roots);
+            let merit =
+                (before[hull.end as usize] - before[hull.start as usize]) * root(size, self.roots);
             let merit = (merit * (1.0 + self.noise * random.f64())) as f32;
             // The bits of positive floats sort as the floats do.
             u64::from(!merit.to_bits()) << 32 | item as u64

@@ -39,10 +39,14 @@ impl Priority {
                 let degree = degrees(instance);
                 sorted(instance, |item| size(item) * degree(item))
             }
-            Self::Pressed(pressure) => pressure.order(instance, &instance.loads, &mut Rng::with_seed(0)),
+            Self::Pressed(pressure) => {
+                pressure.order(instance, &instance.loads, &mut Rng::with_seed(0))
+            }
             Self::Contention => {
                 let peak = peaks(&instance.loads);
-                sorted(instance, |item| u128::from(peak(instance.hull(item))) << 32 | length(item))
+                sorted(instance, |item| {
+                    u128::from(peak(instance.hull(item))) << 32 | length(item)
+                })
             }
         }
     }
@@ -52,15 +56,22 @@ fn sorted(instance: &Instance, key: impl Fn(usize) -> u128) -> Vec<u32> {
     let mut order: Vec<u32> = instance.movable().map(|item| item as u32).collect();
     order.sort_by_cached_key(|&item| {
         let (item, hull) = (item as usize, instance.hull(item as usize));
-        Reverse((key(item), instance.items[item].size, Reverse(hull.start), hull.end))
+        Reverse((
+            key(item),
+            instance.items[item].size,
+            Reverse(hull.start),
+            hull.end,
+        ))
     });
     order
 }
 
 fn degrees(instance: &Instance) -> impl Fn(usize) -> u128 {
     // How many hulls start before each boundary between sections, and how many end by it.
-    let (mut started, mut ended) =
-        (vec![0u32; instance.loads.len() + 2], vec![0u32; instance.loads.len() + 2]);
+    let (mut started, mut ended) = (
+        vec![0u32; instance.loads.len() + 2],
+        vec![0u32; instance.loads.len() + 2],
+    );
     for hull in (0..instance.len()).map(|item| instance.hull(item)) {
         started[hull.start as usize + 1] += 1;
         ended[hull.end as usize] += 1;
@@ -71,9 +82,9 @@ fn degrees(instance: &Instance) -> impl Fn(usize) -> u128 {
     }
     move |item| match &instance.conflicts {
         Some(conflicts) => conflicts[item].len() as u128,
-        None => {
-            (started[instance.hull(item).end as usize] - ended[instance.hull(item).start as usize]).into()
-        }
+        None => (started[instance.hull(item).end as usize]
+            - ended[instance.hull(item).start as usize])
+            .into(),
     }
 }
 
@@ -81,6 +92,8 @@ fn degrees(instance: &Instance) -> impl Fn(usize) -> u128 {
 pub(crate) fn peaks(loads: &[u64]) -> impl Fn(Span) -> u64 + use<> {
     let leaves = loads.len();
     let mut tree = [loads, loads].concat();
-    (1..leaves).rev().for_each(|node| tree[node] = tree[2 * node].max(tree[2 * node + 1]));
+    (1..leaves)
+        .rev()
+        .for_each(|node| tree[node] = tree[2 * node].max(tree[2 * node + 1]));
     move |span| span.nodes(leaves).map(|node| tree[node]).fold(0, u64::max)
 }

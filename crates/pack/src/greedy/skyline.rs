@@ -47,17 +47,42 @@ pub(crate) fn skyline(
             if !go_on(top) {
                 return None;
             }
-            let (before, after) =
-                (Span { end: hull.start, ..ledge.span }, Span { start: hull.end, ..ledge.span });
+            let (before, after) = (
+                Span {
+                    end: hull.start,
+                    ..ledge.span
+                },
+                Span {
+                    start: hull.end,
+                    ..ledge.span
+                },
+            );
             let pieces = [
-                Ledge { span: after, ..ledge },
-                Ledge { span: hull, height: top },
-                Ledge { span: before, ..ledge },
+                Ledge {
+                    span: after,
+                    ..ledge
+                },
+                Ledge {
+                    span: hull,
+                    height: top,
+                },
+                Ledge {
+                    span: before,
+                    ..ledge
+                },
             ];
             ahead.extend(pieces.into_iter().filter(|piece| piece.span.len() > 0));
-        } else if let Some(wall) = behind.last().into_iter().chain(ahead.last()).map(|wall| wall.height).min()
+        } else if let Some(wall) = behind
+            .last()
+            .into_iter()
+            .chain(ahead.last())
+            .map(|wall| wall.height)
+            .min()
         {
-            ahead.push(Ledge { height: wall, ..ledge });
+            ahead.push(Ledge {
+                height: wall,
+                ..ledge
+            });
         }
     }
     Some(offsets)
@@ -66,9 +91,15 @@ pub(crate) fn skyline(
 fn ledges_from_last(heights: &[u64]) -> Vec<Ledge> {
     let mut end = heights.len() as u32;
     let ledge = |level: &[u64]| {
-        let span = Span { start: end - level.len() as u32, end };
+        let span = Span {
+            start: end - level.len() as u32,
+            end,
+        };
         end = span.start;
-        Ledge { span, height: level[0] }
+        Ledge {
+            span,
+            height: level[0],
+        }
     };
     heights.chunk_by(|a, b| a == b).rev().map(ledge).collect()
 }
@@ -81,7 +112,10 @@ struct Summary {
 }
 
 impl Summary {
-    const NONE: Self = Self { end: u32::MAX, rank: u32::MAX };
+    const NONE: Self = Self {
+        end: u32::MAX,
+        rank: u32::MAX,
+    };
 }
 
 /// The unplaced items, as the leaves of a tree in order of their starts.
@@ -105,11 +139,15 @@ struct Query {
 impl Waiting {
     fn new(instance: &Instance, order: &[u32]) -> Self {
         let mut ranks = vec![u32::MAX; instance.len()];
-        (0..).zip(order).for_each(|(rank, &item)| ranks[item as usize] = rank);
+        (0..)
+            .zip(order)
+            .for_each(|(rank, &item)| ranks[item as usize] = rank);
         let sections = instance.loads.len();
         let births = Lists::grouped(
             sections,
-            instance.movable().map(|item| (instance.hull(item).start as usize, item as u32)),
+            instance
+                .movable()
+                .map(|item| (instance.hull(item).start as usize, item as u32)),
         );
         let mut waiting = Self {
             leaves: Vec::with_capacity(order.len()),
@@ -119,9 +157,10 @@ impl Waiting {
         for section in 0..sections {
             for &item in &births[section] {
                 waiting.leaves.push((item, section as u32));
-                waiting
-                    .tree
-                    .push(Summary { end: instance.hull(item as usize).end, rank: ranks[item as usize] });
+                waiting.tree.push(Summary {
+                    end: instance.hull(item as usize).end,
+                    rank: ranks[item as usize],
+                });
             }
             waiting.first_leaves.push(waiting.leaves.len() as u32);
         }
@@ -133,15 +172,27 @@ impl Waiting {
 
     fn summary(&self, node: usize) -> Summary {
         let (early, late) = (self.tree[2 * node], self.tree[2 * node + 1]);
-        Summary { end: early.end.min(late.end), rank: early.rank.min(late.rank) }
+        Summary {
+            end: early.end.min(late.end),
+            rank: early.rank.min(late.rank),
+        }
     }
 
     /// Removes the first item of the order that lies within `span`, and returns it with its hull.
     fn take_best(&mut self, span: Span) -> Option<(usize, Span)> {
-        let leaves =
-            Span { start: self.first_leaves[span.start as usize], end: self.first_leaves[span.end as usize] };
-        let mut query = Query { end: span.end, rank: u32::MAX, node: None, visits: 0 };
-        leaves.nodes(self.leaves.len()).for_each(|node| self.search(node, &mut query));
+        let leaves = Span {
+            start: self.first_leaves[span.start as usize],
+            end: self.first_leaves[span.end as usize],
+        };
+        let mut query = Query {
+            end: span.end,
+            rank: u32::MAX,
+            node: None,
+            visits: 0,
+        };
+        leaves
+            .nodes(self.leaves.len())
+            .for_each(|node| self.search(node, &mut query));
         let mut node = query.node?;
         let ((item, start), end) = (self.leaves[node - self.leaves.len()], self.tree[node].end);
         let mut summary = Summary::NONE;

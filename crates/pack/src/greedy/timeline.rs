@@ -35,7 +35,8 @@ impl Timeline {
             ends[span.start as usize] += 1;
             ends[span.end as usize] += 1;
         }
-        let (mut bounds, mut leaf_of_section, mut inside) = (Vec::new(), Vec::with_capacity(sections), 0);
+        let (mut bounds, mut leaf_of_section, mut inside) =
+            (Vec::new(), Vec::with_capacity(sections), 0);
         for (section, &ends) in (0..).zip(&ends[..sections]) {
             inside += ends;
             if section == 0 || inside > ENDS_PER_LEAF {
@@ -46,11 +47,22 @@ impl Timeline {
         }
         let leaves = bounds.len();
         bounds.push(sections as u32);
-        let mut timeline =
-            Self { bounds, leaf_of_section, fragments: vec![Vec::new(); leaves], levels: Vec::new() };
-        let longest = instance.spans.values().iter().map(|&span| timeline.reach(span).whole.len()).max();
+        let mut timeline = Self {
+            bounds,
+            leaf_of_section,
+            fragments: vec![Vec::new(); leaves],
+            levels: Vec::new(),
+        };
+        let longest = instance
+            .spans
+            .values()
+            .iter()
+            .map(|&span| timeline.reach(span).whole.len())
+            .max();
         let levels = 0..=longest.unwrap_or(0).max(1).ilog2();
-        timeline.levels = levels.map(|level| vec![Node::default(); (leaves >> level) + 1]).collect();
+        timeline.levels = levels
+            .map(|level| vec![Node::default(); (leaves >> level) + 1])
+            .collect();
         timeline
     }
 
@@ -59,15 +71,21 @@ impl Timeline {
         let last = self.leaf_of_section[span.end as usize - 1] as usize;
         let start = first + usize::from(self.bounds[first] < span.start);
         let end = last + usize::from(self.bounds[last + 1] == span.end);
-        Reach { first, last, whole: start..end.max(start) }
+        Reach {
+            first,
+            last,
+            whole: start..end.max(start),
+        }
     }
 
     pub fn insert(&mut self, span: Span, extent: Extent) {
         let reach = self.reach(span);
         for leaf in reach.partial_leaves() {
             let fragments = &mut self.fragments[leaf];
-            fragments
-                .insert(fragments.partition_point(|(_, other)| other.start < extent.start), (span, extent));
+            fragments.insert(
+                fragments.partition_point(|(_, other)| other.start < extent.start),
+                (span, extent),
+            );
         }
         for (level, nodes) in self.levels.iter_mut().enumerate() {
             reach.for_each_node(level, |index, covered| {
@@ -80,7 +98,12 @@ impl Timeline {
     }
 
     /// Adds all that is taken at some point of `span`: sorted lists to `lists`, the rest to `loose`.
-    pub fn collect<'a>(&'a self, span: Span, lists: &mut Vec<&'a [Extent]>, loose: &mut Vec<Extent>) {
+    pub fn collect<'a>(
+        &'a self,
+        span: Span,
+        lists: &mut Vec<&'a [Extent]>,
+        loose: &mut Vec<Extent>,
+    ) {
         let reach = self.reach(span);
         for leaf in reach.partial_leaves() {
             loose.extend(
@@ -93,7 +116,11 @@ impl Timeline {
         for (level, nodes) in self.levels.iter().enumerate() {
             reach.for_each_node(level, |index, covered| {
                 let node = &nodes[index];
-                let extents = if covered { &node.sometime.0 } else { &node.throughout.0 };
+                let extents = if covered {
+                    &node.sometime.0
+                } else {
+                    &node.throughout.0
+                };
                 if !extents.is_empty() {
                     lists.push(extents);
                 }
@@ -111,7 +138,9 @@ struct Reach {
 
 impl Reach {
     fn partial_leaves(&self) -> impl Iterator<Item = usize> {
-        let ends = [self.first, self.last].into_iter().take(1 + usize::from(self.first < self.last));
+        let ends = [self.first, self.last]
+            .into_iter()
+            .take(1 + usize::from(self.first < self.last));
         ends.filter(|leaf| !self.whole.contains(leaf))
     }
 
@@ -124,7 +153,10 @@ impl Reach {
         let (first, last) = (self.first >> level, self.last >> level);
         let early = first..=last.min(first + 1);
         let late = last.saturating_sub(1).max(first + 2)..=last;
-        for node in early.chain(late).filter(|node| !covers(level + 1, node / 2)) {
+        for node in early
+            .chain(late)
+            .filter(|node| !covers(level + 1, node / 2))
+        {
             visit(node, covers(level, node));
         }
     }

@@ -34,20 +34,38 @@ impl Ancestry {
     /// If an edge does not lead from a step to a later one.
     pub fn new(steps: usize, edges: &[(u32, u32)]) -> Result<Self, PackError> {
         check_count("steps", steps)?;
-        if let Some(&(from, to)) = edges.iter().find(|&&(from, to)| from >= to || to as usize >= steps) {
+        if let Some(&(from, to)) = edges
+            .iter()
+            .find(|&&(from, to)| from >= to || to as usize >= steps)
+        {
             return Err(PackError::BadEdge { from, to, steps });
         }
-        Ok(Self::with_limit(steps, edges, MIN_RUNS.max(RUN_BUDGET / steps.max(1))))
+        Ok(Self::with_limit(
+            steps,
+            edges,
+            MIN_RUNS.max(RUN_BUDGET / steps.max(1)),
+        ))
     }
 
     fn with_limit(steps: usize, edges: &[(u32, u32)], limit: usize) -> Self {
         let parents = Lists::grouped(steps, edges.iter().map(|&(from, to)| (to as usize, from)));
-        let mut ancestry = Self { ranks: rank(steps, &parents), runs: Lists::default(), exact: true };
+        let mut ancestry = Self {
+            ranks: rank(steps, &parents),
+            runs: Lists::default(),
+            exact: true,
+        };
         let mut runs = Vec::new();
         for step in 0..steps {
             let rank = ancestry.ranks[step];
-            runs.extend(parents[step].iter().flat_map(|&parent| &ancestry.runs[parent as usize]));
-            runs.push(Span { start: rank, end: rank + 1 });
+            runs.extend(
+                parents[step]
+                    .iter()
+                    .flat_map(|&parent| &ancestry.runs[parent as usize]),
+            );
+            runs.push(Span {
+                start: rank,
+                end: rank + 1,
+            });
             coalesce(&mut runs);
             if runs.len() > limit {
                 forget(&mut runs, limit);
@@ -64,7 +82,8 @@ impl Ancestry {
             return false;
         }
         let (rank, runs) = (self.ranks[earlier as usize], &self.runs[later as usize]);
-        runs.get(runs.partition_point(|run| run.end <= rank)).is_some_and(|run| run.start <= rank)
+        runs.get(runs.partition_point(|run| run.end <= rank))
+            .is_some_and(|run| run.start <= rank)
     }
 
     /// Whether [`precedes`](Self::precedes) knows every ancestor.
@@ -80,7 +99,10 @@ impl Ancestry {
         let mut open: Vec<u32> = (0..=steps).collect();
         for step in (0..steps).rev().filter(|&step| matters[step as usize]) {
             let mut rank = 0;
-            for run in self.runs[step as usize].iter().chain([&Span { start: steps, end: steps }]) {
+            for run in self.runs[step as usize].iter().chain([&Span {
+                start: steps,
+                end: steps,
+            }]) {
                 rank = next_open(&mut open, rank);
                 while rank < run.start {
                     by_rank[rank as usize] = step + 1;
@@ -90,7 +112,11 @@ impl Ancestry {
                 rank = rank.max(run.end);
             }
         }
-        self.ranks.iter().zip(1..).map(|(&rank, next)| by_rank[rank as usize].max(next)).collect()
+        self.ranks
+            .iter()
+            .zip(1..)
+            .map(|(&rank, next)| by_rank[rank as usize].max(next))
+            .collect()
     }
 }
 

@@ -53,14 +53,22 @@ impl<'a> Guarded<'a> {
                     .fold(buffer.upper, u64::max),
             );
         }
-        Ok(Self { buffers, guard, ancestry, finals, releases })
+        Ok(Self {
+            buffers,
+            guard,
+            ancestry,
+            finals,
+            releases,
+        })
     }
 
     /// Whether `heir` may take the bytes of `owner`.
     fn may_inherit(&self, heir: usize, owner: usize) -> bool {
         let birth = self.buffers[heir].lower;
         self.buffers[owner].upper <= birth
-            && self.finals[owner].iter().all(|&step| self.ancestry.precedes(step, birth as u32))
+            && self.finals[owner]
+                .iter()
+                .all(|&step| self.ancestry.precedes(step, birth as u32))
     }
 
     fn is_movable(&self, buffer: usize) -> bool {
@@ -70,25 +78,33 @@ impl<'a> Guarded<'a> {
     /// From a buffer's birth to its release; empty if it holds no bytes.
     fn stretched_lifetime(&self, index: usize) -> Range<u64> {
         let buffer = &self.buffers[index];
-        buffer.lower..if holds_bytes(buffer) { self.releases[index] } else { buffer.lower }
+        buffer.lower..if holds_bytes(buffer) {
+            self.releases[index]
+        } else {
+            buffer.lower
+        }
     }
 
     /// The instance with the guard's conflicts and no others, unless they are too many to list.
     pub fn listed(&self) -> Option<Instance> {
-        let mut births: Vec<usize> =
-            (0..self.buffers.len()).filter(|&index| holds_bytes(&self.buffers[index])).collect();
+        let mut births: Vec<usize> = (0..self.buffers.len())
+            .filter(|&index| holds_bytes(&self.buffers[index]))
+            .collect();
         births.sort_by_key(|&index| self.buffers[index].lower);
         // Each buffer, with those born after it and before its release.
         let rivalries = births.iter().enumerate().map(|(position, &owner)| {
             let later = &births[position + 1..];
             (
                 owner,
-                &later[..later.partition_point(|&index| self.buffers[index].lower < self.releases[owner])],
+                &later[..later
+                    .partition_point(|&index| self.buffers[index].lower < self.releases[owner])],
             )
         });
-        let tests = rivalries
-            .clone()
-            .map(|(owner, rivals)| rivals.len().saturating_mul(self.finals[owner].len().div_ceil(8)));
+        let tests = rivalries.clone().map(|(owner, rivals)| {
+            rivals
+                .len()
+                .saturating_mul(self.finals[owner].len().div_ceil(8))
+        });
         if tests.fold(0, usize::saturating_add) > PAIR_BUDGET + PAIRS_PER_BUFFER * births.len() {
             return None;
         }
@@ -101,7 +117,9 @@ impl<'a> Guarded<'a> {
                     .map(|&heir| (owner as u32, heir as u32)),
             );
         }
-        let both_ways = pairs.iter().flat_map(|&(a, b)| [(a as usize, b), (b as usize, a)]);
+        let both_ways = pairs
+            .iter()
+            .flat_map(|&(a, b)| [(a as usize, b), (b as usize, a)]);
         let conflicts = Some(Lists::grouped(self.buffers.len(), both_ways));
         Some(Instance {
             conflicts,
@@ -120,7 +138,10 @@ impl<'a> Guarded<'a> {
             .iter()
             .enumerate()
             .map(|(index, buffer)| holds_bytes(buffer).then(|| lifetime(index)));
-        Instance::new(self.buffers.iter().map(Item::from).collect(), &times.collect())
+        Instance::new(
+            self.buffers.iter().map(Item::from).collect(),
+            &times.collect(),
+        )
     }
 }
 

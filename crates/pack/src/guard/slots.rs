@@ -39,25 +39,44 @@ impl Slots {
     /// `memberships` gives the sets of each buffer. Those that must lie apart never share a slot.
     pub fn new(guarded: &Guarded, memberships: &Lists<Membership>) -> Self {
         let (buffers, steps) = (guarded.buffers, guarded.guard.steps);
-        let mut slots = Self { slots: Vec::new(), sets: HashMap::new(), slot_of: vec![0; buffers.len()] };
-        let parents =
-            Lists::grouped(steps, guarded.guard.edges.iter().map(|&(from, to)| (to as usize, from)));
+        let mut slots = Self {
+            slots: Vec::new(),
+            sets: HashMap::new(),
+            slot_of: vec![0; buffers.len()],
+        };
+        let parents = Lists::grouped(
+            steps,
+            guarded
+                .guard
+                .edges
+                .iter()
+                .map(|&(from, to)| (to as usize, from)),
+        );
         let births = Lists::grouped(
             steps,
-            buffers.iter().zip(0..).map(|(buffer, index)| (buffer.lower as usize, index)),
+            buffers
+                .iter()
+                .zip(0..)
+                .map(|(buffer, index)| (buffer.lower as usize, index)),
         );
-        let heritable = (0..buffers.len())
-            .filter(|&buffer| guarded.is_movable(buffer) && guarded.finals[buffer].len() <= MAX_FINALS);
+        let heritable = (0..buffers.len()).filter(|&buffer| {
+            guarded.is_movable(buffer) && guarded.finals[buffer].len() <= MAX_FINALS
+        });
         let deaths = Lists::grouped(
             steps,
             heritable.map(|buffer| (guarded.finals[buffer][0] as usize, buffer as u32)),
         );
         let (mut estates, mut estate) = (Lists::<u32>::default(), Vec::<u32>::new());
         for step in 0..steps {
-            estate.extend(parents[step].iter().flat_map(|&parent| &estates[parent as usize]));
+            estate.extend(
+                parents[step]
+                    .iter()
+                    .flat_map(|&parent| &estates[parent as usize]),
+            );
             // Once a buffer is released, the packer can give its bytes to anything, with no slot.
             estate.retain(|&buffer| {
-                slots.slot(buffer).owner == buffer && guarded.releases[buffer as usize] > step as u64
+                slots.slot(buffer).owner == buffer
+                    && guarded.releases[buffer as usize] > step as u64
             });
             keep_latest(&mut estate, guarded);
             for &heir in &births[step] {
@@ -75,9 +94,17 @@ impl Slots {
     }
 
     /// Gives `heir` the slot of the candidate that suits it best, or a new one.
-    fn assign(&mut self, guarded: &Guarded, heir: u32, memberships: &[Membership], candidates: &[u32]) {
-        let (item, lifetime) =
-            (Item::from(&guarded.buffers[heir as usize]), guarded.stretched_lifetime(heir as usize));
+    fn assign(
+        &mut self,
+        guarded: &Guarded,
+        heir: u32,
+        memberships: &[Membership],
+        candidates: &[u32],
+    ) {
+        let (item, lifetime) = (
+            Item::from(&guarded.buffers[heir as usize]),
+            guarded.stretched_lifetime(heir as usize),
+        );
         let suits = |&owner: &u32| {
             let slot = self.slot(owner);
             let is_alike = slot.item.alignment == item.alignment
@@ -89,12 +116,18 @@ impl Slots {
         };
         let agrees = |&owner: &u32| {
             let slot = self.slot_of[owner as usize];
-            memberships
-                .iter()
-                .all(|&(separation, set)| self.sets.get(&(slot, separation)).is_none_or(|&own| own == set))
+            memberships.iter().all(|&(separation, set)| {
+                self.sets
+                    .get(&(slot, separation))
+                    .is_none_or(|&own| own == set)
+            })
         };
-        let growth_then_size =
-            |&owner: &u32| (item.size.saturating_sub(self.slot(owner).item.size), self.slot(owner).item.size);
+        let growth_then_size = |&owner: &u32| {
+            (
+                item.size.saturating_sub(self.slot(owner).item.size),
+                self.slot(owner).item.size,
+            )
+        };
         let index = candidates
             .iter()
             .copied()
@@ -103,26 +136,44 @@ impl Slots {
             .min_by_key(growth_then_size)
             .map_or(self.slots.len(), |owner| self.slot_of[owner as usize]);
         self.slot_of[heir as usize] = index;
-        self.sets.extend(memberships.iter().map(|&(separation, set)| ((index, separation), set)));
+        self.sets.extend(
+            memberships
+                .iter()
+                .map(|&(separation, set)| ((index, separation), set)),
+        );
         match self.slots.get_mut(index) {
             Some(slot) => {
-                (slot.item.size, slot.lifetime.end, slot.owner) =
-                    (slot.item.size.max(item.size), slot.lifetime.end.max(lifetime.end), heir)
+                (slot.item.size, slot.lifetime.end, slot.owner) = (
+                    slot.item.size.max(item.size),
+                    slot.lifetime.end.max(lifetime.end),
+                    heir,
+                )
             }
-            None => self.slots.push(Slot { item, lifetime, owner: heir }),
+            None => self.slots.push(Slot {
+                item,
+                lifetime,
+                owner: heir,
+            }),
         }
     }
 
     /// The instance whose items are the slots.
     pub fn instance(&self) -> Instance {
-        let times =
-            self.slots.iter().map(|slot| Some(slot.lifetime.clone()).filter(|lifetime| !lifetime.is_empty()));
-        Instance::new(self.slots.iter().map(|slot| slot.item).collect(), &times.collect())
+        let times = self
+            .slots
+            .iter()
+            .map(|slot| Some(slot.lifetime.clone()).filter(|lifetime| !lifetime.is_empty()));
+        Instance::new(
+            self.slots.iter().map(|slot| slot.item).collect(),
+            &times.collect(),
+        )
     }
 }
 
 fn keep_latest(estate: &mut Vec<u32>, guarded: &Guarded) {
-    estate.sort_unstable_by_key(|&buffer| std::cmp::Reverse((guarded.finals[buffer as usize][0], buffer)));
+    estate.sort_unstable_by_key(|&buffer| {
+        std::cmp::Reverse((guarded.finals[buffer as usize][0], buffer))
+    });
     estate.dedup();
     estate.truncate(ESTATE);
 }

@@ -54,13 +54,22 @@ impl Interlock {
     /// The work of listing the clashes of `members`.
     pub fn cost(parts: &Parts, members: &[u32]) -> u64 {
         let all = members.iter().flat_map(|&buffer| parts.of(buffer as usize));
-        let spans: u64 = all.map(|part| 1 + parts.instance.spans[part].len() as u64).sum();
+        let spans: u64 = all
+            .map(|part| 1 + parts.instance.spans[part].len() as u64)
+            .sum();
         spans.saturating_mul(spans)
     }
 
     pub fn new(parts: &Parts, whole: &Instance, members: &[u32], target: u64) -> Self {
-        let items: Vec<Item> = members.iter().map(|&buffer| whole.items[buffer as usize]).collect();
-        let own_parts = |member: usize| parts.of(members[member] as usize).map(move |part| (member, part));
+        let items: Vec<Item> = members
+            .iter()
+            .map(|&buffer| whole.items[buffer as usize])
+            .collect();
+        let own_parts = |member: usize| {
+            parts
+                .of(members[member] as usize)
+                .map(move |part| (member, part))
+        };
         let all: Vec<_> = (0..members.len()).flat_map(own_parts).collect();
         let mut clashes = Vec::new();
         for (index, &(a, part)) in all.iter().enumerate() {
@@ -105,13 +114,19 @@ impl Interlock {
             let mut stacking = first;
             let mut other_way = Some(second);
             loop {
-                choices.push(Choice { lower: stacking.lower, trail: self.trail.len(), other_way });
+                choices.push(Choice {
+                    lower: stacking.lower,
+                    trail: self.trail.len(),
+                    other_way,
+                });
                 match self.impose(stacking, until, context) {
                     Some(true) => break,
                     Some(false) => {}
                     None => break 'search Answer::Unknown,
                 }
-                let Some(untried) = self.backtrack(&mut choices) else { break 'search Answer::CannotFit };
+                let Some(untried) = self.backtrack(&mut choices) else {
+                    break 'search Answer::CannotFit;
+                };
                 stacking = untried;
                 other_way = None;
             }
@@ -130,7 +145,10 @@ impl Interlock {
         self.work += self.clashes.len() as u64;
         let is_broken = |stacking: &Stacking| self.needed(*stacking) > self.offsets[stacking.upper];
         let top = |stacking: &Stacking| self.needed(*stacking) + self.items[stacking.upper].size;
-        let overlaps = self.clashes.iter().filter(|ways| ways.iter().all(is_broken));
+        let overlaps = self
+            .clashes
+            .iter()
+            .filter(|ways| ways.iter().all(is_broken));
         let mut ways = *overlaps.max_by_key(|[first, second]| top(first).min(top(second)))?;
         ways.sort_by_key(top);
         Some(ways)
@@ -183,7 +201,7 @@ impl Interlock {
 
 /// The least common multiple of the alignments, unless it overflows.
 fn period(items: &[Item]) -> Option<u64> {
-    items
-        .iter()
-        .try_fold(1, |period: u64, item| period.checked_mul(item.alignment / gcd(period, item.alignment)))
+    items.iter().try_fold(1, |period: u64, item| {
+        period.checked_mul(item.alignment / gcd(period, item.alignment))
+    })
 }

@@ -25,8 +25,13 @@ use interlock::{Answer, Interlock};
 const GROWTH: u64 = 4;
 /// The whole buffers get all of a round's effort, and each other stage one part in this many.
 const SHARE: u64 = 4;
-const PRIORITIES: [Priority; 5] =
-    [Priority::Largest, Priority::Earliest, Priority::Area, Priority::WeightedDegree, Priority::Longest];
+const PRIORITIES: [Priority; 5] = [
+    Priority::Largest,
+    Priority::Earliest,
+    Priority::Area,
+    Priority::WeightedDegree,
+    Priority::Longest,
+];
 
 /// Returns the best layout found, and a height that no layout is below. `whole` has an item for each buffer.
 pub(crate) fn minimize_parts(
@@ -41,8 +46,18 @@ pub(crate) fn minimize_parts(
     let whole_capacity = capacity.map(|capacity| capacity.max(bounds::floor(whole)));
     let (best, whole_floor) = minimize(whole, whole_capacity, round, context);
     let mut is_whole_done = best.height <= whole_floor;
-    let aim = Aim { floor: bounds::floor(&parts.instance), capacity };
-    let mut packer = Packer { parts, whole, best, aim, loose_height: u64::MAX, random: Rng::with_seed(0) };
+    let aim = Aim {
+        floor: bounds::floor(&parts.instance),
+        capacity,
+    };
+    let mut packer = Packer {
+        parts,
+        whole,
+        best,
+        aim,
+        loose_height: u64::MAX,
+        random: Rng::with_seed(0),
+    };
     packer.try_priorities(context);
     loop {
         packer.raise_floor(Effort(round.0 / SHARE), context);
@@ -108,7 +123,10 @@ impl Packer<'_> {
     /// Lets the buffers of the best layout drop into each other's gaps, and then tries the usual orders.
     fn try_priorities(&mut self, context: &mut Context) {
         self.try_order(&rising(self.whole, &self.best), context);
-        for priority in PRIORITIES.into_iter().take(EAGER_ITEMS / self.parts.instance.len()) {
+        for priority in PRIORITIES
+            .into_iter()
+            .take(EAGER_ITEMS / self.parts.instance.len())
+        {
             self.try_order(&priority.order(self.whole), context);
         }
     }
@@ -117,9 +135,12 @@ impl Packer<'_> {
     fn try_variations(&mut self, until: u64, context: &mut Context) {
         while context.allows(until) && !self.is_done(context) {
             let mut order = rising(self.whole, &self.best);
-            let top =
-                |buffer: u32| self.best.offsets[buffer as usize] + self.whole.items[buffer as usize].size;
-            let Some(highest) = (0..order.len()).max_by_key(|&turn| top(order[turn])) else { return };
+            let top = |buffer: u32| {
+                self.best.offsets[buffer as usize] + self.whole.items[buffer as usize].size
+            };
+            let Some(highest) = (0..order.len()).max_by_key(|&turn| top(order[turn])) else {
+                return;
+            };
             for turn in [highest, self.draw(order.len())] {
                 let earlier = self.draw(turn + 1);
                 order[earlier..=turn].rotate_right(1);
@@ -148,7 +169,10 @@ impl Packer<'_> {
     /// Lowers the highest group again and again, until one cannot go lower.
     fn search(&mut self, until: u64, context: &mut Context) {
         let groups = groups(self.whole);
-        let mut by_height: BinaryHeap<_> = groups.iter().map(|group| (self.height(group), group)).collect();
+        let mut by_height: BinaryHeap<_> = groups
+            .iter()
+            .map(|group| (self.height(group), group))
+            .collect();
         // Buffers that never hold a byte are in no group, and lie below the floor.
         while let Some((height, group)) = by_height.pop()
             && !self.aim.is_settled(height)
@@ -175,7 +199,9 @@ impl Packer<'_> {
     }
 
     fn height(&self, group: &[u32]) -> u64 {
-        let top = |&buffer: &u32| self.best.offsets[buffer as usize] + self.whole.items[buffer as usize].size;
+        let top = |&buffer: &u32| {
+            self.best.offsets[buffer as usize] + self.whole.items[buffer as usize].size
+        };
         group.iter().map(top).max().unwrap_or(0)
     }
 }
@@ -189,7 +215,9 @@ fn rising(whole: &Instance, layout: &Layout) -> Vec<u32> {
 
 /// The buffers that hold bytes, in groups that are apart in time.
 fn groups(whole: &Instance) -> Vec<Vec<u32>> {
-    let mut hulls: Vec<_> = (0..whole.len()).map(|buffer| (whole.hull(buffer), buffer as u32)).collect();
+    let mut hulls: Vec<_> = (0..whole.len())
+        .map(|buffer| (whole.hull(buffer), buffer as u32))
+        .collect();
     hulls.retain(|(hull, _)| hull.len() > 0);
     hulls.sort_unstable();
     let mut groups: Vec<Vec<u32>> = Vec::new();

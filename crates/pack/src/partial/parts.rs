@@ -44,7 +44,13 @@ impl Parts {
             }
             firsts.push(items.len());
         }
-        Self { instance: Instance::new(items, &times), times, buffers: owners, bytes, firsts }
+        Self {
+            instance: Instance::new(items, &times),
+            times,
+            buffers: owners,
+            bytes,
+            firsts,
+        }
     }
 
     pub fn of(&self, buffer: usize) -> Range<usize> {
@@ -54,9 +60,10 @@ impl Parts {
     /// Confirms that no two pinned buffers hold the same byte at once.
     pub fn check_pins(&self) -> Result<(), PackError> {
         check_pins(&self.instance).map_err(|error| match error {
-            PackError::CollidingPins { first, second } => {
-                PackError::CollidingPins { first: self.buffers[first], second: self.buffers[second] }
-            }
+            PackError::CollidingPins { first, second } => PackError::CollidingPins {
+                first: self.buffers[first],
+                second: self.buffers[second],
+            },
             other => other,
         })
     }
@@ -99,9 +106,18 @@ impl Parts {
 
 fn times_by_bytes(buffer: &Buffer) -> BTreeMap<Extent, Vec<Range<u64>>> {
     // The whole buffer must lie within the arena, even if it never holds all its bytes.
-    let mut times = BTreeMap::from([(Extent { start: 0, end: buffer.size }, Vec::new())]);
+    let mut times = BTreeMap::from([(
+        Extent {
+            start: 0,
+            end: buffer.size,
+        },
+        Vec::new(),
+    )]);
     for holding in buffer.holdings() {
-        let bytes = Extent { start: holding.bytes.start, end: holding.bytes.end };
+        let bytes = Extent {
+            start: holding.bytes.start,
+            end: holding.bytes.end,
+        };
         times.entry(bytes).or_default().push(holding.time);
     }
     times

@@ -23,14 +23,34 @@ pub(super) fn restack(
     random: &mut Rng,
     context: &Context,
 ) -> Attempt {
-    let (hull, top) = (instance.hull(highest), offsets[highest] + instance.items[highest].size);
+    let (hull, top) = (
+        instance.hull(highest),
+        offsets[highest] + instance.items[highest].size,
+    );
     let moment = random.u32(hull.start..hull.end);
     // Waste anywhere beneath the top may be to blame, but lifting less keeps more of what is good.
-    let cut = if random.bool() { 0 } else { random.u64(0..=offsets[highest]) };
-    let cone = Cone::new(instance, index, offsets, Span { start: moment, end: moment + 1 }, cut);
+    let cut = if random.bool() {
+        0
+    } else {
+        random.u64(0..=offsets[highest])
+    };
+    let cone = Cone::new(
+        instance,
+        index,
+        offsets,
+        Span {
+            start: moment,
+            end: moment + 1,
+        },
+        cut,
+    );
     let lifted = cone.instance(instance);
     let ground = cone.ground(instance, offsets);
-    let brims: Vec<u64> = ground.iter().zip(&lifted.loads).map(|(ground, load)| ground + load).collect();
+    let brims: Vec<u64> = ground
+        .iter()
+        .zip(&lifted.loads)
+        .map(|(ground, load)| ground + load)
+        .collect();
     let mut work = cone.work + 10 * brims.len() as u64;
     if brims.iter().any(|&brim| brim >= top) || context.is_stopped() {
         return Attempt { moves: None, work };
@@ -72,9 +92,17 @@ impl Cone {
                 .collect();
             near.sort_unstable_by_key(|&(offset, item, _)| (offset, item));
             work += WORK_PER_CANDIDATE * near.len() as u64;
-            let mut cone = Self { span: tip, lifted: Vec::new(), beneath: Vec::new(), work };
+            let mut cone = Self {
+                span: tip,
+                lifted: Vec::new(),
+                beneath: Vec::new(),
+                work,
+            };
             for (offset, item, hull) in near {
-                if offset >= cut && hull.overlaps(cone.span) && instance.items[item as usize].pin.is_none() {
+                if offset >= cut
+                    && hull.overlaps(cone.span)
+                    && instance.items[item as usize].pin.is_none()
+                {
                     cone.span = cone.span.hull(hull);
                     cone.lifted.push((hull, item));
                 } else {
@@ -91,14 +119,24 @@ impl Cone {
     /// The part of `hull` within the cone, counted from the cone's start.
     fn localize(&self, hull: Span) -> Span {
         let local = |section: u32| section.clamp(self.span.start, self.span.end) - self.span.start;
-        Span { start: local(hull.start), end: local(hull.end) }
+        Span {
+            start: local(hull.start),
+            end: local(hull.end),
+        }
     }
 
     fn instance(&self, whole: &Instance) -> Instance {
-        let items = self.lifted.iter().map(|&(_, item)| whole.items[item as usize]).collect();
+        let items = self
+            .lifted
+            .iter()
+            .map(|&(_, item)| whole.items[item as usize])
+            .collect();
         Instance::from_sections(
             items,
-            self.lifted.iter().map(|&(hull, _)| [self.localize(hull)]).collect(),
+            self.lifted
+                .iter()
+                .map(|&(hull, _)| [self.localize(hull)])
+                .collect(),
             self.span.len() as usize,
         )
     }
@@ -110,7 +148,9 @@ impl Cone {
         let mut tree = vec![0; 2 * leaves];
         for &(hull, item) in &self.beneath {
             let top = offsets[item as usize] + instance.items[item as usize].size;
-            self.localize(hull).nodes(leaves).for_each(|node| tree[node] = top.max(tree[node]));
+            self.localize(hull)
+                .nodes(leaves)
+                .for_each(|node| tree[node] = top.max(tree[node]));
         }
         (2..2 * leaves).for_each(|node| tree[node] = tree[node].max(tree[node / 2]));
         tree.split_off(leaves)

@@ -16,17 +16,23 @@ impl TimeIndex {
     pub fn new(instance: &Instance) -> Self {
         let hulls = (0..instance.len()).map(|item| (instance.hull(item), item as u32));
         let mut by_start: Vec<(Span, u32)> = hulls.filter(|(hull, _)| hull.len() > 0).collect();
-        by_start.sort_unstable_by_key(|&(hull, item)| u64::from(hull.start) << 32 | u64::from(item));
+        by_start
+            .sort_unstable_by_key(|&(hull, item)| u64::from(hull.start) << 32 | u64::from(item));
         let block_ends = by_start
             .chunks(BLOCK)
             .map(|block| block.iter().map(|(hull, _)| hull.end).fold(0, u32::max))
             .collect();
-        Self { by_start, block_ends }
+        Self {
+            by_start,
+            block_ends,
+        }
     }
 
     /// The items that start before `section`.
     pub fn started_before(&self, section: u32) -> &[(Span, u32)] {
-        &self.by_start[..self.by_start.partition_point(|(hull, _)| hull.start < section)]
+        &self.by_start[..self
+            .by_start
+            .partition_point(|(hull, _)| hull.start < section)]
     }
 
     pub fn overlapping(&self, span: Span) -> impl Iterator<Item = (Span, u32)> {
@@ -35,6 +41,9 @@ impl TimeIndex {
             .chunks(BLOCK)
             .zip(&self.block_ends)
             .filter(move |&(_, &end)| end > span.start);
-        blocks.flat_map(|(block, _)| block).copied().filter(move |(hull, _)| hull.overlaps(span))
+        blocks
+            .flat_map(|(block, _)| block)
+            .copied()
+            .filter(move |(hull, _)| hull.overlaps(span))
     }
 }

@@ -59,12 +59,22 @@ impl<'a> Repair<'a> {
 
     /// Works until `layout` settles `aim`, or the count of work reaches `until`.
     /// Returns whether anything was lowered.
-    pub fn run(&mut self, layout: &mut Layout, aim: &mut Aim, until: u64, context: &mut Context) -> bool {
+    pub fn run(
+        &mut self,
+        layout: &mut Layout,
+        aim: &mut Aim,
+        until: u64,
+        context: &mut Context,
+    ) -> bool {
         let mut has_moved = false;
         let items = &self.instance.items;
         let top = |item: u32, offset: u64| (offset + items[item as usize].size, item);
-        let tops = self.instance.movable().map(|item| top(item as u32, layout.offsets[item]));
-        let mut too_high: BinaryHeap<(u64, u32)> = tops.filter(|&(top, _)| top > aim.goal()).collect();
+        let tops = self
+            .instance
+            .movable()
+            .map(|item| top(item as u32, layout.offsets[item]));
+        let mut too_high: BinaryHeap<(u64, u32)> =
+            tops.filter(|&(top, _)| top > aim.goal()).collect();
         while let Some(&(height, highest)) = too_high.peek() {
             if top(highest, layout.offsets[highest as usize]).0 != height {
                 too_high.pop();
@@ -74,8 +84,9 @@ impl<'a> Repair<'a> {
             if aim.is_settled(height) || !context.allows(until) {
                 break;
             }
-            for (item, offset) in
-                self.lower(highest, &layout.offsets, aim, until, context).unwrap_or_default()
+            for (item, offset) in self
+                .lower(highest, &layout.offsets, aim, until, context)
+                .unwrap_or_default()
             {
                 (layout.offsets[item as usize], has_moved) = (offset, true);
                 too_high.extend(Some(top(item, offset)).filter(|&(top, _)| top > aim.goal()));
@@ -103,8 +114,17 @@ impl<'a> Repair<'a> {
             self.try_cones(highest, offsets, until, context)
         };
         let fruitless = &mut self.fruitless[usize::from(by_window)];
-        *fruitless = if moves.is_some() { 0 } else { *fruitless + context.work() - before };
-        tracing::trace!(highest, by_window, lowered = moves.is_some(), "tried a repair");
+        *fruitless = if moves.is_some() {
+            0
+        } else {
+            *fruitless + context.work() - before
+        };
+        tracing::trace!(
+            highest,
+            by_window,
+            lowered = moves.is_some(),
+            "tried a repair"
+        );
         moves
     }
 
@@ -115,7 +135,8 @@ impl<'a> Repair<'a> {
         until: u64,
         context: &mut Context,
     ) -> Option<Moves> {
-        let count = (until.saturating_sub(context.work()) / self.cone_work).clamp(1, CONES_PER_ROUND);
+        let count =
+            (until.saturating_sub(context.work()) / self.cone_work).clamp(1, CONES_PER_ROUND);
         let seeds: Vec<u64> = (0..count).map(|_| self.random.u64(..)).collect();
         let restack = |turn: usize| {
             cone::restack(
@@ -128,8 +149,13 @@ impl<'a> Repair<'a> {
             )
         };
         let attempts = context.race(seeds.len(), restack, |attempt| attempt.moves.is_some());
-        attempts.iter().for_each(|attempt| context.spend(attempt.work));
-        self.cone_work = attempts.iter().map(|attempt| attempt.work).fold(1, u64::max);
+        attempts
+            .iter()
+            .for_each(|attempt| context.spend(attempt.work));
+        self.cone_work = attempts
+            .iter()
+            .map(|attempt| attempt.work)
+            .fold(1, u64::max);
         attempts.into_iter().find_map(|attempt| attempt.moves)
     }
 
@@ -141,12 +167,23 @@ impl<'a> Repair<'a> {
         until: u64,
         context: &mut Context,
     ) -> Option<Moves> {
-        let window = Window::new(self.instance, &self.index, highest, self.window_items, &mut self.random);
+        let window = Window::new(
+            self.instance,
+            &self.index,
+            highest,
+            self.window_items,
+            &mut self.random,
+        );
         let moves = window.lower(self.instance, offsets, aim.goal(), until, context);
         if moves.is_none() {
-            aim.floor = window.floor(self.instance, offsets, aim.goal(), until, context).unwrap_or(aim.floor);
-            self.window_items =
-                if self.window_items < WINDOW_ITEMS.1 { 2 * self.window_items } else { WINDOW_ITEMS.0 };
+            aim.floor = window
+                .floor(self.instance, offsets, aim.goal(), until, context)
+                .unwrap_or(aim.floor);
+            self.window_items = if self.window_items < WINDOW_ITEMS.1 {
+                2 * self.window_items
+            } else {
+                WINDOW_ITEMS.0
+            };
         }
         moves
     }

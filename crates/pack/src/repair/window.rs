@@ -25,23 +25,41 @@ pub(super) struct Window {
 
 impl Window {
     /// Frees `highest`, and the `count` movable items that live closest to some moment of its life.
-    pub fn new(instance: &Instance, index: &TimeIndex, highest: u32, count: usize, random: &mut Rng) -> Self {
+    pub fn new(
+        instance: &Instance,
+        index: &TimeIndex,
+        highest: u32,
+        count: usize,
+        random: &mut Rng,
+    ) -> Self {
         let hull = instance.hull(highest as usize);
         let moment = random.u32(hull.start..hull.end);
         let middle = index.started_before(moment + 1).len();
-        let near = &index.by_start[middle.saturating_sub(count)..index.by_start.len().min(middle + count)];
+        let near =
+            &index.by_start[middle.saturating_sub(count)..index.by_start.len().min(middle + count)];
         let mut near: Vec<_> = near
             .iter()
             .filter(|&&(_, item)| instance.items[item as usize].pin.is_none() && item != highest)
             .collect();
-        near.sort_by_key(|(hull, _)| hull.start.abs_diff(moment).max(moment.abs_diff(hull.end - 1)));
+        near.sort_by_key(|(hull, _)| {
+            hull.start
+                .abs_diff(moment)
+                .max(moment.abs_diff(hull.end - 1))
+        });
         near.truncate(count);
-        let mut free: Vec<u32> = near.iter().map(|&&(_, item)| item).chain([highest]).collect();
+        let mut free: Vec<u32> = near
+            .iter()
+            .map(|&&(_, item)| item)
+            .chain([highest])
+            .collect();
         free.sort_unstable();
         let mut members: Vec<u32> = match &instance.conflicts {
-            Some(conflicts) => {
-                free.iter().flat_map(|&item| &conflicts[item as usize]).chain(&free).copied().collect()
-            }
+            Some(conflicts) => free
+                .iter()
+                .flat_map(|&item| &conflicts[item as usize])
+                .chain(&free)
+                .copied()
+                .collect(),
             None => index
                 .overlapping(near.iter().map(|near| near.0).fold(hull, Span::hull))
                 .map(|(_, item)| item)
@@ -49,7 +67,11 @@ impl Window {
         };
         members.sort_unstable();
         members.dedup();
-        Self { free, members, seed: random.u32(..).into() }
+        Self {
+            free,
+            members,
+            seed: random.u32(..).into(),
+        }
     }
 
     /// Tries to lower the highest of the free items, toward `goal`.
@@ -67,7 +89,14 @@ impl Window {
         }
         let (before, after, _) = self.search(&window, &mut local, goal, until, context)?;
         let moved = |&(item, offset): &(u32, u64)| offsets[item as usize] != offset;
-        (after < before).then(|| self.members.iter().copied().zip(local).filter(moved).collect())
+        (after < before).then(|| {
+            self.members
+                .iter()
+                .copied()
+                .zip(local)
+                .filter(moved)
+                .collect()
+        })
     }
 
     /// Tries to prove that the free items need more than `goal` even by themselves, and how much.
@@ -100,7 +129,13 @@ impl Window {
         context.spend(cost);
         let model = Model::new(window);
         let mut search = Search::new(&model, self.seed);
-        let (before, mut aim) = (model.height(offsets), Aim { floor: goal, capacity: None });
+        let (before, mut aim) = (
+            model.height(offsets),
+            Aim {
+                floor: goal,
+                capacity: None,
+            },
+        );
         let patience = PATIENCE * cost.max(LEAST_COST);
         let (mut height, mut give_up) = (before, until.min(context.after(patience)));
         while !aim.is_settled(height) && context.allows(give_up) {
@@ -120,8 +155,20 @@ fn excerpt(
     offsets: &[u64],
     context: &mut Context,
 ) -> (Instance, Vec<u64>) {
-    let conflicts =
-        |item: u32| instance.conflicts.as_ref().map_or(0, |lists| lists[item as usize].len() as u64);
-    context.spend(members.iter().map(|&item| WORK_PER_MEMBER + 4 * conflicts(item)).sum());
-    (instance.subset(members), members.iter().map(|&item| offsets[item as usize]).collect())
+    let conflicts = |item: u32| {
+        instance
+            .conflicts
+            .as_ref()
+            .map_or(0, |lists| lists[item as usize].len() as u64)
+    };
+    context.spend(
+        members
+            .iter()
+            .map(|&item| WORK_PER_MEMBER + 4 * conflicts(item))
+            .sum(),
+    );
+    (
+        instance.subset(members),
+        members.iter().map(|&item| offsets[item as usize]).collect(),
+    )
 }

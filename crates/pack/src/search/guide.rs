@@ -59,13 +59,21 @@ impl Guide {
             Focus::LeastSlack
         };
         let mut blame_before = vec![0.0];
-        self.blames.iter().for_each(|blame| blame_before.push(blame_before[blame_before.len() - 1] + blame));
-        let peak = model.pieces.iter().map(|piece| piece.contention).max().unwrap_or(1) as f64;
+        self.blames
+            .iter()
+            .for_each(|blame| blame_before.push(blame_before[blame_before.len() - 1] + blame));
+        let peak = model
+            .pieces
+            .iter()
+            .map(|piece| piece.contention)
+            .max()
+            .unwrap_or(1) as f64;
         let taste = if is_first { 0 } else { self.random.u32(0..9) };
         self.merits.clear();
         for piece in &model.pieces {
             let (length, size) = (f64::from(piece.hull.len()), piece.item.size as f64);
-            let blame = (blame_before[piece.hull.end as usize] - blame_before[piece.hull.start as usize])
+            let blame = (blame_before[piece.hull.end as usize]
+                - blame_before[piece.hull.start as usize])
                 / blame_before[model.sections];
             let contention = || squared(piece.contention as f64 / peak, 7);
             let merit = match taste {
@@ -82,7 +90,9 @@ impl Guide {
         self.blames[section] += self.next_blame;
         self.next_blame *= BLAME_GROWTH;
         if self.next_blame > BLAME_LIMIT {
-            self.blames.iter_mut().for_each(|blame| *blame = (*blame / BLAME_LIMIT).max(1.0 / BLAME_LIMIT));
+            self.blames
+                .iter_mut()
+                .for_each(|blame| *blame = (*blame / BLAME_LIMIT).max(1.0 / BLAME_LIMIT));
             self.next_blame /= BLAME_LIMIT;
         }
     }
@@ -97,8 +107,13 @@ impl Guide {
             let section = self.choose_section(state, part);
             state.work += state.model.members[section].len() as u64;
             // A postponed piece at the floor only shows that the floor is out of date.
-            let rank =
-                |&piece: &usize| if state.is_postponed(piece) { f64::INFINITY } else { self.merits[piece] };
+            let rank = |&piece: &usize| {
+                if state.is_postponed(piece) {
+                    f64::INFINITY
+                } else {
+                    self.merits[piece]
+                }
+            };
             let piece = at_floor(state, section)
                 .max_by(|a, b| rank(a).total_cmp(&rank(b)))
                 .expect("an unfinished section has a piece at its floor");
@@ -120,7 +135,9 @@ impl Guide {
         for level in floors.chunk_by(|a, b| a == b) {
             let (floor, end) = (level[0], start + level.len());
             let is_wall = |index: Option<usize>| {
-                index.and_then(|index| floors.get(index)).is_none_or(|&other| other > floor)
+                index
+                    .and_then(|index| floors.get(index))
+                    .is_none_or(|&other| other > floor)
             };
             if floor != DONE
                 && lowest.is_none_or(|lowest| floor == lowest)
@@ -142,7 +159,9 @@ impl Guide {
 
     /// Lower for a section that is more likely to fail, and so better tried early.
     fn ease(&self, state: &State, section: usize, work: &mut usize) -> f64 {
-        let slack = state.padded_target.saturating_sub(state.brim(section, state.floors[section]));
+        let slack = state
+            .padded_target
+            .saturating_sub(state.brim(section, state.floors[section]));
         *work += 2 + state.model.pinned[section].len();
         match self.focus {
             Focus::FewestChoices => {
@@ -150,12 +169,17 @@ impl Guide {
                 let choices = at_floor(state, section).count() + usize::from(slack > 0);
                 if choices == 1 { 0.0 } else { choices as f64 }
             }
-            Focus::LeastSlack | Focus::LowestFloor => 0.01 + slack as f64 / state.padded_target as f64,
+            Focus::LeastSlack | Focus::LowestFloor => {
+                0.01 + slack as f64 / state.padded_target as f64
+            }
         }
     }
 }
 
 fn at_floor(state: &State, section: usize) -> impl Iterator<Item = usize> {
     let (floor, members) = (state.floors[section], &state.model.members[section]);
-    members.iter().map(|&piece| piece as usize).filter(move |&piece| state.lows[piece] == floor)
+    members
+        .iter()
+        .map(|&piece| piece as usize)
+        .filter(move |&piece| state.lows[piece] == floor)
 }

@@ -74,7 +74,11 @@ impl<'a> Lane<'a> {
         }
         let until = self.state.work + work;
         while self.state.work < until {
-            let verdict = if self.patience == 0 { self.restart(target) } else { self.step() };
+            let verdict = if self.patience == 0 {
+                self.restart(target)
+            } else {
+                self.step()
+            };
             if verdict.is_some() {
                 self.patience = 0;
                 return verdict;
@@ -86,7 +90,11 @@ impl<'a> Lane<'a> {
     fn restart(&mut self, target: u64) -> Option<Verdict> {
         let model = self.state.model;
         self.runs += 1;
-        let length = if self.temper == Temper::Dogged { 1 << self.runs.min(48) } else { luby(self.runs) };
+        let length = if self.temper == Temper::Dogged {
+            1 << self.runs.min(48)
+        } else {
+            luby(self.runs)
+        };
         self.patience = DEAD_ENDS_PER_RUN * length;
         self.choices.clear();
         self.agenda.clear();
@@ -95,21 +103,36 @@ impl<'a> Lane<'a> {
         }
         self.guide.vary(model);
         self.state.work += 16 * model.pieces.len() as u64;
-        self.split(Span { start: 0, end: model.sections as u32 });
+        self.split(Span {
+            start: 0,
+            end: model.sections as u32,
+        });
         None
     }
 
     /// Places one piece, and backtracks until the state is consistent again.
     fn step(&mut self) -> Option<Verdict> {
-        let Some(Part { span: mut part, depth }) = self.agenda.pop() else { return Some(Verdict::Fits) };
+        let Some(Part {
+            span: mut part,
+            depth,
+        }) = self.agenda.pop()
+        else {
+            return Some(Verdict::Fits);
+        };
         self.choices.truncate(depth);
         self.state.work += 30;
         let mut outcome = self.branch(part);
         while let Err(dead_end) = outcome {
             self.guide.blame(dead_end);
             self.patience = self.patience.saturating_sub(1);
-            let Some(choice) = self.choices.pop() else { return Some(Verdict::CannotFit) };
-            while self.agenda.pop_if(|part| part.depth > self.choices.len()).is_some() {}
+            let Some(choice) = self.choices.pop() else {
+                return Some(Verdict::CannotFit);
+            };
+            while self
+                .agenda
+                .pop_if(|part| part.depth > self.choices.len())
+                .is_some()
+            {}
             self.state.undo(choice.mark);
             (part, outcome) = (choice.part, self.state.refuse(choice.piece));
         }
@@ -119,7 +142,11 @@ impl<'a> Lane<'a> {
 
     fn branch(&mut self, part: Span) -> Result<(), DeadEnd> {
         let piece = self.guide.choose(&mut self.state, part)?;
-        self.choices.push(Choice { piece, part, mark: self.state.mark() });
+        self.choices.push(Choice {
+            piece,
+            part,
+            mark: self.state.mark(),
+        });
         self.state.place(piece)
     }
 
@@ -129,7 +156,10 @@ impl<'a> Lane<'a> {
         for tied in self.state.ties[span.range()].chunk_by(|_, &ties| ties > 0) {
             let end = start + tied.len() as u32;
             if self.state.remaining[start as usize] > 0 {
-                self.agenda.push(Part { span: Span { start, end }, depth: self.choices.len() });
+                self.agenda.push(Part {
+                    span: Span { start, end },
+                    depth: self.choices.len(),
+                });
             }
             start = end;
         }

@@ -53,17 +53,28 @@ impl Model {
     pub fn cost(instance: &Instance) -> u64 {
         let movable = instance.movable().count() as u64;
         let pairs = movable.saturating_mul(instance.spans.values().len() as u64);
-        pairs.saturating_add(instance.spans.values().iter().map(|span| 2 * u64::from(span.len())).sum())
+        pairs.saturating_add(
+            instance
+                .spans
+                .values()
+                .iter()
+                .map(|span| 2 * u64::from(span.len()))
+                .sum(),
+        )
     }
 
     pub fn new(instance: &Instance) -> Self {
         let unit = crate::bounds::common_alignment(instance);
         let mut pieces = pieces(instance, unit);
-        let spans: Lists<Span> =
-            pieces.iter().map(|piece| instance.spans[piece.origin].iter().copied()).collect();
+        let spans: Lists<Span> = pieces
+            .iter()
+            .map(|piece| instance.spans[piece.origin].iter().copied())
+            .collect();
         let (neighbours, obstacles) = relations(instance, &pieces);
         for index in 0..pieces.len() {
-            let starts = neighbours[index].iter().map(|&other| pieces[other as usize].hull.start + 1);
+            let starts = neighbours[index]
+                .iter()
+                .map(|&other| pieces[other as usize].hull.start + 1);
             pieces[index].reach.end = starts.fold(pieces[index].hull.end, u32::max);
         }
         let sections = instance.loads.len();
@@ -106,12 +117,19 @@ impl Model {
     /// Whether two pieces, one directly on the other, could always trade places.
     pub(super) fn can_swap(&self, a: usize, b: usize) -> bool {
         let (a, b) = (&self.pieces[a], &self.pieces[b]);
-        a.shape == b.shape && [a, b].iter().all(|piece| piece.item.size.is_multiple_of(piece.item.alignment))
+        a.shape == b.shape
+            && [a, b]
+                .iter()
+                .all(|piece| piece.item.size.is_multiple_of(piece.item.alignment))
     }
 
     /// Where the highest movable item ends, given the offsets of the whole instance.
     pub fn height(&self, offsets: &[u64]) -> u64 {
-        self.pieces.iter().map(|piece| offsets[piece.origin] + piece.item.size).max().unwrap_or(0)
+        self.pieces
+            .iter()
+            .map(|piece| offsets[piece.origin] + piece.item.size)
+            .max()
+            .unwrap_or(0)
     }
 }
 
@@ -119,10 +137,16 @@ fn pieces(instance: &Instance, unit: u64) -> Vec<Piece> {
     let peak = peaks(&instance.loads);
     let mut shapes = BTreeMap::new();
     let piece = |origin: usize| {
-        let (item, hull, next) = (instance.items[origin], instance.hull(origin), shapes.len() as u32);
+        let (item, hull, next) = (
+            instance.items[origin],
+            instance.hull(origin),
+            shapes.len() as u32,
+        );
         // Listed conflicts can differ between items that live at the same times.
         let identity = instance.conflicts.is_some().then_some(origin);
-        let shape = *shapes.entry((&instance.spans[origin], item.alignment, identity)).or_insert(next);
+        let shape = *shapes
+            .entry((&instance.spans[origin], item.alignment, identity))
+            .or_insert(next);
         Piece {
             item,
             origin,
@@ -139,11 +163,16 @@ fn pieces(instance: &Instance, unit: u64) -> Vec<Piece> {
 /// The neighbours and the obstacles of each piece.
 fn relations(instance: &Instance, pieces: &[Piece]) -> (Lists<u32>, Lists<Extent>) {
     let mut piece_of = vec![None; instance.len()];
-    (0..).zip(pieces).for_each(|(index, piece)| piece_of[piece.origin] = Some(index));
-    let mut hulls: Vec<(usize, Span)> = (0..instance.len()).map(|item| (item, instance.hull(item))).collect();
+    (0..)
+        .zip(pieces)
+        .for_each(|(index, piece)| piece_of[piece.origin] = Some(index));
+    let mut hulls: Vec<(usize, Span)> = (0..instance.len())
+        .map(|item| (item, instance.hull(item)))
+        .collect();
     hulls.sort_by_key(|&(item, _)| instance.items[item].pin);
     let is_plain = instance.is_plain();
-    let (mut neighbours, mut obstacles, mut rivals) = (Lists::default(), Lists::default(), Vec::new());
+    let (mut neighbours, mut obstacles, mut rivals) =
+        (Lists::default(), Lists::default(), Vec::new());
     for piece in pieces {
         if let Some(conflicts) = &instance.conflicts {
             rivals.extend(conflicts[piece.origin].iter().map(|&other| other as usize));
@@ -152,12 +181,16 @@ fn relations(instance: &Instance, pieces: &[Piece]) -> (Lists<u32>, Lists<Extent
                 .iter()
                 .filter(|(other, hull)| hull.overlaps(piece.hull) && *other != piece.origin)
                 .map(|&(other, _)| other);
-            rivals.extend(near.filter(|&other| is_plain || instance.in_conflict(piece.origin, other)));
+            rivals.extend(
+                near.filter(|&other| is_plain || instance.in_conflict(piece.origin, other)),
+            );
         }
         neighbours.push(rivals.iter().filter_map(|&other| piece_of[other]));
         let mut taken = Extents::default();
         for item in rivals.drain(..).map(|other| instance.items[other]) {
-            item.pin.into_iter().for_each(|pin| taken.insert(item.at(pin)));
+            item.pin
+                .into_iter()
+                .for_each(|pin| taken.insert(item.at(pin)));
         }
         obstacles.push(taken.0);
     }
@@ -167,7 +200,10 @@ fn relations(instance: &Instance, pieces: &[Piece]) -> (Lists<u32>, Lists<Extent
 fn pinned_by_section(instance: &Instance, members: &Lists<u32>, unit: u64) -> Lists<Extent> {
     let mut taken = vec![Extents::default(); instance.loads.len()];
     for (start, index) in instance.pinned() {
-        let extent = Extent { start, end: start + instance.items[index].size.next_multiple_of(unit) };
+        let extent = Extent {
+            start,
+            end: start + instance.items[index].size.next_multiple_of(unit),
+        };
         let sections = instance.spans[index].iter().flat_map(|span| span.range());
         sections
             .filter(|&section| !members[section].is_empty())

@@ -23,9 +23,19 @@ struct Footing {
 
 #[derive(Clone, Copy)]
 enum Change {
-    Piece { piece: u32, low: u64, footing: Footing },
-    Floor { section: u32, floor: u64, witness: u32 },
-    Placed { piece: u32 },
+    Piece {
+        piece: u32,
+        low: u64,
+        footing: Footing,
+    },
+    Floor {
+        section: u32,
+        floor: u64,
+        witness: u32,
+    },
+    Placed {
+        piece: u32,
+    },
 }
 
 #[derive(Clone)]
@@ -54,20 +64,29 @@ pub(super) struct State<'a> {
 
 impl<'a> State<'a> {
     pub fn new(model: &'a Model) -> Self {
-        let lows: Vec<u64> = (0..model.pieces.len()).map(|piece| model.settle(piece, 0)).collect();
+        let lows: Vec<u64> = (0..model.pieces.len())
+            .map(|piece| model.settle(piece, 0))
+            .collect();
         let lowest = |section: usize| {
             model.members[section]
                 .iter()
                 .map(|&piece| (lows[piece as usize], piece))
                 .min_by_key(|lowest| lowest.0)
         };
-        let (floors, witnesses) =
-            (0..model.sections).map(|section| lowest(section).unwrap_or((DONE, 0))).unzip();
+        let (floors, witnesses) = (0..model.sections)
+            .map(|section| lowest(section).unwrap_or((DONE, 0)))
+            .unzip();
         let mut state = Self {
             model,
             target: 0,
             padded_target: 0,
-            footings: lows.iter().map(|&rest| Footing { rest, postponed: false }).collect(),
+            footings: lows
+                .iter()
+                .map(|&rest| Footing {
+                    rest,
+                    postponed: false,
+                })
+                .collect(),
             offsets: vec![0; lows.len()],
             lows,
             floors,
@@ -87,7 +106,8 @@ impl<'a> State<'a> {
         (self.target, self.padded_target) = (target, target.next_multiple_of(self.model.unit));
         self.work += (self.lows.len() + self.floors.len()) as u64;
         (0..self.lows.len()).try_for_each(|piece| self.check_piece(piece, self.lows[piece]))?;
-        (0..self.floors.len()).try_for_each(|section| self.check_section(section, self.floors[section]))
+        (0..self.floors.len())
+            .try_for_each(|section| self.check_section(section, self.floors[section]))
     }
 
     /// A point to [`undo`](Self::undo) to.
@@ -100,11 +120,20 @@ impl<'a> State<'a> {
             && let Some(change) = self.trail.pop()
         {
             match change {
-                Change::Piece { piece, low, footing } => {
-                    (self.lows[piece as usize], self.footings[piece as usize]) = (low, footing)
-                }
-                Change::Floor { section, floor, witness } => {
-                    (self.floors[section as usize], self.witnesses[section as usize]) = (floor, witness)
+                Change::Piece {
+                    piece,
+                    low,
+                    footing,
+                } => (self.lows[piece as usize], self.footings[piece as usize]) = (low, footing),
+                Change::Floor {
+                    section,
+                    floor,
+                    witness,
+                } => {
+                    (
+                        self.floors[section as usize],
+                        self.witnesses[section as usize],
+                    ) = (floor, witness)
                 }
                 Change::Placed { piece } => self.put_back(piece as usize),
             }
@@ -112,20 +141,36 @@ impl<'a> State<'a> {
     }
 
     fn put_back(&mut self, piece: usize) {
-        let (padded, reach) = (self.model.pieces[piece].padded, self.model.pieces[piece].reach);
+        let (padded, reach) = (
+            self.model.pieces[piece].padded,
+            self.model.pieces[piece].reach,
+        );
         for span in &self.model.spans[piece] {
-            self.remaining[span.range()].iter_mut().for_each(|bytes| *bytes += padded);
+            self.remaining[span.range()]
+                .iter_mut()
+                .for_each(|bytes| *bytes += padded);
         }
-        self.ties[reach.range()][1..].iter_mut().for_each(|ties| *ties += 1);
+        self.ties[reach.range()][1..]
+            .iter_mut()
+            .for_each(|ties| *ties += 1);
     }
 
     fn take_out(&mut self, piece: usize) {
-        let (padded, reach) = (self.model.pieces[piece].padded, self.model.pieces[piece].reach);
+        let (padded, reach) = (
+            self.model.pieces[piece].padded,
+            self.model.pieces[piece].reach,
+        );
         for span in &self.model.spans[piece] {
-            self.remaining[span.range()].iter_mut().for_each(|bytes| *bytes -= padded);
+            self.remaining[span.range()]
+                .iter_mut()
+                .for_each(|bytes| *bytes -= padded);
         }
-        self.ties[reach.range()][1..].iter_mut().for_each(|ties| *ties -= 1);
-        self.trail.push(Change::Placed { piece: piece as u32 });
+        self.ties[reach.range()][1..]
+            .iter_mut()
+            .for_each(|ties| *ties -= 1);
+        self.trail.push(Change::Placed {
+            piece: piece as u32,
+        });
     }
 
     fn update(&mut self, piece: usize, low: u64, footing: Footing) {
@@ -147,7 +192,14 @@ impl<'a> State<'a> {
         let (offset, mut touched) = (self.lows[piece], model.pieces[piece].hull);
         let top = offset + model.pieces[piece].item.size;
         self.offsets[piece] = offset;
-        self.update(piece, DONE, Footing { rest: DONE, postponed: false });
+        self.update(
+            piece,
+            DONE,
+            Footing {
+                rest: DONE,
+                postponed: false,
+            },
+        );
         self.take_out(piece);
         self.work += model.neighbours[piece].len() as u64 + u64::from(touched.len());
         for other in model.neighbours[piece].iter().map(|&other| other as usize) {
@@ -161,7 +213,14 @@ impl<'a> State<'a> {
             let is_mirror =
                 old.postponed && old.rest == offset && rest == top && model.can_swap(piece, other);
             self.check_piece(other, low)?;
-            self.update(other, low, Footing { rest, postponed: low > rest || is_mirror });
+            self.update(
+                other,
+                low,
+                Footing {
+                    rest,
+                    postponed: low > rest || is_mirror,
+                },
+            );
             touched = touched.hull(model.pieces[other].hull);
             self.work += 3 + model.obstacles[other].len() as u64 / 2;
         }
@@ -172,9 +231,13 @@ impl<'a> State<'a> {
     pub fn refuse(&mut self, piece: usize) -> Result<(), DeadEnd> {
         let (model, refused) = (self.model, &self.model.pieces[piece]);
         let low = self.lows[piece];
-        for other in model.members[refused.hull.start as usize].iter().map(|&other| other as usize) {
+        for other in model.members[refused.hull.start as usize]
+            .iter()
+            .map(|&other| other as usize)
+        {
             if self.lows[other] == low
-                && (model.pieces[other].shape, model.pieces[other].item) == (refused.shape, refused.item)
+                && (model.pieces[other].shape, model.pieces[other].item)
+                    == (refused.shape, refused.item)
             {
                 self.postpone(other)?;
             }
@@ -191,10 +254,21 @@ impl<'a> State<'a> {
             .iter()
             .map(|&other| other as usize)
             .filter(|&other| self.lows[other] < rest + size);
-        let support = supports.map(|other| self.lows[other] + model.pieces[other].item.size).min();
-        let low = model.settle(piece, support.ok_or(DeadEnd(hull.start as usize))?).max(self.lows[piece]);
+        let support = supports
+            .map(|other| self.lows[other] + model.pieces[other].item.size)
+            .min();
+        let low = model
+            .settle(piece, support.ok_or(DeadEnd(hull.start as usize))?)
+            .max(self.lows[piece]);
         self.check_piece(piece, low)?;
-        self.update(piece, low, Footing { rest, postponed: true });
+        self.update(
+            piece,
+            low,
+            Footing {
+                rest,
+                postponed: true,
+            },
+        );
         self.raise_floors(hull)
     }
 
@@ -217,7 +291,11 @@ impl<'a> State<'a> {
             }
             self.work += 2 + self.model.pinned[section].len() as u64;
             self.check_section(section, lowest.0)?;
-            self.trail.push(Change::Floor { section: section as u32, floor: old, witness });
+            self.trail.push(Change::Floor {
+                section: section as u32,
+                floor: old,
+                witness,
+            });
             (self.floors[section], self.witnesses[section]) = lowest;
         }
         Ok(())
@@ -225,13 +303,20 @@ impl<'a> State<'a> {
 
     fn check_piece(&self, piece: usize, low: u64) -> Result<(), DeadEnd> {
         let piece = &self.model.pieces[piece];
-        if low + piece.item.size <= self.target { Ok(()) } else { Err(DeadEnd(piece.hull.start as usize)) }
+        if low + piece.item.size <= self.target {
+            Ok(())
+        } else {
+            Err(DeadEnd(piece.hull.start as usize))
+        }
     }
 
     /// The lowest that the remaining pieces of `section` could end, were they poured in from `floor`.
     pub fn brim(&self, section: usize, floor: u64) -> u64 {
         let mut brim = floor + self.remaining[section];
-        for pinned in self.model.pinned[section].iter().filter(|pinned| pinned.end > floor) {
+        for pinned in self.model.pinned[section]
+            .iter()
+            .filter(|pinned| pinned.end > floor)
+        {
             if pinned.start >= brim {
                 break;
             }
@@ -244,8 +329,8 @@ impl<'a> State<'a> {
         let excess = self.brim(section, floor).saturating_sub(self.target);
         // The highest piece needs no padding.
         let is_spared = |&piece: &u32| {
-            let spared =
-                self.model.pieces[piece as usize].padded - self.model.pieces[piece as usize].item.size;
+            let spared = self.model.pieces[piece as usize].padded
+                - self.model.pieces[piece as usize].item.size;
             self.lows[piece as usize] != DONE && spared >= excess
         };
         let fits = floor == DONE

@@ -11,7 +11,10 @@ use crate::{generate, oracle};
 /// Greedy layouts miss its bound, and search does not settle it soon.
 fn stubborn() -> Problem {
     let mut problem = generate::tiled(&mut Rng::with_seed(1), 50, 1000);
-    problem.buffers.iter_mut().for_each(|buffer| buffer.alignment = 1 + buffer.size % 7);
+    problem
+        .buffers
+        .iter_mut()
+        .for_each(|buffer| buffer.alignment = 1 + buffer.size % 7);
     problem
 }
 
@@ -19,21 +22,41 @@ fn stubborn() -> Problem {
 fn threads_do_not_change_the_result() {
     for seed in 0..6 {
         let problem = generate::tiled(&mut Rng::with_seed(seed), 20 + 8 * seed as usize, 500);
-        let with =
-            |threads| pack(&problem, &Options { threads, effort: Effort::QUICK, ..Options::default() });
+        let with = |threads| {
+            pack(
+                &problem,
+                &Options {
+                    threads,
+                    effort: Effort::QUICK,
+                    ..Options::default()
+                },
+            )
+        };
         assert_eq!(with(1), with(3));
     }
 }
 
 #[test]
 fn no_time_still_gives_a_layout() {
-    let options =
-        Options { effort: Effort::UNLIMITED, time_limit: Some(Duration::ZERO), ..Options::default() };
+    let options = Options {
+        effort: Effort::UNLIMITED,
+        time_limit: Some(Duration::ZERO),
+        ..Options::default()
+    };
     let solution = pack(&stubborn(), &options).unwrap();
     oracle::assert_valid(&stubborn(), &solution);
     assert!(!solution.optimal);
     let capacity = Some(solution.total() - 1);
-    assert!(matches!(pack(&stubborn(), &Options { capacity, ..options }), Err(PackError::NotFound { .. })));
+    assert!(matches!(
+        pack(
+            &stubborn(),
+            &Options {
+                capacity,
+                ..options
+            }
+        ),
+        Err(PackError::NotFound { .. })
+    ));
 }
 
 #[test]
@@ -46,9 +69,16 @@ fn cancelling_returns_the_best_layout_reported() {
             flag.cancel();
         }
     }));
-    let solution =
-        pack(&stubborn(), &Options { effort: Effort::UNLIMITED, cancel, progress, ..Options::default() })
-            .unwrap();
+    let solution = pack(
+        &stubborn(),
+        &Options {
+            effort: Effort::UNLIMITED,
+            cancel,
+            progress,
+            ..Options::default()
+        },
+    )
+    .unwrap();
     oracle::assert_valid(&stubborn(), &solution);
     let reports = reports.lock().unwrap();
     assert!(reports[0] > solution.total() && !solution.optimal);
@@ -63,10 +93,21 @@ fn a_capacity_below_the_peak_names_the_buffers_alive() {
         Buffer::new(4..6, 1),
         Buffer::new(7..9, 8),
     ];
-    let error =
-        pack(&Problem::new(buffers), &Options { capacity: Some(12), ..Options::default() }).unwrap_err();
+    let error = pack(
+        &Problem::new(buffers),
+        &Options {
+            capacity: Some(12),
+            ..Options::default()
+        },
+    )
+    .unwrap_err();
     assert_eq!(
         error,
-        PackError::PeakOverCapacity { capacity: 12, needed: 13, time: 5, alive: vec![1, 0, 2] }
+        PackError::PeakOverCapacity {
+            capacity: 12,
+            needed: 13,
+            time: 5,
+            alive: vec![1, 0, 2]
+        }
     );
 }

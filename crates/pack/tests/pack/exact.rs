@@ -8,11 +8,23 @@ use crate::{generate, oracle};
 /// Returns whether the answer took a proof beyond the lower bound.
 fn check(problem: &Problem) -> bool {
     let lowest = oracle::lowest_height(problem);
-    let within =
-        |capacity| pack(problem, &Options { capacity, effort: Effort::UNLIMITED, ..Options::default() });
+    let within = |capacity| {
+        pack(
+            problem,
+            &Options {
+                capacity,
+                effort: Effort::UNLIMITED,
+                ..Options::default()
+            },
+        )
+    };
     let solution = within(None).unwrap();
     oracle::assert_valid(problem, &solution);
-    assert_eq!((solution.total(), solution.optimal), (lowest, true), "{problem:?}");
+    assert_eq!(
+        (solution.total(), solution.optimal),
+        (lowest, true),
+        "{problem:?}"
+    );
     assert_eq!(within(Some(lowest)).unwrap().total(), lowest);
     match lowest.checked_sub(1).map(|capacity| within(Some(capacity))) {
         Some(Err(PackError::CannotFit { .. })) => assert!(lowest > solution.lower_bound),
@@ -24,7 +36,9 @@ fn check(problem: &Problem) -> bool {
 }
 
 fn check_many(make: impl Fn(&mut Rng) -> Problem) {
-    let proofs = (0..200).filter(|&seed| check(&make(&mut Rng::with_seed(seed)))).count();
+    let proofs = (0..200)
+        .filter(|&seed| check(&make(&mut Rng::with_seed(seed))))
+        .count();
     assert!(proofs >= 10, "only {proofs} cases needed a proof");
 }
 
@@ -41,7 +55,11 @@ fn with_mixed_alignments_and_gaps() {
 fn with_one_alignment() {
     check_many(|random| {
         Problem::new(
-            generate::plain(random, 7, 5).buffers.into_iter().map(|buffer| buffer.aligned(4)).collect(),
+            generate::plain(random, 7, 5)
+                .buffers
+                .into_iter()
+                .map(|buffer| buffer.aligned(4))
+                .collect(),
         )
     });
 }
@@ -84,11 +102,23 @@ fn perfect_tilings_are_found_again() {
     let mut beyond_greedy = 0;
     for seed in 0..40 {
         let problem = generate::tiled(&mut Rng::with_seed(seed), 12, 60);
-        let with = |effort| pack(&problem, &Options { effort, ..Options::default() }).unwrap();
+        let with = |effort| {
+            pack(
+                &problem,
+                &Options {
+                    effort,
+                    ..Options::default()
+                },
+            )
+            .unwrap()
+        };
         let solution = with(Effort::UNLIMITED);
         oracle::assert_valid(&problem, &solution);
         assert_eq!(solution.total(), 60);
         beyond_greedy += usize::from(with(Effort::GREEDY).total() > 60);
     }
-    assert!(beyond_greedy >= 10, "only {beyond_greedy} cases needed a search");
+    assert!(
+        beyond_greedy >= 10,
+        "only {beyond_greedy} cases needed a search"
+    );
 }

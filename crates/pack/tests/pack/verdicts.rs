@@ -17,35 +17,68 @@ fn held(buffer: &Buffer) -> Bytes {
 }
 
 fn fits(buffers: &[(&Buffer, Bytes)], taken: Bytes, height: u64) -> bool {
-    let Some(((buffer, bytes), rest)) = buffers.split_first() else { return true };
-    let Some(highest) = height.checked_sub(buffer.size) else { return false };
+    let Some(((buffer, bytes), rest)) = buffers.split_first() else {
+        return true;
+    };
+    let Some(highest) = height.checked_sub(buffer.size) else {
+        return false;
+    };
     let offsets = (0..=highest).step_by(buffer.alignment as usize);
-    offsets.filter(|&offset| buffer.pin.is_none_or(|pin| pin == offset)).any(|offset| {
-        (0..TIMES).all(|time| taken[time] & bytes[time] << offset == 0)
-            && fits(rest, std::array::from_fn(|time| taken[time] | bytes[time] << offset), height)
-    })
+    offsets
+        .filter(|&offset| buffer.pin.is_none_or(|pin| pin == offset))
+        .any(|offset| {
+            (0..TIMES).all(|time| taken[time] & bytes[time] << offset == 0)
+                && fits(
+                    rest,
+                    std::array::from_fn(|time| taken[time] | bytes[time] << offset),
+                    height,
+                )
+        })
 }
 
 /// The lowest height, unless the pins collide.
 fn lowest_height(problem: &Problem) -> Option<u64> {
-    let mut buffers: Vec<_> = problem.buffers.iter().map(|buffer| (buffer, held(buffer))).collect();
-    buffers
-        .sort_by_key(|(buffer, bytes)| (buffer.pin.is_none(), *bytes == [0; TIMES], u64::MAX - buffer.size));
+    let mut buffers: Vec<_> = problem
+        .buffers
+        .iter()
+        .map(|buffer| (buffer, held(buffer)))
+        .collect();
+    buffers.sort_by_key(|(buffer, bytes)| {
+        (
+            buffer.pin.is_none(),
+            *bytes == [0; TIMES],
+            u64::MAX - buffer.size,
+        )
+    });
     let pinned = buffers.partition_point(|(buffer, _)| buffer.pin.is_some());
     if !fits(&buffers[..pinned], [0; TIMES], ROOF) {
         return None;
     }
-    Some((0..ROOF).find(|&height| fits(&buffers, [0; TIMES], height)).unwrap())
+    Some(
+        (0..ROOF)
+            .find(|&height| fits(&buffers, [0; TIMES], height))
+            .unwrap(),
+    )
 }
 
 fn load(problem: &Problem, time: u64) -> u64 {
-    problem.buffers.iter().map(|buffer| u64::from(oracle::held(buffer, 0, time).count_ones())).sum()
+    problem
+        .buffers
+        .iter()
+        .map(|buffer| u64::from(oracle::held(buffer, 0, time).count_ones()))
+        .sum()
 }
 
 fn check(problem: &Problem, lowest: u64, options: &Options) {
-    let context = format!("{problem:?} takes {lowest}, with {:?} and {:?}", options.capacity, options.effort);
+    let context = format!(
+        "{problem:?} takes {lowest}, with {:?} and {:?}",
+        options.capacity, options.effort
+    );
     let is_exhaustive = options.effort == Effort::UNLIMITED;
-    let peak = (0..TIMES as u64).map(|time| load(problem, time)).max().unwrap();
+    let peak = (0..TIMES as u64)
+        .map(|time| load(problem, time))
+        .max()
+        .unwrap();
     match pack(problem, options) {
         Ok(solution) => {
             oracle::assert_valid(problem, &solution);
@@ -56,13 +89,23 @@ fn check(problem: &Problem, lowest: u64, options: &Options) {
                 None => assert!(solution.optimal || !is_exhaustive, "{context}"),
             }
         }
-        Err(PackError::PeakOverCapacity { capacity, needed, time, .. }) => {
-            assert!(capacity < needed && needed == peak && needed == load(problem, time), "{context}");
+        Err(PackError::PeakOverCapacity {
+            capacity,
+            needed,
+            time,
+            ..
+        }) => {
+            assert!(
+                capacity < needed && needed == peak && needed == load(problem, time),
+                "{context}"
+            );
         }
         Err(PackError::CannotFit { capacity, best }) => {
             assert!(capacity < lowest && lowest <= best, "{context}")
         }
-        Err(PackError::NotFound { best, .. }) => assert!(!is_exhaustive && lowest <= best, "{context}"),
+        Err(PackError::NotFound { best, .. }) => {
+            assert!(!is_exhaustive && lowest <= best, "{context}")
+        }
         Err(other) => panic!("{other}: {context}"),
     }
 }
@@ -96,14 +139,29 @@ fn with_gaps_windows_pins_and_alignments() {
         let problem = small_problem(&mut Rng::with_seed(seed));
         let Some(lowest) = lowest_height(&problem) else {
             let outcome = pack(&problem, &Options::default());
-            assert!(matches!(outcome, Err(PackError::CollidingPins { .. })), "{problem:?}");
+            assert!(
+                matches!(outcome, Err(PackError::CollidingPins { .. })),
+                "{problem:?}"
+            );
             continue;
         };
         for effort in [Effort::GREEDY, Effort(5_000), Effort::UNLIMITED] {
-            for capacity in
-                [None, lowest.checked_sub(2), lowest.checked_sub(1), Some(lowest), Some(lowest + 1)]
-            {
-                check(&problem, lowest, &Options { capacity, effort, ..Options::default() });
+            for capacity in [
+                None,
+                lowest.checked_sub(2),
+                lowest.checked_sub(1),
+                Some(lowest),
+                Some(lowest + 1),
+            ] {
+                check(
+                    &problem,
+                    lowest,
+                    &Options {
+                        capacity,
+                        effort,
+                        ..Options::default()
+                    },
+                );
             }
         }
         proofs += u64::from((0..TIMES as u64).all(|time| load(&problem, time) < lowest));
@@ -118,12 +176,19 @@ fn interlocked(start: u64, half: u64) -> [Buffer; 2] {
             .with_partial_gap(start..start + 1, early)
             .with_partial_gap(start + 1..start + 2, late)
     };
-    [buffer(0..half, half..2 * half), buffer(half..2 * half, 0..half)]
+    [
+        buffer(0..half, half..2 * half),
+        buffer(half..2 * half, 0..half),
+    ]
 }
 
 #[test]
 fn thousands_of_buffers_interlock() {
-    let problem = Problem::new((0..2_000).flat_map(|pair| interlocked(2 * pair, 4)).collect());
+    let problem = Problem::new(
+        (0..2_000)
+            .flat_map(|pair| interlocked(2 * pair, 4))
+            .collect(),
+    );
     let solution = pack(&problem, &Options::default()).unwrap();
     assert_eq!((solution.total(), solution.optimal), (8, true));
 }
@@ -140,8 +205,14 @@ fn a_near_miss_of_huge_buffers_is_ruled_out_at_once() {
 
 #[test]
 fn several_arenas_prove_nothing_from_whole_buffers() {
-    let problem = Problem { max_arena_size: Some(8), ..Problem::new(interlocked(0, 4).into()) };
+    let problem = Problem {
+        max_arena_size: Some(8),
+        ..Problem::new(interlocked(0, 4).into())
+    };
     let solution = pack(&problem, &Options::default()).unwrap();
     oracle::assert_valid(&problem, &solution);
-    assert_eq!((solution.lower_bound, solution.optimal), (8, solution.total() == 8));
+    assert_eq!(
+        (solution.lower_bound, solution.optimal),
+        (8, solution.total() == 8)
+    );
 }

@@ -13,7 +13,9 @@ use crate::{Action, Plan};
 pub(super) fn check(plan: &Plan) -> Result<(), CheckError> {
     let mut actions = plan.commands.iter().map(|command| command.action);
     region(plan, plan.graph.body(), Action::Return, &mut actions)?;
-    actions.next().map_or(Ok(()), |_| Err(CheckError::Mismatch("commands follow the return".into())))
+    actions.next().map_or(Ok(()), |_| {
+        Err(CheckError::Mismatch("commands follow the return".into()))
+    })
 }
 
 fn region(
@@ -35,21 +37,34 @@ fn region(
     }
     let mut passed = 0;
     loop {
-        let action = actions.next().ok_or_else(|| CheckError::Mismatch("its commands end early".into()))?;
+        let action = actions
+            .next()
+            .ok_or_else(|| CheckError::Mismatch("its commands end early".into()))?;
         if action == end {
-            let missing =
-                |&id| CheckError::Mismatch(format!("no command runs `{}`", plan.graph.node(id).name()));
+            let missing = |&id| {
+                CheckError::Mismatch(format!("no command runs `{}`", plan.graph.node(id).name()))
+            };
             return pending.keys().next().map(missing).map_or(Ok(()), Err);
         }
         let at = plan.commands.len() - actions.len() - 1;
-        let stray =
-            || CheckError::Mismatch(format!("command {at} is repeated, unknown, or not in its region"));
-        let (id, preceding) = action.node().and_then(|id| pending.remove_entry(&id)).ok_or_else(stray)?;
+        let stray = || {
+            CheckError::Mismatch(format!(
+                "command {at} is repeated, unknown, or not in its region"
+            ))
+        };
+        let (id, preceding) = action
+            .node()
+            .and_then(|id| pending.remove_entry(&id))
+            .ok_or_else(stray)?;
         if preceding != passed {
             let fence = fences[preceding.min(passed)];
             return Err(CheckError::Misordered {
                 command: describe(plan, at),
-                side: if preceding > passed { "after" } else { "before" },
+                side: if preceding > passed {
+                    "after"
+                } else {
+                    "before"
+                },
                 fence: fence.name().into(),
                 op: fence.op().name(),
             });
@@ -61,7 +76,9 @@ fn region(
                 region(plan, &node.regions()[0], Action::Else(id), actions)?;
                 region(plan, &node.regions()[1], Action::EndIf(id), actions)?;
             }
-            (Action::Loop(_), Op::Loop(_)) => region(plan, &node.regions()[0], Action::EndLoop(id), actions)?,
+            (Action::Loop(_), Op::Loop(_)) => {
+                region(plan, &node.regions()[0], Action::EndLoop(id), actions)?
+            }
             (Action::Inspect(_), Op::ReadDims(_) | Op::Require(_) | Op::Fail(_)) => {}
             (Action::Launch(_), op) if !op.is_control() => {}
             _ => return Err(stray()),

@@ -12,7 +12,12 @@ use crate::{Action, Count, Plan};
 type Ledger = BTreeMap<ValueId, usize>;
 
 pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<(), CheckError> {
-    let mut audit = Audit { plan, at: 0, ledger: Ledger::new(), saved: Vec::new() };
+    let mut audit = Audit {
+        plan,
+        at: 0,
+        ledger: Ledger::new(),
+        saved: Vec::new(),
+    };
     for (at, command) in plan.commands.iter().enumerate() {
         audit.at = at;
         audit.apply(&command.counts.before)?;
@@ -52,7 +57,10 @@ impl<'a> Audit<'a> {
             }
             Action::Else(_) => {
                 self.hand_over(node.yields(0))?;
-                self.saved.last_mut().into_iter().for_each(|start| std::mem::swap(start, &mut self.ledger));
+                self.saved
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|start| std::mem::swap(start, &mut self.ledger));
             }
             Action::EndIf(_) => {
                 self.hand_over(node.yields(1))?;
@@ -78,7 +86,9 @@ impl<'a> Audit<'a> {
         };
         let Some(first) = first else {
             let command = describe(self.plan, self.at);
-            return Err(CheckError::Mismatch(format!("{command} has no operand that it can extend")));
+            return Err(CheckError::Mismatch(format!(
+                "{command} has no operand that it can extend"
+            )));
         };
         if self.ledger.contains_key(&first) {
             return Err(self.fault(first, "its block is taken over while it is alive"));
@@ -113,7 +123,11 @@ impl<'a> Audit<'a> {
     }
 
     fn require_alive(&self, value: ValueId) -> Result<(), CheckError> {
-        if self.ledger.contains_key(&value) { Ok(()) } else { Err(self.fault(value, "it is not alive")) }
+        if self.ledger.contains_key(&value) {
+            Ok(())
+        } else {
+            Err(self.fault(value, "it is not alive"))
+        }
     }
 
     fn give(&mut self, value: ValueId) {
@@ -121,20 +135,36 @@ impl<'a> Audit<'a> {
     }
 
     fn take(&mut self, value: ValueId) -> Result<(), CheckError> {
-        let count = self.ledger.remove(&value).ok_or_else(|| self.fault(value, "it is not alive"))?;
-        self.ledger.extend((count > 1).then_some((value, count - 1)));
+        let count = self
+            .ledger
+            .remove(&value)
+            .ok_or_else(|| self.fault(value, "it is not alive"))?;
+        self.ledger
+            .extend((count > 1).then_some((value, count - 1)));
         Ok(())
     }
 
     fn matches(&self, other: &Ledger, reason: &'static str) -> Result<(), CheckError> {
-        let differing =
-            self.ledger.keys().chain(other.keys()).find(|value| self.ledger.get(value) != other.get(value));
+        let differing = self
+            .ledger
+            .keys()
+            .chain(other.keys())
+            .find(|value| self.ledger.get(value) != other.get(value));
         differing.map_or(Ok(()), |&value| Err(self.fault(value, reason)))
     }
 
     fn fault(&self, value: ValueId, reason: &'static str) -> CheckError {
-        let name = self.plan.graph.values().nth(value.index()).map_or("an unknown value", Value::name);
-        CheckError::Unbalanced { command: describe(self.plan, self.at), value: name.into(), reason }
+        let name = self
+            .plan
+            .graph
+            .values()
+            .nth(value.index())
+            .map_or("an unknown value", Value::name);
+        CheckError::Unbalanced {
+            command: describe(self.plan, self.at),
+            value: name.into(),
+            reason,
+        }
     }
 }
 
@@ -144,13 +174,19 @@ fn extensible_operand(node: Node<'_>, target: &dyn Target) -> Option<ValueId> {
     let result = node.result(0);
     let are_counted = first.is_counted() && result.is_counted();
     let are_plain = first.dtype().is_plain() && result.dtype().is_plain();
-    let is_allowed = node.op().extends_first_operand() || are_plain && node.may_overwrite(0, target);
+    let is_allowed =
+        node.op().extends_first_operand() || are_plain && node.may_overwrite(0, target);
     let starts_alike = first.is_dense() && first.layout().offset == 0 && result.is_dense();
     // The block may move as it grows, and only the first operand follows it.
-    let is_shared = node.operands().skip(1).any(|other| other.root() == first.root());
+    let is_shared = node
+        .operands()
+        .skip(1)
+        .any(|other| other.root() == first.root());
     (are_counted && is_allowed && starts_alike && !is_shared).then(|| first.root().id())
 }
 
 fn counted<'g>(values: impl Iterator<Item = Value<'g>>) -> impl Iterator<Item = ValueId> {
-    values.filter(|value| value.is_counted()).map(|value| value.root().id())
+    values
+        .filter(|value| value.is_counted())
+        .map(|value| value.root().id())
 }

@@ -15,25 +15,52 @@ pub enum CheckError {
     Misplaced { value: String, reason: String },
     /// A command has moved across a branch, a loop, a size that is read from data, or a check of one.
     #[error("{command} must come {side} `{fence}` ({op})")]
-    Misordered { command: String, side: &'static str, fence: String, op: String },
+    Misordered {
+        command: String,
+        side: &'static str,
+        fence: String,
+        op: String,
+    },
     /// A command reads what nothing has written.
     #[error("{command} reads `{value}` before it is written")]
     Unwritten { command: String, value: String },
     /// A command needs a value whose bytes another has taken.
     #[error("{command} needs `{value}`, but {writer} put `{by}` over {bytes}")]
-    Overwritten { command: String, value: String, writer: String, by: String, bytes: String },
+    Overwritten {
+        command: String,
+        value: String,
+        writer: String,
+        by: String,
+        bytes: String,
+    },
     /// Bytes are reused sooner than the mode allows.
     #[error(
         "{command} puts `{value}` over `{old}`, which `{reuse}` forbids while {toucher} may not have finished"
     )]
-    BrokenPromise { reuse: Reuse, command: String, value: String, old: String, toucher: String },
+    BrokenPromise {
+        reuse: Reuse,
+        command: String,
+        value: String,
+        old: String,
+        toucher: String,
+    },
     /// Two commands of one wave conflict.
     #[error("{command} needs a barrier after {earlier}")]
     MissingBarrier { command: String, earlier: String },
     /// The barriers are not what the plan says, or what its mode promises.
-    #[error("the plan has {barriers} barriers and claims a floor of {claimed}, but the floor is {floor}")]
-    Barriers { barriers: usize, claimed: usize, floor: usize },
+    #[error(
+        "the plan has {barriers} barriers and claims a floor of {claimed}, but the floor is {floor}"
+    )]
+    Barriers {
+        barriers: usize,
+        claimed: usize,
+        floor: usize,
+    },
     /// Retains and releases do not balance.
     #[error("the references to `{value}` do not balance: at {command}, {reason}")]
-    Unbalanced { command: String, value: String, reason: &'static str },
+    Unbalanced {
+        command: String,
+        value: String,
+        reason: &'static str,
+    },
 }

@@ -10,12 +10,21 @@ const SCRATCH_ALIGNMENT: u64 = 16;
 
 pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<(), CheckError> {
     for (id, buffer) in (0..).map(BufferId).zip(&plan.buffers) {
-        check_buffer(plan, buffer, target)
-            .map_err(|reason| CheckError::Misplaced { value: plan.buffer_name(id), reason })?;
+        check_buffer(plan, buffer, target).map_err(|reason| CheckError::Misplaced {
+            value: plan.buffer_name(id),
+            reason,
+        })?;
     }
-    let homes = Homes { plan, target, is_used: used_roots(plan) };
+    let homes = Homes {
+        plan,
+        target,
+        is_used: used_roots(plan),
+    };
     for value in plan.graph.values() {
-        homes.check(value).map_err(|reason| CheckError::Misplaced { value: value.name().into(), reason })?;
+        homes.check(value).map_err(|reason| CheckError::Misplaced {
+            value: value.name().into(),
+            reason,
+        })?;
     }
     for (at, command) in plan.commands.iter().enumerate() {
         check_scratch(plan, command, target).map_err(|reason| CheckError::Misplaced {
@@ -27,10 +36,21 @@ pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<(), CheckError> 
 }
 
 fn check_buffer(plan: &Plan, buffer: &Buffer, target: &dyn Target) -> Result<(), String> {
-    let Buffer { interval, arena, offset } = buffer;
-    let size = plan.arenas.get(*arena).ok_or_else(|| format!("there is no arena {arena}"))?;
+    let Buffer {
+        interval,
+        arena,
+        offset,
+    } = buffer;
+    let size = plan
+        .arenas
+        .get(*arena)
+        .ok_or_else(|| format!("there is no arena {arena}"))?;
     require_aligned(*offset, target.alignment())?;
-    if interval.size == 0 || offset.checked_add(interval.size).is_none_or(|end| end > *size) {
+    if interval.size == 0
+        || offset
+            .checked_add(interval.size)
+            .is_none_or(|end| end > *size)
+    {
         return Err(format!(
             "{} bytes at offset {offset} do not lie within arena {arena}, of {size} bytes",
             interval.size
@@ -49,7 +69,9 @@ fn check_scratch(plan: &Plan, command: &Command, target: &dyn Target) -> Result<
     if given < needed || command.scratch.is_some() != (needed > 0) {
         return Err(format!("it needs {needed} bytes, and has {given}"));
     }
-    buffer.map_or(Ok(()), |buffer| require_aligned(buffer.offset, SCRATCH_ALIGNMENT))
+    buffer.map_or(Ok(()), |buffer| {
+        require_aligned(buffer.offset, SCRATCH_ALIGNMENT)
+    })
 }
 
 fn require_aligned(offset: u64, alignment: u64) -> Result<(), String> {
@@ -64,12 +86,19 @@ fn require_aligned(offset: u64, alignment: u64) -> Result<(), String> {
 fn used_roots(plan: &Plan) -> Vec<bool> {
     let graph = &plan.graph;
     let nodes = graph.nodes();
-    let of_nodes = nodes
-        .iter()
-        .flat_map(|node| node.operands().chain(node.counter()).chain(node.carried()).chain(node.results()));
+    let of_nodes = nodes.iter().flat_map(|node| {
+        node.operands()
+            .chain(node.counter())
+            .chain(node.carried())
+            .chain(node.results())
+    });
     let states = graph.states().iter().map(|state| graph.value(state.before));
     let mut is_used = vec![false; plan.homes.len()];
-    for value in of_nodes.chain(graph.inputs()).chain(graph.results()).chain(states) {
+    for value in of_nodes
+        .chain(graph.inputs())
+        .chain(graph.results())
+        .chain(states)
+    {
         is_used[value.root().id().index()] = true;
     }
     is_used
@@ -93,24 +122,45 @@ impl Homes<'_> {
             // A session would set up any other home, and take its type and size from the leftover.
             matches!(home, Home::Nowhere | Home::Weight | Home::Counted)
         };
-        if is_right { Ok(()) } else { Err(format!("it cannot lie in {home:?}")) }
+        if is_right {
+            Ok(())
+        } else {
+            Err(format!("it cannot lie in {home:?}"))
+        }
     }
 
     fn check_room(&self, root: Value<'_>, home: Home) -> Result<(), String> {
         let Home::Arena(id) = home else { return Ok(()) };
-        let buffer = self.plan.buffers.get(id.index()).ok_or("its buffer does not exist")?;
+        let buffer = self
+            .plan
+            .buffers
+            .get(id.index())
+            .ok_or("its buffer does not exist")?;
         let size = buffer.interval.size;
-        if self.fits(root, size) && buffer.offset.is_multiple_of(self.target.element_bytes(root.dtype())) {
+        if self.fits(root, size)
+            && buffer
+                .offset
+                .is_multiple_of(self.target.element_bytes(root.dtype()))
+        {
             return Ok(());
         }
-        Err(format!("{size} bytes at offset {} cannot hold {}", buffer.offset, root.tensor_type()))
+        Err(format!(
+            "{size} bytes at offset {} cannot hold {}",
+            buffer.offset,
+            root.tensor_type()
+        ))
     }
 
     fn suits(&self, root: Value<'_>, home: Home) -> bool {
         let graph = &self.plan.graph;
         if root.origin() == Origin::State {
-            let Home::State(index) = home else { return false };
-            return graph.states().get(index).is_some_and(|state| state.before == root.id());
+            let Home::State(index) = home else {
+                return false;
+            };
+            return graph
+                .states()
+                .get(index)
+                .is_some_and(|state| state.before == root.id());
         }
         if root.is_counted() {
             return home == Home::Counted;
@@ -119,7 +169,8 @@ impl Homes<'_> {
         if root.is_empty() {
             return home == Home::Nowhere;
         }
-        let is_computed = matches!(root.origin(), Origin::Node(_) | Origin::Parameter) && !root.is_constant();
+        let is_computed =
+            matches!(root.origin(), Origin::Node(_) | Origin::Parameter) && !root.is_constant();
         match home {
             Home::State(_) | Home::Counted => false,
             // The replay refuses to read a counter from nowhere.
@@ -134,7 +185,9 @@ impl Homes<'_> {
 
     fn suits_next_state(&self, root: Value<'_>, index: usize) -> bool {
         let graph = &self.plan.graph;
-        let Some(size) = self.plan.states.get(index) else { return false };
+        let Some(size) = self.plan.states.get(index) else {
+            return false;
+        };
         let state = graph.value(graph.states()[index].before);
         size.doubled && root.dtype() == state.dtype() && self.fits(root, size.bytes)
     }
@@ -142,16 +195,24 @@ impl Homes<'_> {
     /// The caller's buffer need only have room and alignment for the output itself.
     fn suits_output(&self, root: Value<'_>, index: usize) -> bool {
         let graph = &self.plan.graph;
-        let Some(output) = graph.outputs().get(index) else { return false };
+        let Some(output) = graph.outputs().get(index) else {
+            return false;
+        };
         let output = graph.value(output.value);
         let is_whole = output.is_dense() && output.layout().offset == 0;
         let is_alike = output.dtype() == root.dtype() && output.elements() == root.elements();
-        self.plan.options.ownership.caller_outputs && is_whole && is_alike && self.of(output) == self.of(root)
+        self.plan.options.ownership.caller_outputs
+            && is_whole
+            && is_alike
+            && self.of(output) == self.of(root)
     }
 
     /// Strings and objects are not bytes, and fit nowhere.
     fn fits(&self, root: Value<'_>, size: u64) -> bool {
-        root.dtype().is_plain() && root.max_bytes(self.target).is_some_and(|needed| needed <= size)
+        root.dtype().is_plain()
+            && root
+                .max_bytes(self.target)
+                .is_some_and(|needed| needed <= size)
     }
 
     fn of(&self, value: Value<'_>) -> Home {

@@ -39,7 +39,10 @@ pub(super) struct Labels(BTreeMap<(Block, u64), (u64, usize)>);
 impl Labels {
     /// The labels within `place`, each with the whole range that still bears it.
     pub fn within(&self, place: &Place) -> impl Iterator<Item = (Range<u64>, usize)> {
-        let before_end = self.0.range((place.block, 0)..(place.block, place.bytes.end)).rev();
+        let before_end = self
+            .0
+            .range((place.block, 0)..(place.block, place.bytes.end))
+            .rev();
         let found = before_end.map(|(&(_, start), &(end, label))| (start..end, label));
         found.take_while(|(bytes, _)| bytes.end > place.bytes.start)
     }
@@ -50,8 +53,9 @@ impl Labels {
         let covered: Vec<_> = self.within(place).collect();
         for (old, old_label) in &covered {
             self.0.remove(&(*block, old.start));
-            for rest in
-                [old.start..bytes.start, bytes.end..old.end].into_iter().filter(|rest| !rest.is_empty())
+            for rest in [old.start..bytes.start, bytes.end..old.end]
+                .into_iter()
+                .filter(|rest| !rest.is_empty())
             {
                 self.0.insert((*block, rest.start), (rest.end, *old_label));
             }

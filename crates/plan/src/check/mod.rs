@@ -59,7 +59,10 @@ pub fn check(plan: Plan, target: &dyn Target) -> Result<CheckedPlan, CheckError>
     let history = replay::check(&plan, target)?;
     promise::check(&plan, &history, target.hazards())?;
     counts::check(&plan, target)?;
-    Ok(CheckedPlan { plan, last_uses: history.last_uses })
+    Ok(CheckedPlan {
+        plan,
+        last_uses: history.last_uses,
+    })
 }
 
 /// A command as errors name it.

@@ -54,15 +54,21 @@ pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<History, CheckEr
         has_run: vec![false; graph.node_count()],
         is_read: vec![false; plan.homes.len()],
     };
-    let present: Vec<_> =
-        graph.inputs().chain(graph.states().iter().map(|state| graph.value(state.before))).collect();
+    let present: Vec<_> = graph
+        .inputs()
+        .chain(graph.states().iter().map(|state| graph.value(state.before)))
+        .collect();
     present.iter().for_each(|&value| replay.write(value, None));
     for (at, command) in plan.commands.iter().enumerate() {
         replay.at = at;
         replay.command(command.action, command.scratch)?;
     }
     // Computing a weight can fail, and it counts in the plan's size.
-    if let Some(&(id, _)) = plan.weights.iter().find(|(id, _)| !replay.is_read[id.index()]) {
+    if let Some(&(id, _)) = plan
+        .weights
+        .iter()
+        .find(|(id, _)| !replay.is_read[id.index()])
+    {
         return Err(CheckError::Mismatch(format!(
             "no command reads the weight `{}`",
             graph.value(id).name()
@@ -92,7 +98,9 @@ struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     fn command(&mut self, action: Action, scratch: Option<BufferId>) -> Result<(), CheckError> {
-        let Some(node) = action.node().map(|id| self.plan.graph.node(id)) else { return self.finish() };
+        let Some(node) = action.node().map(|id| self.plan.graph.node(id)) else {
+            return self.finish();
+        };
         match action {
             Action::Launch(_) => self.launch(node, scratch),
             Action::Else(_) => self.hand_over(node.yields(0)),
@@ -110,17 +118,22 @@ impl<'a> Replay<'a> {
             self.note_use(Home::Arena(id));
         }
         let (first, at) = (node.result(0), Some(self.at));
-        let scratch = scratch.map(|id| self.settle(self.plan.buffer_name(id), self.buffer(id), at, None));
-        node.results().skip(1).for_each(|result| self.write(result, at));
-        node.operands().try_for_each(|operand| self.require_intact(operand))?;
+        let scratch =
+            scratch.map(|id| self.settle(self.plan.buffer_name(id), self.buffer(id), at, None));
+        node.results()
+            .skip(1)
+            .for_each(|result| self.write(result, at));
+        node.operands()
+            .try_for_each(|operand| self.require_intact(operand))?;
 
         self.write(first, at);
         scratch.map_or(Ok(()), |tenant| self.require_tenant(tenant))?;
-        node.results().try_for_each(|result| self.require_intact(result))?;
+        node.results()
+            .try_for_each(|result| self.require_intact(result))?;
         for (index, operand) in node.operands().enumerate() {
             let appends = index == 0 && matches!(node.op(), Op::Append(_));
-            let in_place =
-                self.home(operand) == self.home(first) && (appends || node.may_overwrite(index, self.target));
+            let in_place = self.home(operand) == self.home(first)
+                && (appends || node.may_overwrite(index, self.target));
             if !in_place {
                 self.require_intact(operand)?;
             }
@@ -129,9 +142,12 @@ impl<'a> Replay<'a> {
     }
 
     fn enter_loop(&mut self, node: Node<'a>) -> Result<(), CheckError> {
-        node.counter().into_iter().for_each(|counter| self.write(counter, Some(self.at)));
+        node.counter()
+            .into_iter()
+            .for_each(|counter| self.write(counter, Some(self.at)));
         self.hand_over(node.entries())?;
-        node.yields(0).for_each(|(next, parameter)| self.next_of[next.id().index()] = Some(parameter.id()));
+        node.yields(0)
+            .for_each(|(next, parameter)| self.next_of[next.id().index()] = Some(parameter.id()));
         self.loops.push((self.at, self.read_log.len()));
         Ok(())
     }
@@ -140,13 +156,16 @@ impl<'a> Replay<'a> {
         self.hand_over(node.yields(0))?;
         self.hand_over(node.exits())?;
         // The host writes the counter before each iteration, so nothing else may be there.
-        let counter = node.counter().filter(|&counter| self.home(counter) != Home::Nowhere);
+        let counter = node
+            .counter()
+            .filter(|&counter| self.home(counter) != Home::Nowhere);
         counter.map_or(Ok(()), |counter| self.read(counter))?;
         let (start, logged) = self.loops.pop().unwrap_or_default();
         // The next iteration reads again what this one read from outside.
         for index in logged..self.read_log.len() {
             let value = self.read_log[index];
-            if self.holders[value.root().id().index()].is_some_and(|(_, since)| since < Some(start)) {
+            if self.holders[value.root().id().index()].is_some_and(|(_, since)| since < Some(start))
+            {
                 self.require_intact(value)?;
                 self.note_use(self.home(value));
             }
@@ -163,7 +182,8 @@ impl<'a> Replay<'a> {
                 || after.producer().is_some_and(|node| {
                     matches!(node.op(), Op::Append(_)) && node.operand(0).id() == state.before
                 });
-            let replaces = self.home(after) == Home::NextState(index) && after.is_root() && after.is_dense();
+            let replaces =
+                self.home(after) == Home::NextState(index) && after.is_root() && after.is_dense();
             if !stays && !replaces && self.home(after) != Home::Nowhere && !after.is_empty() {
                 return Err(CheckError::Misplaced {
                     value: after.name().into(),
@@ -185,7 +205,10 @@ impl<'a> Replay<'a> {
         for (from, to) in pairs {
             if self.home(from) != self.home(to) || !from.is_root() || !from.is_dense() {
                 let reason = format!("it is handed to `{}`, which lies elsewhere", to.name());
-                return Err(CheckError::Misplaced { value: from.name().into(), reason });
+                return Err(CheckError::Misplaced {
+                    value: from.name().into(),
+                    reason,
+                });
             }
             moves.push((to, self.holders[from.id().index()]));
         }
@@ -205,7 +228,8 @@ impl<'a> Replay<'a> {
             if tenant.touchers.last() != Some(&self.at) {
                 tenant.touchers.push(self.at);
             }
-            self.history.depends_on[self.at].extend(tenant.writer.filter(|&writer| writer < self.at));
+            self.history.depends_on[self.at]
+                .extend(tenant.writer.filter(|&writer| writer < self.at));
             self.history.reads[self.at].push(index);
             self.read_log.push(value);
         }
@@ -213,27 +237,44 @@ impl<'a> Replay<'a> {
     }
 
     fn write(&mut self, value: Value<'a>, writer: Option<usize>) {
-        let Some(place) = self.place(value) else { return };
+        let Some(place) = self.place(value) else {
+            return;
+        };
         if writer.is_some() {
             self.note_use(self.home(value));
         }
         let root = value.root().id();
         // What a loop carries, and a state that grows, are written again by design and not by reuse.
-        let former = if value.is_root() { self.next_of[root.index()] } else { Some(root) };
-        let former = former.and_then(|former| self.holders[former.index()]).map(|(tenant, _)| tenant);
+        let former = if value.is_root() {
+            self.next_of[root.index()]
+        } else {
+            Some(root)
+        };
+        let former = former
+            .and_then(|former| self.holders[former.index()])
+            .map(|(tenant, _)| tenant);
         let tenant = self.settle(value.name().into(), place, writer, former);
         self.holders[root.index()] = Some((tenant, writer));
     }
 
-    fn settle(&mut self, name: String, place: Place, writer: Option<usize>, former: Option<usize>) -> usize {
-        let History { tenants, depends_on, .. } = &mut self.history;
+    fn settle(
+        &mut self,
+        name: String,
+        place: Place,
+        writer: Option<usize>,
+        former: Option<usize>,
+    ) -> usize {
+        let History {
+            tenants,
+            depends_on,
+            ..
+        } = &mut self.history;
         let new = tenants.len();
         for old in self.labels.cover(&place, new) {
             tenants[old].evicted_by.get_or_insert(new);
             match former {
-                Some(former) if former == old => {
-                    depends_on[self.at].extend(tenants[old].touchers.iter().filter(|&&at| at < self.at))
-                }
+                Some(former) if former == old => depends_on[self.at]
+                    .extend(tenants[old].touchers.iter().filter(|&&at| at < self.at)),
                 _ => tenants[old].heirs.push(new),
             }
         }
@@ -272,15 +313,20 @@ impl<'a> Replay<'a> {
     }
 
     fn unwritten(&self, value: Value<'_>) -> CheckError {
-        CheckError::Unwritten { command: describe(self.plan, self.at), value: value.name().into() }
+        CheckError::Unwritten {
+            command: describe(self.plan, self.at),
+            value: value.name().into(),
+        }
     }
 
     fn require_intact(&self, value: Value<'_>) -> Result<(), CheckError> {
         let is_supplied = match self.home(value) {
             Home::Input(_) => true,
-            Home::Weight => {
-                self.plan.weights.binary_search_by_key(&value.root().id(), |weight| weight.0).is_ok()
-            }
+            Home::Weight => self
+                .plan
+                .weights
+                .binary_search_by_key(&value.root().id(), |weight| weight.0)
+                .is_ok(),
             Home::Nowhere => value.root().origin() != Origin::Parameter || value.root().rank() > 0,
             _ => false,
         };
@@ -293,20 +339,30 @@ impl<'a> Replay<'a> {
 
     fn require_tenant(&self, tenant: usize) -> Result<(), CheckError> {
         let old = &self.history.tenants[tenant];
-        let Some(new) = old.evicted_by.map(|new| &self.history.tenants[new]) else { return Ok(()) };
+        let Some(new) = old.evicted_by.map(|new| &self.history.tenants[new]) else {
+            return Ok(());
+        };
         let (a, b) = (&old.place.bytes, &new.place.bytes);
         Err(CheckError::Overwritten {
             command: describe(self.plan, self.at),
             value: old.name.clone(),
-            writer: new.writer.map_or_else(|| "the caller".into(), |writer| describe(self.plan, writer)),
+            writer: new
+                .writer
+                .map_or_else(|| "the caller".into(), |writer| describe(self.plan, writer)),
             by: new.name.clone(),
-            bytes: format!("bytes {:?} of {}", a.start.max(b.start)..a.end.min(b.end), old.place.block),
+            bytes: format!(
+                "bytes {:?} of {}",
+                a.start.max(b.start)..a.end.min(b.end),
+                old.place.block
+            ),
         })
     }
 
     fn tenant(&self, value: Value<'_>) -> Option<usize> {
         let has_bytes = !value.is_empty() || value.is_counted();
-        self.holders[value.root().id().index()].filter(|_| has_bytes).map(|(tenant, _)| tenant)
+        self.holders[value.root().id().index()]
+            .filter(|_| has_bytes)
+            .map(|(tenant, _)| tenant)
     }
 
     fn home(&self, value: Value<'_>) -> Home {
@@ -322,7 +378,10 @@ impl<'a> Replay<'a> {
             Home::Output(index) => Block::Output(index),
             Home::Counted => Block::Counted(value.id().index()),
         };
-        Some(Place { block, bytes: 0..value.root().max_bytes(self.target).unwrap_or(0).max(1) })
+        Some(Place {
+            block,
+            bytes: 0..value.root().max_bytes(self.target).unwrap_or(0).max(1),
+        })
     }
 
     fn buffer(&self, id: BufferId) -> Place {

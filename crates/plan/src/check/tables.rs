@@ -12,22 +12,46 @@ const MAX_BYTES: u64 = i64::MAX as u64;
 pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<(), CheckError> {
     let graph = &plan.graph;
     require(plan.target == target.name(), "it names another target")?;
-    require(plan.alignment == target.alignment(), "it has another alignment than the target")?;
-    require(plan.reuse != Reuse::Auto, "`auto` is not a mode that a plan can keep")?;
-    require(plan.homes.len() == graph.values().len(), "it has another number of values")?;
+    require(
+        plan.alignment == target.alignment(),
+        "it has another alignment than the target",
+    )?;
+    require(
+        plan.reuse != Reuse::Auto,
+        "`auto` is not a mode that a plan can keep",
+    )?;
+    require(
+        plan.homes.len() == graph.values().len(),
+        "it has another number of values",
+    )?;
     for buffer in &plan.buffers {
-        require(names_what_exists(plan, buffer), "a buffer names what does not exist")?;
+        require(
+            names_what_exists(plan, buffer),
+            "a buffer names what does not exist",
+        )?;
     }
 
     // A session gives each of these a block that all sessions share, so none may be written.
-    require(plan.weights.is_sorted_by(|a, b| a.0 < b.0), "its weights are repeated or out of order")?;
+    require(
+        plan.weights.is_sorted_by(|a, b| a.0 < b.0),
+        "its weights are repeated or out of order",
+    )?;
     for &(id, bytes) in &plan.weights {
-        require(is_weight(plan, id, bytes, target), "a weight is no constant of that size")?;
+        require(
+            is_weight(plan, id, bytes, target),
+            "a weight is no constant of that size",
+        )?;
     }
 
-    require(plan.states.len() == graph.states().len(), "its states differ")?;
+    require(
+        plan.states.len() == graph.states().len(),
+        "its states differ",
+    )?;
     for (state, size) in graph.states().iter().zip(&plan.states) {
-        require(*size == size_of_state(plan, state, target), "its states differ")?;
+        require(
+            *size == size_of_state(plan, state, target),
+            "its states differ",
+        )?;
     }
 
     for &size in &plan.arenas {
@@ -43,13 +67,22 @@ pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<(), CheckError> 
 }
 
 fn require(holds: bool, fault: &str) -> Result<(), CheckError> {
-    if holds { Ok(()) } else { Err(CheckError::Mismatch(fault.into())) }
+    if holds {
+        Ok(())
+    } else {
+        Err(CheckError::Mismatch(fault.into()))
+    }
 }
 
 fn names_what_exists(plan: &Plan, Buffer { interval, .. }: &Buffer) -> bool {
     let is_command = |&at: &u32| (at as usize) < plan.commands.len();
-    interval.values.iter().all(|value| value.index() < plan.homes.len())
-        && interval.scratch_of.is_none_or(|node| node.index() < plan.graph.node_count())
+    interval
+        .values
+        .iter()
+        .all(|value| value.index() < plan.homes.len())
+        && interval
+            .scratch_of
+            .is_none_or(|node| node.index() < plan.graph.node_count())
         && interval.first <= interval.last
         && is_command(&interval.last)
         && interval.touches.iter().all(is_command)
@@ -65,7 +98,11 @@ fn is_weight(plan: &Plan, id: ValueId, bytes: u64, target: &dyn Target) -> bool 
 
 fn size_of_state(plan: &Plan, state: &State, target: &dyn Target) -> StateSize {
     StateSize {
-        bytes: plan.graph.value(state.before).max_bytes(target).unwrap_or(u64::MAX),
+        bytes: plan
+            .graph
+            .value(state.before)
+            .max_bytes(target)
+            .unwrap_or(u64::MAX),
         doubled: plan.graph.value(state.after.value).root().id() != state.before,
     }
 }

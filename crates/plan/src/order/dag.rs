@@ -37,27 +37,52 @@ impl Dag {
         let mut users = vec![Vec::new(); sizes.len()];
         let mut nodes: Vec<Node> = Vec::with_capacity(tasks.tasks.len());
         for (index, task) in (0..).zip(&tasks.tasks) {
-            let producers = task.reads.iter().filter_map(|&block| writers[block as usize]);
+            let producers = task
+                .reads
+                .iter()
+                .filter_map(|&block| writers[block as usize]);
             let parents = distinct(producers.chain(task.after.iter().copied()));
             let mut touches = distinct(task.reads.iter().chain(&task.writes).copied());
             let result = task.writes.first().map_or(0, size);
-            let overwritable =
-                task.overwrites.iter().filter(|block| is_mortal(block) && task.reads.contains(block));
-            let reuses: Vec<_> = overwritable.map(|block| (*block, result.min(size(block)))).collect();
+            let overwritable = task
+                .overwrites
+                .iter()
+                .filter(|block| is_mortal(block) && task.reads.contains(block));
+            let reuses: Vec<_> = overwritable
+                .map(|block| (*block, result.min(size(block))))
+                .collect();
             let saved = reuses.iter().map(|reuse| reuse.1).max().unwrap_or(0);
             let footprint = touches.iter().map(size).sum::<Bytes>() - saved;
             touches.retain(is_mortal);
-            touches.iter().for_each(|&block| users[block as usize].push(index));
-            task.writes.iter().for_each(|&block| writers[block as usize] = Some(index));
-            parents.iter().for_each(|&parent| nodes[parent as usize].children.push(index));
+            touches
+                .iter()
+                .for_each(|&block| users[block as usize].push(index));
+            task.writes
+                .iter()
+                .for_each(|&block| writers[block as usize] = Some(index));
+            parents
+                .iter()
+                .for_each(|&parent| nodes[parent as usize].children.push(index));
             let created = task.writes.iter().map(size).sum();
-            nodes.push(Node { parents, children: Vec::new(), touches, reuses, created, footprint });
+            nodes.push(Node {
+                parents,
+                children: Vec::new(),
+                touches,
+                reuses,
+                created,
+                footprint,
+            });
         }
         let given = (0..sizes.len()).filter(|&block| {
             writers[block].is_none() && (tasks.blocks[block].pinned || !users[block].is_empty())
         });
         let initial = given.map(|block| sizes[block]).sum();
-        Self { nodes, sizes, users, initial }
+        Self {
+            nodes,
+            sizes,
+            users,
+            initial,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -74,14 +99,22 @@ impl Dag {
 
     /// No order has a lower peak.
     pub fn peak_floor(&self) -> Bytes {
-        self.nodes.iter().map(|node| node.footprint).fold(self.initial, Bytes::max)
+        self.nodes
+            .iter()
+            .map(|node| node.footprint)
+            .fold(self.initial, Bytes::max)
     }
 
     /// For each task, the length of the longest path that ends with it.
     pub fn depths(&self) -> Vec<usize> {
         let mut depths = vec![0; self.len()];
         for (task, node) in self.nodes.iter().enumerate() {
-            depths[task] = 1 + node.parents.iter().map(|&parent| depths[parent as usize]).max().unwrap_or(0);
+            depths[task] = 1 + node
+                .parents
+                .iter()
+                .map(|&parent| depths[parent as usize])
+                .max()
+                .unwrap_or(0);
         }
         depths
     }
@@ -90,7 +123,12 @@ impl Dag {
     pub fn heights(&self) -> Vec<usize> {
         let mut heights = vec![0; self.len()];
         for (task, node) in self.nodes.iter().enumerate().rev() {
-            heights[task] = 1 + node.children.iter().map(|&child| heights[child as usize]).max().unwrap_or(0);
+            heights[task] = 1 + node
+                .children
+                .iter()
+                .map(|&child| heights[child as usize])
+                .max()
+                .unwrap_or(0);
         }
         heights
     }
@@ -104,8 +142,12 @@ impl Dag {
         let mut wave_of = vec![0; self.len()];
         let mut waves = usize::from(!order.is_empty());
         for &task in order {
-            waves +=
-                usize::from(self.node(task).parents.iter().any(|&parent| wave_of[parent as usize] == waves));
+            waves += usize::from(
+                self.node(task)
+                    .parents
+                    .iter()
+                    .any(|&parent| wave_of[parent as usize] == waves),
+            );
             wave_of[task as usize] = waves;
         }
         waves

@@ -9,8 +9,11 @@ use super::memory::Memory;
 /// One order for each rule.
 pub(super) fn orders(dag: &Dag) -> Vec<Vec<u32>> {
     let needs = needs(dag);
-    let (source, on_demand, neediest_first) =
-        (dag.source(), depth_first(dag, |_| 0), depth_first(dag, |task| needs[task as usize]));
+    let (source, on_demand, neediest_first) = (
+        dag.source(),
+        depth_first(dag, |_| 0),
+        depth_first(dag, |task| needs[task as usize]),
+    );
     let frees_first = |growth| Bytes::from(growth > 0);
     vec![
         schedule(dag, &source, frees_first),
@@ -25,12 +28,18 @@ pub(super) fn orders(dag: &Dag) -> Vec<Vec<u32>> {
 fn schedule(dag: &Dag, guide: &[u32], penalty: impl Fn(Bytes) -> Bytes) -> Vec<u32> {
     let ranks = positions(guide);
     let mut memory = Memory::new(dag);
-    let mut changed: Vec<u32> = guide.iter().copied().filter(|&task| memory.is_ready(task)).collect();
+    let mut changed: Vec<u32> = guide
+        .iter()
+        .copied()
+        .filter(|&task| memory.is_ready(task))
+        .collect();
     let (mut ready, mut order) = (BinaryHeap::new(), Vec::with_capacity(dag.len()));
     loop {
         // Growth only falls, so a task's newest entry comes out before its stale ones.
         ready.extend(
-            changed.drain(..).map(|task| Reverse((penalty(memory.growth(task)), ranks[task as usize]))),
+            changed
+                .drain(..)
+                .map(|task| Reverse((penalty(memory.growth(task)), ranks[task as usize]))),
         );
         let Some(Reverse((_, rank))) = ready.pop() else {
             return order;
@@ -68,7 +77,10 @@ fn depth_first(dag: &Dag, urgency: impl Fn(u32) -> Bytes) -> Vec<u32> {
         tasks.sort_by_key(|&task| (urgency(task), Reverse(task)));
         tasks.into_iter().map(|task| (task, false))
     };
-    let sinks = dag.source().into_iter().filter(|&task| dag.node(task).children.is_empty());
+    let sinks = dag
+        .source()
+        .into_iter()
+        .filter(|&task| dag.node(task).children.is_empty());
     let mut stack: Vec<(u32, bool)> = stacked(sinks.collect()).collect();
     let (mut seen, mut order) = (vec![false; dag.len()], Vec::with_capacity(dag.len()));
     while let Some((task, operands_done)) = stack.pop() {

@@ -15,8 +15,9 @@ const REFUSALS_PER_WAVE: usize = 8;
 /// Reorders `guide` for fewer waves, within `limit` bytes, which `guide` must keep.
 pub(super) fn hoist(dag: &Dag, guide: &[u32], limit: Bytes) -> Vec<u32> {
     let mut schedule = Schedule::new(dag, guide);
-    let mut ready: BTreeSet<usize> =
-        (0..guide.len()).filter(|&position| schedule.memory.is_ready(guide[position])).collect();
+    let mut ready: BTreeSet<usize> = (0..guide.len())
+        .filter(|&position| schedule.memory.is_ready(guide[position]))
+        .collect();
     let mut changed = Vec::new();
     while !ready.is_empty() {
         let mut refused = Vec::new();
@@ -30,7 +31,9 @@ pub(super) fn hoist(dag: &Dag, guide: &[u32], limit: Bytes) -> Vec<u32> {
             }
         }
         ready.extend(refused);
-        let woken = changed.drain(..).filter(|&task| schedule.memory.is_ready(task));
+        let woken = changed
+            .drain(..)
+            .filter(|&task| schedule.memory.is_ready(task));
         ready.extend(woken.map(|task| schedule.positions[task as usize]));
     }
     schedule.order
@@ -50,10 +53,16 @@ struct Schedule<'a> {
 
 impl<'a> Schedule<'a> {
     fn new(dag: &'a Dag, guide: &'a [u32]) -> Self {
-        let forecast: Vec<Bytes> = profile(dag, guide).iter().map(|usage| usage.during).collect();
+        let forecast: Vec<Bytes> = profile(dag, guide)
+            .iter()
+            .map(|usage| usage.during)
+            .collect();
         let mut users = vec![Vec::new(); dag.sizes.len()];
         for (position, &task) in guide.iter().enumerate() {
-            dag.node(task).touches.iter().for_each(|&block| users[block as usize].push(position));
+            dag.node(task)
+                .touches
+                .iter()
+                .for_each(|&block| users[block as usize].push(position));
         }
         Self {
             dag,
@@ -81,9 +90,13 @@ impl<'a> Schedule<'a> {
         for &block in &node.touches {
             let users = &mut self.users[block as usize];
             if users.last() == Some(&position) {
-                while users.pop_if(|user| self.memory.done[self.guide[*user] as usize]).is_some() {}
+                while users
+                    .pop_if(|user| self.memory.done[self.guide[*user] as usize])
+                    .is_some()
+                {}
                 let dead_from = users.last().map_or(0, |last| last + 1);
-                self.forecast.add(dead_from..position, -self.dag.sizes[block as usize]);
+                self.forecast
+                    .add(dead_from..position, -self.dag.sizes[block as usize]);
             }
         }
     }

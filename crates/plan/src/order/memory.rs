@@ -25,7 +25,14 @@ impl<'a> Memory<'a> {
         }
         let waiting = dag.nodes.iter().map(|node| node.parents.len()).collect();
         let users = dag.users.iter().map(Vec::len).collect();
-        Self { dag, alive: dag.initial, done: vec![false; dag.len()], waiting, users, frees }
+        Self {
+            dag,
+            alive: dag.initial,
+            done: vec![false; dag.len()],
+            waiting,
+            users,
+            frees,
+        }
     }
 
     pub fn is_ready(&self, task: u32) -> bool {
@@ -40,7 +47,10 @@ impl<'a> Memory<'a> {
     /// The bytes that would be alive during `task`, were it to run now.
     pub fn during(&self, task: u32) -> Bytes {
         let node = self.dag.node(task);
-        let dying = node.reuses.iter().filter(|(block, _)| self.users[*block as usize] == 1);
+        let dying = node
+            .reuses
+            .iter()
+            .filter(|(block, _)| self.users[*block as usize] == 1);
         self.alive + node.created - dying.map(|reuse| reuse.1).max().unwrap_or(0)
     }
 
@@ -52,10 +62,18 @@ impl<'a> Memory<'a> {
             self.waiting[child as usize] -= 1;
             changed.extend(self.is_ready(child).then_some(child));
         }
-        for block in self.dag.node(task).touches.iter().map(|&block| block as usize) {
+        for block in self
+            .dag
+            .node(task)
+            .touches
+            .iter()
+            .map(|&block| block as usize)
+        {
             self.users[block] -= 1;
             if self.users[block] == 1
-                && let Some(&last) = self.dag.users[block].iter().find(|&&user| !self.done[user as usize])
+                && let Some(&last) = self.dag.users[block]
+                    .iter()
+                    .find(|&&user| !self.done[user as usize])
             {
                 self.frees[last as usize] += self.dag.sizes[block];
                 changed.extend(self.is_ready(last).then_some(last));
@@ -74,7 +92,10 @@ pub(super) struct Usage {
 pub(super) fn profile(dag: &Dag, order: &[u32]) -> Vec<Usage> {
     let (mut memory, mut changed) = (Memory::new(dag), Vec::new());
     let run = |&task: &u32| {
-        let usage = Usage { before: memory.alive, during: memory.during(task) };
+        let usage = Usage {
+            before: memory.alive,
+            during: memory.during(task),
+        };
         memory.run(task, &mut changed);
         changed.clear();
         usage
@@ -83,5 +104,8 @@ pub(super) fn profile(dag: &Dag, order: &[u32]) -> Vec<Usage> {
 }
 
 pub(super) fn peak(dag: &Dag, order: &[u32]) -> Bytes {
-    profile(dag, order).iter().map(|usage| usage.during).fold(dag.initial, Bytes::max)
+    profile(dag, order)
+        .iter()
+        .map(|usage| usage.during)
+        .fold(dag.initial, Bytes::max)
 }

@@ -94,7 +94,9 @@ pub fn balanced(tasks: &Tasks) -> Vec<u32> {
         best = std::cmp::min_by_key(best, hoisted, |order| dag.waves(order));
     }
     if dag.waves(&best) > depth && dag.len() <= Window::MAX_TASKS {
-        best = Window::whole(&dag).fewer_waves(limit, dag.waves(&best), &dag.heights()).unwrap_or(best);
+        best = Window::whole(&dag)
+            .fewer_waves(limit, dag.waves(&best), &dag.heights())
+            .unwrap_or(best);
     }
     tracing::debug!(waves = dag.waves(&best), depth, "chose an order");
     best
@@ -109,10 +111,16 @@ fn minimize_peak(dag: &Dag) -> (Bytes, Vec<u32>) {
         best = rated(refine::refine(dag, best.1, floor));
     }
     if best.0 > floor {
-        let fresh = greedy::orders(dag).into_iter().min_by_key(|order| memory::peak(dag, order));
+        let fresh = greedy::orders(dag)
+            .into_iter()
+            .min_by_key(|order| memory::peak(dag, order));
         let fresh = rated(refine::refine(dag, fresh.unwrap_or_default(), floor));
         best = std::cmp::min_by_key(best, fresh, |rated| rated.0);
     }
     tracing::debug!(source_peak, peak = best.0, floor, "lowered the peak");
-    if best.0 < source_peak { best } else { (source_peak, dag.source()) }
+    if best.0 < source_peak {
+        best
+    } else {
+        (source_peak, dag.source())
+    }
 }

@@ -21,8 +21,14 @@ impl RangeMax {
         let leaves = values.len().next_power_of_two();
         let mut maxima = vec![NOTHING; 2 * leaves];
         maxima[leaves..][..values.len()].copy_from_slice(values);
-        (1..leaves).rev().for_each(|node| maxima[node] = maxima[2 * node].max(maxima[2 * node + 1]));
-        Self { leaves, maxima, added: vec![0; 2 * leaves] }
+        (1..leaves)
+            .rev()
+            .for_each(|node| maxima[node] = maxima[2 * node].max(maxima[2 * node + 1]));
+        Self {
+            leaves,
+            maxima,
+            added: vec![0; 2 * leaves],
+        }
     }
 
     pub fn add(&mut self, range: Range<usize>, amount: Bytes) {
@@ -41,7 +47,8 @@ impl RangeMax {
             let middle = span.start.midpoint(span.end);
             self.add_under(2 * node, span.start..middle, range, amount);
             self.add_under(2 * node + 1, middle..span.end, range, amount);
-            self.maxima[node] = self.added[node] + self.maxima[2 * node].max(self.maxima[2 * node + 1]);
+            self.maxima[node] =
+                self.added[node] + self.maxima[2 * node].max(self.maxima[2 * node + 1]);
         }
     }
 

@@ -8,8 +8,12 @@ use super::memory::{Usage, profile};
 use super::window::Window;
 
 /// The windows tried around a peak: how many tasks before it, and how many in all.
-const WINDOWS: [(usize, usize); 4] =
-    [(16, 32), (64, Window::MAX_TASKS), (16, Window::MAX_TASKS), (112, Window::MAX_TASKS)];
+const WINDOWS: [(usize, usize); 4] = [
+    (16, 32),
+    (64, Window::MAX_TASKS),
+    (16, Window::MAX_TASKS),
+    (112, Window::MAX_TASKS),
+];
 /// The most states for one window.
 const WINDOW_STATES: usize = 1_500;
 /// Likewise for a graph that fits the first window: enough to visit every set of 15 tasks.
@@ -20,22 +24,40 @@ const STATES_PER_TASK: usize = 12;
 /// Returns an order whose peak is no higher than that of `order`.
 pub(super) fn refine(dag: &Dag, order: Vec<u32>, floor: Bytes) -> Vec<u32> {
     let usage = profile(dag, &order);
-    let mut peaks: BinaryHeap<(Bytes, usize)> = usage.iter().map(|usage| usage.during).zip(0..).collect();
+    let mut peaks: BinaryHeap<(Bytes, usize)> =
+        usage.iter().map(|usage| usage.during).zip(0..).collect();
     let positions = positions(&order);
-    let deaths =
-        dag.users.iter().map(|users| users.iter().map(|&user| positions[user as usize]).max().unwrap_or(0));
+    let deaths = dag.users.iter().map(|users| {
+        users
+            .iter()
+            .map(|&user| positions[user as usize])
+            .max()
+            .unwrap_or(0)
+    });
     let states = 4 * WINDOW_STATES + STATES_PER_TASK * dag.len();
-    let mut refiner = Refiner { dag, deaths: deaths.collect(), order, usage, floor, states };
+    let mut refiner = Refiner {
+        dag,
+        deaths: deaths.collect(),
+        order,
+        usage,
+        floor,
+        states,
+    };
     while let Some((peak, position)) = peaks.pop() {
         if refiner.usage[position].during != peak {
             continue;
         }
         let mut ranges = Vec::from(WINDOWS.map(|(before, length)| {
-            let start = position.saturating_sub(before).min(dag.len().saturating_sub(length));
+            let start = position
+                .saturating_sub(before)
+                .min(dag.len().saturating_sub(length));
             start..dag.len().min(start + length)
         }));
         ranges.dedup();
-        let Some(changed) = ranges.into_iter().find(|range| refiner.lower(range.clone(), peak)) else {
+        let Some(changed) = ranges
+            .into_iter()
+            .find(|range| refiner.lower(range.clone(), peak))
+        else {
             break;
         };
         peaks.extend(changed.map(|position| (refiner.usage[position].during, position)));
@@ -63,7 +85,11 @@ impl Refiner<'_> {
         let window = Window::new(self.dag, &tasks, self.usage[range.start].before, |block| {
             self.deaths[block as usize] < range.end
         });
-        let allowed = if self.dag.len() <= WINDOWS[0].1 { SMALL_GRAPH_STATES } else { WINDOW_STATES };
+        let allowed = if self.dag.len() <= WINDOWS[0].1 {
+            SMALL_GRAPH_STATES
+        } else {
+            WINDOW_STATES
+        };
         let mut unspent = allowed;
         let steps = window.lower_peak(peak, self.floor, &mut unspent);
         let links: usize = tasks

@@ -4,19 +4,38 @@ use super::*;
 
 /// Task `t` writes block `t`. Two more blocks are inputs, and the rest are scratch.
 fn random_tasks(random: &mut Rng, count: u32, reach: u32) -> Tasks {
-    let block =
-        |random: &mut Rng| Block { size: random.u64(1..20), pinned: random.u32(0..count.max(8)) == 0 };
-    let mut tasks = Tasks { tasks: Vec::new(), blocks: (0..count + 2).map(|_| block(random)).collect() };
+    let block = |random: &mut Rng| Block {
+        size: random.u64(1..20),
+        pinned: random.u32(0..count.max(8)) == 0,
+    };
+    let mut tasks = Tasks {
+        tasks: Vec::new(),
+        blocks: (0..count + 2).map(|_| block(random)).collect(),
+    };
     for index in 0..count {
         let after: Vec<u32> = (0..random.u32(0..3).min(index))
             .map(|_| random.u32(index.saturating_sub(reach)..index))
             .collect();
-        let mut task = Task { reads: after.clone(), after, writes: vec![index], overwrites: Vec::new() };
-        task.reads.extend((random.u8(0..4) == 0).then(|| count + random.u32(0..2)));
-        task.overwrites = task.reads.iter().copied().filter(|_| random.u8(0..3) == 0).collect();
+        let mut task = Task {
+            reads: after.clone(),
+            after,
+            writes: vec![index],
+            overwrites: Vec::new(),
+        };
+        task.reads
+            .extend((random.u8(0..4) == 0).then(|| count + random.u32(0..2)));
+        task.overwrites = task
+            .reads
+            .iter()
+            .copied()
+            .filter(|_| random.u8(0..3) == 0)
+            .collect();
         if random.u8(0..4) == 0 {
             task.writes.push(tasks.blocks.len() as u32);
-            tasks.blocks.push(Block { size: random.u64(1..20), pinned: false });
+            tasks.blocks.push(Block {
+                size: random.u64(1..20),
+                pinned: false,
+            });
         }
         tasks.tasks.push(task);
     }
@@ -25,17 +44,32 @@ fn random_tasks(random: &mut Rng, count: u32, reach: u32) -> Tasks {
 
 /// The peak, straight from its definition.
 fn plain_peak(tasks: &Tasks, order: &[u32]) -> u64 {
-    let ordered: Vec<&Task> = order.iter().map(|&task| &tasks.tasks[task as usize]).collect();
+    let ordered: Vec<&Task> = order
+        .iter()
+        .map(|&task| &tasks.tasks[task as usize])
+        .collect();
     let size = |block: u32| tasks.blocks[block as usize].size;
     let needed_from = |block: u32, time: usize| {
         tasks.blocks[block as usize].pinned
-            || ordered[time..].iter().any(|task| task.reads.contains(&block) || task.writes.contains(&block))
+            || ordered[time..]
+                .iter()
+                .any(|task| task.reads.contains(&block) || task.writes.contains(&block))
     };
     let during = |time: usize| {
-        let born = |block: &u32| !ordered[time + 1..].iter().any(|task| task.writes.contains(block));
-        let alive = (0..tasks.blocks.len() as u32).filter(|block| born(block) && needed_from(*block, time));
-        let dying = ordered[time].overwrites.iter().filter(|&&block| !needed_from(block, time + 1));
-        let saved = dying.map(|&block| size(block).min(size(ordered[time].writes[0]))).max();
+        let born = |block: &u32| {
+            !ordered[time + 1..]
+                .iter()
+                .any(|task| task.writes.contains(block))
+        };
+        let alive =
+            (0..tasks.blocks.len() as u32).filter(|block| born(block) && needed_from(*block, time));
+        let dying = ordered[time]
+            .overwrites
+            .iter()
+            .filter(|&&block| !needed_from(block, time + 1));
+        let saved = dying
+            .map(|&block| size(block).min(size(ordered[time].writes[0])))
+            .max();
         alive.map(size).sum::<u64>() - saved.unwrap_or(0)
     };
     (0..order.len()).map(during).max().unwrap_or(0)
@@ -58,7 +92,12 @@ fn all_orders(tasks: &Tasks, prefix: &mut Vec<u32>, visit: &mut impl FnMut(&[u32
 fn rate(tasks: &Tasks, order: &[u32]) -> (u64, usize) {
     let mut done = vec![false; tasks.tasks.len()];
     for &task in order {
-        assert!(tasks.tasks[task as usize].after.iter().all(|&parent| done[parent as usize]));
+        assert!(
+            tasks.tasks[task as usize]
+                .after
+                .iter()
+                .all(|&parent| done[parent as usize])
+        );
         assert!(!std::mem::replace(&mut done[task as usize], true));
     }
     assert_eq!(order.len(), tasks.tasks.len());
@@ -83,8 +122,16 @@ fn small_graphs_get_the_best_of_all_orders() {
         assert_eq!(rate(&tasks, &lowest).0, best.0, "seed {seed}");
         assert_eq!(rate(&tasks, &both), best, "seed {seed}");
         assert_eq!(rate(&tasks, &fewest_waves(&tasks)).1, fewest, "seed {seed}");
-        assert_eq!(lowest == as_written, peak(&tasks, &as_written) == best.0, "seed {seed}");
-        assert_eq!(both == as_written, rate(&tasks, &as_written) == best, "seed {seed}");
+        assert_eq!(
+            lowest == as_written,
+            peak(&tasks, &as_written) == best.0,
+            "seed {seed}"
+        );
+        assert_eq!(
+            both == as_written,
+            rate(&tasks, &as_written) == best,
+            "seed {seed}"
+        );
         assert_eq!(plain_peak(&tasks, &both), best.0, "seed {seed}");
     }
 }
@@ -92,7 +139,11 @@ fn small_graphs_get_the_best_of_all_orders() {
 #[test]
 fn larger_graphs_never_get_worse() {
     for seed in 0..8 {
-        let tasks = random_tasks(&mut Rng::with_seed(seed), 20 + 40 * seed as u32, 3 + 2 * seed as u32);
+        let tasks = random_tasks(
+            &mut Rng::with_seed(seed),
+            20 + 40 * seed as u32,
+            3 + 2 * seed as u32,
+        );
         let lowest = rate(&tasks, &lowest_peak(&tasks));
         let both = rate(&tasks, &balanced(&tasks));
         assert!(lowest.0 <= peak(&tasks, &source(&tasks)));
@@ -108,10 +159,21 @@ fn fan(branches: u32) -> Tasks {
             1 | 2 => vec![index - branches],
             _ => (2 * branches..3 * branches).collect(),
         };
-        Task { reads: after.clone(), after, writes: vec![index], overwrites: Vec::new() }
+        Task {
+            reads: after.clone(),
+            after,
+            writes: vec![index],
+            overwrites: Vec::new(),
+        }
     };
-    let block = |index: u32| Block { size: if index < 2 * branches { 100 } else { 1 }, pinned: false };
-    Tasks { tasks: (0..=3 * branches).map(task).collect(), blocks: (0..=3 * branches).map(block).collect() }
+    let block = |index: u32| Block {
+        size: if index < 2 * branches { 100 } else { 1 },
+        pinned: false,
+    };
+    Tasks {
+        tasks: (0..=3 * branches).map(task).collect(),
+        blocks: (0..=3 * branches).map(block).collect(),
+    }
 }
 
 #[test]
@@ -125,8 +187,10 @@ fn a_wide_graph_runs_branch_by_branch() {
 fn spare_room_is_spent_on_fewer_waves() {
     let mut tasks = fan(100);
     tasks.blocks[300].size = 1 << 20;
-    let branch_by_branch: Vec<u32> =
-        (0..100).flat_map(|branch| [branch, branch + 100, branch + 200]).chain([300]).collect();
+    let branch_by_branch: Vec<u32> = (0..100)
+        .flat_map(|branch| [branch, branch + 100, branch + 200])
+        .chain([300])
+        .collect();
     let dag = Dag::new(&tasks);
     let order = hoist::hoist(&dag, &branch_by_branch, dag.peak_floor());
     assert_eq!(rate(&tasks, &order), ((1 << 20) + 100, 4));
@@ -135,5 +199,9 @@ fn spare_room_is_spent_on_fewer_waves() {
 #[test]
 fn no_tasks_give_an_empty_order() {
     let tasks = Tasks::default();
-    assert!(lowest_peak(&tasks).is_empty() && balanced(&tasks).is_empty() && fewest_waves(&tasks).is_empty());
+    assert!(
+        lowest_peak(&tasks).is_empty()
+            && balanced(&tasks).is_empty()
+            && fewest_waves(&tasks).is_empty()
+    );
 }

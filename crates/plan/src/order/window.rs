@@ -43,9 +43,17 @@ impl Window {
 
     /// `initial` bytes are alive before `tasks`, and `dies` tells the blocks that no later task uses.
     pub fn new(dag: &Dag, tasks: &[u32], initial: Bytes, dies: impl Fn(u32) -> bool) -> Self {
-        let bits: HashMap<u32, Set> = tasks.iter().zip(0..).map(|(&task, step)| (task, 1 << step)).collect();
-        let set =
-            |tasks: &[u32]| tasks.iter().filter_map(|task| bits.get(task)).fold(0, |set, bit| set | bit);
+        let bits: HashMap<u32, Set> = tasks
+            .iter()
+            .zip(0..)
+            .map(|(&task, step)| (task, 1 << step))
+            .collect();
+        let set = |tasks: &[u32]| {
+            tasks
+                .iter()
+                .filter_map(|task| bits.get(task))
+                .fold(0, |set, bit| set | bit)
+        };
         let mut users: HashMap<u32, Set> = HashMap::new();
         for task in tasks {
             for &block in dag.node(*task).touches.iter().filter(|&&block| dies(block)) {
@@ -64,7 +72,11 @@ impl Window {
                 .collect(),
             reuses: node.reuses.iter().copied().filter_map(dying).collect(),
         });
-        Self { steps: steps.collect(), all: set(tasks), initial }
+        Self {
+            steps: steps.collect(),
+            all: set(tasks),
+            initial,
+        }
     }
 
     pub fn whole(dag: &Dag) -> Self {
@@ -72,8 +84,14 @@ impl Window {
     }
 
     fn run(&self, step: usize, done: Set, alive: Bytes) -> Move {
-        let Step { created, frees, reuses, .. } = &self.steps[step];
-        let if_last = |&(users, bytes): &(Set, Bytes)| (users & !done == 1 << step).then_some(bytes);
+        let Step {
+            created,
+            frees,
+            reuses,
+            ..
+        } = &self.steps[step];
+        let if_last =
+            |&(users, bytes): &(Set, Bytes)| (users & !done == 1 << step).then_some(bytes);
         Move {
             step,
             during: alive + created - reuses.iter().filter_map(if_last).max().unwrap_or(0),
@@ -83,8 +101,11 @@ impl Window {
 
     /// The steps that can run next within `limit`.
     fn moves(&self, done: Set, alive: Bytes, limit: Bytes) -> impl Iterator<Item = Move> {
-        let ready = members(self.all & !done).filter(move |&step| self.steps[step].parents & !done == 0);
-        ready.map(move |step| self.run(step, done, alive)).filter(move |next| next.during <= limit)
+        let ready =
+            members(self.all & !done).filter(move |&step| self.steps[step].parents & !done == 0);
+        ready
+            .map(move |step| self.run(step, done, alive))
+            .filter(move |next| next.during <= limit)
     }
 
     /// The usage at each position of `order`.
@@ -93,13 +114,21 @@ impl Window {
         let run = |&step: &usize| {
             let (before, next) = (alive, self.run(step, done, alive));
             (done, alive) = (done | 1 << step, next.after);
-            Usage { before, during: next.during }
+            Usage {
+                before,
+                during: next.during,
+            }
         };
         order.iter().map(run).collect()
     }
 
     /// The order with the lowest peak under `peak` that is found before `states` runs out.
-    pub fn lower_peak(&self, mut peak: Bytes, floor: Bytes, states: &mut usize) -> Option<Vec<usize>> {
+    pub fn lower_peak(
+        &self,
+        mut peak: Bytes,
+        floor: Bytes,
+        states: &mut usize,
+    ) -> Option<Vec<usize>> {
         // A set that is a dead end under one limit is one under every lower limit.
         let (mut dead_ends, mut best) = (HashSet::new(), None);
         while peak > floor {
@@ -189,7 +218,10 @@ impl WaveSearch<'_> {
         let more = members(self.window.all & !done)
             .map(|step| self.heights[step] - usize::from(!is_blocked(step)))
             .max();
-        let is_stale = self.seen.get(&(done, blocked)).is_some_and(|&earlier| earlier <= waves);
+        let is_stale = self
+            .seen
+            .get(&(done, blocked))
+            .is_some_and(|&earlier| earlier <= waves);
         if waves + more.unwrap_or(0) >= self.best_waves || is_stale || self.work >= WAVE_WORK {
             return;
         }
@@ -200,13 +232,25 @@ impl WaveSearch<'_> {
         }
         let mut moves: Vec<Move> = self.window.moves(done, alive, self.limit).collect();
         moves.sort_by_key(|next| is_blocked(next.step));
-        if let Some(&harmless) = moves.iter().find(|next| next.after <= alive && !is_blocked(next.step)) {
+        if let Some(&harmless) = moves
+            .iter()
+            .find(|next| next.after <= alive && !is_blocked(next.step))
+        {
             moves = vec![harmless];
         }
         for Move { step, after, .. } in moves {
-            let (still_blocked, waves) = if is_blocked(step) { (0, waves + 1) } else { (blocked, waves) };
+            let (still_blocked, waves) = if is_blocked(step) {
+                (0, waves + 1)
+            } else {
+                (blocked, waves)
+            };
             self.path.push(step as u32);
-            self.visit(done | 1 << step, still_blocked | self.window.steps[step].children, after, waves);
+            self.visit(
+                done | 1 << step,
+                still_blocked | self.window.steps[step].children,
+                after,
+                waves,
+            );
             self.path.pop();
         }
     }

@@ -13,8 +13,16 @@ pub fn html(diagram: &Diagram) -> String {
     let (span, floors) = (diagram.span(), diagram.floors());
     let block = |block: &crate::Block| {
         let (start, end) = (block.time.start - span.start, block.time.end - span.start);
-        let texts = [&block.name, &block.detail, &block.later_names.join(" ")].map(|text| printable(text));
-        json!([texts, block.arena, block.bytes.start, block.size(), start, end])
+        let texts =
+            [&block.name, &block.detail, &block.later_names.join(" ")].map(|text| printable(text));
+        json!([
+            texts,
+            block.arena,
+            block.bytes.start,
+            block.size(),
+            start,
+            end
+        ])
     };
     let data = json!({
         "origin": span.start.to_string(),
@@ -30,7 +38,8 @@ pub fn html(diagram: &Diagram) -> String {
         include_str!("page.html"),
         title = markup(&diagram.title),
         caption = markup(&diagram.caption),
-        data = escaped(&data.to_string(), |c| is_active(c) || matches!(c, '<' | '>' | '&')),
+        data = escaped(&data.to_string(), |c| is_active(c)
+            || matches!(c, '<' | '>' | '&')),
         style = include_str!("page.css"),
         script = include_str!("page.js"),
     )

@@ -3,7 +3,9 @@
 use tenure_graph::ops::{Attention, Softmax};
 use tenure_graph::{Binary, Graph, Node, Op, Target, TensorType, Term, Unary, Value, ValueId};
 
-use super::patterns::{Factor, can_combine, combine, either_way, is_supported, literal, term, unary};
+use super::patterns::{
+    Factor, can_combine, combine, either_way, is_supported, literal, term, unary,
+};
 use crate::edits::{Built, Edits};
 use crate::rebuild::Rebuild;
 use crate::uses::Uses;
@@ -23,17 +25,25 @@ struct Found<'g> {
 pub(super) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
     let (mut edits, uses) = (Edits::none(graph), Uses::new(graph));
     for node in graph.nodes().into_iter().filter(|node| !node.is_constant()) {
-        let Some(mut found) = attention(node, &uses) else { continue };
-        let mut upstream: Vec<_> =
-            found.inputs[..2].iter().filter_map(|&input| Factor::behind(input, &uses)).collect();
+        let Some(mut found) = attention(node, &uses) else {
+            continue;
+        };
+        let mut upstream: Vec<_> = found.inputs[..2]
+            .iter()
+            .filter_map(|&input| Factor::behind(input, &uses))
+            .collect();
         if !can_combine(&[&found.factors[..], &upstream].concat()) {
             upstream.clear();
         }
         found.factors.extend(&upstream);
         if can_combine(&found.factors) && is_supported(target, found.op(), found.types()) {
             tracing::debug!(node = node.name(), "fused attention");
-            upstream.iter().for_each(|factor| edits.bypass(factor.node, factor.tensor));
-            edits.replace(node, found.operands(), move |new, operands| found.build(new, operands));
+            upstream
+                .iter()
+                .for_each(|factor| edits.bypass(factor.node, factor.tensor));
+            edits.replace(node, found.operands(), move |new, operands| {
+                found.build(new, operands)
+            });
         }
     }
     edits
@@ -48,17 +58,33 @@ fn attention<'g>(node: Node<'g>, uses: &Uses<'g>) -> Option<Found<'g>> {
     let last = uses.private_producer(weights)?;
     let cleaned = without_nans(last, uses);
     let softmax = cleaned.map_or(Some(last), Value::producer)?;
-    (*softmax.op() == Softmax { axis: weights.rank() - 1, log: false }.into()).then_some(())?;
-    let found =
-        scores(softmax.operand(0), Found { nan_as_zero: cleaned.is_some(), ..Found::default() }, uses)?;
+    (*softmax.op()
+        == Softmax {
+            axis: weights.rank() - 1,
+            log: false,
+        }
+        .into())
+    .then_some(())?;
+    let found = scores(
+        softmax.operand(0),
+        Found {
+            nan_as_zero: cleaned.is_some(),
+            ..Found::default()
+        },
+        uses,
+    )?;
 
     // A mask may not widen the scores. Along the keys it cannot, as there is a value for each key.
     let ([queries, keys], rank) = ([found.inputs[0], found.inputs[1]], weights.rank());
     let (plain, masked) = (found.inputs[2].shape(), weights.shape());
     let counts_agree =
         keys.dim(keys.rank() - 1) == values.dim(values.rank() - 2) || plain.last() == masked.last();
-    (plain.len() == rank && plain[..rank - 1] == masked[..rank - 1] && counts_agree)
-        .then(|| Found { inputs: vec![queries, keys, values], ..found })
+    (plain.len() == rank && plain[..rank - 1] == masked[..rank - 1] && counts_agree).then(|| {
+        Found {
+            inputs: vec![queries, keys, values],
+            ..found
+        }
+    })
 }
 
 /// Matches `where(isnan(x), 0, x)`.
@@ -79,7 +105,10 @@ fn scores<'g>(value: Value<'g>, mut found: Found<'g>, uses: &Uses<'g>) -> Option
     const MAX_FACTORS: usize = 4;
     let node = uses.private_producer(value)?;
     if let Some([queries, keys]) = plain_product(node) {
-        return Some(Found { inputs: vec![queries, keys, value], ..found });
+        return Some(Found {
+            inputs: vec![queries, keys, value],
+            ..found
+        });
     }
     if let Some(factor) = Factor::of(node).filter(|_| found.factors.len() < MAX_FACTORS) {
         found.factors.push(factor);
@@ -94,12 +123,24 @@ fn scores<'g>(value: Value<'g>, mut found: Found<'g>, uses: &Uses<'g>) -> Option
             .find_map(|(fill, kept)| Some((literal(node.operand(fill))?, kept)))?;
         return scores(
             node.operand(kept),
-            Found { mask: Some((node.operand(0), kept == 2, fill as f32)), ..found },
+            Found {
+                mask: Some((node.operand(0), kept == 2, fill as f32)),
+                ..found
+            },
             uses,
         );
     }
     let mut sums = either_way(node, Binary::Add).filter(|_| found.bias.is_none());
-    sums.find_map(|[rest, bias]| scores(rest, Found { bias: Some(bias), ..found.clone() }, uses))
+    sums.find_map(|[rest, bias]| {
+        scores(
+            rest,
+            Found {
+                bias: Some(bias),
+                ..found.clone()
+            },
+            uses,
+        )
+    })
 }
 
 fn last_two_swapped(rank: usize) -> Vec<usize> {
@@ -118,7 +159,10 @@ impl<'g> Found<'g> {
     }
 
     fn masks(&self) -> impl Iterator<Item = Value<'g>> + use<'g> {
-        self.mask.map(|(condition, ..)| condition).into_iter().chain(self.bias)
+        self.mask
+            .map(|(condition, ..)| condition)
+            .into_iter()
+            .chain(self.bias)
     }
 
     fn operands(&self) -> Vec<Value<'g>> {
@@ -131,16 +175,29 @@ impl<'g> Found<'g> {
     }
 
     fn types(&self) -> Vec<TensorType> {
-        let mut types: Vec<_> = self.inputs.iter().map(|input| input.tensor_type()).collect();
+        let mut types: Vec<_> = self
+            .inputs
+            .iter()
+            .map(|input| input.tensor_type())
+            .collect();
         let rank = types[1].rank();
         types[1].shape.swap(rank - 2, rank - 1);
-        types.extend(self.factors.first().map(|factor| TensorType::new(factor.scalar.dtype(), [0_i64; 0])));
-        types.into_iter().chain(self.masks().map(Value::tensor_type)).collect()
+        types.extend(
+            self.factors
+                .first()
+                .map(|factor| TensorType::new(factor.scalar.dtype(), [0_i64; 0])),
+        );
+        types
+            .into_iter()
+            .chain(self.masks().map(Value::tensor_type))
+            .collect()
     }
 
     fn build(&self, new: &mut Rebuild<'_>, given: &[ValueId]) -> Built {
         let (scalars, masks) = given[3..].split_at(self.factors.len());
-        let keys = new.builder.transpose(given[1], &last_two_swapped(self.inputs[1].rank()))?;
+        let keys = new
+            .builder
+            .transpose(given[1], &last_two_swapped(self.inputs[1].rank()))?;
         let mut operands = vec![given[0], keys, given[2]];
         if !scalars.is_empty() {
             operands.push(combine(&mut new.builder, &self.factors, scalars)?);

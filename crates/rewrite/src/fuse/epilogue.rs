@@ -3,7 +3,9 @@
 use std::collections::{BTreeSet, HashSet};
 
 use tenure_graph::ops::{Conv, Epilogue, MatMul, Pool};
-use tenure_graph::{Binary, DType, Formula, Graph, Node, NodeId, Op, Target, TensorType, Value, ValueId};
+use tenure_graph::{
+    Binary, DType, Formula, Graph, Node, NodeId, Op, Target, TensorType, Value, ValueId,
+};
 
 use super::gelu;
 use super::patterns::{Factor, can_combine, combine, is_supported, partner, runs_along};
@@ -18,14 +20,22 @@ pub(super) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
     let (mut edits, uses) = (Edits::none(graph), Uses::new(graph));
     let mut claimed: HashSet<NodeId> = HashSet::new();
     // Going backwards gives a sum of two products to the later, which can then add in place.
-    for start in graph.nodes().into_iter().rev().filter_map(Fusion::starting_at) {
+    for start in graph
+        .nodes()
+        .into_iter()
+        .rev()
+        .filter_map(Fusion::starting_at)
+    {
         let is_free = |fusion: &Fusion<'_>| fusion.taken.iter().all(|node| !claimed.contains(node));
         let is_good = |fusion: &Fusion<'_>| {
             is_free(fusion)
                 && can_combine(&fusion.factors)
                 && is_supported(target, fusion.op(), fusion.types())
         };
-        let mut best = start.with_upstream_factors(&uses).filter(is_good).unwrap_or(start);
+        let mut best = start
+            .with_upstream_factors(&uses)
+            .filter(is_good)
+            .unwrap_or(start);
         let mut next = best.extended(&uses);
         while let Some(fusion) = next.filter(is_good) {
             next = fusion.extended(&uses);
@@ -35,10 +45,18 @@ pub(super) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
             }
         }
         if let Some(last) = best.end.producer().filter(|_| !best.taken.is_empty()) {
-            tracing::debug!(node = last.name(), op = best.op().name(), "fused an epilogue");
+            tracing::debug!(
+                node = last.name(),
+                op = best.op().name(),
+                "fused an epilogue"
+            );
             claimed.extend(&best.taken);
-            best.upstream.iter().for_each(|factor| edits.bypass(factor.node, factor.tensor));
-            edits.replace(last, best.operands(), move |new, operands| best.build(new, operands));
+            best.upstream
+                .iter()
+                .for_each(|factor| edits.bypass(factor.node, factor.tensor));
+            edits.replace(last, best.operands(), move |new, operands| {
+                best.build(new, operands)
+            });
         }
     }
     edits
@@ -69,11 +87,20 @@ const MAX_TAKEN: usize = 48;
 
 impl<'g> Fusion<'g> {
     fn starting_at(product: Node<'g>) -> Option<Self> {
-        let (Op::MatMul(MatMul { epilogue }) | Op::Conv(Conv { epilogue, pool: None, .. })) = product.op()
+        let (Op::MatMul(MatMul { epilogue })
+        | Op::Conv(Conv {
+            epilogue,
+            pool: None,
+            ..
+        })) = product.op()
         else {
             return None;
         };
-        let is_bare = *epilogue == Epilogue { bias: epilogue.bias, ..Epilogue::default() };
+        let is_bare = *epilogue
+            == Epilogue {
+                bias: epilogue.bias,
+                ..Epilogue::default()
+            };
         let end = product.result(0);
         (is_bare && end.dtype().is_float() && !product.is_constant()).then(|| Self {
             product,
@@ -82,7 +109,11 @@ impl<'g> Fusion<'g> {
             factors: Vec::new(),
             upstream: Vec::new(),
             weight_factor: None,
-            affine: product.operands().skip(2).map(|bias| (Binary::Add, bias)).collect(),
+            affine: product
+                .operands()
+                .skip(2)
+                .map(|bias| (Binary::Add, bias))
+                .collect(),
             residual: None,
             activation: None,
             pool: None,
@@ -94,28 +125,48 @@ impl<'g> Fusion<'g> {
     }
 
     fn channel_axis(&self, value: Value<'_>) -> usize {
-        if self.is_conv() { 1 } else { value.rank().saturating_sub(1) }
+        if self.is_conv() {
+            1
+        } else {
+            value.rank().saturating_sub(1)
+        }
     }
 
     fn with_upstream_factors(&self, uses: &Uses<'g>) -> Option<Self> {
         // One that ends an elementwise chain is free there, and may be a part of a pattern such as GELU.
         let stands_alone = |factor: &Factor<'g>| {
-            !uses.private_producer(factor.tensor).is_some_and(|node| matches!(node.op(), Op::Map(_)))
+            !uses
+                .private_producer(factor.tensor)
+                .is_some_and(|node| matches!(node.op(), Op::Map(_)))
         };
-        let behind = self.product.operands().take(2).filter_map(|operand| Factor::behind(operand, uses));
+        let behind = self
+            .product
+            .operands()
+            .take(2)
+            .filter_map(|operand| Factor::behind(operand, uses));
         let upstream: Vec<_> = behind.filter(stands_alone).collect();
         let first = *upstream.first()?;
         let taken = upstream.iter().map(|factor| factor.node.id()).collect();
-        let fusion = Self { taken, upstream: upstream.clone(), ..self.clone() };
+        let fusion = Self {
+            taken,
+            upstream: upstream.clone(),
+            ..self.clone()
+        };
 
         // Behind the sum a factor comes too late to keep it in range. That is no matter if the factors cancel,
         // or for `f16`, whose products are summed in `f32`.
         let product = product_of(&upstream);
         if self.end.dtype() == DType::F16 || product.map(f64::abs) == Some(1.0) {
-            return Some(Self { factors: upstream, ..fusion });
+            return Some(Self {
+                factors: upstream,
+                ..fusion
+            });
         }
         // On the weights it leaves each term of the sum as it was.
-        let fusion = Self { weight_factor: Some(first), ..fusion };
+        let fusion = Self {
+            weight_factor: Some(first),
+            ..fusion
+        };
         fusion.can_scale_weights(uses).then_some(fusion)
     }
 
@@ -127,9 +178,16 @@ impl<'g> Fusion<'g> {
         if !is_private || weights.dtype().bytes() <= 2 {
             return false;
         }
-        let Some(mut largest) = Range::of(weights).map(Range::magnitude) else { return false };
-        let scalar = self.weight_factor.map(|factor| product_of(&[factor]).map(f64::abs));
-        let vectors = self.affine.iter().filter(|(function, _)| *function == Binary::Mul);
+        let Some(mut largest) = Range::of(weights).map(Range::magnitude) else {
+            return false;
+        };
+        let scalar = self
+            .weight_factor
+            .map(|factor| product_of(&[factor]).map(f64::abs));
+        let vectors = self
+            .affine
+            .iter()
+            .filter(|(function, _)| *function == Binary::Mul);
         let scales = vectors.map(|&(_, vector)| Range::of(vector).map(Range::magnitude));
         for scale in scalar.into_iter().chain(scales) {
             let Some(scale) = scale else { return false };
@@ -144,7 +202,10 @@ impl<'g> Fusion<'g> {
     /// Whether one bias can stand for the vectors.
     fn can_fold_bias(&self) -> bool {
         let dtype = self.end.dtype();
-        let mut steps = self.affine.iter().skip_while(|(function, _)| *function == Binary::Mul);
+        let mut steps = self
+            .affine
+            .iter()
+            .skip_while(|(function, _)| *function == Binary::Mul);
         if steps.clone().count() <= 1 {
             return true;
         }
@@ -155,7 +216,9 @@ impl<'g> Fusion<'g> {
         let fold = |bias: Range, &(function, vector): &(Binary, Value<'_>)| {
             bias.binary(function, Range::of(vector)?, dtype)
         };
-        Range::around([0.0]).and_then(|zero| steps.try_fold(zero, fold)).is_some()
+        Range::around([0.0])
+            .and_then(|zero| steps.try_fold(zero, fold))
+            .is_some()
     }
 
     /// This and the next thing that an epilogue can do.
@@ -169,13 +232,20 @@ impl<'g> Fusion<'g> {
     }
 
     fn with_reader(&self, reader: Node<'g>, uses: &Uses<'g>) -> Option<Self> {
-        let mut next = Self { end: reader.results().next()?, ..self.clone() };
+        let mut next = Self {
+            end: reader.results().next()?,
+            ..self.clone()
+        };
         next.taken.push(reader.id());
-        let (sum, is_linear) = (self.product.result(0), self.activation.is_none() && self.residual.is_none());
+        let (sum, is_linear) = (
+            self.product.result(0),
+            self.activation.is_none() && self.residual.is_none(),
+        );
         let channels = sum.dim(self.channel_axis(sum));
         let vector = |function| {
             let axis = self.channel_axis(self.end);
-            let vector = partner(reader, function, self.end).filter(|_| is_linear && self.end.rank() > 0)?;
+            let vector =
+                partner(reader, function, self.end).filter(|_| is_linear && self.end.rank() > 0)?;
             (self.end.dim(axis) == channels && runs_along(vector, self.end, axis)).then_some(vector)
         };
         // For one row a residual looks like a bias too, but only a residual can be overwritten.
@@ -185,14 +255,18 @@ impl<'g> Fusion<'g> {
         let with_step = |function, vector| {
             let mut fusion = next.clone();
             fusion.affine.push((function, vector));
-            let is_safe =
-                fusion.can_fold_bias() && (function != Binary::Mul || fusion.can_scale_weights(uses));
+            let is_safe = fusion.can_fold_bias()
+                && (function != Binary::Mul || fusion.can_scale_weights(uses));
             is_safe.then_some(fusion)
         };
         match reader.op() {
             Op::Reshape(_) if !self.is_conv() && reader.is_view() => {}
-            Op::Pool(pool) if self.is_conv() && self.residual.is_none() => next.pool = Some(pool.clone()),
-            _ if let Some(factor) = Factor::of(reader).filter(|_| is_linear && self.affine.is_empty()) => {
+            Op::Pool(pool) if self.is_conv() && self.residual.is_none() => {
+                next.pool = Some(pool.clone())
+            }
+            _ if let Some(factor) =
+                Factor::of(reader).filter(|_| is_linear && self.affine.is_empty()) =>
+            {
                 next.factors.push(factor)
             }
             _ if let Some(bias) = vector(Binary::Add).filter(is_bias)
@@ -208,8 +282,9 @@ impl<'g> Fusion<'g> {
             _ => {
                 let other = partner(reader, Binary::Add, self.end)
                     .filter(|other| is_linear && other.elements() != 1)?;
-                next.residual = Some(other)
-                    .filter(|other| other.shape() == self.end.shape() || self.end.shape() == sum.shape());
+                next.residual = Some(other).filter(|other| {
+                    other.shape() == self.end.shape() || self.end.shape() == sum.shape()
+                });
                 next.residual?;
             }
         }
@@ -227,10 +302,16 @@ impl<'g> Fusion<'g> {
             && let Some(readers) = uses.local_readers(last)
         {
             pending.extend(readers.map(Node::id));
-            let Some(node) = pending.pop_first().map(|id| graph.node(id)) else { break };
+            let Some(node) = pending.pop_first().map(|id| graph.node(id)) else {
+                break;
+            };
             let is_closed = program.push(node).is_some()
                 && program.operands == [self.end]
-                && program.formula.steps().iter().all(|step| step.dtype == dtype)
+                && program
+                    .formula
+                    .steps()
+                    .iter()
+                    .all(|step| step.dtype == dtype)
                 && node.result(0).shape() == self.end.shape();
             if !is_closed {
                 break;
@@ -239,22 +320,38 @@ impl<'g> Fusion<'g> {
             taken.push(node.id());
             if pending.is_empty() {
                 let activation = Some(gelu::condense(program.formula.clone()));
-                best = Some(Self { end: last, taken: taken.clone(), activation, ..self.clone() });
+                best = Some(Self {
+                    end: last,
+                    taken: taken.clone(),
+                    activation,
+                    ..self.clone()
+                });
             }
         }
         best
     }
 
     fn has_bias(&self) -> bool {
-        self.affine.iter().any(|(function, _)| *function != Binary::Mul)
+        self.affine
+            .iter()
+            .any(|(function, _)| *function != Binary::Mul)
     }
 
     fn op(&self) -> Op {
         let (scale, residual) = (!self.factors.is_empty(), self.residual.is_some());
-        let epilogue =
-            Epilogue { scale, bias: self.has_bias(), residual, activation: self.activation.clone() };
+        let epilogue = Epilogue {
+            scale,
+            bias: self.has_bias(),
+            residual,
+            activation: self.activation.clone(),
+        };
         match self.product.op() {
-            Op::Conv(conv) => Conv { epilogue, pool: self.pool.clone(), ..conv.clone() }.into(),
+            Op::Conv(conv) => Conv {
+                epilogue,
+                pool: self.pool.clone(),
+                ..conv.clone()
+            }
+            .into(),
             _ => MatMul { epilogue }.into(),
         }
     }
@@ -262,7 +359,9 @@ impl<'g> Fusion<'g> {
     fn types(&self) -> Vec<TensorType> {
         let sum = self.product.result(0);
         let scale = (!self.factors.is_empty()).then(|| TensorType::new(sum.dtype(), [0_i64; 0]));
-        let bias = self.has_bias().then(|| TensorType::new(sum.dtype(), [sum.dim(self.channel_axis(sum))]));
+        let bias = self
+            .has_bias()
+            .then(|| TensorType::new(sum.dtype(), [sum.dim(self.channel_axis(sum))]));
         let optional = [scale, bias, self.residual.map(|_| sum.tensor_type())];
         self.product
             .operands()
@@ -273,9 +372,19 @@ impl<'g> Fusion<'g> {
     }
 
     fn operands(&self) -> Vec<Value<'g>> {
-        let scalars = self.weight_factor.iter().chain(&self.factors).map(|factor| factor.scalar);
+        let scalars = self
+            .weight_factor
+            .iter()
+            .chain(&self.factors)
+            .map(|factor| factor.scalar);
         let vectors = self.affine.iter().map(|&(_, vector)| vector);
-        self.product.operands().take(2).chain(scalars).chain(vectors).chain(self.residual).collect()
+        self.product
+            .operands()
+            .take(2)
+            .chain(scalars)
+            .chain(vectors)
+            .chain(self.residual)
+            .collect()
     }
 
     fn build(&self, new: &mut Rebuild<'_>, given: &[ValueId]) -> Built {
@@ -293,12 +402,19 @@ impl<'g> Fusion<'g> {
         let bias = self.fold_affine(new, &mut operands[1], vectors)?;
         operands.extend(bias);
         if let [residual] = *residual {
-            let wide =
-                match self.residual.is_some_and(|old| old.elements() == self.product.result(0).elements()) {
-                    true => residual,
-                    false => new.builder.broadcast(residual, new.shape(self.product.result(0)))?,
-                };
-            operands.push(new.builder.reshape(wide, new.shape(self.product.result(0)))?);
+            let wide = match self
+                .residual
+                .is_some_and(|old| old.elements() == self.product.result(0).elements())
+            {
+                true => residual,
+                false => new
+                    .builder
+                    .broadcast(residual, new.shape(self.product.result(0)))?,
+            };
+            operands.push(
+                new.builder
+                    .reshape(wide, new.shape(self.product.result(0)))?,
+            );
         }
         let fused = new.apply(self.op(), &operands)?;
         new.builder.reshape(fused, new.shape(self.end))
@@ -316,7 +432,11 @@ impl<'g> Fusion<'g> {
             let length = builder.value(vector).elements();
             let vector = builder.reshape(vector, [&length])?;
             if function == Binary::Mul {
-                let trailing = if self.is_conv() { builder.value(*weights).rank() - 1 } else { 0 };
+                let trailing = if self.is_conv() {
+                    builder.value(*weights).rank() - 1
+                } else {
+                    0
+                };
                 let along_outputs =
                     builder.reshape(vector, [vec![length], vec![1.into(); trailing]].concat())?;
                 *weights = builder.mul(*weights, along_outputs)?;

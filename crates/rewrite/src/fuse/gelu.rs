@@ -7,9 +7,18 @@ use tenure_graph::{Binary, DType, Formula, Step, Term, Unary};
 /// The formula as one step if it is GELU of its one operand, else as it is.
 pub(super) fn condense(formula: Formula) -> Formula {
     let condensed = |dtype| {
-        let function = Reader { steps: formula.steps(), dtype }.gelu()?;
+        let function = Reader {
+            steps: formula.steps(),
+            dtype,
+        }
+        .gelu()?;
         let mut short = Formula::of([dtype]);
-        short.push(Step { term: Term::Unary(function, 0), dtype }).map(|_| short)
+        short
+            .push(Step {
+                term: Term::Unary(function, 0),
+                dtype,
+            })
+            .map(|_| short)
     };
     formula
         .dtype()
@@ -34,9 +43,13 @@ struct Product {
 impl Reader<'_> {
     fn gelu(&self) -> Option<Unary> {
         let sum = self.scaled(self.steps.len() - 1, 0.5, 1)??;
-        let curve = self.terms(sum).find_map(|(one, curve)| self.is(one, 1.0, 0).then_some(curve))?;
+        let curve = self
+            .terms(sum)
+            .find_map(|(one, curve)| self.is(one, 1.0, 0).then_some(curve))?;
         match self.steps[curve].term {
-            Term::Unary(Unary::Erf, argument) => self.is(argument, FRAC_1_SQRT_2, 1).then_some(Unary::Gelu),
+            Term::Unary(Unary::Erf, argument) => {
+                self.is(argument, FRAC_1_SQRT_2, 1).then_some(Unary::Gelu)
+            }
             Term::Unary(Unary::Tanh, argument) => {
                 let mut terms = self.terms(self.scaled(argument, FRAC_2_PI.sqrt(), 0)??);
                 terms
@@ -77,9 +90,20 @@ impl Reader<'_> {
     fn product(&self, step: usize, depth: usize) -> Option<Product> {
         const MAX_DEPTH: usize = 6;
         let of = |step| self.product(step, depth + 1);
-        let constant =
-            |step: usize| if let Term::Literal(number) = self.steps[step].term { Some(number) } else { None };
-        let plain = |coefficient, power| Some(Product { coefficient, power, rest: None });
+        let constant = |step: usize| {
+            if let Term::Literal(number) = self.steps[step].term {
+                Some(number)
+            } else {
+                None
+            }
+        };
+        let plain = |coefficient, power| {
+            Some(Product {
+                coefficient,
+                power,
+                rest: None,
+            })
+        };
         match self.steps[step].term {
             _ if depth > MAX_DEPTH => None,
             Term::Operand(0) => plain(1.0, 1),
@@ -89,18 +113,25 @@ impl Reader<'_> {
             {
                 plain(1.0, 3)
             }
-            Term::Binary(Binary::Div, a, b) => {
-                of(a).zip(constant(b)).map(|(a, b)| Product { coefficient: a.coefficient / b, ..a })
-            }
+            Term::Binary(Binary::Div, a, b) => of(a).zip(constant(b)).map(|(a, b)| Product {
+                coefficient: a.coefficient / b,
+                ..a
+            }),
             Term::Binary(Binary::Mul, a, b) => {
-                let (a, b) = of(a).zip(of(b)).filter(|(a, b)| a.rest.is_none() || b.rest.is_none())?;
+                let (a, b) = of(a)
+                    .zip(of(b))
+                    .filter(|(a, b)| a.rest.is_none() || b.rest.is_none())?;
                 Some(Product {
                     coefficient: a.coefficient * b.coefficient,
                     power: a.power + b.power,
                     rest: a.rest.or(b.rest),
                 })
             }
-            _ => Some(Product { coefficient: 1.0, power: 0, rest: Some(step) }),
+            _ => Some(Product {
+                coefficient: 1.0,
+                power: 0,
+                rest: Some(step),
+            }),
         }
     }
 }

@@ -32,5 +32,7 @@ pub fn fuse(graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
         epilogue::edits,
         chains::edits,
     ];
-    passes.into_iter().try_fold(graph, |graph, pass| Ok(edits::run(graph, |graph| pass(graph, target))?.0))
+    passes.into_iter().try_fold(graph, |graph, pass| {
+        Ok(edits::run(graph, |graph| pass(graph, target))?.0)
+    })
 }

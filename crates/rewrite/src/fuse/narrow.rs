@@ -8,9 +8,15 @@ use crate::uses::Uses;
 
 pub(super) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
     let (mut edits, uses) = (Edits::none(graph), Uses::new(graph));
-    for cast in graph.nodes().into_iter().filter(|&node| widens_weight(node)) {
+    for cast in graph
+        .nodes()
+        .into_iter()
+        .filter(|&node| widens_weight(node))
+    {
         let narrow = cast.operand(0);
-        let Some(lookups) = lookups(cast.result(0), narrow.dtype(), &uses, target) else { continue };
+        let Some(lookups) = lookups(cast.result(0), narrow.dtype(), &uses, target) else {
+            continue;
+        };
         tracing::debug!(weight = narrow.name(), "keeps its 16 bits");
         edits.bypass(cast, narrow);
         for gather in lookups {
@@ -42,10 +48,16 @@ fn lookups<'g>(
     while let Some(value) = pending.pop() {
         for reader in uses.readers(value)? {
             let is_weight = |index| {
-                reader.operands().enumerate().all(|(at, operand)| (operand.root() == wide) == (at == index))
+                reader
+                    .operands()
+                    .enumerate()
+                    .all(|(at, operand)| (operand.root() == wide) == (at == index))
             };
             let narrowed = |operand: Value<'_>| match operand == value {
-                true => TensorType { dtype: narrow, ..operand.tensor_type() },
+                true => TensorType {
+                    dtype: narrow,
+                    ..operand.tensor_type()
+                },
                 false => operand.tensor_type(),
             };
             match reader.op() {

@@ -21,13 +21,18 @@ impl<'g> Program<'g> {
         for step in map.0.steps() {
             steps.push(match step.term {
                 Term::Operand(index) => self.load(node.operand(index))?,
-                term => {
-                    self.formula.push(Step { term: term.renumbered(|earlier| steps[earlier]), ..*step })?
-                }
+                term => self.formula.push(Step {
+                    term: term.renumbered(|earlier| steps[earlier]),
+                    ..*step
+                })?,
             });
         }
-        self.known
-            .push((node.result(0), *steps.last().filter(|&&last| last + 1 == self.formula.steps().len())?));
+        self.known.push((
+            node.result(0),
+            *steps
+                .last()
+                .filter(|&&last| last + 1 == self.formula.steps().len())?,
+        ));
         Some(())
     }
 
@@ -39,7 +44,10 @@ impl<'g> Program<'g> {
             self.operands.push(value);
             Term::Operand(self.operands.len() - 1)
         });
-        let step = self.formula.push(Step { term, dtype: value.dtype() })?;
+        let step = self.formula.push(Step {
+            term,
+            dtype: value.dtype(),
+        })?;
         self.known.push((value, step));
         Some(step)
     }

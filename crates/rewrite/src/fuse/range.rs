@@ -21,12 +21,18 @@ impl Range {
     }
 
     pub fn around(numbers: impl IntoIterator<Item = f64>) -> Option<Self> {
-        let mut range = Self { least: f64::INFINITY, most: f64::NEG_INFINITY };
+        let mut range = Self {
+            least: f64::INFINITY,
+            most: f64::NEG_INFINITY,
+        };
         for number in numbers {
             if !number.is_finite() {
                 return None;
             }
-            range = Self { least: range.least.min(number), most: range.most.max(number) };
+            range = Self {
+                least: range.least.min(number),
+                most: range.most.max(number),
+            };
         }
         (range.least <= range.most).then_some(range)
     }
@@ -54,7 +60,8 @@ impl Range {
             Binary::Max => f64::max,
             _ => return None,
         };
-        let corners = [self.least, self.most].map(|a| [apply(a, other.least), apply(a, other.most)]);
+        let corners =
+            [self.least, self.most].map(|a| [apply(a, other.least), apply(a, other.most)]);
         Self::around(corners.into_iter().flatten())?.rounded(dtype)
     }
 
@@ -79,11 +86,16 @@ fn follow(value: Value<'_>, depth: usize) -> Option<Range> {
         return None;
     }
     if let Some(contents) = value.contents() {
-        let numbers: Option<Vec<_>> = contents.iter().map(|dim| Some(dim.as_const()? as f64)).collect();
+        let numbers: Option<Vec<_>> = contents
+            .iter()
+            .map(|dim| Some(dim.as_const()? as f64))
+            .collect();
         return Range::around(numbers?);
     }
     let root = value.root();
-    let Some(node) = root.producer() else { return of_weight(root) };
+    let Some(node) = root.producer() else {
+        return of_weight(root);
+    };
     let depth = depth.checked_sub(1)?;
     let operand = |index| follow(node.operand(index), depth);
     if let Op::Reshape(_) | Op::Duplicate(_) = node.op() {
@@ -98,10 +110,13 @@ fn follow(value: Value<'_>, depth: usize) -> Option<Range> {
 }
 
 fn of_weight(weight: Value<'_>) -> Option<Range> {
-    let Constant::Bytes(data) = weight.weight()? else { return None };
+    let Constant::Bytes(data) = weight.weight()? else {
+        return None;
+    };
     let dtype = weight.dtype();
     let mut ranges = Vec::new();
-    data.scan(|piece| ranges.push(of_bytes(dtype, piece))).ok()?;
+    data.scan(|piece| ranges.push(of_bytes(dtype, piece)))
+        .ok()?;
     let ranges: Vec<Range> = ranges.into_iter().collect::<Option<_>>()?;
     Range::around(ranges.iter().flat_map(|range| [range.least, range.most]))
 }
@@ -110,8 +125,16 @@ fn of_bytes(dtype: DType, bytes: &[u8]) -> Option<Range> {
     if dtype == DType::F32 {
         return of_singles(bytes);
     }
-    let number = |element| dtype.read_float(element).or_else(|| Some(dtype.read_integer(element)? as f64));
-    Range::around(bytes.chunks(dtype.bytes()).map(|element| number(element).unwrap_or(f64::NAN)))
+    let number = |element| {
+        dtype
+            .read_float(element)
+            .or_else(|| Some(dtype.read_integer(element)? as f64))
+    };
+    Range::around(
+        bytes
+            .chunks(dtype.bytes())
+            .map(|element| number(element).unwrap_or(f64::NAN)),
+    )
 }
 
 /// As [`Range::around`], in a loop that vectorises, since it reads all the filters of a network.
@@ -127,8 +150,16 @@ fn of_singles(bytes: &[u8]) -> Option<Range> {
     for line in lines {
         for (lane, &element) in line.iter().enumerate() {
             let number = f32::from_le_bytes(element);
-            least[lane] = if number < least[lane] { number } else { least[lane] };
-            most[lane] = if number > most[lane] { number } else { most[lane] };
+            least[lane] = if number < least[lane] {
+                number
+            } else {
+                least[lane]
+            };
+            most[lane] = if number > most[lane] {
+                number
+            } else {
+                most[lane]
+            };
             zeros[lane] += 0.0 * number;
         }
     }

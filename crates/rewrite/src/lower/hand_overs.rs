@@ -13,7 +13,11 @@ use crate::edits::{Edits, Use};
 use crate::uses::Uses;
 
 pub(super) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
-    let mut pass = Pass { edits: Edits::none(graph), uses: Uses::new(graph), target };
+    let mut pass = Pass {
+        edits: Edits::none(graph),
+        uses: Uses::new(graph),
+        target,
+    };
     for node in graph.nodes() {
         match node.op() {
             Op::If(_) => (0..2).for_each(|region| pass.branch(node, region)),
@@ -36,19 +40,33 @@ impl<'g> Pass<'_, 'g> {
         let mut local: HashSet<ValueId> = made_in(node.graph(), &node.regions()[region]).collect();
         for (index, (from, to)) in node.yields(region).enumerate() {
             let is_free = owns_bytes(from) && local.remove(&from.id());
-            self.hand_over(Use::Yield(node.id(), region, index), from, to, usize::from(!is_free));
+            self.hand_over(
+                Use::Yield(node.id(), region, index),
+                from,
+                to,
+                usize::from(!is_free),
+            );
         }
     }
 
     fn repeat(&mut self, node: Node<'g>) {
         for (index, (from, to)) in node.entries().enumerate() {
             let is_free = owns_bytes(from) && self.uses.sole_reader(from).is_some();
-            self.hand_over(Use::Operand(node.id(), index), from, to, usize::from(!is_free));
+            self.hand_over(
+                Use::Operand(node.id(), index),
+                from,
+                to,
+                usize::from(!is_free),
+            );
         }
         let body = &node.regions()[0];
         let mut local: HashSet<ValueId> = made_in(node.graph(), body).collect();
         let last_reads = last_reads(node.graph(), body);
-        for (index, (from, to)) in node.yields(0).enumerate().filter(|(_, (from, to))| from != to) {
+        for (index, (from, to)) in node
+            .yields(0)
+            .enumerate()
+            .filter(|(_, (from, to))| from != to)
+        {
             let last_read = last_reads.get(&to.id()).copied();
             let copies = if self.may_replace(from, to, last_read) && local.remove(&from.id()) {
                 0
@@ -61,8 +79,16 @@ impl<'g> Pass<'_, 'g> {
     }
 
     /// Whether `next` can be computed right where `parameter` is.
-    fn may_replace(&self, next: Value<'_>, parameter: Value<'_>, last_read: Option<LastRead>) -> bool {
-        let Some(producer) = next.producer().filter(|node| owns_bytes(next) && node.is_kernel()) else {
+    fn may_replace(
+        &self,
+        next: Value<'_>,
+        parameter: Value<'_>,
+        last_read: Option<LastRead>,
+    ) -> bool {
+        let Some(producer) = next
+            .producer()
+            .filter(|node| owns_bytes(next) && node.is_kernel())
+        else {
             return false;
         };
         match last_read {
@@ -84,26 +110,38 @@ impl<'g> Pass<'_, 'g> {
         } else {
             vec![Duplicate::Fresh.into(); if to.is_empty() { 0 } else { copies_if_planned }]
         };
-        self.edits.detours.extend((!copies.is_empty()).then_some((place, copies)));
+        self.edits
+            .detours
+            .extend((!copies.is_empty()).then_some((place, copies)));
     }
 
     fn ports(&mut self, graph: &'g Graph) {
         let mut taken = HashSet::new();
-        for (index, value) in graph.outputs().iter().map(|output| graph.value(output.value)).enumerate() {
+        for (index, value) in graph
+            .outputs()
+            .iter()
+            .map(|output| graph.value(output.value))
+            .enumerate()
+        {
             taken.insert(value.root().id());
             // The caller's input is lent only for the run, and a state changes when the run ends.
             let is_lent = matches!(value.root().origin(), Origin::Input | Origin::State);
             if !value.is_empty() && (is_lent || !value.is_dense()) {
-                self.edits.detours.insert(Use::Output(index), vec![Duplicate::Dense.into()]);
+                self.edits
+                    .detours
+                    .insert(Use::Output(index), vec![Duplicate::Dense.into()]);
             }
         }
         for (index, state) in graph.states().iter().enumerate() {
             let after = graph.value(state.after.value);
-            let appends =
-                |node: Node<'_>| matches!(node.op(), Op::Append(_)) && node.operand(0).id() == state.before;
+            let appends = |node: Node<'_>| {
+                matches!(node.op(), Op::Append(_)) && node.operand(0).id() == state.before
+            };
             let stays = after.id() == state.before || after.producer().is_some_and(appends);
             if !(stays || owns_bytes(after) && taken.insert(after.id())) {
-                self.edits.detours.insert(Use::State(index), vec![Duplicate::Fresh.into()]);
+                self.edits
+                    .detours
+                    .insert(Use::State(index), vec![Duplicate::Fresh.into()]);
             }
         }
     }
@@ -120,8 +158,16 @@ enum LastRead {
 fn last_reads(graph: &Graph, body: &Region) -> HashMap<ValueId, LastRead> {
     let root = |&value: &ValueId| graph.value(value).root().id();
     let mut last = HashMap::new();
-    for node in graph.nodes_in(body).into_iter().filter(|node| !node.is_view()) {
-        let yielded = node.regions().iter().flat_map(|region| &region.yields).map(root);
+    for node in graph
+        .nodes_in(body)
+        .into_iter()
+        .filter(|node| !node.is_view())
+    {
+        let yielded = node
+            .regions()
+            .iter()
+            .flat_map(|region| &region.yields)
+            .map(root);
         last.extend(
             node.operands()
                 .map(|operand| operand.root().id())
@@ -129,12 +175,20 @@ fn last_reads(graph: &Graph, body: &Region) -> HashMap<ValueId, LastRead> {
                 .map(|root| (root, LastRead::Node(node.id()))),
         );
     }
-    last.extend(body.yields.iter().map(|value| (root(value), LastRead::Yield)));
+    last.extend(
+        body.yields
+            .iter()
+            .map(|value| (root(value), LastRead::Yield)),
+    );
     last
 }
 
 fn made_in<'g>(graph: &'g Graph, region: &'g Region) -> impl Iterator<Item = ValueId> {
-    region.nodes.iter().flat_map(|&id| graph.node(id).results()).map(Value::id)
+    region
+        .nodes
+        .iter()
+        .flat_map(|&id| graph.node(id).results())
+        .map(Value::id)
 }
 
 fn owns_bytes(value: Value<'_>) -> bool {

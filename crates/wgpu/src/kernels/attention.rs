@@ -17,7 +17,10 @@ pub fn attention(mut shader: Shader<'_>, op: &Attention, tuning: Tuning) -> Gene
     let leading = shape.len() - 2;
     let stacked = |shader: &Shader<'_>, index: usize, matrix: &[Dim]| {
         let shape: Shape = shape[..leading].iter().chain(matrix).cloned().collect();
-        shader.operand(index).broadcast(&shape).cut(&[leading, leading + 1])
+        shader
+            .operand(index)
+            .broadcast(&shape)
+            .cut(&[leading, leading + 1])
     };
     let [queries, keys, values] = [0, 1, 2].map(|index| {
         let own = node.operand(index).shape();
@@ -32,11 +35,17 @@ pub fn attention(mut shader: Shader<'_>, op: &Attention, tuning: Tuning) -> Gene
 
     let (at, scores) = (op.operands(), [rows.clone(), length.clone()]);
     let scale = at.scale.map(|index| shader.operand(index).flat());
-    let [keep, bias] = [at.keep, at.bias].map(|index| index.map(|index| stacked(&shader, index, &scores)));
+    let [keep, bias] =
+        [at.keep, at.bias].map(|index| index.map(|index| stacked(&shader, index, &scores)));
     optional_input(&mut shader, "scale", scale.as_ref(), 1, Binary::Mul);
     optional_input(&mut shader, "bias", bias.as_ref(), 3, Binary::Add);
     keep.iter().for_each(|keep| shader.input("keep", keep));
-    let mask = |fill| format!("select({}, score, keep(head, row, key).x != 0u)", scalar::float(fill));
+    let mask = |fill| {
+        format!(
+            "select({}, score, keep(head, row, key).x != 0u)",
+            scalar::float(fill)
+        )
+    };
     shader.define(
         "masked(score: f32, head: i32, row: i32, key: i32) -> f32",
         &op.fill.map_or("score".into(), mask),
@@ -48,25 +57,42 @@ pub fn attention(mut shader: Shader<'_>, op: &Attention, tuning: Tuning) -> Gene
         Tuning::Software => 1,
         Tuning::Hardware => {
             let queries = heads.upper_bound().saturating_mul(rows.upper_bound());
-            covering(BUSY_THREADS / queries.max(1), power_of_two(length.upper_bound() / 8, room))
+            covering(
+                BUSY_THREADS / queries.max(1),
+                power_of_two(length.upper_bound() / 8, room),
+            )
         }
     };
     let together = covering(rows.upper_bound(), room / slices);
-    for (name, value) in [("KEY_QUADS", key_quads), ("VALUE_QUADS", value_quads), ("SLICES", slices)] {
+    for (name, value) in [
+        ("KEY_QUADS", key_quads),
+        ("VALUE_QUADS", value_quads),
+        ("SLICES", slices),
+    ] {
         shader.constant(name, value);
     }
     let tiles = rows.ceil_div(together);
     shader.length("query_count", &rows);
     shader.length("query_tiles", &tiles);
     shader.length("key_count", &length);
-    let rescans = if op.nan_as_zero { Dim::from(value_quads).ceil_div(slices) } else { Dim::ZERO };
+    let rescans = if op.nan_as_zero {
+        Dim::from(value_quads).ceil_div(slices)
+    } else {
+        Dim::ZERO
+    };
     shader.loops(&(length.ceil_div(slices) + length * rescans));
-    Ok(shader.in_groups(include_str!("../wgsl/attention.wgsl"), together * slices, heads * tiles))
+    Ok(shader.in_groups(
+        include_str!("../wgsl/attention.wgsl"),
+        together * slices,
+        heads * tiles,
+    ))
 }
 
 fn quads(width: &Dim) -> Result<i64, String> {
-    let fixed = width.as_const().filter(|width| (1..=MAX_WIDTH).contains(width));
-    fixed
-        .map(|width| (width + 3) / 4)
-        .ok_or(format!("a head must have a fixed width from 1 to {MAX_WIDTH}, not {width}"))
+    let fixed = width
+        .as_const()
+        .filter(|width| (1..=MAX_WIDTH).contains(width));
+    fixed.map(|width| (width + 3) / 4).ok_or(format!(
+        "a head must have a fixed width from 1 to {MAX_WIDTH}, not {width}"
+    ))
 }

@@ -22,7 +22,10 @@ pub fn map(mut shader: Shader<'_>, formula: &Formula) -> Generated {
 
 /// The operand's elements in row-major order, under the result's shape.
 pub fn copy(shader: Shader<'_>) -> Code {
-    let (from, to) = (shader.operand(0).bits().flat(), shader.result().bits().flat());
+    let (from, to) = (
+        shader.operand(0).bits().flat(),
+        shader.result().bits().flat(),
+    );
     transfer(shader, &from, &to)
 }
 
@@ -35,7 +38,14 @@ pub fn transfer(mut shader: Shader<'_>, from: &View, to: &View) -> Code {
 pub fn dims(mut shader: Shader<'_>, dims: &[Dim]) -> Code {
     let elements: Vec<_> = dims.iter().map(|dim| shader.wide(dim)).collect();
     let result = shader.result().flat();
-    fill(shader, &result, &format!("var elements = array({}); return elements[index];", elements.join(", ")))
+    fill(
+        shader,
+        &result,
+        &format!(
+            "var elements = array({}); return elements[index];",
+            elements.join(", ")
+        ),
+    )
 }
 
 pub fn iota(shader: Shader<'_>) -> Code {
@@ -45,7 +55,10 @@ pub fn iota(shader: Shader<'_>) -> Code {
 
 /// The kernel that sets each element of `result` to what `body` returns for its `index`.
 fn fill(mut shader: Shader<'_>, result: &View, body: &str) -> Code {
-    shader.function(&format!("element(index: i32) -> {}", scalar::type_name(result.dtype)), body);
+    shader.function(
+        &format!("element(index: i32) -> {}", scalar::type_name(result.dtype)),
+        body,
+    );
     shader.output(result);
     shader.for_each(MAP, &result.length(0))
 }

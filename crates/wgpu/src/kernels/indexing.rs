@@ -25,7 +25,10 @@ pub fn gather_nd(shader: Shader<'_>, batch_axes: usize) -> Code {
 fn coordinates(shader: &Shader<'_>, batch_axes: usize) -> (View, usize) {
     let indices = shader.operand(1);
     let indices = indices.cut(&[batch_axes, indices.axes.len() - 1]);
-    let depth = indices.length(2).as_const().expect("the shape rule fixes the length of an index");
+    let depth = indices
+        .length(2)
+        .as_const()
+        .expect("the shape rule fixes the length of an index");
     (indices, depth as usize)
 }
 
@@ -56,21 +59,34 @@ fn define_picks(shader: &mut Shader<'_>, indices: &View, axes: &[Axis]) {
 pub fn scatter(mut shader: Shader<'_>, combine: Option<Binary>) -> Code {
     let (indices, depth) = coordinates(&shader, 0);
     let tensors = [shader.operand(0), shader.operand(2), shader.result()];
-    let [data, updates, result] =
-        tensors.map(|tensor| if combine.is_some() { tensor } else { tensor.bits() });
+    let [data, updates, result] = tensors.map(|tensor| {
+        if combine.is_some() {
+            tensor
+        } else {
+            tensor.bits()
+        }
+    });
     let shape = shader.node().result(0).shape();
     let numbering = Layout::dense(&shape[..depth], AxisOrder::RowMajor).strides;
-    let named: Vec<_> =
-        shape.iter().zip(numbering).map(|(length, stride)| Axis::new(length, stride)).collect();
+    let named: Vec<_> = shape
+        .iter()
+        .zip(numbering)
+        .map(|(length, stride)| Axis::new(length, stride))
+        .collect();
     define_picks(&mut shader, &indices, &named);
 
     let result = result.cut(&[depth]);
     shader.input("data", &data.cut(&[depth]));
-    shader.input("updates", &updates.cut(&[shader.node().operand(1).rank() - 1]));
+    shader.input(
+        "updates",
+        &updates.cut(&[shader.node().operand(1).rank() - 1]),
+    );
     shader.input("current", &result);
     shader.output(&result);
     shader.element(result.dtype);
-    let combined = combine.map_or("b".into(), |function| scalar::binary(function, result.dtype, "a", "b"));
+    let combined = combine.map_or("b".into(), |function| {
+        scalar::binary(function, result.dtype, "a", "b")
+    });
     shader.define("combine(a: Element, b: Element) -> Element", &combined);
 
     let (slices, inner) = (result.length(0), result.length(1));
@@ -87,14 +103,22 @@ pub fn concat(mut shader: Shader<'_>, axis: usize) -> Code {
     let at = order.iter().take_while(|&&other| other != axis).count();
     let (mut body, mut start) = (String::new(), Dim::ZERO);
     for index in 0..node.operands().len() {
-        let part = shader.operand(index).bits().permuted(&order).cut(&[at, at + 1]);
+        let part = shader
+            .operand(index)
+            .bits()
+            .permuted(&order)
+            .cut(&[at, at + 1]);
         shader.input(&format!("part{index}"), &part);
         let end = &start + part.length(1);
         let (first, past) = (shader.dim(&start), shader.dim(&end));
-        body += &format!("if along < {past} {{ return part{index}(outer, along - {first}, inner); }} ");
+        body +=
+            &format!("if along < {past} {{ return part{index}(outer, along - {first}, inner); }} ");
         start = end;
     }
-    shader.function("element(outer: i32, along: i32, inner: i32) -> Wide", &(body + "return Wide();"));
+    shader.function(
+        "element(outer: i32, along: i32, inner: i32) -> Wide",
+        &(body + "return Wide();"),
+    );
     let result = shader.result().bits().permuted(&order);
     shader.length("axis_length", &start);
     shader.length("inner_count", &count(&result.axes[at + 1..]));
@@ -113,16 +137,22 @@ pub fn append(shader: Shader<'_>, axis: usize) -> Code {
 pub fn resample(mut shader: Shader<'_>, op: &Resample) -> Code {
     let (node, order) = (shader.node(), memory_order(shader.node().result(0)));
     let typed = |tensor: Tensor| if op.weighted { tensor } else { tensor.bits() };
-    let (source, result) = (typed(shader.operand(0)), typed(shader.result()).permuted(&order));
-    let taps: Vec<_> =
-        (0..op.axes.len()).map(|nth| Axis::new(node.operand(op.positions(nth)).dim(1), 0)).collect();
+    let (source, result) = (
+        typed(shader.operand(0)),
+        typed(shader.result()).permuted(&order),
+    );
+    let taps: Vec<_> = (0..op.axes.len())
+        .map(|nth| Axis::new(node.operand(op.positions(nth)).dim(1), 0))
+        .collect();
 
     // The index moves through the source only along the axes that have no table.
     let mut untabled = source.clone();
     let (mut moved, mut inside, mut weight) = ("0".to_owned(), "true".to_owned(), "1.0".to_owned());
     for (nth, &axis) in op.axes.iter().enumerate() {
         let at = order.iter().take_while(|&&other| other != axis).count();
-        for (operand, name) in (op.positions(nth)..op.positions(nth + 1)).zip(["positions", "weights"]) {
+        for (operand, name) in
+            (op.positions(nth)..op.positions(nth + 1)).zip(["positions", "weights"])
+        {
             let table = shader.operand(operand);
             let rows = only_along(&result.axes, at, &table.axes[0].stride);
             shader.input(
@@ -130,7 +160,10 @@ pub fn resample(mut shader: Shader<'_>, op: &Resample) -> Code {
                 &table.view([rows, only_along(&taps, nth, &table.axes[1].stride)]),
             );
         }
-        let (length, stride) = (shader.dim(&source.axes[axis].length), shader.dim(&source.axes[axis].stride));
+        let (length, stride) = (
+            shader.dim(&source.axes[axis].length),
+            shader.dim(&source.axes[axis].stride),
+        );
         moved += &format!(" + clamped(positions{nth}(index, tap), {length}) * {stride}");
         inside += &format!(" & is_listed(positions{nth}(index, tap), {length})");
         weight += &format!(" * weights{nth}(index, tap)");
@@ -138,9 +171,19 @@ pub fn resample(mut shader: Shader<'_>, op: &Resample) -> Code {
     }
     shader.input("x", &untabled.permuted(&order).cut(&[order.len()]));
     shader.define("moved(index: i32, tap: i32) -> i32", &moved);
-    shader.define("is_inside(index: i32, tap: i32) -> bool", if op.fill { &inside } else { "true" });
-    let total = if op.weighted { format!("with_tap(total, value, {weight})") } else { "value".into() };
-    shader.define("accumulate(total: Element, value: Element, index: i32, tap: i32) -> Element", &total);
+    shader.define(
+        "is_inside(index: i32, tap: i32) -> bool",
+        if op.fill { &inside } else { "true" },
+    );
+    let total = if op.weighted {
+        format!("with_tap(total, value, {weight})")
+    } else {
+        "value".into()
+    };
+    shader.define(
+        "accumulate(total: Element, value: Element, index: i32, tap: i32) -> Element",
+        &total,
+    );
     if op.fill {
         shader.input("fill", &typed(shader.operand(1)).flat());
     } else {

@@ -27,7 +27,10 @@ pub fn generate(node: Node<'_>, tuning: Tuning) -> Generated {
     require_types(node)?;
     let mut shader = Shader::new(node);
     // Compiling for each size would take longer than the literals save.
-    let is_product = matches!(node.op(), Op::MatMul(_) | Op::Conv(_) | Op::ConvTranspose(_));
+    let is_product = matches!(
+        node.op(),
+        Op::MatMul(_) | Op::Conv(_) | Op::ConvTranspose(_)
+    );
     if node.is_constant() || tuning == Tuning::Software && is_product {
         shader.generalise();
     }
@@ -58,7 +61,9 @@ pub fn generate(node: Node<'_>, tuning: Tuning) -> Generated {
     };
     match code.slots.len() + usize::from(code.can_fail) {
         ..=MAX_BINDINGS => Ok(code),
-        needed => Err(format!("it needs {needed} storage buffers, and a kernel can bind {MAX_BINDINGS}")),
+        needed => Err(format!(
+            "it needs {needed} storage buffers, and a kernel can bind {MAX_BINDINGS}"
+        )),
     }
 }
 
@@ -74,10 +79,17 @@ fn require_types(node: Node<'_>) -> Result<(), String> {
             scalar::require_computable(value.dtype())?;
         }
         if value.is_counted() {
-            return Err(format!("the size of `{}` is known only at run time", value.name()));
+            return Err(format!(
+                "the size of `{}` is known only at run time",
+                value.name()
+            ));
         }
     }
-    if node.results().len() == 1 { Ok(()) } else { Err("it has no kernel for this operator".into()) }
+    if node.results().len() == 1 {
+        Ok(())
+    } else {
+        Err("it has no kernel for this operator".into())
+    }
 }
 
 /// Defines `name` to read `view`; or if there is none, to take as many `indices` and give the identity of
@@ -109,7 +121,12 @@ fn define_total(shader: &mut Shader<'_>, kind: &str, identity: &str, combined: &
 /// As [`define_total`], for elements of `dtype` under `function`.
 fn combine_by(shader: &mut Shader<'_>, function: Binary, dtype: DType) {
     let combined = scalar::binary(function, dtype, "a", "b");
-    define_total(shader, scalar::type_name(dtype), &scalar::identity(function, dtype), &combined);
+    define_total(
+        shader,
+        scalar::type_name(dtype),
+        &scalar::identity(function, dtype),
+        &combined,
+    );
 }
 
 #[cfg(test)]

@@ -38,7 +38,10 @@ pub struct Product {
 /// Defines the look-ups of a product whose rows and taps are those of its views, given `is_inside(row, tap)`.
 fn define_plain_lookups(shader: &mut Shader<'_>) {
     shader.define("left_row(batch: i32, row: i32, tap: i32) -> i32", "row");
-    shader.define("has_tap(batch: i32, row: i32, tap: i32) -> bool", "is_inside(row, tap)");
+    shader.define(
+        "has_tap(batch: i32, row: i32, tap: i32) -> bool",
+        "is_inside(row, tap)",
+    );
     shader.define("right_tap(batch: i32, tap: i32) -> i32", "tap");
     shader.define("result_row(batch: i32, row: i32) -> i32", "row");
     shader.flag("PADS_WITH_ZEROS", true);
@@ -47,14 +50,24 @@ fn define_plain_lookups(shader: &mut Shader<'_>) {
 /// An axis of channels as its groups, and the channels of one.
 pub fn grouped(axis: &Axis, groups: i64) -> [Vec<Axis>; 2] {
     let length = axis.length.floor_div(groups);
-    [vec![Axis::new(groups, &length * &axis.stride)], vec![Axis::new(length, &axis.stride)]]
+    [
+        vec![Axis::new(groups, &length * &axis.stride)],
+        vec![Axis::new(length, &axis.stride)],
+    ]
 }
 
 pub fn packing(node: Node<'_>, operand: usize) -> Option<Packing> {
     let filters = (matches!(node.op(), Op::Conv(_)) && operand == 1).then(|| node.operand(1))?;
     filters.tensor_type().fixed_shape()?;
-    let bytes = filters.tensor_type().max_elements()?.checked_mul(filters.dtype().bytes() as u64)?;
-    (bytes > 0).then_some(Packing { format: OUTPUTS_LAST, bytes, required: false })
+    let bytes = filters
+        .tensor_type()
+        .max_elements()?
+        .checked_mul(filters.dtype().bytes() as u64)?;
+    (bytes > 0).then_some(Packing {
+        format: OUTPUTS_LAST,
+        bytes,
+        required: false,
+    })
 }
 
 fn packed_order(rank: usize) -> Vec<usize> {
@@ -63,7 +76,9 @@ fn packed_order(rank: usize) -> Vec<usize> {
 
 /// Gives the result of a `Pack` the strides that it really has.
 fn unpacked(mut filters: Tensor, value: Value<'_>) -> Result<Tensor, String> {
-    let Some(packing) = value.packing() else { return Ok(filters) };
+    let Some(packing) = value.packing() else {
+        return Ok(filters);
+    };
     if packing.format != OUTPUTS_LAST || value.rank() < 3 {
         return Err(format!("`{}` is packed for another back end", value.name()));
     }
@@ -78,7 +93,8 @@ fn unpacked(mut filters: Tensor, value: Value<'_>) -> Result<Tensor, String> {
 pub fn pack(shader: Shader<'_>) -> Generated {
     let result = unpacked(shader.result(), shader.node().result(0))?;
     let order = packed_order(result.axes.len());
-    let [from, to] = [shader.operand(0), result].map(|tensor| tensor.bits().permuted(&order).flat());
+    let [from, to] =
+        [shader.operand(0), result].map(|tensor| tensor.bits().permuted(&order).flat());
     Ok(elementwise::transfer(shader, &from, &to))
 }
 
@@ -87,13 +103,22 @@ pub fn matmul(mut shader: Shader<'_>, op: &MatMul, tuning: Tuning) -> Generated 
     let leading = shape.len() - 2;
     let [left, right] = [0, 1].map(|index| {
         let own = node.operand(index).shape();
-        let stacked: Shape = shape[..leading].iter().chain(&own[own.len() - 2..]).cloned().collect();
+        let stacked: Shape = shape[..leading]
+            .iter()
+            .chain(&own[own.len() - 2..])
+            .cloned()
+            .collect();
         shader.operand(index).broadcast(&stacked)
     });
     // Along leading axes that share one right matrix, the left ones are just more rows.
     let varies = |axis: &Axis| axis.stride != 0 && axis.length != 1;
-    let batch = right.axes[..leading].iter().rposition(varies).map_or(0, |last| last + 1);
-    let (at, as_result) = (op.epilogue.operands(), |tensor: Tensor| tensor.cut(&[batch, leading + 1]));
+    let batch = right.axes[..leading]
+        .iter()
+        .rposition(varies)
+        .map_or(0, |last| last + 1);
+    let (at, as_result) = (op.epilogue.operands(), |tensor: Tensor| {
+        tensor.cut(&[batch, leading + 1])
+    });
     let [depth, columns] = [leading, leading + 1].map(|axis| vec![right.axes[axis].clone()]);
     let product = Product {
         left: left.cut(&[batch, leading + 1, leading + 1]),
@@ -131,8 +156,16 @@ pub fn conv(mut shader: Shader<'_>, op: &Conv, tuning: Tuning) -> Generated {
     let [filter_groups, outputs] = grouped(&filters.axes[0]);
     let product = Product {
         left: image.view([image_groups, pixels(image), sliding.taps.clone(), channels]),
-        right: filters.view([filter_groups, filters.axes[2..].into(), filters.axes[1..2].into(), outputs]),
-        bias: at.bias.map(|index| shader.operand(index)).map(|bias| bias.view(grouped(&bias.axes[0]))),
+        right: filters.view([
+            filter_groups,
+            filters.axes[2..].into(),
+            filters.axes[1..2].into(),
+            outputs,
+        ]),
+        bias: at
+            .bias
+            .map(|index| shader.operand(index))
+            .map(|bias| bias.view(grouped(&bias.axes[0]))),
         residual: at.residual.map(|index| as_result(shader.operand(index))),
         result: as_result(shader.result()),
         rows: count(&pixels(image)),
@@ -154,21 +187,39 @@ impl Product {
         self.generate(shader, epilogue, is_tiled.then_some(tuning))
     }
 
-    fn generate(self, mut shader: Shader<'_>, epilogue: &Epilogue, tiled: Option<Tuning>) -> Generated {
+    fn generate(
+        self,
+        mut shader: Shader<'_>,
+        epilogue: &Epilogue,
+        tiled: Option<Tuning>,
+    ) -> Generated {
         shader.length("batch_count", &self.result.length(0));
         shader.length("row_count", &self.rows);
         shader.length("column_count", &self.result.length(2));
         shader.length("tap_count", &self.taps);
         shader.length("depth", &self.left.length(3));
         shader.element(self.result.dtype);
-        let scale = epilogue.operands().scale.map(|index| shader.operand(index).flat());
+        let scale = epilogue
+            .operands()
+            .scale
+            .map(|index| shader.operand(index).flat());
         optional_input(&mut shader, "scale", scale.as_ref(), 1, Binary::Mul);
         optional_input(&mut shader, "bias", self.bias.as_ref(), 2, Binary::Add);
-        optional_input(&mut shader, "residual", self.residual.as_ref(), 3, Binary::Add);
-        let activation =
-            epilogue.activation.as_ref().map(|formula| scalar::formula(formula, |_| "sum".into()));
-        shader
-            .function("activate(sum: Element) -> Element", &activation.unwrap_or(Ok("return sum;".into()))?);
+        optional_input(
+            &mut shader,
+            "residual",
+            self.residual.as_ref(),
+            3,
+            Binary::Add,
+        );
+        let activation = epilogue
+            .activation
+            .as_ref()
+            .map(|formula| scalar::formula(formula, |_| "sum".into()));
+        shader.function(
+            "activate(sum: Element) -> Element",
+            &activation.unwrap_or(Ok("return sum;".into()))?,
+        );
         Ok(match tiled {
             Some(tuning) => self.tiled(shader, tuning),
             None => self.direct(shader),
@@ -178,7 +229,10 @@ impl Product {
     fn direct(self, mut shader: Shader<'_>) -> Code {
         for (name, function) in [("plus", Binary::Add), ("times", Binary::Mul)] {
             let value = scalar::binary(function, self.result.dtype, "a", "b");
-            shader.define(&format!("{name}(a: Element, b: Element) -> Element"), &value);
+            shader.define(
+                &format!("{name}(a: Element, b: Element) -> Element"),
+                &value,
+            );
         }
         shader.input("left", &self.left);
         shader.input("right", &self.right);
@@ -192,21 +246,41 @@ impl Product {
         let [batch, columns] = [0, 2].map(|index| self.result.length(index));
         let rows = self.rows.clone();
         let depth = self.left.length(3);
-        let step = [4, 3, 2].into_iter().find(|&step| depth.floor_div(step) * step == depth).unwrap_or(1);
+        let step = [4, 3, 2]
+            .into_iter()
+            .find(|&step| depth.floor_div(step) * step == depth)
+            .unwrap_or(1);
         let mut transposed = self.right.clone();
         transposed.indices.swap(2, 3);
         let is_transposed = step == 4 && !self.right.has_quads() && transposed.has_quads();
         shader.flag("RIGHT_IS_TRANSPOSED", is_transposed);
         shader.input_quads("left", &self.left);
-        shader.input_quads("right", if is_transposed { &transposed } else { &self.right });
+        shader.input_quads(
+            "right",
+            if is_transposed {
+                &transposed
+            } else {
+                &self.right
+            },
+        );
         for (name, view) in [("bias", &self.bias), ("residual", &self.residual)] {
             view.iter().for_each(|view| shader.input_quads(name, view));
         }
         shader.output_quads(&self.result);
 
         let (steps, most) = (depth.floor_div(step), Dim::upper_bound);
-        let tiling = Tiling::choose(tuning, most(&batch), most(&rows), most(&columns), most(&steps));
-        let shared_sums = if tiling.slices > 1 { tiling.rows * tiling.quads } else { 0 };
+        let tiling = Tiling::choose(
+            tuning,
+            most(&batch),
+            most(&rows),
+            most(&columns),
+            most(&steps),
+        );
+        let shared_sums = if tiling.slices > 1 {
+            tiling.rows * tiling.quads
+        } else {
+            0
+        };
         for (name, value) in [
             ("STEP", step),
             ("ROWS", tiling.rows),
@@ -225,6 +299,10 @@ impl Product {
         shader.length("column_tiles", &column_tiles);
         shader.loops(&(&self.taps * (steps.ceil_div(tiling.slices) + 2)));
         let groups = batch * row_tiles * column_tiles;
-        shader.in_groups(include_str!("../wgsl/tiled_product.wgsl"), tiling.threads(), groups)
+        shader.in_groups(
+            include_str!("../wgsl/tiled_product.wgsl"),
+            tiling.threads(),
+            groups,
+        )
     }
 }

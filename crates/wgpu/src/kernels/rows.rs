@@ -44,14 +44,22 @@ pub fn reduce(mut shader: Shader<'_>, op: &Reduce) -> Code {
     // An axis is kept or reduced, but which may be known only in a run. So it is in both lists.
     let (mut kept, mut reduced) = (x.axes.clone(), x.axes.clone());
     for ((kept, reduced), length) in kept.iter_mut().zip(&mut reduced).zip(&op.shape) {
-        reduced.length =
-            if kept.length == *length { Dim::ONE } else { length.equals(1).select(&kept.length, 1) };
+        reduced.length = if kept.length == *length {
+            Dim::ONE
+        } else {
+            length.equals(1).select(&kept.length, 1)
+        };
         kept.length = length.clone();
     }
     shader.element(x.dtype);
     define_reduction(&mut shader, op.reduction, x.dtype, result.dtype);
     shader.output(&result.flat());
-    by_rows(shader, include_str!("../wgsl/reduce.wgsl"), &x.view([kept, reduced]), 1)
+    by_rows(
+        shader,
+        include_str!("../wgsl/reduce.wgsl"),
+        &x.view([kept, reduced]),
+        1,
+    )
 }
 
 /// Defines how an element of `from` becomes a `term`, how terms make a total, and how to `finish` that as a `to`.
@@ -80,7 +88,10 @@ fn define_reduction(shader: &mut Shader<'_>, reduction: Reduction, from: DType, 
         }
     }
     shader.define("term(value: Element) -> Total", &term);
-    shader.define(&format!("finish(total: Total) -> {}", scalar::type_name(to)), &finished);
+    shader.define(
+        &format!("finish(total: Total) -> {}", scalar::type_name(to)),
+        &finished,
+    );
 }
 
 pub fn softmax(mut shader: Shader<'_>, op: &Softmax) -> Code {
@@ -106,7 +117,10 @@ pub fn normalize(mut shader: Shader<'_>, op: &Normalize) -> Code {
 
 pub fn rank(mut shader: Shader<'_>, op: &Rank) -> Generated {
     if op.count.upper_bound() > MAX_PLACES {
-        return Err(format!("it ranks at most {MAX_PLACES} elements of a row, not {}", op.count));
+        return Err(format!(
+            "it ranks at most {MAX_PLACES} elements of a row, not {}",
+            op.count
+        ));
     }
     let axis = shader.node().result(0).rank() - 1;
     let x = along(&shader.operand(0), axis);
@@ -116,10 +130,22 @@ pub fn rank(mut shader: Shader<'_>, op: &Rank) -> Generated {
         _ => "(value ^ Wide(0u, 0x80000000u))",
     };
     shader.element(x.dtype);
-    shader.define("key_of(value: Element) -> Wide", &if op.largest { key.into() } else { format!("~{key}") });
+    shader.define(
+        "key_of(value: Element) -> Wide",
+        &if op.largest {
+            key.into()
+        } else {
+            format!("~{key}")
+        },
+    );
     shader.length("place_count", &op.count);
     shader.output(&along(&shader.result(), axis));
-    Ok(by_rows(shader, include_str!("../wgsl/rank.wgsl"), &x, &op.count))
+    Ok(by_rows(
+        shader,
+        include_str!("../wgsl/rank.wgsl"),
+        &x,
+        &op.count,
+    ))
 }
 
 pub fn running_sum(mut shader: Shader<'_>, op: &CumSum) -> Code {

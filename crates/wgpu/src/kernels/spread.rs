@@ -29,7 +29,10 @@ impl Indices {
         for spread in &op.spreads {
             batch.push(Axis::new(spread.stride, 0));
             rows.push(Axis::new(spread.length.ceil_div(spread.stride), 0));
-            turns.push(Axis::new(Dim::from(spread.size).ceil_div(period(spread)), 0));
+            turns.push(Axis::new(
+                Dim::from(spread.size).ceil_div(period(spread)),
+                0,
+            ));
         }
         batch.push(Axis::new(op.groups, 0));
         Self { batch, rows, turns }
@@ -50,7 +53,10 @@ impl Indices {
             tap = format!("spread_tap({tap}, {spread}, {phase}, {turn})");
         }
         shader.define("left_row(batch: i32, row: i32, tap: i32) -> i32", &source);
-        shader.define("has_tap(batch: i32, row: i32, tap: i32) -> bool", "left_row(batch, row, tap) >= 0");
+        shader.define(
+            "has_tap(batch: i32, row: i32, tap: i32) -> bool",
+            "left_row(batch, row, tap) >= 0",
+        );
         shader.define("right_tap(batch: i32, tap: i32) -> i32", &tap);
         shader.define("result_row(batch: i32, row: i32) -> i32", &result);
         shader.flag("PADS_WITH_ZEROS", false);
@@ -72,21 +78,36 @@ pub fn conv_transpose(mut shader: Shader<'_>, op: &ConvTranspose, tuning: Tuning
     let filters = shader.operand(1);
     let result = shader.result();
     let outputs = Axis::new(&result.axes[1].length, &filters.axes[0].stride);
-    let tap_count: Dim = op.spreads.iter().map(|spread| Dim::from(spread.size)).product();
+    let tap_count: Dim = op
+        .spreads
+        .iter()
+        .map(|spread| Dim::from(spread.size))
+        .product();
     let taps = Axis::new(tap_count, &outputs.length * &outputs.stride);
     let [image_batch, channels] = batched(&image.axes[1]);
     let [filter_batch, filter_columns] = batched(&outputs);
     let [result_batch, columns] = batched(&result.axes[1]);
     let product = Product {
         left: image.view([image_batch, pixels(&image), vec![], channels]),
-        right: filters.view([filter_batch, vec![taps], vec![filters.axes[1].clone()], filter_columns]),
-        bias: op.bias.then(|| shader.operand(2)).map(|bias| bias.view(batched(&bias.axes[0]))),
+        right: filters.view([
+            filter_batch,
+            vec![taps],
+            vec![filters.axes[1].clone()],
+            filter_columns,
+        ]),
+        bias: op
+            .bias
+            .then(|| shader.operand(2))
+            .map(|bias| bias.view(batched(&bias.axes[0]))),
         residual: None,
         result: result.view([result_batch, pixels(&result), columns]),
         rows: count(&indices.rows),
         taps: count(&indices.turns),
     };
-    let epilogue = Epilogue { bias: op.bias, ..Epilogue::default() };
+    let epilogue = Epilogue {
+        bias: op.bias,
+        ..Epilogue::default()
+    };
     product.generate_grouped(shader, &epilogue, op.groups, tuning)
 }
 
@@ -106,7 +127,18 @@ fn coordinate(shader: &mut Shader<'_>, index: &str, axes: &[Axis], axis: usize) 
 }
 
 fn literal(shader: &mut Shader<'_>, spread: &Spread, image_length: &Dim) -> String {
-    let Spread { size, stride, dilation, before, length } = spread;
-    let lengths = [before, image_length, length].map(|dim| shader.dim(dim)).join(", ");
-    format!("Spread({size}, {stride}, {dilation}, {}, {lengths})", period(spread))
+    let Spread {
+        size,
+        stride,
+        dilation,
+        before,
+        length,
+    } = spread;
+    let lengths = [before, image_length, length]
+        .map(|dim| shader.dim(dim))
+        .join(", ");
+    format!(
+        "Spread({size}, {stride}, {dilation}, {}, {lengths})",
+        period(spread)
+    )
 }

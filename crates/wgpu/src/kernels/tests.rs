@@ -1,7 +1,9 @@
 //! Holds the generated shaders to what a compiler with fast math leaves alone.
 
 use tenure_graph::ops::Map;
-use tenure_graph::ops::{Attention, LocalNorm, Normalize, Pool, Pooling, Rank, Reduction, Softmax, Window};
+use tenure_graph::ops::{
+    Attention, LocalNorm, Normalize, Pool, Pooling, Rank, Reduction, Softmax, Window,
+};
 use tenure_graph::{Binary, Builder, DType, Formula, Graph, Step, Term, Unary};
 use wgpu::naga::valid::{Capabilities, ValidationFlags, Validator};
 use wgpu::naga::{self, Expression, Literal, MathFunction, ScalarKind, Statement};
@@ -15,16 +17,32 @@ fn nodes_on_floats() -> Graph {
     let x = b.input("x", DType::F32, [1, 8, 8]).unwrap();
     let keep = b.input("keep", DType::Bool, [8, 8]).unwrap();
     use Unary::*;
-    for function in [Relu, Sqrt, Reciprocal, Exp, Log, Sin, Cos, Erf, Tanh, Sigmoid, Gelu, GeluTanh, IsNan] {
+    for function in [
+        Relu, Sqrt, Reciprocal, Exp, Log, Sin, Cos, Erf, Tanh, Sigmoid, Gelu, GeluTanh, IsNan,
+    ] {
         b.unary(function, x).unwrap();
     }
     use Binary::*;
     for function in [Add, Div, Pow, Min, Max, Equal, Less, LessOrEqual] {
         for literal in [f64::INFINITY, f64::NEG_INFINITY, f64::NAN] {
             let mut formula = Formula::of([DType::F32]);
-            formula.push(Step { term: Term::Literal(literal), dtype: DType::F32 }).unwrap();
-            let dtype = if matches!(function, Equal | Less | LessOrEqual) { DType::Bool } else { DType::F32 };
-            formula.push(Step { term: Term::Binary(function, 0, 1), dtype }).unwrap();
+            formula
+                .push(Step {
+                    term: Term::Literal(literal),
+                    dtype: DType::F32,
+                })
+                .unwrap();
+            let dtype = if matches!(function, Equal | Less | LessOrEqual) {
+                DType::Bool
+            } else {
+                DType::F32
+            };
+            formula
+                .push(Step {
+                    term: Term::Binary(function, 0, 1),
+                    dtype,
+                })
+                .unwrap();
             b.apply(Map(formula), &[x]).unwrap();
         }
     }
@@ -35,13 +53,48 @@ fn nodes_on_floats() -> Graph {
         b.reduce(reduction, x, &[2]).unwrap();
     }
     for pooling in [Pooling::Max, Pooling::Average] {
-        b.apply(Pool { pooling, windows: vec![Window::new(3, 1, 1)], ceil: false }, &[x]).unwrap();
+        b.apply(
+            Pool {
+                pooling,
+                windows: vec![Window::new(3, 1, 1)],
+                ceil: false,
+            },
+            &[x],
+        )
+        .unwrap();
     }
     b.apply(Softmax { axis: 2, log: true }, &[x]).unwrap();
-    b.apply(Normalize { centered: true, epsilon: 1e-5 }, &[x]).unwrap();
-    b.apply(LocalNorm { size: 3, bias: 1.0, scale: 0.5, power: 0.75 }, &[x]).unwrap();
-    b.apply(Rank { count: 2.into(), largest: true }, &[x]).unwrap();
-    let masked = Attention { fill: Some(f32::NEG_INFINITY), nan_as_zero: true, ..Attention::default() };
+    b.apply(
+        Normalize {
+            centered: true,
+            epsilon: 1e-5,
+        },
+        &[x],
+    )
+    .unwrap();
+    b.apply(
+        LocalNorm {
+            size: 3,
+            bias: 1.0,
+            scale: 0.5,
+            power: 0.75,
+        },
+        &[x],
+    )
+    .unwrap();
+    b.apply(
+        Rank {
+            count: 2.into(),
+            largest: true,
+        },
+        &[x],
+    )
+    .unwrap();
+    let masked = Attention {
+        fill: Some(f32::NEG_INFINITY),
+        nan_as_zero: true,
+        ..Attention::default()
+    };
     b.apply(masked, &[x, x, x, keep]).unwrap();
     b.finish()
 }
@@ -50,7 +103,9 @@ fn nodes_on_floats() -> Graph {
 fn reliance_on_specials(source: &str) -> Option<String> {
     let module = naga::front::wgsl::parse_str(source)
         .unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
-    let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module).unwrap();
+    let info = Validator::new(ValidationFlags::all(), Capabilities::all())
+        .validate(&module)
+        .unwrap();
     for (handle, function) in module.functions.iter() {
         let name = function.name.as_deref().unwrap_or_default();
         for (_, expression) in function.expressions.iter() {
@@ -59,18 +114,29 @@ fn reliance_on_specials(source: &str) -> Option<String> {
                 arg,
                 ..
             } = expression
-                && info[handle][*arg].ty.inner_with(&module.types).scalar_kind() == Some(ScalarKind::Float)
+                && info[handle][*arg]
+                    .ty
+                    .inner_with(&module.types)
+                    .scalar_kind()
+                    == Some(ScalarKind::Float)
             {
                 return Some(format!("`{name}` orders floats with a built-in"));
             }
         }
         for statement in function.body.iter() {
-            if let Statement::Call { function: callee, arguments, .. } = statement
+            if let Statement::Call {
+                function: callee,
+                arguments,
+                ..
+            } = statement
                 && module.functions[*callee].name.as_deref() == Some("float")
                 && let Expression::Literal(Literal::U32(bits)) = function.expressions[arguments[0]]
                 && !f32::from_bits(bits).is_finite()
             {
-                return Some(format!("`{name}` shows the compiler the constant {}", f32::from_bits(bits)));
+                return Some(format!(
+                    "`{name}` shows the compiler the constant {}",
+                    f32::from_bits(bits)
+                ));
             }
         }
     }
@@ -87,7 +153,12 @@ fn no_shader_relies_on_infinity_or_nan() {
             bindings: slots.clone().map(Some).collect(),
             writable: slots.map(|slot| slot == 0).collect(),
         };
-        assert_eq!(reliance_on_specials(&code.source(&placement)), None, "{:?}", node.op());
+        assert_eq!(
+            reliance_on_specials(&code.source(&placement)),
+            None,
+            "{:?}",
+            node.op()
+        );
     }
 }
 
@@ -95,6 +166,9 @@ fn no_shader_relies_on_infinity_or_nan() {
 fn such_reliance_is_found() {
     let float = "fn float(bits: u32) -> f32 { return bitcast<f32>(bits); }";
     for body in ["max(x, 0.0)", "x + float(0xff800000u)"] {
-        assert!(reliance_on_specials(&format!("{float} fn f(x: f32) -> f32 {{ return {body}; }}")).is_some());
+        assert!(
+            reliance_on_specials(&format!("{float} fn f(x: f32) -> f32 {{ return {body}; }}"))
+                .is_some()
+        );
     }
 }

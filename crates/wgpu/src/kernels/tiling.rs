@@ -47,7 +47,13 @@ impl Tiling {
         let across = covering(quads, ACROSS);
         if tuning == Tuning::Software {
             // All threads have the same rows, so only the right operand is loaded thread by thread.
-            return Self { rows: covering(rows, 16), quads: 1, across, down: 1, slices: 1 };
+            return Self {
+                rows: covering(rows, 16),
+                quads: 1,
+                across,
+                down: 1,
+                slices: 1,
+            };
         }
         // A larger tile loads less for each multiplication, but leaves fewer threads.
         let sums = batch.saturating_mul(rows).saturating_mul(quads);
@@ -59,10 +65,26 @@ impl Tiling {
         let (tall, wide) = (covering(rows, tall), power_of_two(quads / across, wide));
         let sharing = power_of_two(MAX_SHARED_BYTES / (16 * tall * wide), MAX_THREADS);
         let tiles = (sums / (tall * wide)).max(1);
-        let slices = covering(BUSY_THREADS / tiles, power_of_two(steps / 2, sharing / across));
-        let threads = if slices == 1 { THREADS } else { THREADS.min(sharing) };
-        let down = covering(rows.saturating_add(tall - 1) / tall, threads / (across * slices));
-        Self { rows: tall, quads: wide, across, down, slices }
+        let slices = covering(
+            BUSY_THREADS / tiles,
+            power_of_two(steps / 2, sharing / across),
+        );
+        let threads = if slices == 1 {
+            THREADS
+        } else {
+            THREADS.min(sharing)
+        };
+        let down = covering(
+            rows.saturating_add(tall - 1) / tall,
+            threads / (across * slices),
+        );
+        Self {
+            rows: tall,
+            quads: wide,
+            across,
+            down,
+            slices,
+        }
     }
 
     pub fn threads(self) -> i64 {

@@ -24,9 +24,16 @@ impl<'a> Sliding<'a> {
         for ((axis, window), count) in places.axes[2..].iter_mut().zip(windows).zip(&result[2..]) {
             places.offset = &places.offset - &window.before * &axis.stride;
             taps.push(Axis::new(window.size, &axis.stride * window.dilation));
-            lengths.push(std::mem::replace(axis, Axis::new(count, &axis.stride * window.stride)).length);
+            lengths.push(
+                std::mem::replace(axis, Axis::new(count, &axis.stride * window.stride)).length,
+            );
         }
-        Self { windows, lengths, places, taps }
+        Self {
+            windows,
+            lengths,
+            places,
+            taps,
+        }
     }
 
     /// Defines `name(place, tap)`: whether a tap falls on the image, or else on the `padding` if that counts.
@@ -45,8 +52,11 @@ impl<'a> Sliding<'a> {
             }
             let place = shader.locate("place", &only_along(&places, at + 1, &window.stride.into()));
             let tap = shader.locate("tap", &only_along(&self.taps, at, &window.dilation.into()));
-            test +=
-                &format!(" & is_within({place} + {tap} - {}, {})", shader.dim(&before), shader.dim(&length));
+            test += &format!(
+                " & is_within({place} + {tap} - {}, {})",
+                shader.dim(&before),
+                shader.dim(&length)
+            );
         }
         shader.define(&format!("{name}(place: i32, tap: i32) -> bool"), &test);
     }
@@ -59,8 +69,18 @@ pub fn pool(mut shader: Shader<'_>, op: &Pool) -> Code {
     sliding.define_test(&mut shader, "is_inside", false);
     sliding.define_test(&mut shader, "counts", op.pooling == Pooling::PaddedAverage);
     let places = sliding.places.permuted(&order);
-    shader.input("image", &places.view([places.axes.clone(), sliding.taps.clone()]));
-    shader.length("inner_count", if order.last() == Some(&1) { &shape[1] } else { &Dim::ONE });
+    shader.input(
+        "image",
+        &places.view([places.axes.clone(), sliding.taps.clone()]),
+    );
+    shader.length(
+        "inner_count",
+        if order.last() == Some(&1) {
+            &shape[1]
+        } else {
+            &Dim::ONE
+        },
+    );
     shader.length("place_count", &shape[2..].iter().product());
     shader.length("tap_count", &count(&sliding.taps));
     shader.loops(&count(&sliding.taps));
@@ -87,13 +107,19 @@ pub fn pool(mut shader: Shader<'_>, op: &Pool) -> Code {
 pub fn local_norm(mut shader: Shader<'_>, op: &LocalNorm) -> Code {
     let result = shader.node().result(0);
     let (order, channels) = (AxisOrder::ChannelsLast.axes(result.rank()), result.dim(1));
-    shader.input("x", &shader.operand(0).permuted(&order).cut(&[order.len() - 1]));
+    shader.input(
+        "x",
+        &shader.operand(0).permuted(&order).cut(&[order.len() - 1]),
+    );
     shader.length("channel_count", &channels);
     shader.length("before", &channels.minimum((op.size - 1) / 2));
     shader.length("after", &channels.minimum(op.size / 2));
     shader.loops(&channels.minimum(op.size));
     let [bias, scale, power] = [op.bias, op.scale, op.power].map(scalar::float);
-    shader.define("divisor(squares: f32) -> f32", &format!("power({bias} + {scale} * squares, {power})"));
+    shader.define(
+        "divisor(squares: f32) -> f32",
+        &format!("power({bias} + {scale} * squares, {power})"),
+    );
     shader.output(&shader.result().permuted(&order).flat());
     shader.for_each(include_str!("../wgsl/local_norm.wgsl"), &result.elements())
 }

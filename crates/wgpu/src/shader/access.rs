@@ -21,7 +21,11 @@ impl Shader<'_> {
             }
             inner = inner * &axis.length;
         }
-        if terms.is_empty() { "0i".into() } else { format!("({})", terms.join(" + ")) }
+        if terms.is_empty() {
+            "0i".into()
+        } else {
+            format!("({})", terms.join(" + "))
+        }
     }
 
     /// Defines `name(i, ..., last)`, which reads an element. It is also defined in two halves, so that a loop
@@ -29,7 +33,10 @@ impl Shader<'_> {
     pub fn input(&mut self, name: &str, view: &View) {
         let (at, kind) = (self.position(name, view), scalar::type_name(view.dtype));
         let value = scalar::decode(view.dtype, &format!("read{}({at})", view.slot));
-        self.define(&format!("{name}_from(start: i32, last: i32) -> {kind}"), &value);
+        self.define(
+            &format!("{name}_from(start: i32, last: i32) -> {kind}"),
+            &value,
+        );
         let (parameters, arguments) = outer_indices(view);
         let value = format!("{name}_from({name}_start({arguments}), last)");
         self.define(&format!("{name}({parameters}last: i32) -> {kind}"), &value);
@@ -50,7 +57,10 @@ impl Shader<'_> {
             };
             format!("vec4f({})", [0, 1, 2, 3].map(element).join(", "))
         };
-        self.define(&format!("{name}4_from(start: i32, last: i32) -> vec4f"), &value);
+        self.define(
+            &format!("{name}4_from(start: i32, last: i32) -> vec4f"),
+            &value,
+        );
         let (parameters, arguments) = outer_indices(view);
         let value = format!("{name}4_from({name}_start({arguments}), last)");
         self.define(&format!("{name}4({parameters}last: i32) -> vec4f"), &value);
@@ -58,8 +68,14 @@ impl Shader<'_> {
 
     /// Defines `put(i, ..., last, value)`, which writes an element of the result.
     pub fn output(&mut self, view: &View) {
-        let (signature, start) = (writer("put", view, scalar::type_name(view.dtype)), start_of(view));
-        let (at, bits) = (self.position("put", view), scalar::encode(view.dtype, "value"));
+        let (signature, start) = (
+            writer("put", view, scalar::type_name(view.dtype)),
+            start_of(view),
+        );
+        let (at, bits) = (
+            self.position("put", view),
+            scalar::encode(view.dtype, "value"),
+        );
         self.function(&signature, &format!("{start} write_element({at}, {bits});"));
     }
 
@@ -67,12 +83,20 @@ impl Shader<'_> {
     pub fn output_quads(&mut self, view: &View) {
         let body = if view.has_quads() {
             (self.slots[view.slot].has_quads, self.writes_quads) = (true, true);
-            format!("{} write_quad({}, value);", start_of(view), self.position("put", view))
+            format!(
+                "{} write_quad({}, value);",
+                start_of(view),
+                self.position("put", view)
+            )
         } else {
             self.output(view);
-            let (length, (_, outer)) = (self.dim(&view.length(view.indices.len() - 1)), outer_indices(view));
-            let element =
-                |at| format!("if last + {at} < {length} {{ put({outer}last + {at}, value[{at}]); }}");
+            let (length, (_, outer)) = (
+                self.dim(&view.length(view.indices.len() - 1)),
+                outer_indices(view),
+            );
+            let element = |at| {
+                format!("if last + {at} < {length} {{ put({outer}last + {at}, value[{at}]); }}")
+            };
             [0, 1, 2, 3].map(element).join(" ")
         };
         self.function(&writer("put4", view, "vec4f"), &body);
@@ -90,7 +114,10 @@ impl Shader<'_> {
         for (at, axes) in outer.iter().enumerate() {
             start = format!("{start} + {}", self.locate(&format!("index{at}"), axes));
         }
-        self.define(&format!("{name}_start({}) -> i32", outer_indices(view).0), &start);
+        self.define(
+            &format!("{name}_start({}) -> i32", outer_indices(view).0),
+            &start,
+        );
         format!("start + {}", self.locate("last", last))
     }
 }
@@ -105,5 +132,7 @@ fn start_of(view: &View) -> String {
 
 /// All indices but the last, as parameters and as arguments, each with a comma after it.
 fn outer_indices(view: &View) -> (String, String) {
-    (0..view.indices.len() - 1).map(|at| (format!("index{at}: i32, "), format!("index{at}, "))).unzip()
+    (0..view.indices.len() - 1)
+        .map(|at| (format!("index{at}: i32, "), format!("index{at}, ")))
+        .unzip()
 }

@@ -73,11 +73,17 @@ pub struct Shader<'g> {
 
 impl<'g> Shader<'g> {
     pub fn new(node: Node<'g>) -> Self {
-        let mut slots = vec![Slot { dtype: node.result(0).dtype(), has_quads: false }];
+        let mut slots = vec![Slot {
+            dtype: node.result(0).dtype(),
+            has_quads: false,
+        }];
         let mut roots = HashMap::new();
         let slot_of = node.operands().map(|operand| {
             *roots.entry(operand.root().id()).or_insert_with(|| {
-                slots.push(Slot { dtype: operand.dtype(), has_quads: false });
+                slots.push(Slot {
+                    dtype: operand.dtype(),
+                    has_quads: false,
+                });
                 slots.len() - 1
             })
         });
@@ -124,15 +130,19 @@ impl<'g> Shader<'g> {
     /// A `Wide` expression for `dim`.
     pub fn wide(&mut self, dim: &Dim) -> String {
         dim.as_const().map(scalar::integer).unwrap_or_else(|| {
-            let [low, high] = [0, 32].map(|shift| self.parameter(Parameter::Word(dim.clone(), shift)));
+            let [low, high] =
+                [0, 32].map(|shift| self.parameter(Parameter::Word(dim.clone(), shift)));
             format!("Wide(u32({low}), u32({high}))")
         })
     }
 
     /// Defines a function, from its signature without the `fn`.
     pub fn function(&mut self, signature: &str, body: &str) {
-        let name = signature.split_once('(').map_or(signature, |(name, _)| name);
-        self.items.insert(name.into(), format!("fn {signature} {{ {body} }}"));
+        let name = signature
+            .split_once('(')
+            .map_or(signature, |(name, _)| name);
+        self.items
+            .insert(name.into(), format!("fn {signature} {{ {body} }}"));
     }
 
     /// Defines a function that returns one expression.
@@ -149,15 +159,18 @@ impl<'g> Shader<'g> {
     /// Defines a constant. A loop that counts up to it is unrolled.
     pub fn constant(&mut self, name: &'static str, value: i64) {
         self.constants.insert(name, value);
-        self.items.insert(name.into(), format!("const {name} = {value}i;"));
+        self.items
+            .insert(name.into(), format!("const {name} = {value}i;"));
     }
 
     pub fn flag(&mut self, name: &str, value: bool) {
-        self.items.insert(name.into(), format!("const {name} = {value};"));
+        self.items
+            .insert(name.into(), format!("const {name} = {value};"));
     }
 
     pub fn alias(&mut self, name: &str, kind: &str) {
-        self.items.insert(name.into(), format!("alias {name} = {kind};"));
+        self.items
+            .insert(name.into(), format!("alias {name} = {kind};"));
     }
 
     /// Notes that the loops of one thread take about `iterations` in all.
@@ -168,8 +181,10 @@ impl<'g> Shader<'g> {
     /// The kernel whose `file` defines `run(index)`, with one thread for each of `count` indices.
     pub fn for_each(mut self, file: &str, count: &Dim) -> Code {
         const THREADS: i64 = 128;
-        let body =
-            format!("let index = group * THREADS + thread; if index < {} {{ run(index); }}", self.dim(count));
+        let body = format!(
+            "let index = group * THREADS + thread; if index < {} {{ run(index); }}",
+            self.dim(count)
+        );
         self.assemble(file, &body, THREADS, count.ceil_div(THREADS))
     }
 
@@ -187,23 +202,50 @@ impl<'g> Shader<'g> {
     fn assemble(mut self, file: &str, body: &str, threads: i64, groups: Dim) -> Code {
         self.constant("THREADS", threads);
         self.length("group_count", &groups);
-        let check = if self.iterations >= LONG_LOOP { "confirm_loops_ran(grid.z);" } else { "" };
-        self.function("start_thread(group: i32, thread: i32, grid: vec3u)", &format!("{body} {check}"));
-        self.items.extend(link::items(file).map(|(name, item)| (name.into(), item.into())));
+        let check = if self.iterations >= LONG_LOOP {
+            "confirm_loops_ran(grid.z);"
+        } else {
+            ""
+        };
+        self.function(
+            "start_thread(group: i32, thread: i32, grid: vec3u)",
+            &format!("{body} {check}"),
+        );
+        self.items
+            .extend(link::items(file).map(|(name, item)| (name.into(), item.into())));
         let roots = self.roots();
         self.provide_hidden_zero(&roots);
         self.declare_globals();
 
         let (items, mut text) = (link::reachable(&roots, &self.items), String::new());
-        items.iter().for_each(|(_, item)| link::unroll(item, &self.constants, &mut text));
+        items
+            .iter()
+            .for_each(|(_, item)| link::unroll(item, &self.constants, &mut text));
         let can_fail = items.iter().any(|&(name, _)| name == "fault");
-        let Self { writes_quads, slots, slot_of, parameters, .. } = self;
-        Code { text, writes_quads, slots, slot_of, parameters, groups, can_fail }
+        let Self {
+            writes_quads,
+            slots,
+            slot_of,
+            parameters,
+            ..
+        } = self;
+        Code {
+            text,
+            writes_quads,
+            slots,
+            slot_of,
+            parameters,
+            groups,
+            can_fail,
+        }
     }
 
     /// Gives a kernel that needs it the zero behind which `specials.wgsl` hides floats from the compiler.
     fn provide_hidden_zero(&mut self, roots: &[String]) {
-        if link::reachable(roots, &self.items).iter().any(|&(name, _)| name == "hidden") {
+        if link::reachable(roots, &self.items)
+            .iter()
+            .any(|&(name, _)| name == "hidden")
+        {
             let zero = self.parameter(Parameter::Whole(Dim::ZERO));
             self.define("hidden_zero() -> u32", &format!("u32({zero})"));
         }
@@ -212,19 +254,32 @@ impl<'g> Shader<'g> {
     /// Declares the bindings that are not tensors.
     fn declare_globals(&mut self) {
         let quads = self.parameters.len().div_ceil(4);
-        let parameters =
-            format!("@binding({PARAMETERS_BINDING}) var<uniform> parameters: array<vec4i, {quads}>;");
-        let fault =
-            format!("@binding({FAULT_BINDING}) var<storage, read_write> fault: array<atomic<u32>, 4>;");
-        self.items.insert("parameters".into(), format!("@group(0) {parameters}"));
-        self.items.insert("fault".into(), format!("@group(0) {fault}"));
+        let parameters = format!(
+            "@binding({PARAMETERS_BINDING}) var<uniform> parameters: array<vec4i, {quads}>;"
+        );
+        let fault = format!(
+            "@binding({FAULT_BINDING}) var<storage, read_write> fault: array<atomic<u32>, 4>;"
+        );
+        self.items
+            .insert("parameters".into(), format!("@group(0) {parameters}"));
+        self.items
+            .insert("fault".into(), format!("@group(0) {fault}"));
     }
 
     /// The entry point, and what [`Code::source`] will need of the library.
     fn roots(&self) -> Vec<String> {
-        let quads =
-            self.slots.iter().filter(|slot| slot.has_quads).map(|slot| format!("from_{}_quad", slot.dtype));
-        let writer = self.writes_quads.then(|| format!("to_{}_quad", self.slots[RESULT].dtype));
-        ["main".into(), "Wide".into()].into_iter().chain(quads).chain(writer).collect()
+        let quads = self
+            .slots
+            .iter()
+            .filter(|slot| slot.has_quads)
+            .map(|slot| format!("from_{}_quad", slot.dtype));
+        let writer = self
+            .writes_quads
+            .then(|| format!("to_{}_quad", self.slots[RESULT].dtype));
+        ["main".into(), "Wide".into()]
+            .into_iter()
+            .chain(quads)
+            .chain(writer)
+            .collect()
     }
 }

@@ -42,14 +42,21 @@ pub fn integer(value: i64) -> String {
 
 /// What leaves any element as it is under `Add`, `Mul`, `Min` or `Max`.
 pub fn identity(function: Binary, dtype: DType) -> String {
-    let (least, most) = dtype.integer_range().filter(|_| dtype != DType::U64).unwrap_or((0, -1));
+    let (least, most) = dtype
+        .integer_range()
+        .filter(|_| dtype != DType::U64)
+        .unwrap_or((0, -1));
     let (real, whole) = match function {
         Binary::Mul => (1.0, 1),
         Binary::Min => (f32::INFINITY, most),
         Binary::Max => (f32::NEG_INFINITY, least),
         _ => (0.0, 0),
     };
-    if dtype.is_float() { float(real) } else { integer(whole) }
+    if dtype.is_float() {
+        float(real)
+    } else {
+        integer(whole)
+    }
 }
 
 fn wrap(dtype: DType, x: &str) -> String {
@@ -62,7 +69,11 @@ fn wrap(dtype: DType, x: &str) -> String {
 }
 
 fn signedness(dtype: DType) -> &'static str {
-    if dtype == DType::U64 { "unsigned" } else { "signed" }
+    if dtype == DType::U64 {
+        "unsigned"
+    } else {
+        "signed"
+    }
 }
 
 pub fn cast(from: DType, to: DType, x: &str) -> String {
@@ -71,7 +82,9 @@ pub fn cast(from: DType, to: DType, x: &str) -> String {
         (false, DType::Bool) => format!("truth(any({x} != Wide()))"),
         (true, DType::F32) => x.into(),
         (false, DType::F32) => format!("{}_to_float({x})", signedness(from)),
-        (_, DType::F16 | DType::BF16) => format!("from_{to}(to_{to}({}))", cast(from, DType::F32, x)),
+        (_, DType::F16 | DType::BF16) => {
+            format!("from_{to}(to_{to}({}))", cast(from, DType::F32, x))
+        }
         (true, _) => wrap(to, &format!("float_to_{}({x})", signedness(to))),
         (false, _) => wrap(to, x),
     }
@@ -107,7 +120,11 @@ fn unary(function: Unary, dtype: DType, x: &str) -> String {
 }
 
 pub fn binary(function: Binary, dtype: DType, a: &str, b: &str) -> String {
-    if dtype.is_float() { float_binary(function, a, b) } else { integer_binary(function, dtype, a, b) }
+    if dtype.is_float() {
+        float_binary(function, a, b)
+    } else {
+        integer_binary(function, dtype, a, b)
+    }
 }
 
 fn float_binary(function: Binary, a: &str, b: &str) -> String {
@@ -156,7 +173,9 @@ pub fn formula(formula: &Formula, operand: impl Fn(usize) -> String) -> Result<S
             Term::Literal(value) => float(value as f32),
             Term::Unary(function, x) => unary(function, steps[x].dtype, &name(x)),
             Term::Binary(function, a, b) => binary(function, steps[a].dtype, &name(a), &name(b)),
-            Term::Select(condition, a, b) => format!("select(step{b}, step{a}, step{condition}.x != 0u)"),
+            Term::Select(condition, a, b) => {
+                format!("select(step{b}, step{a}, step{condition}.x != 0u)")
+            }
             Term::Cast(x) => cast(steps[x].dtype, step.dtype, &name(x)),
         };
         body += &format!("let step{at} = {value}; ");

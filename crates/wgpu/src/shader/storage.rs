@@ -40,18 +40,29 @@ impl Code {
     /// The whole module.
     pub fn source(&self, placement: &Placement) -> String {
         let mut source = self.text.clone();
-        let cells: Vec<_> =
-            (0..placement.writable.len()).map(|binding| self.cell(placement, binding)).collect();
+        let cells: Vec<_> = (0..placement.writable.len())
+            .map(|binding| self.cell(placement, binding))
+            .collect();
         for (binding, (cell, &writable)) in cells.iter().zip(&placement.writable).enumerate() {
             source += &declaration(binding, *cell, writable);
         }
         for (index, (slot, &binding)) in self.slots.iter().zip(&placement.bindings).enumerate() {
-            source += &readers(index, slot, binding.map(|binding| (binding, cells[binding])));
+            source += &readers(
+                index,
+                slot,
+                binding.map(|binding| (binding, cells[binding])),
+            );
         }
-        let is_in_place = self.slots.len() > 1 && placement.bindings[1] == placement.bindings[RESULT];
+        let is_in_place =
+            self.slots.len() > 1 && placement.bindings[1] == placement.bindings[RESULT];
         source += &format!("const FIRST_OPERAND_IS_RESULT = {is_in_place};\n");
         let dtype = self.slots[RESULT].dtype;
-        source + &if self.writes_quads { quad_writer(dtype) } else { element_writer(dtype) }
+        source
+            + &if self.writes_quads {
+                quad_writer(dtype)
+            } else {
+                element_writer(dtype)
+            }
     }
 
     fn cell(&self, placement: &Placement, binding: usize) -> Cell {
@@ -72,13 +83,19 @@ impl Code {
 fn declaration(binding: usize, cell: Cell, writable: bool) -> String {
     let (kind, word) = match cell {
         Cell::Word => ("u32".into(), format!("tensor{binding}[at]")),
-        Cell::Vector(words) => {
-            (format!("vec{words}u"), format!("tensor{binding}[at / {words}u][at % {words}u]"))
-        }
-        Cell::Atomic => ("atomic<u32>".into(), format!("atomicLoad(&tensor{binding}[at])")),
+        Cell::Vector(words) => (
+            format!("vec{words}u"),
+            format!("tensor{binding}[at / {words}u][at % {words}u]"),
+        ),
+        Cell::Atomic => (
+            "atomic<u32>".into(),
+            format!("atomicLoad(&tensor{binding}[at])"),
+        ),
     };
-    let (number, access) =
-        (FIRST_TENSOR_BINDING + binding as u32, if writable { "read_write" } else { "read" });
+    let (number, access) = (
+        FIRST_TENSOR_BINDING + binding as u32,
+        if writable { "read_write" } else { "read" },
+    );
     format!(
         "@group(0) @binding({number}) var<storage, {access}> tensor{binding}: array<{kind}>;
         fn word{binding}(at: u32) -> u32 {{ return {word}; }}\n"
@@ -88,30 +105,36 @@ fn declaration(binding: usize, cell: Cell, writable: bool) -> String {
 /// `read`, which gives the bits of an element, and `read_quad`, which gives four floats.
 fn readers(index: usize, slot: &Slot, binding: Option<(usize, Cell)>) -> String {
     let bytes = slot.dtype.bytes();
-    let (bits, words) = binding.map_or(("Wide()".into(), format!("vec{bytes}u()")), |(binding, cell)| {
-        let word = |at: &str| format!("word{binding}({at})");
-        let bits = match bytes {
-            8 => format!("Wide({}, {})", word("2u * at"), word("2u * at + 1u")),
-            4 => format!("Wide({}, 0u)", word("at")),
-            _ => {
-                let (share, width) = (4 / bytes, 8 * bytes);
-                let word = word(&format!("at / {share}u"));
-                format!("Wide(extractBits({word}, at % {share}u * {width}u, {width}u), 0u)")
-            }
-        };
-        let parts: Vec<_> = (0..bytes).map(|part| word(&format!("at * {bytes}u + {part}u"))).collect();
-        let is_direct = cell == Cell::Vector(bytes);
-        (
-            bits,
-            if is_direct {
-                format!("tensor{binding}[at]")
-            } else {
-                format!("vec{bytes}u({})", parts.join(", "))
-            },
-        )
-    });
-    let read =
-        format!("fn read{index}(position: i32) -> Wide {{ let at = u32(position); return {bits}; }}\n");
+    let (bits, words) = binding.map_or(
+        ("Wide()".into(), format!("vec{bytes}u()")),
+        |(binding, cell)| {
+            let word = |at: &str| format!("word{binding}({at})");
+            let bits = match bytes {
+                8 => format!("Wide({}, {})", word("2u * at"), word("2u * at + 1u")),
+                4 => format!("Wide({}, 0u)", word("at")),
+                _ => {
+                    let (share, width) = (4 / bytes, 8 * bytes);
+                    let word = word(&format!("at / {share}u"));
+                    format!("Wide(extractBits({word}, at % {share}u * {width}u, {width}u), 0u)")
+                }
+            };
+            let parts: Vec<_> = (0..bytes)
+                .map(|part| word(&format!("at * {bytes}u + {part}u")))
+                .collect();
+            let is_direct = cell == Cell::Vector(bytes);
+            (
+                bits,
+                if is_direct {
+                    format!("tensor{binding}[at]")
+                } else {
+                    format!("vec{bytes}u({})", parts.join(", "))
+                },
+            )
+        },
+    );
+    let read = format!(
+        "fn read{index}(position: i32) -> Wide {{ let at = u32(position); return {bits}; }}\n"
+    );
     if !slot.has_quads {
         return read;
     }

@@ -11,7 +11,10 @@ pub struct Axis {
 
 impl Axis {
     pub fn new(length: impl Into<Dim>, stride: impl Into<Dim>) -> Self {
-        Self { length: length.into(), stride: stride.into() }
+        Self {
+            length: length.into(),
+            stride: stride.into(),
+        }
     }
 }
 
@@ -22,15 +25,31 @@ pub fn count(axes: &[Axis]) -> Dim {
 
 /// The same lengths, with a step along one axis only.
 pub fn only_along(axes: &[Axis], chosen: usize, stride: &Dim) -> Vec<Axis> {
-    let step = |at| if at == chosen { stride.clone() } else { Dim::ZERO };
-    axes.iter().enumerate().map(|(at, axis)| Axis::new(&axis.length, step(at))).collect()
+    let step = |at| {
+        if at == chosen {
+            stride.clone()
+        } else {
+            Dim::ZERO
+        }
+    };
+    axes.iter()
+        .enumerate()
+        .map(|(at, axis)| Axis::new(&axis.length, step(at)))
+        .collect()
 }
 
 /// The axes of a value that owns its bytes, from the slowest in memory to the fastest.
 pub fn memory_order(value: Value<'_>) -> Vec<usize> {
-    let orders = [AxisOrder::RowMajor, AxisOrder::ChannelsLast, AxisOrder::HeadsTogether];
+    let orders = [
+        AxisOrder::RowMajor,
+        AxisOrder::ChannelsLast,
+        AxisOrder::HeadsTogether,
+    ];
     let order = orders.into_iter().find(|&order| value.is_dense_in(order));
-    order.unwrap_or(AxisOrder::RowMajor).axes(value.rank()).to_vec()
+    order
+        .unwrap_or(AxisOrder::RowMajor)
+        .axes(value.rank())
+        .to_vec()
 }
 
 /// An operand or the result.
@@ -46,25 +65,40 @@ pub struct Tensor {
 impl Tensor {
     pub fn new(slot: usize, value: Value<'_>) -> Self {
         let layout = value.layout();
-        let axes =
-            value.shape().into_iter().zip(layout.strides).map(|(length, stride)| Axis { length, stride });
-        Self { slot, dtype: value.dtype(), offset: layout.offset, axes: axes.collect() }
+        let axes = value
+            .shape()
+            .into_iter()
+            .zip(layout.strides)
+            .map(|(length, stride)| Axis { length, stride });
+        Self {
+            slot,
+            dtype: value.dtype(),
+            offset: layout.offset,
+            axes: axes.collect(),
+        }
     }
 
     /// Repeated to `shape`, by NumPy's rule.
     pub fn broadcast(self, shape: &[Dim]) -> Self {
         let added = shape.len() - self.axes.len();
-        let axis = |(at, length): (usize, &Dim)| match at.checked_sub(added).map(|own| &self.axes[own]) {
-            Some(own) if own.length == *length => own.clone(),
-            Some(own) => Axis::new(length, own.length.equals(1).select(0, &own.stride)),
-            None => Axis::new(length, 0),
-        };
-        Self { axes: shape.iter().enumerate().map(axis).collect(), ..self }
+        let axis =
+            |(at, length): (usize, &Dim)| match at.checked_sub(added).map(|own| &self.axes[own]) {
+                Some(own) if own.length == *length => own.clone(),
+                Some(own) => Axis::new(length, own.length.equals(1).select(0, &own.stride)),
+                None => Axis::new(length, 0),
+            };
+        Self {
+            axes: shape.iter().enumerate().map(axis).collect(),
+            ..self
+        }
     }
 
     /// With these of its axes, in this order.
     pub fn permuted(&self, order: &[usize]) -> Self {
-        Self { axes: order.iter().map(|&axis| self.axes[axis].clone()).collect(), ..self.clone() }
+        Self {
+            axes: order.iter().map(|&axis| self.axes[axis].clone()).collect(),
+            ..self.clone()
+        }
     }
 
     /// As unsigned integers of the same width, for kernels that only move elements.
@@ -81,7 +115,10 @@ impl Tensor {
     /// With one index for each stretch of axes between `cuts`.
     pub fn cut(&self, cuts: &[usize]) -> View {
         let ends = [&[0], cuts, &[self.axes.len()]].concat();
-        self.view(ends.windows(2).map(|ends| self.axes[ends[0]..ends[1]].to_vec()))
+        self.view(
+            ends.windows(2)
+                .map(|ends| self.axes[ends[0]..ends[1]].to_vec()),
+        )
     }
 
     /// With one index for all its axes.
@@ -92,7 +129,12 @@ impl Tensor {
     /// Its storage, with an index for each list of axes.
     pub fn view(&self, indices: impl IntoIterator<Item = Vec<Axis>>) -> View {
         let indices = indices.into_iter().map(merged).collect();
-        View { slot: self.slot, dtype: self.dtype, offset: self.offset.clone(), indices }
+        View {
+            slot: self.slot,
+            dtype: self.dtype,
+            offset: self.offset.clone(),
+            indices,
+        }
     }
 }
 
@@ -100,7 +142,10 @@ impl Tensor {
 fn merged(axes: Vec<Axis>) -> Vec<Axis> {
     let mut runs: Vec<Axis> = Vec::new();
     for axis in axes.into_iter().filter(|axis| axis.length != 1) {
-        match runs.last_mut().filter(|run| run.stride == &axis.stride * &axis.length) {
+        match runs
+            .last_mut()
+            .filter(|run| run.stride == &axis.stride * &axis.length)
+        {
             Some(run) => *run = Axis::new(&run.length * axis.length, axis.stride),
             None => runs.push(axis),
         }
@@ -127,7 +172,9 @@ impl View {
 
     /// Whether consecutive values of an index start out adjacent in memory.
     pub fn is_adjacent(&self, index: usize) -> bool {
-        self.indices[index].last().is_some_and(|axis| axis.stride == 1)
+        self.indices[index]
+            .last()
+            .is_some_and(|axis| axis.stride == 1)
     }
 
     /// Whether the last index walks through whole, aligned groups of four elements.

@@ -18,7 +18,10 @@ pub fn adapter() -> Option<&'static Adapter> {
         if let Err(error) = &found {
             assert!(std::env::var_os("TENURE_REQUIRE_GPU").is_none(), "{error}");
             // The test harness hides what `eprintln!` prints.
-            _ = writeln!(std::io::stderr(), "note: the GPU tests are left out: {error}");
+            _ = writeln!(
+                std::io::stderr(),
+                "note: the GPU tests are left out: {error}"
+            );
         }
         found.ok()
     });
@@ -26,7 +29,8 @@ pub fn adapter() -> Option<&'static Adapter> {
 }
 
 pub fn gpu() -> Option<Gpu> {
-    static GPU: LazyLock<Option<Gpu>> = LazyLock::new(|| adapter().map(|adapter| adapter.open().unwrap()));
+    static GPU: LazyLock<Option<Gpu>> =
+        LazyLock::new(|| adapter().map(|adapter| adapter.open().unwrap()));
     GPU.clone()
 }
 
@@ -52,7 +56,12 @@ pub struct Case {
 
 impl Case {
     pub fn new() -> Self {
-        Self { b: Builder::new("case"), random: fastrand::Rng::with_seed(5), inputs: Vec::new(), outputs: 0 }
+        Self {
+            b: Builder::new("case"),
+            random: fastrand::Rng::with_seed(5),
+            inputs: Vec::new(),
+            outputs: 0,
+        }
     }
 
     /// Small random numbers, in bytes that a kernel may overwrite.
@@ -65,8 +74,10 @@ impl Case {
             _ => {}
         }
         let is_sparse = lay == Lay::Sparse && rank > 0;
-        let stored: Vec<_> =
-            order.iter().map(|&at| shape[at] << u8::from(is_sparse && at == rank - 1)).collect();
+        let stored: Vec<_> = order
+            .iter()
+            .map(|&at| shape[at] << u8::from(is_sparse && at == rank - 1))
+            .collect();
         let mut tensor = Tensor::zeros(dtype, &stored).unwrap();
         tensor.edit_bytes(|bytes| {
             for element in bytes.chunks_mut(dtype.bytes()) {
@@ -79,20 +90,35 @@ impl Case {
         });
         let root = self.input(tensor, lay == Lay::Bounded);
         let copy = self.b.apply(Duplicate::Fresh, &[root]).unwrap();
-        let back: Vec<_> = (0..rank).map(|axis| order.iter().position(|&at| at == axis).unwrap()).collect();
+        let back: Vec<_> = (0..rank)
+            .map(|axis| order.iter().position(|&at| at == axis).unwrap())
+            .collect();
         let view = self.b.transpose(copy, &back).unwrap();
-        let backwards = Cut { start: (-1).into(), end: i64::MIN.into(), step: (-2).into() };
-        if is_sparse { self.b.slice(view, rank - 1, backwards).unwrap() } else { view }
+        let backwards = Cut {
+            start: (-1).into(),
+            end: i64::MIN.into(),
+            step: (-2).into(),
+        };
+        if is_sparse {
+            self.b.slice(view, rank - 1, backwards).unwrap()
+        } else {
+            view
+        }
     }
 
     pub fn given<T: Element>(&mut self, shape: &[usize], elements: &[T]) -> ValueId {
-        self.input(Tensor::from_bytes(T::DTYPE, shape, bytemuck::cast_slice(elements)).unwrap(), false)
+        self.input(
+            Tensor::from_bytes(T::DTYPE, shape, bytemuck::cast_slice(elements)).unwrap(),
+            false,
+        )
     }
 
     pub fn input(&mut self, tensor: Tensor, is_bounded: bool) -> ValueId {
         let (name, view) = (format!("x{}", self.inputs.len()), tensor.view());
         let mut dim = |&length: &usize| match is_bounded && length != 1 {
-            true => self.b.bounded_symbol(&format!("n{length}"), length as i64 + 3),
+            true => self
+                .b
+                .bounded_symbol(&format!("n{length}"), length as i64 + 3),
             false => Dim::from(length),
         };
         let shape: Vec<_> = view.shape().iter().map(&mut dim).collect();
@@ -128,14 +154,25 @@ impl Case {
 
     #[track_caller]
     pub fn compare(self, gpu: Option<Gpu>, scale: impl Fn(f64, f64) -> f64) {
-        let (Some(gpu), graph) = (gpu, self.b.finish()) else { return };
+        let (Some(gpu), graph) = (gpu, self.b.finish()) else {
+            return;
+        };
         let expected = run(&graph, Cpu::default(), Reuse::None, &self.inputs).unwrap();
-        for (tuning, reuse) in [(Tuning::Hardware, Reuse::Tight), (Tuning::Software, Reuse::Guarded)] {
+        for (tuning, reuse) in [
+            (Tuning::Hardware, Reuse::Tight),
+            (Tuning::Software, Reuse::Guarded),
+        ] {
             let found = run(&graph, gpu.clone().tuned(tuning), reuse, &self.inputs);
             let found = found.unwrap_or_else(|error| panic!("{error}"));
             for ((found, expected), output) in found.iter().zip(&expected).zip(graph.outputs()) {
                 if let Some(difference) = difference(found, expected, &scale) {
-                    let node = graph.value(output.value).producer().unwrap().operand(0).producer().unwrap();
+                    let node = graph
+                        .value(output.value)
+                        .producer()
+                        .unwrap()
+                        .operand(0)
+                        .producer()
+                        .unwrap();
                     let operands: Vec<_> = node.operands().collect();
                     panic!("{tuning:?}: {:?} of {operands:?} {difference}", node.op());
                 }
@@ -149,10 +186,25 @@ impl Case {
     }
 }
 
-pub fn session<B: Backend>(graph: &Graph, backend: B, reuse: Reuse) -> Result<Session<'static, B>, Error> {
-    let as_written = tenure_rewrite::Options { fuse: false, ..Default::default() };
+pub fn session<B: Backend>(
+    graph: &Graph,
+    backend: B,
+    reuse: Reuse,
+) -> Result<Session<'static, B>, Error> {
+    let as_written = tenure_rewrite::Options {
+        fuse: false,
+        ..Default::default()
+    };
     let graph = tenure_rewrite::rewrite(graph, &backend, &as_written).unwrap();
-    let plan = tenure_plan::plan(graph, &backend, &Options { reuse, ..Options::default() }).unwrap();
+    let plan = tenure_plan::plan(
+        graph,
+        &backend,
+        &Options {
+            reuse,
+            ..Options::default()
+        },
+    )
+    .unwrap();
     Session::new(Program::new(plan, backend)?.into())
 }
 
@@ -162,23 +214,40 @@ fn run(
     reuse: Reuse,
     inputs: &[(String, Tensor)],
 ) -> Result<Vec<Tensor>, Error> {
-    let inputs: Vec<_> = inputs.iter().map(|(name, tensor)| (name.as_str(), tensor.view())).collect();
+    let inputs: Vec<_> = inputs
+        .iter()
+        .map(|(name, tensor)| (name.as_str(), tensor.view()))
+        .collect();
     let mut session = session(graph, backend, reuse)?;
     let outputs = session.run(&inputs)?;
-    outputs.names().map(|name| outputs.get(name)?.to_tensor()).collect()
+    outputs
+        .names()
+        .map(|name| outputs.get(name)?.to_tensor())
+        .collect()
 }
 
-fn difference(found: &Tensor, expected: &Tensor, scale: impl Fn(f64, f64) -> f64) -> Option<String> {
+fn difference(
+    found: &Tensor,
+    expected: &Tensor,
+    scale: impl Fn(f64, f64) -> f64,
+) -> Option<String> {
     let (found, expected) = (found.view(), expected.view());
-    assert_eq!((found.dtype(), found.shape()), (expected.dtype(), expected.shape()));
+    assert_eq!(
+        (found.dtype(), found.shape()),
+        (expected.dtype(), expected.shape())
+    );
     let dtype = found.dtype();
     let tolerance = match dtype {
         DType::F16 => 2e-3,
         DType::BF16 => 2e-2,
         _ => 2e-5,
     };
-    let [found, expected] = [found, expected].map(|view| view.as_bytes().unwrap().chunks(dtype.bytes()));
-    let finite = expected.clone().filter_map(|bytes| dtype.read_float(bytes)).filter(|x| x.is_finite());
+    let [found, expected] =
+        [found, expected].map(|view| view.as_bytes().unwrap().chunks(dtype.bytes()));
+    let finite = expected
+        .clone()
+        .filter_map(|bytes| dtype.read_float(bytes))
+        .filter(|x| x.is_finite());
     let largest = finite.fold(0.0, |most, x| x.abs().max(most));
     found.zip(expected).enumerate().find_map(|(at, (a, b))| {
         match dtype.read_float(a).zip(dtype.read_float(b)) {

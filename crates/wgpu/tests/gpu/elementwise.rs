@@ -12,21 +12,50 @@ const INTEGERS: [DType; 8] = {
 /// Both signs of sizes at which functions change their method, or stop being finite.
 fn floats() -> Vec<f32> {
     let sizes = [
-        0.0, 1e-6, 0.1, 0.21, 0.26, 0.5, 0.76, 0.99, 1.0, 1.2, 1.5, 2.0, 2.5, 3.0, 7.3, 20.0, 300.7, 65519.0,
+        0.0, 1e-6, 0.1, 0.21, 0.26, 0.5, 0.76, 0.99, 1.0, 1.2, 1.5, 2.0, 2.5, 3.0, 7.3, 20.0,
+        300.7, 65519.0,
     ];
-    let sizes = sizes.into_iter().chain([65520.0, 3e9, 1e19, 2e19, 1e30, f32::INFINITY, f32::NAN]);
+    let sizes = sizes
+        .into_iter()
+        .chain([65520.0, 3e9, 1e19, 2e19, 1e30, f32::INFINITY, f32::NAN]);
     sizes.flat_map(|size| [size, -size]).collect()
 }
 
 /// Numbers on both sides of every carry, wrapped to `dtype`.
 fn integers(case: &mut Case, dtype: DType, without_zero: bool) -> ValueId {
-    let small = [1, -1, 2, 3, -7, 127, -128, 255, 65_535, 16_777_217, (1 << 40) + (1 << 16) + 1];
-    let large =
-        [i32::MAX.into(), i32::MIN.into(), u32::MAX.into(), 0x1234_5678_9abc_def1, i64::MAX, i64::MIN, 0];
-    let elements = small.into_iter().chain(large).map(|x: i64| x.to_le_bytes()[..dtype.bytes()].to_vec());
-    let elements: Vec<_> =
-        elements.filter(|bytes| !without_zero || bytes.iter().any(|&byte| byte != 0)).collect();
-    case.input(Tensor::from_bytes(dtype, &[elements.len()], &elements.concat()).unwrap(), false)
+    let small = [
+        1,
+        -1,
+        2,
+        3,
+        -7,
+        127,
+        -128,
+        255,
+        65_535,
+        16_777_217,
+        (1 << 40) + (1 << 16) + 1,
+    ];
+    let large = [
+        i32::MAX.into(),
+        i32::MIN.into(),
+        u32::MAX.into(),
+        0x1234_5678_9abc_def1,
+        i64::MAX,
+        i64::MIN,
+        0,
+    ];
+    let elements = small
+        .into_iter()
+        .chain(large)
+        .map(|x: i64| x.to_le_bytes()[..dtype.bytes()].to_vec());
+    let elements: Vec<_> = elements
+        .filter(|bytes| !without_zero || bytes.iter().any(|&byte| byte != 0))
+        .collect();
+    case.input(
+        Tensor::from_bytes(dtype, &[elements.len()], &elements.concat()).unwrap(),
+        false,
+    )
 }
 
 fn column(case: &mut Case, x: ValueId) -> ValueId {
@@ -37,8 +66,13 @@ fn column(case: &mut Case, x: ValueId) -> ValueId {
 #[test]
 fn functions_of_one_float() {
     use Unary::*;
-    let exact = [Abs, Neg, Relu, Ceil, Floor, Round, Sqrt, Reciprocal, Exp, Log, Erf, Tanh, IsNan];
-    for (functions, floor) in [(&exact[..], 1e-30), (&[Sin, Cos, Sigmoid, Gelu, GeluTanh], 0.05)] {
+    let exact = [
+        Abs, Neg, Relu, Ceil, Floor, Round, Sqrt, Reciprocal, Exp, Log, Erf, Tanh, IsNan,
+    ];
+    for (functions, floor) in [
+        (&exact[..], 1e-30),
+        (&[Sin, Cos, Sigmoid, Gelu, GeluTanh], 0.05),
+    ] {
         let mut case = Case::new();
         let x = case.given(&[floats().len()], &floats());
         for &function in functions {
@@ -67,10 +101,14 @@ fn integer_arithmetic_is_exact_and_wraps() {
     use Binary::*;
     for dtype in [DType::I8, DType::U16, DType::I32, DType::I64, DType::U64] {
         let mut case = Case::new();
-        let [x, divisors] = [false, true].map(|without_zero| integers(&mut case, dtype, without_zero));
+        let [x, divisors] =
+            [false, true].map(|without_zero| integers(&mut case, dtype, without_zero));
         let other = column(&mut case, x);
         for function in [Add, Sub, Mul, Div, Pow, Min, Max, Equal, Less, LessOrEqual] {
-            let y = case.b.binary(function, other, if function == Div { divisors } else { x }).unwrap();
+            let y = case
+                .b
+                .binary(function, other, if function == Div { divisors } else { x })
+                .unwrap();
             case.output(y);
         }
         for function in [Unary::Abs, Unary::Neg, Unary::Relu] {
@@ -88,8 +126,12 @@ fn casts_round_and_wrap_to_the_bit() {
     // Ties and subnormals of f16 and bf16.
     reals.extend([2049.0, 2051.0, 257.0, 259.0, 6.0e-8, 2.9e-8, 3.1e-8, 6.1e-5]);
     let reals = case.given(&[reals.len()], &reals);
-    let [signed, unsigned] = [DType::I64, DType::U64].map(|dtype| integers(&mut case, dtype, false));
-    for dtype in INTEGERS.into_iter().chain([DType::F32, DType::F16, DType::BF16, DType::Bool]) {
+    let [signed, unsigned] =
+        [DType::I64, DType::U64].map(|dtype| integers(&mut case, dtype, false));
+    for dtype in INTEGERS
+        .into_iter()
+        .chain([DType::F32, DType::F16, DType::BF16, DType::Bool])
+    {
         for x in [reals, signed, unsigned] {
             let there = case.b.cast(x, dtype).unwrap();
             let back = case.b.cast(there, case.b.value(x).dtype()).unwrap();
@@ -101,9 +143,11 @@ fn casts_round_and_wrap_to_the_bit() {
 
 #[test]
 fn operands_broadcast_in_any_layout() {
-    for (dtype, lay) in
-        [(DType::F32, Lay::ChannelsLast), (DType::F16, Lay::Sparse), (DType::I8, Lay::Bounded)]
-    {
+    for (dtype, lay) in [
+        (DType::F32, Lay::ChannelsLast),
+        (DType::F16, Lay::Sparse),
+        (DType::I8, Lay::Bounded),
+    ] {
         let mut case = Case::new();
         let [a, b] = [&[2, 3, 5, 7][..], &[3, 1, 7]].map(|shape| case.random(dtype, shape, lay));
         let [p, q] = [&[5, 1][..], &[2, 1, 1, 7]].map(|shape| case.random(DType::Bool, shape, lay));
@@ -121,7 +165,15 @@ fn dimensions_become_tensors() {
     let mut case = Case::new();
     let x = case.random(DType::F32, &[300], Lay::Bounded);
     let length = case.b.value(x).dim(0);
-    case.apply(Dims(vec![length.clone(), &length * (-1_i64 << 40), i64::MAX.into(), 7.into()]), &[]);
+    case.apply(
+        Dims(vec![
+            length.clone(),
+            &length * (-1_i64 << 40),
+            i64::MAX.into(),
+            7.into(),
+        ]),
+        &[],
+    );
     case.apply(Iota { length }, &[]);
     case.agree();
 }
@@ -133,5 +185,14 @@ fn division_by_zero_fails_the_run() {
     let y = case.b.binary(Binary::Div, x, x).unwrap();
     case.output(y);
     let Some(result) = case.run() else { return };
-    assert!(matches!(result, Err(Error::Kernel { fault: Fault::DivisionByZero, .. })), "{result:?}");
+    assert!(
+        matches!(
+            result,
+            Err(Error::Kernel {
+                fault: Fault::DivisionByZero,
+                ..
+            })
+        ),
+        "{result:?}"
+    );
 }

@@ -13,7 +13,11 @@ const BINDING_BYTES: u64 = 4096;
 
 fn small_limits() -> wgpu::Limits {
     let (max_storage_buffer_binding_size, max_buffer_size) = (BINDING_BYTES, 2 * BINDING_BYTES);
-    wgpu::Limits { max_storage_buffer_binding_size, max_buffer_size, ..Default::default() }
+    wgpu::Limits {
+        max_storage_buffer_binding_size,
+        max_buffer_size,
+        ..Default::default()
+    }
 }
 
 fn small_device() -> Option<Gpu> {
@@ -22,7 +26,14 @@ fn small_device() -> Option<Gpu> {
 
 /// `f32[203, 12]`, which takes three bindings.
 fn table(b: &mut Builder) -> ValueId {
-    b.weight("table", [203, 12], (0..203 * 12).map(|at| (at as f32).sin()).collect::<Vec<_>>()).unwrap()
+    b.weight(
+        "table",
+        [203, 12],
+        (0..203 * 12)
+            .map(|at| (at as f32).sin())
+            .collect::<Vec<_>>(),
+    )
+    .unwrap()
 }
 
 #[test]
@@ -32,16 +43,22 @@ fn a_weight_past_the_binding_limit_serves_gathers_and_products() {
     let transposed = case.b.transpose(table, &[1, 0]).unwrap();
     let rows = case.given(&[2, 4], &[0_i32, 67, 68, 135, 136, 202, -1, -203]);
     let columns = case.given(&[1, 2], &[11_i64, -12]);
-    for (data, axis, indices) in
-        [(table, 0, rows), (transposed, 1, rows), (table, 1, columns), (transposed, 0, columns)]
-    {
+    for (data, axis, indices) in [
+        (table, 0, rows),
+        (transposed, 1, rows),
+        (table, 1, columns),
+        (transposed, 0, columns),
+    ] {
         case.apply(Gather { axis }, &[data, indices]);
     }
-    let [narrow, wide, scale, bias, residual] = [&[2, 2, 12][..], &[2, 2, 203], &[], &[12], &[2, 2, 12]]
-        .map(|shape| case.random(DType::F32, shape, Lay::Dense));
+    let [narrow, wide, scale, bias, residual] =
+        [&[2, 2, 12][..], &[2, 2, 203], &[], &[12], &[2, 2, 12]]
+            .map(|shape| case.random(DType::F32, shape, Lay::Dense));
     case.apply(MatMul::default(), &[narrow, transposed]);
     case.apply(
-        MatMul { epilogue: full_epilogue(Unary::Relu, DType::F32) },
+        MatMul {
+            epilogue: full_epilogue(Unary::Relu, DType::F32),
+        },
         &[wide, table, scale, bias, residual],
     );
     for (weight, other) in [(table, narrow), (transposed, wide)] {
@@ -55,15 +72,22 @@ fn a_weight_past_the_binding_limit_serves_gathers_and_products() {
 fn a_split_weight_is_held_once_and_still_checks_its_indices() {
     let mut b = Builder::new("tied");
     let (table, ids) = (table(&mut b), b.input("ids", DType::I64, [1]).unwrap());
-    let (embedded, transposed) = (b.gather(table, ids, 0).unwrap(), b.transpose(table, &[1, 0]).unwrap());
+    let (embedded, transposed) = (
+        b.gather(table, ids, 0).unwrap(),
+        b.transpose(table, &[1, 0]).unwrap(),
+    );
     let logits = b.matmul(embedded, transposed).unwrap();
     b.output("logits", logits).unwrap();
     let Some(gpu) = small_device() else { return };
     let mut session = session(&b.finish(), gpu, Reuse::Auto).unwrap();
     assert!(session.program().plan().weight_bytes() < 203 * 12 * 4 + 256);
     for index in [203, -204, i64::MAX, i64::MIN] {
-        let result = session.run(&[("ids", TensorView::new(&[1], &[index]))]).map(drop);
-        let Err(Error::Kernel { fault, .. }) = result else { panic!("{result:?}") };
+        let result = session
+            .run(&[("ids", TensorView::new(&[1], &[index]))])
+            .map(drop);
+        let Err(Error::Kernel { fault, .. }) = result else {
+            panic!("{result:?}")
+        };
         assert_eq!(fault, Fault::IndexOutOfRange { index, length: 203 });
     }
 }
@@ -71,7 +95,9 @@ fn a_split_weight_is_held_once_and_still_checks_its_indices() {
 #[test]
 fn a_concatenation_of_more_operands_than_bindings_runs() {
     let mut case = Case::new();
-    let parts: Vec<_> = (0..50).map(|_| case.random(DType::F32, &[2, 3], Lay::Dense)).collect();
+    let parts: Vec<_> = (0..50)
+        .map(|_| case.random(DType::F32, &[2, 3], Lay::Dense))
+        .collect();
     case.apply(Concat { axis: 1 }, &parts);
     case.agree();
 }
@@ -81,10 +107,18 @@ fn packed_filters_give_the_same_convolution() {
     for groups in [1, 2, 8] {
         let mut case = Case::new();
         let x = case.random(DType::F32, &[1, 8, 5, 6], Lay::ChannelsLast);
-        let elements: Vec<_> = (0..8 * (8 / groups) * 6).map(|at| (at as f32).cos()).collect();
-        let filters = case.b.weight("filters", [8, 8 / groups, 3, 2], elements).unwrap();
+        let elements: Vec<_> = (0..8 * (8 / groups) * 6)
+            .map(|at| (at as f32).cos())
+            .collect();
+        let filters = case
+            .b
+            .weight("filters", [8, 8 / groups, 3, 2], elements)
+            .unwrap();
         case.apply(
-            Conv { groups, ..Conv::new(vec![Window::new(3, 1, 1), Window::new(2, 2, 0)]) },
+            Conv {
+                groups,
+                ..Conv::new(vec![Window::new(3, 1, 1), Window::new(2, 2, 0)])
+            },
             &[x, filters],
         );
         case.agree();
@@ -100,5 +134,14 @@ fn what_cannot_be_split_is_refused_with_the_limit() {
     let profile = Profile::new(&small_limits());
     let graph = tenure_rewrite::lower(b.finish(), &profile).unwrap();
     let result = tenure_plan::plan(graph, &profile, &Default::default()).map(drop);
-    assert!(matches!(result, Err(tenure_plan::Error::OverLimit { limit: BINDING_BYTES, .. })), "{result:?}");
+    assert!(
+        matches!(
+            result,
+            Err(tenure_plan::Error::OverLimit {
+                limit: BINDING_BYTES,
+                ..
+            })
+        ),
+        "{result:?}"
+    );
 }

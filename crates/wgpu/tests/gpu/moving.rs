@@ -30,23 +30,40 @@ fn gathers() {
 
 #[test]
 fn an_index_out_of_range_fails_the_run() {
-    for (index, length) in [(5, 5), (-6, 5), (1 << 32, 5), (i64::MAX, 5), (i64::MIN, 5), (0, 0)] {
+    for (index, length) in [
+        (5, 5),
+        (-6, 5),
+        (1 << 32, 5),
+        (i64::MAX, 5),
+        (i64::MIN, 5),
+        (0, 0),
+    ] {
         let mut case = Case::new();
         let data = case.random(DType::F32, &[length, 3], Lay::Bounded);
         let indices = case.given(&[1], &[index]);
         case.apply(Gather { axis: 0 }, &[data, indices]);
         let Some(result) = case.run() else { return };
-        let Err(Error::Kernel { fault, .. }) = result else { panic!("{result:?}") };
+        let Err(Error::Kernel { fault, .. }) = result else {
+            panic!("{result:?}")
+        };
         assert_eq!(fault, Fault::IndexOutOfRange { index, length });
     }
 }
 
 #[test]
 fn scatters_apply_repeated_indices_in_order() {
-    let kinds = [(DType::F32, Lay::Dense), (DType::I8, Lay::Dense), (DType::F16, Lay::Sparse)];
-    for (combine, (dtype, lay)) in [Some(Binary::Add), None, Some(Binary::Max)].into_iter().zip(kinds) {
+    let kinds = [
+        (DType::F32, Lay::Dense),
+        (DType::I8, Lay::Dense),
+        (DType::F16, Lay::Sparse),
+    ];
+    for (combine, (dtype, lay)) in [Some(Binary::Add), None, Some(Binary::Max)]
+        .into_iter()
+        .zip(kinds)
+    {
         let mut case = Case::new();
-        let [data, updates] = [&[30, 5, 3][..], &[2, 2, 3]].map(|shape| case.random(dtype, shape, lay));
+        let [data, updates] =
+            [&[30, 5, 3][..], &[2, 2, 3]].map(|shape| case.random(dtype, shape, lay));
         let indices = case.given(&[2, 2, 2], &[29_i64, 4, 0, 1, -1, -1, 13, 0]);
         case.apply(ScatterNd { combine }, &[data, indices, updates]);
         case.agree();
@@ -61,7 +78,12 @@ fn concatenations_and_copies() {
         case.apply(Concat { axis: 1 }, &parts);
         case.apply(Concat { axis: 3 }, &[parts[0]; 9]);
         let elements = case.b.value(parts[3]).elements();
-        case.apply(Reshape { shape: shape![elements] }, &[parts[3]]);
+        case.apply(
+            Reshape {
+                shape: shape![elements],
+            },
+            &[parts[3]],
+        );
         case.agree();
     }
 }
@@ -76,9 +98,16 @@ fn resampling() {
         let weights = case.random(DType::F32, &[3, 2], Lay::Transposed);
         for fills in [false, true] {
             let first = &[x, fill][..1 + usize::from(fills)];
-            let op = |weighted| Resample { axes: vec![2, 3], weighted, fill: fills };
+            let op = |weighted| Resample {
+                axes: vec![2, 3],
+                weighted,
+                fill: fills,
+            };
             case.apply(op(false), &[first, &[single, single]].concat());
-            case.apply(op(true), &[first, &[double, weights, double, weights]].concat());
+            case.apply(
+                op(true),
+                &[first, &[double, weights, double, weights]].concat(),
+            );
         }
         case.agree();
     }

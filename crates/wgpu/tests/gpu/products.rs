@@ -6,8 +6,18 @@ use super::case::{Case, Lay};
 /// A scale, a bias, a residual and `function`.
 pub fn full_epilogue(function: Unary, dtype: DType) -> Epilogue {
     let mut formula = Formula::of([dtype]);
-    formula.push(Step { term: Term::Unary(function, 0), dtype }).unwrap();
-    Epilogue { scale: true, bias: true, residual: true, activation: Some(formula) }
+    formula
+        .push(Step {
+            term: Term::Unary(function, 0),
+            dtype,
+        })
+        .unwrap();
+    Epilogue {
+        scale: true,
+        bias: true,
+        residual: true,
+        activation: Some(formula),
+    }
 }
 
 #[test]
@@ -25,11 +35,16 @@ fn products_at_sizes_that_do_not_divide_a_tile() {
         (DType::I32, [5, 9, 6], [Lay::Sparse, Lay::Dense]),
     ] {
         let mut case = Case::new();
-        let (left, right) = (case.random(dtype, &[m, k], lays[0]), case.random(dtype, &[k, n], lays[1]));
+        let (left, right) = (
+            case.random(dtype, &[m, k], lays[0]),
+            case.random(dtype, &[k, n], lays[1]),
+        );
         let [scale, bias, residual] =
             [&[][..], &[n], &[m, n]].map(|shape| case.random(dtype, shape, lays[0]));
         case.apply(
-            MatMul { epilogue: full_epilogue(Unary::Abs, dtype) },
+            MatMul {
+                epilogue: full_epilogue(Unary::Abs, dtype),
+            },
             &[left, right, scale, bias, residual],
         );
         case.agree();
@@ -40,7 +55,8 @@ fn products_at_sizes_that_do_not_divide_a_tile() {
 fn products_large_enough_for_the_largest_tiles() {
     for rows in [1030, 2100] {
         let mut case = Case::new();
-        let operands = [[rows, 4], [4, 1028]].map(|shape| case.random(DType::F32, &shape, Lay::Dense));
+        let operands =
+            [[rows, 4], [4, 1028]].map(|shape| case.random(DType::F32, &shape, Lay::Dense));
         case.apply(MatMul::default(), &operands);
         case.agree();
     }
@@ -49,11 +65,15 @@ fn products_large_enough_for_the_largest_tiles() {
 #[test]
 fn stacks_broadcast() {
     let mut case = Case::new();
-    for (left, right) in
-        [(&[2, 3, 5, 8][..], &[8, 12][..]), (&[2, 1, 5, 8], &[3, 8, 12]), (&[3, 5, 8], &[2, 1, 8, 12])]
-    {
-        let operands =
-            [case.random(DType::F32, left, Lay::ChannelsLast), case.random(DType::F32, right, Lay::Dense)];
+    for (left, right) in [
+        (&[2, 3, 5, 8][..], &[8, 12][..]),
+        (&[2, 1, 5, 8], &[3, 8, 12]),
+        (&[3, 5, 8], &[2, 1, 8, 12]),
+    ] {
+        let operands = [
+            case.random(DType::F32, left, Lay::ChannelsLast),
+            case.random(DType::F32, right, Lay::Dense),
+        ];
         case.apply(MatMul::default(), &operands);
     }
     case.agree();
@@ -61,7 +81,12 @@ fn stacks_broadcast() {
 
 #[test]
 fn attention() {
-    let op = Attention { scale: true, fill: Some(-3.0), bias: true, nan_as_zero: false };
+    let op = Attention {
+        scale: true,
+        fill: Some(-3.0),
+        bias: true,
+        nan_as_zero: false,
+    };
     for (dtype, lay, [m, n, d, e]) in [
         (DType::F32, Lay::Dense, [1, 530, 64, 64]),
         (DType::F32, Lay::ChannelsLast, [67, 35, 17, 6]),
@@ -69,8 +94,15 @@ fn attention() {
         (DType::F16, Lay::Dense, [70, 90, 8, 8]),
     ] {
         let mut case = Case::new();
-        let shapes = [&[2, 2, m, d][..], &[2, 1, n, d], &[2, n, e], &[], &[2, 1, 1, n]];
-        let [queries, keys, values, scale, bias] = shapes.map(|shape| case.random(dtype, shape, lay));
+        let shapes = [
+            &[2, 2, m, d][..],
+            &[2, 1, n, d],
+            &[2, n, e],
+            &[],
+            &[2, 1, 1, n],
+        ];
+        let [queries, keys, values, scale, bias] =
+            shapes.map(|shape| case.random(dtype, shape, lay));
         let keep = case.random(DType::Bool, &[m, n], lay);
         case.apply(op.clone(), &[queries, keys, values, scale, keep, bias]);
         case.agree();
@@ -88,11 +120,21 @@ fn attention_keeps_what_masked_rows_and_nan_do() {
     values[23] = f32::NAN;
     let mut case = Case::new();
     let [queries, keys] = [[m, 3], [n, 3]].map(|shape| case.random(DType::F32, &shape, Lay::Dense));
-    let operands =
-        [queries, keys, case.given(&[n, 3], &values), case.given(&[m, n], &keep), case.given(&[m, n], &bias)];
+    let operands = [
+        queries,
+        keys,
+        case.given(&[n, 3], &values),
+        case.given(&[m, n], &keep),
+        case.given(&[m, n], &bias),
+    ];
     for nan_as_zero in [false, true] {
         case.apply(
-            Attention { scale: false, fill: Some(f32::NEG_INFINITY), bias: true, nan_as_zero },
+            Attention {
+                scale: false,
+                fill: Some(f32::NEG_INFINITY),
+                bias: true,
+                nan_as_zero,
+            },
             &operands,
         );
     }
@@ -103,7 +145,10 @@ fn attention_keeps_what_masked_rows_and_nan_do() {
 fn narrow_weights_multiply_single_precision_rows() {
     let mut case = Case::new();
     for (dtype, lay) in [(DType::F16, Lay::Dense), (DType::BF16, Lay::Transposed)] {
-        let operands = [case.random(DType::F32, &[3, 8], Lay::Dense), case.random(dtype, &[8, 12], lay)];
+        let operands = [
+            case.random(DType::F32, &[3, 8], Lay::Dense),
+            case.random(dtype, &[8, 12], lay),
+        ];
         case.apply(MatMul::default(), &operands);
     }
     case.agree();

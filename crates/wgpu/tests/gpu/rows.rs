@@ -29,10 +29,18 @@ fn rows_that_are_empty_or_not_finite() {
     let (infinity, nan) = (f32::INFINITY, f32::NAN);
     let odd = case.given(
         &[4, 3],
-        &[1.0, nan, 2.0, -infinity, -infinity, -infinity, 0.0, -infinity, -0.0, 3.0, infinity, 1.0],
+        &[
+            1.0, nan, 2.0, -infinity, -infinity, -infinity, 0.0, -infinity, -0.0, 3.0, infinity,
+            1.0,
+        ],
     );
     let empty = case.random(DType::F32, &[3, 0], Lay::Dense);
-    for reduction in [Reduction::Sum, Reduction::Mean, Reduction::Min, Reduction::Max] {
+    for reduction in [
+        Reduction::Sum,
+        Reduction::Mean,
+        Reduction::Min,
+        Reduction::Max,
+    ] {
         for x in [odd, empty] {
             let y = case.b.reduce(reduction, x, &[1]).unwrap();
             case.output(y);
@@ -40,23 +48,40 @@ fn rows_that_are_empty_or_not_finite() {
     }
     for flag in [false, true] {
         case.apply(Softmax { axis: 1, log: flag }, &[odd]);
-        case.apply(Rank { count: 3.into(), largest: flag }, &[odd]);
+        case.apply(
+            Rank {
+                count: 3.into(),
+                largest: flag,
+            },
+            &[odd],
+        );
     }
     case.agree();
 }
 
 #[test]
 fn softmax_and_normalisation() {
-    for (dtype, lay, length) in
-        [(DType::F32, Lay::Dense, 1100), (DType::F16, Lay::Dense, 5), (DType::BF16, Lay::Bounded, 70)]
-    {
+    for (dtype, lay, length) in [
+        (DType::F32, Lay::Dense, 1100),
+        (DType::F16, Lay::Dense, 5),
+        (DType::BF16, Lay::Bounded, 70),
+    ] {
         let mut case = Case::new();
         for flag in [false, true] {
             let [x, y, scale, bias] = [&[3, 2, length][..], &[3, 2, length], &[length], &[length]]
                 .map(|shape| case.random(dtype, shape, lay));
-            case.apply(Softmax { axis: if flag { 0 } else { 2 }, log: flag }, &[x]);
             case.apply(
-                Normalize { centered: flag, epsilon: 1e-5 },
+                Softmax {
+                    axis: if flag { 0 } else { 2 },
+                    log: flag,
+                },
+                &[x],
+            );
+            case.apply(
+                Normalize {
+                    centered: flag,
+                    epsilon: 1e-5,
+                },
                 &[y, scale, bias][..if flag { 3 } else { 1 }],
             );
         }
@@ -66,13 +91,28 @@ fn softmax_and_normalisation() {
 
 #[test]
 fn rankings_and_running_sums() {
-    for (dtype, lay) in [(DType::F32, Lay::Transposed), (DType::I64, Lay::Bounded), (DType::U8, Lay::Sparse)]
-    {
+    for (dtype, lay) in [
+        (DType::F32, Lay::Transposed),
+        (DType::I64, Lay::Bounded),
+        (DType::U8, Lay::Sparse),
+    ] {
         let mut case = Case::new();
         let x = case.random(dtype, &[37, 203], lay);
         for (flag, count) in [(true, 1), (false, 30)] {
-            case.apply(Rank { count: count.into(), largest: flag }, &[x]);
-            case.apply(CumSum { axis: flag.into(), exclusive: flag }, &[x]);
+            case.apply(
+                Rank {
+                    count: count.into(),
+                    largest: flag,
+                },
+                &[x],
+            );
+            case.apply(
+                CumSum {
+                    axis: flag.into(),
+                    exclusive: flag,
+                },
+                &[x],
+            );
         }
         case.agree();
     }
@@ -87,7 +127,10 @@ fn a_very_long_loop_is_right_or_fails() {
     case.output(sum);
     match case.run() {
         Some(Ok(outputs)) => assert_eq!(outputs[0].view().as_slice(), Some(&[length][..])),
-        Some(Err(Error::Kernel { fault: Fault::Other(reason), .. })) => {
+        Some(Err(Error::Kernel {
+            fault: Fault::Other(reason),
+            ..
+        })) => {
             assert!(reason.contains("cut a loop short"))
         }
         Some(Err(other)) => panic!("{other}"),

@@ -29,7 +29,12 @@ fn a_session_survives_a_fault_and_changes_of_shape() {
         Ok::<_, Error>(outputs.slice::<u8>("found")?.to_vec())
     };
     assert_eq!(run(&[2, 0, -2]).unwrap(), [9, 7, 8]);
-    assert!(run(&[3]).unwrap_err().to_string().contains("index 3 is out of range for an axis of length 3"));
+    assert!(
+        run(&[3])
+            .unwrap_err()
+            .to_string()
+            .contains("index 3 is out of range for an axis of length 3")
+    );
     assert_eq!(run(&[]).unwrap(), []);
     assert_eq!(run(&[1, 1, 0, 2]).unwrap(), [8, 8, 7, 9]);
 }
@@ -43,7 +48,9 @@ fn sessions_share_a_device_between_threads() {
             let mut session = tenure_backend::Session::new(first.program().clone()).unwrap();
             scope.spawn(move || {
                 for _ in 0..20 {
-                    let outputs = session.run(&[("indices", TensorView::new(&[1], &[index]))]).unwrap();
+                    let outputs = session
+                        .run(&[("indices", TensorView::new(&[1], &[index]))])
+                        .unwrap();
                     assert_eq!(outputs.slice::<u8>("found").unwrap(), [7 + index as u8]);
                 }
             });
@@ -74,7 +81,11 @@ fn bytes_are_written_and_read_at_any_offset() {
     gpu.write(&mut memory, 3, DType::U8, &[2, 3, 4]).unwrap();
     let mut to = [0; 9];
     gpu.read(Download {
-        from: Region { memory: &memory, offset: 1, bytes: 9 },
+        from: Region {
+            memory: &memory,
+            offset: 1,
+            bytes: 9,
+        },
         dtype: DType::U8,
         to: &mut to,
     })
@@ -84,7 +95,9 @@ fn bytes_are_written_and_read_at_any_offset() {
 
 #[test]
 fn a_lost_device_is_an_error() {
-    let Some(gpu) = adapter().map(|adapter| adapter.open().unwrap()) else { return };
+    let Some(gpu) = adapter().map(|adapter| adapter.open().unwrap()) else {
+        return;
+    };
     let mut running = session(&lookup(), gpu.clone(), Reuse::Auto).unwrap();
     gpu.device().destroy();
     let inputs = [("indices", TensorView::new(&[1], &[0_i64]))];
@@ -92,7 +105,8 @@ fn a_lost_device_is_an_error() {
         let result = running.run(&inputs).map(drop);
         assert!(matches!(result, Err(Error::DeviceLost(_))), "{result:?}");
     }
-    let result = session(&lookup(), gpu, Reuse::Auto).and_then(|mut session| session.run(&inputs).map(drop));
+    let result =
+        session(&lookup(), gpu, Reuse::Auto).and_then(|mut session| session.run(&inputs).map(drop));
     assert!(matches!(result, Err(Error::DeviceLost(_))), "{result:?}");
 }
 
@@ -100,18 +114,36 @@ fn a_lost_device_is_an_error() {
 fn an_unsuitable_or_unknown_device_is_an_error() {
     let unknown = Adapter::find("no such adapter");
     assert!(matches!(unknown, Err(Error::NoDevice(_))), "{unknown:?}");
-    let Some(weak) = small_device(wgpu::Limits::downlevel_defaults()) else { return };
-    assert!(weak.unwrap_err().to_string().contains("allows 4 storage buffers a kernel, but 8 are needed"));
+    let Some(weak) = small_device(wgpu::Limits::downlevel_defaults()) else {
+        return;
+    };
+    assert!(
+        weak.unwrap_err()
+            .to_string()
+            .contains("allows 4 storage buffers a kernel, but 8 are needed")
+    );
 }
 
 #[test]
 fn what_has_no_kernel_is_refused_without_a_device() {
     let mut b = Builder::new("refused");
     let doubles = b.input("doubles", DType::F64, [3]).unwrap();
-    let parts: Vec<_> = (0..8).map(|at| b.input(&format!("x{at}"), DType::F32, [3]).unwrap()).collect();
-    let values = [b.apply(Duplicate::Fresh, &[doubles]), b.relu(doubles), b.concat(&parts, 0)];
-    let verdicts =
-        values.map(|value| Profile::default().supports(b.value(value.unwrap()).producer().unwrap()));
-    let refusals = ["WGSL cannot compute with f64", "it needs 9 storage buffers, and a kernel can bind 8"];
-    assert_eq!(verdicts, [Ok(()), Err(refusals[0].into()), Err(refusals[1].into())]);
+    let parts: Vec<_> = (0..8)
+        .map(|at| b.input(&format!("x{at}"), DType::F32, [3]).unwrap())
+        .collect();
+    let values = [
+        b.apply(Duplicate::Fresh, &[doubles]),
+        b.relu(doubles),
+        b.concat(&parts, 0),
+    ];
+    let verdicts = values
+        .map(|value| Profile::default().supports(b.value(value.unwrap()).producer().unwrap()));
+    let refusals = [
+        "WGSL cannot compute with f64",
+        "it needs 9 storage buffers, and a kernel can bind 8",
+    ];
+    assert_eq!(
+        verdicts,
+        [Ok(()), Err(refusals[0].into()), Err(refusals[1].into())]
+    );
 }

@@ -5,30 +5,87 @@ use super::case::{Case, Lay};
 use super::products::full_epilogue;
 
 fn uneven() -> Window {
-    Window { size: 3, stride: 2, dilation: 2, before: 3.into(), after: 1.into() }
+    Window {
+        size: 3,
+        stride: 2,
+        dilation: 2,
+        before: 3.into(),
+        after: 1.into(),
+    }
 }
 
 #[test]
 fn convolutions() {
     let (padded, point) = (Window::new(3, 1, 1), Window::new(1, 1, 0));
     for (dtype, lay, image, outputs, groups, windows) in [
-        (DType::F32, Lay::ChannelsLast, &[2, 16, 7, 9][..], 20, 1, vec![padded.clone(); 2]),
-        (DType::F32, Lay::Dense, &[1, 3, 12, 11], 9, 1, vec![Window::new(7, 2, 3), uneven()]),
-        (DType::F16, Lay::ChannelsLast, &[1, 8, 5, 5], 8, 1, vec![point.clone(); 2]),
-        (DType::F32, Lay::ChannelsLast, &[2, 8, 6, 5], 10, 2, vec![uneven(), padded.clone()]),
-        (DType::F16, Lay::ChannelsLast, &[1, 6, 6, 5], 12, 6, vec![padded.clone(); 2]),
+        (
+            DType::F32,
+            Lay::ChannelsLast,
+            &[2, 16, 7, 9][..],
+            20,
+            1,
+            vec![padded.clone(); 2],
+        ),
+        (
+            DType::F32,
+            Lay::Dense,
+            &[1, 3, 12, 11],
+            9,
+            1,
+            vec![Window::new(7, 2, 3), uneven()],
+        ),
+        (
+            DType::F16,
+            Lay::ChannelsLast,
+            &[1, 8, 5, 5],
+            8,
+            1,
+            vec![point.clone(); 2],
+        ),
+        (
+            DType::F32,
+            Lay::ChannelsLast,
+            &[2, 8, 6, 5],
+            10,
+            2,
+            vec![uneven(), padded.clone()],
+        ),
+        (
+            DType::F16,
+            Lay::ChannelsLast,
+            &[1, 6, 6, 5],
+            12,
+            6,
+            vec![padded.clone(); 2],
+        ),
         (DType::F32, Lay::Sparse, &[2, 2, 13], 5, 1, vec![uneven()]),
-        (DType::F32, Lay::Dense, &[1, 2, 4, 5, 6], 4, 1, vec![padded.clone(), point.clone(), uneven()]),
+        (
+            DType::F32,
+            Lay::Dense,
+            &[1, 2, 4, 5, 6],
+            4,
+            1,
+            vec![padded.clone(), point.clone(), uneven()],
+        ),
     ] {
         let mut case = Case::new();
         let sizes = windows.iter().map(|window| window.size as usize);
-        let filters: Vec<_> = [outputs, image[1] / groups].into_iter().chain(sizes).collect();
+        let filters: Vec<_> = [outputs, image[1] / groups]
+            .into_iter()
+            .chain(sizes)
+            .collect();
         let [x, filters] = [image, &filters].map(|shape| case.random(dtype, shape, lay));
-        let plain = Conv { groups: groups as i64, ..Conv::new(windows) };
+        let plain = Conv {
+            groups: groups as i64,
+            ..Conv::new(windows)
+        };
         let sums = case.b.apply(plain.clone(), &[x, filters]).unwrap();
         let [scale, bias] = [&[][..], &[outputs]].map(|shape| case.random(dtype, shape, lay));
         case.apply(
-            Conv { epilogue: full_epilogue(Unary::Relu, dtype), ..plain },
+            Conv {
+                epilogue: full_epilogue(Unary::Relu, dtype),
+                ..plain
+            },
             &[x, filters, scale, bias, sums],
         );
         case.agree();
@@ -40,19 +97,36 @@ fn convolution_of_an_image_of_bounded_size() {
     let mut case = Case::new();
     let x = case.random(DType::F32, &[2, 1, 9, 10], Lay::Bounded);
     let filters = case.random(DType::F32, &[8, 1, 3, 3], Lay::Dense);
-    case.apply(Conv::new(vec![Window::new(3, 1, 0), uneven()]), &[x, filters]);
+    case.apply(
+        Conv::new(vec![Window::new(3, 1, 0), uneven()]),
+        &[x, filters],
+    );
     case.agree();
 }
 
 #[test]
 fn pooling() {
-    for (dtype, lay, ceil) in [(DType::F32, Lay::ChannelsLast, true), (DType::F16, Lay::Bounded, false)] {
+    for (dtype, lay, ceil) in [
+        (DType::F32, Lay::ChannelsLast, true),
+        (DType::F16, Lay::Bounded, false),
+    ] {
         let mut case = Case::new();
         let x = case.random(dtype, &[2, 5, 8, 9], lay);
         for pooling in [Pooling::Max, Pooling::Average, Pooling::PaddedAverage] {
-            case.apply(Pool { pooling, windows: vec![Window::new(3, 2, 1), uneven()], ceil }, &[x]);
             case.apply(
-                Pool { pooling, windows: vec![Window::new(2, 2, 0), Window::new(2, 2, 0)], ceil },
+                Pool {
+                    pooling,
+                    windows: vec![Window::new(3, 2, 1), uneven()],
+                    ceil,
+                },
+                &[x],
+            );
+            case.apply(
+                Pool {
+                    pooling,
+                    windows: vec![Window::new(2, 2, 0), Window::new(2, 2, 0)],
+                    ceil,
+                },
                 &[x],
             );
         }
@@ -60,7 +134,14 @@ fn pooling() {
     }
     let mut case = Case::new();
     let x = case.random(DType::I8, &[1, 3, 11], Lay::Sparse);
-    case.apply(Pool { pooling: Pooling::Max, windows: vec![uneven()], ceil: false }, &[x]);
+    case.apply(
+        Pool {
+            pooling: Pooling::Max,
+            windows: vec![uneven()],
+            ceil: false,
+        },
+        &[x],
+    );
     case.agree();
 }
 
@@ -69,7 +150,15 @@ fn local_normalisation() {
     let mut case = Case::new();
     for (size, lay) in [(5, Lay::ChannelsLast), (4, Lay::Bounded)] {
         let x = case.random(DType::F32, &[2, 7, 3, 4], lay);
-        case.apply(LocalNorm { size, bias: 1.5, scale: 0.3, power: 0.75 }, &[x]);
+        case.apply(
+            LocalNorm {
+                size,
+                bias: 1.5,
+                scale: 0.3,
+                power: 0.75,
+            },
+            &[x],
+        );
     }
     case.agree();
 }

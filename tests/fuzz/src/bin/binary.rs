@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| tenure_fuzz::plan(tenure_runtime::Model::from_bytes(bytes.into())));
+libfuzzer_sys::fuzz_target!(
+    |bytes: &[u8]| tenure_fuzz::plan(tenure_runtime::Model::from_bytes(bytes.into()))
+);

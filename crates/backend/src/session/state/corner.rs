@@ -31,12 +31,24 @@ pub(super) struct Piece<'a> {
 impl Corner {
     /// The state `port` while it has `shape`, which must be within its bounds.
     pub fn of(port: Value<'_>, shape: &[usize]) -> Self {
-        let elements = shape.iter().fold(1, |count: usize, &length| count.saturating_mul(length));
+        let elements = shape
+            .iter()
+            .fold(1, |count: usize, &length| count.saturating_mul(length));
         let element_bytes = port.dtype().bytes();
-        let strides: Option<Vec<_>> = port.layout().strides.iter().map(|stride| stride.as_const()).collect();
+        let strides: Option<Vec<_>> = port
+            .layout()
+            .strides
+            .iter()
+            .map(|stride| stride.as_const())
+            .collect();
         // Only a layout with room has gaps, and its strides are constants.
         let Some(strides) = strides else {
-            return Self { outer: Vec::new(), row: elements, elements, element_bytes };
+            return Self {
+                outer: Vec::new(),
+                row: elements,
+                elements,
+                element_bytes,
+            };
         };
         let mut outer = Vec::new();
         let mut row = 1;
@@ -48,7 +60,12 @@ impl Corner {
                 outer.push(Axis { length, stride });
             }
         }
-        Self { outer, row, elements, element_bytes }
+        Self {
+            outer,
+            row,
+            elements,
+            element_bytes,
+        }
     }
 
     /// All elements, in order.
@@ -63,7 +80,10 @@ impl Corner {
             while done < self.elements && self.position(done) < limit {
                 done += self.rest_of_row(done).min(limit - self.position(done));
             }
-            Some(Piece { corner: self, elements: start..done })
+            Some(Piece {
+                corner: self,
+                elements: start..done,
+            })
         })
     }
 
@@ -91,7 +111,8 @@ impl Piece<'_> {
 
     /// From its first element to its last in the room, gaps included.
     pub fn stored_bytes(&self) -> usize {
-        (self.corner.position(self.elements.end - 1) + 1 - self.first_stored()) * self.corner.element_bytes
+        (self.corner.position(self.elements.end - 1) + 1 - self.first_stored())
+            * self.corner.element_bytes
     }
 
     /// Its elements alone.

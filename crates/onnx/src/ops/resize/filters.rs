@@ -21,11 +21,18 @@ pub(super) struct Filter {
 
 impl Filter {
     /// The positions and the weights of the taps around each of a column of positions.
-    pub fn taps(self, b: &mut Builder, centres: Positions, stretch: &Stretch) -> Result<(ValueId, ValueId)> {
+    pub fn taps(
+        self,
+        b: &mut Builder,
+        centres: Positions,
+        stretch: &Stretch,
+    ) -> Result<(ValueId, ValueId)> {
         let mut reach = Dim::from(if self.cubic.is_some() { 2 } else { 1 });
         if self.antialias {
             // The scale is at least `(to - ½) / from`, and taps that lie too far out weigh nothing.
-            reach = (&reach * &stretch.from * 2).ceil_div((&stretch.to * 2 - 1).maximum(1)).maximum(reach);
+            reach = (&reach * &stretch.from * 2)
+                .ceil_div((&stretch.to * 2 - 1).maximum(1))
+                .maximum(reach);
         }
         let offsets = steps!(b, b.apply(Iota { length: &reach * 2 }, &[])?; Sub reach - 1);
         let (whole, fraction) = centres.split(b)?;
@@ -41,13 +48,16 @@ impl Filter {
             weights = steps!(b, weights; Mul b.cast(is_inside, DType::F32)?);
         }
         if self.antialias || self.exclude_outside {
-            weights = steps!(b, weights; Div b.reduce(tenure_graph::ops::Reduction::Sum, weights, &[1])?);
+            weights =
+                steps!(b, weights; Div b.reduce(tenure_graph::ops::Reduction::Sum, weights, &[1])?);
         }
         Ok((positions, weights))
     }
 
     fn weigh(self, b: &mut Builder, distance: ValueId) -> Result<ValueId> {
-        let Some(slope) = self.cubic else { return Ok(steps!(b, distance; Mul -1.0, Add 1.0, Max 0.0)) };
+        let Some(slope) = self.cubic else {
+            return Ok(steps!(b, distance; Mul -1.0, Add 1.0, Max 0.0));
+        };
         // Keys's kernel. Its outer piece is zero at 2, so clamping the distance ends it there.
         let d = steps!(b, distance; Min 2.0);
         let inner = steps!(b, d; Mul slope + 2.0, Sub slope + 3.0, Mul d, Mul d, Add 1.0);

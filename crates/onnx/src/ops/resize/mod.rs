@@ -45,11 +45,27 @@ struct Method {
 impl Method {
     fn of(call: &Call<'_, '_>) -> Result<Self> {
         let (antialias, exclude_outside) = (call.flag("antialias")?, call.flag("exclude_outside")?);
-        let linear = Filter { cubic: None, antialias, exclude_outside };
-        let cubic = Filter { cubic: Some(call.or("cubic_coeff_a", -0.75_f32)?.into()), ..linear };
-        let filter =
-            call.choice("mode", &[("nearest", None), ("linear", Some(linear)), ("cubic", Some(cubic))])?;
-        call.ensure(filter.is_some() || !antialias, "the mode `nearest` cannot antialias")?;
+        let linear = Filter {
+            cubic: None,
+            antialias,
+            exclude_outside,
+        };
+        let cubic = Filter {
+            cubic: Some(call.or("cubic_coeff_a", -0.75_f32)?.into()),
+            ..linear
+        };
+        let filter = call.choice(
+            "mode",
+            &[
+                ("nearest", None),
+                ("linear", Some(linear)),
+                ("cubic", Some(cubic)),
+            ],
+        )?;
+        call.ensure(
+            filter.is_some() || !antialias,
+            "the mode `nearest` cannot antialias",
+        )?;
         let (transform, rounding) = if call.opset() < 11 {
             (Transform::Asymmetric, Rounding::ByScale)
         } else {
@@ -58,7 +74,12 @@ impl Method {
                 call.choice("nearest_mode", &ROUNDINGS)?,
             )
         };
-        Ok(Self { transform, rounding, filter, outside: call.or("extrapolation_value", 0.0)? })
+        Ok(Self {
+            transform,
+            rounding,
+            filter,
+            outside: call.or("extrapolation_value", 0.0)?,
+        })
     }
 
     /// The positions that an axis reads, and their weights if it interpolates.
@@ -87,19 +108,36 @@ pub(super) fn resize(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let shape = b.value(x).shape();
     let axes: Vec<_> = match call.get::<&[i64]>("axes")? {
         None | Some([]) => (0..shape.len()).collect(),
-        Some(listed) => listed.iter().map(|&axis| call.axis_of(axis, shape.len())).collect::<Result<_>>()?,
+        Some(listed) => listed
+            .iter()
+            .map(|&axis| call.axis_of(axis, shape.len()))
+            .collect::<Result<_>>()?,
     };
-    call.axes(b, &axes.iter().copied().map(Dim::from).collect::<Vec<_>>(), shape.len())?;
+    call.axes(
+        b,
+        &axes.iter().copied().map(Dim::from).collect::<Vec<_>>(),
+        shape.len(),
+    )?;
     let from: Vec<_> = axes.iter().map(|&axis| shape[axis].clone()).collect();
-    let given = |b: &Builder, at| call.optional(at).filter(|&operand| !b.value(operand).is_empty());
+    let given = |b: &Builder, at| {
+        call.optional(at)
+            .filter(|&operand| !b.value(operand).is_empty())
+    };
     let stretches = match (given(b, if call.opset() < 11 { 1 } else { 2 }), given(b, 3)) {
         (Some(scales), None) => sizes::by_scales(b, call, &from, scales)?,
         (None, Some(lengths)) => sizes::by_sizes(b, call, &from, lengths)?,
         _ => return Err(call.refuse("it takes either scales or sizes")),
     };
-    let region = if method.transform == Transform::Crop { Some(call.operand(1)?) } else { None };
+    let region = if method.transform == Transform::Crop {
+        Some(call.operand(1)?)
+    } else {
+        None
+    };
     let region = region
-        .map(|region| b.reshape(region, [2 * axes.len()]).and_then(|it| b.cast(it, DType::F32)))
+        .map(|region| {
+            b.reshape(region, [2 * axes.len()])
+                .and_then(|it| b.cast(it, DType::F32))
+        })
         .transpose()?;
 
     let mut tables = Vec::new();
@@ -125,7 +163,10 @@ fn sample(
     tables: &[(usize, Values)],
     fill: Option<f32>,
 ) -> Result<ValueId> {
-    let (dtype, weighted) = (b.value(x).dtype(), tables.iter().any(|(_, table)| table.len() > 1));
+    let (dtype, weighted) = (
+        b.value(x).dtype(),
+        tables.iter().any(|(_, table)| table.len() > 1),
+    );
     call.ensure(
         dtype.is_number() || !weighted && fill.is_none(),
         "only numbers can be interpolated or cropped",
@@ -135,20 +176,36 @@ fn sample(
         _ if dtype.bytes() <= 2 => DType::F32,
         _ => DType::F64,
     };
-    let fill = fill.map(|fill| b.scalar(computed, fill.into())).transpose()?;
+    let fill = fill
+        .map(|fill| b.scalar(computed, fill.into()))
+        .transpose()?;
     if !weighted {
         return read_at(
             b,
             x,
-            &tables.iter().map(|(axis, table)| (*axis, table[0])).collect::<Vec<_>>(),
+            &tables
+                .iter()
+                .map(|(axis, table)| (*axis, table[0]))
+                .collect::<Vec<_>>(),
             fill,
         );
     }
-    let op =
-        Resample { axes: tables.iter().map(|(axis, _)| *axis).collect(), weighted, fill: fill.is_some() };
+    let op = Resample {
+        axes: tables.iter().map(|(axis, _)| *axis).collect(),
+        weighted,
+        fill: fill.is_some(),
+    };
     let columns = tables.iter().flat_map(|(_, table)| table).copied();
-    let operands: Values = [b.cast(x, computed)?].into_iter().chain(fill).chain(columns).collect();
+    let operands: Values = [b.cast(x, computed)?]
+        .into_iter()
+        .chain(fill)
+        .chain(columns)
+        .collect();
     let y = b.apply(op, &operands)?;
-    let y = if dtype.is_float() { y } else { b.unary(Unary::Round, y)? };
+    let y = if dtype.is_float() {
+        y
+    } else {
+        b.unary(Unary::Round, y)?
+    };
     saturate(b, y, dtype)
 }

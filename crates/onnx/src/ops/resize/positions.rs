@@ -63,13 +63,20 @@ impl Positions {
             Transform::Asymmetric | Transform::AlignCorners => (Dim::ZERO, Dim::ZERO),
             Transform::HalfPixelForNearest => (Dim::ONE, Dim::ZERO),
             Transform::HalfPixelSymmetric => (Dim::ONE - to, from - 1),
-            Transform::HalfPixel | Transform::PytorchHalfPixel | Transform::Crop => (Dim::ONE, Dim::from(-1)),
+            Transform::HalfPixel | Transform::PytorchHalfPixel | Transform::Crop => {
+                (Dim::ONE, Dim::from(-1))
+            }
         };
         let halves = steps!(b, column(b, to)?; Mul 2.0, Add lead);
         let scaled = match &stretch.ratio {
-            _ if transform == Transform::AlignCorners => {
-                Self::over_ratio(b, halves, &Ratio { above: to - 1, below: from - 1 })?
-            }
+            _ if transform == Transform::AlignCorners => Self::over_ratio(
+                b,
+                halves,
+                &Ratio {
+                    above: to - 1,
+                    below: from - 1,
+                },
+            )?,
             Some(ratio) => Self::over_ratio(b, halves, ratio)?,
             None => Self::over_float(b, halves, stretch.scale)?,
         };
@@ -84,7 +91,10 @@ impl Positions {
     /// A column of half elements, divided by a scale that is a fraction.
     fn over_ratio(b: &mut Builder, halves: ValueId, scale: &Ratio) -> Result<Self> {
         let units = steps!(b, halves; Mul scale.below.clone());
-        Ok(Self { units, half: scale.above.maximum(1).of_type(DType::I64, b)? })
+        Ok(Self {
+            units,
+            half: scale.above.maximum(1).of_type(DType::I64, b)?,
+        })
     }
 
     /// A column of half elements, divided by an `f32` scalar.
@@ -105,7 +115,10 @@ impl Positions {
         let is_whole = steps!(b, b.unary(Unary::Floor, rounded)?; Equal rounded);
         let is_tie = steps!(b, b.unary(Unary::Abs, rounded)?; Less power_of_two(20), And is_whole);
         let tie = steps!(b, b.cast(rounded, DType::I64)?; Mul half);
-        Ok(Self { units: b.select(is_tie, tie, exact)?, half })
+        Ok(Self {
+            units: b.select(is_tie, tie, exact)?,
+            half,
+        })
     }
 
     /// The region is given in `f32`, and so is spread over the result in `f32`.
@@ -122,11 +135,19 @@ impl Positions {
         // All that lies outside is alike, and this much cannot overflow.
         let units = steps!(b, x; Max -1.0, Min from.clone(), Mul power_of_two(HALF_BITS + 1));
         let units = b.unary(Unary::Floor, units)?;
-        Ok(Self { units: b.cast(units, DType::I64)?, half: b.scalar(DType::I64, power_of_two(HALF_BITS))? })
+        Ok(Self {
+            units: b.cast(units, DType::I64)?,
+            half: b.scalar(DType::I64, power_of_two(HALF_BITS))?,
+        })
     }
 
     /// The nearest element of each, as an `i64` column.
-    pub fn rounded(self, b: &mut Builder, rounding: Rounding, stretch: &Stretch) -> Result<ValueId> {
+    pub fn rounded(
+        self,
+        b: &mut Builder,
+        rounding: Rounding,
+        stretch: &Stretch,
+    ) -> Result<ValueId> {
         let lift = match rounding {
             Rounding::Down => return self.floor(b),
             Rounding::HalfDown => steps!(b, self.half; Sub 1.0),
@@ -137,7 +158,11 @@ impl Positions {
                 steps!(b, self.one(b)?; Sub 1.0, Mul b.cast(shrinks, DType::I64)?)
             }
         };
-        Self { units: steps!(b, self.units; Add lift), ..self }.floor(b)
+        Self {
+            units: steps!(b, self.units; Add lift),
+            ..self
+        }
+        .floor(b)
     }
 
     /// The element at or before each, as an `i64` column, and the distance from it, as an `f32` one.

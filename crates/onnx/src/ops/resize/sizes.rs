@@ -22,7 +22,9 @@ pub(super) struct Stretch {
 impl Stretch {
     /// Whether the scale is certain to be 1.
     pub fn is_unit(&self) -> bool {
-        self.ratio.as_ref().is_some_and(|ratio| ratio.above == ratio.below)
+        self.ratio
+            .as_ref()
+            .is_some_and(|ratio| ratio.above == ratio.below)
     }
 }
 
@@ -41,8 +43,11 @@ enum Policy {
 
 impl Policy {
     fn of(call: &Call<'_, '_>) -> Result<Self> {
-        let policies =
-            [("stretch", Self::Stretch), ("not_larger", Self::NotLarger), ("not_smaller", Self::NotSmaller)];
+        let policies = [
+            ("stretch", Self::Stretch),
+            ("not_larger", Self::NotLarger),
+            ("not_smaller", Self::NotSmaller),
+        ];
         call.choice("keep_aspect_ratio_policy", &policies)
     }
 }
@@ -55,25 +60,46 @@ pub(super) fn by_sizes(
 ) -> Result<Vec<Stretch>> {
     let sizes = call.lengths(b, sizes)?;
     call.ensure(sizes.len() == from.len(), "it needs one size for each axis")?;
-    let mut ratios: Vec<Shape> =
-        sizes.iter().zip(from).map(|(to, from)| [to, from].into_iter().cloned().collect()).collect();
+    let mut ratios: Vec<Shape> = sizes
+        .iter()
+        .zip(from)
+        .map(|(to, from)| [to, from].into_iter().cloned().collect())
+        .collect();
     let mut lengths = sizes;
     let policy = Policy::of(call)?;
     if policy != Policy::Stretch {
         let mut best = ratios[0].clone();
         for ratio in &ratios[1..] {
             let (own, other) = (&best[0] * &ratio[1], &ratio[0] * &best[1]);
-            let wins = if policy == Policy::NotSmaller { own.less(other) } else { other.less(own) };
-            best = settle(b, (0..2).map(|part| wins.select(&ratio[part], &best[part])).collect())?;
+            let wins = if policy == Policy::NotSmaller {
+                own.less(other)
+            } else {
+                other.less(own)
+            };
+            best = settle(
+                b,
+                (0..2)
+                    .map(|part| wins.select(&ratio[part], &best[part]))
+                    .collect(),
+            )?;
         }
-        let rounded = |from: &Dim| (from * &best[0] * 2 + &best[1]).floor_div(best[1].maximum(1) * 2);
+        let rounded =
+            |from: &Dim| (from * &best[0] * 2 + &best[1]).floor_div(best[1].maximum(1) * 2);
         lengths = settle_lengths(b, from.iter().map(rounded).collect())?;
         ratios.fill(best);
     }
     let stretch = |((from, to), ratio): ((&Dim, Dim), Shape)| {
         let scale = steps!(b, ratio[0].clone().of_type(DType::F32, b)?; Div ratio[1].clone());
-        let ratio = Some(Ratio { above: ratio[0].clone(), below: ratio[1].clone() });
-        Ok(Stretch { from: from.clone(), to, scale, ratio })
+        let ratio = Some(Ratio {
+            above: ratio[0].clone(),
+            below: ratio[1].clone(),
+        });
+        Ok(Stretch {
+            from: from.clone(),
+            to,
+            scale,
+            ratio,
+        })
     };
     from.iter().zip(lengths).zip(ratios).map(stretch).collect()
 }
@@ -87,10 +113,21 @@ pub(super) fn by_scales(
     // ONNX applies the policy to sizes only, but exporters write it beside scales too.
     Policy::of(call)?;
     let expected = TensorType::new(DType::F32, [from.len()]);
-    call.ensure(b.value(scales).tensor_type() == expected, "it needs one f32 scale for each axis")?;
-    let known = || Known::all(b.value(scales))?.iter().map(|scale| Some(scale.number()? as f32)).collect();
+    call.ensure(
+        b.value(scales).tensor_type() == expected,
+        "it needs one f32 scale for each axis",
+    )?;
+    let known = || {
+        Known::all(b.value(scales))?
+            .iter()
+            .map(|scale| Some(scale.number()? as f32))
+            .collect()
+    };
     if let Some::<Vec<_>>(scales) = known() {
-        call.ensure(scales.iter().all(|scale| scale.is_finite() && *scale > 0.0), "scales must be positive")?;
+        call.ensure(
+            scales.iter().all(|scale| scale.is_finite() && *scale > 0.0),
+            "scales must be positive",
+        )?;
         let stretch = |(from, scale): (&Dim, f32)| {
             let ratio = short_fraction(scale);
             // A fraction keeps `2 * h` a polynomial. Any other product is rounded to `f32`, as in ONNX Runtime.
@@ -98,7 +135,12 @@ pub(super) fn by_scales(
                 Some(ratio) => (from * &ratio.above).floor_div(&ratio.below),
                 None => from.times_f32(scale),
             };
-            Ok(Stretch { from: from.clone(), to, scale: b.scalar(DType::F32, scale.into())?, ratio })
+            Ok(Stretch {
+                from: from.clone(),
+                to,
+                scale: b.scalar(DType::F32, scale.into())?,
+                ratio,
+            })
         };
         return from.iter().zip(scales).map(stretch).collect();
     }
@@ -107,7 +149,12 @@ pub(super) fn by_scales(
     let lengths = b.cast(lengths, DType::I64)?;
     let lengths = call.lengths(b, lengths)?;
     let stretch = |(at, (from, to)): (usize, (&Dim, Dim))| {
-        Ok(Stretch { from: from.clone(), to, scale: element(b, scales, at)?, ratio: None })
+        Ok(Stretch {
+            from: from.clone(),
+            to,
+            scale: element(b, scales, at)?,
+            ratio: None,
+        })
     };
     from.iter().zip(lengths).enumerate().map(stretch).collect()
 }
@@ -122,12 +169,18 @@ fn short_fraction(scale: f32) -> Option<Ratio> {
     const MAX_ABOVE: f32 = 32.0;
     const MAX_SHIFT: u32 = 16;
     if scale.fract() == 0.0 && scale < (1 << MAX_SHIFT) as f32 {
-        return Some(Ratio { above: (scale as i64).into(), below: Dim::ONE });
+        return Some(Ratio {
+            above: (scale as i64).into(),
+            below: Dim::ONE,
+        });
     }
     for below in (1..=MAX_SHIFT).map(|shift| 1_i64 << shift) {
         let above = scale * below as f32;
         if above.fract() == 0.0 && above <= MAX_ABOVE {
-            return Some(Ratio { above: (above as i64).into(), below: below.into() });
+            return Some(Ratio {
+                above: (above as i64).into(),
+                below: below.into(),
+            });
         }
     }
     None
