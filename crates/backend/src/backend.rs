@@ -7,7 +7,7 @@ use crate::{Error, Wave};
 
 /// Bytes of one block of a back end's memory.
 #[derive(Debug)]
-pub struct Region<'a, M> {
+pub struct MemoryRange<'a, M> {
     /// The block.
     pub memory: &'a M,
     /// The first byte.
@@ -16,19 +16,19 @@ pub struct Region<'a, M> {
     pub bytes: u64,
 }
 
-impl<M> Clone for Region<'_, M> {
+impl<M> Clone for MemoryRange<'_, M> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<M> Copy for Region<'_, M> {}
+impl<M> Copy for MemoryRange<'_, M> {}
 
 /// Elements to fetch from the device.
 #[derive(Debug)]
 pub struct Download<'a, M> {
     /// Exactly the elements, at [`Target::element_bytes`] each.
-    pub from: Region<'a, M>,
+    pub from: MemoryRange<'a, M>,
     /// Their type.
     pub dtype: DType,
     /// Where they go, as the host lays them out.
@@ -75,9 +75,9 @@ pub struct Wiring<'a, B: Backend> {
 /// #   fn read(&self, _: Download<'_, Self::Memory>) -> Result<(), Error> { Ok(()) }
 /// #   fn compile(&self, _: Node<'_>) -> Result<(), Error> { Ok(()) }
 /// #   fn open(&self, _: Wiring<'_, Self>) -> Result<(), Error> { Ok(()) }
-/// #   fn upload(&self, _: &mut (), _: Region<'_, Self::Memory>, _: DType, _: &[u8]) -> Result<(), Error> { Ok(()) }
+/// #   fn upload(&self, _: &mut (), _: MemoryRange<'_, Self::Memory>, _: DType, _: &[u8]) -> Result<(), Error> { Ok(()) }
 /// #   fn launch(&self, _: &mut (), _: Wave<'_, Self>) -> Result<(), Error> { Ok(()) }
-/// #   fn copy(&self, _: &mut (), _: Region<'_, Self::Memory>, _: Region<'_, Self::Memory>) -> Result<(), Error> { Ok(()) }
+/// #   fn copy(&self, _: &mut (), _: MemoryRange<'_, Self::Memory>, _: MemoryRange<'_, Self::Memory>) -> Result<(), Error> { Ok(()) }
 /// #   fn finish(&self, _: &mut (), _: &mut [Download<'_, Self::Memory>]) -> Result<(), Error> { Ok(()) }
 /// }
 /// ```
@@ -118,7 +118,7 @@ pub trait Backend: Target + HostAccess + Clone + 'static {
     fn upload(
         &self,
         queue: &mut Self::Queue,
-        to: Region<'_, Self::Memory>,
+        to: MemoryRange<'_, Self::Memory>,
         dtype: DType,
         elements: &[u8],
     ) -> Result<(), Error>;
@@ -130,8 +130,8 @@ pub trait Backend: Target + HostAccess + Clone + 'static {
     fn copy(
         &self,
         queue: &mut Self::Queue,
-        from: Region<'_, Self::Memory>,
-        to: Region<'_, Self::Memory>,
+        from: MemoryRange<'_, Self::Memory>,
+        to: MemoryRange<'_, Self::Memory>,
     ) -> Result<(), Error>;
 
     /// Waits for all earlier work, reports the first kernel that failed, and fetches `downloads`.

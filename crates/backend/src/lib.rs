@@ -33,7 +33,7 @@ mod tables;
 mod tensor;
 mod wave;
 
-pub use backend::{Backend, Download, Region, Wiring};
+pub use backend::{Backend, Download, MemoryRange, Wiring};
 pub use error::{Error, Fault, PortError};
 pub use frame::View;
 pub use host::{

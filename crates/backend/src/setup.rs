@@ -10,7 +10,7 @@ use tenure_plan::CheckedPlan;
 use crate::frame::Frame;
 use crate::host::Raw;
 use crate::tables::{Slot, Tables};
-use crate::{Backend, Download, Elements, Error, HostMemory, Region, Wave, Wiring};
+use crate::{Backend, Download, Elements, Error, HostMemory, MemoryRange, Wave, Wiring};
 
 /// A weight is copied this much at a time, so that it is never held twice.
 const CHUNK_BYTES: usize = 1 << 18;
@@ -207,7 +207,7 @@ impl<'a, B: Backend> Stage<'a, B> {
             stage.make(&job)?;
 
             let block = stage.take(piece).expect("a piece holds numbers");
-            let from = Region {
+            let from = MemoryRange {
                 memory: &block,
                 offset: 0,
                 bytes: piece.max_bytes(backend).unwrap_or(0),
@@ -282,7 +282,7 @@ impl<'a, B: Backend> Stage<'a, B> {
         } = &*self;
         let calls = &[call];
         let regions = |slot: Slot| {
-            Some(Region {
+            Some(MemoryRange {
                 memory: blocks[slot].as_ref()?,
                 offset: 0,
                 bytes: frame.room[slot],

@@ -6,7 +6,7 @@ use tenure_graph::{Node, ValueId};
 
 use crate::frame::Frame;
 use crate::tables::{Slot, Tables};
-use crate::{Backend, Region, View};
+use crate::{Backend, MemoryRange, View};
 
 /// Calls that may run at once.
 pub struct Wave<'a, B: Backend> {
@@ -14,7 +14,7 @@ pub struct Wave<'a, B: Backend> {
     pub(crate) frame: &'a Frame,
     pub(crate) kernels: &'a [B::Kernel],
     pub(crate) calls: &'a [usize],
-    pub(crate) regions: &'a dyn Fn(Slot) -> Option<Region<'a, B::Memory>>,
+    pub(crate) regions: &'a dyn Fn(Slot) -> Option<MemoryRange<'a, B::Memory>>,
 }
 
 impl<'a, B: Backend> Wave<'a, B> {
@@ -53,7 +53,7 @@ pub struct Argument<'a, M> {
     pub view: View<'a>,
     /// The storage of its root, unless it never has elements. An operand that runs in place has the region of
     /// the first result; otherwise no result's region overlaps another argument's.
-    pub region: Option<Region<'a, M>>,
+    pub region: Option<MemoryRange<'a, M>>,
 }
 
 impl<'w, 'a, B: Backend> Call<'w, 'a, B> {
@@ -90,7 +90,7 @@ impl<'w, 'a, B: Backend> Call<'w, 'a, B> {
     }
 
     /// The scratch that [`Target::scratch_bytes`](tenure_graph::Target::scratch_bytes) asked for.
-    pub fn scratch(&self) -> Option<Region<'a, B::Memory>> {
+    pub fn scratch(&self) -> Option<MemoryRange<'a, B::Memory>> {
         self.wave.tables.calls[self.index]
             .scratch
             .and_then(self.wave.regions)

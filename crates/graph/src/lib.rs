@@ -31,6 +31,7 @@ mod fingerprint;
 mod formula;
 mod graph;
 pub mod loading;
+pub mod lowering;
 mod node;
 pub mod ops;
 mod order;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tenure_backend::{Backend, Download, Error, Region, Wave, Wiring};
+use tenure_backend::{Backend, Download, Error, MemoryRange, Wave, Wiring};
 use tenure_graph::{DType, Hazards, Limits, Node, Packing, Target};
 use tenure_plan::Size;
 use wgpu::{BufferUsages, COPY_BUFFER_ALIGNMENT as WORD};
@@ -223,7 +223,7 @@ impl Backend for Gpu {
     fn upload(
         &self,
         queue: &mut Queue,
-        to: Region<'_, Memory>,
+        to: MemoryRange<'_, Memory>,
         _: DType,
         elements: &[u8],
     ) -> Result<(), Error> {
@@ -241,8 +241,8 @@ impl Backend for Gpu {
     fn copy(
         &self,
         queue: &mut Queue,
-        from: Region<'_, Memory>,
-        to: Region<'_, Memory>,
+        from: MemoryRange<'_, Memory>,
+        to: MemoryRange<'_, Memory>,
     ) -> Result<(), Error> {
         let bytes = from.bytes.min(to.bytes).next_multiple_of(WORD);
         self.device.guarded(0, || {

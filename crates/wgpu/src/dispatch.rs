@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use tenure_backend::{Call, Error, Fault, Region};
+use tenure_backend::{Call, Error, Fault, MemoryRange};
 use tenure_plan::Size;
 use wgpu::{Buffer, BufferBinding, BufferUsages};
 
@@ -123,7 +123,7 @@ impl Dispatch {
 }
 
 /// Gives each region one binding, the result's first. WebGPU forbids two writable bindings that overlap.
-fn place<'a>(call: &Call<'_, 'a, Gpu>) -> Option<(Placement, Vec<Region<'a, Memory>>)> {
+fn place<'a>(call: &Call<'_, 'a, Gpu>) -> Option<(Placement, Vec<MemoryRange<'a, Memory>>)> {
     let code = &call.kernel().code;
     let result = call
         .results()
@@ -136,7 +136,7 @@ fn place<'a>(call: &Call<'_, 'a, Gpu>) -> Option<(Placement, Vec<Region<'a, Memo
         let Some(region) = operand.region.filter(|region| region.bytes > 0) else {
             continue;
         };
-        let is_same = |other: &Region<'_, Memory>| {
+        let is_same = |other: &MemoryRange<'_, Memory>| {
             other.memory.buffer == region.memory.buffer && other.offset == region.offset
         };
         let binding = regions.iter().position(is_same).unwrap_or_else(|| {
@@ -156,9 +156,9 @@ fn place<'a>(call: &Call<'_, 'a, Gpu>) -> Option<(Placement, Vec<Region<'a, Memo
 fn bind<'a>(
     device: &Device,
     call: &Call<'_, '_, Gpu>,
-    region: Region<'a, Memory>,
+    region: MemoryRange<'a, Memory>,
 ) -> Result<BufferBinding<'a>, Error> {
-    let Region {
+    let MemoryRange {
         memory,
         offset,
         bytes,

@@ -27,7 +27,7 @@ pub use slices::{
     Destination, Elements, ElementsMut, HostWave, Invocation, Operand, Operands, Results,
 };
 
-use crate::{Backend, Download, Error, Fault, Region, Wave, Wiring};
+use crate::{Backend, Download, Error, Fault, MemoryRange, Wave, Wiring};
 
 /// A user's own kind of value: an element of a tensor of [`DType::Object`].
 pub trait ObjectKind: Any + Debug + Send + Sync {
@@ -107,7 +107,7 @@ impl<B: HostBackend> Backend for B {
     fn upload(
         &self,
         _: &mut Allowance,
-        _: Region<'_, HostMemory>,
+        _: MemoryRange<'_, HostMemory>,
         _: DType,
         _: &[u8],
     ) -> Result<(), Error> {
@@ -136,8 +136,8 @@ impl<B: HostBackend> Backend for B {
     fn copy(
         &self,
         _: &mut Allowance,
-        _: Region<'_, HostMemory>,
-        _: Region<'_, HostMemory>,
+        _: MemoryRange<'_, HostMemory>,
+        _: MemoryRange<'_, HostMemory>,
     ) -> Result<(), Error> {
         Err(no_transfers())
     }

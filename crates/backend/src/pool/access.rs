@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use super::{PoolError, PoolTensor, TensorId, TensorPool};
-use crate::{Backend, Download, Error, Region};
+use crate::{Backend, Download, Error, MemoryRange};
 
 /// The most elements that one write of a fill covers.
 const FILL_ELEMENTS: u64 = 1 << 14;
 
 impl<B: Backend> TensorPool<'_, B> {
     /// Where a tensor lies on the device.
-    pub fn region(&self, id: TensorId) -> Result<Region<'_, B::Memory>, PoolError> {
+    pub fn region(&self, id: TensorId) -> Result<MemoryRange<'_, B::Memory>, PoolError> {
         let tensor = self.tensor(id)?;
         let base = tensor.arena.map_or(0, |arena| self.arenas[arena].1);
-        Ok(Region {
+        Ok(MemoryRange {
             memory: &self.blocks[tensor.block],
             offset: base + tensor.offset,
             bytes: tensor.bytes,
@@ -22,7 +22,7 @@ impl<B: Backend> TensorPool<'_, B> {
 
     /// A tensor's bytes, if the back end's memory is the host's.
     pub fn host_bytes(&self, id: TensorId) -> Result<&[u8], PoolError> {
-        let Region {
+        let MemoryRange {
             memory,
             offset,
             bytes,
@@ -58,7 +58,7 @@ impl<B: Backend> TensorPool<'_, B> {
         let skipped = self.device_bytes(id, first * dtype.bytes())?;
         let end = self.device_bytes(id, first * dtype.bytes() + elements.len())?;
         let whole = self.region(id)?;
-        let from = Region {
+        let from = MemoryRange {
             offset: whole.offset + skipped,
             bytes: end - skipped,
             ..whole

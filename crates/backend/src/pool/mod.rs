@@ -16,7 +16,7 @@ use tenure_plan::{Action, BufferId, CheckedPlan, Home};
 
 pub use error::PoolError;
 
-use crate::{Backend, Error, Region, setup};
+use crate::{Backend, Error, MemoryRange, setup};
 
 /// Names a tensor of one pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -118,12 +118,12 @@ impl<B: Backend> TensorPool<'_, B> {
     }
 
     /// The plan's arenas.
-    pub fn arenas(&self) -> impl Iterator<Item = Region<'_, B::Memory>> {
+    pub fn arenas(&self) -> impl Iterator<Item = MemoryRange<'_, B::Memory>> {
         let sizes = self.plan.iter().flat_map(|plan| &plan.arenas);
         self.arenas
             .iter()
             .zip(sizes)
-            .map(|(&(block, offset), &bytes)| Region {
+            .map(|(&(block, offset), &bytes)| MemoryRange {
                 memory: &*self.blocks[block],
                 offset,
                 bytes,

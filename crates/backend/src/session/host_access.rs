@@ -8,7 +8,7 @@ use tenure_plan::{BufferId, Home};
 use super::Machine;
 use crate::frame::Frame;
 use crate::tables::Tables;
-use crate::{Backend, Download, Elements, ElementsMut, Error, Program, Region};
+use crate::{Backend, Download, Elements, ElementsMut, Error, MemoryRange, Program};
 
 impl<B: Backend> Machine<'_, B> {
     /// Reads the first elements of a row-major value that the current command reads.
@@ -130,13 +130,13 @@ pub(super) fn dense_region<'a, B: Backend>(
     frame: &Frame,
     tables: &Tables,
     id: ValueId,
-) -> Option<Region<'a, B::Memory>> {
+) -> Option<MemoryRange<'a, B::Memory>> {
     let (spec, view) = (tables.value(id), frame.view(tables, id));
     let whole = pool
         .region(tensors[spec.slot?]?)
         .ok()
         .filter(|_| view.elements() > 0)?;
-    Some(Region {
+    Some(MemoryRange {
         offset: whole.offset + view.offset as u64 * spec.unit,
         bytes: view.elements() as u64 * spec.unit,
         ..whole

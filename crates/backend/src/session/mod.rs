@@ -28,7 +28,7 @@ use crate::shapes::Bindings;
 use crate::tables::Slot;
 use crate::tensor::Lengths;
 use crate::{
-    Backend, Elements, Error, Handle, OutputBuffer, Program, Region, Store, StoreStats, Tensor,
+    Backend, Elements, Error, Handle, MemoryRange, OutputBuffer, Program, Store, StoreStats, Tensor,
 };
 use crate::{TensorId, TensorPool, TensorView, Wave, Wiring};
 
@@ -311,7 +311,7 @@ fn materialise<B: Backend>(
     }
     pool.flush_fills()?;
     for (slot, tensor) in tensors.iter().enumerate() {
-        let Some(Region {
+        let Some(MemoryRange {
             memory,
             offset,
             bytes,

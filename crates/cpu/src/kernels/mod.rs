@@ -96,7 +96,7 @@ pub fn kernel(op: &Op) -> Option<&dyn Kernel> {
         Op::Pack(op) => op,
         Op::Pool(op) => op,
         Op::Quantize(op) => op,
-        Op::Rank(op) => op,
+        Op::TopK(op) => op,
         Op::Reduce(op) => op,
         Op::Resample(op) => op,
         Op::ScatterNd(op) => op,

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use tenure_graph::ops::Rank;
+use tenure_graph::ops::TopK;
 
 use super::Kernel;
 use crate::Outcome;
@@ -10,7 +10,7 @@ use crate::call::Call;
 use crate::lanes::{CHUNK, Lane, is_nan, with_lane};
 use crate::tensor::{Axis, Source, Walk, elements_mut, pieces};
 
-impl Kernel for Rank {
+impl Kernel for TopK {
     fn run(&self, mut call: Call<'_>) -> Outcome {
         let x = call.operands.tensor(0);
         let (last, source) = (x.rank() - 1, x.source);

@@ -1,5 +1,5 @@
 use tenure_graph::DType;
-use tenure_graph::ops::{CumSum, LocalNorm, Rank};
+use tenure_graph::ops::{CumSum, LocalNorm, TopK};
 
 use super::array::{Array, dot};
 use super::case::{Case, Lay, tolerance};
@@ -29,7 +29,7 @@ fn ranking_matches_a_stable_sort() {
                 &[2, count],
                 &x.values.chunks(301).flat_map(sorted).collect::<Vec<_>>(),
             );
-            case.run(Rank {
+            case.run(TopK {
                 count: count.into(),
                 largest,
             })
@@ -48,7 +48,7 @@ fn nan_ranks_above_every_number() {
         Lay::Dense,
     );
     assert_eq!(
-        case.run(Rank {
+        case.run(TopK {
             count: 3.into(),
             largest: true
         })

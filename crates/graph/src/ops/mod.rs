@@ -28,7 +28,7 @@ pub use product::{Attention, AttentionOperands, Epilogue, EpilogueOperands, MatM
 pub use quantized::{IntegerMatMul, Quantize};
 pub use reduce::{Normalize, Reduce, Reduction, Softmax};
 pub use resample::Resample;
-pub use sequence::{CumSum, LocalNorm, Rank};
+pub use sequence::{CumSum, LocalNorm, TopK};
 pub(crate) use site::Site;
 pub use source::{Dims, Iota};
 pub use view::{Broadcast, Cut, Reshape, Slice, Transpose};
@@ -128,7 +128,7 @@ operators! {
     Dims, Iota,
     MatMul, Attention, Conv, ConvTranspose, Pool,
     Reduce, Softmax, Normalize,
-    Resample, Rank, CumSum, LocalNorm,
+    Resample, TopK, CumSum, LocalNorm,
     Quantize, IntegerMatMul,
     Gather, GatherNd, ScatterNd, Concat, Append, NonZero,
     If, Loop, ReadDims, Require, Fail,

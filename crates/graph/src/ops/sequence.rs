@@ -8,14 +8,14 @@ use crate::{AxisOrder, DType, Dim, Relation, Value};
 ///
 /// Of equal elements the earlier wins, and NaN is larger than any number.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Rank {
+pub struct TopK {
     /// How many.
     pub count: Dim,
     /// Whether the largest are best.
     pub largest: bool,
 }
 
-impl Operator for Rank {
+impl Operator for TopK {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [x] = site.exactly()?;
         ensure(x.dtype().is_number(), "it takes numbers")?;

@@ -1,7 +1,7 @@
 //! Operators that search or sum along one axis.
 
 use smallvec::smallvec;
-use tenure_graph::ops::{CumSum, Rank};
+use tenure_graph::ops::{CumSum, TopK};
 use tenure_graph::{Builder, Dim, ValueId, Values};
 
 use super::dims::{pick, settle_lengths};
@@ -22,7 +22,7 @@ pub(super) fn arg_extreme(b: &mut Builder, call: &Call<'_, '_>, largest: bool) -
         .collect();
     let rows = b.transpose(x, &others)?;
     let mut best = b.apply(
-        Rank {
+        TopK {
             count: Dim::ONE,
             largest,
         },
@@ -46,7 +46,7 @@ pub(super) fn top_k(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
     } else {
         call.number(b, call.operand(1)?)?
     };
-    let op = Rank {
+    let op = TopK {
         count: call.length(b, count)?,
         largest: call.or("largest", true)?,
     };

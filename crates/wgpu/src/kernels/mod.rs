@@ -49,7 +49,7 @@ pub fn generate(node: Node<'_>, tuning: Tuning) -> Generated {
         Op::Reduce(op) => rows::reduce(shader, op),
         Op::Softmax(op) => rows::softmax(shader, op),
         Op::Normalize(op) => rows::normalize(shader, op),
-        Op::Rank(op) => rows::rank(shader, op)?,
+        Op::TopK(op) => rows::rank(shader, op)?,
         Op::CumSum(op) => rows::running_sum(shader, op),
         Op::Gather(op) => indexing::gather(shader, op.axis),
         Op::GatherNd(op) => indexing::gather_nd(shader, op.batch_axes),

@@ -1,6 +1,6 @@
 //! Kernels in which the threads of a workgroup share the elements of a row.
 
-use tenure_graph::ops::{CumSum, Normalize, Rank, Reduce, Reduction, Softmax};
+use tenure_graph::ops::{CumSum, Normalize, Reduce, Reduction, Softmax, TopK};
 use tenure_graph::{Binary, DType, Dim};
 
 use super::tiling::{BUSY_THREADS, power_of_two};
@@ -115,7 +115,7 @@ pub fn normalize(mut shader: Shader<'_>, op: &Normalize) -> Code {
     by_rows(shader, include_str!("../wgsl/normalize.wgsl"), &x, 3)
 }
 
-pub fn rank(mut shader: Shader<'_>, op: &Rank) -> Generated {
+pub fn rank(mut shader: Shader<'_>, op: &TopK) -> Generated {
     if op.count.upper_bound() > MAX_PLACES {
         return Err(format!(
             "it ranks at most {MAX_PLACES} elements of a row, not {}",

@@ -2,7 +2,7 @@
 
 use tenure_graph::ops::Map;
 use tenure_graph::ops::{
-    Attention, LocalNorm, Normalize, Pool, Pooling, Rank, Reduction, Softmax, Window,
+    Attention, LocalNorm, Normalize, Pool, Pooling, Reduction, Softmax, TopK, Window,
 };
 use tenure_graph::{Binary, Builder, DType, Formula, Graph, Step, Term, Unary};
 use wgpu::naga::valid::{Capabilities, ValidationFlags, Validator};
@@ -83,7 +83,7 @@ fn nodes_on_floats() -> Graph {
     )
     .unwrap();
     b.apply(
-        Rank {
+        TopK {
             count: 2.into(),
             largest: true,
         },

@@ -1,6 +1,6 @@
 use tenure_backend::{Error, Fault};
 use tenure_graph::DType;
-use tenure_graph::ops::{CumSum, Normalize, Rank, Reduction, Softmax};
+use tenure_graph::ops::{CumSum, Normalize, Reduction, Softmax, TopK};
 
 use super::case::{Case, Lay};
 
@@ -49,7 +49,7 @@ fn rows_that_are_empty_or_not_finite() {
     for flag in [false, true] {
         case.apply(Softmax { axis: 1, log: flag }, &[odd]);
         case.apply(
-            Rank {
+            TopK {
                 count: 3.into(),
                 largest: flag,
             },
@@ -100,7 +100,7 @@ fn rankings_and_running_sums() {
         let x = case.random(dtype, &[37, 203], lay);
         for (flag, count) in [(true, 1), (false, 30)] {
             case.apply(
-                Rank {
+                TopK {
                     count: count.into(),
                     largest: flag,
                 },

@@ -1,4 +1,4 @@
-use tenure_backend::{Backend, Download, Error, Region, TensorView};
+use tenure_backend::{Backend, Download, Error, MemoryRange, TensorView};
 use tenure_graph::ops::Duplicate;
 use tenure_graph::{Builder, DType, Graph, Target};
 use tenure_plan::Reuse;
@@ -81,7 +81,7 @@ fn bytes_are_written_and_read_at_any_offset() {
     gpu.write(&mut memory, 3, DType::U8, &[2, 3, 4]).unwrap();
     let mut to = [0; 9];
     gpu.read(Download {
-        from: Region {
+        from: MemoryRange {
             memory: &memory,
             offset: 1,
             bytes: 9,

@@ -1,0 +1,1 @@
+//! Operations that front ends share, each made of several nodes.
