@@ -3,11 +3,11 @@
 use super::Builder;
 use crate::ops::{
     Broadcast, Concat, Cut, Dims, Gather, Map, MatMul, NonZero, Reduce, Reduction, Reshape, Slice,
+    Softmax, Transpose,
 };
-use crate::ops::{Softmax, Transpose};
 use crate::{
-    Binary, Constant, DType, Data, Dim, Error, Formula, Shape, Step, TensorType, Term, Unary,
-    ValueId, Values,
+    Binary, Constant, DType, Data, Dim, Error, Formula, Relation, Requirement, Shape, Step,
+    TensorType, Term, Unary, Value, ValueId, Values,
 };
 
 type Built = Result<ValueId, Error>;
@@ -30,22 +30,14 @@ impl Builder {
 
     /// A function of each element.
     pub fn unary(&mut self, function: Unary, x: ValueId) -> Built {
-        self.map(
-            &format!("{function:?}"),
-            Term::Unary(function, 0),
-            None,
-            &[x],
-        )
+        let term = Term::Unary(function, 0);
+        self.map(&format!("{function:?}"), term, None, &[x])
     }
 
     /// A function of each pair of elements, with broadcasting.
     pub fn binary(&mut self, function: Binary, a: ValueId, b: ValueId) -> Built {
-        self.map(
-            &format!("{function:?}"),
-            Term::Binary(function, 0, 1),
-            None,
-            &[a, b],
-        )
+        let term = Term::Binary(function, 0, 1);
+        self.map(&format!("{function:?}"), term, None, &[a, b])
     }
 
     /// `a` where `condition` is true and `b` elsewhere, with broadcasting.
@@ -62,17 +54,19 @@ impl Builder {
         }
     }
 
+    /// A node of one term. `dtype` is the type of its result, where the operands do not decide that.
     fn map(&mut self, name: &str, term: Term, dtype: Option<DType>, operands: &[ValueId]) -> Built {
-        let dtypes: Vec<_> = operands
-            .iter()
-            .map(|&id| Ok(self.visible(id)?.dtype()))
-            .collect::<Result<_, Error>>()?;
+        let mut dtypes = Vec::new();
+        for &operand in operands {
+            dtypes.push(self.visible(operand)?.dtype());
+        }
         let mut formula = Formula::of(dtypes);
-        let step = dtype
-            .or_else(|| formula.type_of(term))
-            .and_then(|dtype| formula.push(Step { term, dtype }));
-        step.ok_or_else(|| self.refusal(name, operands, "it does not take these element types"))?;
-        self.apply(Map(formula), operands)
+        if let Some(dtype) = dtype.or(formula.type_of(term))
+            && formula.push(Step { term, dtype }).is_some()
+        {
+            return self.apply(Map(formula), operands);
+        }
+        Err(self.refusal(name, operands, "it does not take these element types"))
     }
 
     /// The matrix product, by NumPy's rules: leading axes broadcast, and a vector is a row or a column.
@@ -89,7 +83,8 @@ impl Builder {
         b: ValueId,
         multiply: impl FnOnce(&mut Self, ValueId, ValueId) -> Built,
     ) -> Built {
-        let (left, right) = (self.visible(a)?.shape(), self.visible(b)?.shape());
+        let left = self.visible(a)?.shape();
+        let right = self.visible(b)?.shape();
         let a = if let [length] = &left[..] {
             self.reshape(a, [&Dim::ONE, length])?
         } else {
@@ -101,12 +96,15 @@ impl Builder {
             b
         };
         let product = multiply(self, a, b)?;
+
+        // The axis that a vector was given goes again.
         let mut shape = self.value(product).shape();
         let rank = shape.len();
-        for (is_vector, axis) in [(right.len() == 1, rank - 1), (left.len() == 1, rank - 2)] {
-            if is_vector {
-                shape.remove(axis);
-            }
+        if right.len() == 1 {
+            shape.remove(rank - 1);
+        }
+        if left.len() == 1 {
+            shape.remove(rank - 2);
         }
         self.reshape(product, shape)
     }
@@ -120,9 +118,10 @@ impl Builder {
     pub fn reduce(&mut self, reduction: Reduction, x: ValueId, axes: &[usize]) -> Built {
         let mut shape = self.visible(x)?.shape();
         for &axis in axes {
-            *shape
-                .get_mut(axis)
-                .ok_or_else(|| self.no_axis("Reduce", x, axis))? = Dim::ONE;
+            let Some(length) = shape.get_mut(axis) else {
+                return Err(self.no_axis("Reduce", x, axis));
+            };
+            *length = Dim::ONE;
         }
         self.apply(Reduce { reduction, shape }, &[x])
     }
@@ -168,21 +167,18 @@ impl Builder {
     /// A part of one axis.
     pub fn slice(&mut self, x: ValueId, axis: usize, cut: Cut) -> Built {
         let mut cuts = vec![Cut::all(); self.visible(x)?.rank()];
-        *cuts
-            .get_mut(axis)
-            .ok_or_else(|| self.no_axis("Slice", x, axis))? = cut;
+        if axis >= cuts.len() {
+            return Err(self.no_axis("Slice", x, axis));
+        }
+        cuts[axis] = cut;
         self.apply(Slice { cuts }, &[x])
     }
 
     /// Consecutive parts of one axis, with these lengths, which must add up to all of it.
     pub fn split(&mut self, x: ValueId, axis: usize, lengths: &[Dim]) -> Result<Values, Error> {
-        use crate::{Relation, Requirement};
-        let whole = self
-            .visible(x)?
-            .shape()
-            .get(axis)
-            .cloned()
-            .ok_or_else(|| self.no_axis("Split", x, axis))?;
+        let Some(whole) = self.visible(x)?.shape().get(axis).cloned() else {
+            return Err(self.no_axis("Split", x, axis));
+        };
         let total = Requirement {
             left: lengths.iter().sum(),
             relation: Relation::Equal,
@@ -192,18 +188,20 @@ impl Builder {
             return Err(self.refusal("Split", &[x], format!("the sum of the parts: {total}")));
         }
         self.require(total)?;
-        let mut end = Dim::ZERO;
-        let part = |length: &Dim| {
+
+        let mut parts = Values::new();
+        let mut start = Dim::ZERO;
+        for length in lengths {
             self.require(Requirement {
                 left: Dim::ZERO,
                 relation: Relation::AtMost,
                 right: length.clone(),
             })?;
-            let start = end.clone();
-            end = &start + length;
-            self.slice(x, axis, Cut::range(start, &end))
-        };
-        lengths.iter().map(part).collect()
+            let end = &start + length;
+            parts.push(self.slice(x, axis, Cut::range(start, &end))?);
+            start = end;
+        }
+        Ok(parts)
     }
 
     /// The parts one after another along `axis`.
@@ -232,11 +230,21 @@ impl Builder {
             let vector = self.cast(vector, tensor.dtype)?;
             return self.reshape(vector, tensor.shape);
         };
-        let element = |number: &i64| number.to_le_bytes().into_iter().take(tensor.dtype.bytes());
-        let data = Data::new(constants.iter().flat_map(element).collect::<Vec<u8>>());
+
+        let mut bytes = Vec::new();
+        for number in &constants {
+            bytes.extend(number.to_le_bytes().into_iter().take(tensor.dtype.bytes()));
+        }
+        let data = Data::new(bytes);
         let id = self.constant(&format!("{constants:?}"), tensor, Constant::Bytes(data))?;
+        // The name is only a stand-in, so a front end may replace it without a view.
         self.notes[id.index()].named = false;
         Ok(id)
+    }
+
+    /// As [`Builder::value`], but an error if the region being built may not use it.
+    pub(crate) fn checked(&self, id: ValueId) -> Result<Value<'_>, Error> {
+        self.visible(id)
     }
 
     fn no_axis(&self, op: &str, x: ValueId, axis: usize) -> Error {

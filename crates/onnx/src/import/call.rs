@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::ops::RangeInclusive;
 
 use smallvec::SmallVec;
+use tenure_graph::lowering::LoweringError;
 use tenure_graph::{Builder, DType, ValueId, Values};
 
 use super::{Scope, leaves, parameters, survey};
@@ -94,6 +95,14 @@ impl<'s, 'a> Call<'s, 'a> {
         }
     }
 
+    /// The result of a lowering, with this node named in its refusal.
+    pub fn lowered<T>(&self, result: Result<T, LoweringError>) -> Result<T> {
+        result.map_err(|error| match error {
+            LoweringError::Graph(error) => error.into(),
+            refusal => self.refuse(refusal.to_string()),
+        })
+    }
+
     /// The version of the default operator set, or 0 if the model does not import it.
     pub fn opset(&self) -> i64 {
         self.scope.frame.opset.unwrap_or(0)
@@ -133,6 +142,12 @@ impl<'s, 'a> Call<'s, 'a> {
 
     pub fn optional(&self, at: usize) -> Option<ValueId> {
         self.operands.get(at).copied().flatten()
+    }
+
+    /// As [`Self::optional`], where an empty tensor also stands for an operand that is left out.
+    pub fn non_empty(&self, b: &Builder, at: usize) -> Option<ValueId> {
+        self.optional(at)
+            .filter(|&operand| !b.value(operand).is_empty())
     }
 
     pub fn operand(&self, at: usize) -> Result<ValueId> {
@@ -196,6 +211,20 @@ impl<'s, 'a> Call<'s, 'a> {
 
     pub fn flag(&self, name: &str) -> Result<bool> {
         self.or(name, false)
+    }
+
+    /// A list attribute of `count` integers, each `default` if it is absent or empty.
+    pub fn list(&self, name: &str, count: usize, default: i64) -> Result<Vec<i64>> {
+        match self.get::<&[i64]>(name)? {
+            None | Some([]) => Ok(vec![default; count]),
+            Some(list) if list.len() == count => Ok(list.into()),
+            Some(list) => {
+                let found = list.len();
+                Err(self.refuse(format!(
+                    "attribute `{name}` has {found} entries, not {count}"
+                )))
+            }
+        }
     }
 
     /// The option that a string attribute names. The first is the default.

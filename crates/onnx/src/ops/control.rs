@@ -1,8 +1,7 @@
 //! Branches and loops.
 
-use tenure_graph::{Builder, Iteration, Next, Relation, Values};
+use tenure_graph::{Builder, Iteration, Next, Relation, Values, chain};
 
-use super::steps::steps;
 use super::views::reversed;
 use crate::Result;
 use crate::import::{Call, takes_vector};
@@ -86,7 +85,7 @@ pub(super) fn scan(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
             let mut arguments = carried;
             for &(x, axis, is_reversed, _) in &sequences {
                 let index = if is_reversed {
-                    steps!(b, b.neg(index)?; Add &length - 1)
+                    chain!(b, b.neg(index)?; Add &length - 1)
                 } else {
                     index
                 };

@@ -1,9 +1,6 @@
 //! Axes and lengths as dimensions, so that one rule serves operands that are constant, symbolic or data.
 
-use tenure_graph::ops::Duplicate;
-use tenure_graph::{
-    Builder, DType, Dim, MAX_RANK, Relation, Requirement, Shape, TensorType, ValueId,
-};
+use tenure_graph::{Builder, Dim, MAX_RANK, Relation, Shape, ValueId};
 
 use crate::Result;
 use crate::import::Call;
@@ -13,19 +10,10 @@ impl Call<'_, '_> {
     pub(super) fn require(
         &self,
         b: &mut Builder,
-        what: &str,
+        what: &'static str,
         (left, relation, right): (impl Into<Dim>, Relation, impl Into<Dim>),
     ) -> Result<()> {
-        let requirement = Requirement {
-            left: left.into(),
-            relation,
-            right: right.into(),
-        };
-        match requirement.verdict() {
-            Some(true) => Ok(()),
-            Some(false) => Err(self.refuse(format!("{what}: {requirement}"))),
-            None => Ok(b.require(requirement)?),
-        }
+        self.lowered(b.require_that(what, left, relation, right))
     }
 
     /// `axis` counted from the front.
@@ -34,6 +22,13 @@ impl Call<'_, '_> {
         from_front
             .filter(|&axis| axis < rank)
             .ok_or_else(|| self.refuse(format!("rank {rank} has no axis {axis}")))
+    }
+
+    pub(super) fn axes_of(&self, listed: &[i64], rank: usize) -> Result<Vec<usize>> {
+        listed
+            .iter()
+            .map(|&axis| self.axis_of(axis, rank))
+            .collect()
     }
 
     /// The attribute `axis`, counted from the front.
@@ -80,11 +75,11 @@ impl Call<'_, '_> {
                 None => axis.less(0).select(axis + rank, axis),
             });
         }
-        let listed = settle(b, axes)?;
+        let listed = b.symbolize(axes)?;
         let marks: Shape = (0..rank)
             .map(|axis| pick_where(&listed, axis, |_| Dim::ONE, Dim::ZERO))
             .collect();
-        let marks = settle(b, marks)?;
+        let marks = b.symbolize(marks)?;
         let distinct = marks.iter().sum::<Dim>();
         self.require(
             b,
@@ -94,23 +89,9 @@ impl Call<'_, '_> {
         Ok(Axes { listed, marks })
     }
 
+    /// An operand as a shape.
     pub(super) fn lengths(&self, b: &mut Builder, operand: ValueId) -> Result<Shape> {
-        let lengths = b.dims_of(operand)?;
-        self.ensure(lengths.len() <= MAX_RANK, "the result has too many axes")?;
-        lengths
-            .into_iter()
-            .map(|length| self.length(b, length))
-            .collect()
-    }
-
-    /// A number that must not be negative.
-    pub(super) fn length(&self, b: &mut Builder, length: Dim) -> Result<Dim> {
-        self.require(b, "a length is negative", (0, Relation::AtMost, &length))?;
-        Ok(if length.is_run_time() {
-            length.maximum(0)
-        } else {
-            length
-        })
+        self.lowered(b.lengths_of(operand))
     }
 }
 
@@ -136,7 +117,7 @@ impl Axes {
     pub fn remove_from(&self, b: &mut Builder, shape: &[Dim]) -> Result<Shape> {
         let kept = self.kept_so_far();
         let length = |nth| pick_where(&kept, nth, |axis| shape[axis].clone(), Dim::ZERO);
-        self.settle(
+        self.symbolize(
             b,
             (1..=shape.len() - self.listed.len()).map(length).collect(),
         )
@@ -145,7 +126,7 @@ impl Axes {
     /// `shape` with a 1 at each of these axes.
     pub fn insert_into(&self, b: &mut Builder, shape: &[Dim]) -> Result<Shape> {
         let length = |(mark, kept): (&Dim, Dim)| mark.select(1, pick(&(kept - 1), shape));
-        self.settle(
+        self.symbolize(
             b,
             self.marks
                 .iter()
@@ -164,11 +145,11 @@ impl Axes {
             .collect()
     }
 
-    fn settle(&self, b: &mut Builder, shape: Shape) -> Result<Shape> {
+    fn symbolize(&self, b: &mut Builder, shape: Shape) -> Result<Shape> {
         if self.is_fixed() {
             Ok(shape)
         } else {
-            settle_lengths(b, shape)
+            Ok(b.symbolize_lengths(shape)?)
         }
     }
 
@@ -194,39 +175,6 @@ fn pick_where(keys: &[Dim], key: usize, value: impl Fn(usize) -> Dim, default: D
     keys.iter().enumerate().rfold(default, |rest, (at, own)| {
         (own - key).select(rest, value(at))
     })
-}
-
-/// Gives each expression of data a symbol of its own, so that what is built on it stays small.
-pub(super) fn settle(b: &mut Builder, mut dims: Shape) -> Result<Shape> {
-    let is_complex = |dim: &Dim| dim.is_run_time() && dim.as_symbol().is_none();
-    let complex: Vec<_> = dims.iter().filter(|dim| is_complex(dim)).cloned().collect();
-    if !complex.is_empty() {
-        let vector = b.tensor_of(&complex, TensorType::new(DType::I64, [complex.len()]))?;
-        // The builder does not look through a copy.
-        let copy = b.apply(Duplicate::Fresh, &[vector])?;
-        for (dim, symbol) in dims
-            .iter_mut()
-            .filter(|dim| is_complex(dim))
-            .zip(b.dims_of(copy)?)
-        {
-            *dim = symbol;
-        }
-    }
-    Ok(dims)
-}
-
-/// As [`settle`], for numbers that are known not to be negative.
-pub(super) fn settle_lengths(b: &mut Builder, shape: Shape) -> Result<Shape> {
-    Ok(settle(b, shape)?
-        .into_iter()
-        .map(|dim| {
-            if dim.is_run_time() {
-                dim.maximum(0)
-            } else {
-                dim
-            }
-        })
-        .collect())
 }
 
 /// A vector as a tensor of `rank` that broadcasts along every axis but `axis`.

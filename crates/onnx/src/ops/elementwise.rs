@@ -1,12 +1,8 @@
 //! Operators on single elements. Each is spelled out in steps, which fusion later joins into one pass.
 
-use tenure_graph::{
-    Binary, Builder, DType, Dim, Relation, Shape, TensorType, Unary, ValueId, Values,
-};
+use tenure_graph::{Binary, Builder, DType, Dim, Relation, Shape, Unary, ValueId, Values, chain};
 
-use super::known::Known;
 use super::products::broadcasts_to;
-use super::steps::{modulo, remainder, steps};
 use crate::import::Call;
 use crate::{Error, Result};
 
@@ -55,12 +51,12 @@ fn wide_sum(b: &mut Builder, call: &Call<'_, '_>, share: f64) -> Result<ValueId>
         Ok(if share == 1.0 {
             x
         } else {
-            steps!(b, x; Mul share)
+            chain!(b, x; Mul share)
         })
     };
     let mut sum = term(b, call.operand(0)?)?;
     for x in call.operands_from(1)? {
-        sum = steps!(b, sum; Add term(b, x)?);
+        sum = chain!(b, sum; Add term(b, x)?);
     }
     Ok(sum)
 }
@@ -74,29 +70,17 @@ pub(super) fn select(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
 }
 
 pub(super) fn cast(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let like = call.optional(1).map(|like| b.value(like).dtype());
-    let dtype = if like.is_some() {
-        like
-    } else {
-        call.dtype("to")?
+    let dtype = match call.optional(1) {
+        Some(like) => Some(b.value(like).dtype()),
+        None => call.dtype("to")?,
+    };
+    let Some(dtype) = dtype else {
+        return Err(call.refuse("attribute `to` is missing"));
     };
     // These two concern only floats of 8 bits, which are refused.
-    let _ = (call.setting("saturate"), call.setting("round_mode"));
-    let (x, dtype) = (
-        call.operand(0)?,
-        dtype.ok_or_else(|| call.refuse("attribute `to` is missing"))?,
-    );
-    if b.value(x).dtype().is_float()
-        && matches!(dtype, DType::I32 | DType::I64)
-        && let Some(known) = Known::all(b.value(x))
-        && let Some(lengths) = known
-            .iter()
-            .map(Known::truncated)
-            .collect::<Option<Vec<_>>>()
-    {
-        return Ok(b.tensor_of(&lengths, TensorType::new(dtype, b.value(x).shape()))?);
-    }
-    Ok(b.cast(x, dtype)?)
+    call.setting("saturate");
+    call.setting("round_mode");
+    Ok(b.cast_known(call.operand(0)?, dtype)?)
 }
 
 pub(super) fn pow(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
@@ -151,7 +135,7 @@ pub(super) fn gelu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
 
 pub(super) fn leaky_relu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let (x, alpha) = (call.float_operand(b, 0)?, call.or("alpha", 0.01_f32)?);
-    let scaled = steps!(b, x; Mul f64::from(alpha));
+    let scaled = chain!(b, x; Mul f64::from(alpha));
     // Without a comparison every step has one type, so that it can join a convolution's epilogue.
     if 0.0 < alpha && alpha <= 1.0 {
         Ok(b.binary(Binary::Max, x, scaled)?)
@@ -161,7 +145,7 @@ pub(super) fn leaky_relu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId
 }
 
 fn where_negative(b: &mut Builder, x: ValueId, instead: ValueId) -> Result<ValueId> {
-    let is_negative = steps!(b, x; Less 0.0);
+    let is_negative = chain!(b, x; Less 0.0);
     Ok(b.select(is_negative, instead, x)?)
 }
 
@@ -182,7 +166,7 @@ pub(super) fn hard_swish(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId
 
 /// `slope * x + offset`, kept between 0 and 1.
 fn ramp(b: &mut Builder, x: ValueId, slope: f64, offset: f64) -> Result<ValueId> {
-    Ok(steps!(b, x; Mul slope, Add offset, Max 0.0, Min 1.0))
+    Ok(chain!(b, x; Mul slope, Add offset, Max 0.0, Min 1.0))
 }
 
 /// Drops nothing. A run that asks for training with a ratio other than zero fails.
@@ -230,20 +214,20 @@ pub(super) fn prelu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
 pub(super) fn elu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let (x, alpha) = (call.operand(0)?, f64::from(call.or("alpha", 1.0_f32)?));
     // `exp(x) - 1` would lose its digits near zero, and `2t / (1 - t)` for `t = tanh(x / 2)` does not.
-    let half = steps!(b, x; Min 0.0, Mul 0.5);
+    let half = chain!(b, x; Min 0.0, Mul 0.5);
     let tangent = b.unary(Unary::Tanh, half)?;
-    Ok(steps!(b, tangent; Div steps!(b, tangent; Sub 1.0), Mul -2.0 * alpha, Add b.relu(x)?))
+    Ok(chain!(b, tangent; Div chain!(b, tangent; Sub 1.0), Mul -2.0 * alpha, Add b.relu(x)?))
 }
 
 pub(super) fn swish(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let x = call.operand(0)?;
-    let scaled = steps!(b, x; Mul f64::from(call.or("alpha", 1.0_f32)?));
-    Ok(steps!(b, x; Mul b.unary(Unary::Sigmoid, scaled)?))
+    let scaled = chain!(b, x; Mul f64::from(call.or("alpha", 1.0_f32)?));
+    Ok(chain!(b, x; Mul b.unary(Unary::Sigmoid, scaled)?))
 }
 
 pub(super) fn sign(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let x = call.operand(0)?;
-    let (is_negative, capped) = (steps!(b, x; Less 0.0), steps!(b, x; Min 1.0));
+    let (is_negative, capped) = (chain!(b, x; Less 0.0), chain!(b, x; Min 1.0));
     let positive = if b.value(x).dtype().is_float() {
         b.unary(Unary::Ceil, capped)?
     } else {
@@ -263,12 +247,12 @@ pub(super) fn is_inf(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
             f64::NAN
         })
     };
-    let is_negative = steps!(b, x; Equal sought("detect_negative", f64::NEG_INFINITY)?);
-    Ok(steps!(b, x; Equal sought("detect_positive", f64::INFINITY)?, Or is_negative))
+    let is_negative = chain!(b, x; Equal sought("detect_negative", f64::NEG_INFINITY)?);
+    Ok(chain!(b, x; Equal sought("detect_positive", f64::INFINITY)?, Or is_negative))
 }
 
 pub(super) fn xor(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    Ok(steps!(b, b.unary(Unary::Not, call.operand(0)?)?; Equal call.operand(1)?))
+    Ok(chain!(b, b.unary(Unary::Not, call.operand(0)?)?; Equal call.operand(1)?))
 }
 
 pub(super) fn mean(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
@@ -280,7 +264,7 @@ pub(super) fn mean(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     } else {
         1.0
     };
-    let mean = steps!(b, wide_sum(b, call, share)?; Div count as f64 * share);
+    let mean = chain!(b, wide_sum(b, call, share)?; Div count as f64 * share);
     Ok(b.cast(mean, dtype)?)
 }
 
@@ -291,8 +275,8 @@ pub(super) fn rest(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
         "only integers are supported",
     )?;
     if call.flag("fmod")? {
-        remainder(b, x, divisor)
+        Ok(b.remainder(x, divisor)?)
     } else {
-        modulo(b, x, divisor)
+        Ok(b.modulo(x, divisor)?)
     }
 }

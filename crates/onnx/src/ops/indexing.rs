@@ -1,9 +1,8 @@
 //! Operators that move elements.
 
 use tenure_graph::ops::{Cut, GatherNd, Iota, ScatterNd};
-use tenure_graph::{Binary, Builder, DType, Dim, MAX_RANK, Shape, ValueId, shape};
+use tenure_graph::{Binary, Builder, DType, Dim, MAX_RANK, Shape, ValueId, chain, shape};
 
-use super::steps::{column, steps, zero};
 use super::views::swapped_with_last;
 use crate::Result;
 use crate::import::Call;
@@ -120,11 +119,10 @@ pub(super) fn trilu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let [.., rows, columns] = &shape[..] else {
         return Err(call.refuse("it takes at least two axes"));
     };
-    let diagonals =
-        steps!(b, b.apply(Iota { length: columns.clone() }, &[])?; Sub column(b, rows)?);
+    let diagonals = chain!(b, b.apply(Iota { length: columns.clone() }, &[])?; Sub b.column(rows)?);
     let first = match call.optional(1) {
         Some(first) => b.reshape(first, Shape::new())?,
-        None => zero(b, DType::I64)?,
+        None => b.zero(DType::I64)?,
     };
     let (low, high) = if call.or("upper", true)? {
         (first, diagonals)
@@ -132,8 +130,8 @@ pub(super) fn trilu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
         (diagonals, first)
     };
     let (stays, zero) = (
-        steps!(b, low; LessOrEqual high),
-        zero(b, b.value(x).dtype())?,
+        chain!(b, low; LessOrEqual high),
+        b.zero(b.value(x).dtype())?,
     );
     Ok(b.select(stays, x, zero)?)
 }

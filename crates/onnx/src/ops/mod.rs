@@ -1,11 +1,9 @@
 //! ONNX's operators, each spelled in those of the IR.
 
 mod control;
-mod conv_transpose;
 mod dims;
 mod elementwise;
 mod indexing;
-mod known;
 mod normalization;
 mod pad;
 mod products;
@@ -15,7 +13,6 @@ mod reshape;
 mod resize;
 mod sequences;
 mod sources;
-mod steps;
 mod table;
 mod views;
 mod windows;

@@ -2,12 +2,11 @@
 
 use smallvec::smallvec;
 use tenure_graph::ops::{LocalNorm, Normalize, Reduction};
-use tenure_graph::{Binary, Builder, DType, Dim, Unary, ValueId, Values};
+use tenure_graph::{Binary, Builder, DType, Dim, Unary, ValueId, Values, chain};
 
 use super::dims::along;
 use super::elementwise::widened;
 use super::products::broadcasts_to;
-use super::steps::steps;
 use crate::Result;
 use crate::import::Call;
 
@@ -98,9 +97,9 @@ pub(super) fn batch_norm(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values>
             &(0..rank).filter(|&axis| axis != 1).collect::<Vec<_>>(),
         )?;
         for (at, running, seen) in [(3, &mut mean, seen.0), (4, &mut variance, seen.1)] {
-            let kept = steps!(b, *running; Mul momentum);
+            let kept = chain!(b, *running; Mul momentum);
             *running = b.reshape(seen, [&channels])?;
-            let updated = steps!(b, *running; Mul 1.0 - momentum, Add kept);
+            let updated = chain!(b, *running; Mul 1.0 - momentum, Add kept);
             results.push(b.cast(updated, b.value(call.operand(at)?).dtype())?);
         }
     }
@@ -140,7 +139,7 @@ fn moments(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<(ValueId, Valu
 }
 
 fn deviation(b: &mut Builder, call: &Call<'_, '_>, variance: ValueId) -> Result<ValueId> {
-    let variance = steps!(b, variance; Add f64::from(call.or("epsilon", EPSILON)?));
+    let variance = chain!(b, variance; Add f64::from(call.or("epsilon", EPSILON)?));
     Ok(b.sqrt(variance)?)
 }
 

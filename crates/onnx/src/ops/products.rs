@@ -1,10 +1,9 @@
 //! Matrix products.
 
 use tenure_graph::ops::{Epilogue, MatMul};
-use tenure_graph::{Builder, Relation, ValueId};
+use tenure_graph::{Builder, Relation, ValueId, chain};
 
 use super::elementwise::widened;
-use super::steps::steps;
 use crate::Result;
 use crate::import::Call;
 
@@ -55,7 +54,7 @@ pub(super) fn gemm(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     if let Some(addend) = addend {
         broadcasts_to(b, call, addend, y)?;
         let addend = b.cast(addend, widened(b.value(addend).dtype()))?;
-        y = steps!(b, y; Add scaled(b, call, addend, beta)?);
+        y = chain!(b, y; Add scaled(b, call, addend, beta)?);
     }
     Ok(b.cast(y, dtype)?)
 }
@@ -108,6 +107,6 @@ fn scaled(b: &mut Builder, call: &Call<'_, '_>, x: ValueId, factor: f32) -> Resu
     Ok(if factor == 1.0 {
         x
     } else {
-        steps!(b, x; Mul f64::from(factor))
+        chain!(b, x; Mul f64::from(factor))
     })
 }

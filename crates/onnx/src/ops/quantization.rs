@@ -1,11 +1,10 @@
 //! Real numbers as small integers.
 
 use tenure_graph::ops::{IntegerMatMul, Iota, Quantize, Reduction};
-use tenure_graph::{Builder, DType, Dim, Relation, Shape, Unary, ValueId, Values};
+use tenure_graph::{Builder, DType, Dim, Relation, Shape, Unary, ValueId, Values, chain};
 
 use super::dims::along;
 use super::elementwise::widened;
-use super::steps::{saturate, steps, zero};
 use crate::Result;
 use crate::import::Call;
 
@@ -33,13 +32,13 @@ pub(super) fn quantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> 
         let zero = zero.map_or_else(|| b.scalar(dtype, 0.0), Ok)?;
         return Ok(b.apply(Quantize, &[x, scale, zero])?);
     }
-    let ratio = steps!(b, b.cast(x, precision)?; Div b.cast(scale, precision)?);
+    let ratio = chain!(b, b.cast(x, precision)?; Div b.cast(scale, precision)?);
     let ratio = b.cast(ratio, widened(precision))?;
     let mut y = b.unary(Unary::Round, ratio)?;
     if let Some(zero) = zero {
-        y = steps!(b, y; Add b.cast(zero, widened(precision))?);
+        y = chain!(b, y; Add b.cast(zero, widened(precision))?);
     }
-    let y = saturate(b, y, dtype)?;
+    let y = b.saturate(y, dtype)?;
     Ok(b.reshape(y, shape)?)
 }
 
@@ -61,9 +60,9 @@ pub(super) fn dequantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId
             b.value(zero).dtype() == stored,
             "the zero point has another type",
         )?;
-        y = steps!(b, y; Sub b.cast(zero, widened(dtype))?);
+        y = chain!(b, y; Sub b.cast(zero, widened(dtype))?);
     }
-    let y = steps!(b, y; Mul b.cast(scale, widened(dtype))?);
+    let y = chain!(b, y; Mul b.cast(scale, widened(dtype))?);
     let y = b.cast(y, dtype)?;
     Ok(b.reshape(y, shape)?)
 }
@@ -105,7 +104,7 @@ impl Scaled {
             call.require(b, "the number of scales", (own, Relation::Equal, needed))?;
         }
         if &shape[axis] * block != length {
-            let blocks = steps!(b, b.apply(Iota { length }, &[])?; Div Dim::from(block));
+            let blocks = chain!(b, b.apply(Iota { length }, &[])?; Div Dim::from(block));
             return Self::with(b, call, x, |b, part| {
                 let part = b.reshape(part, &shape)?;
                 Ok(b.gather(part, blocks, axis)?)
@@ -141,28 +140,33 @@ pub(super) fn dynamic_quantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<V
             .and_then(|it| b.reshape(it, Shape::new()))
     };
     let (least, most) = (extreme(Reduction::Min)?, extreme(Reduction::Max)?);
-    let least = steps!(b, least; Min 0.0);
-    let step = steps!(b, most; Max 0.0, Sub least, Div 255.0);
+    let least = chain!(b, least; Min 0.0);
+    let step = chain!(b, most; Max 0.0, Sub least, Div 255.0);
     // Zeros alone have no range, and get a scale of 1.
-    let is_flat = steps!(b, step; Equal 0.0);
-    let scale = steps!(b, step; Add b.cast(is_flat, DType::F32)?);
-    let offset = steps!(b, b.neg(least)?; Div scale);
+    let is_flat = chain!(b, step; Equal 0.0);
+    let scale = chain!(b, step; Add b.cast(is_flat, DType::F32)?);
+    let offset = chain!(b, b.neg(least)?; Div scale);
     let offset = b.unary(Unary::Round, offset)?;
-    let zero = saturate(b, offset, DType::U8)?;
+    let zero = b.saturate(offset, DType::U8)?;
     Ok([b.apply(Quantize, &[x, scale, zero])?, scale, zero][..].into())
 }
 
 pub(super) fn integer_matmul(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     let (left, right) = (call.operand(0)?, call.operand(1)?);
-    let mut zero_of = |matrix, at| {
-        call.optional(at)
-            .map_or_else(|| zero(b, b.value(matrix).dtype()), Ok)
-    };
-    let (mut left_zero, right_zero) = (zero_of(left, 2)?, zero_of(right, 3)?);
+    let mut left_zero = zero_point(b, call.optional(2), left)?;
+    let right_zero = zero_point(b, call.optional(3), right)?;
     if b.value(left_zero).rank() == 1 {
         left_zero = along(b, left_zero, 0, 2)?;
     }
     Ok(b.product(left, right, |b, left, right| {
         b.apply(IntegerMatMul, &[left, right, left_zero, right_zero])
     })?)
+}
+
+/// The zero point that is `given`, or else 0 in the type of `matrix`.
+fn zero_point(b: &mut Builder, given: Option<ValueId>, matrix: ValueId) -> Result<ValueId> {
+    match given {
+        Some(zero) => Ok(zero),
+        None => Ok(b.zero(b.value(matrix).dtype())?),
+    }
 }

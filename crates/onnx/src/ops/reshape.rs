@@ -7,7 +7,6 @@
 
 use tenure_graph::{Builder, Dim, MAX_RANK, Relation, Shape, ValueId};
 
-use super::dims::settle_lengths;
 use crate::Result;
 use crate::import::Call;
 
@@ -109,7 +108,7 @@ pub(super) fn reshape(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
         }
     }
     let shape = if has_data {
-        settle_lengths(b, lengths)?
+        b.symbolize_lengths(lengths)?
     } else {
         lengths
     };

@@ -2,11 +2,10 @@
 
 use smallvec::smallvec;
 use tenure_graph::ops::{CumSum, TopK};
-use tenure_graph::{Builder, Dim, ValueId, Values};
+use tenure_graph::{Builder, Dim, ValueId, Values, chain};
 
-use super::dims::{pick, settle_lengths};
+use super::dims::pick;
 use super::indexing::gather_from_rows;
-use super::steps::steps;
 use super::views::{reversed, swapped_with_last};
 use crate::Result;
 use crate::import::Call;
@@ -30,7 +29,7 @@ pub(super) fn arg_extreme(b: &mut Builder, call: &Call<'_, '_>, largest: bool) -
     )?;
     let length = std::mem::replace(&mut shape[axis], Dim::ONE);
     if takes_last {
-        best = steps!(b, b.neg(best)?; Add length - 1);
+        best = chain!(b, b.neg(best)?; Add length - 1);
     }
     if !call.or("keepdims", true)? {
         shape.remove(axis);
@@ -47,7 +46,7 @@ pub(super) fn top_k(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
         call.number(b, call.operand(1)?)?
     };
     let op = TopK {
-        count: call.length(b, count)?,
+        count: call.lowered(b.length(count))?,
         largest: call.or("largest", true)?,
     };
     // Any order will do if it is off.
@@ -81,7 +80,7 @@ pub(super) fn cum_sum(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
                     .collect::<Vec<_>>(),
             )
         };
-        let three = settle_lengths(b, (0..3).map(part).collect())?;
+        let three = b.symbolize_lengths((0..3).map(part).collect())?;
         x = b.reshape(x, three)?;
         1
     };

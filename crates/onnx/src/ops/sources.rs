@@ -1,11 +1,7 @@
 //! Operators that make a tensor from attributes and a few numbers.
 
-use tenure_graph::ops::Iota;
-use tenure_graph::{
-    Builder, Constant, DType, Dim, Relation, Shape, TensorType, Unary, Value, ValueId,
-};
+use tenure_graph::{Builder, Constant, DType, Shape, TensorType, ValueId};
 
-use super::known::Known;
 use crate::Result;
 use crate::import::Call;
 
@@ -47,85 +43,13 @@ pub(super) fn constant_of_shape(b: &mut Builder, call: &Call<'_, '_>) -> Result<
 }
 
 pub(super) fn range(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let dtype = b.value(call.operand(0)?).dtype();
-    let stash = call.dtype("stash_type")?.unwrap_or(DType::F32);
+    let precision = call.dtype("stash_type")?.unwrap_or(DType::F32);
     call.ensure(
-        stash.is_float(),
+        precision.is_float(),
         "its stash_type must be a floating-point type",
     )?;
-    let wide = if matches!(dtype, DType::F16 | DType::BF16) {
-        stash
-    } else {
-        dtype
-    };
-    let mut operands = [call.operand(0)?, call.operand(1)?, call.operand(2)?];
-    for operand in &mut operands {
-        call.ensure(
-            b.value(*operand).dtype() == dtype && dtype.is_number(),
-            "it takes numbers of one type",
-        )?;
-        *operand = b.reshape(*operand, Shape::new())?;
-    }
-    let length = range_length(b, call, operands)?;
-    let [start, _, delta] = operands;
-    let mut range = b.apply(Iota { length }, &[])?;
-    range = b.cast(range, wide)?;
-    if whole_number(b.value(delta)) != Some(Dim::ONE) {
-        let delta = b.cast(delta, wide)?;
-        range = b.mul(range, delta)?;
-    }
-    if whole_number(b.value(start)) != Some(Dim::ZERO) {
-        let start = b.cast(start, wide)?;
-        range = b.add(range, start)?;
-    }
-    Ok(b.cast(range, dtype)?)
-}
-
-fn range_length(b: &mut Builder, call: &Call<'_, '_>, operands: [ValueId; 3]) -> Result<Dim> {
-    let [start, limit, delta] = operands;
-    let integers = match operands.map(|operand| whole_number(b.value(operand))) {
-        [Some(start), Some(limit), Some(delta)] => Some([start, limit, delta]),
-        _ if b.value(start).dtype().is_float() => None,
-        _ => Some([
-            call.number(b, start)?,
-            call.number(b, limit)?,
-            call.number(b, delta)?,
-        ]),
-    };
-    if let Some([start, limit, delta]) = integers {
-        call.require(
-            b,
-            "its delta is zero",
-            (1, Relation::AtMost, delta.select(1, 0)),
-        )?;
-        let (up, down) = (
-            (&limit - &start).ceil_div(&delta),
-            (start - limit).ceil_div(-&delta),
-        );
-        return Ok(delta.less(0).select(down, up).maximum(0));
-    }
-    if let [Some(start), Some(limit), Some(delta)] =
-        operands.map(|operand| Known::only(b.value(operand))?.number())
-    {
-        let length = ((limit - start) / delta).ceil();
-        call.ensure(length.is_finite(), "its length is not finite")?;
-        return Ok(Dim::from(length.max(0.0) as i64));
-    }
-    let (start, limit, delta) = (
-        b.cast(start, DType::F64)?,
-        b.cast(limit, DType::F64)?,
-        b.cast(delta, DType::F64)?,
-    );
-    let span = b.sub(limit, start)?;
-    let steps = b.div(span, delta)?;
-    let steps = b.unary(Unary::Ceil, steps)?;
-    let steps = b.cast(steps, DType::I64)?;
-    Ok(call.number(b, steps)?.maximum(0))
-}
-
-fn whole_number(value: Value<'_>) -> Option<Dim> {
-    match value.contents() {
-        Some([integer]) => Some(integer.clone()),
-        _ => Known::only(value)?.whole(),
-    }
+    let start = call.operand(0)?;
+    let limit = call.operand(1)?;
+    let delta = call.operand(2)?;
+    call.lowered(b.range(start, limit, delta, precision))
 }

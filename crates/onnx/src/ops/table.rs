@@ -9,8 +9,8 @@ use super::{
     control::*, elementwise::*, indexing::*, normalization::*, products::*, reductions::*,
 };
 use super::{
-    conv_transpose::*, pad::pad, quantization::*, reshape::reshape, resize::resize, sequences::*,
-    sources::*, views::*, windows::*,
+    pad::pad, quantization::*, reshape::reshape, resize::resize, sequences::*, sources::*,
+    views::*, windows::*,
 };
 
 const MANY: usize = usize::MAX;

@@ -3,7 +3,6 @@
 use tenure_graph::ops::{Cut, Slice};
 use tenure_graph::{Builder, DType, Dim, Relation, Shape, TensorType, ValueId, Values};
 
-use super::dims::settle;
 use crate::Result;
 use crate::import::Call;
 
@@ -157,7 +156,7 @@ pub(super) fn slice(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
         let cut = if axes.is_fixed() {
             cut[..].into()
         } else {
-            settle(b, cut[..].into())?
+            b.symbolize(cut[..].into())?
         };
         cuts.push(Cut {
             start: cut[0].clone(),

@@ -1,1 +1,0 @@
-//! Operations that front ends share, each made of several nodes.

@@ -1,0 +1,25 @@
+//! Operations that front ends share, each made of several nodes.
+//!
+//! They are methods of [`Builder`](crate::Builder), such as [`pad`](crate::Builder::pad),
+//! [`resize`](crate::Builder::resize) and [`conv_transpose`](crate::Builder::conv_transpose). This module holds
+//! their options, so that a front end only translates its own names and attributes.
+
+mod arithmetic;
+mod conv_transpose;
+mod error;
+mod known;
+mod lengths;
+mod pad;
+mod range;
+mod resample;
+mod resize;
+mod windows;
+
+pub use arithmetic::Argument;
+pub use conv_transpose::TransposedConv;
+pub use error::LoweringError;
+pub use pad::{Margin, PadMode};
+pub use resize::options::{
+    AspectRatio, Filter, FilterShape, Interpolation, NewSize, Resize, Rounding, Transform,
+};
+pub use windows::Padding;
