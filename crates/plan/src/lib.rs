@@ -37,7 +37,7 @@ mod saved;
 mod size;
 mod tasks;
 
-pub use check::{CheckError, CheckedPlan, check};
+pub use check::{CheckError, CheckedPlan, Imbalance, Mismatch, Misplacement, Side, check};
 pub use error::{Error, OverBudget};
 pub use options::{AutoReuse, Options, Order, Reuse};
 pub use plan::{Alive, Buffer, Command, Peak, Plan, Reason, StateSize};

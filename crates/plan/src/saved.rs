@@ -9,7 +9,8 @@ use tenure_pack::{Placement, Solution};
 use crate::plan::name_of;
 use crate::planner::Planner;
 use crate::{
-    BufferId, CheckError, CheckedPlan, Error, Options, Order, Plan, Reason, Reuse, layout,
+    BufferId, CheckError, CheckedPlan, Error, Interval, Mismatch, Misplacement, Options, Order,
+    Plan, Reason, Reuse, layout,
 };
 
 /// What the planner decided. All else in a plan follows from this and the graph.
@@ -99,9 +100,7 @@ pub fn restore(
     let graph = graph.into();
     let (planner, source, _) = Planner::new(&graph, target, options)?;
     if saved.reuse == Reuse::Auto {
-        return Err(
-            CheckError::Mismatch("`auto` is not a mode that a plan can keep".into()).into(),
-        );
+        return Err(CheckError::from(Mismatch::AutoReuse).into());
     }
     require_order(&source, &saved.commands)?;
     let schedule = source.reordered(&saved.commands);
@@ -133,62 +132,70 @@ pub fn restore(
     )
 }
 
+/// Refuses an order that [`Schedule::reordered`] could not take.
 fn require_order(source: &Schedule<'_>, order: &[u32]) -> Result<(), CheckError> {
-    let steps = source.steps();
-    if order.len() != steps.len() {
-        return Err(CheckError::Mismatch(format!(
-            "it has {} commands, but the graph has {}",
-            order.len(),
-            steps.len()
-        )));
-    }
-    let mut done = vec![false; steps.len()];
-    for (at, &index) in order.iter().enumerate() {
-        let is_ready = steps
-            .get(index as usize)
-            .is_some_and(|step| step.after.iter().all(|&earlier| done[earlier as usize]));
-        if !is_ready || std::mem::replace(&mut done[index as usize], true) {
-            return Err(CheckError::Mismatch(format!(
-                "command {at} is unknown, repeated, or before one that it depends on"
-            )));
+    let commands = source.steps();
+    if order.len() != commands.len() {
+        return Err(Mismatch::SavedCommandCount {
+            saved: order.len(),
+            graph: commands.len(),
         }
+        .into());
+    }
+
+    let mut done = vec![false; commands.len()];
+    for (at, &index) in order.iter().enumerate() {
+        let index = index as usize;
+        let is_pending = index < commands.len() && !done[index];
+        if !is_pending
+            || commands[index]
+                .after
+                .iter()
+                .any(|&earlier| !done[earlier as usize])
+        {
+            return Err(Mismatch::SavedOrder { command: at }.into());
+        }
+        done[index] = true;
     }
     Ok(())
 }
 
+/// Refuses buffers that are not the graph's, or whose ends could wrap before the checker sees them.
 fn require_buffers(
     graph: &Graph,
     lifetimes: &Lifetimes,
     saved: &[SavedBuffer],
 ) -> Result<(), CheckError> {
     if saved.len() != lifetimes.intervals.len() {
-        return Err(CheckError::Mismatch(format!(
-            "it has {} buffers, but the graph has {}",
-            saved.len(),
-            lifetimes.intervals.len()
-        )));
-    }
-    for (buffer, interval) in saved.iter().zip(&lifetimes.intervals) {
-        let (
-            name,
-            crate::Interval {
-                size, first, last, ..
-            },
-        ) = (name_of(graph, interval), interval);
-        if (&buffer.name, buffer.size, buffer.first, buffer.last) != (&name, *size, *first, *last) {
-            let reason = format!(
-                "in its place the graph has `{name}`, of {size} bytes, from command {first} to {last}"
-            );
-            return Err(CheckError::Misplaced {
-                value: buffer.name.clone(),
-                reason,
-            });
+        return Err(Mismatch::SavedBufferCount {
+            saved: saved.len(),
+            graph: lifetimes.intervals.len(),
         }
-        if buffer.offset > tenure_pack::Problem::MAX_BYTES {
-            return Err(CheckError::Misplaced {
-                value: name,
-                reason: format!("offset {} is past every arena", buffer.offset),
-            });
+        .into());
+    }
+
+    for (buffer, interval) in saved.iter().zip(&lifetimes.intervals) {
+        let name = name_of(graph, interval);
+        let Interval {
+            size, first, last, ..
+        } = *interval;
+        if buffer.name != name
+            || buffer.size != size
+            || buffer.first != first
+            || buffer.last != last
+        {
+            let fault = Misplacement::SavedBufferDiffers {
+                name,
+                size,
+                first,
+                last,
+            };
+            return Err(fault.of(&buffer.name));
+        }
+
+        let offset = buffer.offset;
+        if offset > tenure_pack::Problem::MAX_BYTES {
+            return Err(Misplacement::PastEveryArena { offset }.of(name));
         }
     }
     Ok(())

@@ -1,156 +1,118 @@
-//! Confirms that every value lies in bytes of the right kind, aligned, in bounds and large enough.
+//! Rule 3: every value lies in bytes of the right kind, aligned, in bounds and large enough.
+//!
+//! - 3a. Each buffer is aligned, is not empty, and lies within its arena.
+//! - 3b. A view has the home of its root.
+//! - 3c. A root in an arena fits its buffer at every shape within the bounds.
+//! - 3d. A root's home is of a kind that suits it: no run writes an input or a weight, say.
+//! - 3e. Each kernel has the scratch that it asks for, and no other command has any.
+//!
+//! Whether two values may share bytes is a question of time, and is left to rules 4 to 6.
 
 use tenure_graph::{Origin, Target, Value};
 
-use super::CheckError;
+use super::error::{CheckError, Misplacement};
 use crate::{Action, Buffer, BufferId, Command, Home, Plan};
 
 /// What kernels are promised of their scratch.
 const SCRATCH_ALIGNMENT: u64 = 16;
 
 pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<(), CheckError> {
-    for (id, buffer) in (0..).map(BufferId).zip(&plan.buffers) {
-        check_buffer(plan, buffer, target).map_err(|reason| CheckError::Misplaced {
-            value: plan.buffer_name(id),
-            reason,
-        })?;
-    }
     let homes = Homes {
         plan,
         target,
         is_used: used_roots(plan),
     };
+    for (id, buffer) in (0..).map(BufferId).zip(&plan.buffers) {
+        if let Err(fault) = homes.check_buffer(buffer) {
+            return Err(fault.of(plan.buffer_name(id)));
+        }
+    }
     for value in plan.graph.values() {
-        homes.check(value).map_err(|reason| CheckError::Misplaced {
-            value: value.name().into(),
-            reason,
-        })?;
+        if let Err(fault) = homes.check_value(value) {
+            return Err(fault.of(value.name()));
+        }
     }
     for (at, command) in plan.commands.iter().enumerate() {
-        check_scratch(plan, command, target).map_err(|reason| CheckError::Misplaced {
-            value: format!("{}/scratch", plan.command_name(at)),
-            reason,
-        })?;
+        if let Err(fault) = homes.check_scratch(command) {
+            return Err(fault.of(format!("{}/scratch", plan.command_name(at))));
+        }
     }
     Ok(())
-}
-
-fn check_buffer(plan: &Plan, buffer: &Buffer, target: &dyn Target) -> Result<(), String> {
-    let Buffer {
-        interval,
-        arena,
-        offset,
-    } = buffer;
-    let size = plan
-        .arenas
-        .get(*arena)
-        .ok_or_else(|| format!("there is no arena {arena}"))?;
-    require_aligned(*offset, target.alignment())?;
-    if interval.size == 0
-        || offset
-            .checked_add(interval.size)
-            .is_none_or(|end| end > *size)
-    {
-        return Err(format!(
-            "{} bytes at offset {offset} do not lie within arena {arena}, of {size} bytes",
-            interval.size
-        ));
-    }
-    Ok(())
-}
-
-fn check_scratch(plan: &Plan, command: &Command, target: &dyn Target) -> Result<(), String> {
-    let needed = match command.action {
-        Action::Launch(node) => target.scratch_bytes(plan.graph.node(node)),
-        _ => 0,
-    };
-    let buffer = command.scratch.and_then(|id| plan.buffers.get(id.index()));
-    let given = buffer.map_or(0, |buffer| buffer.interval.size);
-    if given < needed || command.scratch.is_some() != (needed > 0) {
-        return Err(format!("it needs {needed} bytes, and has {given}"));
-    }
-    buffer.map_or(Ok(()), |buffer| {
-        require_aligned(buffer.offset, SCRATCH_ALIGNMENT)
-    })
-}
-
-fn require_aligned(offset: u64, alignment: u64) -> Result<(), String> {
-    if offset.is_multiple_of(alignment) {
-        Ok(())
-    } else {
-        Err(format!("offset {offset} is not a multiple of {alignment}"))
-    }
-}
-
-/// By root: whether a node or a port names it. The rest are leftovers, as of a loop body that was built again.
-fn used_roots(plan: &Plan) -> Vec<bool> {
-    let graph = &plan.graph;
-    let nodes = graph.nodes();
-    let of_nodes = nodes.iter().flat_map(|node| {
-        node.operands()
-            .chain(node.counter())
-            .chain(node.carried())
-            .chain(node.results())
-    });
-    let states = graph.states().iter().map(|state| graph.value(state.before));
-    let mut is_used = vec![false; plan.homes.len()];
-    for value in of_nodes
-        .chain(graph.inputs())
-        .chain(graph.results())
-        .chain(states)
-    {
-        is_used[value.root().id().index()] = true;
-    }
-    is_used
 }
 
 struct Homes<'a> {
     plan: &'a Plan,
     target: &'a dyn Target,
+    /// By root: whether a node, an input, an output or a state names it. The rest are leftovers, as
+    /// of a loop body that was built again.
     is_used: Vec<bool>,
 }
 
 impl Homes<'_> {
-    fn check(&self, value: Value<'_>) -> Result<(), String> {
-        let home = self.of(value);
+    /// Rule 3a.
+    fn check_buffer(&self, buffer: &Buffer) -> Result<(), Misplacement> {
+        let Buffer { arena, offset, .. } = *buffer;
+        let Some(&arena_size) = self.plan.arenas.get(arena) else {
+            return Err(Misplacement::NoArena { arena });
+        };
+        require_aligned(offset, self.target.alignment())?;
+
+        let size = buffer.interval.size;
+        let is_inside = offset
+            .checked_add(size)
+            .is_some_and(|end| end <= arena_size);
+        if size == 0 || !is_inside {
+            return Err(Misplacement::OutOfBounds {
+                size,
+                offset,
+                arena,
+                arena_size,
+            });
+        }
+        Ok(())
+    }
+
+    /// Rule 3b for a view, and rules 3c and 3d for a root.
+    fn check_value(&self, value: Value<'_>) -> Result<(), Misplacement> {
+        let home = self.home(value);
         let is_right = if !value.is_root() {
-            home == self.of(value.root())
+            home == self.home(value.root())
         } else if self.is_used[value.id().index()] {
-            self.check_room(value, home)?;
+            if let Home::Arena(id) = home {
+                self.check_fit(value, id)?;
+            }
             self.suits(value, home)
         } else {
             // A session would set up any other home, and take its type and size from the leftover.
             matches!(home, Home::Nowhere | Home::Weight | Home::Counted)
         };
-        if is_right {
-            Ok(())
-        } else {
-            Err(format!("it cannot lie in {home:?}"))
+        if !is_right {
+            return Err(Misplacement::WrongHome(home));
         }
+        Ok(())
     }
 
-    fn check_room(&self, root: Value<'_>, home: Home) -> Result<(), String> {
-        let Home::Arena(id) = home else { return Ok(()) };
-        let buffer = self
-            .plan
-            .buffers
-            .get(id.index())
-            .ok_or("its buffer does not exist")?;
+    /// Rule 3c.
+    fn check_fit(&self, root: Value<'_>, id: BufferId) -> Result<(), Misplacement> {
+        let Some(buffer) = self.plan.buffers.get(id.index()) else {
+            return Err(Misplacement::NoBuffer);
+        };
         let size = buffer.interval.size;
-        if self.fits(root, size)
-            && buffer
-                .offset
-                .is_multiple_of(self.target.element_bytes(root.dtype()))
-        {
+        let offset = buffer.offset;
+
+        // The target's alignment may be smaller than one element.
+        if self.fits(root, size) && offset.is_multiple_of(self.target.element_bytes(root.dtype())) {
             return Ok(());
         }
-        Err(format!(
-            "{size} bytes at offset {} cannot hold {}",
-            buffer.offset,
-            root.tensor_type()
-        ))
+        let tensor = root.tensor_type().to_string();
+        Err(Misplacement::CannotHold {
+            size,
+            offset,
+            tensor,
+        })
     }
 
+    /// Rule 3d.
     fn suits(&self, root: Value<'_>, home: Home) -> bool {
         let graph = &self.plan.graph;
         if root.origin() == Origin::State {
@@ -169,12 +131,13 @@ impl Homes<'_> {
         if root.is_empty() {
             return home == Home::Nowhere;
         }
+
         let is_computed =
             matches!(root.origin(), Origin::Node(_) | Origin::Parameter) && !root.is_constant();
         match home {
             Home::State(_) | Home::Counted => false,
-            // The replay refuses to read a counter from nowhere.
-            Home::Nowhere => self.fits(root, 0) || is_counter(root),
+            // A loop's counter needs no bytes if nothing reads it, which rule 4a confirms.
+            Home::Nowhere => self.fits(root, 0) || may_be_counter(root),
             Home::Weight => root.is_constant(),
             Home::Input(index) => graph.input(index) == Some(root),
             Home::NextState(index) => is_computed && self.suits_next_state(root, index),
@@ -183,6 +146,7 @@ impl Homes<'_> {
         }
     }
 
+    /// Rule 3d, for a state's second copy, which has the type and size of the first.
     fn suits_next_state(&self, root: Value<'_>, index: usize) -> bool {
         let graph = &self.plan.graph;
         let Some(size) = self.plan.states.get(index) else {
@@ -192,7 +156,7 @@ impl Homes<'_> {
         size.doubled && root.dtype() == state.dtype() && self.fits(root, size.bytes)
     }
 
-    /// The caller's buffer need only have room and alignment for the output itself.
+    /// Rule 3d, for the caller's buffer, which has room and alignment only for the output itself.
     fn suits_output(&self, root: Value<'_>, index: usize) -> bool {
         let graph = &self.plan.graph;
         let Some(output) = graph.outputs().get(index) else {
@@ -201,13 +165,32 @@ impl Homes<'_> {
         let output = graph.value(output.value);
         let is_whole = output.is_dense() && output.layout().offset == 0;
         let is_alike = output.dtype() == root.dtype() && output.elements() == root.elements();
-        self.plan.options.ownership.caller_outputs
-            && is_whole
-            && is_alike
-            && self.of(output) == self.of(root)
+        let is_there = self.home(output) == self.home(root);
+        self.plan.options.ownership.caller_outputs && is_whole && is_alike && is_there
     }
 
-    /// Strings and objects are not bytes, and fit nowhere.
+    /// Rule 3e.
+    fn check_scratch(&self, command: &Command) -> Result<(), Misplacement> {
+        let needed = match command.action {
+            Action::Launch(node) => self.target.scratch_bytes(self.plan.graph.node(node)),
+            _ => 0,
+        };
+        let buffer = command
+            .scratch
+            .and_then(|id| self.plan.buffers.get(id.index()));
+        let given = buffer.map_or(0, |buffer| buffer.interval.size);
+        let is_unasked = needed == 0 && command.scratch.is_some();
+        if given < needed || is_unasked {
+            return Err(Misplacement::Scratch { needed, given });
+        }
+
+        if let Some(buffer) = buffer {
+            require_aligned(buffer.offset, SCRATCH_ALIGNMENT)?;
+        }
+        Ok(())
+    }
+
+    /// Whether `size` bytes hold `root` at its largest. Strings and objects fit nowhere.
     fn fits(&self, root: Value<'_>, size: u64) -> bool {
         root.dtype().is_plain()
             && root
@@ -215,11 +198,38 @@ impl Homes<'_> {
                 .is_some_and(|needed| needed <= size)
     }
 
-    fn of(&self, value: Value<'_>) -> Home {
+    fn home(&self, value: Value<'_>) -> Home {
         self.plan.homes[value.id().index()]
     }
 }
 
-fn is_counter(value: Value<'_>) -> bool {
-    value.origin() == Origin::Parameter && value.rank() == 0
+/// Whether `root` is a scalar parameter of a loop, as a counter is. Rule 3d lets these lie nowhere,
+/// and rule 4a then refuses to read them.
+pub(super) fn may_be_counter(root: Value<'_>) -> bool {
+    root.origin() == Origin::Parameter && root.rank() == 0
+}
+
+fn require_aligned(offset: u64, alignment: u64) -> Result<(), Misplacement> {
+    if !offset.is_multiple_of(alignment) {
+        return Err(Misplacement::Misaligned { offset, alignment });
+    }
+    Ok(())
+}
+
+/// Finds [`Homes::is_used`].
+fn used_roots(plan: &Plan) -> Vec<bool> {
+    let graph = &plan.graph;
+    let mut is_used = vec![false; plan.homes.len()];
+    for node in graph.nodes() {
+        let parameters = node.counter().into_iter().chain(node.carried());
+        for value in node.operands().chain(parameters).chain(node.results()) {
+            is_used[value.root().id().index()] = true;
+        }
+    }
+
+    let states = graph.states().iter().map(|state| graph.value(state.before));
+    for value in graph.inputs().chain(graph.results()).chain(states) {
+        is_used[value.root().id().index()] = true;
+    }
+    is_used
 }

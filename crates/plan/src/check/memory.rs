@@ -1,4 +1,4 @@
-//! Which value each byte holds.
+//! A map from bytes to labels: to tenants in the replay, and to commands within a wave.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -26,41 +26,53 @@ impl fmt::Display for Block {
     }
 }
 
+/// Some bytes of one block. The range is never empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Place {
     pub block: Block,
     pub bytes: Range<u64>,
 }
 
+/// Bytes that all bear one label.
+#[derive(Clone)]
+pub(super) struct Span {
+    bytes: Range<u64>,
+    pub label: usize,
+}
+
 /// Labels byte ranges. A later label replaces an earlier one only where they overlap.
 #[derive(Default)]
-pub(super) struct Labels(BTreeMap<(Block, u64), (u64, usize)>);
+pub(super) struct Labels {
+    /// Disjoint, by block and first byte.
+    spans: BTreeMap<(Block, u64), Span>,
+}
 
 impl Labels {
-    /// The labels within `place`, each with the whole range that still bears it.
-    pub fn within(&self, place: &Place) -> impl Iterator<Item = (Range<u64>, usize)> {
-        let before_end = self
-            .0
-            .range((place.block, 0)..(place.block, place.bytes.end))
-            .rev();
-        let found = before_end.map(|(&(_, start), &(end, label))| (start..end, label));
-        found.take_while(|(bytes, _)| bytes.end > place.bytes.start)
+    /// The spans that overlap `place`, highest first.
+    pub fn within(&self, place: &Place) -> impl Iterator<Item = &Span> {
+        // Spans are disjoint, so once one ends before the place, all lower ones do.
+        let starts = (place.block, 0)..(place.block, place.bytes.end);
+        let downwards = self.spans.range(starts).rev().map(|(_, span)| span);
+        downwards.take_while(|span| span.bytes.end > place.bytes.start)
     }
 
-    /// Labels `place`, and returns the labels that it covers.
-    pub fn cover(&mut self, place: &Place, label: usize) -> Vec<usize> {
-        let Place { block, bytes } = place;
-        let covered: Vec<_> = self.within(place).collect();
-        for (old, old_label) in &covered {
-            self.0.remove(&(*block, old.start));
-            for rest in [old.start..bytes.start, bytes.end..old.end]
-                .into_iter()
-                .filter(|rest| !rest.is_empty())
-            {
-                self.0.insert((*block, rest.start), (rest.end, *old_label));
-            }
+    /// Labels `place`, and returns the spans that it covers, wholly or in part.
+    pub fn cover(&mut self, place: &Place, label: usize) -> Vec<Span> {
+        let covered: Vec<Span> = self.within(place).cloned().collect();
+        for old in &covered {
+            // What sticks out on either side keeps the old label.
+            self.spans.remove(&(place.block, old.bytes.start));
+            self.insert(place.block, old.bytes.start..place.bytes.start, old.label);
+            self.insert(place.block, place.bytes.end..old.bytes.end, old.label);
         }
-        self.0.insert((*block, bytes.start), (bytes.end, label));
-        covered.into_iter().map(|(_, label)| label).collect()
+        self.insert(place.block, place.bytes.clone(), label);
+        covered
+    }
+
+    fn insert(&mut self, block: Block, bytes: Range<u64>, label: usize) {
+        if !bytes.is_empty() {
+            self.spans
+                .insert((block, bytes.start), Span { bytes, label });
+        }
     }
 }

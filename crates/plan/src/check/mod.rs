@@ -1,24 +1,67 @@
 //! The checker. It trusts only the graph, and shares no code with liveness or the packer.
 //!
-//! It replays the commands and follows which value each byte holds. The rest of this crate may be wrong in
-//! any way: what passes here gives right results, and never lets two slices of an arena alias.
+//! The rest of this crate may be wrong in any way: a plan that keeps the rules below gives right
+//! results, and never lets two slices of an arena alias. The rules are checked in this order, and
+//! each may rely on those before it. Each file's header splits its rule into lettered parts, and
+//! each function names the part that it enforces.
+//!
+//! 1. [`commands`]: the commands are the graph's, each once, and none has crossed a fence.
+//! 2. [`tables`]: the tables and figures describe this graph and this target.
+//! 3. [`homes`]: every value lies in bytes of the right kind, aligned, in bounds and large enough.
+//! 4. [`replay`]: when the commands run one by one, every read finds its value.
+//! 5. [`promise`]: bytes are reused no sooner than the reuse mode allows.
+//! 6. [`waves`]: no two commands of a wave conflict, and the barrier count is honest.
+//! 7. [`counts`]: on every path, each counted value is alive where used, and freed exactly once.
+//!
+//! The words that they use:
+//!
+//! - A *root* is a value that is not a view of another. A view has its root's bytes.
+//! - A *fence* is a command that the host carries out between kernels: any but a launch.
+//! - A *hand-over* gives a value a second name without moving it, as when a branch yields it.
+//! - A *tenant* is one write to some bytes. It is *intact* until another write takes any of them,
+//!   and the tenants that take them by reuse are its *heirs*.
+//! - A *wave* is the commands between two barriers, which may all run at once.
 
+mod ancestors;
 mod commands;
 mod counts;
 mod error;
+mod history;
 mod homes;
 mod memory;
 mod promise;
 mod replay;
 mod tables;
+mod waves;
 
 use std::ops::Deref;
 
 use tenure_graph::Target;
 
-pub use error::CheckError;
+pub use error::{CheckError, Imbalance, Mismatch, Misplacement, Side};
+use history::Dependencies;
 
 use crate::{BufferId, Plan};
+
+/// Confirms that `plan` computes its graph on `target`, and keeps the promise of its reuse mode.
+pub fn check(plan: Plan, target: &dyn Target) -> Result<CheckedPlan, CheckError> {
+    let _span = tracing::info_span!("check").entered();
+
+    commands::check(&plan)?;
+    tables::check(&plan, target)?;
+    homes::check(&plan, target)?;
+    let history = replay::check(&plan, target)?;
+
+    let dependencies = Dependencies::new(&plan, &history);
+    promise::check(&plan, &history, &dependencies)?;
+    waves::check(&plan, &history, &dependencies, target.hazards())?;
+    counts::check(&plan, target)?;
+
+    Ok(CheckedPlan {
+        plan,
+        last_uses: history.last_uses,
+    })
+}
 
 /// A [`Plan`] that [`check`] has passed. Back ends take no other.
 #[derive(Clone, Debug)]
@@ -36,7 +79,8 @@ impl CheckedPlan {
 
     /// The command after which nothing needs the bytes of `buffer`, if any command touches them.
     ///
-    /// The replay found it. The plan's own intervals only describe, and an edit may have left them behind.
+    /// The replay found it. The plan's own intervals only describe, and an edit may have left them
+    /// behind.
     pub fn last_use(&self, buffer: BufferId) -> Option<usize> {
         *self.last_uses.get(buffer.index())?
     }
@@ -48,24 +92,4 @@ impl Deref for CheckedPlan {
     fn deref(&self) -> &Plan {
         &self.plan
     }
-}
-
-/// Confirms that `plan` computes its graph on `target`, and keeps the promise of its reuse mode.
-pub fn check(plan: Plan, target: &dyn Target) -> Result<CheckedPlan, CheckError> {
-    let _span = tracing::info_span!("check").entered();
-    commands::check(&plan)?;
-    tables::check(&plan, target)?;
-    homes::check(&plan, target)?;
-    let history = replay::check(&plan, target)?;
-    promise::check(&plan, &history, target.hazards())?;
-    counts::check(&plan, target)?;
-    Ok(CheckedPlan {
-        plan,
-        last_uses: history.last_uses,
-    })
-}
-
-/// A command as errors name it.
-fn describe(plan: &Plan, command: usize) -> String {
-    format!("command {command} (`{}`)", plan.command_name(command))
 }

@@ -1,95 +1,83 @@
-//! Replays the commands, and confirms that every read finds its value.
+//! Rule 4: when the commands run one by one, every read finds its value.
 //!
-//! Both branches are replayed one after the other, and a loop's body once: a second iteration finds what the
-//! first did if the carried values are back in place and all that was read from outside is intact.
+//! - 4a. What a command reads has been written, and is intact.
+//! - 4b. A kernel's operands, results and scratch do not overlap, except where it may run in place.
+//! - 4c. Both ends of a hand-over are the same bytes.
+//! - 4d. A loop's next iteration finds all that the first did.
+//! - 4e. At the return, the outputs are intact, and each state's next value is in that state.
+//! - 4f. Every weight is read.
+//!
+//! Both branches are replayed one after the other, which is stricter than any run. A loop's body
+//! is replayed once, since rules 4c and 4d make every iteration like the first.
 
 use tenure_graph::{Node, Op, Origin, Target, Value, ValueId};
 
-use super::memory::{Block, Labels, Place};
-use super::{CheckError, describe};
-use crate::{Action, BufferId, Home, Plan};
-
-/// One write, and all that follows from it until its bytes are taken.
-pub(super) struct Tenant {
-    pub name: String,
-    pub place: Place,
-    /// The command that wrote it, unless it was there from the start.
-    pub writer: Option<usize>,
-    /// Every command that touches it, in order.
-    pub touchers: Vec<usize>,
-    /// The later tenants that took some of its bytes by reuse.
-    pub heirs: Vec<usize>,
-    /// The first that took any, by reuse or not.
-    evicted_by: Option<usize>,
-}
-
-/// What the replay saw.
-pub(super) struct History {
-    pub tenants: Vec<Tenant>,
-    /// By command: the earlier ones that it depends on, apart from fences.
-    pub depends_on: Vec<Vec<usize>>,
-    /// By command: the tenants that it reads.
-    pub reads: Vec<Vec<usize>>,
-    /// By buffer: the last command that needs it.
-    pub last_uses: Vec<Option<usize>>,
-}
+use super::error::{CheckError, Mismatch, Misplacement, describe};
+use super::history::{History, TenantId};
+use super::homes::may_be_counter;
+use super::memory::{Block, Place};
+use crate::{Action, BufferId, Command, Home, Plan};
 
 pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<History, CheckError> {
-    let (graph, commands) = (&*plan.graph, plan.commands.len());
+    let graph = &*plan.graph;
     let mut replay = Replay {
         plan,
         target,
         at: 0,
-        history: History {
-            tenants: Vec::new(),
-            depends_on: vec![Vec::new(); commands],
-            reads: vec![Vec::new(); commands],
-            last_uses: vec![None; plan.buffers.len()],
-        },
-        labels: Labels::default(),
-        holders: vec![None; plan.homes.len()],
+        history: History::new(plan),
+        bindings: vec![None; plan.homes.len()],
         read_log: Vec::new(),
-        loops: Vec::new(),
-        next_of: vec![None; plan.homes.len()],
+        open_loops: Vec::new(),
+        parameter_of: vec![None; plan.homes.len()],
         has_run: vec![false; graph.node_count()],
         is_read: vec![false; plan.homes.len()],
     };
-    let present: Vec<_> = graph
-        .inputs()
-        .chain(graph.states().iter().map(|state| graph.value(state.before)))
-        .collect();
-    present.iter().for_each(|&value| replay.write(value, None));
+
+    // Inputs and states are there before the first command, so they have no writer.
+    for input in graph.inputs() {
+        replay.write(input, None);
+    }
+    for state in graph.states() {
+        replay.write(graph.value(state.before), None);
+    }
+
     for (at, command) in plan.commands.iter().enumerate() {
         replay.at = at;
-        replay.command(command.action, command.scratch)?;
+        replay.command(command)?;
     }
-    // Computing a weight can fail, and it counts in the plan's size.
-    if let Some(&(id, _)) = plan
-        .weights
-        .iter()
-        .find(|(id, _)| !replay.is_read[id.index()])
-    {
-        return Err(CheckError::Mismatch(format!(
-            "no command reads the weight `{}`",
-            graph.value(id).name()
-        )));
-    }
+    replay.require_weights_read()?;
     Ok(replay.history)
+}
+
+/// The tenant that a root's name stands for.
+#[derive(Clone, Copy)]
+struct Binding {
+    tenant: TenantId,
+    /// The command that wrote it or handed it to this name; none if it was there from the start.
+    since: Option<usize>,
+}
+
+struct OpenLoop {
+    /// The index of its `Loop` command.
+    start: usize,
+    /// Where the reads of its body begin in [`Replay::read_log`].
+    first_read: usize,
 }
 
 struct Replay<'a> {
     plan: &'a Plan,
     target: &'a dyn Target,
+    /// The command that is being replayed.
     at: usize,
     history: History,
-    labels: Labels,
-    /// By root: its tenant, and the command that gave it that.
-    holders: Vec<Option<(usize, Option<usize>)>>,
+    /// By root.
+    bindings: Vec<Option<Binding>>,
+    /// Every read of a tenant so far, for rule 4d.
     read_log: Vec<Value<'a>>,
-    /// For each open loop: its first command, and the length of the log there.
-    loops: Vec<(usize, usize)>,
-    /// By value: the parameter that it is the next value of.
-    next_of: Vec<Option<ValueId>>,
+    /// Innermost last.
+    open_loops: Vec<OpenLoop>,
+    /// By value: the loop parameter that it becomes in the next iteration.
+    parameter_of: Vec<Option<ValueId>>,
     /// By node.
     has_run: Vec<bool>,
     /// By root.
@@ -97,75 +85,125 @@ struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    fn command(&mut self, action: Action, scratch: Option<BufferId>) -> Result<(), CheckError> {
-        let Some(node) = action.node().map(|id| self.plan.graph.node(id)) else {
-            return self.finish();
-        };
-        match action {
-            Action::Launch(_) => self.launch(node, scratch),
-            Action::Else(_) => self.hand_over(node.yields(0)),
-            Action::EndIf(_) => self.hand_over(node.yields(1)),
-            Action::Loop(_) => self.enter_loop(node),
-            Action::EndLoop(_) => self.leave_loop(node),
-            _ => node.operands().try_for_each(|operand| self.read(operand)),
+    fn command(&mut self, command: &Command) -> Result<(), CheckError> {
+        let graph = &*self.plan.graph;
+        match command.action {
+            Action::Launch(id) => self.launch(graph.node(id), command.scratch),
+            Action::Inspect(id) | Action::If(id) => self.read_all(graph.node(id).operands()),
+            Action::Else(id) => self.hand_over(graph.node(id).yields(0)),
+            Action::EndIf(id) => self.hand_over(graph.node(id).yields(1)),
+            Action::Loop(id) => self.enter_loop(graph.node(id)),
+            Action::EndLoop(id) => self.leave_loop(graph.node(id)),
+            Action::Return => self.finish(),
         }
     }
 
+    /// Rule 4b. An overlap shows as an eviction: all is written, and all must then be intact.
     fn launch(&mut self, node: Node<'a>, scratch: Option<BufferId>) -> Result<(), CheckError> {
-        node.operands().try_for_each(|operand| self.read(operand))?;
+        self.read_all(node.operands())?;
         self.has_run[node.id().index()] = true;
-        if let Some(id) = scratch {
-            self.note_use(Home::Arena(id));
-        }
-        let (first, at) = (node.result(0), Some(self.at));
-        let scratch =
-            scratch.map(|id| self.settle(self.plan.buffer_name(id), self.buffer(id), at, None));
-        node.results()
-            .skip(1)
-            .for_each(|result| self.write(result, at));
-        node.operands()
-            .try_for_each(|operand| self.require_intact(operand))?;
 
-        self.write(first, at);
-        scratch.map_or(Ok(()), |tenant| self.require_tenant(tenant))?;
-        node.results()
-            .try_for_each(|result| self.require_intact(result))?;
+        // Only the first result may run in place, so all else must spare every operand.
+        let scratch = scratch.map(|id| self.write_scratch(id));
+        for result in node.results().skip(1) {
+            self.write(result, Some(self.at));
+        }
+        for operand in node.operands() {
+            self.require_intact(operand)?;
+        }
+
+        self.write(node.result(0), Some(self.at));
+        if let Some(scratch) = scratch {
+            self.require_not_evicted(scratch)?;
+        }
+        for result in node.results() {
+            self.require_intact(result)?;
+        }
         for (index, operand) in node.operands().enumerate() {
-            let appends = index == 0 && matches!(node.op(), Op::Append(_));
-            let in_place = self.home(operand) == self.home(first)
-                && (appends || node.may_overwrite(index, self.target));
-            if !in_place {
+            if !self.runs_in_place(node, index) {
                 self.require_intact(operand)?;
             }
         }
         Ok(())
     }
 
-    fn enter_loop(&mut self, node: Node<'a>) -> Result<(), CheckError> {
-        node.counter()
-            .into_iter()
-            .for_each(|counter| self.write(counter, Some(self.at)));
-        self.hand_over(node.entries())?;
-        node.yields(0)
-            .for_each(|(next, parameter)| self.next_of[next.id().index()] = Some(parameter.id()));
-        self.loops.push((self.at, self.read_log.len()));
+    /// The exception to rule 4b: the first result has the very home of operand `index`, and the
+    /// kernel is right all the same.
+    fn runs_in_place(&self, node: Node<'_>, index: usize) -> bool {
+        if self.home(node.operand(index)) != self.home(node.result(0)) {
+            return false;
+        }
+        let appends = index == 0 && matches!(node.op(), Op::Append(_));
+        appends || node.may_overwrite(index, self.target)
+    }
+
+    /// Rule 4c, for `(from, to)` pairs. Each is one value under two names, and no bytes move.
+    fn hand_over(
+        &mut self,
+        pairs: impl Iterator<Item = (Value<'a>, Value<'a>)> + Clone,
+    ) -> Result<(), CheckError> {
+        let pairs = pairs.filter(|(_, to)| !to.is_empty());
+        self.read_all(pairs.clone().map(|(from, _)| from))?;
+
+        // All are looked up before any is bound, since one pair's `to` may be another's `from`.
+        let mut handed = Vec::new();
+        for (from, to) in pairs {
+            if self.home(from) != self.home(to) || !from.is_root() || !from.is_dense() {
+                let to = to.name().into();
+                return Err(Misplacement::HandedElsewhere { to }.of(from.name()));
+            }
+            let mut binding = self.binding(from);
+            if let Some(binding) = &mut binding {
+                binding.since = Some(self.at);
+            }
+            handed.push((to, binding));
+        }
+        for (to, binding) in handed {
+            self.bindings[to.id().index()] = binding;
+        }
         Ok(())
     }
 
+    /// Rule 4c for the initial values. It also notes what rule 4d will need.
+    fn enter_loop(&mut self, node: Node<'a>) -> Result<(), CheckError> {
+        if let Some(counter) = node.counter() {
+            self.write(counter, Some(self.at));
+        }
+        self.hand_over(node.entries())?;
+
+        for (next, parameter) in node.yields(0) {
+            self.parameter_of[next.id().index()] = Some(parameter.id());
+        }
+        self.open_loops.push(OpenLoop {
+            start: self.at,
+            first_read: self.read_log.len(),
+        });
+        Ok(())
+    }
+
+    /// Rule 4d.
     fn leave_loop(&mut self, node: Node<'a>) -> Result<(), CheckError> {
         self.hand_over(node.yields(0))?;
         self.hand_over(node.exits())?;
+
         // The host writes the counter before each iteration, so nothing else may be there.
-        let counter = node
-            .counter()
-            .filter(|&counter| self.home(counter) != Home::Nowhere);
-        counter.map_or(Ok(()), |counter| self.read(counter))?;
-        let (start, logged) = self.loops.pop().unwrap_or_default();
+        if let Some(counter) = node.counter()
+            && self.home(counter) != Home::Nowhere
+        {
+            self.read(counter)?;
+        }
+
         // The next iteration reads again what this one read from outside.
-        for index in logged..self.read_log.len() {
+        let open = self
+            .open_loops
+            .pop()
+            .expect("rule 1 pairs each end with its loop");
+        for index in open.first_read..self.read_log.len() {
             let value = self.read_log[index];
-            if self.holders[value.root().id().index()].is_some_and(|(_, since)| since < Some(start))
-            {
+            let Some(binding) = self.binding(value) else {
+                continue;
+            };
+            if binding.since.is_none_or(|since| since < open.start) {
                 self.require_intact(value)?;
                 self.note_use(self.home(value));
             }
@@ -173,143 +211,128 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
+    /// Rule 4e.
     fn finish(&mut self) -> Result<(), CheckError> {
         let graph = &*self.plan.graph;
-        graph.results().try_for_each(|result| self.read(result))?;
+        self.read_all(graph.results())?;
+
         for (index, state) in graph.states().iter().enumerate() {
             let after = graph.value(state.after.value);
-            let stays = after.id() == state.before
-                || after.producer().is_some_and(|node| {
-                    matches!(node.op(), Op::Append(_)) && node.operand(0).id() == state.before
-                });
-            let replaces =
-                self.home(after) == Home::NextState(index) && after.is_root() && after.is_dense();
-            if !stays && !replaces && self.home(after) != Home::Nowhere && !after.is_empty() {
-                return Err(CheckError::Misplaced {
-                    value: after.name().into(),
-                    reason: "it is not in its state".into(),
-                });
+            let home = self.home(after);
+            let stays = after.id() == state.before || is_appended_to(after, state.before);
+            let replaces = home == Home::NextState(index) && after.is_root() && after.is_dense();
+            let has_no_bytes = home == Home::Nowhere || after.is_empty();
+            if !(stays || replaces || has_no_bytes) {
+                return Err(Misplacement::NotInState.of(after.name()));
             }
         }
         Ok(())
     }
 
-    /// Each pair is one value under two names, so a planned one must not have to move.
-    fn hand_over(
-        &mut self,
-        pairs: impl Iterator<Item = (Value<'a>, Value<'a>)> + Clone,
-    ) -> Result<(), CheckError> {
-        let pairs = pairs.filter(|(_, to)| !to.is_empty());
-        pairs.clone().try_for_each(|(from, _)| self.read(from))?;
-        let mut moves = Vec::new();
-        for (from, to) in pairs {
-            if self.home(from) != self.home(to) || !from.is_root() || !from.is_dense() {
-                let reason = format!("it is handed to `{}`, which lies elsewhere", to.name());
-                return Err(CheckError::Misplaced {
-                    value: from.name().into(),
-                    reason,
-                });
+    /// Rule 4f. A needless weight is not harmless: computing it can fail, and it counts in the size.
+    fn require_weights_read(&self) -> Result<(), Mismatch> {
+        for &(id, _) in &self.plan.weights {
+            if !self.is_read[id.index()] {
+                let weight = self.plan.graph.value(id).name().into();
+                return Err(Mismatch::UnreadWeight { weight });
             }
-            moves.push((to, self.holders[from.id().index()]));
-        }
-        for (to, holder) in moves {
-            self.holders[to.id().index()] = holder.map(|(tenant, _)| (tenant, Some(self.at)));
         }
         Ok(())
     }
 
+    fn read_all(&mut self, values: impl Iterator<Item = Value<'a>>) -> Result<(), CheckError> {
+        for value in values {
+            self.read(value)?;
+        }
+        Ok(())
+    }
+
+    /// Rule 4a. It also records the read.
     fn read(&mut self, value: Value<'a>) -> Result<(), CheckError> {
         self.require_intact(value)?;
-        self.require_grown(value)?;
-        self.is_read[value.root().id().index()] |= !value.is_empty();
-        if let Some(index) = self.tenant(value) {
+        self.require_appended(value)?;
+
+        if !value.is_empty() {
+            self.is_read[value.root().id().index()] = true;
+        }
+        if let Some(tenant) = self.tenant(value) {
             self.note_use(self.home(value));
-            let tenant = &mut self.history.tenants[index];
-            if tenant.touchers.last() != Some(&self.at) {
-                tenant.touchers.push(self.at);
-            }
-            self.history.depends_on[self.at]
-                .extend(tenant.writer.filter(|&writer| writer < self.at));
-            self.history.reads[self.at].push(index);
+            self.history.record_read(tenant, self.at);
             self.read_log.push(value);
         }
         Ok(())
     }
 
-    fn write(&mut self, value: Value<'a>, writer: Option<usize>) {
-        let Some(place) = self.place(value) else {
-            return;
-        };
-        if writer.is_some() {
-            self.note_use(self.home(value));
+    /// Rule 4a: `value` is intact, or needs no write.
+    fn require_intact(&self, value: Value<'_>) -> Result<(), CheckError> {
+        match self.tenant(value) {
+            Some(tenant) => self.require_not_evicted(tenant),
+            None if self.needs_no_write(value) => Ok(()),
+            None => Err(self.unwritten(value)),
         }
-        let root = value.root().id();
-        // What a loop carries, and a state that grows, are written again by design and not by reuse.
-        let former = if value.is_root() {
-            self.next_of[root.index()]
-        } else {
-            Some(root)
-        };
-        let former = former
-            .and_then(|former| self.holders[former.index()])
-            .map(|(tenant, _)| tenant);
-        let tenant = self.settle(value.name().into(), place, writer, former);
-        self.holders[root.index()] = Some((tenant, writer));
     }
 
-    fn settle(
-        &mut self,
-        name: String,
-        place: Place,
-        writer: Option<usize>,
-        former: Option<usize>,
-    ) -> usize {
-        let History {
-            tenants,
-            depends_on,
-            ..
-        } = &mut self.history;
-        let new = tenants.len();
-        for old in self.labels.cover(&place, new) {
-            tenants[old].evicted_by.get_or_insert(new);
-            match former {
-                Some(former) if former == old => depends_on[self.at]
-                    .extend(tenants[old].touchers.iter().filter(|&&at| at < self.at)),
-                _ => tenants[old].heirs.push(new),
+    /// The exception to rule 4a: the caller or the back end supplies `value`, or it has no bytes.
+    fn needs_no_write(&self, value: Value<'_>) -> bool {
+        let root = value.root();
+        let is_supplied = match self.home(value) {
+            Home::Input(_) => true,
+            Home::Weight => {
+                let weights = &self.plan.weights;
+                weights
+                    .binary_search_by_key(&root.id(), |&(id, _)| id)
+                    .is_ok()
             }
-        }
-        tenants.push(Tenant {
-            name,
-            place,
+            // By rule 3d, all else that lies nowhere has no bytes.
+            Home::Nowhere => !may_be_counter(root),
+            _ => false,
+        };
+        is_supplied || value.is_empty()
+    }
+
+    /// Rule 4a: no later write has taken any of a tenant's bytes.
+    fn require_not_evicted(&self, tenant: TenantId) -> Result<(), CheckError> {
+        let old = &self.history.tenants[tenant];
+        let Some(evictor) = old.evicted_by else {
+            return Ok(());
+        };
+
+        let new = &self.history.tenants[evictor];
+        let start = old.place.bytes.start.max(new.place.bytes.start);
+        let end = old.place.bytes.end.min(new.place.bytes.end);
+        let writer = match new.writer {
+            Some(writer) => describe(self.plan, writer),
+            None => "the caller".into(),
+        };
+        Err(CheckError::Overwritten {
+            command: describe(self.plan, self.at),
+            value: old.name.clone(),
             writer,
-            touchers: writer.into_iter().collect(),
-            heirs: Vec::new(),
-            evicted_by: None,
-        });
-        new
+            by: new.name.clone(),
+            bytes: format!("bytes {start}..{end} of {}", old.place.block),
+        })
     }
 
-    fn note_use(&mut self, home: Home) {
-        if let Home::Arena(id) = home {
-            self.history.last_uses[id.index()] = Some(self.at);
-        }
-    }
-
-    /// A state that has grown is a view of the state, which is intact before the new rows are there.
-    fn require_grown(&self, value: Value<'_>) -> Result<(), CheckError> {
+    /// Rule 4a, for a state that grows. The grown value is a view of the state, so it looks intact
+    /// even before the new rows are there: the `Append` behind it must have run.
+    fn require_appended(&self, value: Value<'_>) -> Result<(), CheckError> {
         if value.root().origin() != Origin::State || value.is_empty() {
             return Ok(());
         }
+
         let mut source = value.producer();
-        while let Some(view) = source.filter(|node| node.is_view()) {
-            source = view.operand(0).producer();
+        while let Some(node) = source
+            && node.is_view()
+        {
+            source = node.operand(0).producer();
         }
-        match source {
-            Some(append) if append.is_kernel() && !self.has_run[append.id().index()] => {
-                Err(self.unwritten(value))
-            }
-            _ => Ok(()),
+        if let Some(append) = source
+            && append.is_kernel()
+            && !self.has_run[append.id().index()]
+        {
+            return Err(self.unwritten(value));
         }
+        Ok(())
     }
 
     fn unwritten(&self, value: Value<'_>) -> CheckError {
@@ -319,76 +342,94 @@ impl<'a> Replay<'a> {
         }
     }
 
-    fn require_intact(&self, value: Value<'_>) -> Result<(), CheckError> {
-        let is_supplied = match self.home(value) {
-            Home::Input(_) => true,
-            Home::Weight => self
-                .plan
-                .weights
-                .binary_search_by_key(&value.root().id(), |weight| weight.0)
-                .is_ok(),
-            Home::Nowhere => value.root().origin() != Origin::Parameter || value.root().rank() > 0,
-            _ => false,
+    /// Makes `value` a tenant. This never fails: a wrong eviction shows at the next read of the old.
+    fn write(&mut self, value: Value<'a>, writer: Option<usize>) {
+        let Some(place) = self.place(value) else {
+            return;
         };
-        match self.tenant(value) {
-            Some(tenant) => self.require_tenant(tenant),
-            None if is_supplied || value.is_empty() => Ok(()),
-            None => Err(self.unwritten(value)),
+        if writer.is_some() {
+            self.note_use(self.home(value));
+        }
+
+        // Two kinds of write update a value by design: a loop's next value updates its parameter,
+        // and an `Append`, the only kernel whose result is a view, updates its state.
+        let root = value.root().id();
+        let updated = if value.is_root() {
+            self.parameter_of[root.index()]
+        } else {
+            Some(root)
+        };
+        let updated = updated.and_then(|id| Some(self.bindings[id.index()]?.tenant));
+
+        let tenant = self
+            .history
+            .record_write(value.name().into(), place, writer, updated);
+        self.bindings[root.index()] = Some(Binding {
+            tenant,
+            since: writer,
+        });
+    }
+
+    fn write_scratch(&mut self, id: BufferId) -> TenantId {
+        self.note_use(Home::Arena(id));
+        let name = self.plan.buffer_name(id);
+        let place = self.buffer_place(id);
+        self.history.record_write(name, place, Some(self.at), None)
+    }
+
+    fn note_use(&mut self, home: Home) {
+        if let Home::Arena(id) = home {
+            self.history.last_uses[id.index()] = Some(self.at);
         }
     }
 
-    fn require_tenant(&self, tenant: usize) -> Result<(), CheckError> {
-        let old = &self.history.tenants[tenant];
-        let Some(new) = old.evicted_by.map(|new| &self.history.tenants[new]) else {
-            return Ok(());
-        };
-        let (a, b) = (&old.place.bytes, &new.place.bytes);
-        Err(CheckError::Overwritten {
-            command: describe(self.plan, self.at),
-            value: old.name.clone(),
-            writer: new
-                .writer
-                .map_or_else(|| "the caller".into(), |writer| describe(self.plan, writer)),
-            by: new.name.clone(),
-            bytes: format!(
-                "bytes {:?} of {}",
-                a.start.max(b.start)..a.end.min(b.end),
-                old.place.block
-            ),
-        })
+    /// The tenant that a read of `value` touches. A counted value has one even when it is empty.
+    fn tenant(&self, value: Value<'_>) -> Option<TenantId> {
+        if value.is_empty() && !value.is_counted() {
+            return None;
+        }
+        Some(self.binding(value)?.tenant)
     }
 
-    fn tenant(&self, value: Value<'_>) -> Option<usize> {
-        let has_bytes = !value.is_empty() || value.is_counted();
-        self.holders[value.root().id().index()]
-            .filter(|_| has_bytes)
-            .map(|(tenant, _)| tenant)
+    fn binding(&self, value: Value<'_>) -> Option<Binding> {
+        self.bindings[value.root().id().index()]
     }
 
     fn home(&self, value: Value<'_>) -> Home {
         self.plan.homes[value.id().index()]
     }
 
+    /// The bytes that a write of `value` takes; none in the homes that no command writes.
     fn place(&self, value: Value<'_>) -> Option<Place> {
         let block = match self.home(value) {
             Home::Nowhere | Home::Input(_) | Home::Weight => return None,
-            Home::Arena(id) => return Some(self.buffer(id)),
+            Home::Arena(id) => return Some(self.buffer_place(id)),
             Home::State(index) => Block::State(index),
             Home::NextState(index) => Block::NextState(index),
             Home::Output(index) => Block::Output(index),
             Home::Counted => Block::Counted(value.id().index()),
         };
+        // At least one byte, so that two writes of a block collide even where its size is unknown.
+        let size = value.root().max_bytes(self.target).unwrap_or(0).max(1);
         Some(Place {
             block,
-            bytes: 0..value.root().max_bytes(self.target).unwrap_or(0).max(1),
+            bytes: 0..size,
         })
     }
 
-    fn buffer(&self, id: BufferId) -> Place {
+    fn buffer_place(&self, id: BufferId) -> Place {
         let buffer = &self.plan.buffers[id.index()];
         Place {
             block: Block::Arena(buffer.arena),
             bytes: buffer.offset..buffer.offset + buffer.interval.size,
         }
     }
+}
+
+/// Whether `value` is `state` with rows added in place.
+fn is_appended_to(value: Value<'_>, state: ValueId) -> bool {
+    let Some(node) = value.producer() else {
+        return false;
+    };
+    matches!(node.op(), Op::Append(_)) && node.operand(0).id() == state
 }
