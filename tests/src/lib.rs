@@ -63,9 +63,9 @@ pub fn run_in<B: Backend>(session: &mut Session<'_, B>, inputs: &Named) -> Resul
             Some((_, buffer)) => buffer.view().start(outputs.shape(name)?),
             None => outputs.get(name)?,
         };
-        Ok::<_, tenure_runtime::backend::Error>((name.into(), view.to_tensor()?))
+        Ok::<_, Error>((name.into(), view.to_tensor()?))
     };
-    Ok(outputs.names().map(copy).collect::<Result<_, _>>()?)
+    outputs.names().map(copy).collect()
 }
 
 /// Panics unless both have the same names, types, shapes and bits.

@@ -180,7 +180,7 @@ fn a_branch_that_cannot_work_fails_only_when_it_is_taken() {
             outputs.map(|outputs| outputs.slice::<f32>("y").unwrap().to_vec())
         };
         assert!(run(false).unwrap_err().to_string().contains("node `q`"));
-        assert_eq!(run(true), Ok(vec![-1.0]));
+        assert_eq!(run(true).unwrap(), [-1.0]);
     }
 }
 
@@ -258,9 +258,11 @@ fn counted_values_count_against_the_budget() {
     };
     assert!(matches!(
         grow(40),
-        Err(Error::Store(StoreError::OverBudget { .. }))
+        Err(tenure_runtime::Error::Backend(Error::Store(
+            StoreError::OverBudget { .. }
+        )))
     ));
-    assert_eq!(grow(7), Ok(()));
+    grow(7).unwrap();
     assert!(session.counted().peak_bytes + compiled.plan().arena_bytes() <= 4096);
 }
 
@@ -284,12 +286,11 @@ fn an_endless_loop_can_be_cancelled() {
             std::thread::sleep(std::time::Duration::from_millis(20));
             canceller.cancel();
         });
-        assert_eq!(
-            session
-                .run(&[("first", TensorView::of_strings(&[], &["a".into()]))])
-                .unwrap_err(),
-            Error::Cancelled
-        );
+        let outcome = session.run(&[("first", TensorView::of_strings(&[], &["a".into()]))]);
+        assert!(matches!(
+            outcome,
+            Err(tenure_runtime::Error::Backend(Error::Cancelled))
+        ));
     });
     assert_eq!(session.counted().live, 0);
 }
@@ -392,10 +393,8 @@ fn a_shape_that_is_data_is_checked_when_it_is_read() {
         ]);
         outputs.map(|outputs| outputs.shape("y").unwrap().to_vec())
     };
-    assert_eq!(
-        (shape_for([-1, 2]), shape_for([0, 1])),
-        (Ok(vec![3, 2]), Ok(vec![6, 1]))
-    );
+    assert_eq!(shape_for([-1, 2]).unwrap(), [3, 2]);
+    assert_eq!(shape_for([0, 1]).unwrap(), [6, 1]);
     for wrong in [
         [4, 2],
         [-2, -3],

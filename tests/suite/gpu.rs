@@ -197,12 +197,12 @@ fn state_stays_on_the_device_and_survives_a_failed_run() {
                 .run(&inputs)
                 .map(|outputs| outputs.slice::<f32>("scaled").unwrap().to_vec())
         };
-        assert_eq!(step([1.0, 2.0], [0]), Ok(vec![2.0, 4.0]));
+        assert_eq!(step([1.0, 2.0], [0]).unwrap(), [2.0, 4.0]);
         assert!(matches!(
             step([7.0, 7.0], [2]),
-            Err(backend::Error::Kernel { .. })
+            Err(Error::Backend(backend::Error::Kernel { .. }))
         ));
-        assert_eq!(step([3.0, 4.0], [1]), Ok(vec![3.0, 9.0, 6.0, 12.0]));
+        assert_eq!(step([3.0, 4.0], [1]).unwrap(), [3.0, 9.0, 6.0, 12.0]);
         assert_eq!(
             session.state("cache").unwrap().view().as_slice(),
             Some(&[1_f32, 3.0, 2.0, 4.0][..])

@@ -1,7 +1,9 @@
 //! State, the caller's memory, and sharing between threads.
 
-use tenure_runtime::backend::{Error, PoolError, PortError};
-use tenure_runtime::{Builder, Cpu, DType, Model, Options, OutputBuffer, Session, TensorView};
+use tenure_runtime::backend::{self, PoolError, PortError};
+use tenure_runtime::{
+    Builder, Cpu, DType, Error, Model, Options, OutputBuffer, Session, TensorView,
+};
 use tenure_tests::{MODES, cases};
 
 use crate::model;
@@ -50,25 +52,25 @@ fn a_cache_grows_in_place_and_a_failed_run_leaves_the_state_as_it_was() {
             "one cache and two totals"
         );
         let mut session = compiled.session().unwrap();
-        assert_eq!(step(&mut session, [1.0, 2.0], 0), Ok(vec![1.0, 2.0]));
+        assert_eq!(step(&mut session, [1.0, 2.0], 0).unwrap(), [1.0, 2.0]);
         assert!(matches!(
             step(&mut session, [7.0, 7.0], 2),
-            Err(Error::Kernel { .. })
+            Err(Error::Backend(backend::Error::Kernel { .. }))
         ));
         assert_eq!(
             (state(&session, "cache"), state(&session, "more")),
             (vec![1.0, 2.0], vec![1.0])
         );
 
-        assert_eq!(step(&mut session, [3.0, 4.0], 1), Ok(vec![6.0, 8.0]));
-        assert_eq!(step(&mut session, [5.0, 6.0], 0), Ok(vec![3.0, 6.0]));
+        assert_eq!(step(&mut session, [3.0, 4.0], 1).unwrap(), [6.0, 8.0]);
+        assert_eq!(step(&mut session, [5.0, 6.0], 0).unwrap(), [3.0, 6.0]);
         assert!(matches!(
             step(&mut session, [7.0, 7.0], 0),
-            Err(Error::Port(PortError::PastBound {
+            Err(Error::Backend(backend::Error::Port(PortError::PastBound {
                 found: 3,
                 limit: 2,
                 ..
-            }))
+            })))
         ));
         assert_eq!(state(&session, "grown"), [1.0, 3.0, 5.0, 2.0, 4.0, 6.0]);
     }
@@ -92,14 +94,14 @@ fn state_can_be_set_and_reset() {
             .set_state("cache", &TensorView::new(&[2, 3], &[0_f32; 6]))
             .is_err()
     );
-    assert_eq!(step(&mut session, [5.0, 6.0], 1), Ok(vec![20.0, 40.0]));
+    assert_eq!(step(&mut session, [5.0, 6.0], 1).unwrap(), [20.0, 40.0]);
 
     session.reset_state().unwrap();
     assert_eq!(
         (state(&session, "cache"), state(&session, "total")),
         (vec![], vec![0.0])
     );
-    assert_eq!(step(&mut session, [5.0, 6.0], 0), Ok(vec![5.0, 6.0]));
+    assert_eq!(step(&mut session, [5.0, 6.0], 0).unwrap(), [5.0, 6.0]);
 }
 
 #[test]
@@ -138,7 +140,7 @@ fn the_callers_arena_works_at_the_reported_size_and_not_a_byte_less() {
     );
 
     let mut session = compiled.session_in(arena).unwrap();
-    assert_eq!(step(&mut session, [1.0, 2.0], 0), Ok(vec![1.0, 2.0]));
+    assert_eq!(step(&mut session, [1.0, 2.0], 0).unwrap(), [1.0, 2.0]);
     assert_eq!(
         session.pool().allocated_bytes(),
         compiled.plan().state_bytes()

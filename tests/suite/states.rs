@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use tenure_runtime::graph::shape;
-use tenure_runtime::{Backend, Builder, Cpu, DType, Model, Options, TensorView, backend};
+use tenure_runtime::{Backend, Builder, Cpu, DType, Error, Model, Options, TensorView};
 
 use crate::{model, seeds};
 
@@ -51,7 +51,7 @@ fn grow_and_read_back<B: Backend>(backend: B) {
             let take = |piece: &[u8]| {
                 assert!(piece.len() <= 1 << 20);
                 found.extend_from_slice(piece);
-                Ok::<_, backend::Error>(())
+                Ok::<_, Error>(())
             };
             session.read_state("all", take).unwrap();
             assert_eq!(

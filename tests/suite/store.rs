@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use tenure_runtime::backend::{Elements, ElementsMut, Error, Fault, ObjectKind, Store, StoreError};
+use tenure_runtime::backend::{self, Elements, ElementsMut, Fault, ObjectKind, Store, StoreError};
 use tenure_runtime::graph::ops::{Aliasing, Opaque};
 use tenure_runtime::graph::{self, Next, TensorType};
-use tenure_runtime::{Builder, Cpu, DType, Model, Options, Session, TensorView};
+use tenure_runtime::{Builder, Cpu, DType, Error, Model, Options, Session, TensorView};
 use tenure_tests::{MODES, cases};
 
 use crate::model;
@@ -95,7 +95,9 @@ fn refusal(session: &mut Session<'_, Cpu>, length: usize) -> Option<u64> {
     assert_eq!(session.counted().live_bytes, 0);
     match outcome {
         Ok(()) => None,
-        Err(Error::Store(StoreError::OverBudget { needed, .. })) => Some(needed),
+        Err(Error::Backend(backend::Error::Store(StoreError::OverBudget { needed, .. }))) => {
+            Some(needed)
+        }
         Err(other) => panic!("{other}"),
     }
 }

@@ -50,10 +50,10 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
     let is_over_budget = error.is::<NoFit>()
         || matches!(stage, Some(Error::Plan(plan::Error::OverBudget(_))))
         || matches!(
-            error.downcast_ref(),
-            Some(backend::Error::Store(
+            stage,
+            Some(Error::Backend(backend::Error::Store(
                 backend::StoreError::OverBudget { .. }
-            ))
+            )))
         );
     let is_wrong_call = error.is::<WrongCall>()
         || matches!(

@@ -1,6 +1,8 @@
 //! The errors of every stage, under one type.
 
-/// Why loading, planning or compiling failed.
+use tenure_plan::Refusal;
+
+/// Why loading, planning, compiling or running failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -15,14 +17,21 @@ pub enum Error {
     #[error(transparent)]
     Plan(#[from] tenure_plan::Error),
     /// The back end has no kernel for some operators. The model can still be planned.
-    #[error("{backend} cannot run the model:{}", refusals.iter().map(|refusal| format!("\n  {refusal}")).collect::<String>())]
+    #[error("{backend} cannot run the model:{}", one_per_line(refusals))]
     Unsupported {
         /// The back end's name.
         backend: String,
         /// Each operator, with a node that uses it and the reason.
-        refusals: Vec<String>,
+        refusals: Vec<Refusal>,
     },
-    /// The back end failed.
+    /// Compiling or a run failed, or the caller's tensors do not suit the plan.
     #[error(transparent)]
     Backend(#[from] tenure_backend::Error),
+}
+
+fn one_per_line(refusals: &[Refusal]) -> String {
+    refusals
+        .iter()
+        .map(|refusal| format!("\n  {refusal}"))
+        .collect()
 }

@@ -14,11 +14,12 @@
 //! let outputs = session.run(&[("x", TensorView::new(&[2], &[1.0_f32, 2.0]))])?;
 //! assert_eq!(outputs.slice::<f32>("y")?, [2.0, 4.0]);
 //! # }
-//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! # Ok::<(), tenure_runtime::Error>(())
 //! ```
 //!
 //! A [`Model`] is a graph. A [`Compiled`] model has a plan, kernels and weights, and any number of threads may
-//! share it. A [`Session`] has an arena and state of its own, and runs without allocating.
+//! share it. A [`Session`] has an arena and state of its own, and runs without allocating. All of them
+//! fail with the one [`Error`].
 //!
 //! The features `onnx` (on by default) and `wgpu` add the importer and the GPU back end.
 
@@ -29,11 +30,9 @@ mod model;
 mod options;
 
 pub use error::Error;
-pub use model::{Compiled, Model};
+pub use model::{Compiled, Model, Outputs, Session};
 pub use options::Options;
-pub use tenure_backend::{
-    self as backend, Backend, OutputBuffer, Outputs, Session, Tensor, TensorView,
-};
+pub use tenure_backend::{self as backend, Backend, OutputBuffer, Tensor, TensorView};
 pub use tenure_cpu::Cpu;
 pub use tenure_graph::{self as graph, Builder, DType, Target};
 #[cfg(feature = "onnx")]

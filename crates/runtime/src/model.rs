@@ -2,13 +2,19 @@
 
 use std::sync::Arc;
 
-use tenure_backend::{Backend, Program, Session};
+use tenure_backend::{Backend, Program};
 use tenure_graph::{Graph, Target};
 #[cfg(feature = "onnx")]
 use tenure_onnx::ModelFile;
 use tenure_plan::CheckedPlan;
 
 use crate::{Error, Options};
+
+/// One thread's arena and state for a [`Compiled`] model. Its methods are [the back end's](tenure_backend::Session).
+pub type Session<'m, B> = tenure_backend::Session<'m, B, Error>;
+
+/// The outputs of a run, borrowed from its [`Session`]. Its methods are [the back end's](tenure_backend::Outputs).
+pub type Outputs<'s> = tenure_backend::Outputs<'s, Error>;
 
 /// A graph, as it was imported or built.
 #[derive(Debug)]
@@ -172,11 +178,7 @@ pub struct Compiled<B: Backend> {
 impl<B: Backend> Compiled<B> {
     /// Compiles a plan that was made for `backend`.
     pub fn new(plan: CheckedPlan, backend: B) -> Result<Self, Error> {
-        let refusals: Vec<_> = plan
-            .refusals(&backend)
-            .iter()
-            .map(ToString::to_string)
-            .collect();
+        let refusals = plan.refusals(&backend);
         if !refusals.is_empty() {
             return Err(Error::Unsupported {
                 backend: backend.name().into(),
@@ -195,12 +197,12 @@ impl<B: Backend> Compiled<B> {
 
     /// A session with an arena of its own.
     pub fn session(&self) -> Result<Session<'static, B>, Error> {
-        Ok(Session::new(self.program.clone())?)
+        Ok(tenure_backend::Session::new(self.program.clone())?.with_error())
     }
 
     /// A session in the caller's `arena`. It needs the plan's `arena_bytes`, counted from its first address
     /// that is a multiple of 16.
     pub fn session_in<'m>(&self, arena: &'m mut [u8]) -> Result<Session<'m, B>, Error> {
-        Ok(Session::in_arena(self.program.clone(), arena)?)
+        Ok(tenure_backend::Session::in_arena(self.program.clone(), arena)?.with_error())
     }
 }

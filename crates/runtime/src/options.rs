@@ -74,7 +74,7 @@ impl Options {
         self
     }
 
-    /// Whether outputs lie outside the arena, in buffers that [`Session::run_into`](crate::Session::run_into)
+    /// Whether outputs lie outside the arena, in buffers that [`Session::run_into`](tenure_backend::Session::run_into)
     /// is given.
     pub fn caller_outputs(mut self, outside: bool) -> Self {
         self.plan.ownership.caller_outputs = outside;

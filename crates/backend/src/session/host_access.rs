@@ -99,7 +99,7 @@ impl<B: Backend> Machine<'_, B> {
     }
 }
 
-impl super::Outputs<'_> {
+impl<E> super::Outputs<'_, E> {
     /// An output that lies on the host, and not in the caller's memory.
     pub(super) fn host_elements(&self, id: ValueId) -> Elements<'_> {
         // SAFETY: `self` borrows the session, whose pool, weights or store hold the output until it is dropped.

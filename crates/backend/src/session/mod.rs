@@ -12,6 +12,7 @@ mod ports;
 mod state;
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -59,10 +60,11 @@ impl Canceller {
 /// One thread's arena and state for a [`Program`].
 ///
 /// On the host a run allocates nothing, except for values that the plan marks as counted. `'m` is how long the
-/// caller's arena is lent, if it is.
-pub struct Session<'m, B: Backend> {
+/// caller's arena is lent, if it is. `E` is what its failures become, so that a layer above can give its own error.
+pub struct Session<'m, B: Backend, E = Error> {
     program: Arc<Program<B>>,
     machine: Machine<'m, B>,
+    error: PhantomData<fn() -> E>,
 }
 
 /// All that a run changes. It is apart from the program so that the two can be borrowed at once.
@@ -103,6 +105,7 @@ impl<B: Backend> Session<'static, B> {
         Ok(Self {
             machine: Machine::new(&program, pool)?,
             program,
+            error: PhantomData,
         })
     }
 }
@@ -116,11 +119,23 @@ impl<'m, B: Backend> Session<'m, B> {
         Ok(Self {
             machine: Machine::new(&program, pool)?,
             program,
+            error: PhantomData,
         })
     }
 
+    /// The same session, whose failures and those of its outputs become an `E`.
+    pub fn with_error<E: From<Error>>(self) -> Session<'m, B, E> {
+        Session {
+            program: self.program,
+            machine: self.machine,
+            error: PhantomData,
+        }
+    }
+}
+
+impl<'m, B: Backend, E: From<Error>> Session<'m, B, E> {
     /// Runs the program on `inputs`, by name. A run that fails leaves the state as it was.
-    pub fn run(&mut self, inputs: &[(&str, TensorView<'_>)]) -> Result<Outputs<'_>, Error> {
+    pub fn run(&mut self, inputs: &[(&str, TensorView<'_>)]) -> Result<Outputs<'_, E>, E> {
         self.run_into(inputs, &mut [])
     }
 
@@ -130,7 +145,7 @@ impl<'m, B: Backend> Session<'m, B> {
         &mut self,
         inputs: &[(&str, TensorView<'_>)],
         outputs: &mut [(&str, OutputBuffer<'_>)],
-    ) -> Result<Outputs<'_>, Error> {
+    ) -> Result<Outputs<'_, E>, E> {
         let (program, machine) = (&*self.program, &mut self.machine);
         // Outputs that were leaked, or a kernel that panicked, may have left some.
         machine.release_counted();
@@ -140,7 +155,8 @@ impl<'m, B: Backend> Session<'m, B> {
             // The first failure is the one to report.
             _ = program.backend.finish(&mut machine.queue, &mut []);
         }
-        ran.map(|()| machine.outputs(program))
+        ran?;
+        Ok(machine.outputs(program))
     }
 
     /// The program.
@@ -185,7 +201,7 @@ impl<'m, B: Backend> Session<'m, B> {
     }
 }
 
-impl<B: Backend> fmt::Debug for Session<'_, B> {
+impl<B: Backend, E> fmt::Debug for Session<'_, B, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Session({:?}, {:?})", self.program, self.machine.pool)
     }

@@ -10,34 +10,34 @@ use crate::shapes::wrong_shape;
 use crate::{Backend, Error, PortError, Program, Tensor, TensorId, TensorView};
 use corner::Corner;
 
-impl<B: Backend> Session<'_, B> {
+impl<B: Backend, E: From<Error>> Session<'_, B, E> {
     /// A copy of a state, by the name of its input or its output.
-    pub fn state(&self, name: &str) -> Result<Tensor, Error> {
+    pub fn state(&self, name: &str) -> Result<Tensor, E> {
         let (index, port) = self.find_state(name)?;
         let mut state = Tensor::zeros(port.dtype(), &self.shape_of(index, port))?;
         let mut done = 0;
         self.read_state(name, |piece| {
             state.bytes_mut()[done..][..piece.len()].copy_from_slice(piece);
             done += piece.len();
-            Ok::<_, Error>(())
+            Ok::<_, E>(())
         })?;
         Ok(state)
     }
 
     /// The shape that a state has now, by the name of its input or its output.
-    pub fn state_shape(&self, name: &str) -> Result<Vec<usize>, Error> {
+    pub fn state_shape(&self, name: &str) -> Result<Vec<usize>, E> {
         let (index, port) = self.find_state(name)?;
         Ok(self.shape_of(index, port))
     }
 
     /// Reads a state without holding a copy of it. `take` is given whole little-endian elements in row-major
     /// order, at most 1 MiB at a time, and its first error ends the reading.
-    pub fn read_state<E: From<Error>>(
+    pub fn read_state<F: From<E>>(
         &self,
         name: &str,
-        mut take: impl FnMut(&[u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let (index, port) = self.find_state(name).map_err(Error::from)?;
+        mut take: impl FnMut(&[u8]) -> Result<(), F>,
+    ) -> Result<(), F> {
+        let (index, port) = self.find_state(name).map_err(E::from)?;
         let tensor = self.machine.state_tensor(&self.program, index);
         let corner = Corner::of(port, &self.shape_of(index, port));
         let mut dense = Vec::new();
@@ -46,7 +46,8 @@ impl<B: Backend> Session<'_, B> {
             stored.resize(piece.stored_bytes(), 0);
             self.machine
                 .pool
-                .read_from(tensor, piece.first_stored(), &mut stored)?;
+                .read_from(tensor, piece.first_stored(), &mut stored)
+                .map_err(E::from)?;
             dense.clear();
             for row in piece.rows() {
                 dense.extend_from_slice(&stored[row]);
@@ -57,9 +58,9 @@ impl<B: Backend> Session<'_, B> {
     }
 
     /// Replaces a state, by the name of its input or its output.
-    pub fn set_state(&mut self, name: &str, state: &TensorView<'_>) -> Result<(), Error> {
+    pub fn set_state(&mut self, name: &str, state: &TensorView<'_>) -> Result<(), E> {
         let (_, port) = self.find_state(name)?;
-        state.check(name, port.dtype())?;
+        state.check(name, port.dtype()).map_err(Error::from)?;
         let bytes = state.as_bytes().unwrap_or_default();
         let mut done = 0;
         self.fill_state(name, state.shape(), |piece| {
@@ -75,11 +76,13 @@ impl<B: Backend> Session<'_, B> {
         name: &str,
         shape: &[usize],
         mut fill: impl FnMut(&mut [u8]),
-    ) -> Result<(), Error> {
+    ) -> Result<(), E> {
         let (index, _) = self.find_state(name)?;
         let graph = &self.program.plan.graph;
         let port = graph.value(graph.states()[index].before);
-        self.machine.check_state_shape(port, shape)?;
+        self.machine
+            .check_state_shape(port, shape)
+            .map_err(Error::from)?;
 
         let tensor = self.machine.state_tensor(&self.program, index);
         let mut dense = Vec::new();
@@ -107,16 +110,20 @@ impl<B: Backend> Session<'_, B> {
     }
 
     /// Makes every state as it was in a new session: zeros, or empty where its length is its own.
-    pub fn reset_state(&mut self) -> Result<(), Error> {
+    pub fn reset_state(&mut self) -> Result<(), E> {
         for index in 0..self.machine.shapes.len() {
             let tensor = self.machine.state_tensor(&self.program, index);
-            self.machine.pool.queue_fill(tensor, 0.0)?;
+            self.machine
+                .pool
+                .queue_fill(tensor, 0.0)
+                .map_err(Error::from)?;
         }
         self.machine.shapes.fill(None);
-        self.machine.pool.flush_fills().map(drop)
+        self.machine.pool.flush_fills()?;
+        Ok(())
     }
 
-    fn find_state(&self, name: &str) -> Result<(usize, Value<'_>), PortError> {
+    fn find_state(&self, name: &str) -> Result<(usize, Value<'_>), Error> {
         let graph = &self.program.plan.graph;
         let names = graph
             .states()

@@ -4,9 +4,8 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tenure_runtime::backend::Error;
 use tenure_runtime::plan::Home;
-use tenure_runtime::{Backend, CheckedPlan, Outputs, Session, Tensor, TensorView};
+use tenure_runtime::{Backend, CheckedPlan, Error, Outputs, Session, Tensor, TensorView, backend};
 
 use crate::failure::note;
 use crate::results::Results;
@@ -132,8 +131,10 @@ impl<'a, B: Backend> Runner<'a, B> {
             Err(error) => error,
         };
         // A given state with room for one step only is a step to be timed, so each repeat takes that step.
-        if !matches!(error, Error::Port(_) | Error::Requirement { .. })
-            || self.first_states.is_empty()
+        if !matches!(
+            error,
+            Error::Backend(backend::Error::Port(_) | backend::Error::Requirement { .. })
+        ) || self.first_states.is_empty()
             || self.runs != 1
         {
             return Err(error.into());
