@@ -4,12 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use tenure_graph::{Graph, Node, NodeId, Op, Output, State, Value, ValueId};
 
-use crate::rebuild::Rebuild;
-use crate::{Bound, Error};
+use crate::new_graph::{Built, NewGraph};
+use crate::options::Bound;
 
-pub(crate) type Built = Result<ValueId, tenure_graph::Error>;
-
-type Build<'g> = dyn Fn(&mut Rebuild<'_>, &[ValueId]) -> Built + 'g;
+type Build<'g> = dyn Fn(&mut NewGraph<'_>, &[ValueId]) -> Built + 'g;
 
 /// Another way to compute the one result of a node.
 pub(crate) struct Replacement<'g> {
@@ -21,57 +19,63 @@ pub(crate) struct Replacement<'g> {
 /// A place where a value is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Use {
+    /// A node, and the index among its operands.
     Operand(NodeId, usize),
-    /// The node, its region, and the place among that region's yields.
-    Yield(NodeId, usize, usize),
+    /// The `index`th value that one of a node's regions yields.
+    Yield {
+        node: NodeId,
+        region: usize,
+        index: usize,
+    },
+    /// An index into [`Edits::outputs`].
     Output(usize),
+    /// The next value of a state, by its index in [`Edits::states`].
     State(usize),
 }
 
 /// The differences between a graph and the next. Ids are those of the old graph.
 pub(crate) struct Edits<'g> {
     pub replacements: HashMap<NodeId, Replacement<'g>>,
-    /// Operators that a value passes through, in order, on its way to one use.
-    pub detours: HashMap<Use, Vec<Op>>,
+    /// The copies and packings that a value passes through, in order, on its way to one use.
+    pub conversions: HashMap<Use, Vec<Op>>,
     /// Constant nodes that are left to the run, with all that is computed from them.
     pub deferred: HashSet<NodeId>,
-    /// By symbol.
+    /// By the symbol's index.
     pub bounds: HashMap<usize, Bound>,
+    /// All the outputs of the new graph.
     pub outputs: Vec<Output>,
-    /// An input that is among these becomes a state.
+    /// All the states of the new graph. An input that is among them becomes a state.
     pub states: Vec<State>,
     /// Whether an output is the result of an [unread](Node::is_unread) node.
     pub keeps_unread: bool,
 }
 
 impl<'g> Edits<'g> {
+    /// The edits that only drop dead nodes.
     pub fn none(graph: &Graph) -> Self {
-        let (outputs, states) = (graph.outputs().into(), graph.states().into());
         Self {
             replacements: HashMap::new(),
-            detours: HashMap::new(),
+            conversions: HashMap::new(),
             deferred: HashSet::new(),
             bounds: HashMap::new(),
-            outputs,
-            states,
+            outputs: graph.outputs().into(),
+            states: graph.states().into(),
             keeps_unread: false,
         }
     }
 
+    /// Has `build` compute a node's result from the counterparts of `operands`.
     pub fn replace(
         &mut self,
         node: Node<'_>,
         operands: impl IntoIterator<Item = impl Into<ValueId>>,
-        build: impl Fn(&mut Rebuild<'_>, &[ValueId]) -> Built + 'g,
+        build: impl Fn(&mut NewGraph<'_>, &[ValueId]) -> Built + 'g,
     ) {
-        let operands = operands.into_iter().map(Into::into).collect();
-        self.replacements.insert(
-            node.id(),
-            Replacement {
-                operands,
-                build: Box::new(build),
-            },
-        );
+        let replacement = Replacement {
+            operands: operands.into_iter().map(Into::into).collect(),
+            build: Box::new(build),
+        };
+        self.replacements.insert(node.id(), replacement);
     }
 
     /// Makes a node's result another name for `value`.
@@ -79,21 +83,17 @@ impl<'g> Edits<'g> {
         self.replace(node, [value], |_, operands| Ok(operands[0]));
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.replacements.is_empty() && self.detours.is_empty() && self.deferred.is_empty()
+    /// Passes the value that is read at `place` through `op`, after its earlier conversions.
+    pub fn convert(&mut self, place: Use, op: impl Into<Op>) {
+        self.conversions.entry(place).or_default().push(op.into());
     }
-}
 
-/// The graph with the replacements and detours that `pass` asks for, and whether there were any.
-pub(crate) fn run(
-    graph: Graph,
-    pass: impl for<'g> FnOnce(&'g Graph) -> Edits<'g>,
-) -> Result<(Graph, bool), Error> {
-    let rebuilt = {
-        let edits = pass(&graph);
-        (!edits.is_empty())
-            .then(|| crate::rebuild::rebuild(&graph, &edits))
-            .transpose()?
-    };
-    Ok(rebuilt.map_or((graph, false), |rebuilt| (rebuilt, true)))
+    pub fn conversions_at(&self, place: Use) -> &[Op] {
+        self.conversions.get(&place).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether they leave every node as it is. Bounds, outputs and states do not count.
+    pub fn is_empty(&self) -> bool {
+        self.replacements.is_empty() && self.conversions.is_empty() && self.deferred.is_empty()
+    }
 }

@@ -1,5 +1,7 @@
 //! Why a graph could not be rewritten.
 
+use std::cmp::Reverse;
+
 /// Why a graph could not be rewritten.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -21,7 +23,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// The error for a `name` that is not among `known`. It lists the first few of those, those that look most like `name` first.
+    /// The error for a `name` that is not among `known`. It lists a few of those, beginning with
+    /// the ones that look most like `name`.
     pub fn unknown<'a>(
         kind: &'static str,
         name: &str,
@@ -29,19 +32,15 @@ impl Error {
     ) -> Self {
         const SHOWN: usize = 8;
         let mut known: Vec<_> = known.collect();
-        let shared = |other: &str| {
-            name.bytes()
-                .zip(other.bytes())
-                .take_while(|(a, b)| a == b)
-                .count()
-        };
-        known.sort_by_key(|other| std::cmp::Reverse((other.contains(name), shared(other))));
-        let mut listed: Vec<_> = known
-            .iter()
-            .take(SHOWN)
-            .map(|name| format!("`{name}`"))
-            .collect();
-        listed.extend((known.len() > SHOWN).then(|| format!("and {} more", known.len() - SHOWN)));
+        known.sort_by_key(|other| Reverse((other.contains(name), common_prefix(name, other))));
+
+        let mut listed = Vec::new();
+        for other in known.iter().take(SHOWN) {
+            listed.push(format!("`{other}`"));
+        }
+        if known.len() > SHOWN {
+            listed.push(format!("and {} more", known.len() - SHOWN));
+        }
         let hint = if listed.is_empty() {
             "it has none".into()
         } else {
@@ -53,4 +52,9 @@ impl Error {
             hint,
         }
     }
+}
+
+/// How many bytes the two begin with alike.
+fn common_prefix(a: &str, b: &str) -> usize {
+    a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count()
 }

@@ -3,55 +3,61 @@
 use std::collections::{HashMap, HashSet};
 
 use tenure_graph::ops::Append;
-use tenure_graph::{Graph, Op, Origin, Output, State, Symbol, Value};
+use tenure_graph::{Graph, Node, Op, Origin, Output, State, Symbol, Value};
 
 use crate::edits::Edits;
-use crate::{Bound, Error, Options};
+use crate::error::Error;
+use crate::options::{Bound, Options};
 
 /// Fixes or bounds symbols, and makes kept values outputs.
 pub(crate) fn bind<'g>(graph: &'g Graph, options: &Options) -> Result<Edits<'g>, Error> {
     let mut edits = Edits::none(graph);
-    let symbols = || {
-        graph
-            .symbols()
-            .iter()
-            .filter(|symbol| !symbol.is_run_time())
-    };
+    edits.bounds = bounds(graph, &options.dims)?;
+    keep(graph, &options.keep, &mut edits)?;
+    Ok(edits)
+}
+
+/// The bound of each symbol that `dims` names, by the symbol's index.
+fn bounds(graph: &Graph, dims: &[(String, Bound)]) -> Result<HashMap<usize, Bound>, Error> {
+    let symbols = graph.symbols().iter().filter(|it| !it.is_run_time());
     let mut by_name: HashMap<&str, Vec<&Symbol>> = HashMap::new();
-    for symbol in symbols() {
+    for symbol in symbols.clone() {
         for name in symbol.names() {
             by_name.entry(name).or_default().push(symbol);
         }
     }
-    for (name, bound) in &options.dims {
-        let named = by_name.get(name.as_str());
-        let named =
-            named.ok_or_else(|| Error::unknown("dimension", name, symbols().map(Symbol::name)))?;
+
+    let mut bounds = HashMap::new();
+    for (name, bound) in dims {
+        let Some(named) = by_name.get(name.as_str()) else {
+            return Err(Error::unknown("dimension", name, symbols.map(Symbol::name)));
+        };
         for symbol in named {
-            let (Bound::Exactly(number) | Bound::AtMost(number)) = *bound;
-            let limit = symbol
-                .limit()
-                .filter(|_| matches!(bound, Bound::Exactly(_)))
-                .unwrap_or(i64::MAX - 1);
-            if number > limit as u64 {
-                return Err(Error::Options(format!(
-                    "the dimension `{name}` cannot be {number}: it is at most {limit}"
-                )));
-            }
-            if edits
-                .bounds
-                .insert(symbol.index(), *bound)
-                .is_some_and(|earlier| earlier != *bound)
+            check_limit(symbol, name, *bound)?;
+            if let Some(earlier) = bounds.insert(symbol.index(), *bound)
+                && earlier != *bound
             {
-                return Err(Error::Options(format!(
-                    "the dimension `{}` is given twice",
-                    symbol.name()
-                )));
+                let message = format!("the dimension `{}` is given twice", symbol.name());
+                return Err(Error::Options(message));
             }
         }
     }
-    keep(graph, &options.keep, &mut edits)?;
-    Ok(edits)
+    Ok(bounds)
+}
+
+fn check_limit(symbol: &Symbol, name: &str, bound: Bound) -> Result<(), Error> {
+    // `i64::MAX` itself stands for no bound.
+    const LARGEST: i64 = i64::MAX - 1;
+    let (number, limit) = match bound {
+        Bound::Exactly(number) => (number, symbol.limit().unwrap_or(LARGEST)),
+        // The model's own limit still holds under a looser bound.
+        Bound::AtMost(number) => (number, LARGEST),
+    };
+    if number > limit as u64 {
+        let message = format!("the dimension `{name}` cannot be {number}: it is at most {limit}");
+        return Err(Error::Options(message));
+    }
+    Ok(())
 }
 
 /// Adds an output for each of `names` that is not one already.
@@ -59,40 +65,46 @@ fn keep(graph: &Graph, names: &[String], edits: &mut Edits<'_>) -> Result<(), Er
     if names.is_empty() {
         return Ok(());
     }
-    let made = graph
-        .body()
-        .nodes
-        .iter()
-        .flat_map(|&id| graph.node(id).results());
-    let is_leaf =
-        |value: &Value<'_>| !matches!(value.origin(), Origin::Node(_) | Origin::Parameter);
-    let values = || made.clone().chain(graph.values().filter(is_leaf));
+    let values = outer_values(graph);
     let mut by_name = HashMap::new();
-    for value in values() {
-        by_name.entry(value.name()).or_insert(value.id());
+    for &value in &values {
+        by_name.entry(value.name()).or_insert(value);
     }
+
     let mut kept = HashSet::new();
     for name in names {
         if graph.find_output(name).is_some() || !kept.insert(name) {
             continue;
         }
-        let &value = by_name.get(name.as_str()).ok_or_else(|| {
-            Error::unknown(
-                "tensor outside a branch or loop called",
+        let Some(value) = by_name.get(name.as_str()) else {
+            let kind = "tensor outside a branch or loop called";
+            return Err(Error::unknown(
+                kind,
                 name,
-                values().map(Value::name),
-            )
-        })?;
-        edits.keeps_unread |= graph
-            .value(value)
-            .producer()
-            .is_some_and(|node| node.is_unread());
+                values.into_iter().map(Value::name),
+            ));
+        };
+        edits.keeps_unread |= value.producer().is_some_and(Node::is_unread);
         edits.outputs.push(Output {
             name: name.clone(),
-            value,
+            value: value.id(),
         });
     }
     Ok(())
+}
+
+/// The values outside all branches and loops. Computed ones come first, and so win a shared name.
+fn outer_values(graph: &Graph) -> Vec<Value<'_>> {
+    let mut values = Vec::new();
+    for &id in &graph.body().nodes {
+        values.extend(graph.node(id).results());
+    }
+    for value in graph.values() {
+        if !matches!(value.origin(), Origin::Node(_) | Origin::Parameter) {
+            values.push(value);
+        }
+    }
+    values
 }
 
 /// Makes states of pairs of an input and an output. One that grows by a `Concat` then grows in place.
@@ -104,48 +116,33 @@ pub(crate) fn feed_back<'g>(
     let mut is_state = vec![false; graph.values().len()];
     let mut is_fed_back = vec![false; graph.outputs().len()];
     for (input, name) in expand(graph, pairs)? {
-        let index = graph.find_output(&name).ok_or_else(|| {
-            Error::unknown(
-                "output",
-                &name,
-                graph.outputs().iter().map(|output| &*output.name),
-            )
-        })?;
+        let Some(index) = graph.find_output(&name) else {
+            let known = graph.outputs().iter().map(|output| &*output.name);
+            return Err(Error::unknown("output", &name, known));
+        };
         if is_state[input.id().index()] {
-            return Err(Error::Options(format!(
-                "the input `{}` is fed back twice",
-                input.name()
-            )));
+            let message = format!("the input `{}` is fed back twice", input.name());
+            return Err(Error::Options(message));
         }
         is_state[input.id().index()] = true;
         is_fed_back[index] = true;
 
         let output = &graph.outputs()[index];
-        let after = graph.value(output.value);
-        let growth = growth(input, after);
-        if let (Some((axis, room)), Some(concat)) = (&growth, after.producer()) {
-            let append = Append {
-                axis: *axis,
-                room: room[*axis],
-            };
-            tracing::debug!(state = input.name(), "grows in place");
-            edits.replace(concat, concat.operands(), move |new, operands| {
-                new.apply(append, operands)
-            });
-        }
+        let room = grow_in_place(input, graph.value(output.value), &mut edits);
         edits.states.push(State {
             before: input.id(),
             after: output.clone(),
-            room: growth.map(|(_, room)| room),
+            room,
             capacity: 0,
         });
     }
-    let remaining = graph
-        .outputs()
-        .iter()
-        .zip(is_fed_back)
-        .filter(|(_, is_fed_back)| !is_fed_back);
-    edits.outputs = remaining.map(|(output, _)| output.clone()).collect();
+
+    edits.outputs.clear();
+    for (output, is_fed_back) in graph.outputs().iter().zip(is_fed_back) {
+        if !is_fed_back {
+            edits.outputs.push(output.clone());
+        }
+    }
     Ok(edits)
 }
 
@@ -173,13 +170,16 @@ fn expand<'g>(
 
         let before = expanded.len();
         if stars == 0 {
-            let named = graph.find_input(input).and_then(|index| graph.input(index));
-            expanded.extend(named.map(|value| (value, output.clone())));
+            if let Some(index) = graph.find_input(input)
+                && let Some(value) = graph.input(index)
+            {
+                expanded.push((value, output.clone()));
+            }
         } else {
             for value in graph.inputs() {
-                expanded.extend(
-                    starred(input, value.name()).map(|text| (value, output.replace('*', text))),
-                );
+                if let Some(text) = starred(input, value.name()) {
+                    expanded.push((value, output.replace('*', text)));
+                }
             }
         }
         if expanded.len() == before {
@@ -193,20 +193,33 @@ fn expand<'g>(
     Ok(expanded)
 }
 
-/// If `after` is `state` with more on its end: that axis, and the largest shape that either can have.
-fn growth(state: Value<'_>, after: Value<'_>) -> Option<(usize, Vec<i64>)> {
+/// If `after` is `state` with more on its end, and both are bounded: replaces the concatenation by
+/// an `Append`, and returns the largest shape that either can have.
+fn grow_in_place(state: Value<'_>, after: Value<'_>, edits: &mut Edits<'_>) -> Option<Vec<i64>> {
     let node = after.producer()?;
     let Op::Concat(concat) = node.op() else {
         return None;
     };
-    let appends =
-        node.operands().len() == 2 && node.operand(0) == state && node.operand(1).root() != state;
-    let most = |axis| {
-        state
-            .dim(axis)
-            .upper_bound()
-            .max(after.dim(axis).upper_bound())
+    if node.operands().len() != 2 || node.operand(0) != state || node.operand(1).root() == state {
+        return None;
+    }
+
+    let mut room = Vec::new();
+    for axis in 0..state.rank() {
+        let before = state.dim(axis).upper_bound();
+        room.push(before.max(after.dim(axis).upper_bound()));
+    }
+    if room.contains(&i64::MAX) {
+        return None;
+    }
+
+    tracing::debug!(state = state.name(), "grows in place");
+    let append = Append {
+        axis: concat.axis,
+        room: room[concat.axis],
     };
-    let room: Vec<_> = appends.then(|| (0..state.rank()).map(most).collect())?;
-    (!room.contains(&i64::MAX)).then_some((concat.axis, room))
+    edits.replace(node, node.operands(), move |new, operands| {
+        new.apply(append, operands)
+    });
+    Some(room)
 }

@@ -6,12 +6,12 @@ use crate::edits::Edits;
 
 pub(crate) fn edits(graph: &Graph) -> Edits<'_> {
     let mut edits = Edits::none(graph);
-    for node in graph
-        .nodes()
-        .into_iter()
-        .filter(|node| node.results().len() == 1 && !node.op().is_control())
-    {
-        let (result, nothing) = (node.result(0), [] as [ValueId; 0]);
+    let nothing: [ValueId; 0] = [];
+    for node in graph.nodes() {
+        if node.results().len() != 1 || node.op().is_control() {
+            continue;
+        }
+        let result = node.result(0);
         if let Some(contents) = result.contents() {
             edits.replace(node, nothing, move |new, _| {
                 let contents: Vec<_> = contents.iter().map(|dim| new.dim(dim)).collect();
@@ -36,9 +36,12 @@ pub(crate) fn edits(graph: &Graph) -> Edits<'_> {
 fn unchanged(node: Node<'_>) -> Option<Value<'_>> {
     let result = node.result(0);
     let mut operands = node.operands().filter(|operand| !operand.is_empty());
-    let operand = operands
-        .next()
-        .filter(|operand| operands.next().is_none() && operand.shape() == result.shape())?;
-    (matches!(node.op(), Op::Concat(_)) || node.is_view() && operand.layout() == result.layout())
-        .then_some(operand)
+    let operand = operands.next()?;
+    if operands.next().is_some() || operand.shape() != result.shape() {
+        return None;
+    }
+
+    let joins_one_part = matches!(node.op(), Op::Concat(_));
+    let is_same_view = node.is_view() && operand.layout() == result.layout();
+    (joins_one_part || is_same_view).then_some(operand)
 }

@@ -22,28 +22,30 @@ impl<'g> Uses<'g> {
             exits: vec![0; values],
             regions: vec![0; graph.node_count()],
         };
-        graph
-            .results()
-            .for_each(|result| uses.exits[result.id().index()] += 1);
+        for result in graph.results() {
+            uses.exits[result.id().index()] += 1;
+        }
         uses.visit(graph.body(), &mut 0);
         uses
     }
 
-    fn visit(&mut self, region: &Region, regions: &mut usize) {
-        let own = *regions;
-        *regions += 1;
-        for node in region.nodes.iter().map(|&id| self.graph.node(id)) {
-            self.regions[node.id().index()] = own;
-            node.operands()
-                .for_each(|operand| self.readers[operand.id().index()].push(node.id()));
-            node.regions()
-                .iter()
-                .for_each(|inner| self.visit(inner, regions));
+    fn visit(&mut self, region: &Region, regions_seen: &mut usize) {
+        let number = *regions_seen;
+        *regions_seen += 1;
+
+        for &id in &region.nodes {
+            let node = self.graph.node(id);
+            self.regions[id.index()] = number;
+            for operand in node.operands() {
+                self.readers[operand.id().index()].push(id);
+            }
+            for inner in node.regions() {
+                self.visit(inner, regions_seen);
+            }
         }
-        region
-            .yields
-            .iter()
-            .for_each(|value| self.exits[value.index()] += 1);
+        for value in &region.yields {
+            self.exits[value.index()] += 1;
+        }
     }
 
     /// How often it is read or leaves its region. Reads through views count for those views.
@@ -56,8 +58,11 @@ impl<'g> Uses<'g> {
         &self,
         value: Value<'_>,
     ) -> Option<impl Iterator<Item = Node<'g>> + Clone + use<'_, 'g>> {
-        let (graph, index) = (self.graph, value.id().index());
-        (self.exits[index] == 0).then(|| self.readers[index].iter().map(move |&id| graph.node(id)))
+        let index = value.id().index();
+        if self.exits[index] > 0 {
+            return None;
+        }
+        Some(self.readers[index].iter().map(|&id| self.graph.node(id)))
     }
 
     /// The same, if they are all in the region that computes it.
@@ -65,17 +70,18 @@ impl<'g> Uses<'g> {
         &self,
         value: Value<'_>,
     ) -> Option<impl Iterator<Item = Node<'g>> + Clone + use<'_, 'g>> {
-        let producer = value.producer()?;
-        self.readers(value).filter(|readers| {
-            readers
-                .clone()
-                .all(|reader| self.together(producer, reader))
-        })
+        let region = self.region_of(value.producer()?);
+        let readers = self.readers(value)?;
+        let are_local = readers.clone().all(|it| self.region_of(it) == region);
+        are_local.then_some(readers)
     }
 
     /// The one node that needs it, and needs it once, in the region that computes it.
     pub fn sole_reader(&self, value: Value<'_>) -> Option<Node<'g>> {
-        (self.count(value) == 1).then(|| self.local_readers(value)?.next())?
+        if self.count(value) != 1 {
+            return None;
+        }
+        self.local_readers(value)?.next()
     }
 
     /// The node that computes it, if one node of the same region is all that needs it.
@@ -83,7 +89,7 @@ impl<'g> Uses<'g> {
         self.sole_reader(value).and(value.producer())
     }
 
-    pub fn together(&self, a: Node<'_>, b: Node<'_>) -> bool {
-        self.regions[a.id().index()] == self.regions[b.id().index()]
+    fn region_of(&self, node: Node<'_>) -> usize {
+        self.regions[node.id().index()]
     }
 }

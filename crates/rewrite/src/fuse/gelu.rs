@@ -4,29 +4,28 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use tenure_graph::{Binary, DType, Formula, Step, Term, Unary};
 
+/// How many steps deep a product is followed. Each may have two operands, so this bounds the work.
+const MAX_DEPTH: usize = 6;
+
 /// The formula as one step if it is GELU of its one operand, else as it is.
 pub(super) fn condense(formula: Formula) -> Formula {
-    let condensed = |dtype| {
-        let function = Reader {
-            steps: formula.steps(),
-            dtype,
-        }
-        .gelu()?;
-        let mut short = Formula::of([dtype]);
-        short
-            .push(Step {
-                term: Term::Unary(function, 0),
-                dtype,
-            })
-            .map(|_| short)
-    };
-    formula
-        .dtype()
-        .filter(|&dtype| formula.steps().iter().all(|step| step.dtype == dtype))
-        .and_then(condensed)
-        .unwrap_or(formula)
+    as_one_step(&formula).unwrap_or(formula)
 }
 
+fn as_one_step(formula: &Formula) -> Option<Formula> {
+    let dtype = formula.dtype()?;
+    let steps = formula.steps();
+    if steps.iter().any(|step| step.dtype != dtype) {
+        return None;
+    }
+    let term = Term::Unary(Reader { steps, dtype }.gelu()?, 0);
+
+    let mut short = Formula::of([dtype]);
+    short.push(Step { term, dtype })?;
+    Some(short)
+}
+
+/// Reads the steps of a formula, which all have one type, as algebra in its operand `x`.
 struct Reader<'a> {
     steps: &'a [Step],
     dtype: DType,
@@ -40,42 +39,69 @@ struct Product {
     rest: Option<usize>,
 }
 
+impl Product {
+    fn monomial(coefficient: f64, power: u32) -> Self {
+        Self {
+            coefficient,
+            power,
+            rest: None,
+        }
+    }
+
+    /// `None` if both have a step of another kind.
+    fn times(self, other: Self) -> Option<Self> {
+        if self.rest.is_some() && other.rest.is_some() {
+            return None;
+        }
+        Some(Self {
+            coefficient: self.coefficient * other.coefficient,
+            power: self.power + other.power,
+            rest: self.rest.or(other.rest),
+        })
+    }
+}
+
 impl Reader<'_> {
+    /// Matches `x/2 * (1 + curve)`, where the curve is `erf(x/√2)` or
+    /// `tanh(√(2/π) * (x + 0.044715 x³))`.
     fn gelu(&self) -> Option<Unary> {
-        let sum = self.scaled(self.steps.len() - 1, 0.5, 1)??;
-        let curve = self
-            .terms(sum)
-            .find_map(|(one, curve)| self.is(one, 1.0, 0).then_some(curve))?;
+        let sum = self.with_factor(self.steps.len() - 1, 0.5, 1)?.rest?;
+        let (_, curve) = self
+            .terms(sum)?
+            .into_iter()
+            .find(|&(one, _)| self.is_monomial(one, 1.0, 0))?;
         match self.steps[curve].term {
-            Term::Unary(Unary::Erf, argument) => {
-                self.is(argument, FRAC_1_SQRT_2, 1).then_some(Unary::Gelu)
+            Term::Unary(Unary::Erf, argument) if self.is_monomial(argument, FRAC_1_SQRT_2, 1) => {
+                Some(Unary::Gelu)
             }
             Term::Unary(Unary::Tanh, argument) => {
-                let mut terms = self.terms(self.scaled(argument, FRAC_2_PI.sqrt(), 0)??);
-                terms
-                    .any(|(x, cube)| self.is(x, 1.0, 1) && self.is(cube, 0.044715, 3))
-                    .then_some(Unary::GeluTanh)
+                let polynomial = self.with_factor(argument, FRAC_2_PI.sqrt(), 0)?.rest?;
+                for (x, cube) in self.terms(polynomial)? {
+                    if self.is_monomial(x, 1.0, 1) && self.is_monomial(cube, 0.044715, 3) {
+                        return Some(Unary::GeluTanh);
+                    }
+                }
+                None
             }
             _ => None,
         }
     }
 
     /// The two terms of a sum, both ways round.
-    fn terms(&self, step: usize) -> impl Iterator<Item = (usize, usize)> {
-        let sum = if let Term::Binary(Binary::Add, a, b) = self.steps[step].term {
-            Some([(a, b), (b, a)])
-        } else {
-            None
-        };
-        sum.into_iter().flatten()
+    fn terms(&self, step: usize) -> Option<[(usize, usize); 2]> {
+        match self.steps[step].term {
+            Term::Binary(Binary::Add, a, b) => Some([(a, b), (b, a)]),
+            _ => None,
+        }
     }
 
-    fn is(&self, step: usize, coefficient: f64, power: u32) -> bool {
-        self.scaled(step, coefficient, power) == Some(None)
+    fn is_monomial(&self, step: usize, coefficient: f64, power: u32) -> bool {
+        let product = self.with_factor(step, coefficient, power);
+        product.is_some_and(|product| product.rest.is_none())
     }
 
-    /// What is left of a step that has the factor `coefficient * x^power`, as far as its type can tell.
-    fn scaled(&self, step: usize, coefficient: f64, power: u32) -> Option<Option<usize>> {
+    /// The step as a product, if it has this coefficient and power, as far as its type can tell.
+    fn with_factor(&self, step: usize, coefficient: f64, power: u32) -> Option<Product> {
         let tolerance = match self.dtype {
             DType::BF16 => 4e-3,
             DType::F16 => 5e-4,
@@ -83,55 +109,44 @@ impl Reader<'_> {
             _ => 1e-14,
         };
         let product = self.product(step, 0)?;
-        (product.power == power && (product.coefficient / coefficient - 1.0).abs() <= tolerance)
-            .then_some(product.rest)
+        let error = (product.coefficient / coefficient - 1.0).abs();
+        (product.power == power && error <= tolerance).then_some(product)
     }
 
     fn product(&self, step: usize, depth: usize) -> Option<Product> {
-        const MAX_DEPTH: usize = 6;
-        let of = |step| self.product(step, depth + 1);
-        let constant = |step: usize| {
-            if let Term::Literal(number) = self.steps[step].term {
-                Some(number)
-            } else {
-                None
-            }
-        };
-        let plain = |coefficient, power| {
-            Some(Product {
-                coefficient,
-                power,
-                rest: None,
-            })
-        };
+        if depth > MAX_DEPTH {
+            return None;
+        }
         match self.steps[step].term {
-            _ if depth > MAX_DEPTH => None,
-            Term::Operand(0) => plain(1.0, 1),
-            Term::Literal(number) => plain(number, 0),
+            Term::Operand(0) => Some(Product::monomial(1.0, 1)),
+            Term::Literal(number) => Some(Product::monomial(number, 0)),
             Term::Binary(Binary::Pow, base, exponent)
-                if self.steps[base].term == Term::Operand(0) && constant(exponent) == Some(3.0) =>
+                if self.steps[base].term == Term::Operand(0)
+                    && self.literal(exponent) == Some(3.0) =>
             {
-                plain(1.0, 3)
+                Some(Product::monomial(1.0, 3))
             }
-            Term::Binary(Binary::Div, a, b) => of(a).zip(constant(b)).map(|(a, b)| Product {
-                coefficient: a.coefficient / b,
-                ..a
-            }),
+            Term::Binary(Binary::Div, dividend, divisor) => {
+                let mut product = self.product(dividend, depth + 1)?;
+                product.coefficient /= self.literal(divisor)?;
+                Some(product)
+            }
             Term::Binary(Binary::Mul, a, b) => {
-                let (a, b) = of(a)
-                    .zip(of(b))
-                    .filter(|(a, b)| a.rest.is_none() || b.rest.is_none())?;
-                Some(Product {
-                    coefficient: a.coefficient * b.coefficient,
-                    power: a.power + b.power,
-                    rest: a.rest.or(b.rest),
-                })
+                let left = self.product(a, depth + 1)?;
+                left.times(self.product(b, depth + 1)?)
             }
             _ => Some(Product {
                 coefficient: 1.0,
                 power: 0,
                 rest: Some(step),
             }),
+        }
+    }
+
+    fn literal(&self, step: usize) -> Option<f64> {
+        match self.steps[step].term {
+            Term::Literal(number) => Some(number),
+            _ => None,
         }
     }
 }

@@ -3,24 +3,26 @@
 mod attention;
 mod chains;
 mod epilogue;
+mod factors;
 mod gelu;
+mod joined;
 mod narrow;
 mod norms;
 mod patterns;
-mod program;
 mod quantized;
 mod range;
 mod softmax;
 
 use tenure_graph::{Graph, Target};
 
-use crate::Error;
-use crate::edits::{self, Edits};
+use crate::edits::Edits;
+use crate::error::Error;
+use crate::pass;
 
 type Pass = for<'g> fn(&'g Graph, &dyn Target) -> Edits<'g>;
 
-/// Fuses what `target` has kernels for, in a graph that has been [specialised](crate::specialise).
-pub fn fuse(graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
+/// Fuses what `target` has kernels for, in a graph that has been [specialised](fn@crate::specialise).
+pub fn fuse(mut graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
     let _span = tracing::debug_span!("fuse").entered();
     // The largest patterns go first, or smaller ones would take their parts.
     let passes: [Pass; 7] = [
@@ -32,7 +34,8 @@ pub fn fuse(graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
         epilogue::edits,
         chains::edits,
     ];
-    passes.into_iter().try_fold(graph, |graph, pass| {
-        Ok(edits::run(graph, |graph| pass(graph, target))?.0)
-    })
+    for edits in passes {
+        graph = pass::run(graph, |graph| edits(graph, target))?;
+    }
+    Ok(graph)
 }

@@ -1,18 +1,18 @@
 //! Keeps 16-bit weights that size, in a graph that casts them to `f32` before it uses them.
 
-use tenure_graph::{DType, Graph, Node, Op, Target, TensorType, Term, Value};
+use tenure_graph::{DType, Graph, Node, Op, Target, Term, Value};
 
 use super::patterns::{is_supported, term};
 use crate::edits::Edits;
 use crate::uses::Uses;
 
 pub(super) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
-    let (mut edits, uses) = (Edits::none(graph), Uses::new(graph));
-    for cast in graph
-        .nodes()
-        .into_iter()
-        .filter(|&node| widens_weight(node))
-    {
+    let mut edits = Edits::none(graph);
+    let uses = Uses::new(graph);
+    for cast in graph.nodes() {
+        if !widens_weight(cast) {
+            continue;
+        }
         let narrow = cast.operand(0);
         let Some(lookups) = lookups(cast.result(0), narrow.dtype(), &uses, target) else {
             continue;
@@ -44,34 +44,33 @@ fn lookups<'g>(
     uses: &Uses<'g>,
     target: &dyn Target,
 ) -> Option<Vec<Node<'g>>> {
-    let (mut pending, mut lookups) = (vec![wide], Vec::new());
+    let mut pending = vec![wide];
+    let mut lookups = Vec::new();
     while let Some(value) = pending.pop() {
         for reader in uses.readers(value)? {
-            let is_weight = |index| {
-                reader
-                    .operands()
-                    .enumerate()
-                    .all(|(at, operand)| (operand.root() == wide) == (at == index))
-            };
-            let narrowed = |operand: Value<'_>| match operand == value {
-                true => TensorType {
-                    dtype: narrow,
-                    ..operand.tensor_type()
-                },
-                false => operand.tensor_type(),
-            };
             match reader.op() {
                 Op::Reshape(_) | Op::Transpose(_) | Op::Slice(_) if reader.is_view() => {
-                    pending.push(reader.result(0))
+                    pending.push(reader.result(0));
                 }
                 Op::Gather(_) => lookups.push(reader),
-                Op::MatMul(_) | Op::Conv(_) if is_weight(1) && !reader.operand(0).is_constant() => {
-                    is_supported(target, reader.op().clone(), reader.operands().map(narrowed))
-                        .then_some(())?;
-                }
+                Op::MatMul(_) | Op::Conv(_) if takes_narrow(reader, wide, narrow, target) => {}
                 _ => return None,
             }
         }
     }
     Some(lookups)
+}
+
+/// Whether a product reads `wide` as its weights alone, and can take those in the type `narrow`.
+fn takes_narrow(product: Node<'_>, wide: Value<'_>, narrow: DType, target: &dyn Target) -> bool {
+    const WEIGHTS: usize = 1;
+    let mut types = Vec::new();
+    for (index, operand) in product.operands().enumerate() {
+        if (operand.root() == wide) != (index == WEIGHTS) {
+            return false;
+        }
+        types.push(operand.tensor_type());
+    }
+    types[WEIGHTS].dtype = narrow;
+    !product.operand(0).is_constant() && is_supported(target, product.op().clone(), types)
 }

@@ -1,90 +1,100 @@
 //! Layer and RMS normalisation, from their spelled-out forms.
 
 use tenure_graph::ops::{Normalize, Reduction};
-use tenure_graph::{Binary, Graph, Node, Op, Target, TensorType, Unary, Value};
+use tenure_graph::{Binary, Graph, Node, Op, Target, TensorType, Unary, Value, ValueId};
 
 use super::patterns::{binary, either_way, is_supported, literal, partner, runs_along, unary};
 use crate::edits::Edits;
+use crate::new_graph::{Built, NewGraph};
 use crate::uses::Uses;
 
 pub(super) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
-    let (mut edits, uses) = (Edits::none(graph), Uses::new(graph));
-    for node in graph.nodes().into_iter().filter(|node| !node.is_constant()) {
-        let Some((x, op)) =
-            normalisation(node).filter(|(x, _)| x.shape() == node.result(0).shape())
-        else {
+    let mut edits = Edits::none(graph);
+    let uses = Uses::new(graph);
+    for node in graph.nodes() {
+        let Some((x, op)) = normalisation(node) else {
             continue;
         };
-        let (mut last, mut operands) = (node, vec![x]);
+        if node.is_constant() || x.shape() != node.result(0).shape() {
+            continue;
+        }
+
+        // A scale may follow, and after a scale a bias.
+        let mut last = node;
+        let mut operands = vec![x];
+        let mut types = vec![x.tensor_type()];
         for function in [Binary::Mul, Binary::Add] {
             let Some((reader, vector)) = vector_after(last.result(0), function, &uses) else {
                 break;
             };
             last = reader;
             operands.push(vector);
+            types.push(TensorType::new(x.dtype(), [x.dim(x.rank() - 1)]));
         }
-        let row = TensorType::new(x.dtype(), [x.dim(x.rank() - 1)]);
-        if is_supported(
-            target,
-            op,
-            [x.tensor_type()]
-                .into_iter()
-                .chain(vec![row; operands.len() - 1]),
-        ) {
+
+        if is_supported(target, op, types) {
             tracing::debug!(node = last.name(), "fused a normalisation");
-            edits.replace(last, operands, move |new, operands| {
-                let mut operands = operands.to_vec();
-                for vector in &mut operands[1..] {
-                    *vector = new
-                        .builder
-                        .reshape(*vector, [new.builder.value(*vector).elements()])?;
-                }
-                new.apply(op, &operands)
-            });
+            edits.replace(last, operands, move |new, given| build(new, op, given));
         }
     }
     edits
 }
 
-/// Matches `d / sqrt(mean(d²) + epsilon)`, and `d = x - mean(x)` if it is that.
+fn build(new: &mut NewGraph<'_>, op: Normalize, given: &[ValueId]) -> Built {
+    let mut operands = vec![given[0]];
+    for &vector in &given[1..] {
+        operands.push(new.flatten(vector)?);
+    }
+    new.apply(op, &operands)
+}
+
+/// Matches `d / sqrt(mean(d²) + epsilon)`, and `d = x - mean(x)` if it is that. Returns the input.
 fn normalisation(node: Node<'_>) -> Option<(Value<'_>, Normalize)> {
-    let by_reciprocal =
-        either_way(node, Binary::Mul).filter_map(|[d, inverse]| Some([d, reciprocal_of(inverse)?]));
-    binary(node, Binary::Div)
-        .into_iter()
-        .chain(by_reciprocal)
-        .find_map(|[d, deviation]| {
-            let sum = unary(deviation.producer()?, Unary::Sqrt)?.producer()?;
-            let (variance, epsilon) =
-                either_way(sum, Binary::Add).find_map(|[a, b]| Some((a, literal(b)?)))?;
-            let epsilon = Some(epsilon as f32).filter(|&short| f64::from(short) == epsilon)?;
-            (square_of(mean_of(variance)?)? == d).then_some(())?;
-            let centered = d
-                .producer()
-                .and_then(|node| binary(node, Binary::Sub))
-                .filter(|[x, mean]| mean_of(*mean) == Some(*x));
-            Some((
-                centered.map_or(d, |[x, _]| x),
-                Normalize {
-                    centered: centered.is_some(),
-                    epsilon,
-                },
-            ))
-        })
+    if let Some([d, deviation]) = binary(node, Binary::Div) {
+        return quotient(d, deviation);
+    }
+    either_way(node, Binary::Mul).find_map(|[d, inverse]| quotient(d, reciprocal_of(inverse)?))
+}
+
+fn quotient<'g>(d: Value<'g>, deviation: Value<'g>) -> Option<(Value<'g>, Normalize)> {
+    let sum = unary(deviation.producer()?, Unary::Sqrt)?.producer()?;
+    let (variance, exact) =
+        either_way(sum, Binary::Add).find_map(|[a, b]| Some((a, literal(b)?)))?;
+    // The operator holds an `f32`, and a fusion may not change the number.
+    let epsilon = exact as f32;
+    if f64::from(epsilon) != exact || square_of(mean_of(variance)?)? != d {
+        return None;
+    }
+
+    let uncentered = before_centering(d);
+    let op = Normalize {
+        centered: uncentered.is_some(),
+        epsilon,
+    };
+    Some((uncentered.unwrap_or(d), op))
+}
+
+/// Matches `x - mean(x)`.
+fn before_centering(value: Value<'_>) -> Option<Value<'_>> {
+    let [x, mean] = binary(value.producer()?, Binary::Sub)?;
+    (mean_of(mean)? == x).then_some(x)
 }
 
 fn reciprocal_of(value: Value<'_>) -> Option<Value<'_>> {
     let node = value.producer()?;
-    let quotient = binary(node, Binary::Div).filter(|[one, _]| literal(*one) == Some(1.0));
-    unary(node, Unary::Reciprocal).or(quotient.map(|[_, divisor]| divisor))
+    match binary(node, Binary::Div) {
+        Some([one, divisor]) if literal(one) == Some(1.0) => Some(divisor),
+        _ => unary(node, Unary::Reciprocal),
+    }
 }
 
 fn square_of(value: Value<'_>) -> Option<Value<'_>> {
     let node = value.producer()?;
-    let power = binary(node, Binary::Pow).filter(|[_, exponent]| literal(*exponent) == Some(2.0));
-    power
-        .or(binary(node, Binary::Mul).filter(|[a, b]| a == b))
-        .map(|[base, _]| base)
+    if let Some([base, exponent]) = binary(node, Binary::Pow) {
+        return (literal(exponent)? == 2.0).then_some(base);
+    }
+    let [a, b] = binary(node, Binary::Mul)?;
+    (a == b).then_some(a)
 }
 
 /// The tensor that `value` is the mean of, along the last axis alone.
@@ -93,11 +103,14 @@ fn mean_of(value: Value<'_>) -> Option<Value<'_>> {
     let Op::Reduce(reduce) = node.op() else {
         return None;
     };
-    let (mut expected, x) = (node.operand(0).shape(), node.operand(0));
+    let x = node.operand(0);
+    let mut expected = x.shape();
     *expected.last_mut()? = 1.into();
     (reduce.reduction == Reduction::Mean && reduce.shape == expected).then_some(x)
 }
 
+/// The one reader of `value`, if it applies `function` with a vector along the last axis, and that
+/// vector.
 fn vector_after<'g>(
     value: Value<'g>,
     function: Binary,

@@ -20,6 +20,7 @@ impl Range {
         follow(value, MAX_DEPTH)
     }
 
+    /// `None` if there are no numbers, or one is not finite.
     pub fn around(numbers: impl IntoIterator<Item = f64>) -> Option<Self> {
         let mut range = Self {
             least: f64::INFINITY,
@@ -29,10 +30,8 @@ impl Range {
             if !number.is_finite() {
                 return None;
             }
-            range = Self {
-                least: range.least.min(number),
-                most: range.most.max(number),
-            };
+            range.least = range.least.min(number);
+            range.most = range.most.max(number);
         }
         (range.least <= range.most).then_some(range)
     }
@@ -60,9 +59,13 @@ impl Range {
             Binary::Max => f64::max,
             _ => return None,
         };
-        let corners =
-            [self.least, self.most].map(|a| [apply(a, other.least), apply(a, other.most)]);
-        Self::around(corners.into_iter().flatten())?.rounded(dtype)
+        let corners = [
+            apply(self.least, other.least),
+            apply(self.least, other.most),
+            apply(self.most, other.least),
+            apply(self.most, other.most),
+        ];
+        Self::around(corners)?.rounded(dtype)
     }
 
     fn unary(self, function: Unary, dtype: DType) -> Option<Self> {
@@ -86,11 +89,11 @@ fn follow(value: Value<'_>, depth: usize) -> Option<Range> {
         return None;
     }
     if let Some(contents) = value.contents() {
-        let numbers: Option<Vec<_>> = contents
-            .iter()
-            .map(|dim| Some(dim.as_const()? as f64))
-            .collect();
-        return Range::around(numbers?);
+        let mut numbers = Vec::new();
+        for dim in contents.iter() {
+            numbers.push(dim.as_const()? as f64);
+        }
+        return Range::around(numbers);
     }
     let root = value.root();
     let Some(node) = root.producer() else {
@@ -115,7 +118,7 @@ fn of_weight(weight: Value<'_>) -> Option<Range> {
     };
     let dtype = weight.dtype();
     let mut ranges = Vec::new();
-    data.scan(|piece| ranges.push(of_bytes(dtype, piece)))
+    data.scan(|chunk| ranges.push(of_bytes(dtype, chunk)))
         .ok()?;
     let ranges: Vec<Range> = ranges.into_iter().collect::<Option<_>>()?;
     Range::around(ranges.iter().flat_map(|range| [range.least, range.most]))
@@ -125,16 +128,19 @@ fn of_bytes(dtype: DType, bytes: &[u8]) -> Option<Range> {
     if dtype == DType::F32 {
         return of_singles(bytes);
     }
-    let number = |element| {
-        dtype
-            .read_float(element)
-            .or_else(|| Some(dtype.read_integer(element)? as f64))
-    };
-    Range::around(
-        bytes
-            .chunks(dtype.bytes())
-            .map(|element| number(element).unwrap_or(f64::NAN)),
-    )
+    let elements = bytes.chunks(dtype.bytes());
+    Range::around(elements.map(|element| number_in(dtype, element)))
+}
+
+/// NaN if elements of this type are not numbers.
+fn number_in(dtype: DType, element: &[u8]) -> f64 {
+    if let Some(float) = dtype.read_float(element) {
+        return float;
+    }
+    match dtype.read_integer(element) {
+        Some(integer) => integer as f64,
+        None => f64::NAN,
+    }
 }
 
 /// As [`Range::around`], in a loop that vectorises, since it reads all the filters of a network.

@@ -20,12 +20,19 @@ pub(super) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
     };
     for node in graph.nodes() {
         match node.op() {
-            Op::If(_) => (0..2).for_each(|region| pass.branch(node, region)),
-            Op::Loop(_) => pass.repeat(node),
+            Op::If(_) => {
+                pass.branch_yields(node, 0);
+                pass.branch_yields(node, 1);
+            }
+            Op::Loop(_) => {
+                pass.loop_entries(node);
+                pass.loop_yields(node);
+            }
             _ => {}
         }
     }
-    pass.ports(graph);
+    pass.outputs(graph);
+    pass.states(graph);
     pass.edits
 }
 
@@ -36,45 +43,51 @@ struct Pass<'a, 'g> {
 }
 
 impl<'g> Pass<'_, 'g> {
-    fn branch(&mut self, node: Node<'g>, region: usize) {
-        let mut local: HashSet<ValueId> = made_in(node.graph(), &node.regions()[region]).collect();
+    fn branch_yields(&mut self, node: Node<'g>, region: usize) {
+        // A value's bytes can be given away once, so it leaves this set when they are.
+        let mut local = made_in(node.graph(), &node.regions()[region]);
         for (index, (from, to)) in node.yields(region).enumerate() {
+            let place = Use::Yield {
+                node: node.id(),
+                region,
+                index,
+            };
             let is_free = owns_bytes(from) && local.remove(&from.id());
-            self.hand_over(
-                Use::Yield(node.id(), region, index),
-                from,
-                to,
-                usize::from(!is_free),
-            );
+            self.hand_over(place, from, to, usize::from(!is_free));
         }
     }
 
-    fn repeat(&mut self, node: Node<'g>) {
+    fn loop_entries(&mut self, node: Node<'g>) {
         for (index, (from, to)) in node.entries().enumerate() {
+            let place = Use::Operand(node.id(), index);
             let is_free = owns_bytes(from) && self.uses.sole_reader(from).is_some();
-            self.hand_over(
-                Use::Operand(node.id(), index),
-                from,
-                to,
-                usize::from(!is_free),
-            );
+            self.hand_over(place, from, to, usize::from(!is_free));
         }
+    }
+
+    fn loop_yields(&mut self, node: Node<'g>) {
         let body = &node.regions()[0];
-        let mut local: HashSet<ValueId> = made_in(node.graph(), body).collect();
+        let mut local = made_in(node.graph(), body);
         let last_reads = last_reads(node.graph(), body);
-        for (index, (from, to)) in node
-            .yields(0)
-            .enumerate()
-            .filter(|(_, (from, to))| from != to)
-        {
+        for (index, (from, to)) in node.yields(0).enumerate() {
+            if from == to {
+                continue;
+            }
             let last_read = last_reads.get(&to.id()).copied();
             let copies = if self.may_replace(from, to, last_read) && local.remove(&from.id()) {
                 0
-            } else {
+            } else if node.carried().any(|parameter| parameter == from.root()) {
                 // The last copy overwrites a parameter, so what comes from one is first set aside.
-                1 + usize::from(node.carried().any(|parameter| parameter == from.root()))
+                2
+            } else {
+                1
             };
-            self.hand_over(Use::Yield(node.id(), 0, index), from, to, copies);
+            let place = Use::Yield {
+                node: node.id(),
+                region: 0,
+                index,
+            };
+            self.hand_over(place, from, to, copies);
         }
     }
 
@@ -85,63 +98,66 @@ impl<'g> Pass<'_, 'g> {
         parameter: Value<'_>,
         last_read: Option<LastRead>,
     ) -> bool {
-        let Some(producer) = next
-            .producer()
-            .filter(|node| owns_bytes(next) && node.is_kernel())
-        else {
+        let Some(producer) = next.producer() else {
             return false;
         };
+        if !owns_bytes(next) || !producer.is_kernel() {
+            return false;
+        }
         match last_read {
             None => true,
             Some(LastRead::Node(reader)) if reader == producer.id() => {
-                let overwrites = |(index, operand): (usize, Value<'_>)| {
-                    operand.root() != parameter || producer.may_overwrite(index, self.target)
-                };
-                producer.result(0) == next && producer.operands().enumerate().all(overwrites)
+                producer.result(0) == next && self.may_overwrite(producer, parameter)
             }
             Some(read) => read < LastRead::Node(producer.id()),
         }
     }
 
-    fn hand_over(&mut self, place: Use, from: Value<'_>, to: Value<'_>, copies_if_planned: usize) {
-        let copies = if to.is_counted() {
-            let is_whole = from.is_counted() && from.is_root() && from.is_dense();
-            vec![Duplicate::Counted.into(); usize::from(!is_whole)]
-        } else {
-            vec![Duplicate::Fresh.into(); if to.is_empty() { 0 } else { copies_if_planned }]
-        };
-        self.edits
-            .detours
-            .extend((!copies.is_empty()).then_some((place, copies)));
+    /// Whether `node` may write its result over every operand that is a view of `root`.
+    fn may_overwrite(&self, node: Node<'_>, root: Value<'_>) -> bool {
+        let mut operands = node.operands().enumerate();
+        operands.all(|(index, it)| it.root() != root || node.may_overwrite(index, self.target))
     }
 
-    fn ports(&mut self, graph: &'g Graph) {
-        let mut taken = HashSet::new();
-        for (index, value) in graph
-            .outputs()
-            .iter()
-            .map(|output| graph.value(output.value))
-            .enumerate()
-        {
-            taken.insert(value.root().id());
+    fn hand_over(&mut self, place: Use, from: Value<'_>, to: Value<'_>, copies_if_planned: usize) {
+        if to.is_counted() {
+            let is_whole = from.is_counted() && from.is_root() && from.is_dense();
+            if !is_whole {
+                self.edits.convert(place, Duplicate::Counted);
+            }
+        } else if !to.is_empty() {
+            for _ in 0..copies_if_planned {
+                self.edits.convert(place, Duplicate::Fresh);
+            }
+        }
+    }
+
+    fn outputs(&mut self, graph: &'g Graph) {
+        for (index, output) in graph.outputs().iter().enumerate() {
+            let value = graph.value(output.value);
             // The caller's input is lent only for the run, and a state changes when the run ends.
             let is_lent = matches!(value.root().origin(), Origin::Input | Origin::State);
             if !value.is_empty() && (is_lent || !value.is_dense()) {
-                self.edits
-                    .detours
-                    .insert(Use::Output(index), vec![Duplicate::Dense.into()]);
+                self.edits.convert(Use::Output(index), Duplicate::Dense);
             }
         }
+    }
+
+    fn states(&mut self, graph: &'g Graph) {
+        // The roots whose bytes belong to an output, or to an earlier state.
+        let mut taken = HashSet::new();
+        for output in graph.outputs() {
+            taken.insert(graph.value(output.value).root().id());
+        }
+
         for (index, state) in graph.states().iter().enumerate() {
             let after = graph.value(state.after.value);
-            let appends = |node: Node<'_>| {
-                matches!(node.op(), Op::Append(_)) && node.operand(0).id() == state.before
-            };
-            let stays = after.id() == state.before || after.producer().is_some_and(appends);
-            if !(stays || owns_bytes(after) && taken.insert(after.id())) {
-                self.edits
-                    .detours
-                    .insert(Use::State(index), vec![Duplicate::Fresh.into()]);
+            if stays_in_place(state.before, after) {
+                continue;
+            }
+            let is_free = owns_bytes(after) && taken.insert(after.id());
+            if !is_free {
+                self.edits.convert(Use::State(index), Duplicate::Fresh);
             }
         }
     }
@@ -154,41 +170,41 @@ enum LastRead {
     Yield,
 }
 
-/// By root.
+/// The last read in `body` of each root, through any of its views.
 fn last_reads(graph: &Graph, body: &Region) -> HashMap<ValueId, LastRead> {
-    let root = |&value: &ValueId| graph.value(value).root().id();
     let mut last = HashMap::new();
-    for node in graph
-        .nodes_in(body)
-        .into_iter()
-        .filter(|node| !node.is_view())
-    {
-        let yielded = node
-            .regions()
-            .iter()
-            .flat_map(|region| &region.yields)
-            .map(root);
-        last.extend(
-            node.operands()
-                .map(|operand| operand.root().id())
-                .chain(yielded)
-                .map(|root| (root, LastRead::Node(node.id()))),
-        );
+    for node in graph.nodes_in(body) {
+        if node.is_view() {
+            continue;
+        }
+        let read = LastRead::Node(node.id());
+        for operand in node.operands() {
+            last.insert(operand.root().id(), read);
+        }
+        for region in node.regions() {
+            for &value in &region.yields {
+                last.insert(graph.value(value).root().id(), read);
+            }
+        }
     }
-    last.extend(
-        body.yields
-            .iter()
-            .map(|value| (root(value), LastRead::Yield)),
-    );
+    for &value in &body.yields {
+        last.insert(graph.value(value).root().id(), LastRead::Yield);
+    }
     last
 }
 
-fn made_in<'g>(graph: &'g Graph, region: &'g Region) -> impl Iterator<Item = ValueId> {
-    region
-        .nodes
-        .iter()
-        .flat_map(|&id| graph.node(id).results())
-        .map(Value::id)
+/// The results of the region's own nodes.
+fn made_in(graph: &Graph, region: &Region) -> HashSet<ValueId> {
+    let results = region.nodes.iter().flat_map(|&id| graph.node(id).results());
+    results.map(Value::id).collect()
+}
+
+/// Whether a state's next value is the state itself, or the state appended to.
+fn stays_in_place(state: ValueId, after: Value<'_>) -> bool {
+    match after.producer() {
+        Some(node) => matches!(node.op(), Op::Append(_)) && node.operand(0).id() == state,
+        None => after.id() == state,
+    }
 }
 
 fn owns_bytes(value: Value<'_>) -> bool {

@@ -1,47 +1,47 @@
 //! Copies the operands whose strides a kernel cannot take, or a reshape cannot express.
 
 use tenure_graph::ops::{Aliasing, Duplicate, Opaque};
-use tenure_graph::{Graph, Op, Target};
+use tenure_graph::{Graph, Node, Op, Target};
 
 use crate::edits::{Edits, Use};
 
 pub(super) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
     let mut edits = Edits::none(graph);
-    for node in graph
-        .nodes()
-        .into_iter()
-        .filter(|node| !node.is_view() && !matches!(node.op(), Op::Duplicate(_)))
-    {
-        let reshapes = matches!(
-            node.op(),
-            Op::Reshape(_)
-                | Op::Opaque(Opaque {
-                    aliasing: Aliasing::View,
-                    ..
-                })
-        );
-        let appends = matches!(node.op(), Op::Append(_));
-        for (index, operand) in node.operands().enumerate().skip(appends.into()) {
-            let is_refused = || match node.op() {
-                Op::ReadDims(_) => true,
-                _ => {
-                    node.is_kernel()
-                        && operand.packing().is_none()
-                        && !target.takes_strides(node, index)
-                }
-            };
-            if !operand.is_dense() && (reshapes && index == 0 || is_refused()) {
+    for node in graph.nodes() {
+        if node.is_view() {
+            continue;
+        }
+        for (index, operand) in node.operands().enumerate() {
+            if !operand.is_dense() && needs_dense(node, index, target) {
                 tracing::debug!(
                     node = node.name(),
                     operand = operand.name(),
                     "copies an operand"
                 );
-                edits.detours.insert(
-                    Use::Operand(node.id(), index),
-                    vec![Duplicate::Dense.into()],
-                );
+                edits.convert(Use::Operand(node.id(), index), Duplicate::Dense);
             }
         }
     }
     edits
+}
+
+/// Whether a node that is not a view needs its operand at `index` in row-major order.
+fn needs_dense(node: Node<'_>, index: usize, target: &dyn Target) -> bool {
+    match node.op() {
+        // This is the copy, so every target takes any strides for it.
+        Op::Duplicate(_) => false,
+        // A state grows where it is.
+        Op::Append(_) if index == 0 => false,
+        // These become views once their operand is dense.
+        Op::Reshape(_)
+        | Op::Opaque(Opaque {
+            aliasing: Aliasing::View,
+            ..
+        }) if index == 0 => true,
+        Op::ReadDims(_) => true,
+        _ => {
+            let is_packed = node.operand(index).packing().is_some();
+            node.is_kernel() && !is_packed && !target.takes_strides(node, index)
+        }
+    }
 }

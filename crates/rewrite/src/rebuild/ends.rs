@@ -1,0 +1,86 @@
+//! Rebuilds what comes before a graph's first node, and after its last.
+
+use tenure_graph::{Error, TensorType};
+
+use super::rebuilder::Rebuilder;
+use crate::edits::Use;
+use crate::options::Bound;
+
+impl Rebuilder<'_> {
+    /// Declares the symbols that the caller sets. The nodes that set the others declare them.
+    pub fn symbols(&mut self) {
+        for symbol in self.old.symbols() {
+            if symbol.is_run_time() {
+                continue;
+            }
+            let builder = &mut self.new.builder;
+            let limit = symbol.limit().unwrap_or(i64::MAX);
+            let length = match self.edits.bounds.get(&symbol.index()) {
+                Some(&Bound::Exactly(value)) => (value as i64).into(),
+                Some(&Bound::AtMost(most)) => {
+                    builder.bounded_symbol(symbol.name(), limit.min(most as i64))
+                }
+                None => builder.bounded_symbol(symbol.name(), limit),
+            };
+            self.new.substitute(symbol, length);
+        }
+    }
+
+    /// Declares the states, and the inputs that have not become states. Unread ones stay.
+    pub fn inputs(&mut self) -> Result<(), Error> {
+        for state in &self.edits.states {
+            let old = self.old.value(state.before);
+            let tensor = TensorType::new(old.dtype(), self.new.shape(old));
+            let new = self
+                .new
+                .builder
+                .state(old.name(), tensor, state.room.as_deref())?;
+            self.counterparts[old.id().index()] = Some(new);
+        }
+        for old in self.old.inputs() {
+            if self.counterparts[old.id().index()].is_none() {
+                let shape = self.new.shape(old);
+                let new = self.new.builder.input(old.name(), old.dtype(), shape)?;
+                self.counterparts[old.id().index()] = Some(new);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn weights(&mut self) -> Result<(), Error> {
+        for old in self.old.values() {
+            if self.live.has_value(old)
+                && let Some(constant) = old.weight()
+            {
+                let builder = &mut self.new.builder;
+                let new = builder.constant(old.name(), old.tensor_type(), constant.clone())?;
+                self.define(old, new)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn requirements(&mut self) -> Result<(), Error> {
+        for (node_name, requirement) in self.old.requirements() {
+            self.new.builder.label(node_name);
+            self.require(requirement)?;
+        }
+        Ok(())
+    }
+
+    /// Declares the outputs, and the next value of each state.
+    pub fn outputs(&mut self) -> Result<(), Error> {
+        for (index, output) in self.edits.outputs.iter().enumerate() {
+            self.new.builder.label(&output.name);
+            let value = self.read(output.value, Use::Output(index))?;
+            self.new.builder.output(&output.name, value)?;
+        }
+        for (index, state) in self.edits.states.iter().enumerate() {
+            self.new.builder.label(&state.after.name);
+            let before = self.counterpart(state.before);
+            let after = self.read(state.after.value, Use::State(index))?;
+            self.new.builder.update(before, &state.after.name, after)?;
+        }
+        Ok(())
+    }
+}

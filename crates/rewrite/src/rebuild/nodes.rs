@@ -1,0 +1,98 @@
+//! Rebuilds the nodes of a region, each as it was or as its replacement.
+
+use tenure_graph::{Error, Folding, Node, Op, Region, Value, Values};
+
+use super::rebuilder::Rebuilder;
+use crate::edits::{Replacement, Use};
+use crate::new_graph::NewGraph;
+
+impl Rebuilder<'_> {
+    /// Rebuilds the live nodes of `region`, in order, where the builder now stands.
+    pub fn nodes(&mut self, region: &Region) -> Result<(), Error> {
+        for &id in &region.nodes {
+            let node = self.old.node(id);
+            if !self.live.has_node(node) {
+                continue;
+            }
+
+            self.new.builder.label(node.name());
+            let results = match self.edits.replacements.get(&id) {
+                Some(replacement) => self.replace(node, replacement)?,
+                None => self.copy(node)?,
+            };
+
+            // The builder does not return a loop's first result, its final condition.
+            let hidden = node.results().len() - results.len();
+            for (old, new) in node.results().skip(hidden).zip(results) {
+                self.define(old, new)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn replace(&mut self, node: Node<'_>, replacement: &Replacement<'_>) -> Result<Values, Error> {
+        let olds = &replacement.operands;
+        let operands: Values = olds.iter().map(|&old| self.counterpart(old)).collect();
+        let folding = self.folding(node, olds.iter().map(|&old| self.old.value(old)));
+        let result = self.with_folding(folding, |new| (replacement.build)(new, &operands))?;
+        Ok(Values::from_iter([result]))
+    }
+
+    fn copy(&mut self, node: Node<'_>) -> Result<Values, Error> {
+        let mut operands = Values::new();
+        for (index, old) in node.operands().enumerate() {
+            operands.push(self.read(old.id(), Use::Operand(node.id(), index))?);
+        }
+
+        match node.op() {
+            Op::If(_) => self.branch(node, operands[0]),
+            Op::Loop(op) => self.repeat(node, op.trips.as_ref(), &operands),
+            Op::ReadDims(read) => {
+                let dims = self.new.builder.dims_of(operands[0])?;
+                for (symbol, dim) in read.0.iter().zip(dims) {
+                    self.new.substitute(symbol, dim);
+                }
+                Ok(Values::new())
+            }
+            Op::Require(require) => {
+                self.require(&require.0)?;
+                Ok(Values::new())
+            }
+            Op::Fail(fail) => {
+                self.new.builder.fail(&fail.0)?;
+                Ok(Values::new())
+            }
+            op => {
+                let folding = self.folding(node, node.operands());
+                self.with_folding(folding, |new| new.apply_all(op.clone(), &operands))
+            }
+        }
+    }
+
+    /// What stands for `node` is left to the run if the edits say so, or if it was before.
+    fn folding<'v>(
+        &self,
+        node: Node<'_>,
+        mut operands: impl Iterator<Item = Value<'v>>,
+    ) -> Folding {
+        // With new bounds it may be the lengths that kept it from being constant.
+        let was_deferred =
+            operands.all(Value::is_constant) && !node.is_constant() && self.edits.bounds.is_empty();
+        if was_deferred || self.edits.deferred.contains(&node.id()) {
+            Folding::Deferred
+        } else {
+            Folding::AtCompileTime
+        }
+    }
+
+    fn with_folding<T>(
+        &mut self,
+        folding: Folding,
+        build: impl FnOnce(&mut NewGraph<'_>) -> T,
+    ) -> T {
+        self.new.builder.set_folding(folding);
+        let built = build(&mut self.new);
+        self.new.builder.set_folding(Folding::AtCompileTime);
+        built
+    }
+}

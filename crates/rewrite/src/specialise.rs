@@ -1,0 +1,33 @@
+//! Fits a graph to what the caller knows, whatever the target.
+
+use tenure_graph::Graph;
+
+use crate::error::Error;
+use crate::options::Options;
+use crate::rebuild::{rebuild, rebuild_traced};
+use crate::{fold, ports, simplify};
+
+/// Applies the options' dimensions, kept values and states, folds shape arithmetic, and drops dead
+/// nodes and empty work. Constants that would make the model larger are left to the run.
+pub fn specialise(graph: &Graph, options: &Options) -> Result<Graph, Error> {
+    let _span = tracing::debug_span!("specialise").entered();
+    let (bound, in_bound) = rebuild_traced(graph, &ports::bind(graph, options)?)?;
+    let (simple, in_simple) = rebuild_traced(&bound, &simplify::edits(&bound))?;
+    drop(bound);
+
+    let mut was_constant = vec![false; simple.values().len()];
+    for old in graph.values() {
+        if old.is_constant()
+            && let Some(between) = in_bound[old.id().index()]
+            && let Some(new) = in_simple[between.index()]
+        {
+            was_constant[new.index()] = true;
+        }
+    }
+    let graph = fold::defer_growth(simple, |value| !was_constant[value.id().index()])?;
+
+    if options.states.is_empty() {
+        return Ok(graph);
+    }
+    rebuild(&graph, &ports::feed_back(&graph, &options.states)?)
+}
