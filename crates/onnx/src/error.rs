@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::NEWEST_OPSET;
+use crate::opset::NEWEST_OPSET;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a model was refused.
 #[derive(Debug, thiserror::Error)]
@@ -66,13 +68,14 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn tensor(name: &str, reason: impl Into<String>) -> Self {
+    pub(crate) fn tensor(name: &str, reason: impl ToString) -> Self {
         Self::Tensor {
             name: name.into(),
-            reason: reason.into(),
+            reason: reason.to_string(),
         }
     }
 
+    /// Refuses a `count` above `limit`. `what` completes "more than `limit` ...".
     pub(crate) fn unless_within(
         count: usize,
         limit: usize,

@@ -5,12 +5,43 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tenure_graph::Data;
+use tenure_graph::{Data, ReadError};
 
-use crate::binary::{LFS_POINTER, head, is_lfs_pointer};
+use crate::file::Opener;
+use crate::formats::{LFS_POINTER, head, is_lfs_pointer};
 use crate::hub::{self, Repository};
-use crate::model_file::Opener;
 use crate::syntax::External;
+
+/// What is wrong with a weight's file. Each message completes "its data file ...".
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum DataFileError {
+    #[error("can be read only if the model is loaded from a path")]
+    NoFolder,
+    #[error("is refused: the path must be relative, without `..`")]
+    NotRelative,
+    #[error("is refused: it is a link that leads out of the model's folder")]
+    LeadsOut,
+    #[error("is missing: it must lie beside the model")]
+    Missing,
+    #[error("is {LFS_POINTER}")]
+    LfsPointer,
+    #[error("is truncated: it has {size} bytes, but {length} are needed from offset {start}")]
+    Truncated {
+        size: usize,
+        start: usize,
+        length: usize,
+    },
+    #[error("cannot be read: {0}")]
+    Open(#[from] io::Error),
+    #[error("cannot be read: {0}")]
+    Read(#[from] ReadError),
+}
+
+struct DataFile {
+    /// Without links.
+    path: PathBuf,
+    data: Data,
+}
 
 /// Where a model may read data from.
 pub(crate) struct Folder {
@@ -21,18 +52,13 @@ pub(crate) struct Folder {
     repositories: Vec<Repository>,
     open: Opener,
     /// By location. Each is opened once, so that all imports see the same files.
-    files: Mutex<BTreeMap<PathBuf, (PathBuf, Data)>>,
+    files: Mutex<BTreeMap<PathBuf, DataFile>>,
 }
 
 impl Folder {
     pub fn of(model: &Path, open: Opener) -> Self {
-        let named = std::path::absolute(model)
-            .ok()
-            .and_then(|path| path.parent()?.canonicalize().ok());
-        let resolved = model
-            .canonicalize()
-            .ok()
-            .and_then(|path| Some(path.parent()?.to_owned()));
+        let named = named_folder(model);
+        let resolved = resolved_folder(model);
         // What lies beside a model in the shared store is other repositories'.
         let resolved = resolved.filter(|folder| !hub::is_part_of_store(folder));
         // A link to a model in a snapshot has its data in that snapshot.
@@ -56,75 +82,90 @@ impl Folder {
     pub fn paths(&self) -> Vec<PathBuf> {
         self.files()
             .values()
-            .map(|(path, _)| path.clone())
+            .map(|file| file.path.clone())
             .collect()
     }
 
     /// The `bytes` of a weight, or what is wrong with its file.
-    pub fn read(&self, external: &External<'_>, bytes: usize) -> Result<Data, String> {
+    pub fn read(&self, external: &External<'_>, bytes: usize) -> Result<Data, DataFileError> {
         let file = self.open(Path::new(external.location))?;
         let start = external.offset;
         // A length of 0 is one that was never filled in.
-        let length = external
-            .length
-            .filter(|&length| length > 0)
-            .unwrap_or(bytes);
+        let length = match external.length {
+            None | Some(0) => bytes,
+            Some(length) => length,
+        };
         let part = start
             .checked_add(length)
             .and_then(|end| file.slice(start..end));
-        part.ok_or_else(|| {
-            format!(
-                "is truncated: it has {} bytes, but {length} are needed from offset {start}",
-                file.len()
-            )
+        part.ok_or(DataFileError::Truncated {
+            size: file.len(),
+            start,
+            length,
         })
     }
 
-    fn files(&self) -> MutexGuard<'_, BTreeMap<PathBuf, (PathBuf, Data)>> {
+    fn files(&self) -> MutexGuard<'_, BTreeMap<PathBuf, DataFile>> {
         self.files.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn open(&self, location: &Path) -> Result<Data, String> {
+    fn open(&self, location: &Path) -> Result<Data, DataFileError> {
         let mut files = self.files();
-        if let Some((_, file)) = files.get(location) {
-            return Ok(file.clone());
+        if let Some(file) = files.get(location) {
+            return Ok(file.data.clone());
         }
         let path = self.resolve(location)?;
-        let file = (self.open)(&path).map_err(unreadable)?;
-        if is_lfs_pointer(&head(&file).map_err(unreadable)?) {
-            return Err(format!("is {LFS_POINTER}"));
+        let file = (self.open)(&path)?;
+        if is_lfs_pointer(&head(&file)?) {
+            return Err(DataFileError::LfsPointer);
         }
-        files.insert(location.into(), (path, file.clone()));
+        files.insert(
+            location.into(),
+            DataFile {
+                path,
+                data: file.clone(),
+            },
+        );
         Ok(file)
     }
 
-    fn resolve(&self, location: &Path) -> Result<PathBuf, String> {
-        if !location
-            .components()
-            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-        {
-            return Err("is refused: the path must be relative, without `..`".into());
+    /// The path, without links, of the file at `location` in the first root that has one.
+    fn resolve(&self, location: &Path) -> Result<PathBuf, DataFileError> {
+        let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        if !location.components().all(stays_inside) {
+            return Err(DataFileError::NotRelative);
         }
-        for named in self.roots.iter().map(|root| root.join(location)) {
+        for root in &self.roots {
+            let named = root.join(location);
             let path = match named.canonicalize() {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                found => found.map_err(unreadable)?,
+                found => found?,
             };
-            let is_beside = self.roots.iter().any(|root| path.starts_with(root));
-            if is_beside
-                || self
-                    .repositories
-                    .iter()
-                    .any(|repository| repository.holds(&named, &path))
-            {
-                return Ok(path);
+            if !self.may_read(&named, &path) {
+                return Err(DataFileError::LeadsOut);
             }
-            return Err("is refused: it is a link that leads out of the model's folder".into());
+            return Ok(path);
         }
-        Err("is missing: it must lie beside the model".into())
+        Err(DataFileError::Missing)
+    }
+
+    /// Whether `path`, which `named` resolves to, lies beside the model or is a blob of its repository.
+    fn may_read(&self, named: &Path, path: &Path) -> bool {
+        let is_beside = self.roots.iter().any(|root| path.starts_with(root));
+        is_beside
+            || self
+                .repositories
+                .iter()
+                .any(|repository| repository.holds(named, path))
     }
 }
 
-fn unreadable(error: impl std::fmt::Display) -> String {
-    format!("cannot be read: {error}")
+fn named_folder(model: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(model).ok()?;
+    path.parent()?.canonicalize().ok()
+}
+
+fn resolved_folder(model: &Path) -> Option<PathBuf> {
+    let path = model.canonicalize().ok()?;
+    Some(path.parent()?.to_owned())
 }

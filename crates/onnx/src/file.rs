@@ -17,6 +17,9 @@ const CLOCK_TICK: Duration = Duration::from_millis(20);
 
 static HELD_FILES: AtomicUsize = AtomicUsize::new(0);
 
+/// Makes the data of the file at a path.
+pub(crate) type Opener = fn(&Path) -> io::Result<Data>;
+
 /// The bytes of a regular file, none of which are read yet.
 pub(crate) fn open(path: &Path) -> io::Result<Data> {
     let file = open_regular(path)?;
@@ -58,7 +61,9 @@ impl Held {
     /// `None` if too many are held already.
     fn new(file: File) -> Option<Self> {
         let held = Self(file);
-        (HELD_FILES.fetch_add(1, Relaxed) < MAX_HELD_FILES).then_some(held)
+        // One too many is counted as well, and uncounted as it drops.
+        let others = HELD_FILES.fetch_add(1, Relaxed);
+        (others < MAX_HELD_FILES).then_some(held)
     }
 }
 
@@ -94,9 +99,9 @@ impl Watched {
     #[cfg(unix)]
     fn hides_a_write(&self, now: &Metadata) -> bool {
         use std::os::unix::fs::MetadataExt;
-        let identity = |it: &Metadata| (it.dev(), it.ino());
-        let status_time = |it: &Metadata| (it.ctime(), it.ctime_nsec());
-        let status = |it: &Metadata| (it.nlink(), it.mode(), it.uid(), it.gid());
+        let identity = |file: &Metadata| (file.dev(), file.ino());
+        let status_time = |file: &Metadata| (file.ctime(), file.ctime_nsec());
+        let status = |file: &Metadata| (file.nlink(), file.mode(), file.uid(), file.gid());
         if identity(now) != identity(&self.opened) {
             return true;
         }
@@ -145,9 +150,11 @@ impl Reader for Watched {
 
     /// A write changes the file's time before its bytes, so looking after the reads misses none.
     fn confirm(&self) -> Result<(), ReadError> {
-        self.held
-            .as_ref()
-            .map_or(Ok(()), |Held(file)| self.require_unchanged(file))
+        match &self.held {
+            Some(Held(file)) => self.require_unchanged(file),
+            // Each read has checked for itself.
+            None => Ok(()),
+        }
     }
 }
 

@@ -32,11 +32,13 @@ fn graph(digest: &mut Fingerprint, graph: &Graph<'_>) {
             continue;
         };
         digest.add_number(element.0);
-        shape.iter().flatten().for_each(|length| match *length {
-            Length::Fixed(length) => digest.add_number(length),
-            Length::Named(name) => digest.add(name),
-            Length::Unknown => digest.add("?"),
-        });
+        for length in shape.iter().flatten() {
+            match *length {
+                Length::Fixed(length) => digest.add_number(length),
+                Length::Named(name) => digest.add(name),
+                Length::Unknown => digest.add("?"),
+            }
+        }
     }
     for weight in &graph.weights {
         digest.add(weight.name);
@@ -44,17 +46,14 @@ fn graph(digest: &mut Fingerprint, graph: &Graph<'_>) {
     }
     for node in &graph.nodes {
         digest.add(node.op.to_string());
-        node.inputs
-            .iter()
-            .chain(&["->"])
-            .chain(node.outputs)
-            .for_each(|name| digest.add(name));
+        texts(digest, node.inputs);
+        digest.add("->");
+        texts(digest, node.outputs);
         attributes(digest, &node.attributes);
     }
-    graph
-        .outputs
-        .iter()
-        .for_each(|output| digest.add(output.name));
+    for output in &graph.outputs {
+        digest.add(output.name);
+    }
 }
 
 fn attributes(digest: &mut Fingerprint, attributes: &[Attribute<'_>]) {
@@ -64,11 +63,13 @@ fn attributes(digest: &mut Fingerprint, attributes: &[Attribute<'_>]) {
             Setting::Int(number) => digest.add_number(*number),
             Setting::Float(number) => digest.add(number.to_le_bytes()),
             Setting::Text(text) | Setting::Reference(text) => digest.add(text),
-            Setting::Ints(numbers) => numbers.iter().for_each(|&number| digest.add_number(number)),
-            Setting::Floats(numbers) => numbers
-                .iter()
-                .for_each(|number| digest.add(number.to_le_bytes())),
-            Setting::Texts(texts) => texts.iter().for_each(|text| digest.add(text)),
+            Setting::Ints(list) => integers(digest, list),
+            Setting::Floats(list) => {
+                for number in list {
+                    digest.add(number.to_le_bytes());
+                }
+            }
+            Setting::Texts(list) => texts(digest, list),
             Setting::Tensor(value) => tensor(digest, value),
             Setting::Graph(inner) => graph(digest, inner),
             Setting::Other(_) => {}
@@ -78,14 +79,23 @@ fn attributes(digest: &mut Fingerprint, attributes: &[Attribute<'_>]) {
 
 fn tensor(digest: &mut Fingerprint, tensor: &Tensor<'_>) {
     digest.add_number(tensor.element.0);
-    tensor
-        .shape
-        .iter()
-        .for_each(|&length| digest.add_number(length));
+    integers(digest, &tensor.shape);
     if let Storage::Inline(Constant::Bytes(data)) = &tensor.storage
         && tensor.element.dtype() == Ok(tenure_graph::DType::I64)
         && data.len() <= MAX_STRUCTURAL_BYTES
     {
         digest.add(data.bytes());
+    }
+}
+
+fn integers(digest: &mut Fingerprint, list: &[i64]) {
+    for &number in list {
+        digest.add_number(number);
+    }
+}
+
+fn texts(digest: &mut Fingerprint, list: &[&str]) {
+    for text in list {
+        digest.add(text);
     }
 }

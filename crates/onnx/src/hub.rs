@@ -18,18 +18,16 @@ pub(crate) struct Repository(PathBuf);
 impl Repository {
     /// The one that `folder` is in a snapshot of. `folder` has no links in it.
     pub fn around(folder: &Path) -> Option<Self> {
-        let snapshots = folder
-            .ancestors()
-            .skip(1)
-            .filter(|it| it.ends_with("snapshots"));
-        let is_repository = |it: &&Path| {
-            it.file_name()
-                .is_some_and(|it| it.to_string_lossy().contains("--"))
-        };
-        snapshots
-            .filter_map(Path::parent)
-            .find(is_repository)
-            .map(|path| Self(path.into()))
+        for ancestor in folder.ancestors().skip(1) {
+            if ancestor.ends_with("snapshots")
+                && let Some(repository) = ancestor.parent()
+                && let Some(name) = repository.file_name()
+                && name.to_string_lossy().contains("--")
+            {
+                return Some(Self(repository.into()));
+            }
+        }
+        None
     }
 
     /// Whether `link` leads to one of this repository's own blobs, and so to `file`, which has no links in it.
@@ -38,21 +36,19 @@ impl Repository {
         if folder_of_target(link).as_ref() != Some(&blobs) {
             return false;
         }
-        file.parent() == Some(&blobs)
-            || self
-                .0
-                .parent()
-                .is_some_and(|cache| is_in_store(cache, file))
+        if file.parent() == Some(&blobs) {
+            return true;
+        }
+        self.0
+            .parent()
+            .is_some_and(|cache| is_in_store(cache, file))
     }
 }
 
 /// The folder that `link` points into, after one step.
 pub(crate) fn folder_of_target(link: &Path) -> Option<PathBuf> {
-    link.parent()?
-        .join(fs::read_link(link).ok()?)
-        .parent()?
-        .canonicalize()
-        .ok()
+    let target = link.parent()?.join(fs::read_link(link).ok()?);
+    target.parent()?.canonicalize().ok()
 }
 
 fn is_in_store(cache: &Path, file: &Path) -> bool {

@@ -18,16 +18,23 @@
 
 mod binary;
 mod buffer;
+mod cost;
 mod error;
 mod external;
 mod file;
 mod fingerprint;
+mod formats;
+mod frame;
 mod hub;
 mod import;
+mod leaves;
 pub mod limits;
 mod mapped;
 mod model_file;
 mod ops;
+mod opset;
+mod reader;
+mod settings;
 mod syntax;
 mod text;
 
@@ -38,13 +45,10 @@ use tenure_graph::{Data, Graph};
 pub use error::Error;
 pub use model_file::ModelFile;
 pub use ops::{Operator, operators};
+pub use opset::NEWEST_OPSET;
 
+use error::Result;
 use syntax::Arenas;
-
-/// The newest version of ONNX's default operator set that is understood.
-pub const NEWEST_OPSET: i64 = 29;
-
-type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Reads a model from a file: text if its name ends in `.onnxtxt`, else binary.
 ///
@@ -61,15 +65,15 @@ pub fn load_with(path: impl AsRef<Path>, dims: &[(&str, i64)]) -> Result<Graph> 
 /// Reads a model in ONNX's text syntax. It cannot have external data.
 pub fn from_text(text: &str) -> Result<Graph> {
     let _span = tracing::info_span!("import").entered();
-    import::import(&text::parse(text, &Arenas::default())?, None, &[])
+    let arenas = Arenas::default();
+    let model = text::parse(text, &arenas)?;
+    import::import(&model, None, &[])
 }
 
 /// Reads a binary model, whose weights stay in `bytes`. It cannot have external data.
 pub fn from_bytes(bytes: Vec<u8>) -> Result<Graph> {
     let _span = tracing::info_span!("import").entered();
-    import::import(
-        &binary::decode(&Data::new(bytes), &Arenas::default())?,
-        None,
-        &[],
-    )
+    let arenas = Arenas::default();
+    let model = binary::decode(&Data::new(bytes), &arenas)?;
+    import::import(&model, None, &[])
 }

@@ -1,7 +1,7 @@
 //! A model's file and its external data, held so that every import and every weight sees the same bytes.
 
 use std::fmt;
-use std::io;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,11 +9,9 @@ use tenure_graph::{Data, Graph};
 
 use crate::buffer::Buffer;
 use crate::external::Folder;
+use crate::file::Opener;
 use crate::syntax::Arenas;
 use crate::{Error, Result, binary, file, import, text};
-
-/// Makes the data of the file at a path.
-pub(crate) type Opener = fn(&Path) -> io::Result<Data>;
 
 /// A model file of at most this size is read at once, and closed.
 const SMALL_FILE_BYTES: usize = 1 << 16;
@@ -68,29 +66,30 @@ impl ModelFile {
     pub fn import(&self, dims: &[(&str, i64)]) -> Result<Graph> {
         let Origin::Path { path, folder } = &self.origin else {
             let _span = tracing::info_span!("import").entered();
-            return import::import(&binary::decode(&self.data, &Arenas::default())?, None, dims);
+            return self.import_binary(None, dims);
         };
         let _span = tracing::info_span!("import", path = %path.display()).entered();
-        if path
-            .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt"))
-        {
-            let bytes = self.data.to_vec()?;
-            let arenas = Arenas::default();
-            return import::import(
-                &text::parse(str::from_utf8(&bytes)?, &arenas)?,
-                Some(folder),
-                dims,
-            );
+        let extension = path.extension().unwrap_or_default();
+        if extension.eq_ignore_ascii_case("onnxtxt") {
+            return self.import_text(folder, dims);
         }
-        let graph = import::import(
-            &binary::decode(&self.data, &Arenas::default())?,
-            Some(folder),
-            dims,
-        );
+        let graph = self.import_binary(Some(folder), dims);
         // In a mapped file, reading a weight's header also maps the pages around it.
         self.data.release();
         graph
+    }
+
+    fn import_binary(&self, folder: Option<&Folder>, dims: &[(&str, i64)]) -> Result<Graph> {
+        let arenas = Arenas::default();
+        let model = binary::decode(&self.data, &arenas)?;
+        import::import(&model, folder, dims)
+    }
+
+    fn import_text(&self, folder: &Folder, dims: &[(&str, i64)]) -> Result<Graph> {
+        let bytes = self.data.to_vec()?;
+        let arenas = Arenas::default();
+        let model = text::parse(str::from_utf8(&bytes)?, &arenas)?;
+        import::import(&model, Some(folder), dims)
     }
 
     /// The file, then each file of external data that an import has found. There are none for bytes.

@@ -1,6 +1,6 @@
 //! A model as its file states it, whichever the format. The nodes of the tree share one lifetime.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use tenure_graph::{Constant, DType};
@@ -8,6 +8,9 @@ use typed_arena::Arena;
 
 use crate::limits::MAX_NAME_BYTES;
 use crate::{Error, Result};
+
+pub(crate) type Functions<'a> = HashMap<OperatorName<'a>, &'a Function<'a>>;
+pub(crate) type Declarations<'a> = HashMap<&'a str, &'a Declared<'a>>;
 
 /// Owns what the tree borrows.
 #[derive(Default)]
@@ -129,6 +132,14 @@ pub(crate) struct External<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct ElementType(pub i64);
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum ElementTypeError {
+    #[error("the element type {0} is not supported")]
+    Unsupported(&'static str),
+    #[error("there is no element type {0}")]
+    Unknown(i64),
+}
+
 impl ElementType {
     #[rustfmt::skip]
     const NAMES: [&str; 29] = [
@@ -145,34 +156,31 @@ impl ElementType {
             .map(|code| Self(code as i64))
     }
 
-    pub fn dtype(self) -> Result<DType, String> {
+    pub fn dtype(self) -> Result<DType, ElementTypeError> {
         use DType::*;
-        match self.0 {
-            code @ 1..=13 => Ok([
-                F32, U8, I8, U16, I16, I32, I64, String, Bool, F16, F64, U32, U64,
-            ][code as usize - 1]),
-            16 => Ok(BF16),
-            code => Err(
-                match usize::try_from(code)
-                    .ok()
-                    .and_then(|code| Self::NAMES.get(code))
-                {
-                    Some(name) => format!("the element type {name} is not supported"),
-                    None => format!("there is no element type {code}"),
-                },
-            ),
+        const FIRST: [DType; 13] = [
+            F32, U8, I8, U16, I16, I32, I64, String, Bool, F16, F64, U32, U64,
+        ];
+        match usize::try_from(self.0) {
+            Ok(code @ 1..=13) => Ok(FIRST[code - 1]),
+            Ok(16) => Ok(BF16),
+            Ok(code) if code < Self::NAMES.len() => {
+                Err(ElementTypeError::Unsupported(Self::NAMES[code]))
+            }
+            _ => Err(ElementTypeError::Unknown(self.0)),
         }
     }
 }
 
 impl<'a> OperatorName<'a> {
     pub fn new(domain: &'a str, name: &'a str, overload: &'a str) -> Self {
+        let domain = if is_default_domain(domain) {
+            ""
+        } else {
+            domain
+        };
         Self {
-            domain: if is_default_domain(domain) {
-                ""
-            } else {
-                domain
-            },
+            domain,
             name,
             overload,
         }
@@ -181,18 +189,14 @@ impl<'a> OperatorName<'a> {
 
 impl fmt::Display for OperatorName<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let separator = |part: &str, separator| if part.is_empty() { "" } else { separator };
-        let Self {
-            domain,
-            name,
-            overload,
-        } = self;
-        write!(
-            f,
-            "{domain}{}{name}{}{overload}",
-            separator(domain, "."),
-            separator(overload, ":")
-        )
+        if !self.domain.is_empty() {
+            write!(f, "{}.", self.domain)?;
+        }
+        f.write_str(self.name)?;
+        if !self.overload.is_empty() {
+            write!(f, ":{}", self.overload)?;
+        }
+        Ok(())
     }
 }
 
@@ -295,16 +299,37 @@ impl<'a> Graph<'a> {
         weights
     }
 
+    /// The inputs that are not weights. Older files list every weight as an input too.
+    pub fn parameters(&self) -> Vec<&Declaration<'a>> {
+        let weights: HashSet<_> = self.weights.iter().map(|weight| weight.name).collect();
+        self.inputs
+            .iter()
+            .filter(|input| !weights.contains(input.name))
+            .collect()
+    }
+
+    /// The outputs and intermediate values for which the file states a shape.
+    pub fn declarations(&'a self) -> Declarations<'a> {
+        let mut shaped = HashMap::new();
+        for Declaration { name, declared } in self.outputs.iter().chain(&self.intermediates) {
+            if let Declared::Tensor { shape: Some(_), .. } = declared {
+                shaped.insert(*name, declared);
+            }
+        }
+        shaped
+    }
+
+    /// The names of its nodes' results, its inputs and its weights.
+    pub fn defined_names(&self) -> impl Iterator<Item = &'a str> {
+        let results = self.nodes.iter().flat_map(|node| node.outputs).copied();
+        let inputs = self.inputs.iter().map(|input| input.name);
+        let weights = self.weights.iter().map(|weight| weight.name);
+        results.chain(inputs).chain(weights)
+    }
+
     /// The names that it uses but does not define, each once.
     fn captures(&self) -> Vec<&'a str> {
-        let mut known: HashSet<_> = self
-            .nodes
-            .iter()
-            .flat_map(|node| node.outputs)
-            .copied()
-            .collect();
-        known.extend(self.inputs.iter().map(|input| input.name));
-        known.extend(self.weights.iter().map(|weight| weight.name));
+        let mut known: HashSet<_> = self.defined_names().collect();
         let used = self
             .nodes
             .iter()
@@ -320,5 +345,6 @@ pub(crate) fn is_default_domain(domain: &str) -> bool {
 
 /// A name from a file. Many values may repeat it, so its length is limited.
 pub(crate) fn name(name: &str) -> Result<&str> {
-    Error::unless_within(name.len(), MAX_NAME_BYTES, "bytes in a name").map(|()| name)
+    Error::unless_within(name.len(), MAX_NAME_BYTES, "bytes in a name")?;
+    Ok(name)
 }

@@ -1,41 +1,35 @@
 //! The binary format. Weights stay where they lie in the file.
 
-mod formats;
+mod decoder;
 mod proto;
 mod tensor;
 mod varints;
 mod wire;
 
-use bytes::Bytes;
 use tenure_graph::Data;
 
-pub(crate) use formats::{LFS_POINTER, head, is_lfs_pointer};
+use decoder::Decoder;
 use wire::{Span, Wire, damaged};
 
 use crate::limits::{MAX_ATTRIBUTES, MAX_DEPTH};
 use crate::syntax::{self, Arenas, Attribute, Declaration, Declared, ElementType, Function, Graph};
 use crate::syntax::{Length, Model, Node, OperatorName, Setting};
-use crate::{Error, Result};
+use crate::{Error, Result, formats};
 
 pub(crate) fn decode<'a>(file: &Data, arenas: &'a Arenas<'a>) -> Result<Model<'a>> {
     let whole = 0..file.len();
-    let model = Decoder {
+    let decoder = Decoder {
         wire: &Wire::new(file),
         arenas,
         depth: 0,
+    };
+    let model = decoder.model(&[whole]);
+    if let Err(Error::Damaged(_)) = model
+        && let Some(format) = formats::recognise(file)
+    {
+        return Err(Error::OtherFormat(format));
     }
-    .model(&[whole]);
-    model.map_err(|error| match (&error, formats::recognise(file)) {
-        (Error::Damaged(_), Some(format)) => Error::OtherFormat(format),
-        _ => error,
-    })
-}
-
-#[derive(Clone, Copy)]
-struct Decoder<'f, 'a> {
-    wire: &'f Wire<'f>,
-    arenas: &'a Arenas<'a>,
-    depth: usize,
+    model
 }
 
 fn opset(imports: &[proto::OperatorSet]) -> Option<i64> {
@@ -70,29 +64,31 @@ impl<'a> Decoder<'_, 'a> {
         const ATTRIBUTE_PROTO: u64 = 11;
         const VALUE_INFO: u64 = 12;
         let (function, unread) = self.wire.message::<proto::Function>(parts)?;
-        let untyped = |names| -> Result<_> {
-            Ok(self
-                .names(names)?
-                .iter()
-                .map(|name| Declaration {
-                    name,
-                    declared: Declared::Nothing,
-                })
-                .collect())
-        };
+
         Ok(Function {
             name: self.operator(&function.domain, &function.name, &function.overload)?,
             opset: opset(&function.opset_import),
             parameters: self.names(&function.attribute)?.into(),
             defaults: self.attributes(unread.all(ATTRIBUTE_PROTO))?,
             body: Graph {
-                inputs: untyped(&function.input)?,
-                outputs: untyped(&function.output)?,
+                inputs: self.untyped(&function.input)?,
+                outputs: self.untyped(&function.output)?,
                 intermediates: self.each(unread.all(VALUE_INFO), Self::declaration)?,
                 nodes: self.each(unread.all(NODE), Self::node)?,
                 ..Graph::default()
             },
         })
+    }
+
+    fn untyped(self, names: &[String]) -> Result<Vec<Declaration<'a>>> {
+        let mut declarations = Vec::new();
+        for name in self.names(names)? {
+            declarations.push(Declaration {
+                name,
+                declared: Declared::Nothing,
+            });
+        }
+        Ok(declarations)
     }
 
     fn graph(mut self, parts: &[Span]) -> Result<Graph<'a>> {
@@ -149,19 +145,16 @@ impl<'a> Decoder<'_, 'a> {
         const TENSOR: u64 = 5;
         const GRAPH: u64 = 6;
         let (attribute, unread) = self.wire.message::<proto::Attribute>(parts)?;
-        let text = |bytes: &Bytes| {
-            str::from_utf8(bytes)
-                .ok()
-                .map(|text| &*self.arenas.text.alloc_str(text))
-        };
+
         let not_text = Setting::Other("bytes that are not UTF-8");
+        // The codes are those of `AttributeProto.AttributeType`.
         let value = match attribute.kind {
             _ if !attribute.ref_attr_name.is_empty() => {
                 Setting::Reference(self.name(&attribute.ref_attr_name)?)
             }
             1 => Setting::Float(attribute.f),
             2 => Setting::Int(attribute.i),
-            3 => text(&attribute.s).map_or(not_text, Setting::Text),
+            3 => self.text(&attribute.s).map_or(not_text, Setting::Text),
             4 => Setting::Tensor(self.arenas.tensors.alloc(self.tensor(&unread.all(TENSOR))?)),
             5 => Setting::Graph(self.arenas.graphs.alloc(self.graph(&unread.all(GRAPH))?)),
             6 => Setting::Floats(attribute.floats),
@@ -169,7 +162,7 @@ impl<'a> Decoder<'_, 'a> {
             8 => attribute
                 .strings
                 .iter()
-                .map(text)
+                .map(|bytes| self.text(bytes))
                 .collect::<Option<_>>()
                 .map_or(not_text, Setting::Texts),
             11 => Setting::Other("a sparse tensor"),
@@ -181,59 +174,53 @@ impl<'a> Decoder<'_, 'a> {
         })
     }
 
+    /// `None` if the bytes are not UTF-8.
+    fn text(self, bytes: &[u8]) -> Option<&'a str> {
+        Some(self.arenas.text.alloc_str(str::from_utf8(bytes).ok()?))
+    }
+
     fn declaration(self, parts: &[Span]) -> Result<Declaration<'a>> {
         let (info, _) = self.wire.message::<proto::ValueInfo>(parts)?;
-        let length = |dim: &proto::Dimension| match dim.value {
-            Some(length @ 0..) => Ok(Length::Fixed(length)),
-            _ if dim.param.is_empty() || dim.param == "?" => Ok(Length::Unknown),
-            _ => self.name(&dim.param).map(Length::Named),
-        };
-        let declared = match info.declared.unwrap_or_default() {
-            proto::Type {
-                tensor: Some(tensor),
-                ..
-            } => Declared::Tensor {
-                element: ElementType(tensor.elem_type.into()),
-                shape: tensor
-                    .shape
-                    .map(|shape| shape.dim.iter().map(length).collect())
-                    .transpose()?,
-            },
-            proto::Type {
-                sequence: Some(_), ..
-            } => Declared::Other("seq"),
-            proto::Type { map: Some(_), .. } => Declared::Other("map"),
-            proto::Type {
-                optional: Some(_), ..
-            } => Declared::Other("optional"),
-            proto::Type {
-                sparse_tensor: Some(_),
-                ..
-            } => Declared::Other("sparse_tensor"),
-            proto::Type {
-                opaque: Some(_), ..
-            } => Declared::Other("opaque"),
-            _ => Declared::Nothing,
-        };
+        let declared = self.declared(info.declared.unwrap_or_default())?;
         Ok(Declaration {
             name: self.name(&info.name)?,
             declared,
         })
     }
 
-    fn each<T>(self, list: Vec<Span>, decode: fn(Self, &[Span]) -> Result<T>) -> Result<Vec<T>> {
-        list.into_iter().map(|span| decode(self, &[span])).collect()
-    }
-
-    fn name(self, name: &str) -> Result<&'a str> {
-        Ok(self.arenas.text.alloc_str(syntax::name(name)?))
-    }
-
-    fn names(self, names: &[String]) -> Result<&'a [&'a str]> {
-        let kept = self.arenas.names.alloc_extend(names.iter().map(|_| ""));
-        for (kept, name) in kept.iter_mut().zip(names) {
-            *kept = self.name(name)?;
+    fn declared(self, stated: proto::Type) -> Result<Declared<'a>> {
+        if let Some(tensor) = stated.tensor {
+            let element = ElementType(tensor.elem_type.into());
+            let shape = match tensor.shape {
+                Some(shape) => Some(self.lengths(&shape.dim)?),
+                None => None,
+            };
+            return Ok(Declared::Tensor { element, shape });
         }
-        Ok(kept)
+        Ok(if stated.sequence.is_some() {
+            Declared::Other("seq")
+        } else if stated.map.is_some() {
+            Declared::Other("map")
+        } else if stated.optional.is_some() {
+            Declared::Other("optional")
+        } else if stated.sparse_tensor.is_some() {
+            Declared::Other("sparse_tensor")
+        } else if stated.opaque.is_some() {
+            Declared::Other("opaque")
+        } else {
+            Declared::Nothing
+        })
+    }
+
+    fn lengths(self, dims: &[proto::Dimension]) -> Result<Vec<Length<'a>>> {
+        let mut lengths = Vec::with_capacity(dims.len());
+        for dim in dims {
+            lengths.push(match dim.value {
+                Some(length @ 0..) => Length::Fixed(length),
+                _ if dim.param.is_empty() || dim.param == "?" => Length::Unknown,
+                _ => Length::Named(self.name(&dim.param)?),
+            });
+        }
+        Ok(lengths)
     }
 }

@@ -2,8 +2,9 @@
 
 use tenure_graph::{Constant, DType, Data};
 
+use super::decoder::Decoder;
 use super::wire::{Span, Unread};
-use super::{Decoder, proto, varints};
+use super::{proto, varints};
 use crate::syntax::{ElementType, External, Storage, Tensor};
 use crate::{Error, Result};
 
@@ -50,7 +51,7 @@ impl<'a> Decoder<'_, 'a> {
         } else {
             match element.dtype() {
                 Ok(dtype) => Storage::Inline(self.listed(tensor, &unread, parts, dtype)?),
-                Err(reason) => Storage::Unusable(reason),
+                Err(error) => Storage::Unusable(error.to_string()),
             }
         };
         Ok(Tensor {

@@ -2,38 +2,44 @@
 
 use tenure_graph::{Builder, ValueId};
 
-use super::leaves;
-use crate::Result;
 use crate::syntax::{Declaration, Declared, Length};
+use crate::{Result, leaves};
 
 /// Adds an input. An axis whose name is a placeholder is taken as one without a name.
 pub(super) fn input(b: &mut Builder, input: &Declaration<'_>) -> Result<ValueId> {
-    let tensor = match &input.declared {
-        Declared::Tensor {
-            element,
-            shape: Some(stated),
-        } => {
-            let mut shape = stated.clone();
-            for (axis, length) in shape.iter_mut().enumerate() {
-                if let Length::Named(name) = *length
-                    && is_placeholder(name)
-                {
-                    b.symbol_in_family(&leaves::axis_name(input.name, axis), name);
-                    *length = Length::Unknown;
-                }
-            }
-            leaves::stated_type(
-                b,
-                input.name,
-                &Declared::Tensor {
-                    element: *element,
-                    shape: Some(shape),
-                },
-            )?
-        }
-        other => leaves::stated_type(b, input.name, other)?,
+    let tensor = if let Declared::Tensor {
+        element,
+        shape: Some(stated),
+    } = &input.declared
+    {
+        let shape = Some(without_placeholders(b, input.name, stated));
+        let declared = Declared::Tensor {
+            element: *element,
+            shape,
+        };
+        leaves::stated_type(b, input.name, &declared)?
+    } else {
+        leaves::stated_type(b, input.name, &input.declared)?
     };
     Ok(b.input(input.name, tensor.dtype, tensor.shape)?)
+}
+
+/// Each axis with a placeholder gets a symbol of its own, which still answers to the placeholder.
+fn without_placeholders<'a>(
+    b: &mut Builder,
+    input: &str,
+    stated: &[Length<'a>],
+) -> Vec<Length<'a>> {
+    let mut shape = stated.to_vec();
+    for (axis, length) in shape.iter_mut().enumerate() {
+        if let Length::Named(name) = *length
+            && is_placeholder(name)
+        {
+            b.symbol_in_family(&leaves::axis_name(input, axis), name);
+            *length = Length::Unknown;
+        }
+    }
+    shape
 }
 
 /// Whether exporters write `name` for any length that they do not know, and not for one in particular.

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Functions, Needed, declarations};
+use super::unread::Needed;
 use crate::limits::{MAX_DEPTH, MAX_EXPANSION};
-use crate::syntax::{Declared, Function, Graph, Length, Model, Node, OperatorName, Setting};
-use crate::{Error, Result, ops};
+use crate::syntax::{
+    Declarations, Declared, Function, Functions, Graph, Length, Model, Node, OperatorName,
+};
+use crate::{Error, Result, cost, ops};
 
 /// The operators that make a model a network.
 const PRODUCTS: [&str; 5] = ["Conv", "ConvTranspose", "Gemm", "MatMul", "MatMulInteger"];
@@ -47,40 +49,9 @@ pub(super) fn survey<'a>(model: &'a Model<'a>, functions: &Functions<'a>) -> Res
     })
 }
 
-/// The work of importing a node, in units of a typical one.
-pub(super) fn cost(node: &Node<'_>, prefix: &str) -> usize {
-    let listed = node
-        .attributes
-        .iter()
-        .map(|attribute| cost_of_setting(&attribute.value));
-    let names = node.inputs.iter().chain(node.outputs).chain([&node.name]);
-    1 + (names
-        .map(|name| 16 + name.len() + prefix.len())
-        .sum::<usize>()
-        / 512)
-        + listed.sum::<usize>()
-}
-
-/// What a long list adds to the cost of a node.
-pub(super) fn cost_of_setting(setting: &Setting<'_>) -> usize {
-    let bytes = match setting {
-        Setting::Ints(list) => 8 * list.len(),
-        Setting::Floats(list) => 4 * list.len(),
-        Setting::Text(text) => text.len(),
-        Setting::Texts(list) => list.iter().map(|text| 24 + text.len()).sum(),
-        _ => 0,
-    };
-    bytes / 512
-}
-
-/// The work of entering a graph, without its nodes.
-pub(super) fn cost_of_entry(graph: &Graph<'_>) -> usize {
-    graph.weights.len()
-        + (graph.inputs.len() + graph.outputs.len() + graph.intermediates.len()) / 16
-}
-
 struct Survey<'s, 'a> {
     functions: &'s Functions<'a>,
+    /// The expanded cost of each function seen so far.
     costs: HashMap<OperatorName<'a>, usize>,
     written: usize,
     unknown: BTreeSet<String>,
@@ -89,6 +60,7 @@ struct Survey<'s, 'a> {
 }
 
 impl<'a> Survey<'_, 'a> {
+    /// The cost of `graph` with its calls expanded.
     fn graph(&mut self, graph: &'a Graph<'a>, depth: usize) -> Result<usize> {
         Error::unless_within(
             depth,
@@ -96,9 +68,10 @@ impl<'a> Survey<'_, 'a> {
             "levels of nesting, as when a function calls itself",
         )?;
         let mut declared = None;
-        let mut total =
-            cost_of_entry(graph) + graph.nodes.iter().map(|node| cost(node, "")).sum::<usize>();
+        let nodes: usize = graph.nodes.iter().map(|node| cost::of_node(node, "")).sum();
+        let mut total = cost::of_entry(graph) + nodes;
         self.written += total;
+
         let needed = Needed::of(graph);
         for node in graph.nodes.iter().filter(|node| needed.has_node(node)) {
             for subgraph in node.subgraphs() {
@@ -112,11 +85,8 @@ impl<'a> Survey<'_, 'a> {
                 total = total.saturating_add(self.function(function, depth + 1)?);
                 continue;
             }
-            let declared = declared.get_or_insert_with(|| declarations(graph));
-            let is_given = |name: &&str| {
-                name.is_empty() || declared.get(name).is_some_and(|it| is_complete(it))
-            };
-            self.lacks_shapes |= !node.outputs.iter().all(is_given);
+            let declared = declared.get_or_insert_with(|| graph.declarations());
+            self.lacks_shapes |= !has_stated_results(node, declared);
             self.unknown.insert(node.op.to_string());
         }
         Ok(total)
@@ -131,7 +101,19 @@ impl<'a> Survey<'_, 'a> {
     }
 }
 
+/// Whether the file says enough of an unknown operator's results to plan it.
+fn has_stated_results(node: &Node<'_>, declared: &Declarations<'_>) -> bool {
+    let mut named = node.outputs.iter().filter(|name| !name.is_empty());
+    named.all(|name| declared.get(name).copied().is_some_and(is_complete))
+}
+
 fn is_complete(declared: &Declared<'_>) -> bool {
-    matches!(declared, Declared::Tensor { element, shape: Some(shape) }
-        if element.dtype().is_ok() && !shape.iter().any(|length| matches!(length, Length::Unknown)))
+    let Declared::Tensor {
+        element,
+        shape: Some(shape),
+    } = declared
+    else {
+        return false;
+    };
+    element.dtype().is_ok() && !shape.iter().any(|length| matches!(length, Length::Unknown))
 }

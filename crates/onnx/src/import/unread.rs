@@ -13,6 +13,8 @@ impl<'a> Needed<'a> {
         for (at, node) in graph.nodes.iter().enumerate() {
             producers.extend(node.outputs.iter().map(|&name| (name, at)));
         }
+
+        // The search is over names, since those of enclosing graphs have no node here.
         let mut names = HashSet::with_capacity(graph.nodes.len());
         let mut visited = vec![false; graph.nodes.len()];
         let mut pending: Vec<_> = graph.outputs.iter().map(|output| output.name).collect();
@@ -21,8 +23,9 @@ impl<'a> Needed<'a> {
                 continue;
             }
             if let Some(&at) = producers.get(name)
-                && !std::mem::replace(&mut visited[at], true)
+                && !visited[at]
             {
+                visited[at] = true;
                 pending.extend(reads(&graph.nodes[at]));
             }
         }
@@ -43,12 +46,7 @@ fn reads<'a>(node: &'a Node<'a>) -> Vec<&'a str> {
     let mut reads = node.inputs.to_vec();
     for graph in node.subgraphs() {
         let Needed(mut names) = Needed::of(graph);
-        let results = graph.nodes.iter().flat_map(|node| node.outputs).copied();
-        let inputs = graph.inputs.iter().map(|input| input.name);
-        for own in results
-            .chain(inputs)
-            .chain(graph.weights.iter().map(|weight| weight.name))
-        {
+        for own in graph.defined_names() {
             names.remove(own);
         }
         reads.extend(names);

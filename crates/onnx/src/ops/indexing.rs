@@ -5,31 +5,31 @@ use tenure_graph::{Binary, Builder, DType, Dim, MAX_RANK, Shape, ValueId, chain,
 
 use super::views::swapped_with_last;
 use crate::Result;
-use crate::import::Call;
+use crate::reader::NodeReader;
 
-pub(super) fn concat(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let axis = call.axis_of(call.required("axis")?, b.value(call.operand(0)?).rank())?;
-    match &call.operands_from(0)?[..] {
+pub(super) fn concat(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let axis = node.axis_of(node.required("axis")?, b.value(node.operand(0)?).rank())?;
+    match &node.operands_from(0)?[..] {
         [only] => Ok(*only),
         parts => Ok(b.concat(parts, axis)?),
     }
 }
 
-pub(super) fn gather(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let data = call.operand(0)?;
-    Ok(b.gather(data, call.operand(1)?, call.axis(0, b.value(data).rank())?)?)
+pub(super) fn gather(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let data = node.operand(0)?;
+    Ok(b.gather(data, node.operand(1)?, node.axis(0, b.value(data).rank())?)?)
 }
 
-pub(super) fn gather_nd(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let batch_axes = usize::try_from(call.or("batch_dims", 0_i64)?)
-        .map_err(|_| call.refuse("batch_dims is negative"))?;
+pub(super) fn gather_nd(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let batch_axes = usize::try_from(node.or("batch_dims", 0_i64)?)
+        .map_err(|_| node.refuse("batch_dims is negative"))?;
     Ok(b.apply(
         GatherNd { batch_axes },
-        &[call.operand(0)?, call.operand(1)?],
+        &[node.operand(0)?, node.operand(1)?],
     )?)
 }
 
-pub(super) fn scatter_nd(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+pub(super) fn scatter_nd(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
     use Binary::*;
     let options = [
         ("none", None),
@@ -38,41 +38,49 @@ pub(super) fn scatter_nd(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId
         ("min", Some(Min)),
         ("max", Some(Max)),
     ];
-    let combine = call.choice("reduction", &options)?;
-    let (data, indices, updates) = (call.operand(0)?, call.operand(1)?, call.operand(2)?);
+    let combine = node.choice("reduction", &options)?;
+    let data = node.operand(0)?;
+    let indices = node.operand(1)?;
+    let updates = node.operand(2)?;
     let dtype = b.value(data).dtype();
     if dtype != DType::Bool || combine.is_none() {
         return Ok(b.apply(ScatterNd { combine }, &[data, indices, updates])?);
     }
+
+    // On bools a sum is an or, and a product an and.
     let combine = Some(if matches!(combine, Some(Add | Max)) {
         Max
     } else {
         Min
     });
-    let (data, updates) = (b.cast(data, DType::U8)?, b.cast(updates, DType::U8)?);
+    let data = b.cast(data, DType::U8)?;
+    let updates = b.cast(updates, DType::U8)?;
     let combined = b.apply(ScatterNd { combine }, &[data, indices, updates])?;
     Ok(b.cast(combined, dtype)?)
 }
 
-pub(super) fn non_zero(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    Ok(b.non_zero(call.operand(0)?)?)
+pub(super) fn non_zero(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    Ok(b.non_zero(node.operand(0)?)?)
 }
 
-pub(super) fn gather_elements(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let (mut data, indices) = (call.operand(0)?, call.operand(1)?);
-    let (shape, wanted) = (b.value(data).shape(), b.value(indices).shape());
-    call.ensure(
+pub(super) fn gather_elements(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let mut data = node.operand(0)?;
+    let indices = node.operand(1)?;
+    let shape = b.value(data).shape();
+    let wanted = b.value(indices).shape();
+    node.ensure(
         shape.len() == wanted.len(),
         "the data and the indices differ in rank",
     )?;
-    let axis = call.axis(0, shape.len())?;
-    for other in (0..shape.len()).filter(|&other| other != axis && shape[other] != wanted[other]) {
-        data = b.slice(data, other, Cut::range(0, &wanted[other]))?;
+    let axis = node.axis(0, shape.len())?;
+    // The indices may cover only a corner of the data.
+    for other in 0..shape.len() {
+        if other != axis && shape[other] != wanted[other] {
+            data = b.slice(data, other, Cut::range(0, &wanted[other]))?;
+        }
     }
-    let (rows, indices) = (
-        swapped_with_last(b, data, axis)?,
-        swapped_with_last(b, indices, axis)?,
-    );
+    let rows = swapped_with_last(b, data, axis)?;
+    let indices = swapped_with_last(b, indices, axis)?;
     let gathered = gather_from_rows(b, rows, indices)?;
     swapped_with_last(b, gathered, axis)
 }
@@ -85,22 +93,22 @@ pub(super) fn gather_from_rows(
 ) -> Result<ValueId> {
     let shape = b.value(indices).shape();
     let coordinates = b.reshape(indices, shape.iter().chain([&Dim::ONE]))?;
-    Ok(b.apply(
-        GatherNd {
-            batch_axes: shape.len() - 1,
-        },
-        &[rows, coordinates],
-    )?)
+    let batch_axes = shape.len() - 1;
+    Ok(b.apply(GatherNd { batch_axes }, &[rows, coordinates])?)
 }
 
 /// A broadcast along a new axis before each that repeats, so that the copy is one reshape.
-pub(super) fn tile(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let (mut x, repeats) = (call.operand(0)?, call.lengths(b, call.operand(1)?)?);
+pub(super) fn tile(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let mut x = node.operand(0)?;
+    let repeats = node.lengths(b, node.operand(1)?)?;
     let rank = b.value(x).rank();
-    call.ensure(repeats.len() == rank, "it needs one count for each axis")?;
+    node.ensure(repeats.len() == rank, "it needs one count for each axis")?;
     let axes: Vec<_> = (0..rank).rev().filter(|&axis| repeats[axis] != 1).collect();
+    // Each new axis takes one of the limited number, so a high rank takes several rounds.
     for axes in axes.chunks((MAX_RANK - rank).max(1)) {
-        let [mut once, mut often, mut joined] = [(); 3].map(|()| b.value(x).shape());
+        let mut once = b.value(x).shape();
+        let mut often = once.clone();
+        let mut joined = once.clone();
         for &axis in axes {
             once.insert(axis, Dim::ONE);
             often.insert(axis, repeats[axis].clone());
@@ -113,69 +121,109 @@ pub(super) fn tile(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     Ok(x)
 }
 
-pub(super) fn trilu(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let x = call.operand(0)?;
+pub(super) fn trilu(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let x = node.operand(0)?;
     let shape = b.value(x).shape();
     let [.., rows, columns] = &shape[..] else {
-        return Err(call.refuse("it takes at least two axes"));
+        return Err(node.refuse("it takes at least two axes"));
     };
-    let diagonals = chain!(b, b.apply(Iota { length: columns.clone() }, &[])?; Sub b.column(rows)?);
-    let first = match call.optional(1) {
+    // The diagonal of an element is its column less its row.
+    let length = columns.clone();
+    let column_numbers = b.apply(Iota { length }, &[])?;
+    let row_numbers = b.column(rows)?;
+    let diagonals = b.sub(column_numbers, row_numbers)?;
+    let first = match node.optional(1) {
         Some(first) => b.reshape(first, Shape::new())?,
         None => b.zero(DType::I64)?,
     };
-    let (low, high) = if call.or("upper", true)? {
-        (first, diagonals)
+    let stays = if node.or("upper", true)? {
+        chain!(b, first; LessOrEqual diagonals)
     } else {
-        (diagonals, first)
+        chain!(b, diagonals; LessOrEqual first)
     };
-    let (stays, zero) = (
-        chain!(b, low; LessOrEqual high),
-        b.zero(b.value(x).dtype())?,
-    );
+    let zero = b.zero(b.value(x).dtype())?;
     Ok(b.select(stays, x, zero)?)
 }
 
-/// DepthToSpace, or if not `to_space` its inverse.
-pub(super) fn shuffle_pixels(
-    b: &mut Builder,
-    call: &Call<'_, '_>,
-    to_space: bool,
-) -> Result<ValueId> {
-    let (x, block) = (call.operand(0)?, call.required::<i64>("blocksize")?);
-    let shape = b.value(x).shape();
-    let [batch, channels, height, width] = &shape[..] else {
-        return Err(call.refuse("it takes four axes"));
-    };
-    call.ensure(block > 0, "blocksize must be positive")?;
-    // Where the axes of `[batch, channels, height, block, width, block]` lie when the blocks are among the channels.
-    let order = call.choice(
-        "mode",
-        &[("DCR", [0, 3, 4, 1, 5, 2]), ("CRD", [0, 1, 4, 2, 5, 3])],
+/// An image whose pixels move between square blocks and the channels.
+struct Blocks {
+    batch: Dim,
+    channels: Dim,
+    height: Dim,
+    width: Dim,
+    /// The side of a block.
+    size: i64,
+    /// Where the axes of `[batch, channels, height, size, width, size]` lie when the blocks are among the channels.
+    places: [usize; 6],
+}
+
+impl Blocks {
+    fn of(b: &Builder, node: &NodeReader<'_, '_>) -> Result<Self> {
+        let shape = b.value(node.operand(0)?).shape();
+        let size = node.required("blocksize")?;
+        let [batch, channels, height, width] = &shape[..] else {
+            return Err(node.refuse("it takes four axes"));
+        };
+        node.ensure(size > 0, "blocksize must be positive")?;
+        let modes = [("DCR", [0, 3, 4, 1, 5, 2]), ("CRD", [0, 1, 4, 2, 5, 3])];
+        Ok(Self {
+            batch: batch.clone(),
+            channels: channels.clone(),
+            height: height.clone(),
+            width: width.clone(),
+            size,
+            places: node.choice("mode", &modes)?,
+        })
+    }
+
+    /// The inverse of `places`.
+    fn axes_by_place(&self) -> [usize; 6] {
+        let mut axes = [0; 6];
+        for (axis, &place) in self.places.iter().enumerate() {
+            axes[place] = axis;
+        }
+        axes
+    }
+
+    fn area(&self) -> Dim {
+        Dim::from(self.size) * self.size
+    }
+}
+
+pub(super) fn depth_to_space(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let blocks = Blocks::of(b, node)?;
+    let size = blocks.size;
+    let channels = blocks.channels.floor_div(blocks.area());
+    let spatial = shape![
+        &blocks.batch,
+        &channels,
+        &blocks.height,
+        size,
+        &blocks.width,
+        size
+    ];
+    let split = b.reshape(
+        node.operand(0)?,
+        blocks.axes_by_place().map(|axis| &spatial[axis]),
     )?;
-    let inverse =
-        std::array::from_fn(|place| order.iter().take_while(|&&own| own != place).count());
-    let area = Dim::from(block) * block;
-    let (split, order, joined) = if to_space {
-        let spatial = shape![batch, channels.floor_div(area), height, block, width, block];
-        let joined = shape![batch, &spatial[1], height * block, width * block];
-        (
-            inverse
-                .iter()
-                .map(|&axis: &usize| spatial[axis].clone())
-                .collect(),
-            order,
-            joined,
-        )
-    } else {
-        let (height, width) = (height.floor_div(block), width.floor_div(block));
-        (
-            shape![batch, channels, &height, block, &width, block],
-            inverse,
-            shape![batch, channels * area, height, width],
-        )
-    };
-    let x = b.reshape(x, split)?;
-    let x = b.transpose(x, &order)?;
-    Ok(b.reshape(x, joined)?)
+    let moved = b.transpose(split, &blocks.places)?;
+    let joined = [
+        blocks.batch,
+        channels,
+        blocks.height * size,
+        blocks.width * size,
+    ];
+    Ok(b.reshape(moved, joined)?)
+}
+
+pub(super) fn space_to_depth(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let blocks = Blocks::of(b, node)?;
+    let size = blocks.size;
+    let height = blocks.height.floor_div(size);
+    let width = blocks.width.floor_div(size);
+    let spatial = shape![&blocks.batch, &blocks.channels, &height, size, &width, size];
+    let split = b.reshape(node.operand(0)?, spatial)?;
+    let moved = b.transpose(split, &blocks.axes_by_place())?;
+    let channels = &blocks.channels * blocks.area();
+    Ok(b.reshape(moved, [blocks.batch, channels, height, width])?)
 }

@@ -5,25 +5,24 @@ use tenure_graph::{Builder, Relation, ValueId, chain};
 
 use super::elementwise::widened;
 use crate::Result;
-use crate::import::Call;
+use crate::reader::NodeReader;
 
-pub(super) fn matmul(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    Ok(b.matmul(call.operand(0)?, call.operand(1)?)?)
+pub(super) fn matmul(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    Ok(b.matmul(node.operand(0)?, node.operand(1)?)?)
 }
 
-pub(super) fn gemm(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let (left, right) = (call.operand(0)?, call.operand(1)?);
+pub(super) fn gemm(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let left = node.operand(0)?;
+    let right = node.operand(1)?;
     let are_matrices =
-        b.value(right).rank() == 2 && (b.value(left).rank() == 2 || call.opset() >= 29);
-    call.ensure(are_matrices, "it takes matrices")?;
-    let (left, right) = (
-        transposed(b, left, call.flag("transA")?)?,
-        transposed(b, right, call.flag("transB")?)?,
-    );
+        b.value(right).rank() == 2 && (b.value(left).rank() == 2 || node.opset() >= 29);
+    node.ensure(are_matrices, "it takes matrices")?;
+    let left = oriented(b, node, left, "transA")?;
+    let right = oriented(b, node, right, "transB")?;
     let dtype = b.value(left).dtype();
-    let alpha = call.or("alpha", 1.0)?;
-    let beta = call.or("beta", 1.0)?;
-    let addend = call.optional(2).filter(|_| beta != 0.0);
+    let alpha = node.or("alpha", 1.0)?;
+    let beta = node.or("beta", 1.0)?;
+    let addend = if beta == 0.0 { None } else { node.optional(2) };
     if alpha == 1.0 && addend.is_none() {
         return Ok(b.matmul(left, right)?);
     }
@@ -34,7 +33,8 @@ pub(super) fn gemm(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     if wide != dtype
         && alpha == 1.0
         && beta == 1.0
-        && let Some(row) = addend.filter(|&addend| is_row_for(b, addend, right))
+        && let Some(row) = addend
+        && is_row_for(b, row, right)
     {
         let bias = b.reshape(row, [b.value(right).dim(1)])?;
         let epilogue = Epilogue {
@@ -47,14 +47,14 @@ pub(super) fn gemm(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
         .into_iter()
         .chain(addend)
         .all(|operand| b.value(operand).dtype() == dtype);
-    call.ensure(wide == dtype || types_agree, "the element types differ")?;
+    node.ensure(wide == dtype || types_agree, "the element types differ")?;
     let left = b.cast(left, wide)?;
     let product = b.matmul(left, right)?;
-    let mut y = scaled(b, call, product, alpha)?;
+    let mut y = scaled(b, node, product, alpha)?;
     if let Some(addend) = addend {
-        broadcasts_to(b, call, addend, y)?;
+        broadcasts_to(b, node, addend, y)?;
         let addend = b.cast(addend, widened(b.value(addend).dtype()))?;
-        y = chain!(b, y; Add scaled(b, call, addend, beta)?);
+        y = chain!(b, y; Add scaled(b, node, addend, beta)?);
     }
     Ok(b.cast(y, dtype)?)
 }
@@ -72,35 +72,35 @@ fn is_row_for(b: &Builder, addend: ValueId, matrix: ValueId) -> bool {
 /// Requires that `x` does not make a result larger than `whole`.
 pub(super) fn broadcasts_to(
     b: &mut Builder,
-    call: &Call<'_, '_>,
+    node: &NodeReader<'_, '_>,
     x: ValueId,
     whole: ValueId,
 ) -> Result<()> {
-    let (shape, whole) = (b.value(x).shape(), b.value(whole).shape());
-    call.ensure(
+    let shape = b.value(x).shape();
+    let whole = b.value(whole).shape();
+    node.ensure(
         shape.len() <= whole.len(),
         "an operand has more axes than the result",
     )?;
-    let mut pairs = shape.iter().rev().zip(whole.iter().rev());
-    pairs.try_for_each(|(own, whole)| {
-        call.require(
-            b,
-            "an operand's length",
-            (own, Relation::BroadcastsTo, whole),
-        )
-    })
+    for (own, whole) in shape.iter().rev().zip(whole.iter().rev()) {
+        node.require(b, "an operand's length", own, Relation::BroadcastsTo, whole)?;
+    }
+    Ok(())
 }
 
-fn transposed(b: &mut Builder, x: ValueId, transposes: bool) -> Result<ValueId> {
+/// `x`, with its last two axes swapped if the attribute `flag` says so.
+fn oriented(b: &mut Builder, node: &NodeReader<'_, '_>, x: ValueId, flag: &str) -> Result<ValueId> {
     let mut axes: Vec<_> = (0..b.value(x).rank()).collect();
-    if let (true, [.., rows, columns]) = (transposes, &mut axes[..]) {
+    if node.flag(flag)?
+        && let [.., rows, columns] = &mut axes[..]
+    {
         std::mem::swap(rows, columns);
     }
     Ok(b.transpose(x, &axes)?)
 }
 
-fn scaled(b: &mut Builder, call: &Call<'_, '_>, x: ValueId, factor: f32) -> Result<ValueId> {
-    call.ensure(
+fn scaled(b: &mut Builder, node: &NodeReader<'_, '_>, x: ValueId, factor: f32) -> Result<ValueId> {
+    node.ensure(
         b.value(x).dtype().is_float() || factor.fract() == 0.0,
         "integers need whole factors",
     )?;

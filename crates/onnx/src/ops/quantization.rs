@@ -3,33 +3,33 @@
 use tenure_graph::ops::{IntegerMatMul, Iota, Quantize, Reduction};
 use tenure_graph::{Builder, DType, Dim, Relation, Shape, Unary, ValueId, Values, chain};
 
-use super::dims::along;
+use super::axes::along;
 use super::elementwise::widened;
 use crate::Result;
-use crate::import::Call;
+use crate::reader::NodeReader;
 
-pub(super) fn quantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let (shape, Scaled { x, scale, zero }) =
-        (b.value(call.operand(0)?).shape(), Scaled::of(b, call)?);
-    let (of_zero, stated) = (
-        zero.map(|zero| b.value(zero).dtype()),
-        call.dtype("output_dtype")?,
-    );
-    let dtype = stated.or(of_zero).unwrap_or(DType::U8);
-    call.ensure(
-        dtype.is_integer() && of_zero.is_none_or(|it| it == dtype),
+pub(super) fn quantize(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let shape = b.value(node.operand(0)?).shape();
+    let Scaled { x, scale, zero } = Scaled::of(b, node)?;
+    let zero_type = zero.map(|zero| b.value(zero).dtype());
+    let stated = node.dtype("output_dtype")?;
+    let dtype = stated.or(zero_type).unwrap_or(DType::U8);
+    node.ensure(
+        dtype.is_integer() && zero_type.is_none_or(|own| own == dtype),
         "the zero point has another type",
     )?;
     // It concerns only floats of 8 bits, which are refused.
-    call.flag("saturate")?;
-    let precision = call.dtype("precision")?.unwrap_or(b.value(scale).dtype());
-    call.ensure(
+    node.flag("saturate")?;
+    let precision = node.dtype("precision")?.unwrap_or(b.value(scale).dtype());
+    node.ensure(
         precision.is_float(),
         "it divides only floating-point numbers",
     )?;
+
+    // The common case has a kernel of its own, and the others are spelled out.
     let is_single = [b.value(x).dtype(), b.value(scale).dtype(), precision] == [DType::F32; 3];
     if is_single && dtype.bytes() == 1 && b.value(scale).rank() == 0 {
-        let zero = zero.map_or_else(|| b.scalar(dtype, 0.0), Ok)?;
+        let zero = zero_point(b, zero, dtype)?;
         return Ok(b.apply(Quantize, &[x, scale, zero])?);
     }
     let ratio = chain!(b, b.cast(x, precision)?; Div b.cast(scale, precision)?);
@@ -42,21 +42,20 @@ pub(super) fn quantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> 
     Ok(b.reshape(y, shape)?)
 }
 
-pub(super) fn dequantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let (shape, Scaled { x, scale, zero }) =
-        (b.value(call.operand(0)?).shape(), Scaled::of(b, call)?);
-    let (stored, dtype) = (
-        b.value(x).dtype(),
-        call.dtype("output_dtype")?
-            .unwrap_or(b.value(scale).dtype()),
-    );
-    call.ensure(
+pub(super) fn dequantize(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let shape = b.value(node.operand(0)?).shape();
+    let Scaled { x, scale, zero } = Scaled::of(b, node)?;
+    let stored = b.value(x).dtype();
+    let dtype = node
+        .dtype("output_dtype")?
+        .unwrap_or(b.value(scale).dtype());
+    node.ensure(
         stored.is_integer() && dtype.is_float(),
         "it makes floating-point numbers of integers",
     )?;
     let mut y = b.cast(x, widened(dtype))?;
     if let Some(zero) = zero {
-        call.ensure(
+        node.ensure(
             b.value(zero).dtype() == stored,
             "the zero point has another type",
         )?;
@@ -75,37 +74,37 @@ struct Scaled {
 }
 
 impl Scaled {
-    fn of(b: &mut Builder, call: &Call<'_, '_>) -> Result<Self> {
-        let (x, scale) = (call.operand(0)?, call.operand(1)?);
-        let (mut shape, axis, block) = (
-            b.value(x).shape(),
-            call.or("axis", 1)?,
-            call.or("block_size", 0_i64)?,
-        );
-        call.ensure(block >= 0, "block_size is negative")?;
+    fn of(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Self> {
+        let x = node.operand(0)?;
+        let scale = node.operand(1)?;
+        let mut shape = b.value(x).shape();
+        let axis = node.or("axis", 1)?;
+        let block = node.or("block_size", 0_i64)?;
+        node.ensure(block >= 0, "block_size is negative")?;
         if b.value(scale).elements() == 1 {
-            return Self::with(b, call, x, |b, part| Ok(b.reshape(part, Shape::new())?));
+            return Self::with(b, node, x, |b, part| Ok(b.reshape(part, Shape::new())?));
         }
-        let axis = call.axis_of(axis, shape.len())?;
+        let axis = node.axis_of(axis, shape.len())?;
         let length = shape[axis].clone();
         if block == 0 {
-            return Self::with(b, call, x, |b, part| {
+            return Self::with(b, node, x, |b, part| {
                 let vector = b.reshape(part, [&length])?;
                 along(b, vector, axis, shape.len())
             });
         }
         shape[axis] = length.ceil_div(block);
         let stated = b.value(scale).shape();
-        call.ensure(
+        node.ensure(
             stated.len() == shape.len(),
             "the scales of blocks must have the operand's rank",
         )?;
         for (own, needed) in stated.iter().zip(&shape) {
-            call.require(b, "the number of scales", (own, Relation::Equal, needed))?;
+            node.require(b, "the number of scales", own, Relation::Equal, needed)?;
         }
         if &shape[axis] * block != length {
+            // The last block may be short, so each element looks up its own scale.
             let blocks = chain!(b, b.apply(Iota { length }, &[])?; Div Dim::from(block));
-            return Self::with(b, call, x, |b, part| {
+            return Self::with(b, node, x, |b, part| {
                 let part = b.reshape(part, &shape)?;
                 Ok(b.gather(part, blocks, axis)?)
             });
@@ -114,47 +113,51 @@ impl Scaled {
         shape.insert(axis + 1, block.into());
         let x = b.reshape(x, &shape)?;
         shape[axis + 1] = Dim::ONE;
-        Self::with(b, call, x, |b, part| Ok(b.reshape(part, &shape)?))
+        Self::with(b, node, x, |b, part| Ok(b.reshape(part, &shape)?))
     }
 
+    /// `fit` brings the scale, and then the zero point, into shape.
     fn with(
         b: &mut Builder,
-        call: &Call<'_, '_>,
+        node: &NodeReader<'_, '_>,
         x: ValueId,
         fit: impl Fn(&mut Builder, ValueId) -> Result<ValueId>,
     ) -> Result<Self> {
         Ok(Self {
             x,
-            scale: fit(b, call.operand(1)?)?,
-            zero: call.optional(2).map(|zero| fit(b, zero)).transpose()?,
+            scale: fit(b, node.operand(1)?)?,
+            zero: node.optional(2).map(|zero| fit(b, zero)).transpose()?,
         })
     }
 }
 
-pub(super) fn dynamic_quantize(b: &mut Builder, call: &Call<'_, '_>) -> Result<Values> {
-    let x = call.operand(0)?;
-    call.ensure(b.value(x).dtype() == DType::F32, "it takes f32")?;
+pub(super) fn dynamic_quantize(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Values> {
+    let x = node.operand(0)?;
+    node.ensure(b.value(x).dtype() == DType::F32, "it takes f32")?;
     let axes: Vec<_> = (0..b.value(x).rank()).collect();
-    let mut extreme = |reduction| {
-        b.reduce(reduction, x, &axes)
-            .and_then(|it| b.reshape(it, Shape::new()))
-    };
-    let (least, most) = (extreme(Reduction::Min)?, extreme(Reduction::Max)?);
+    let least = b.reduce(Reduction::Min, x, &axes)?;
+    let least = b.reshape(least, Shape::new())?;
+    let most = b.reduce(Reduction::Max, x, &axes)?;
+    let most = b.reshape(most, Shape::new())?;
+
+    // The range always takes in zero, so that zero is exact.
     let least = chain!(b, least; Min 0.0);
-    let step = chain!(b, most; Max 0.0, Sub least, Div 255.0);
+    let spacing = chain!(b, most; Max 0.0, Sub least, Div 255.0);
     // Zeros alone have no range, and get a scale of 1.
-    let is_flat = chain!(b, step; Equal 0.0);
-    let scale = chain!(b, step; Add b.cast(is_flat, DType::F32)?);
+    let is_flat = chain!(b, spacing; Equal 0.0);
+    let scale = chain!(b, spacing; Add b.cast(is_flat, DType::F32)?);
     let offset = chain!(b, b.neg(least)?; Div scale);
     let offset = b.unary(Unary::Round, offset)?;
     let zero = b.saturate(offset, DType::U8)?;
-    Ok([b.apply(Quantize, &[x, scale, zero])?, scale, zero][..].into())
+    let y = b.apply(Quantize, &[x, scale, zero])?;
+    Ok(Values::from_slice(&[y, scale, zero]))
 }
 
-pub(super) fn integer_matmul(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let (left, right) = (call.operand(0)?, call.operand(1)?);
-    let mut left_zero = zero_point(b, call.optional(2), left)?;
-    let right_zero = zero_point(b, call.optional(3), right)?;
+pub(super) fn integer_matmul(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let left = node.operand(0)?;
+    let right = node.operand(1)?;
+    let mut left_zero = zero_point(b, node.optional(2), b.value(left).dtype())?;
+    let right_zero = zero_point(b, node.optional(3), b.value(right).dtype())?;
     if b.value(left_zero).rank() == 1 {
         left_zero = along(b, left_zero, 0, 2)?;
     }
@@ -163,10 +166,10 @@ pub(super) fn integer_matmul(b: &mut Builder, call: &Call<'_, '_>) -> Result<Val
     })?)
 }
 
-/// The zero point that is `given`, or else 0 in the type of `matrix`.
-fn zero_point(b: &mut Builder, given: Option<ValueId>, matrix: ValueId) -> Result<ValueId> {
+/// The zero point that is `given`, or else 0 .
+fn zero_point(b: &mut Builder, given: Option<ValueId>, dtype: DType) -> Result<ValueId> {
     match given {
         Some(zero) => Ok(zero),
-        None => Ok(b.zero(b.value(matrix).dtype())?),
+        None => Ok(b.zero(dtype)?),
     }
 }

@@ -8,7 +8,7 @@
 use tenure_graph::{Builder, Dim, MAX_RANK, Relation, Shape, ValueId};
 
 use crate::Result;
-use crate::import::Call;
+use crate::reader::NodeReader;
 
 struct Entry {
     number: Dim,
@@ -27,92 +27,105 @@ impl Entry {
         }
     }
 
+    fn length_or_one(&self) -> Dim {
+        self.is_open.select(1, self.length())
+    }
+
+    /// Whether it is read from data, and so may be anything.
+    fn is_data(&self) -> bool {
+        self.number.is_run_time() && self.number.lower_bound() < 0
+    }
+
     /// 1 if it is a 0 that stands for another length, else 0.
     fn copies(&self) -> Dim {
-        self.copied.as_ref().map_or(Dim::ZERO, |copied| {
-            self.number.select(0, copied.select(1, 0))
-        })
+        match &self.copied {
+            Some(copied) => self.number.select(0, copied.select(1, 0)),
+            None => Dim::ZERO,
+        }
     }
 
     /// Whether it is written as a code, may be read from data as one, or has one among its alternatives.
     fn is_meant_as_code(&self) -> bool {
-        let is_data = self.number.is_run_time() && self.number.lower_bound() < 0;
-        is_data || self.number.upper_bound() <= 0 || self.number.chooses_at_most(0)
+        self.is_data() || self.number.upper_bound() <= 0 || self.number.chooses_at_most(0)
     }
 }
 
-pub(super) fn reshape(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let x = call.operand(0)?;
-    let numbers = b.dims_of(call.operand(1)?)?;
-    call.ensure(numbers.len() <= MAX_RANK, "the result has too many axes")?;
+pub(super) fn reshape(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let x = node.operand(0)?;
+    let numbers = b.dims_of(node.operand(1)?)?;
+    node.ensure(numbers.len() <= MAX_RANK, "the result has too many axes")?;
     let elements = b.value(x).elements();
-    let mut entries = entries(&numbers, &b.value(x).shape(), call.flag("allowzero")?);
+    let old = b.value(x).shape();
+    let copied: &[Dim] = if node.flag("allowzero")? { &[] } else { &old };
+    let mut entries = entries(&numbers, &old, copied);
+    let has_empty_axis = has_empty_axis(&entries);
 
     // Lengths whose product is the operand's can be zero only if it is empty.
     let regroups = elements.floor_div(numbers.iter().product::<Dim>()) == 1;
-    let mut if_zero = Shape::new();
-    let mut differs = Dim::ZERO;
+    let mut missed_copies = Dim::ZERO;
     for entry in &mut entries {
-        if_zero.push(entry.length());
-        let must_stay_plain = regroups || call.is_in_network() && !entry.number.is_run_time();
+        let must_stay_plain = regroups || (node.is_in_network() && !entry.number.is_run_time());
         if must_stay_plain && !entry.is_meant_as_code() {
-            differs = differs + entry.copies();
+            missed_copies = missed_copies + entry.copies();
             entry.copied = None;
             entry.is_open = Dim::ZERO;
         }
         let least = if entry.is_open == 0 { 0 } else { -1 };
-        call.require(
+        node.require(
             b,
             "a length is negative",
-            (least, Relation::AtMost, &entry.number),
+            least,
+            Relation::AtMost,
+            &entry.number,
         )?;
     }
     let open_count = entries.iter().map(|entry| &entry.is_open).sum::<Dim>();
-    call.require(
+    node.require(
         b,
         "the number of lengths that are -1",
-        (&open_count, Relation::AtMost, 1),
+        &open_count,
+        Relation::AtMost,
+        1,
     )?;
 
     // Where the codes give no valid shape for an empty tensor, the plain lengths contradict nothing.
-    let is_valid = open_count.select(
-        1,
-        if_zero
-            .iter()
-            .fold(Dim::ZERO, |any, length| length.select(any, 1)),
-    );
-    let contradicts = differs.select(is_valid, 0);
-    call.require(
-        b,
-        "a computed length is 0",
-        (contradicts, Relation::Equal, 0),
-    )?;
+    let is_valid = open_count.select(1, has_empty_axis);
+    let contradicts = missed_copies.select(is_valid, 0);
+    node.require(b, "a computed length is 0", contradicts, Relation::Equal, 0)?;
 
-    let mut lengths: Shape = entries
-        .iter()
-        .map(|entry| entry.is_open.select(1, entry.length()))
-        .collect();
-    let has_data = numbers
-        .iter()
-        .any(|number| number.is_run_time() && number.lower_bound() < 0);
+    let mut lengths: Shape = entries.iter().map(Entry::length_or_one).collect();
     if open_count != 0 {
-        let known = lengths.iter().product::<Dim>();
-        let divisor = if has_data || known == 0 {
-            known.maximum(1)
-        } else {
-            known
-        };
-        let rest = exact_rest(&entries, &elements).unwrap_or_else(|| elements.floor_div(divisor));
+        let rest = rest(&entries, &lengths, &elements);
         for (length, entry) in lengths.iter_mut().zip(&entries) {
             *length = entry.is_open.select(&rest, &*length);
         }
     }
-    let shape = if has_data {
-        b.symbolize_lengths(lengths)?
+    if entries.iter().any(Entry::is_data) {
+        lengths = b.symbolize_lengths(lengths)?;
+    }
+    Ok(b.reshape(x, lengths)?)
+}
+
+/// 1 if one of the lengths is 0, else 0.
+fn has_empty_axis(entries: &[Entry]) -> Dim {
+    let mut found = Dim::ZERO;
+    for entry in entries {
+        found = entry.length().select(found, 1);
+    }
+    found
+}
+
+/// The length that -1 stands for, beside `lengths`, in which it counts as 1.
+fn rest(entries: &[Entry], lengths: &[Dim], elements: &Dim) -> Dim {
+    if let Some(rest) = exact_rest(entries, elements) {
+        return rest;
+    }
+    let known = lengths.iter().product::<Dim>();
+    if known == 0 || entries.iter().any(Entry::is_data) {
+        elements.floor_div(known.maximum(1))
     } else {
-        lengths
-    };
-    Ok(b.reshape(x, shape)?)
+        elements.floor_div(known)
+    }
 }
 
 /// The length that -1 stands for, if the computed lengths are factors of `elements`. Where one of them is 0, so
@@ -131,24 +144,29 @@ fn exact_rest(entries: &[Entry], elements: &Dim) -> Option<Dim> {
             copies = copies + entry.copies();
         }
     }
-    (copies != 0 && known != 0 && elements.vanishes_with(&known))
-        .then(|| copies.select(0, elements.floor_div(known)))
+    if copies == 0 || known == 0 || !elements.vanishes_with(&known) {
+        return None;
+    }
+    Some(copies.select(0, elements.floor_div(known)))
 }
 
-/// What each number may mean for an operand of shape `old`.
-fn entries(numbers: &[Dim], old: &[Dim], keeps_zero: bool) -> Vec<Entry> {
+/// What each number may mean for an operand of shape `old`. A 0 stands for the length in `copied` on its axis.
+fn entries(numbers: &[Dim], old: &[Dim], copied: &[Dim]) -> Vec<Entry> {
     let has_open_constant = numbers.iter().any(|number| *number == -1);
-    let entry = |(axis, number): (usize, &Dim)| {
-        let copied = old
-            .get(axis)
-            .filter(|old| !keeps_zero && !old.vanishes_with(number));
+    let mut entries = Vec::new();
+    for (axis, number) in numbers.iter().enumerate() {
+        let copied = match copied.get(axis) {
+            Some(length) if !length.vanishes_with(number) => Some(length.where_zero(number)),
+            _ => None,
+        };
+        // Only one entry can be -1, and a length of the operand never is.
         let is_length = number.as_const().is_none() && (has_open_constant || old.contains(number));
         let is_open = if is_length { Dim::ZERO } else { number.less(0) };
-        Entry {
+        entries.push(Entry {
             number: number.clone(),
-            copied: copied.map(|old| old.where_zero(number)),
+            copied,
             is_open,
-        }
-    };
-    numbers.iter().enumerate().map(entry).collect()
+        });
+    }
+    entries
 }

@@ -3,8 +3,9 @@
 use tenure_graph::ops::Reduction;
 use tenure_graph::{Binary, Unary};
 
-use super::Operator;
-use super::Rule::{One, Several};
+use super::activations::*;
+use super::operator::Operator;
+use super::operator::Rule::{One, Several};
 use super::{
     control::*, elementwise::*, indexing::*, normalization::*, products::*, reductions::*,
 };
@@ -13,121 +14,138 @@ use super::{
     views::*, windows::*,
 };
 
+use crate::syntax::OperatorName;
+
 const MANY: usize = usize::MAX;
+
+/// Every operator that can be imported, sorted by name.
+pub fn operators() -> &'static [Operator] {
+    OPERATORS
+}
+
+pub(crate) fn find(op: OperatorName<'_>) -> Option<&'static Operator> {
+    if !op.domain.is_empty() || !op.overload.is_empty() {
+        return None;
+    }
+    let at = OPERATORS
+        .binary_search_by_key(&op.name, |operator| operator.name)
+        .ok()?;
+    Some(&OPERATORS[at])
+}
 
 macro_rules! table {
     ($($name:literal, $since:literal, $operands:expr, $rule:expr $(, refuses $refuses:literal)?;)*) => {
-        pub(super) static OPERATORS: &[Operator] = &[$(
+        static OPERATORS: &[Operator] = &[$(
             Operator { name: $name, since: $since, operands: $operands, rule: $rule, refuses: concat!($($refuses)?) },
         )*];
     };
 }
 
 table! {
-    "Abs", 6, 1..=1, One(|b, call| unary(b, call, Unary::Abs));
-    "Add", 7, 2..=2, One(|b, call| binary(b, call, Binary::Add));
-    "And", 7, 2..=2, One(|b, call| binary(b, call, Binary::And));
-    "ArgMax", 1, 1..=1, One(|b, call| arg_extreme(b, call, true));
-    "ArgMin", 1, 1..=1, One(|b, call| arg_extreme(b, call, false));
+    "Abs", 6, 1..=1, One(|b, node| unary(b, node, Unary::Abs));
+    "Add", 7, 2..=2, One(|b, node| binary(b, node, Binary::Add));
+    "And", 7, 2..=2, One(|b, node| binary(b, node, Binary::And));
+    "ArgMax", 1, 1..=1, One(|b, node| arg_extreme(b, node, Extreme::Largest));
+    "ArgMin", 1, 1..=1, One(|b, node| arg_extreme(b, node, Extreme::Smallest));
     "AveragePool", 1, 1..=1, One(average_pool), refuses "dilated windows that count padding and hang over its end";
     "BatchNormalization", 7, 5..=5, Several(batch_norm), refuses "training before opset 14";
     "Cast", 6, 1..=1, One(cast);
     "CastLike", 15, 2..=2, One(cast);
-    "Ceil", 6, 1..=1, One(|b, call| unary(b, call, Unary::Ceil));
+    "Ceil", 6, 1..=1, One(|b, node| unary(b, node, Unary::Ceil));
     "Clip", 6, 1..=3, One(clip);
     "Concat", 4, 1..=MANY, One(concat);
     "Constant", 1, 0..=0, One(constant), refuses "`sparse_value`";
     "ConstantOfShape", 9, 1..=1, One(constant_of_shape);
     "Conv", 1, 2..=3, One(conv);
     "ConvTranspose", 1, 2..=3, One(conv_transpose);
-    "Cos", 7, 1..=1, One(|b, call| unary(b, call, Unary::Cos));
+    "Cos", 7, 1..=1, One(|b, node| unary(b, node, Unary::Cos));
     "CumSum", 11, 2..=2, One(cum_sum);
-    "DepthToSpace", 1, 1..=1, One(|b, call| shuffle_pixels(b, call, true));
+    "DepthToSpace", 1, 1..=1, One(depth_to_space);
     "DequantizeLinear", 10, 2..=3, One(dequantize);
-    "Div", 7, 2..=2, One(|b, call| binary(b, call, Binary::Div));
+    "Div", 7, 2..=2, One(|b, node| binary(b, node, Binary::Div));
     "Dropout", 7, 1..=3, Several(dropout), refuses "training with a ratio other than 0";
     "DynamicQuantizeLinear", 11, 1..=1, Several(dynamic_quantize);
     "Elu", 6, 1..=1, One(elu);
-    "Equal", 7, 2..=2, One(|b, call| binary(b, call, Binary::Equal));
-    "Erf", 9, 1..=1, One(|b, call| unary(b, call, Unary::Erf));
-    "Exp", 6, 1..=1, One(|b, call| unary(b, call, Unary::Exp));
+    "Equal", 7, 2..=2, One(|b, node| binary(b, node, Binary::Equal));
+    "Erf", 9, 1..=1, One(|b, node| unary(b, node, Unary::Erf));
+    "Exp", 6, 1..=1, One(|b, node| unary(b, node, Unary::Exp));
     "Expand", 8, 2..=2, One(expand);
     "Flatten", 1, 1..=1, One(flatten);
-    "Floor", 6, 1..=1, One(|b, call| unary(b, call, Unary::Floor));
+    "Floor", 6, 1..=1, One(|b, node| unary(b, node, Unary::Floor));
     "Gather", 1, 2..=2, One(gather);
     "GatherElements", 11, 2..=2, One(gather_elements);
     "GatherND", 11, 2..=2, One(gather_nd);
     "Gelu", 20, 1..=1, One(gelu);
     "Gemm", 7, 2..=3, One(gemm), refuses "fractional factors on integers";
-    "GlobalAveragePool", 1, 1..=1, One(|b, call| global_pool(b, call, Reduction::Mean));
-    "GlobalMaxPool", 1, 1..=1, One(|b, call| global_pool(b, call, Reduction::Max));
-    "Greater", 7, 2..=2, One(|b, call| swapped(b, call, Binary::Less));
-    "GreaterOrEqual", 12, 2..=2, One(|b, call| swapped(b, call, Binary::LessOrEqual));
+    "GlobalAveragePool", 1, 1..=1, One(|b, node| global_pool(b, node, Reduction::Mean));
+    "GlobalMaxPool", 1, 1..=1, One(|b, node| global_pool(b, node, Reduction::Max));
+    "Greater", 7, 2..=2, One(|b, node| swapped(b, node, Binary::Less));
+    "GreaterOrEqual", 12, 2..=2, One(|b, node| swapped(b, node, Binary::LessOrEqual));
     "GroupNormalization", 21, 3..=3, One(group_norm), refuses "a `stash_type` of double";
     "HardSigmoid", 6, 1..=1, One(hard_sigmoid);
     "HardSwish", 14, 1..=1, One(hard_swish);
-    "Identity", 1, 1..=1, One(|_, call| call.operand(0));
+    "Identity", 1, 1..=1, One(|_, node| node.operand(0));
     "If", 1, 1..=1, Several(branch), refuses "branches of different rank, unless shapes choose between them";
     "InstanceNormalization", 6, 3..=3, One(instance_norm);
     "IsInf", 10, 1..=1, One(is_inf);
-    "IsNaN", 9, 1..=1, One(|b, call| unary(b, call, Unary::IsNan));
+    "IsNaN", 9, 1..=1, One(|b, node| unary(b, node, Unary::IsNan));
     "LRN", 1, 1..=1, One(local_norm);
     "LayerNormalization", 17, 2..=3, Several(layer_norm);
     "LeakyRelu", 6, 1..=1, One(leaky_relu);
-    "Less", 7, 2..=2, One(|b, call| binary(b, call, Binary::Less));
-    "LessOrEqual", 12, 2..=2, One(|b, call| binary(b, call, Binary::LessOrEqual));
-    "Log", 6, 1..=1, One(|b, call| unary(b, call, Unary::Log));
-    "LogSoftmax", 1, 1..=1, One(|b, call| softmax(b, call, true));
+    "Less", 7, 2..=2, One(|b, node| binary(b, node, Binary::Less));
+    "LessOrEqual", 12, 2..=2, One(|b, node| binary(b, node, Binary::LessOrEqual));
+    "Log", 6, 1..=1, One(|b, node| unary(b, node, Unary::Log));
+    "LogSoftmax", 1, 1..=1, One(|b, node| softmax(b, node, Scale::Logarithmic));
     "Loop", 1, 0..=MANY, Several(repeat), refuses "carried values that change their rank";
     "MatMul", 1, 2..=2, One(matmul);
     "MatMulInteger", 10, 2..=4, One(integer_matmul);
-    "Max", 6, 1..=MANY, One(|b, call| binary(b, call, Binary::Max));
+    "Max", 6, 1..=MANY, One(|b, node| binary(b, node, Binary::Max));
     "MaxPool", 1, 1..=1, One(max_pool), refuses "the indices";
     "Mean", 6, 1..=MANY, One(mean);
-    "Min", 6, 1..=MANY, One(|b, call| binary(b, call, Binary::Min));
-    "Mod", 10, 2..=2, One(rest), refuses "floating-point numbers";
-    "Mul", 7, 2..=2, One(|b, call| binary(b, call, Binary::Mul));
-    "Neg", 6, 1..=1, One(|b, call| unary(b, call, Unary::Neg));
+    "Min", 6, 1..=MANY, One(|b, node| binary(b, node, Binary::Min));
+    "Mod", 10, 2..=2, One(remainder), refuses "floating-point numbers";
+    "Mul", 7, 2..=2, One(|b, node| binary(b, node, Binary::Mul));
+    "Neg", 6, 1..=1, One(|b, node| unary(b, node, Unary::Neg));
     "NonZero", 9, 1..=1, One(non_zero), refuses "strings";
-    "Not", 1, 1..=1, One(|b, call| unary(b, call, Unary::Not));
-    "Or", 7, 2..=2, One(|b, call| binary(b, call, Binary::Or));
+    "Not", 1, 1..=1, One(|b, node| unary(b, node, Unary::Not));
+    "Or", 7, 2..=2, One(|b, node| binary(b, node, Binary::Or));
     "PRelu", 7, 2..=2, One(prelu);
     "Pad", 2, 1..=4, One(pad);
     "Pow", 7, 2..=2, One(pow);
     "QuantizeLinear", 10, 2..=3, One(quantize), refuses "integer scales";
-    "RMSNormalization", 23, 2..=2, One(|b, call| normalize(b, call, false));
+    "RMSNormalization", 23, 2..=2, One(|b, node| normalize(b, node, Centre::Zero));
     "Range", 11, 3..=3, One(range);
-    "Reciprocal", 6, 1..=1, One(|b, call| unary(b, call, Unary::Reciprocal));
+    "Reciprocal", 6, 1..=1, One(|b, node| unary(b, node, Unary::Reciprocal));
     "ReduceL1", 1, 1..=2, One(reduce_l1);
     "ReduceL2", 1, 1..=2, One(reduce_l2);
-    "ReduceMax", 1, 1..=2, One(|b, call| reduce(b, call, Reduction::Max));
-    "ReduceMean", 1, 1..=2, One(|b, call| reduce(b, call, Reduction::Mean));
-    "ReduceMin", 1, 1..=2, One(|b, call| reduce(b, call, Reduction::Min));
-    "ReduceProd", 1, 1..=2, One(|b, call| reduce(b, call, Reduction::Product));
-    "ReduceSum", 1, 1..=2, One(|b, call| reduce(b, call, Reduction::Sum));
+    "ReduceMax", 1, 1..=2, One(|b, node| reduce(b, node, Reduction::Max));
+    "ReduceMean", 1, 1..=2, One(|b, node| reduce(b, node, Reduction::Mean));
+    "ReduceMin", 1, 1..=2, One(|b, node| reduce(b, node, Reduction::Min));
+    "ReduceProd", 1, 1..=2, One(|b, node| reduce(b, node, Reduction::Product));
+    "ReduceSum", 1, 1..=2, One(|b, node| reduce(b, node, Reduction::Sum));
     "ReduceSumSquare", 1, 1..=2, One(reduce_squares);
-    "Relu", 6, 1..=1, One(|b, call| unary(b, call, Unary::Relu));
+    "Relu", 6, 1..=1, One(|b, node| unary(b, node, Unary::Relu));
     "Reshape", 5, 2..=2, One(reshape);
     "Resize", 10, 2..=4, One(resize);
-    "Round", 11, 1..=1, One(|b, call| unary(b, call, Unary::Round));
+    "Round", 11, 1..=1, One(|b, node| unary(b, node, Unary::Round));
     "Scan", 9, 1..=MANY, Several(scan);
     "ScatterND", 11, 3..=3, One(scatter_nd), refuses "the reduction `mean`";
     "Shape", 1, 1..=1, One(shape);
-    "Sigmoid", 6, 1..=1, One(|b, call| unary(b, call, Unary::Sigmoid));
+    "Sigmoid", 6, 1..=1, One(|b, node| unary(b, node, Unary::Sigmoid));
     "Sign", 9, 1..=1, One(sign);
-    "Sin", 7, 1..=1, One(|b, call| unary(b, call, Unary::Sin));
+    "Sin", 7, 1..=1, One(|b, node| unary(b, node, Unary::Sin));
     "Size", 1, 1..=1, One(size);
     "Slice", 1, 1..=5, One(slice);
-    "Softmax", 1, 1..=1, One(|b, call| softmax(b, call, false));
-    "SpaceToDepth", 1, 1..=1, One(|b, call| shuffle_pixels(b, call, false));
+    "Softmax", 1, 1..=1, One(|b, node| softmax(b, node, Scale::Linear));
+    "SpaceToDepth", 1, 1..=1, One(space_to_depth);
     "Split", 2, 1..=2, Several(split);
-    "Sqrt", 6, 1..=1, One(|b, call| unary(b, call, Unary::Sqrt));
+    "Sqrt", 6, 1..=1, One(|b, node| unary(b, node, Unary::Sqrt));
     "Squeeze", 1, 1..=2, One(squeeze), refuses "without axes, a symbolic length that turns out to be 1";
-    "StringConcat", 20, 2..=2, One(|b, call| binary(b, call, Binary::Join));
-    "Sub", 7, 2..=2, One(|b, call| binary(b, call, Binary::Sub));
-    "Sum", 6, 1..=MANY, One(|b, call| binary(b, call, Binary::Add));
+    "StringConcat", 20, 2..=2, One(|b, node| binary(b, node, Binary::Join));
+    "Sub", 7, 2..=2, One(|b, node| binary(b, node, Binary::Sub));
+    "Sum", 6, 1..=MANY, One(|b, node| binary(b, node, Binary::Add));
     "Swish", 24, 1..=1, One(swish);
-    "Tanh", 6, 1..=1, One(|b, call| unary(b, call, Unary::Tanh));
+    "Tanh", 6, 1..=1, One(|b, node| unary(b, node, Unary::Tanh));
     "Tile", 6, 2..=2, One(tile);
     "TopK", 1, 1..=2, Several(top_k);
     "Transpose", 1, 1..=1, One(transpose);

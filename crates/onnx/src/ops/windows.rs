@@ -5,21 +5,21 @@ use tenure_graph::ops::{Conv, Epilogue, Pool, Pooling, Reduction, Window};
 use tenure_graph::{Builder, Dim, Relation, ValueId, Values};
 
 use crate::Result;
-use crate::import::Call;
+use crate::reader::NodeReader;
 
-pub(super) fn conv(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let image = call.operand(0)?;
-    let filters = call.operand(1)?;
-    let bias = call.optional(2);
-    let sizes = filter_sizes(b, call, filters)?;
-    let windows = padded_windows(call, &sizes, &b.value(image).shape())?;
+pub(super) fn conv(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let image = node.operand(0)?;
+    let filters = node.operand(1)?;
+    let bias = node.optional(2);
+    let sizes = filter_sizes(b, node, filters)?;
+    let windows = padded_windows(node, &sizes, &b.value(image).shape())?;
 
     let epilogue = Epilogue {
         bias: bias.is_some(),
         ..Epilogue::default()
     };
     let op = Conv {
-        groups: call.or("group", 1)?,
+        groups: node.or("group", 1)?,
         epilogue,
         ..Conv::new(windows)
     };
@@ -27,51 +27,51 @@ pub(super) fn conv(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
     Ok(b.apply(op, &operands)?)
 }
 
-pub(super) fn conv_transpose(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let image = call.float_operand(b, 0)?;
-    let filters = call.float_operand(b, 1)?;
-    let sizes = filter_sizes(b, call, filters)?;
+pub(super) fn conv_transpose(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let image = node.float_operand(b, 0)?;
+    let filters = node.float_operand(b, 1)?;
+    let sizes = filter_sizes(b, node, filters)?;
     let options = TransposedConv {
-        groups: call.or("group", 1)?,
-        windows: listed_windows(call, &sizes)?,
-        padding: auto_pad(call)?.unwrap_or(Padding::Explicit),
-        output_lengths: output_lengths(call, sizes.len())?,
-        output_padding: call.list("output_padding", sizes.len(), 0)?,
+        groups: node.or("group", 1)?,
+        windows: listed_windows(node, &sizes)?,
+        padding: auto_pad(node)?.unwrap_or(Padding::Explicit),
+        output_lengths: output_lengths(node, sizes.len())?,
+        output_padding: node.list("output_padding", sizes.len(), 0)?,
     };
-    call.lowered(b.conv_transpose(image, filters, call.optional(2), &options))
+    node.lowered(b.conv_transpose(image, filters, node.optional(2), &options))
 }
 
 /// The last `rank` entries of `output_shape`, which may list the batch and the channels too.
-fn output_lengths(call: &Call<'_, '_>, rank: usize) -> Result<Option<Vec<Dim>>> {
-    let spatial = match call.get::<&[i64]>("output_shape")? {
+fn output_lengths(node: &NodeReader<'_, '_>, rank: usize) -> Result<Option<Vec<Dim>>> {
+    let spatial = match node.get::<&[i64]>("output_shape")? {
         None | Some([]) => return Ok(None),
         Some(stated) if stated.len() == rank => stated,
         Some([_, _, spatial @ ..]) if spatial.len() == rank => spatial,
-        Some(_) => return Err(call.refuse("output_shape has another rank")),
+        Some(_) => return Err(node.refuse("output_shape has another rank")),
     };
     Ok(Some(spatial.iter().copied().map(Dim::from).collect()))
 }
 
-pub(super) fn max_pool(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
+pub(super) fn max_pool(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
     // It orders only the indices, a second result that is refused.
-    call.flag("storage_order")?;
-    pool(b, call, Pooling::Max)
+    node.flag("storage_order")?;
+    pool(b, node, Pooling::Max)
 }
 
-pub(super) fn average_pool(b: &mut Builder, call: &Call<'_, '_>) -> Result<ValueId> {
-    let pooling = if call.flag("count_include_pad")? {
+pub(super) fn average_pool(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let pooling = if node.flag("count_include_pad")? {
         Pooling::PaddedAverage
     } else {
         Pooling::Average
     };
-    pool(b, call, pooling)
+    pool(b, node, pooling)
 }
 
-fn pool(b: &mut Builder, call: &Call<'_, '_>, pooling: Pooling) -> Result<ValueId> {
-    let image = call.operand(0)?;
+fn pool(b: &mut Builder, node: &NodeReader<'_, '_>, pooling: Pooling) -> Result<ValueId> {
+    let image = node.operand(0)?;
     let shape = b.value(image).shape();
-    let windows = padded_windows(call, call.required("kernel_shape")?, &shape)?;
-    let ceil = call.flag("ceil_mode")? && auto_pad(call)?.is_none();
+    let windows = padded_windows(node, node.required("kernel_shape")?, &shape)?;
+    let ceil = node.flag("ceil_mode")? && auto_pad(node)?.is_none();
 
     // ONNX's reference counts taps that hang over the padded end, and ONNX Runtime and PyTorch do not. Their
     // exports are never dilated, so only for dilated windows does nothing say which is meant.
@@ -81,7 +81,7 @@ fn pool(b: &mut Builder, call: &Call<'_, '_>, pooling: Pooling) -> Result<ValueI
         for (window, length) in windows.iter().zip(&shape[2..]) {
             let rounded_up = window.places(length, true);
             let rounded_down = window.places(length, false);
-            call.require(b, what, (rounded_up, Relation::AtMost, rounded_down))?;
+            node.require(b, what, rounded_up, Relation::AtMost, rounded_down)?;
         }
     }
     let op = Pool {
@@ -94,16 +94,16 @@ fn pool(b: &mut Builder, call: &Call<'_, '_>, pooling: Pooling) -> Result<ValueI
 
 pub(super) fn global_pool(
     b: &mut Builder,
-    call: &Call<'_, '_>,
+    node: &NodeReader<'_, '_>,
     reduction: Reduction,
 ) -> Result<ValueId> {
-    let image = call.float_operand(b, 0)?;
+    let image = node.float_operand(b, 0)?;
     let spatial: Vec<_> = (2..b.value(image).rank()).collect();
     Ok(b.reduce(reduction, image, &spatial)?)
 }
 
 /// `None` if the attribute leaves the padding to `pads`. `VALID` is explicit padding too, which must be zero.
-fn auto_pad(call: &Call<'_, '_>) -> Result<Option<Padding>> {
+fn auto_pad(node: &NodeReader<'_, '_>) -> Result<Option<Padding>> {
     let options = [
         ("NOTSET", None),
         ("", None),
@@ -111,23 +111,23 @@ fn auto_pad(call: &Call<'_, '_>) -> Result<Option<Padding>> {
         ("SAME_UPPER", Some(Padding::SameUpper)),
         ("SAME_LOWER", Some(Padding::SameLower)),
     ];
-    call.choice("auto_pad", &options)
+    node.choice("auto_pad", &options)
 }
 
 /// The windows as the attributes list them, before any automatic padding.
-fn listed_windows(call: &Call<'_, '_>, sizes: &[i64]) -> Result<Vec<Window>> {
+fn listed_windows(node: &NodeReader<'_, '_>, sizes: &[i64]) -> Result<Vec<Window>> {
     let rank = sizes.len();
-    let strides = call.list("strides", rank, 1)?;
-    let dilations = call.list("dilations", rank, 1)?;
-    let pads = call.list("pads", 2 * rank, 0)?;
+    let strides = node.list("strides", rank, 1)?;
+    let dilations = node.list("dilations", rank, 1)?;
+    let pads = node.list("pads", 2 * rank, 0)?;
 
     let mut numbers = sizes.iter().chain(&strides).chain(&dilations);
-    call.ensure(
+    node.ensure(
         numbers.all(|&number| number > 0),
         "sizes, strides and dilations must be positive",
     )?;
-    if auto_pad(call)?.is_some() && pads.iter().any(|&pad| pad != 0) {
-        return Err(call.refuse("it has both `pads` and `auto_pad`"));
+    if auto_pad(node)?.is_some() && pads.iter().any(|&pad| pad != 0) {
+        return Err(node.refuse("it has both `pads` and `auto_pad`"));
     }
 
     let mut windows = Vec::new();
@@ -143,13 +143,13 @@ fn listed_windows(call: &Call<'_, '_>, sizes: &[i64]) -> Result<Vec<Window>> {
     Ok(windows)
 }
 
-fn padded_windows(call: &Call<'_, '_>, sizes: &[i64], image: &[Dim]) -> Result<Vec<Window>> {
-    call.ensure(
+fn padded_windows(node: &NodeReader<'_, '_>, sizes: &[i64], image: &[Dim]) -> Result<Vec<Window>> {
+    node.ensure(
         image.len() == sizes.len() + 2,
         "the window and the image differ in rank",
     )?;
-    let mut windows = listed_windows(call, sizes)?;
-    if let Some(padding) = auto_pad(call)? {
+    let mut windows = listed_windows(node, sizes)?;
+    if let Some(padding) = auto_pad(node)? {
         for (window, length) in windows.iter_mut().zip(&image[2..]) {
             padding.fit(window, length);
         }
@@ -158,11 +158,11 @@ fn padded_windows(call: &Call<'_, '_>, sizes: &[i64], image: &[Dim]) -> Result<V
 }
 
 /// The sizes of the window: as the node states them, or else those of `filters`.
-fn filter_sizes(b: &Builder, call: &Call<'_, '_>, filters: ValueId) -> Result<Vec<i64>> {
-    if let Some(stated @ [_, ..]) = call.get::<&[i64]>("kernel_shape")? {
+fn filter_sizes(b: &Builder, node: &NodeReader<'_, '_>, filters: ValueId) -> Result<Vec<i64>> {
+    if let Some(stated @ [_, ..]) = node.get::<&[i64]>("kernel_shape")? {
         return Ok(stated.into());
     }
     let shape = b.value(filters).shape();
     let sizes: Option<_> = shape.iter().skip(2).map(Dim::as_const).collect();
-    sizes.ok_or_else(|| call.refuse("the size of its filters must be fixed"))
+    sizes.ok_or_else(|| node.refuse("the size of its filters must be fixed"))
 }

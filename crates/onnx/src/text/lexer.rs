@@ -75,7 +75,8 @@ impl<'a> Lexer<'a> {
             .rest
             .strip_prefix('"')
             .ok_or_else(|| self.expected("a string"))?;
-        let (mut characters, mut string) = (inside.chars(), String::new());
+        let mut characters = inside.chars();
+        let mut string = String::new();
         while let Some(character) = characters.next() {
             match character {
                 '"' => {

@@ -1,12 +1,13 @@
 //! ONNX's text syntax, by recursive descent: models, functions, graphs and nodes.
 
 mod lexer;
+mod parser;
 mod values;
 
-use lexer::Lexer;
+use parser::Parser;
 
-use crate::binary::{LFS_POINTER, is_lfs_pointer};
-use crate::limits::{MAX_ATTRIBUTES, MAX_DEPTH};
+use crate::formats::{LFS_POINTER, is_lfs_pointer};
+use crate::limits::MAX_ATTRIBUTES;
 use crate::syntax::{
     self, Arenas, Attribute, Declaration, Function, Graph, Model, Node, OperatorName, Tensor,
 };
@@ -19,18 +20,7 @@ pub(crate) fn parse<'a>(text: &'a str, arenas: &'a Arenas<'a>) -> Result<Model<'
     if is_lfs_pointer(text.as_bytes()) {
         return Err(Error::OtherFormat(LFS_POINTER));
     }
-    Parser {
-        lexer: Lexer::new(text),
-        arenas,
-        depth: 0,
-    }
-    .model()
-}
-
-struct Parser<'a> {
-    lexer: Lexer<'a>,
-    arenas: &'a Arenas<'a>,
-    depth: usize,
+    Parser::new(text, arenas).model()
 }
 
 /// What stands in angle brackets before a model or a function.
@@ -77,12 +67,17 @@ impl<'a> Parser<'a> {
     }
 
     fn opset(&mut self) -> Result<Option<i64>> {
-        let versions = self.list("[", "]", |parser| {
-            let is_default = syntax::is_default_domain(parser.string()?);
+        let mut default_version = None;
+        self.list("[", "]", |parser| {
+            let domain = parser.string()?;
             parser.lexer.expect(":")?;
-            Ok(is_default.then_some(parser.lexer.number("a version")?))
+            let version = parser.lexer.number("a version")?;
+            if syntax::is_default_domain(domain) {
+                default_version = Some(version);
+            }
+            Ok(())
         })?;
-        Ok(versions.into_iter().flatten().last())
+        Ok(default_version)
     }
 
     fn function(&mut self) -> Result<Function<'a>> {
@@ -92,7 +87,8 @@ impl<'a> Parser<'a> {
             overload,
         } = self.header()?;
         let name = OperatorName::new(domain, self.name()?, overload);
-        let (mut parameters, mut defaults) = (Vec::new(), Vec::new());
+        let mut parameters = Vec::new();
+        let mut defaults = Vec::new();
         self.optional_list("<", ">", |parser| {
             let name = parser.name()?;
             if parser.lexer.is_at(":") || parser.lexer.is_at("=") {
@@ -160,11 +156,12 @@ impl<'a> Parser<'a> {
             .unwrap_or_default();
         let outputs = self.names()?;
         if !self.lexer.eat("=") {
-            return Err(self.lexer.expected(if outputs.is_empty() {
+            let wanted = if outputs.is_empty() {
                 "a node or `}`"
             } else {
                 "`=`"
-            }));
+            };
+            return Err(self.lexer.expected(wanted));
         }
         let op = self.operator()?;
         let mut attributes = self.optional_list("<", ">", Self::attribute)?;
@@ -183,7 +180,8 @@ impl<'a> Parser<'a> {
     }
 
     fn operator(&mut self) -> Result<OperatorName<'a>> {
-        let (mut domain, mut name) = (Vec::new(), self.name()?);
+        let mut domain = Vec::new();
+        let mut name = self.name()?;
         while self.lexer.eat(".") {
             domain.push(std::mem::replace(&mut name, self.name()?));
         }
@@ -192,11 +190,8 @@ impl<'a> Parser<'a> {
         } else {
             ""
         };
-        Ok(OperatorName::new(
-            syntax::name(self.arenas.text.alloc_str(&domain.join(".")))?,
-            name,
-            overload,
-        ))
+        let domain = self.arenas.text.alloc_str(&domain.join("."));
+        Ok(OperatorName::new(syntax::name(domain)?, name, overload))
     }
 
     fn attribute(&mut self) -> Result<Attribute<'a>> {
@@ -204,84 +199,5 @@ impl<'a> Parser<'a> {
             name: self.name()?,
             value: self.setting()?,
         })
-    }
-
-    /// Operands or results. A comma with no name before it leaves one out.
-    fn names(&mut self) -> Result<&'a [&'a str]> {
-        let mut names = Vec::new();
-        while self.is_at_name() || self.lexer.is_at(",") {
-            names.push(if self.lexer.is_at(",") {
-                ""
-            } else {
-                self.name()?
-            });
-            if !self.lexer.eat(",") {
-                break;
-            }
-        }
-        Ok(self.arenas.names.alloc_extend(names))
-    }
-
-    fn is_at_name(&self) -> bool {
-        self.lexer.is_at("\"") || !self.lexer.peek_identifier().is_empty()
-    }
-
-    fn name(&mut self) -> Result<&'a str> {
-        match self.lexer.identifier() {
-            Some(name) => syntax::name(name),
-            None if self.is_at_name() => syntax::name(self.string()?),
-            None => Err(self.lexer.expected("a name")),
-        }
-    }
-
-    fn string(&mut self) -> Result<&'a str> {
-        Ok(self.arenas.text.alloc_str(&self.lexer.string()?))
-    }
-
-    /// `["key": "value", ...]`
-    fn entries(&mut self) -> Result<Vec<(&'a str, &'a str)>> {
-        self.list("[", "]", |parser| {
-            let key = parser.string()?;
-            parser.lexer.expect(":")?;
-            Ok((key, parser.string()?))
-        })
-    }
-
-    fn list<T>(
-        &mut self,
-        open: &str,
-        close: &str,
-        mut item: impl FnMut(&mut Self) -> Result<T>,
-    ) -> Result<Vec<T>> {
-        self.lexer.expect(open)?;
-        let mut items = Vec::new();
-        while !self.lexer.eat(close) {
-            items.push(item(self)?);
-            if !self.lexer.eat(",") && !self.lexer.is_at(close) {
-                return Err(self.lexer.expected(&format!("`,` or `{close}`")));
-            }
-        }
-        Ok(items)
-    }
-
-    fn optional_list<T>(
-        &mut self,
-        open: &str,
-        close: &str,
-        item: impl FnMut(&mut Self) -> Result<T>,
-    ) -> Result<Vec<T>> {
-        if self.lexer.is_at(open) {
-            self.list(open, close, item)
-        } else {
-            Ok(Vec::new())
-        }
-    }
-
-    fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.depth += 1;
-        Error::unless_within(self.depth, MAX_DEPTH, "levels of nesting")?;
-        let parsed = parse(self);
-        self.depth -= 1;
-        parsed
     }
 }

@@ -4,13 +4,31 @@ use std::str::FromStr;
 
 use tenure_graph::{Constant, DType, Data, Element};
 
-use super::Parser;
+use super::parser::Parser;
 use crate::Result;
 use crate::syntax::{
     Declaration, Declared, ElementType, External, Length, Setting, Storage, Tensor,
 };
 
 const OTHER_TYPES: [&str; 5] = ["seq", "map", "optional", "sparse_tensor", "opaque"];
+
+/// How the numbers of an attribute are read.
+#[derive(Clone, Copy, PartialEq)]
+enum Numbers {
+    AsWritten,
+    /// Even those without a point.
+    Floats,
+}
+
+impl Numbers {
+    fn of(kind: &str, float_kind: &str) -> Self {
+        if kind == float_kind {
+            Self::Floats
+        } else {
+            Self::AsWritten
+        }
+    }
+}
 
 impl<'a> Parser<'a> {
     /// A name, with or without a type before it.
@@ -69,56 +87,31 @@ impl<'a> Parser<'a> {
             return Ok(Length::Unknown);
         }
         if self.is_at_name() {
-            return self.name().map(|name| {
-                if name.is_empty() {
-                    Length::Unknown
-                } else {
-                    Length::Named(name)
-                }
+            return Ok(match self.name()? {
+                "" => Length::Unknown,
+                name => Length::Named(name),
             });
         }
-        self.lexer.number("a length").map(|length| {
-            if length < 0 {
-                Length::Unknown
-            } else {
-                Length::Fixed(length)
-            }
+        Ok(match self.lexer.number::<i64>("a length")? {
+            ..0 => Length::Unknown,
+            length => Length::Fixed(length),
         })
     }
 
     /// The elements in braces, or in brackets the place of external data.
     pub(super) fn tensor(&mut self, name: &'a str, declared: &Declared<'a>) -> Result<Tensor<'a>> {
-        let unfixed = || {
-            self.lexer
-                .error("a tensor with a value needs an element type and a fixed shape".into())
+        let Some((element, shape)) = fixed_type(declared) else {
+            let reason = "a tensor with a value needs an element type and a fixed shape";
+            return Err(self.lexer.error(reason.into()));
         };
-        let &Declared::Tensor {
-            element,
-            shape: Some(ref shape),
-        } = declared
-        else {
-            return Err(unfixed());
-        };
-        let fixed = |length: &Length<'_>| {
-            if let Length::Fixed(length) = length {
-                Some(*length)
-            } else {
-                None
-            }
-        };
-        let shape = shape
-            .iter()
-            .map(fixed)
-            .collect::<Option<_>>()
-            .ok_or_else(unfixed)?;
         let storage = if self.lexer.is_at("[") {
             Storage::External(External::new(name, self.entries()?)?)
         } else {
             match element.dtype() {
                 Ok(dtype) => Storage::Inline(self.elements(dtype)?),
-                Err(reason) => {
+                Err(error) => {
                     self.numbers::<f64>("a number")?;
-                    Storage::Unusable(reason)
+                    Storage::Unusable(error.to_string())
                 }
             }
         };
@@ -154,11 +147,8 @@ impl<'a> Parser<'a> {
     }
 
     fn numbers<T: Element + FromStr>(&mut self, what: &str) -> Result<Constant> {
-        Ok(Constant::Bytes(Data::new(self.list(
-            "{",
-            "}",
-            |parser| parser.lexer.number::<T>(what),
-        )?)))
+        let numbers = self.list("{", "}", |parser| parser.lexer.number::<T>(what))?;
+        Ok(Constant::Bytes(Data::new(numbers)))
     }
 
     /// What follows the name of an attribute: `: kind = value`, where the kind is optional.
@@ -170,48 +160,18 @@ impl<'a> Parser<'a> {
         };
         self.lexer.expect("=")?;
         if !self.lexer.is_at("[") {
-            return self.single(kind == "float");
+            return self.single(Numbers::of(kind, "float"));
         }
-        let items = self.list("[", "]", |parser| parser.single(kind == "floats"))?;
-        let ints = || {
-            items
-                .iter()
-                .map(Setting::int)
-                .collect::<Option<_>>()
-                .map(Setting::Ints)
-        };
-        let floats = || {
-            items
-                .iter()
-                .map(Setting::float)
-                .collect::<Option<_>>()
-                .map(Setting::Floats)
-        };
-        let texts = || {
-            items
-                .iter()
-                .map(Setting::text)
-                .collect::<Option<_>>()
-                .map(Setting::Texts)
-        };
-        let list = match kind {
-            "floats" => floats(),
-            "strings" => texts(),
-            _ => ints().or_else(floats).or_else(texts),
-        };
-        Ok(list.unwrap_or(Setting::Other("a list of another kind")))
+        let numbers = Numbers::of(kind, "floats");
+        let items = self.list("[", "]", |parser| parser.single(numbers))?;
+        Ok(as_list(kind, &items))
     }
 
-    fn single(&mut self, is_float: bool) -> Result<Setting<'a>> {
+    fn single(&mut self, numbers: Numbers) -> Result<Setting<'a>> {
         let word = self.lexer.peek_number();
         if self.lexer.eat("@") {
             self.name().map(Setting::Reference)
-        } else if !is_float
-            && !word.is_empty()
-            && word
-                .bytes()
-                .all(|c| c.is_ascii_digit() || b"+-".contains(&c))
-        {
+        } else if numbers == Numbers::AsWritten && is_integer(word) {
             self.lexer.number("an integer of 64 bits").map(Setting::Int)
         } else if word.parse::<f32>().is_ok() || !self.is_at_name() {
             self.lexer.number("a value").map(Setting::Float)
@@ -241,4 +201,51 @@ impl<'a> Parser<'a> {
             self.arenas.tensors.alloc(self.tensor(name, &declared)?),
         ))
     }
+}
+
+/// The element type and the shape, if every length is a number.
+fn fixed_type(declared: &Declared<'_>) -> Option<(ElementType, Vec<i64>)> {
+    let Declared::Tensor {
+        element,
+        shape: Some(lengths),
+    } = declared
+    else {
+        return None;
+    };
+    let mut shape = Vec::new();
+    for length in lengths {
+        let Length::Fixed(length) = length else {
+            return None;
+        };
+        shape.push(*length);
+    }
+    Some((*element, shape))
+}
+
+/// `items` as a list of the stated `kind`, or without one of the narrowest kind that holds them all.
+fn as_list<'a>(kind: &str, items: &[Setting<'a>]) -> Setting<'a> {
+    if kind != "floats"
+        && kind != "strings"
+        && let Some(list) = items.iter().map(Setting::int).collect()
+    {
+        return Setting::Ints(list);
+    }
+    if kind != "strings"
+        && let Some(list) = items.iter().map(Setting::float).collect()
+    {
+        return Setting::Floats(list);
+    }
+    if kind != "floats"
+        && let Some(list) = items.iter().map(Setting::text).collect()
+    {
+        return Setting::Texts(list);
+    }
+    Setting::Other("a list of another kind")
+}
+
+fn is_integer(word: &str) -> bool {
+    !word.is_empty()
+        && word
+            .bytes()
+            .all(|c| c.is_ascii_digit() || b"+-".contains(&c))
 }

@@ -11,9 +11,9 @@ mod wire;
 use tenure_graph::Graph;
 
 /// Imports a graph in the text syntax under one opset.
-fn import_at(opset: i64, graph: &str) -> Result<Graph, String> {
+fn import_at(opset: i64, graph: &str) -> Result<Graph, tenure_onnx::Error> {
     let text = format!("<ir_version: 10, opset_import: [\"\" : {opset}]> {graph}");
-    tenure_onnx::from_text(&text).map_err(|error| error.to_string())
+    tenure_onnx::from_text(&text)
 }
 
 /// The types of the outputs.

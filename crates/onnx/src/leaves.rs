@@ -1,53 +1,55 @@
 //! Inputs and weights.
 
-use tenure_graph::{Builder, Constant, DType, Data, Dim, MAX_RANK, TensorType, ValueId};
+use tenure_graph::{Builder, Constant, DType, Data, Dim, MAX_RANK, Shape, TensorType, ValueId};
 
-use crate::external::Folder;
+use crate::external::{DataFileError, Folder};
 use crate::syntax::{Declared, External, Length, Storage, Tensor};
 use crate::{Error, Result};
 
 /// The type that the file states for `name`. An axis without a length or a name is the symbol `name:axis`.
-pub(super) fn stated_type(
+pub(crate) fn stated_type(
     b: &mut Builder,
     name: &str,
     declared: &Declared<'_>,
 ) -> Result<TensorType> {
-    let refuse = |reason: String| Error::tensor(name, reason);
+    let refuse = |reason: &str| Error::tensor(name, reason);
     let (element, shape) = match declared {
         Declared::Tensor {
             element,
             shape: Some(shape),
         } => (element, shape),
-        Declared::Tensor { .. } => return Err(refuse("the file must give its rank".into())),
-        Declared::Nothing => return Err(refuse("the file must give its type".into())),
-        Declared::Other(kind) => return Err(refuse(format!("the type `{kind}` is not supported"))),
+        Declared::Tensor { .. } => return Err(refuse("the file must give its rank")),
+        Declared::Nothing => return Err(refuse("the file must give its type")),
+        Declared::Other(kind) => {
+            return Err(refuse(&format!("the type `{kind}` is not supported")));
+        }
     };
     check_rank(name, shape.len())?;
-    let dim = |(axis, length): (usize, &Length<'_>)| match *length {
-        Length::Fixed(length) => Dim::from(length),
-        Length::Named(symbol) => b.symbol(symbol),
-        Length::Unknown => b.symbol(&axis_name(name, axis)),
-    };
-    Ok(TensorType::new(
-        element.dtype().map_err(refuse)?,
-        shape.iter().enumerate().map(dim),
-    ))
+    let dtype = element
+        .dtype()
+        .map_err(|error| Error::tensor(name, error))?;
+
+    let mut lengths = Shape::new();
+    for (axis, length) in shape.iter().enumerate() {
+        lengths.push(match *length {
+            Length::Fixed(length) => Dim::from(length),
+            Length::Named(symbol) => b.symbol(symbol),
+            Length::Unknown => b.symbol(&axis_name(name, axis)),
+        });
+    }
+    Ok(TensorType::new(dtype, lengths))
 }
 
-pub(super) fn axis_name(tensor: &str, axis: usize) -> String {
+pub(crate) fn axis_name(tensor: &str, axis: usize) -> String {
     format!("{tensor}:{axis}")
 }
 
-pub(super) fn weight(
+pub(crate) fn weight(
     b: &mut Builder,
     name: &str,
     tensor: &Tensor<'_>,
     folder: Option<&Folder>,
 ) -> Result<ValueId> {
-    let dtype = tensor
-        .element
-        .dtype()
-        .map_err(|reason| Error::tensor(name, reason));
     let constant = match &tensor.storage {
         Storage::Inline(constant) => Ok(constant.clone()),
         // This comes before any refusal, so that the folder knows all of the model's files.
@@ -56,17 +58,17 @@ pub(super) fn weight(
         }
         Storage::Unusable(reason) => Err(Error::tensor(name, reason)),
     };
-    let dtype = dtype?;
+    let dtype = tensor
+        .element
+        .dtype()
+        .map_err(|error| Error::tensor(name, error))?;
     check_rank(name, tensor.shape.len())?;
     let constant = constant?;
     if let (DType::Bool, Constant::Bytes(data)) = (dtype, &constant) {
         check_bools(name, data)?;
     }
-    Ok(b.constant(
-        name,
-        TensorType::new(dtype, tensor.shape.iter().copied()),
-        constant,
-    )?)
+    let tensor_type = TensorType::new(dtype, tensor.shape.iter().copied());
+    Ok(b.constant(name, tensor_type, constant)?)
 }
 
 fn external_data(
@@ -75,22 +77,25 @@ fn external_data(
     external: &External<'_>,
     folder: Option<&Folder>,
 ) -> Result<Data> {
-    let refuse = |reason| Error::External {
+    // A size that is no byte count is the builder's to refuse.
+    let bytes = byte_count(tensor).unwrap_or(0);
+    let data = match folder {
+        Some(folder) => folder.read(external, bytes),
+        None => Err(DataFileError::NoFolder),
+    };
+    data.map_err(|error| Error::External {
         tensor: name.into(),
         location: external.location.into(),
-        reason,
-    };
-    let folder = folder
-        .ok_or_else(|| refuse("can be read only if the model is loaded from a path".into()))?;
-    let element_bytes = tensor.element.dtype().map_or(0, DType::bytes);
-    let times = |bytes: usize, &length: &i64| bytes.checked_mul(length.try_into().ok()?);
-    // A size that is no byte count is the builder's to refuse.
-    let bytes = tensor
-        .shape
-        .iter()
-        .try_fold(element_bytes, times)
-        .unwrap_or(0);
-    folder.read(external, bytes).map_err(refuse)
+        reason: error.to_string(),
+    })
+}
+
+fn byte_count(tensor: &Tensor<'_>) -> Option<usize> {
+    let mut bytes = tensor.element.dtype().ok()?.bytes();
+    for &length in &tensor.shape {
+        bytes = bytes.checked_mul(length.try_into().ok()?)?;
+    }
+    Some(bytes)
 }
 
 fn check_rank(name: &str, rank: usize) -> Result<()> {

@@ -1,27 +1,30 @@
-//! Axes and lengths as dimensions, so that one rule serves operands that are constant, symbolic or data.
+//! Axes and counts as dimensions, so that one rule serves operands that are constant, symbolic or data.
 
 use tenure_graph::{Builder, Dim, MAX_RANK, Relation, Shape, ValueId};
 
 use crate::Result;
-use crate::import::Call;
+use crate::reader::NodeReader;
 
-impl Call<'_, '_> {
+impl NodeReader<'_, '_> {
     /// Refuses the node, or else any run, in which `left` and `right` do not relate so.
     pub(super) fn require(
         &self,
         b: &mut Builder,
         what: &'static str,
-        (left, relation, right): (impl Into<Dim>, Relation, impl Into<Dim>),
+        left: impl Into<Dim>,
+        relation: Relation,
+        right: impl Into<Dim>,
     ) -> Result<()> {
         self.lowered(b.require_that(what, left, relation, right))
     }
 
     /// `axis` counted from the front.
     pub(super) fn axis_of(&self, axis: i64, rank: usize) -> Result<usize> {
-        let from_front = usize::try_from(if axis < 0 { axis + rank as i64 } else { axis }).ok();
-        from_front
-            .filter(|&axis| axis < rank)
-            .ok_or_else(|| self.refuse(format!("rank {rank} has no axis {axis}")))
+        let from_front = if axis < 0 { axis + rank as i64 } else { axis };
+        if !(0..rank as i64).contains(&from_front) {
+            return Err(self.refuse(format!("rank {rank} has no axis {axis}")));
+        }
+        Ok(from_front as usize)
     }
 
     pub(super) fn axes_of(&self, listed: &[i64], rank: usize) -> Result<Vec<usize>> {
@@ -38,10 +41,10 @@ impl Call<'_, '_> {
 
     /// The one integer of an operand.
     pub(super) fn number(&self, b: &mut Builder, operand: ValueId) -> Result<Dim> {
-        let numbers = <[Dim; 1]>::try_from(b.dims_of(operand)?);
-        numbers
-            .map(|[number]| number)
-            .map_err(|_| self.refuse("a count, axis or bound must be one number"))
+        match &b.dims_of(operand)?[..] {
+            [number] => Ok(number.clone()),
+            _ => Err(self.refuse("a count, axis or bound must be one number")),
+        }
     }
 
     /// Integers that were an attribute until `opset` made them an operand.
@@ -53,10 +56,10 @@ impl Call<'_, '_> {
         at: usize,
     ) -> Result<Option<Vec<Dim>>> {
         if self.opset() >= opset {
-            return Ok(self
-                .optional(at)
-                .map(|operand| b.dims_of(operand))
-                .transpose()?);
+            let Some(operand) = self.optional(at) else {
+                return Ok(None);
+            };
+            return Ok(Some(b.dims_of(operand)?));
         }
         self.check_operands(0..=1)?;
         Ok(self
@@ -84,7 +87,9 @@ impl Call<'_, '_> {
         self.require(
             b,
             "the number of distinct axes in range",
-            (distinct, Relation::Equal, listed.len()),
+            distinct,
+            Relation::Equal,
+            listed.len(),
         )?;
         Ok(Axes { listed, marks })
     }
@@ -116,24 +121,26 @@ impl Axes {
     /// `shape` without these axes.
     pub fn remove_from(&self, b: &mut Builder, shape: &[Dim]) -> Result<Shape> {
         let kept = self.kept_so_far();
-        let length = |nth| pick_where(&kept, nth, |axis| shape[axis].clone(), Dim::ZERO);
-        self.symbolize(
-            b,
-            (1..=shape.len() - self.listed.len()).map(length).collect(),
-        )
+        let mut lengths = Shape::new();
+        for nth in 1..=shape.len() - self.listed.len() {
+            // The nth axis that is kept is the first at which the count reaches n.
+            lengths.push(pick_where(
+                &kept,
+                nth,
+                |axis| shape[axis].clone(),
+                Dim::ZERO,
+            ));
+        }
+        self.symbolize(b, lengths)
     }
 
     /// `shape` with a 1 at each of these axes.
     pub fn insert_into(&self, b: &mut Builder, shape: &[Dim]) -> Result<Shape> {
-        let length = |(mark, kept): (&Dim, Dim)| mark.select(1, pick(&(kept - 1), shape));
-        self.symbolize(
-            b,
-            self.marks
-                .iter()
-                .zip(self.kept_so_far())
-                .map(length)
-                .collect(),
-        )
+        let mut lengths = Shape::new();
+        for (mark, kept) in self.marks.iter().zip(self.kept_so_far()) {
+            lengths.push(mark.select(1, pick(&(kept - 1), shape)));
+        }
+        self.symbolize(b, lengths)
     }
 
     /// `shape` with the length of these axes set to 1.
@@ -153,6 +160,7 @@ impl Axes {
         }
     }
 
+    /// For each axis, how many up to and including it are not listed.
     fn kept_so_far(&self) -> Shape {
         (1..=self.marks.len())
             .map(|end| Dim::from(end) - self.marks[..end].iter().sum::<Dim>())
@@ -162,26 +170,27 @@ impl Axes {
 
 /// `options[index]`, or zero if there is none.
 pub(super) fn pick(index: &Dim, options: &[Dim]) -> Dim {
-    options
-        .iter()
-        .enumerate()
-        .rfold(Dim::ZERO, |rest, (at, option)| {
-            (index - at).select(rest, option)
-        })
+    let mut picked = Dim::ZERO;
+    for (at, option) in options.iter().enumerate().rev() {
+        picked = (index - at).select(picked, option);
+    }
+    picked
 }
 
 /// `value` of the first position at which `keys` holds `key`.
 fn pick_where(keys: &[Dim], key: usize, value: impl Fn(usize) -> Dim, default: Dim) -> Dim {
-    keys.iter().enumerate().rfold(default, |rest, (at, own)| {
-        (own - key).select(rest, value(at))
-    })
+    let mut picked = default;
+    for (at, own) in keys.iter().enumerate().rev() {
+        picked = (own - key).select(picked, value(at));
+    }
+    picked
 }
 
 /// A vector as a tensor of `rank` that broadcasts along every axis but `axis`.
 pub(super) fn along(b: &mut Builder, vector: ValueId, axis: usize, rank: usize) -> Result<ValueId> {
-    let length = b.value(vector).elements();
-    Ok(b.reshape(
-        vector,
-        (axis..rank).map(|at| if at == axis { length.clone() } else { Dim::ONE }),
-    )?)
+    let mut shape = vec![Dim::ONE; rank.saturating_sub(axis)];
+    if let Some(first) = shape.first_mut() {
+        *first = b.value(vector).elements();
+    }
+    Ok(b.reshape(vector, shape)?)
 }
