@@ -94,10 +94,8 @@ impl Context<'static> {
     /// A context that owns a block of at least `bytes`.
     pub fn new(bytes: usize, mode: Mode) -> Result<Self, Error> {
         let units = bytemuck::try_zeroed_slice_box(bytes.div_ceil(ALIGNMENT));
-        Ok(Self::over(
-            Block::Owned(units.map_err(|()| Error::OutOfMemory(bytes))?),
-            mode,
-        ))
+        let units = units.map_err(|()| Error::OutOfMemory(bytes))?;
+        Ok(Self::over(Block::Owned(units), mode))
     }
 }
 
@@ -136,7 +134,7 @@ impl<'a> Context<'a> {
         self.mode
     }
 
-    /// The size of the block.
+    /// The usable bytes of the block: a multiple of [`ALIGNMENT`].
     pub fn capacity(&self) -> usize {
         self.bytes().len()
     }
@@ -165,7 +163,7 @@ impl<'a> Context<'a> {
         Ok(self.handle(span))
     }
 
-    /// The items behind `handle`.
+    /// The items behind `handle`, unless it is [stale](Error::StaleHandle).
     pub fn get<T: Pod>(&self, handle: Handle<T>) -> Result<&[T], Error> {
         Ok(self.slice(self.resolve(handle)?))
     }
@@ -175,6 +173,7 @@ impl<'a> Context<'a> {
         Ok(self.slice_mut(self.resolve(handle)?))
     }
 
+    /// Takes the next `bytes` at this alignment, or nothing if they do not fit.
     pub(crate) fn bump(&mut self, bytes: usize, alignment: usize) -> Result<Span, Error> {
         let start = self.used.next_multiple_of(alignment);
         let needed = bytes.saturating_add(start - self.used);

@@ -30,10 +30,9 @@ impl TensorSpec<'_> {
             rank: self.shape.len().max(self.strides.len()),
             name_bytes: self.name.len(),
             links: self.links.len(),
-            data_bytes: if mode == Mode::WithData {
-                self.data_bytes
-            } else {
-                0
+            data_bytes: match mode {
+                Mode::WithData => self.data_bytes,
+                Mode::NoAlloc => 0,
             },
         }
     }
@@ -44,7 +43,7 @@ impl TensorSpec<'_> {
 pub struct Footprint {
     /// The number of axes.
     pub rank: usize,
-    /// The length of the name.
+    /// The length of the name, in bytes of UTF-8.
     pub name_bytes: usize,
     /// The number of links.
     pub links: usize,
@@ -55,9 +54,12 @@ pub struct Footprint {
 impl Footprint {
     /// The exact bytes, saturating at `usize::MAX`.
     pub fn bytes(self) -> usize {
-        let metadata = (self.rank.saturating_mul(2 * size_of::<i64>()))
-            .saturating_add(self.links.saturating_mul(size_of::<Span>()))
-            .saturating_add(size_of::<Record>())
+        // Each axis has a length and a stride.
+        let axes = self.rank.saturating_mul(2 * size_of::<i64>());
+        let links = self.links.saturating_mul(size_of::<Span>());
+        let metadata = size_of::<Record>()
+            .saturating_add(axes)
+            .saturating_add(links)
             .saturating_add(self.name_bytes);
         padded(metadata).saturating_add(padded(self.data_bytes))
     }
@@ -102,12 +104,12 @@ pub struct Tensor<'a> {
 }
 
 impl<'a> Tensor<'a> {
-    /// The name.
+    /// The name that it was recorded with, or last [renamed](Context::rename) to.
     pub fn name(&self) -> &'a str {
         str::from_utf8(self.context.slice(self.record.name)).expect("names are copied from text")
     }
 
-    /// The related tensors.
+    /// The handles of [`TensorSpec::links`], in their order.
     pub fn links(&self) -> impl ExactSizeIterator<Item = TensorHandle> + use<'a> {
         let context = self.context;
         context
@@ -148,6 +150,8 @@ impl Context<'_> {
         for link in spec.links {
             self.resolve(link.0)?;
         }
+
+        // One allocation is carved up, so a full context is left as it was. The most aligned parts go first.
         let footprint = spec.footprint(self.mode());
         let mut cursor = self.bump(footprint.bytes(), ALIGNMENT)?.start;
         let mut carve = |bytes: usize| {
@@ -168,12 +172,12 @@ impl Context<'_> {
             name: carve(spec.name.len()),
             offset: spec.offset,
             dtype: spec.dtype,
-            place: if self.mode() == Mode::WithData {
-                INLINE
-            } else {
-                UNPLACED
+            place: match self.mode() {
+                Mode::WithData => INLINE,
+                Mode::NoAlloc => UNPLACED,
             },
         };
+
         self.slice_mut(home)[0] = record;
         self.slice_mut(record.data).fill(0_u8);
         self.slice_mut(record.shape).copy_from_slice(spec.shape);
@@ -186,7 +190,7 @@ impl Context<'_> {
         Ok(TensorHandle(self.handle(home)))
     }
 
-    /// Looks a tensor up.
+    /// Looks a tensor up, unless the handle is [stale](Error::StaleHandle).
     pub fn tensor(&self, handle: TensorHandle) -> Result<Tensor<'_>, Error> {
         let record = &self.get(handle.0)?[0];
         Ok(Tensor {
@@ -217,7 +221,8 @@ impl Context<'_> {
     /// Notes that a back end holds the tensor's data, and knows it by `token`.
     pub fn set_external(&mut self, handle: TensorHandle, token: u64) -> Result<(), Error> {
         let record = &mut self.get_mut(handle.0)?[0];
-        (record.place, record.data.start) = (EXTERNAL, token);
+        record.place = EXTERNAL;
+        record.data.start = token;
         Ok(())
     }
 

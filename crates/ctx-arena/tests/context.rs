@@ -101,7 +101,8 @@ fn inline_data_is_aligned_and_starts_as_zeros_after_a_reset() {
 
 #[test]
 fn stale_and_foreign_handles_are_refused() {
-    let [mut one, mut other] = [0, 1].map(|_| Context::new(512, Mode::NoAlloc).unwrap());
+    let mut one = Context::new(512, Mode::NoAlloc).unwrap();
+    let mut other = Context::new(512, Mode::NoAlloc).unwrap();
     let old = one.new_tensor(&matrix()).unwrap();
     other.new_tensor(&matrix()).unwrap();
     assert_eq!(other.tensor(old).unwrap_err(), Error::StaleHandle);

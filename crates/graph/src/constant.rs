@@ -6,11 +6,11 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 
-use crate::{Element, Graph};
+use crate::dtype::Element;
 
 /// Something that holds the bytes of weights in memory.
 pub trait Source: Send + Sync {
-    /// All of its bytes.
+    /// All of its bytes, the same on every call.
     fn bytes(&self) -> &[u8];
 
     /// Hints that `range` will not be read again soon. It must stay readable.
@@ -126,9 +126,13 @@ impl Data {
     ///
     /// If that read fails. [`Data::to_vec`] returns the error, and keeps nothing.
     pub fn bytes(&self) -> &[u8] {
-        let read = || Arc::new(self.to_vec().unwrap_or_else(|error| panic!("{error}")));
-        self.in_memory()
-            .unwrap_or_else(|| self.copy.get_or_init(read))
+        if let Some(bytes) = self.in_memory() {
+            return bytes;
+        }
+        self.copy.get_or_init(|| match self.to_vec() {
+            Ok(bytes) => Arc::new(bytes),
+            Err(error) => panic!("{error}"),
+        })
     }
 
     /// A copy of the bytes.
@@ -161,6 +165,7 @@ impl Data {
         self.confirm()
     }
 
+    /// As [`Data::read`], for a batch of reads that one [`Data::confirm`] ends.
     pub(crate) fn read_unconfirmed(&self, start: usize, into: &mut [u8]) -> Result<(), ReadError> {
         assert!(
             start <= self.len() && into.len() <= self.len() - start,
@@ -219,7 +224,7 @@ impl fmt::Debug for Data {
 pub enum Constant {
     /// Numbers or bools.
     Bytes(Data),
-    /// Strings.
+    /// One for each element, in row-major order.
     Strings(Arc<[String]>),
 }
 
@@ -227,6 +232,15 @@ pub enum Constant {
 struct Borrowed {
     reader: Weak<dyn Reader>,
     size: usize,
+}
+
+impl Borrowed {
+    fn from_reader(reader: &Arc<dyn Reader>) -> Arc<dyn Reader> {
+        Arc::new(Self {
+            reader: Arc::downgrade(reader),
+            size: reader.size(),
+        })
+    }
 }
 
 impl Reader for Borrowed {
@@ -252,28 +266,17 @@ impl Reader for Borrowed {
     }
 }
 
-impl Graph {
-    /// Stops it from keeping alive the [`Reader`]s of its weights. They can be read for as long as something else,
-    /// such as the graph that this one was rewritten from, does.
-    pub fn borrow_weights(&mut self) {
-        let mut borrowed: HashMap<usize, Arc<dyn Reader>> = HashMap::new();
-        for constant in &mut self.constants {
-            let Constant::Bytes(Data {
-                backing: Backing::Reader(reader),
-                ..
-            }) = constant
-            else {
-                continue;
-            };
-            let borrow = || {
-                Arc::new(Borrowed {
-                    reader: Arc::downgrade(reader),
-                    size: reader.size(),
-                }) as _
-            };
-            *reader = borrowed
-                .entry(Arc::as_ptr(reader).addr())
-                .or_insert_with(borrow)
+/// Makes `constants` stop keeping their readers alive.
+pub(crate) fn borrow_readers(constants: &mut [Constant]) {
+    // Constants that shared a reader must go on sharing one, since it is part of their identity.
+    let mut by_address: HashMap<usize, Arc<dyn Reader>> = HashMap::new();
+    for constant in constants {
+        if let Constant::Bytes(data) = constant
+            && let Backing::Reader(reader) = &mut data.backing
+        {
+            let entry = by_address.entry(Arc::as_ptr(reader).addr());
+            *reader = entry
+                .or_insert_with(|| Borrowed::from_reader(reader))
                 .clone();
         }
     }

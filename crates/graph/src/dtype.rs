@@ -68,6 +68,10 @@ impl DType {
         self.is_plain() && !matches!(self, Self::Bool)
     }
 
+    pub(crate) const fn is_built_in(self) -> bool {
+        !matches!(self, Self::Object(_))
+    }
+
     /// The least and the most that an integer or bool type holds, as far as `i64` reaches.
     pub const fn integer_range(self) -> Option<(i64, i64)> {
         Some(match self {
@@ -127,6 +131,7 @@ impl DType {
         bits.to_le_bytes()
     }
 
+    /// The number that stands for it in a context's records.
     pub(crate) fn code(self) -> u32 {
         match self {
             Self::Object(kind) => Self::BUILT_IN.len() as u32 + u32::from(kind),
@@ -138,11 +143,10 @@ impl DType {
     }
 
     pub(crate) fn from_code(code: u32) -> Self {
-        let object = || Self::Object((code as usize - Self::BUILT_IN.len()) as u16);
-        Self::BUILT_IN
-            .get(code as usize)
-            .copied()
-            .unwrap_or_else(object)
+        match Self::BUILT_IN.get(code as usize) {
+            Some(&dtype) => dtype,
+            None => Self::Object((code as usize - Self::BUILT_IN.len()) as u16),
+        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! What can go wrong while building a graph.
 
-use crate::TensorType;
-use crate::types::joined;
+use crate::constant::ReadError;
+use crate::refusal::Refusal;
+use crate::text::joined;
+use crate::types::TensorType;
 
 /// Why a graph could not be built.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -9,12 +11,12 @@ use crate::types::joined;
 #[allow(missing_docs, reason = "the messages explain the fields")]
 pub enum Error {
     /// An operator does not accept its operands.
-    #[error("node `{node}`: {op}{}: {reason}", if operands.is_empty() { String::new() } else { format!(" of {}", joined(operands)) })]
+    #[error("node `{node}`: {op}{}: {reason}", of_operands(operands))]
     Operands {
         node: String,
         op: String,
         operands: Vec<TensorType>,
-        reason: String,
+        reason: Refusal,
     },
     /// A tensor cannot exist as described.
     #[error("tensor `{name}` of type {tensor}: {reason}")]
@@ -27,7 +29,7 @@ pub enum Error {
     #[error("{0}")]
     Unworkable(String),
     /// Nodes depend on each other.
-    #[error("the graph has a cycle: {}", nodes.iter().chain(nodes.first()).map(|n| format!("`{n}`")).collect::<Vec<_>>().join(" -> "))]
+    #[error("the graph has a cycle: {}", round_trip(nodes))]
     Cycle { nodes: Vec<String> },
     /// Two inputs, or two outputs, have one name.
     #[error("the name `{0}` is used twice")]
@@ -40,8 +42,31 @@ pub enum Error {
     TooDeep,
     /// A small weight could not be read.
     #[error(transparent)]
-    Read(#[from] crate::ReadError),
+    Read(#[from] ReadError),
     /// The fixed context cannot hold the graph.
     #[error(transparent)]
     Context(#[from] ctx_arena::Error),
+}
+
+impl Error {
+    pub(crate) fn tensor(name: &str, tensor: &TensorType, reason: impl Into<String>) -> Self {
+        Self::Tensor {
+            name: name.into(),
+            tensor: Box::new(tensor.clone()),
+            reason: reason.into(),
+        }
+    }
+}
+
+fn of_operands(operands: &[TensorType]) -> String {
+    if operands.is_empty() {
+        return String::new();
+    }
+    format!(" of {}", joined(operands))
+}
+
+fn round_trip(nodes: &[String]) -> String {
+    let stops = nodes.iter().chain(nodes.first());
+    let quoted: Vec<String> = stops.map(|node| format!("`{node}`")).collect();
+    quoted.join(" -> ")
 }

@@ -2,8 +2,6 @@
 
 use std::fmt::{self, Write};
 
-use crate::Graph;
-
 /// A 128-bit FNV-1a digest. It tells graphs apart by accident, and is no defence against forgery.
 ///
 /// The same bytes give the same digest on every machine and in every release.
@@ -23,16 +21,16 @@ impl Fingerprint {
         self.mix(field.as_ref());
     }
 
-    /// Adds a number.
+    /// Adds a number, as eight little-endian bytes.
     pub fn add_number(&mut self, number: i64) {
         self.mix(&number.to_le_bytes());
     }
 
     fn mix(&mut self, bytes: &[u8]) {
         const PRIME: u128 = (1 << 88) + 0x13b;
-        self.0 = bytes.iter().fold(self.0, |digest, &byte| {
-            (digest ^ u128::from(byte)).wrapping_mul(PRIME)
-        });
+        for &byte in bytes {
+            self.0 = (self.0 ^ u128::from(byte)).wrapping_mul(PRIME);
+        }
     }
 }
 
@@ -46,19 +44,5 @@ impl Write for Fingerprint {
 impl fmt::Display for Fingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:032x}", self.0)
-    }
-}
-
-impl Graph {
-    /// A digest of the structure, without the values of weights: that of the file, if it was imported.
-    pub fn fingerprint(&self) -> Fingerprint {
-        self.source.unwrap_or_else(|| {
-            let mut digest = Fingerprint::default();
-            _ = write!(digest, "{self}");
-            self.nodes()
-                .iter()
-                .for_each(|node| _ = write!(digest, "{:?}", node.op()));
-            digest
-        })
     }
 }

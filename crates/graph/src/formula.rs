@@ -1,6 +1,7 @@
 //! Functions of one element from each operand.
 
-use crate::{DType, Dim};
+use crate::dim::Dim;
+use crate::dtype::DType;
 
 /// A function of one element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,12 +33,17 @@ pub enum Unary {
 
 impl Unary {
     fn result(self, operand: DType) -> Option<DType> {
-        match self {
-            Self::Abs | Self::Neg | Self::Relu => operand.is_number().then_some(operand),
-            Self::IsNan => operand.is_float().then_some(DType::Bool),
-            Self::Not => (operand == DType::Bool).then_some(operand),
-            _ => operand.is_float().then_some(operand),
-        }
+        let is_taken = match self {
+            Self::Abs | Self::Neg | Self::Relu => operand.is_number(),
+            Self::Not => operand == DType::Bool,
+            _ => operand.is_float(),
+        };
+        let result = if self == Self::IsNan {
+            DType::Bool
+        } else {
+            operand
+        };
+        is_taken.then_some(result)
     }
 
     fn fold(self, x: &Dim) -> Option<Dim> {
@@ -77,11 +83,16 @@ pub enum Binary {
 impl Binary {
     fn result(self, operands: DType) -> Option<DType> {
         match self {
-            Self::Equal => (!matches!(operands, DType::Object(_))).then_some(DType::Bool),
-            Self::Less | Self::LessOrEqual => operands.is_number().then_some(DType::Bool),
-            Self::And | Self::Or => (operands == DType::Bool).then_some(operands),
-            Self::Join => (operands == DType::String).then_some(operands),
-            _ => operands.is_number().then_some(operands),
+            Self::Equal if operands.is_built_in() => Some(DType::Bool),
+            Self::Less | Self::LessOrEqual if operands.is_number() => Some(DType::Bool),
+            Self::And | Self::Or if operands == DType::Bool => Some(operands),
+            Self::Join if operands == DType::String => Some(operands),
+            Self::Add | Self::Sub | Self::Mul | Self::Div | Self::Pow | Self::Min | Self::Max
+                if operands.is_number() =>
+            {
+                Some(operands)
+            }
+            _ => None,
         }
     }
 
@@ -90,6 +101,7 @@ impl Binary {
             Self::Add => a + b,
             Self::Sub => a - b,
             Self::Mul | Self::And => a * b,
+            // Integers round toward zero, and dimensions round down.
             Self::Div if b.lower_bound() >= 0 => {
                 a.less(0).select(-(-a).floor_div(b), a.floor_div(b))
             }
@@ -136,7 +148,7 @@ impl Term {
 /// One step of a [`Formula`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
-    /// What it computes.
+    /// It reads only operands and earlier steps.
     pub term: Term,
     /// The type of the result.
     pub dtype: DType,
@@ -163,7 +175,7 @@ impl Formula {
         }
     }
 
-    /// The steps.
+    /// In the order of evaluation, so each reads only those before it.
     pub fn steps(&self) -> &[Step] {
         &self.steps
     }
@@ -175,30 +187,39 @@ impl Formula {
 
     /// The type that `term` would have as the next step, where its arguments decide that.
     pub fn type_of(&self, term: Term) -> Option<DType> {
-        let of = |step: usize| self.steps.get(step).map(|step| step.dtype);
         match term {
             Term::Operand(_) | Term::Literal(_) | Term::Cast(_) => None,
-            Term::Unary(function, x) => function.result(of(x)?),
-            Term::Binary(function, a, b) => function.result(of(a).filter(|_| of(a) == of(b))?),
-            Term::Select(condition, a, b) => {
-                of(a).filter(|_| of(a) == of(b) && of(condition) == Some(DType::Bool))
-            }
+            Term::Unary(function, x) => function.result(self.dtype_at(x)?),
+            Term::Binary(function, a, b) => function.result(self.shared_dtype(a, b)?),
+            Term::Select(condition, a, b) => match self.dtype_at(condition)? {
+                DType::Bool => self.shared_dtype(a, b),
+                _ => None,
+            },
         }
+    }
+
+    fn dtype_at(&self, step: usize) -> Option<DType> {
+        Some(self.steps.get(step)?.dtype)
+    }
+
+    fn shared_dtype(&self, a: usize, b: usize) -> Option<DType> {
+        let dtype = self.dtype_at(a)?;
+        (dtype == self.dtype_at(b)?).then_some(dtype)
     }
 
     /// Appends `step` and returns its index, unless it is ill-typed or one too many.
     pub fn push(&mut self, step: Step) -> Option<usize> {
-        let built_in = |dtype| !matches!(dtype, DType::Object(_));
         let well_typed = match step.term {
             Term::Operand(_) => true,
             Term::Literal(_) => step.dtype.is_float(),
-            Term::Cast(x) => built_in(self.steps.get(x)?.dtype) && built_in(step.dtype),
+            Term::Cast(x) => self.dtype_at(x)?.is_built_in() && step.dtype.is_built_in(),
             term => self.type_of(term) == Some(step.dtype),
         };
-        (well_typed && self.steps.len() < Self::MAX_STEPS).then(|| {
-            self.steps.push(step);
-            self.steps.len() - 1
-        })
+        if !well_typed || self.steps.len() >= Self::MAX_STEPS {
+            return None;
+        }
+        self.steps.push(step);
+        Some(self.steps.len() - 1)
     }
 
     /// Its one operation, if it has just one, applied to the operands in order.
@@ -249,7 +270,10 @@ impl Formula {
             let is_length =
                 result.as_const().is_none() && matches!(step.dtype, DType::I32 | DType::Bool);
             let fits = least <= result.lower_bound() && result.upper_bound() <= most;
-            results.push(Some(result).filter(|result| result.is_valid() && (fits || is_length))?);
+            if !result.is_valid() || !(fits || is_length) {
+                return None;
+            }
+            results.push(result);
         }
         results.pop()
     }

@@ -2,94 +2,28 @@
 
 use std::sync::Arc;
 
-use ctx_arena::{Context, TensorHandle};
-use smallvec::SmallVec;
+use ctx_arena::Context;
 
-use crate::dim::Derivations;
-use crate::ports::PortsByName;
-use crate::{Constant, Dim, Fingerprint, Node, Op, Requirement, Symbol, Value};
-
-macro_rules! ids {
-    ($($(#[$doc:meta])* $name:ident),*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-        pub struct $name(pub(crate) u32);
-
-        impl $name {
-            /// Its place in a side table.
-            pub fn index(self) -> usize {
-                self.0 as usize
-            }
-        }
-    )*};
-}
-
-ids! {
-    /// Names a value of one graph.
-    ValueId,
-    /// Names a node of one graph.
-    NodeId
-}
-
-/// A short list of values.
-pub type Values = SmallVec<[ValueId; 4]>;
-
-/// Where a value comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    /// The caller supplies it for each run.
-    Input,
-    /// It is stored with the graph.
-    Weight,
-    /// The previous run left it.
-    State,
-    /// A loop supplies it to its body.
-    Parameter,
-    /// A node computes it.
-    Node(NodeId),
-}
+use crate::constant::{Constant, borrow_readers};
+use crate::dim::{Derivations, Symbol};
+use crate::fingerprint::Fingerprint;
+use crate::ids::{NodeId, ValueId, Values};
+use crate::node::Node;
+use crate::ops::Op;
+use crate::ports::{NameIndex, Output, PortsByName, State};
+use crate::requirement::Requirement;
+use crate::table::ValueTable;
+use crate::value::Value;
 
 /// A list of nodes, in an order that they can run in: the graph's own, a branch or a loop body.
 #[derive(Clone, Debug, Default)]
 pub struct Region {
     /// What a loop hands to its body.
     pub parameters: Values,
-    /// The nodes.
+    /// Each comes after those that make its operands. The nodes of inner regions are not listed.
     pub nodes: Vec<NodeId>,
     /// What the region hands back to the node that owns it.
     pub yields: Values,
-}
-
-/// A value that the caller reads after a run.
-#[derive(Clone, Debug)]
-pub struct Output {
-    /// The name that the caller uses.
-    pub name: String,
-    /// The value.
-    pub value: ValueId,
-}
-
-/// A value that survives between runs.
-#[derive(Clone, Debug)]
-pub struct State {
-    /// The value as a run finds it.
-    pub before: ValueId,
-    /// The value as a run leaves it.
-    pub after: Output,
-    /// The shape that it is laid out as a corner of, if it has room to grow in place.
-    pub room: Option<Vec<i64>>,
-    /// The most elements that its storage must hold.
-    pub capacity: u64,
-}
-
-#[derive(Debug)]
-pub(crate) struct ValueEntry {
-    pub record: TensorHandle,
-    pub origin: Origin,
-    pub root: ValueId,
-    pub constant: bool,
-    pub counted: bool,
-    pub contents: Option<Arc<[Dim]>>,
 }
 
 #[derive(Debug)]
@@ -108,12 +42,9 @@ pub struct Graph {
     pub(crate) name: String,
     pub(crate) source: Option<Fingerprint>,
     pub(crate) is_guessed: bool,
-    /// Holds each value's name, type, shape, layout, root and the index of its constant.
-    pub(crate) context: Context<'static>,
-    /// Records hold a dimension as itself if it is a constant of at least zero, else as `!index` in here.
-    pub(crate) dims: Vec<Dim>,
+    pub(crate) table: ValueTable,
     pub(crate) constants: Vec<Constant>,
-    pub(crate) values: Vec<ValueEntry>,
+
     pub(crate) nodes: Vec<NodeEntry>,
     pub(crate) body: Region,
     pub(crate) symbols: Vec<Symbol>,
@@ -127,7 +58,26 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// Its name.
+    pub(crate) fn new(name: String, context: Context<'static>) -> Self {
+        Self {
+            name,
+            source: None,
+            is_guessed: false,
+            table: ValueTable::new(context),
+            constants: Vec::new(),
+            nodes: Vec::new(),
+            body: Region::default(),
+            symbols: Vec::new(),
+            derivations: Derivations::default(),
+            requirements: Vec::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            states: Vec::new(),
+            ports_by_name: PortsByName::default(),
+        }
+    }
+
+    /// The name that its builder was given, for reports.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -140,7 +90,7 @@ impl Graph {
 
     /// The context that holds its tensors' metadata.
     pub fn context(&self) -> &Context<'static> {
-        &self.context
+        &self.table.context
     }
 
     /// Looks a value up. The id must be from this graph.
@@ -155,7 +105,7 @@ impl Graph {
 
     /// Every value, by id.
     pub fn values(&self) -> impl ExactSizeIterator<Item = Value<'_>> + DoubleEndedIterator {
-        (0..self.values.len() as u32).map(|id| self.value(ValueId(id)))
+        (0..self.table.entries.len() as u32).map(|id| self.value(ValueId(id)))
     }
 
     /// The length of a side table for nodes.
@@ -172,7 +122,9 @@ impl Graph {
     pub fn nodes_in(&self, region: &Region) -> Vec<Node<'_>> {
         let mut nodes = Vec::with_capacity(region.nodes.len());
         for node in region.nodes.iter().map(|&id| self.node(id)) {
-            nodes.extend(node.regions().iter().flat_map(|inner| self.nodes_in(inner)));
+            for inner in node.regions() {
+                nodes.extend(self.nodes_in(inner));
+            }
             nodes.push(node);
         }
         nodes
@@ -207,7 +159,7 @@ impl Graph {
             .map(|output| self.value(output.value))
     }
 
-    /// The symbols, by index.
+    /// Each at its [index](Symbol::index): those of the inputs' shapes, and those that a run reads from data.
     pub fn symbols(&self) -> &[Symbol] {
         &self.symbols
     }
@@ -219,11 +171,86 @@ impl Graph {
             .map(|(node, requirement)| (&**node, requirement))
     }
 
-    pub(crate) fn dim(&self, word: i64) -> Dim {
-        if word >= 0 {
-            word.into()
-        } else {
-            self.dims[!word as usize].clone()
-        }
+    /// The input at this place in [`Graph::inputs`].
+    pub fn input(&self, index: usize) -> Option<Value<'_>> {
+        self.inputs.get(index).map(|&id| self.value(id))
+    }
+
+    /// The place in [`Graph::inputs`] of the input called `name`.
+    pub fn find_input(&self, name: &str) -> Option<usize> {
+        self.ports_by_name
+            .inputs
+            .find(name, |index| self.input_name(index))
+    }
+
+    /// The place in [`Graph::outputs`] of the output called `name`.
+    pub fn find_output(&self, name: &str) -> Option<usize> {
+        self.ports_by_name
+            .outputs
+            .find(name, |index| &self.outputs[index].name)
+    }
+
+    /// The place in [`Graph::states`] of the state that a run finds under `name`.
+    pub fn find_state_before(&self, name: &str) -> Option<usize> {
+        self.ports_by_name
+            .states_before
+            .find(name, |index| self.state_name(index))
+    }
+
+    /// The place in [`Graph::states`] of the first state that a run leaves under `name`.
+    pub fn find_state_after(&self, name: &str) -> Option<usize> {
+        self.ports_by_name
+            .states_after
+            .find(name, |index| &self.states[index].after.name)
+    }
+
+    /// The value of each of the [symbols](Graph::symbols), followed by the lengths that the graph derives from
+    /// them. With these, [`Dim::eval`](crate::Dim::eval) is quick and does not allocate, however deep the graph.
+    pub fn symbol_values(&self, value_of: impl FnMut(&Symbol) -> i64) -> Vec<i64> {
+        let mut values = self.symbols.iter().map(value_of).collect();
+        self.derivations.append_values(&mut values);
+        values
+    }
+
+    /// Changes one symbol in the result of [`Graph::symbol_values`], and all that is derived from it. It does
+    /// not allocate.
+    pub fn set_symbol_value(&self, values: &mut [i64], symbol: usize, value: i64) {
+        values[symbol] = value;
+        self.derivations.update_values(symbol, values);
+    }
+
+    /// Stops it from keeping alive the [`Reader`](crate::Reader)s of its weights. They can be read for as long as
+    /// something else, such as the graph that this one was rewritten from, does.
+    pub fn borrow_weights(&mut self) {
+        borrow_readers(&mut self.constants);
+    }
+
+    /// The place in [`Graph::states`] of the state whose value before a run is `before`.
+    pub(crate) fn state_index(&self, before: ValueId) -> Option<usize> {
+        // A state is listed when that value is made, so the ids ascend.
+        self.states
+            .binary_search_by_key(&before, |state| state.before)
+            .ok()
+    }
+
+    /// Takes the outermost region, and makes the tables that can only be made once nothing more is added.
+    pub(crate) fn finish(&mut self, body: Region) {
+        self.body = body;
+        self.table.dims.finish();
+        self.derivations.finish(self.symbols.len());
+        self.ports_by_name = PortsByName {
+            inputs: NameIndex::new(self.inputs.len(), |index| self.input_name(index)),
+            outputs: NameIndex::new(self.outputs.len(), |index| &self.outputs[index].name),
+            states_before: NameIndex::new(self.states.len(), |index| self.state_name(index)),
+            states_after: NameIndex::new(self.states.len(), |index| &self.states[index].after.name),
+        };
+    }
+
+    fn input_name(&self, index: usize) -> &str {
+        self.value(self.inputs[index]).name()
+    }
+
+    fn state_name(&self, index: usize) -> &str {
+        self.value(self.states[index].before).name()
     }
 }

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use crate::graph::NodeEntry;
-use crate::{Graph, NodeId, Op, Region, Target, Value};
+use crate::graph::{Graph, NodeEntry, Region};
+use crate::ids::NodeId;
+use crate::ops::Op;
+use crate::value::Value;
 
 /// A node and the graph that it belongs to.
 #[derive(Clone, Copy)]
@@ -13,22 +15,22 @@ pub struct Node<'g> {
 }
 
 impl<'g> Node<'g> {
-    /// Its id.
+    /// Valid in this graph only. A node's id is higher than those of the nodes that make its operands.
     pub fn id(self) -> NodeId {
         self.id
     }
 
-    /// The graph.
+    /// The graph in which its id is valid.
     pub fn graph(self) -> &'g Graph {
         self.graph
     }
 
-    /// Its name. The nodes that stand for one node of a file share that node's name.
+    /// What errors and reports call it. The nodes that stand for one node of a file share that node's name.
     pub fn name(self) -> &'g str {
         &self.entry().name
     }
 
-    /// Its operator.
+    /// Its operator, whose shape rule accepted the operands when the node was built.
     pub fn op(self) -> &'g Op {
         &self.entry().op
     }
@@ -44,6 +46,10 @@ impl<'g> Node<'g> {
     }
 
     /// One of its operands.
+    ///
+    /// # Panics
+    ///
+    /// If it has too few.
     pub fn operand(self, index: usize) -> Value<'g> {
         self.graph.value(self.entry().operands[index])
     }
@@ -57,6 +63,10 @@ impl<'g> Node<'g> {
     }
 
     /// One of its results.
+    ///
+    /// # Panics
+    ///
+    /// If it has too few. `ReadDims`, `Require` and `Fail` have none.
     pub fn result(self, index: usize) -> Value<'g> {
         self.graph.value(self.entry().results[index])
     }
@@ -99,19 +109,19 @@ impl<'g> Node<'g> {
 
     /// For a loop, the parameter that holds the iteration's number.
     pub fn counter(self) -> Option<Value<'g>> {
-        Some(
-            self.graph
-                .value(*self.regions().first()?.parameters.first()?),
-        )
+        let body = self.regions().first()?;
+        Some(self.graph.value(*body.parameters.first()?))
     }
 
     /// Whether it only names bytes that exist already, and so needs no command.
     pub fn is_view(self) -> bool {
-        !matches!(self.op(), Op::Append(_))
-            && self
-                .results()
-                .next()
-                .is_some_and(|result| !result.is_root())
+        // Its result lies in the state's storage, but a kernel has to put it there.
+        if matches!(self.op(), Op::Append(_)) {
+            return false;
+        }
+        self.results()
+            .next()
+            .is_some_and(|result| !result.is_root())
     }
 
     /// Whether its results are the same in every run, so that it runs once, at compile time.
@@ -125,33 +135,6 @@ impl<'g> Node<'g> {
             .results()
             .any(|result| !result.is_empty() || result.is_counted());
         has_work && !self.is_view() && !self.op().is_control()
-    }
-
-    /// Whether its first result may lie exactly where `operand` does, were nothing else to need those bytes.
-    ///
-    /// The operator and the target must allow it, the two must address the same elements, and every other
-    /// operand with the same root must qualify too.
-    pub fn may_overwrite(self, operand: usize, target: &dyn Target) -> bool {
-        let Some(result) = self.results().next() else {
-            return false;
-        };
-        let same_elements = |index: usize| {
-            let value = self.operand(index);
-            if !self.op().overwrites(index) || value.packing().is_some() {
-                return false;
-            }
-            let (shape, layout) = (value.shape(), value.layout());
-            target.works_in_place(self, index)
-                && target.element_bytes(value.dtype()) == target.element_bytes(result.dtype())
-                && shape == result.shape()
-                && layout.offset == 0
-                && layout.steps_like(&result.layout(), &shape)
-        };
-        let root = self.operand(operand).root();
-        same_elements(operand)
-            && (self.operands().enumerate()).all(|(index, other)| {
-                index == operand || other.root() != root || same_elements(index)
-            })
     }
 
     fn entry(self) -> &'g NodeEntry {

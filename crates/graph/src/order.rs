@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use petgraph::Direction::Incoming;
+use petgraph::algo::{astar, kosaraju_scc};
 use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::{Dfs, Reversed, Walker};
 
-use crate::Error;
+use crate::error::Error;
 
 /// Orders nodes `0..count` so that for each edge `(a, b)`, `a` comes before `b`.
 ///
@@ -28,6 +29,8 @@ pub fn topological_order(
         graph.add_edge(nodes[from], nodes[to], ());
         waiting[to] += 1;
     }
+
+    // petgraph's orders break ties by a stack, which would shuffle a file that is already in order.
     let mut ready: BinaryHeap<_> = (0..count)
         .filter(|&node| waiting[node] == 0)
         .map(Reverse)
@@ -42,34 +45,33 @@ pub fn topological_order(
             }
         }
     }
-    match waiting.iter().position(|&edges| edges > 0) {
-        None => Ok(order),
-        Some(stuck) => Err(Error::Cycle {
-            nodes: cycle(&graph, &waiting, stuck)
-                .into_iter()
-                .map(name)
-                .collect(),
-        }),
-    }
+
+    let Some(stuck) = waiting.iter().position(|&edges| edges > 0) else {
+        return Ok(order);
+    };
+    let cycle = cycle_before(&graph, nodes[stuck]);
+    Err(Error::Cycle {
+        nodes: cycle.into_iter().map(|node| name(node.index())).collect(),
+    })
 }
 
-/// Every stuck node waits for another, so walking back from one must come round.
-fn cycle(graph: &DiGraph<(), ()>, waiting: &[usize], stuck: usize) -> Vec<usize> {
-    let mut seen_at = vec![None; waiting.len()];
-    let mut path = Vec::new();
-    let mut node = stuck;
-    while seen_at[node].is_none() {
-        seen_at[node] = Some(path.len());
-        path.push(node);
-        let before = graph
-            .neighbors_directed(NodeIndex::new(node), Incoming)
-            .map(NodeIndex::index);
-        node = before
-            .filter(|&other| waiting[other] > 0)
-            .min()
-            .unwrap_or(node);
+/// A cycle that `stuck` lies on or depends on, from the node where `stuck` meets it.
+fn cycle_before(graph: &DiGraph<(), ()>, stuck: NodeIndex) -> Vec<NodeIndex> {
+    // Unlike `tarjan_scc`, this does not recurse, so a deep graph cannot overflow the stack.
+    let mut is_on_cycle = vec![false; graph.node_count()];
+    for component in kosaraju_scc(graph) {
+        for &node in &component {
+            is_on_cycle[node.index()] = component.len() > 1 || graph.contains_edge(node, node);
+        }
     }
-    let mut cycle = path.split_off(seen_at[node].unwrap_or(0));
-    cycle[1..].reverse();
-    cycle
+
+    let backwards = Reversed(graph);
+    let start = Dfs::new(backwards, stuck)
+        .iter(backwards)
+        .find(|node| is_on_cycle[node.index()])
+        .expect("only a cycle keeps a node waiting");
+    let closes = |node| graph.contains_edge(node, start);
+    let (_, shortest) =
+        astar(graph, start, closes, |_| 1_usize, |_| 0).expect("it lies on a cycle");
+    shortest
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Dim;
+use crate::dim::Dim;
 
 /// How the two sides of a [`Requirement`] must relate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,18 +18,26 @@ pub enum Relation {
 /// A relation that must hold between two dimensions.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Requirement {
-    /// The left side.
+    /// The dimension that a message names first, as the one at fault.
     pub left: Dim,
     /// How the sides relate.
     pub relation: Relation,
-    /// The right side.
+    /// What the left side is held against.
     pub right: Dim,
 }
 
 impl Requirement {
+    pub(crate) fn new(left: Dim, relation: Relation, right: Dim) -> Self {
+        Self {
+            left,
+            relation,
+            right,
+        }
+    }
+
     /// Whether it holds, if that does not depend on the symbols.
     pub fn verdict(&self) -> Option<bool> {
-        let (left, right) = (&self.left, &self.right);
+        let Self { left, right, .. } = self;
         let holds = match self.relation {
             _ if left == right => return Some(left.is_valid()),
             Relation::Equal => left.equals(right),
@@ -43,14 +51,19 @@ impl Requirement {
         }
     }
 
-    /// Whether it holds for these values of the symbols.
+    /// Whether it holds for these values of the symbols. It does not if a side overflows or divides by zero.
     pub fn holds(&self, symbols: &[i64]) -> bool {
-        let sides = self.left.eval(symbols).zip(self.right.eval(symbols));
-        sides.is_some_and(|(left, right)| match self.relation {
+        let Some(left) = self.left.eval(symbols) else {
+            return false;
+        };
+        let Some(right) = self.right.eval(symbols) else {
+            return false;
+        };
+        match self.relation {
             Relation::Equal => left == right,
             Relation::AtMost => left <= right,
             Relation::BroadcastsTo => left == 1 || left == right,
-        })
+        }
     }
 }
 

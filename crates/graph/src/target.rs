@@ -1,6 +1,9 @@
 //! What the planner may ask about a back end, without a device.
 
-use crate::{DType, Node, Value};
+use crate::dtype::DType;
+use crate::node::Node;
+use crate::packing::Packing;
+use crate::value::Value;
 
 /// When two commands may not run at once, beyond their data dependencies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,21 +18,10 @@ pub enum Hazards {
 /// The largest things that a device can hold, in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Limits {
-    /// One arena.
+    /// One arena. A plan that needs more is split into several.
     pub arena: Option<u64>,
-    /// One tensor.
+    /// One tensor. A graph with a larger one is refused.
     pub tensor: Option<u64>,
-}
-
-/// A back end's own arrangement of an operand, such as the panels of a matrix product.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Packing {
-    /// The back end's code for the arrangement.
-    pub format: u64,
-    /// Its size.
-    pub bytes: u64,
-    /// Whether the kernel needs it. Otherwise only weights are packed, and only if no second copy remains.
-    pub required: bool,
 }
 
 /// A back end as the planner sees it. The defaults describe one that runs anything, on any strides.
@@ -40,12 +32,12 @@ pub trait Target: Send + Sync {
     /// What every buffer's offset must be a multiple of: a power of two.
     fn alignment(&self) -> u64;
 
-    /// Its size limits.
+    /// The largest arena and tensor that the device can hold. By default there is no limit.
     fn limits(&self) -> Limits {
         Limits::default()
     }
 
-    /// Its hazard rule.
+    /// Which commands need a barrier between them, beyond those that depend on each other.
     fn hazards(&self) -> Hazards {
         Hazards::ByRange
     }
@@ -98,5 +90,59 @@ impl Target for Aligned {
 
     fn alignment(&self) -> u64 {
         self.0
+    }
+}
+
+impl Value<'_> {
+    /// The most bytes that the storage of this root needs on `target`, if there is a bound.
+    pub fn max_bytes(self, target: &dyn Target) -> Option<u64> {
+        if let Some(packing) = self.packing() {
+            return Some(packing.bytes);
+        }
+        let elements = match self.graph.state_index(self.id) {
+            Some(state) => self.graph.states[state].capacity,
+            None => self.tensor_type().max_elements()?,
+        };
+        elements.checked_mul(target.element_bytes(self.dtype()))
+    }
+}
+
+impl Node<'_> {
+    /// Whether its first result may lie exactly where `operand` does, were nothing else to need those bytes.
+    ///
+    /// The operator and the target must allow it, the two must address the same elements, and every other
+    /// operand with the same root must qualify too.
+    pub fn may_overwrite(self, operand: usize, target: &dyn Target) -> bool {
+        let Some(result) = self.results().next() else {
+            return false;
+        };
+        if !self.may_coincide(operand, result, target) {
+            return false;
+        }
+
+        let root = self.operand(operand).root();
+        for (index, other) in self.operands().enumerate() {
+            if index != operand && other.root() == root && !self.may_coincide(index, result, target)
+            {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Whether `result` may be written over this operand, whatever the others are.
+    fn may_coincide(self, operand: usize, result: Value<'_>, target: &dyn Target) -> bool {
+        let value = self.operand(operand);
+        if !self.op().overwrites(operand) || value.packing().is_some() {
+            return false;
+        }
+
+        let shape = value.shape();
+        let layout = value.layout();
+        target.works_in_place(self, operand)
+            && target.element_bytes(value.dtype()) == target.element_bytes(result.dtype())
+            && shape == result.shape()
+            && layout.offset == 0
+            && layout.steps_like(&result.layout(), &shape)
     }
 }

@@ -4,7 +4,9 @@ use std::fmt::{self, Display};
 
 use smallvec::SmallVec;
 
-use crate::{DType, Dim};
+use crate::dim::Dim;
+use crate::dtype::DType;
+use crate::text::joined;
 
 /// The most axes that a tensor may have.
 pub const MAX_RANK: usize = 12;
@@ -89,10 +91,10 @@ impl Layout {
     /// The layout of `shape` without gaps, its axes nested as `order` says.
     pub fn dense(shape: &[Dim], order: AxisOrder) -> Self {
         let mut strides: Shape = shape.iter().map(|_| Dim::ZERO).collect();
-        let mut step = Dim::ONE;
+        let mut stride = Dim::ONE;
         for axis in order.axes(shape.len()).into_iter().rev() {
-            strides[axis] = step.clone();
-            step = step * &shape[axis];
+            strides[axis] = stride.clone();
+            stride = stride * &shape[axis];
         }
         Self {
             offset: Dim::ZERO,
@@ -128,12 +130,4 @@ impl AxisOrder {
         }
         axes
     }
-}
-
-pub(crate) fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
-    items
-        .into_iter()
-        .map(|item| item.to_string())
-        .collect::<Vec<_>>()
-        .join(", ")
 }

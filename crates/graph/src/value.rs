@@ -2,11 +2,16 @@
 
 use std::fmt;
 
-use crate::graph::ValueEntry;
-use crate::{
-    AxisOrder, Constant, DType, Dim, Graph, Layout, Node, Op, Origin, Packing, Shape, Target,
-};
-use crate::{TensorType, ValueId};
+use crate::constant::Constant;
+use crate::dim::Dim;
+use crate::dtype::DType;
+use crate::graph::Graph;
+use crate::ids::{Origin, ValueId};
+use crate::node::Node;
+use crate::ops::Op;
+use crate::packing::Packing;
+use crate::table::ValueInfo;
+use crate::types::{AxisOrder, Layout, Shape, TensorType};
 
 /// A value and the graph that it belongs to.
 #[derive(Clone, Copy)]
@@ -16,87 +21,73 @@ pub struct Value<'g> {
 }
 
 impl<'g> Value<'g> {
-    /// Its id.
+    /// Valid in this graph only: rewriting numbers the values anew.
     pub fn id(self) -> ValueId {
         self.id
     }
 
-    /// The graph.
+    /// The graph in which its id is valid.
     pub fn graph(self) -> &'g Graph {
         self.graph
     }
 
-    /// Its name.
+    /// The name that it was given, or else one made from its node's. It need not be unique.
     pub fn name(self) -> &'g str {
-        self.record().name()
+        self.info().name()
     }
 
     /// The type of its elements.
     pub fn dtype(self) -> DType {
-        DType::from_code(self.record().dtype)
+        self.info().dtype()
     }
 
     /// The number of axes.
     pub fn rank(self) -> usize {
-        self.record().shape.len()
+        self.info().rank()
     }
 
     /// The length of each axis.
     pub fn shape(self) -> Shape {
-        self.record()
-            .shape
-            .iter()
-            .map(|&word| self.graph.dim(word))
-            .collect()
+        self.info().shape()
     }
 
     /// The length of one axis.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such axis.
     pub fn dim(self, axis: usize) -> Dim {
-        self.graph.dim(self.record().shape[axis])
+        self.info().dim(axis)
     }
 
     /// Its element type and shape.
     pub fn tensor_type(self) -> TensorType {
-        TensorType {
-            dtype: self.dtype(),
-            shape: self.shape(),
-        }
+        self.info().tensor_type()
     }
 
     /// The number of elements.
     pub fn elements(self) -> Dim {
-        self.shape().into_iter().product()
+        self.info().elements()
     }
 
     /// Whether it is certain to have no elements.
     pub fn is_empty(self) -> bool {
-        self.record()
-            .shape
-            .iter()
-            .any(|&word| self.graph.dim(word).upper_bound() <= 0)
+        self.info().is_empty()
     }
 
     /// Where its elements lie in the storage of its root.
     pub fn layout(self) -> Layout {
-        let record = self.record();
-        let strides = record
-            .strides
-            .iter()
-            .map(|&word| self.graph.dim(word))
-            .collect();
-        Layout {
-            offset: self.graph.dim(record.offset),
-            strides,
-        }
+        self.info().layout()
     }
 
     /// Whether its elements lie without gaps in `order`, at any offset.
     pub fn is_dense_in(self, order: AxisOrder) -> bool {
+        if self.is_empty() {
+            return true;
+        }
         let shape = self.shape();
-        self.is_empty()
-            || self
-                .layout()
-                .steps_like(&Layout::dense(&shape, order), &shape)
+        self.layout()
+            .steps_like(&Layout::dense(&shape, order), &shape)
     }
 
     /// Whether its elements lie without gaps in row-major order, at any offset.
@@ -106,17 +97,17 @@ impl<'g> Value<'g> {
 
     /// The value that owns its bytes: itself, unless it is a view.
     pub fn root(self) -> Value<'g> {
-        self.graph.value(self.entry().root)
+        self.graph.value(self.info().root())
     }
 
     /// Whether it owns its bytes.
     pub fn is_root(self) -> bool {
-        self.entry().root == self.id
+        self.info().root() == self.id
     }
 
     /// Where it comes from.
     pub fn origin(self) -> Origin {
-        self.entry().origin
+        self.info().origin()
     }
 
     /// The node that computes it.
@@ -130,25 +121,22 @@ impl<'g> Value<'g> {
 
     /// Whether it is the same in every run: a weight, or computed from weights alone.
     pub fn is_constant(self) -> bool {
-        self.entry().constant
+        self.info().is_constant()
     }
 
     /// Whether no plan can place its root, which then lives in a counted store.
     pub fn is_counted(self) -> bool {
-        self.root().entry().counted
+        self.graph.table.entry(self.info().root()).counted
     }
 
     /// Its elements in row-major order, if it is a small integer or bool tensor that shapes determine.
     pub fn contents(self) -> Option<&'g [Dim]> {
-        self.entry().contents.as_deref()
+        self.info().contents()
     }
 
     /// Its data, if it is a weight.
     pub fn weight(self) -> Option<&'g Constant> {
-        match self.record().data {
-            ctx_arena::Data::External(index) => self.graph.constants.get(index as usize),
-            _ => None,
-        }
+        self.graph.constants.get(self.info().constant_index()?)
     }
 
     /// Its one number, if it is a floating-point weight of one element or a view of such a weight.
@@ -156,7 +144,10 @@ impl<'g> Value<'g> {
         let Constant::Bytes(data) = self.root().weight()? else {
             return None;
         };
-        (data.len() == self.dtype().bytes()).then(|| self.dtype().read_float(data.bytes()))?
+        if data.len() != self.dtype().bytes() {
+            return None;
+        }
+        self.dtype().read_float(data.bytes())
     }
 
     /// The back end's own arrangement, if it is the result of [`Pack`](crate::ops::Pack).
@@ -168,28 +159,8 @@ impl<'g> Value<'g> {
         }
     }
 
-    /// The most bytes that the storage of this root needs on `target`, if there is a bound.
-    pub fn max_bytes(self, target: &dyn Target) -> Option<u64> {
-        if let Some(packing) = self.packing() {
-            return Some(packing.bytes);
-        }
-        let capacity = self
-            .graph
-            .state_index(self.id)
-            .map(|index| self.graph.states[index].capacity);
-        let elements = capacity.or_else(|| self.tensor_type().max_elements())?;
-        elements.checked_mul(target.element_bytes(self.dtype()))
-    }
-
-    fn entry(self) -> &'g ValueEntry {
-        &self.graph.values[self.id.index()]
-    }
-
-    fn record(self) -> ctx_arena::Tensor<'g> {
-        self.graph
-            .context
-            .tensor(self.entry().record)
-            .expect("a graph never resets its context")
+    fn info(self) -> ValueInfo<'g> {
+        self.graph.table.info(self.id)
     }
 }
 

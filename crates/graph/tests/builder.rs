@@ -2,15 +2,13 @@
 
 use ctx_arena::{Context, Mode};
 use tenure_graph::ops::{Conv, Cut, Window};
-use tenure_graph::{Builder, DType, Dim, Error, Graph, Next, shape, topological_order};
+use tenure_graph::{Builder, DType, Dim, Error, Graph, Next, Refusal, shape, topological_order};
 
 #[test]
 fn errors_show_the_shapes() {
     let mut b = Builder::new("g");
-    let (x, y) = (
-        b.input("x", DType::F32, [2, 3]).unwrap(),
-        b.input("y", DType::F32, [4, 5]).unwrap(),
-    );
+    let x = b.input("x", DType::F32, [2, 3]).unwrap();
+    let y = b.input("y", DType::F32, [4, 5]).unwrap();
     b.label("layer");
     assert_eq!(
         b.matmul(x, y).unwrap_err().to_string(),
@@ -55,7 +53,9 @@ fn views_compose_and_a_reshape_copies_only_when_it_must() {
 #[test]
 fn shape_arithmetic_is_symbolic_and_implied_relations_are_kept() {
     let mut b = Builder::new("g");
-    let (past, seq, total) = (b.symbol("past"), b.symbol("seq"), b.symbol("total"));
+    let past = b.symbol("past");
+    let seq = b.symbol("seq");
+    let total = b.symbol("total");
     let lengths = b
         .tensor_of(
             &[past.clone(), seq.clone()],
@@ -144,6 +144,48 @@ fn order_is_stable_and_a_cycle_names_its_nodes() {
     );
 }
 
+#[test]
+fn a_cycle_of_one_node_or_of_very_many_is_found() {
+    let name = |node| format!("n{node}");
+    assert_eq!(
+        topological_order(3, [(0, 1), (2, 2), (2, 1)], name),
+        Err(Error::Cycle {
+            nodes: vec![name(2)]
+        })
+    );
+
+    let count = 100_000;
+    let ring = (0..count).map(|node| (node, (node + 1) % count));
+    let nodes = (0..count).map(name).collect();
+    assert_eq!(
+        topological_order(count, ring, name),
+        Err(Error::Cycle { nodes })
+    );
+}
+
+#[test]
+fn a_refusal_has_a_typed_cause() {
+    fn cause(error: Error) -> Refusal {
+        match error {
+            Error::Operands { reason, .. } => reason,
+            other => panic!("{other}"),
+        }
+    }
+
+    let mut b = Builder::new("g");
+    let x = b.input("x", DType::F32, [2, 3]).unwrap();
+    assert_eq!(cause(b.softmax(x, 2).unwrap_err()), Refusal::NoSuchAxis(2));
+    assert_eq!(cause(b.gather(x, x, 0).unwrap_err()), Refusal::IndexType);
+    assert_eq!(
+        cause(b.reshape(x, [7]).unwrap_err()).to_string(),
+        "to become [7], its element count 6 must equal 7"
+    );
+    assert_eq!(
+        cause(b.refusal("Mine", &[x], "no")),
+        Refusal::Other("no".into())
+    );
+}
+
 const _: () = {
     const fn is_shareable<T: Send + Sync>() {}
     is_shareable::<Graph>();
@@ -163,24 +205,19 @@ fn slices_of_symbolic_lengths_and_bounds_take_what_the_specification_says() {
         let data = b.dims_of(bounds).unwrap();
         let fixed = [start, end, step].map(Dim::from);
         for from_data in 0..8 {
-            let [from, to, by] = [0, 1, 2].map(|at| {
+            let bound = |at: usize| {
                 if from_data >> at & 1 == 1 {
-                    &data[at]
+                    data[at].clone()
                 } else {
-                    &fixed[at]
+                    fixed[at].clone()
                 }
-            });
-            let part = b
-                .slice(
-                    x,
-                    0,
-                    Cut {
-                        start: from.clone(),
-                        end: to.clone(),
-                        step: by.clone(),
-                    },
-                )
-                .unwrap();
+            };
+            let cut = Cut {
+                start: bound(0),
+                end: bound(1),
+                step: bound(2),
+            };
+            let part = b.slice(x, 0, cut).unwrap();
             for length in 0..6 {
                 let most = if step > 0 { length } else { length - 1 };
                 let clamp =

@@ -1,11 +1,16 @@
 //! Symbols, inputs, weights, states and outputs.
 
-use super::nodes::MAX_CONTENTS;
-use super::{Builder, Draft};
-use crate::{
-    AxisOrder, Constant, DType, Data, Dim, Element, Error, Layout, Origin, Output, Shape, State,
-};
-use crate::{Symbol, TensorType, ValueId};
+use super::base::Builder;
+use super::contents::contents_of_data;
+use super::draft::Draft;
+use super::scope::Scope;
+use crate::constant::{Constant, Data};
+use crate::dim::{Dim, Interval, Symbol, SymbolKind};
+use crate::dtype::{DType, Element};
+use crate::error::Error;
+use crate::ids::{Origin, ValueId};
+use crate::ports::{Output, State};
+use crate::types::{AxisOrder, Layout, Shape, TensorType};
 
 impl Builder {
     /// The symbol called `name`, for the shapes of inputs.
@@ -16,7 +21,8 @@ impl Builder {
     /// The symbol called `name`, which is at most `limit` unless it exists already.
     pub fn bounded_symbol(&mut self, name: &str, limit: i64) -> Dim {
         if !self.input_symbols.contains_key(name) {
-            let symbol = self.new_symbol(name.into(), (0, limit.max(0)), false);
+            let bounds = Interval::new(0, limit.max(0));
+            let symbol = self.new_symbol(name.into(), bounds, SymbolKind::Input);
             self.input_symbols.insert(name.into(), symbol.into());
         }
         self.input_symbols[name].clone()
@@ -28,13 +34,14 @@ impl Builder {
         if !self.input_symbols.contains_key(name) {
             let symbol = Symbol::in_family(self.graph.symbols.len(), name.into(), family.into());
             self.graph.symbols.push(symbol.clone());
-            let fixed = self
-                .input_symbols
-                .get(family)
-                .filter(|length| length.as_const().is_some());
-            self.input_symbols
-                .insert(name.into(), fixed.cloned().unwrap_or_else(|| symbol.into()));
+            // A family that was fixed fixes its later members too.
+            let length = match self.input_symbols.get(family) {
+                Some(fixed) if fixed.as_const().is_some() => fixed.clone(),
+                _ => symbol.into(),
+            };
+            self.input_symbols.insert(name.into(), length);
         }
+
         let length = self.input_symbols[name].clone();
         if length.as_const().is_none() {
             self.input_symbols
@@ -57,11 +64,8 @@ impl Builder {
         dtype: DType,
         shape: impl IntoIterator<Item = impl Into<Dim>>,
     ) -> Result<ValueId, Error> {
-        let id = self.add_port(Draft::owner(
-            name,
-            TensorType::new(dtype, shape),
-            Origin::Input,
-        ))?;
+        let tensor = TensorType::new(dtype, shape);
+        let id = self.add_port(Draft::owner(name, tensor, Origin::Input))?;
         self.graph.inputs.push(id);
         Ok(id)
     }
@@ -73,21 +77,26 @@ impl Builder {
         shape: impl IntoIterator<Item = impl Into<Dim>>,
         elements: impl Into<Vec<T>>,
     ) -> Result<ValueId, Error> {
-        self.constant(
-            name,
-            TensorType::new(T::DTYPE, shape),
-            Constant::Bytes(Data::new(elements.into())),
-        )
+        let tensor = TensorType::new(T::DTYPE, shape);
+        let data = Data::new(elements.into());
+        self.constant(name, tensor, Constant::Bytes(data))
     }
 
     /// A weight of rank 0.
     pub fn scalar(&mut self, dtype: DType, value: f64) -> Result<ValueId, Error> {
         let data = Data::new(dtype.encode(value)[..dtype.bytes()].to_vec());
-        self.constant(
-            &value.to_string(),
-            TensorType::new(dtype, Shape::new()),
-            Constant::Bytes(data),
-        )
+        let tensor = TensorType::new(dtype, Shape::new());
+        self.constant(&value.to_string(), tensor, Constant::Bytes(data))
+    }
+
+    /// Zeros, or empty strings, that take the room of one element.
+    pub fn zeros(&mut self, tensor: TensorType) -> Result<ValueId, Error> {
+        let zero = match tensor.dtype {
+            DType::String => Constant::Strings([String::new()].into()),
+            dtype => Constant::Bytes(Data::new(vec![0_u8; dtype.bytes()])),
+        };
+        let zero = self.constant("zero", TensorType::new(tensor.dtype, Shape::new()), zero)?;
+        self.broadcast(zero, tensor.shape)
     }
 
     /// A weight whose data may be shared, or not read yet. [Small](Data::SMALL_BYTES) data is read now.
@@ -97,47 +106,22 @@ impl Builder {
         tensor: TensorType,
         mut constant: Constant,
     ) -> Result<ValueId, Error> {
-        let dtype = tensor.dtype;
-        let (found, unit, kind_matches) = match &constant {
-            Constant::Bytes(data) => (data.len(), dtype.bytes(), dtype.is_plain()),
-            Constant::Strings(strings) => (strings.len(), 1, dtype == DType::String),
-        };
-        let needed = tensor.elements() * unit;
-        let mut draft = Draft {
-            constant: true,
-            ..Draft::owner(name, tensor, Origin::Weight)
-        };
+        let mut draft = Draft::owner(name, tensor, Origin::Weight);
+        draft.constant = true;
         draft.check()?;
-        if !kind_matches || needed != Dim::from(found) {
-            let reason =
-                format!("its data has length {found}, but must have {needed}, and be of its type");
-            return Err(Error::Tensor {
-                name: name.into(),
-                tensor: Box::new(draft.tensor),
-                reason,
-            });
+        check_data(&draft, &constant)?;
+
+        if let Constant::Bytes(data) = &mut constant {
+            if data.len() <= Data::SMALL_BYTES && data.in_memory().is_none() {
+                *data = Data::new(data.to_vec()?);
+            }
+            draft.contents = contents_of_data(data, draft.tensor.dtype);
         }
-        if let Constant::Bytes(data) = &mut constant
-            && data.len() <= Data::SMALL_BYTES
-            && data.in_memory().is_none()
-        {
-            *data = Data::new(data.to_vec()?);
-        }
-        if let Constant::Bytes(data) = &constant
-            && dtype.integer_range().is_some()
-            && found / unit <= MAX_CONTENTS
-        {
-            draft.contents = data
-                .bytes()
-                .chunks(unit)
-                .map(|bytes| dtype.read_integer(bytes).map(Dim::from))
-                .collect();
-        }
+
         let id = self.add_value(draft)?;
-        let record = self.graph.values[id.index()].record;
-        self.graph
-            .context
-            .set_external(record, self.graph.constants.len() as u64)?;
+        let record = self.graph.table.entry(id).record;
+        let index = self.graph.constants.len() as u64;
+        self.graph.table.context.set_external(record, index)?;
         self.graph.constants.push(constant);
         Ok(id)
     }
@@ -152,84 +136,68 @@ impl Builder {
         tensor: TensorType,
         room: Option<&[i64]>,
     ) -> Result<ValueId, Error> {
-        let roomy = room.map_or_else(
-            || tensor.clone(),
-            |room| TensorType::new(tensor.dtype, room.iter().copied()),
-        );
-        let fits = roomy.rank() == tensor.rank()
-            && tensor
-                .shape
-                .iter()
-                .zip(&roomy.shape)
-                .all(|(a, b)| a.is_at_most(b));
-        if !fits || !tensor.dtype.is_plain() {
-            let reason = if fits {
-                "a state must hold numbers or bools"
-            } else {
-                "it does not fit in its room"
-            }
-            .into();
-            return Err(Error::Tensor {
-                name: name.into(),
-                tensor: Box::new(tensor),
-                reason,
-            });
-        }
-        let layout = Layout::dense(&roomy.shape, AxisOrder::RowMajor);
-        let before = self.add_port(Draft {
-            layout,
-            ..Draft::owner(name, tensor, Origin::State)
-        })?;
-        let capacity = roomy.max_elements().unwrap_or(u64::MAX);
-        let after = Output {
-            name: name.into(),
-            value: before,
+        let whole = match room {
+            Some(room) => TensorType::new(tensor.dtype, room.iter().copied()),
+            None => tensor.clone(),
         };
+        let mut lengths = tensor.shape.iter().zip(&whole.shape);
+        if whole.rank() != tensor.rank() || !lengths.all(|(length, most)| length.is_at_most(most)) {
+            return Err(Error::tensor(name, &tensor, "it does not fit in its room"));
+        }
+        if !tensor.dtype.is_plain() {
+            return Err(Error::tensor(
+                name,
+                &tensor,
+                "a state must hold numbers or bools",
+            ));
+        }
+
+        let mut draft = Draft::owner(name, tensor, Origin::State);
+        draft.layout = Layout::dense(&whole.shape, AxisOrder::RowMajor);
+        let before = self.add_port(draft)?;
         self.graph.states.push(State {
             before,
-            after,
+            after: Output {
+                name: name.into(),
+                value: before,
+            },
             room: room.map(Vec::from),
-            capacity,
+            capacity: whole.max_elements().unwrap_or(u64::MAX),
         });
         Ok(before)
     }
 
     /// Makes `after` the value that the next run finds in `state`.
     pub fn update(&mut self, state: ValueId, name: &str, after: ValueId) -> Result<(), Error> {
-        let (old, new) = (self.outermost(state)?, self.outermost(after)?);
-        let at = self.graph.state_index(state).ok_or(Error::OutOfScope)?;
-        let differ =
-            |(a, b): (&Dim, &Dim)| a.as_const().zip(b.as_const()).is_some_and(|(a, b)| a != b);
-        let reason = if old.dtype != new.dtype
-            || old.rank() != new.rank()
-            || old.shape.iter().zip(&new.shape).any(differ)
-        {
-            let grows = old.dtype == new.dtype && old.rank() == new.rank();
-            let hint = if grows {
-                "; a state that grows needs a bound on that dimension, not a fixed length"
-            } else {
-                ""
-            };
-            format!(
-                "it cannot be fed back to `{}`, which is {old}{hint}",
-                self.value(state).name()
-            )
-        } else if new.shape.iter().any(Dim::is_run_time) {
-            "the size of a state must be known before the run".into()
-        } else {
-            let entry = &mut self.graph.states[at];
-            entry.capacity = entry.capacity.max(new.max_elements().unwrap_or(u64::MAX));
-            entry.after = Output {
-                name: name.into(),
-                value: after,
-            };
-            return self.suggest_name(after, name);
-        };
-        Err(Error::Tensor {
+        let old = self.outermost(state)?;
+        let new = self.outermost(after)?;
+        let index = self.graph.state_index(state).ok_or(Error::OutOfScope)?;
+
+        let is_alike = old.dtype == new.dtype && old.rank() == new.rank();
+        if !is_alike || fixed_lengths_differ(&old.shape, &new.shape) {
+            let state = self.value(state).name();
+            let mut reason = format!("it cannot be fed back to `{state}`, which is {old}");
+            if is_alike {
+                reason +=
+                    "; a state that grows needs a bound on that dimension, not a fixed length";
+            }
+            return Err(Error::tensor(name, &new, reason));
+        }
+        if new.shape.iter().any(Dim::is_run_time) {
+            return Err(Error::tensor(
+                name,
+                &new,
+                "the size of a state must be known before the run",
+            ));
+        }
+
+        let entry = &mut self.graph.states[index];
+        entry.capacity = entry.capacity.max(new.max_elements().unwrap_or(u64::MAX));
+        entry.after = Output {
             name: name.into(),
-            tensor: Box::new(new),
-            reason,
-        })
+            value: after,
+        };
+        self.suggest_name(after, name)
     }
 
     /// Lets the caller read `value` after each run.
@@ -245,6 +213,7 @@ impl Builder {
         self.suggest_name(value, name)
     }
 
+    /// Adds an input or a state. The two kinds share their names.
     fn add_port(&mut self, draft: Draft) -> Result<ValueId, Error> {
         if self.input_names.contains(&draft.name) {
             return Err(Error::DuplicateName(draft.name));
@@ -254,12 +223,44 @@ impl Builder {
         Ok(id)
     }
 
+    /// The type of `value`, which must be defined outside any region.
     fn outermost(&self, value: ValueId) -> Result<TensorType, Error> {
         let tensor = self.visible(value)?.tensor_type();
-        if self.notes[value.index()].scope == 0 {
+        if self.notes[value.index()].scope == Scope::OUTERMOST {
             Ok(tensor)
         } else {
             Err(Error::OutOfScope)
         }
     }
+}
+
+/// Fails unless `constant` holds exactly the elements of the weight.
+fn check_data(weight: &Draft, constant: &Constant) -> Result<(), Error> {
+    let dtype = weight.tensor.dtype;
+    let elements = weight.tensor.elements();
+    let found;
+    let needed;
+    let is_of_type;
+    match constant {
+        Constant::Bytes(data) => {
+            found = data.len();
+            needed = elements * dtype.bytes();
+            is_of_type = dtype.is_plain();
+        }
+        Constant::Strings(strings) => {
+            found = strings.len();
+            needed = elements;
+            is_of_type = dtype == DType::String;
+        }
+    }
+    if is_of_type && needed == Dim::from(found) {
+        return Ok(());
+    }
+    let reason = format!("its data has length {found}, but must have {needed}, and be of its type");
+    Err(Error::tensor(&weight.name, &weight.tensor, reason))
+}
+
+fn fixed_lengths_differ(a: &[Dim], b: &[Dim]) -> bool {
+    let mut pairs = a.iter().zip(b);
+    pairs.any(|(a, b)| a.as_const().is_some() && b.as_const().is_some() && a != b)
 }

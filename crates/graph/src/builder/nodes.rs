@@ -4,16 +4,25 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Builder, Draft, Folding};
-use crate::graph::NodeEntry;
-use crate::ops::{Duplicate, Fail, Require, Site, positions};
-use crate::{
-    AxisOrder, Dim, Error, Layout, NodeId, Op, Origin, Region, Requirement, TensorType, Value,
-    ValueId, Values,
-};
+use super::base::{Builder, Folding};
+use super::contents::contents_of_result;
+use super::draft::Draft;
+use crate::error::Error;
+use crate::graph::{NodeEntry, Region};
+use crate::ids::{NodeId, Origin, ValueId, Values};
+use crate::ops::{Append, Duplicate, Fail, Op, Require, Site};
+use crate::refusal::Refusal;
+use crate::requirement::Requirement;
+use crate::table::ValueInfo;
+use crate::types::{Layout, TensorType};
+use crate::value::Value;
 
-/// The most elements of a tensor whose contents are tracked: enough for any shape, axes or pads.
-pub(super) const MAX_CONTENTS: usize = 64;
+/// What a shape rule makes of some operands.
+struct Signature {
+    types: SmallVec<[TensorType; 1]>,
+    /// What only a run can confirm.
+    requirements: Vec<Requirement>,
+}
 
 impl Builder {
     /// Adds a node, and returns its first result.
@@ -24,63 +33,38 @@ impl Builder {
     /// Adds a node, and returns all of its results.
     pub fn apply_all(&mut self, op: impl Into<Op>, operands: &[ValueId]) -> Result<Values, Error> {
         let mut op = op.into();
-        op.dims_mut()
-            .into_iter()
-            .for_each(|dim| self.derivations().shorten(dim));
-        let name = self.node_name(&op);
-        let values: SmallVec<[Value<'_>; 4]> = operands
-            .iter()
-            .map(|&id| self.visible(id))
-            .collect::<Result<_, _>>()?;
-        let mut site = Site {
-            operands: &values,
-            requirements: Vec::new(),
-        };
-        let mut types = (op.definition().infer(&mut site))
-            .and_then(|types| self.check_append(&op, operands).map(|()| types))
-            .map_err(|reason| self.refusal(&op.name(), operands, reason))?;
-        let requirements = site.requirements;
-        drop(values);
-        types
-            .iter_mut()
-            .for_each(|tensor| self.derivations().shorten_shape(tensor));
-        let values: SmallVec<[Value<'_>; 4]> = operands.iter().map(|&id| self.value(id)).collect();
-
-        // In a region that never runs, a failure must not happen at compile time either.
-        let constant = op.definition().is_foldable()
-            && (self.scopes.len() == 1 || !op.definition().can_fail())
-            && values.iter().all(|value| value.is_constant())
-            && op.dims_mut().iter().all(|dim| dim.as_const().is_some());
-        let base = if self.label.is_some() {
-            format!("{name}/{}", op.name())
-        } else {
-            name.to_string()
-        };
-        let mut drafts: Vec<_> = types
-            .into_iter()
-            .map(|tensor| describe(&base, &op, &values, tensor, constant))
-            .collect();
-        drop(values);
-        for draft in &mut drafts {
-            draft
-                .contents
-                .iter_mut()
-                .flatten()
-                .for_each(|dim| self.derivations().shorten(dim));
-            if draft.view_of.is_some() {
-                self.derivations().shorten_layout(&mut draft.layout);
-            }
+        for dim in op.dims_mut() {
+            self.derivations().shorten(dim);
         }
-        if self.folding == Folding::Deferred {
-            // A view has nothing to compute, and is as constant as its root.
-            for draft in drafts.iter_mut().filter(|draft| draft.view_of.is_none()) {
-                draft.constant = false;
-            }
+        for &operand in operands {
+            self.visible(operand)?;
         }
 
-        requirements
-            .into_iter()
-            .try_for_each(|requirement| self.require(requirement))?;
+        let Signature {
+            mut types,
+            requirements,
+        } = self
+            .infer(&op, operands)
+            .map_err(|cause| self.refuse(&op.name(), operands, cause))?;
+        for tensor in &mut types {
+            self.derivations().shorten_shape(&mut tensor.shape);
+        }
+
+        let is_constant = self.is_constant(&mut op, operands);
+        let name = self.result_name(&op);
+        let mut drafts = Vec::with_capacity(types.len());
+        for tensor in types {
+            let mut draft = describe(&name, &op, &self.infos(operands), tensor);
+            // A view has nothing to compute, so it is as constant as its root even where folding is deferred.
+            let is_folded = self.folding == Folding::AtCompileTime || draft.view_of.is_some();
+            draft.constant = is_constant && is_folded && !draft.counted;
+            self.shorten(&mut draft);
+            drafts.push(draft);
+        }
+
+        for requirement in requirements {
+            self.require(requirement)?;
+        }
         self.add_node(op, operands, drafts, Vec::new())
     }
 
@@ -89,27 +73,24 @@ impl Builder {
         match requirement.verdict() {
             Some(true) => return Ok(()),
             Some(false) => {
-                return Err(self.refusal(
-                    "the shapes do not suit it",
-                    &[],
-                    requirement.to_string(),
-                ));
+                let cause = Refusal::Unmet(Box::new(requirement));
+                return Err(self.refuse("the shapes do not suit it", &[], cause));
             }
-            None if self
-                .scopes
-                .iter()
-                .any(|scope| scope.required.contains(&requirement)) =>
-            {
-                return Ok(());
-            }
-            None => self.scope().required.insert(requirement.clone()),
-        };
+            None => {}
+        }
+        if self
+            .scopes
+            .iter()
+            .any(|scope| scope.required.contains(&requirement))
+        {
+            return Ok(());
+        }
+        self.scope().required.insert(requirement.clone());
+
+        // A check in a region or in unread work counts only if the run gets there.
         let is_run_time = requirement.left.is_run_time() || requirement.right.is_run_time();
-        if self.scopes.len() == 1 && !self.is_unread && !is_run_time {
-            let node = self
-                .label
-                .clone()
-                .unwrap_or_else(|| format!("#{}", self.graph.nodes.len()).into());
+        if self.is_outermost() && !self.is_unread && !is_run_time {
+            let node = self.label_or_number();
             self.graph.requirements.push((node, requirement));
         } else {
             self.add_node(Require(requirement).into(), &[], Vec::new(), Vec::new())?;
@@ -119,29 +100,30 @@ impl Builder {
 
     /// Makes runs that reach this point of a region fail with `message`. Outside any region, it is an error.
     pub fn fail(&mut self, message: &str) -> Result<(), Error> {
-        if self.scopes.len() == 1 {
+        if self.is_outermost() {
             return Err(Error::Unworkable(message.into()));
         }
-        self.add_node(Fail(message.into()).into(), &[], Vec::new(), Vec::new())
-            .map(drop)
+        self.add_node(Fail(message.into()).into(), &[], Vec::new(), Vec::new())?;
+        Ok(())
     }
 
     /// The error for an operator that does not accept `operands`, naming the node that is being built.
     pub fn refusal(&self, op: &str, operands: &[ValueId], reason: impl Into<String>) -> Error {
+        self.refuse(op, operands, Refusal::Other(reason.into()))
+    }
+
+    /// As [`Builder::refusal`], with a typed cause.
+    pub(crate) fn refuse(&self, op: &str, operands: &[ValueId], reason: Refusal) -> Error {
+        let visible = operands.iter().filter_map(|&id| self.visible(id).ok());
         Error::Operands {
-            node: self
-                .label
-                .as_deref()
-                .map_or_else(|| format!("#{}", self.graph.nodes.len()), String::from),
+            node: self.label_or_number().to_string(),
             op: op.into(),
-            operands: operands
-                .iter()
-                .filter_map(|&id| Some(self.visible(id).ok()?.tensor_type()))
-                .collect(),
-            reason: reason.into(),
+            operands: visible.map(Value::tensor_type).collect(),
+            reason,
         }
     }
 
+    /// Adds a node without asking its shape rule. It becomes the origin of each draft.
     pub(super) fn add_node(
         &mut self,
         op: Op,
@@ -151,14 +133,17 @@ impl Builder {
     ) -> Result<Values, Error> {
         let id = NodeId(self.graph.nodes.len() as u32);
         let name = self.node_name(&op);
-        let results = drafts.into_iter().map(|draft| {
-            self.add_value(Draft {
-                origin: Origin::Node(id),
-                ..draft
-            })
-        });
-        let results: Values = results.collect::<Result<_, _>>()?;
-        let appends = matches!(op, Op::Append(_));
+        let mut results = Values::new();
+        for mut draft in drafts {
+            draft.origin = Origin::Node(id);
+            results.push(self.add_value(draft)?);
+        }
+
+        if let Op::Append(_) = op
+            && let Some(state) = self.graph.state_index(operands[0])
+        {
+            self.graph.states[state].after.value = results[0];
+        }
         self.graph.nodes.push(NodeEntry {
             name,
             op,
@@ -168,103 +153,106 @@ impl Builder {
             is_unread: self.is_unread,
         });
         self.scope().region.nodes.push(id);
-        if appends && let Some(state) = self.graph.state_index(operands[0]) {
-            self.graph.states[state].after.value = results[0];
-        }
+
         Ok(results)
     }
 
     pub(super) fn node_name(&self, op: &Op) -> Arc<str> {
-        self.label.clone().unwrap_or_else(|| {
-            format!("{}_{}", op.name().to_lowercase(), self.graph.nodes.len()).into()
+        match &self.label {
+            Some(label) => label.clone(),
+            None => format!("{}_{}", op.name().to_lowercase(), self.graph.nodes.len()).into(),
+        }
+    }
+
+    /// Several nodes may share a label, so their results add the operator's name to it.
+    fn result_name(&self, op: &Op) -> String {
+        match &self.label {
+            Some(label) => format!("{label}/{}", op.name()),
+            None => self.node_name(op).to_string(),
+        }
+    }
+
+    /// What a message calls the node that is being built.
+    fn label_or_number(&self) -> Arc<str> {
+        match &self.label {
+            Some(label) => label.clone(),
+            None => format!("#{}", self.graph.nodes.len()).into(),
+        }
+    }
+
+    fn infos(&self, values: &[ValueId]) -> SmallVec<[ValueInfo<'_>; 4]> {
+        values.iter().map(|&id| self.graph.table.info(id)).collect()
+    }
+
+    fn infer(&self, op: &Op, operands: &[ValueId]) -> Result<Signature, Refusal> {
+        let infos = self.infos(operands);
+        let mut site = Site {
+            operands: &infos,
+            requirements: Vec::new(),
+        };
+        let types = op.definition().infer(&mut site)?;
+        if let Op::Append(append) = op {
+            self.check_append(append, operands[0])?;
+        }
+        Ok(Signature {
+            types,
+            requirements: site.requirements,
         })
     }
 
+    /// Whether the node would give the same results in every run, and may do so at compile time.
+    fn is_constant(&self, op: &mut Op, operands: &[ValueId]) -> bool {
+        // In a region that never runs, a failure must not happen at compile time either.
+        op.definition().is_foldable()
+            && (self.is_outermost() || !op.definition().can_fail())
+            && operands.iter().all(|&id| self.value(id).is_constant())
+            && op.dims_mut().iter().all(|dim| dim.as_const().is_some())
+    }
+
+    /// Names the large expressions in the contents, and in the layout of a view.
+    fn shorten(&mut self, draft: &mut Draft) {
+        for dim in draft.contents.iter_mut().flatten() {
+            self.derivations().shorten(dim);
+        }
+        if draft.view_of.is_some() {
+            let Layout { offset, strides } = &mut draft.layout;
+            self.derivations().shorten_layout(offset, strides);
+        }
+    }
+
     /// A second append would write over the first, and one past the room would write over the next row.
-    fn check_append(&self, op: &Op, operands: &[ValueId]) -> Result<(), String> {
-        let Op::Append(append) = op else {
-            return Ok(());
-        };
-        let state = self
+    fn check_append(&self, append: &Append, before: ValueId) -> Result<(), Refusal> {
+        let index = self
             .graph
-            .state_index(operands[0])
-            .map(|index| &self.graph.states[index]);
-        let state = state
-            .filter(|state| state.after.value == state.before && self.scopes.len() == 1)
-            .ok_or("a state grows once, outside any region")?;
-        let room = state.room.as_ref().map(|room| room[append.axis]);
-        if room == Some(append.room) {
-            Ok(())
-        } else {
-            Err("the state has other room".into())
+            .state_index(before)
+            .ok_or(Refusal::StateGrowsAgain)?;
+        let state = &self.graph.states[index];
+        if state.after.value != state.before || !self.is_outermost() {
+            return Err(Refusal::StateGrowsAgain);
+        }
+        match &state.room {
+            Some(room) if room[append.axis] == append.room => Ok(()),
+            _ => Err(Refusal::OtherRoom),
         }
     }
 }
 
-fn describe(
-    name: &str,
-    op: &Op,
-    operands: &[Value<'_>],
-    tensor: TensorType,
-    constant: bool,
-) -> Draft {
+/// A result of `op`: a view of the first operand if the operator can name it so, and else an owner of its bytes.
+fn describe(name: &str, op: &Op, operands: &[ValueInfo<'_>], tensor: TensorType) -> Draft {
     let definition = op.definition();
-    let contents = fold(op, operands, &tensor);
-    let mut draft = Draft {
-        contents,
-        ..Draft::owner(name, tensor, Origin::Parameter)
-    };
-    match operands
-        .first()
-        .and_then(|x| Some((x.root(), definition.view(&x.shape(), &x.layout())?)))
-    {
-        Some((root, layout)) => {
-            (draft.view_of, draft.layout, draft.counted) = (Some(root.id()), layout, false)
-        }
-        None => {
-            draft.layout = Layout::dense(
-                &draft.tensor.shape,
-                definition.order(operands, &draft.tensor.shape),
-            );
-            draft.counted |= *op == Op::Duplicate(Duplicate::Counted);
-        }
-    }
-    Draft {
-        constant: constant && !draft.counted,
-        ..draft
-    }
-}
+    let mut draft = Draft::owner(name, tensor, Origin::Parameter);
+    draft.contents = contents_of_result(op, operands, &draft.tensor);
 
-fn fold(op: &Op, operands: &[Value<'_>], result: &TensorType) -> Option<Vec<Dim>> {
-    result.dtype.integer_range()?;
-    let shape = result
-        .fixed_shape()
-        .filter(|shape| shape.iter().all(|&length| length <= MAX_CONTENTS))?;
-    let count = shape
-        .iter()
-        .try_fold(1_usize, |count, &length| count.checked_mul(length));
-    let count = count.filter(|&count| count <= MAX_CONTENTS)?;
-    if count == 0 {
-        return Some(Vec::new());
+    if let Some(first) = operands.first()
+        && let Some(layout) = definition.view(&first.shape(), &first.layout())
+    {
+        draft.view_of = Some(first.root());
+        draft.layout = layout;
+        draft.counted = false;
+    } else {
+        let shape = &draft.tensor.shape;
+        draft.layout = Layout::dense(shape, definition.order(operands, shape));
+        draft.counted |= *op == Op::Duplicate(Duplicate::Counted);
     }
-    let through_view = || {
-        let (contents, operand) = (operands.first()?.contents()?, operands[0].shape());
-        let view = op
-            .definition()
-            .view(&operand, &Layout::dense(&operand, AxisOrder::RowMajor))?;
-        let strides: Vec<_> = view
-            .strides
-            .iter()
-            .map(Dim::as_const)
-            .collect::<Option<_>>()?;
-        positions(&shape, &strides, view.offset.as_const()?)
-            .into_iter()
-            .map(|at| contents.get(at).cloned())
-            .collect()
-    };
-    let contents: Vec<Dim> = op
-        .definition()
-        .fold(operands, &shape)
-        .or_else(through_view)?;
-    (contents.len() == count && contents.iter().all(Dim::is_valid)).then_some(contents)
+    draft
 }

@@ -1,6 +1,6 @@
 //! Work that no output depends on.
 
-use super::Builder;
+use super::base::Builder;
 
 impl Builder {
     /// Runs `build`, whose nodes are [unread](crate::Node::is_unread): they and their checks count only if a

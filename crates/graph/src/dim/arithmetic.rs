@@ -3,7 +3,7 @@
 use std::iter::{Product, Sum};
 use std::ops::{Add, Mul, Neg, Sub};
 
-use super::{Dim, MAX_WEIGHT, Repr, Term};
+use super::expression::{Dim, MAX_WEIGHT, Repr, Term};
 
 fn add(a: &Dim, b: &Dim) -> Dim {
     match (&a.0, &b.0) {
@@ -36,18 +36,20 @@ fn multiply_out(left: &[Term], right: &[Term]) -> Option<Vec<Term>> {
     if left.len() * right.len() > MAX_WEIGHT as usize {
         return None;
     }
-    let product = |a: &Term, b: &Term| {
-        let mut factors = a.factors.clone();
-        factors.extend(b.factors.iter().cloned());
-        factors.sort_unstable();
-        Some(Term {
-            factors,
-            coefficient: a.coefficient.checked_mul(b.coefficient)?,
-        })
-    };
-    left.iter()
-        .flat_map(|a| right.iter().map(move |b| product(a, b)))
-        .collect()
+
+    let mut products = Vec::with_capacity(left.len() * right.len());
+    for a in left {
+        for b in right {
+            let mut factors = a.factors.clone();
+            factors.extend(b.factors.iter().cloned());
+            factors.sort_unstable();
+            products.push(Term::new(
+                factors,
+                a.coefficient.checked_mul(b.coefficient)?,
+            ));
+        }
+    }
+    Some(products)
 }
 
 macro_rules! operators {

@@ -2,10 +2,9 @@
 //!
 //! Bounds are sound but not always tight. `i64::MIN` and `i64::MAX` stand for no bound.
 
-use super::functions::times_f32;
-use super::{Atom, Dim, Function, Repr, Term, collect_like_terms};
-
-type Bounds = (i64, i64);
+use super::eval::times_f32;
+use super::expression::{Atom, Dim, Function, Repr, Term, collect_like_terms};
+use super::interval::Interval;
 
 /// Sums up to this weight are also bounded case by case, which doubles the work for each `min` or `max`.
 const MAX_SPLIT_WEIGHT: u32 = 28;
@@ -16,12 +15,12 @@ const MAX_TRADES: usize = 3;
 impl Dim {
     /// No value of the symbols makes it less than this.
     pub fn lower_bound(&self) -> i64 {
-        self.bounds().0
+        self.bounds().low
     }
 
     /// No value of the symbols makes it more than this. `i64::MAX` if it has no bound.
     pub fn upper_bound(&self) -> i64 {
-        self.bounds().1
+        self.bounds().high
     }
 
     /// Whether `self <= other` is certain.
@@ -30,16 +29,16 @@ impl Dim {
         self.is_valid() && other.is_valid() && (by_bounds || (other - self).lower_bound() >= 0)
     }
 
-    pub(super) fn bounds(&self) -> Bounds {
+    pub(super) fn bounds(&self) -> Interval {
         match &self.0 {
-            Repr::Const(value) => (*value, *value),
+            Repr::Const(value) => Interval::point(*value),
             Repr::Sum(sum) => sum.bounds,
-            Repr::Invalid => (i64::MIN, i64::MAX),
+            Repr::Invalid => Interval::ALL,
         }
     }
 }
 
-pub(super) fn of_sum(terms: &[Term], weight: u32) -> Bounds {
+pub(super) fn bounds_of_sum(terms: &[Term], weight: u32) -> Interval {
     let mut bounds = term_by_term(terms);
     if terms.iter().filter(|term| !term.factors.is_empty()).count() < 2 {
         // Nothing can cancel.
@@ -48,34 +47,36 @@ pub(super) fn of_sum(terms: &[Term], weight: u32) -> Bounds {
     if weight <= MAX_SPLIT_WEIGHT
         && let Some(split) = by_cases(terms)
     {
-        bounds = intersect(bounds, split);
+        bounds = bounds.intersect(split);
     }
     if terms.iter().all(|term| term.factors.len() <= 1) {
-        bounds = intersect(bounds, by_dividends(terms));
+        bounds = bounds.intersect(by_dividends(terms));
         if let Some(either) = by_alternatives(terms) {
-            bounds = intersect(bounds, either);
+            bounds = bounds.intersect(either);
         }
     }
     bounds
 }
 
-fn term_by_term(terms: &[Term]) -> Bounds {
-    let of_term = |term: &Term| {
-        term.factors
-            .iter()
-            .map(of_atom)
-            .fold((term.coefficient, term.coefficient), mul)
-    };
-    terms.iter().map(of_term).fold((0, 0), add)
+fn term_by_term(terms: &[Term]) -> Interval {
+    let mut sum = Interval::point(0);
+    for term in terms {
+        let mut product = Interval::point(term.coefficient);
+        for factor in &term.factors {
+            product = product.times(bounds_of_atom(factor));
+        }
+        sum = sum.plus(product);
+    }
+    sum
 }
 
 /// Bounds a sum through `k * div(x, k) = x - remainder`, after which terms may cancel: `n - 7 * div(n, 7)` is
 /// at most 6 however large `n` is.
-fn by_dividends(terms: &[Term]) -> Bounds {
-    let mut bounds = (i64::MIN, i64::MAX);
+fn by_dividends(terms: &[Term]) -> Interval {
+    let mut bounds = Interval::ALL;
     let mut sum = Scaled {
         terms: terms.to_vec(),
-        remainders: (0, 0),
+        remainders: Interval::point(0),
         scale: 1,
     };
     for _ in 0..MAX_TRADES {
@@ -83,195 +84,135 @@ fn by_dividends(terms: &[Term]) -> Bounds {
             break;
         };
         sum = traded;
-        bounds = intersect(bounds, sum.bounds());
+        bounds = bounds.intersect(sum.bounds());
     }
     bounds
 }
 
 /// Bounds `rest + c * select(_, a, b)` through `rest + c * a` and `rest + c * b`, for the outermost choice of a
 /// sum. A division that rounds toward zero is such a choice, and its remainder is small on both sides.
-fn by_alternatives(terms: &[Term]) -> Option<Bounds> {
-    let choices = terms.iter().enumerate().filter_map(|(at, term)| {
-        let atom = term.factors.first()?;
-        Some((atom.depth(), at, atom.alternatives()?))
-    });
-    let (_, at, alternatives) = choices.max_by_key(|&(depth, ..)| depth)?;
-    let mut bounds = (i64::MAX, i64::MIN);
+fn by_alternatives(terms: &[Term]) -> Option<Interval> {
+    let (at, alternatives) = outermost(terms, Atom::alternatives)?;
+    let mut bounds = Interval::EMPTY;
     for alternative in alternatives {
         let mut sum = terms.to_vec();
-        let scale = sum.remove(at).coefficient;
-        for Term {
-            factors,
-            coefficient,
-        } in alternative.terms()
-        {
-            sum.push(Term {
-                factors,
-                coefficient: coefficient.checked_mul(scale)?,
-            });
-        }
+        let coefficient = sum.remove(at).coefficient;
+        sum.extend(scaled(alternative.terms(), coefficient)?);
         let sum = collect_like_terms(sum)?;
-        let (low, high) = intersect(term_by_term(&sum), by_dividends(&sum));
-        bounds = (bounds.0.min(low), bounds.1.max(high));
+        bounds = bounds.hull(term_by_term(&sum).intersect(by_dividends(&sum)));
     }
     Some(bounds)
+}
+
+/// Of the terms that are one atom which `open` accepts, the place of the deepest, and what `open` made of it.
+fn outermost<'t, T>(terms: &'t [Term], open: impl Fn(&'t Atom) -> Option<T>) -> Option<(usize, T)> {
+    let mut found = None;
+    let mut depth = 0;
+    for (at, term) in terms.iter().enumerate() {
+        if let Some(atom) = term.only_factor()
+            && let Some(opened) = open(atom)
+            && atom.depth() >= depth
+        {
+            depth = atom.depth();
+            found = Some((at, opened));
+        }
+    }
+    found
+}
+
+/// `None` if a coefficient overflows.
+fn scaled(mut terms: Vec<Term>, factor: i64) -> Option<Vec<Term>> {
+    for term in &mut terms {
+        term.coefficient = term.coefficient.checked_mul(factor)?;
+    }
+    Some(terms)
 }
 
 /// `scale` times a sum, as `terms` plus a number within `remainders`.
 struct Scaled {
     terms: Vec<Term>,
-    remainders: Bounds,
+    remainders: Interval,
     scale: i64,
 }
 
 impl Scaled {
     /// The same sum without its outermost quotient, whose dividend may hold the others.
     fn trade_quotient(mut self) -> Option<Self> {
-        let quotients =
-            self.terms
-                .iter()
-                .enumerate()
-                .filter_map(|(at, term)| match &term.factors[..] {
-                    [atom] => Some((atom.depth(), at, atom.as_quotient()?)),
-                    _ => None,
-                });
-        let (_, at, (dividend, divisor)) = quotients.max_by_key(|&(depth, ..)| depth)?;
-        let mut dividend = dividend.terms();
+        let (at, (dividend, divisor)) = outermost(&self.terms, Atom::as_quotient)?;
+        let dividend = dividend.terms();
         let coefficient = self.terms.remove(at).coefficient;
-        for (terms, factor) in [(&mut self.terms, divisor), (&mut dividend, coefficient)] {
-            for term in terms {
-                term.coefficient = term.coefficient.checked_mul(factor)?;
-            }
-        }
-        self.terms.append(&mut dividend);
-        let remainder = mul((1 - divisor, 0), (coefficient, coefficient));
+
+        // The whole sum is multiplied by the divisor, so that every coefficient stays whole.
+        let mut terms = scaled(self.terms, divisor)?;
+        terms.extend(scaled(dividend, coefficient)?);
+        let earlier = self.remainders.times(Interval::point(divisor));
+        let remainder = Interval::new(1 - divisor, 0).times(Interval::point(coefficient));
         Some(Self {
-            terms: collect_like_terms(self.terms)?,
-            remainders: add(mul(self.remainders, (divisor, divisor)), remainder),
+            terms: collect_like_terms(terms)?,
+            remainders: earlier.plus(remainder),
             scale: self.scale.checked_mul(divisor)?,
         })
     }
 
-    fn bounds(&self) -> Bounds {
-        let (low, high) = add(term_by_term(&self.terms), self.remainders);
-        // The sum is whole, so both ends round inwards.
-        let low = if low == i64::MIN {
-            low
-        } else {
-            (low - 1).div_euclid(self.scale) + 1
-        };
-        let high = if high == i64::MAX {
-            high
-        } else {
-            high.div_euclid(self.scale)
-        };
-        (low, high)
+    fn bounds(&self) -> Interval {
+        term_by_term(&self.terms)
+            .plus(self.remainders)
+            .exact_div(self.scale)
     }
-}
-
-fn intersect(a: Bounds, b: Bounds) -> Bounds {
-    (a.0.max(b.0), a.1.min(b.1))
 }
 
 /// Bounds `rest + c * min(a, b)` through `rest + c * a` and `rest + c * b`, in which terms may cancel:
 /// `n - max(n - 1, 0)` is at most 1 however large `n` is.
-fn by_cases(terms: &[Term]) -> Option<Bounds> {
-    let (at, function, arguments) = terms.iter().enumerate().find_map(|(at, term)| match &term
-        .factors[..]
-    {
-        [Atom::Call(function @ (Function::Min | Function::Max), arguments)] => {
-            Some((at, function, arguments))
-        }
-        _ => None,
-    })?;
-    let mut rest = terms.to_vec();
-    let coefficient = rest.remove(at).coefficient;
-    let rest = Dim::from_terms(rest);
-    let [a, b] = [0, 1].map(|side| (&rest + &arguments[side] * coefficient).bounds());
-    let pick = if (*function == Function::Min) == (coefficient > 0) {
-        i64::min
-    } else {
-        i64::max
-    };
-    Some((pick(a.0, b.0), pick(a.1, b.1)))
+fn by_cases(terms: &[Term]) -> Option<Interval> {
+    for (at, term) in terms.iter().enumerate() {
+        let Some(Atom::Function(function @ (Function::Min | Function::Max), arguments)) =
+            term.only_factor()
+        else {
+            continue;
+        };
+        let mut rest = terms.to_vec();
+        rest.remove(at);
+        let rest = Dim::from_terms(rest);
+        let first = (&rest + &arguments[0] * term.coefficient).bounds();
+        let second = (&rest + &arguments[1] * term.coefficient).bounds();
+
+        // A negative coefficient turns a minimum into a maximum.
+        let is_minimum = (*function == Function::Min) == (term.coefficient > 0);
+        return Some(if is_minimum {
+            first.minimum(second)
+        } else {
+            first.maximum(second)
+        });
+    }
+    None
 }
 
-fn of_atom(atom: &Atom) -> Bounds {
+fn bounds_of_atom(atom: &Atom) -> Interval {
     let (function, arguments) = match atom {
-        Atom::Symbol(symbol) => return symbol.0.bounds,
+        Atom::Symbol(symbol) => return symbol.bounds(),
         Atom::Derived(derived) => return derived.definition.bounds(),
-        Atom::Call(function, arguments) => (function, arguments),
+        Atom::Function(function, arguments) => (function, arguments),
     };
-    let [a, b] = [2, 1].map(|back| arguments[arguments.len() - back].bounds());
+
+    // The last two, since a choice has its condition first.
+    let a = arguments[arguments.len() - 2].bounds();
+    let b = arguments[arguments.len() - 1].bounds();
     match function {
-        Function::Min => (a.0.min(b.0), a.1.min(b.1)),
-        Function::Max => (a.0.max(b.0), a.1.max(b.1)),
-        Function::Less => (0, 1),
-        Function::TimesF32 => {
-            let scale = |end: i64, none: i64| {
-                if end == none {
-                    none
-                } else {
-                    times_f32(end, b.0).unwrap_or(none)
-                }
-            };
-            (scale(a.0, i64::MIN), scale(a.1, i64::MAX))
-        }
-        Function::Broadcast | Function::Select => (a.0.min(b.0), a.1.max(b.1)),
-        Function::FloorDiv if b.0 >= 0 => {
-            let (least, most) = (b.0.max(1), b.1.max(1));
-            let divide = |n: i64, by: i64| {
-                if n == i64::MIN || n == i64::MAX {
-                    n
-                } else {
-                    n.div_euclid(by)
-                }
-            };
-            let low = if a.0 == i64::MAX {
-                0
-            } else {
-                divide(a.0, least).min(divide(a.0, most))
-            };
-            (
-                low,
-                if a.1 == i64::MIN {
-                    0
-                } else {
-                    divide(a.1, least).max(divide(a.1, most))
-                },
-            )
-        }
-        // Whatever its sign, a whole divisor makes nothing larger.
-        Function::FloorDiv => mul(a, (-1, 1)),
+        Function::Min => a.minimum(b),
+        Function::Max => a.maximum(b),
+        Function::Less => Interval::new(0, 1),
+        Function::Broadcast | Function::Select => a.hull(b),
+        Function::FloorDiv => a.floor_div(b),
+        Function::TimesF32 => Interval::new(
+            end_times_f32(a.low, b.low, i64::MIN),
+            end_times_f32(a.high, b.low, i64::MAX),
+        ),
     }
 }
 
-fn add(a: Bounds, b: Bounds) -> Bounds {
-    let sum = |x: i64, y: i64, none: i64| {
-        if x == none || y == none {
-            none
-        } else {
-            x.saturating_add(y)
-        }
-    };
-    (sum(a.0, b.0, i64::MIN), sum(a.1, b.1, i64::MAX))
-}
-
-fn mul(a: Bounds, b: Bounds) -> Bounds {
-    // The one product that saturation gets wrong: `i64::MAX * -1` would be a bound, and must be none.
-    let product = |x: i64, y: i64| match x.saturating_mul(y) {
-        product if product == -i64::MAX && (x == -1 || y == -1) => i64::MIN,
-        product => product,
-    };
-    let corners = [
-        product(a.0, b.0),
-        product(a.0, b.1),
-        product(a.1, b.0),
-        product(a.1, b.1),
-    ];
-    corners
-        .into_iter()
-        .fold((i64::MAX, i64::MIN), |(low, high), corner| {
-            (low.min(corner), high.max(corner))
-        })
+fn end_times_f32(end: i64, bits: i64, unbounded: i64) -> i64 {
+    if end == unbounded {
+        return unbounded;
+    }
+    times_f32(end, bits).unwrap_or(unbounded)
 }

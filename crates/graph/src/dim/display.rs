@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Atom, Dim, Function, Repr, Symbol};
+use super::expression::{Atom, Dim, Function, Repr};
+use super::symbol::Symbol;
+use crate::text::joined;
 
 /// The weight past which an expression is shown only as a function of its symbols: `f(height, width)`.
 const MAX_SHOWN_WEIGHT: u32 = 40;
@@ -18,6 +20,8 @@ impl Display for Dim {
             }
             Repr::Sum(sum) => sum,
         };
+
+        // As people write it: what is subtracted last, and a constant after the symbols.
         let mut terms: Vec<_> = sum.terms.iter().collect();
         terms.sort_by_key(|term| (term.coefficient < 0, term.factors.is_empty()));
         for (index, term) in terms.into_iter().enumerate() {
@@ -50,7 +54,7 @@ impl Display for Atom {
             Self::Derived(derived) => {
                 return write!(f, "f{}({})", derived.index, names(&derived.sources));
             }
-            Self::Call(function, arguments) => (function, arguments),
+            Self::Function(function, arguments) => (function, arguments),
         };
         let name = match function {
             Function::Min => "min",
@@ -64,17 +68,15 @@ impl Display for Atom {
                 return write!(f, "scale({}, {factor})", arguments[0]);
             }
         };
-        write!(f, "{name}({})", crate::types::joined(arguments.iter()))
+        write!(f, "{name}({})", joined(arguments.iter()))
     }
 }
 
 fn names(symbols: &[Symbol]) -> String {
-    let rest = (symbols.len() > MAX_SHOWN_SYMBOLS).then_some("...");
-    crate::types::joined(
-        symbols
-            .iter()
-            .take(MAX_SHOWN_SYMBOLS)
-            .map(Symbol::name)
-            .chain(rest),
-    )
+    let mut names: Vec<&str> = symbols.iter().map(Symbol::name).collect();
+    if names.len() > MAX_SHOWN_SYMBOLS {
+        names.truncate(MAX_SHOWN_SYMBOLS);
+        names.push("...");
+    }
+    joined(names)
 }

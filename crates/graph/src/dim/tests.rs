@@ -1,12 +1,21 @@
-use super::*;
+use super::expression::Dim;
+use super::interval::Interval;
+use super::symbol::{Symbol, SymbolKind};
 
 fn symbol(index: usize, name: &str, most: i64) -> Dim {
-    Symbol::new(index, name.into(), (0, most), false).into()
+    Symbol::new(
+        index,
+        name.into(),
+        Interval::new(0, most),
+        SymbolKind::Input,
+    )
+    .into()
 }
 
 #[test]
 fn equal_polynomials_are_equal() {
-    let (past, seq) = (symbol(0, "past", i64::MAX), symbol(1, "seq", i64::MAX));
+    let past = symbol(0, "past", i64::MAX);
+    let seq = symbol(1, "seq", i64::MAX);
     let total = &past + &seq;
     assert_eq!(&total * &total - &past * &past, (&past * 2 + &seq) * &seq);
     assert_eq!((&total * &seq * 768).floor_div(&total * 12), &seq * 64);
@@ -35,7 +44,8 @@ fn overflow_and_runaway_growth_are_invalid() {
 /// A random expression, and its value by plain arithmetic.
 fn random(rng: &mut fastrand::Rng, values: &[i64; 3], depth: u32) -> (Dim, i64) {
     if depth == 0 {
-        let (index, constant) = (rng.usize(..3), rng.i64(-4..9));
+        let index = rng.usize(..3);
+        let constant = rng.i64(-4..9);
         let leaf = (symbol(index, "n", [6, 6, i64::MAX][index]), values[index]);
         return if rng.bool() {
             leaf
@@ -43,10 +53,10 @@ fn random(rng: &mut fastrand::Rng, values: &[i64; 3], depth: u32) -> (Dim, i64) 
             (constant.into(), constant)
         };
     }
-    let [(a, x), (b, y)] = [0; 2].map(|_| {
-        let depth = rng.u32(..depth);
-        random(rng, values, depth)
-    });
+    let left_depth = rng.u32(..depth);
+    let (a, x) = random(rng, values, left_depth);
+    let right_depth = rng.u32(..depth);
+    let (b, y) = random(rng, values, right_depth);
     match rng.u8(..9) {
         0 => (a - b, x - y),
         1 => (a * b, x * y),
@@ -84,14 +94,17 @@ fn nested_quotients_and_clamps_collapse() {
     let n = symbol(0, "n", i64::MAX);
     assert_eq!(n.ceil_div(2).ceil_div(2).ceil_div(3), n.ceil_div(12));
     assert_eq!(((&n - 2).maximum(0) - 2).maximum(0), (&n - 4).maximum(0));
-    assert_eq!((&n - n.floor_div(7) * 7).bounds(), (0, 6));
-    assert_eq!((n.ceil_div(4) * 2 - n.ceil_div(2)).bounds(), (0, 1));
+    assert_eq!((&n - n.floor_div(7) * 7).bounds(), Interval::new(0, 6));
+    assert_eq!(
+        (n.ceil_div(4) * 2 - n.ceil_div(2)).bounds(),
+        Interval::new(0, 1)
+    );
 }
 
 #[test]
 fn a_product_in_single_precision_rounds_as_that_does() {
     let n = symbol(0, "n", 90);
-    assert_eq!(n.times_f32(1.3).bounds(), (0, 116));
+    assert_eq!(n.times_f32(1.3).bounds(), Interval::new(0, 116));
     assert_eq!(n.times_f32(0.7).eval(&[10]), Some(7));
     assert_eq!(
         symbol(0, "n", i64::MAX).times_f32(0.5).upper_bound(),
@@ -111,8 +124,9 @@ fn derived_values_keep_the_value_and_bounds_hold() {
             length,
         )];
         for _ in 0..40 {
-            let [(p, x), (q, y)] =
-                [0; 2].map(|_| chain[chain.len().saturating_sub(rng.usize(1..4))].clone());
+            let mut recent = || chain[chain.len().saturating_sub(rng.usize(1..4))].clone();
+            let (p, x) = recent();
+            let (q, y) = recent();
             let k = rng.i64(1..8);
             let (mut dim, value) = match rng.u8(..7) {
                 0 => ((p + k).floor_div(3), (x + k).div_euclid(3)),

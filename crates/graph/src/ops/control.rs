@@ -3,13 +3,22 @@
 //! Where a value is handed to a result or a parameter whose dimension differs from its own, that dimension
 //! is a run-time symbol, and the hand-over sets it.
 
-use super::{Inferred, Operator, Site};
-use crate::{Dim, Requirement, Symbol};
+use super::operator::Operator;
+use super::site::{Inferred, Site};
+use crate::dim::{Dim, Symbol};
+use crate::refusal::Refusal;
+use crate::requirement::Requirement;
 
 /// Runs its first region if its operand, a bool scalar, is true, and else its second. The results are what
 /// that region yields.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct If;
+
+impl Operator for If {
+    fn infer(&self, _: &mut Site<'_>) -> Inferred {
+        Err(Refusal::MadeByMethod("branch"))
+    }
+}
 
 /// Runs its region while a condition holds.
 ///
@@ -18,30 +27,42 @@ pub struct If;
 /// next values, and the results are their last.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Loop {
-    /// The most iterations.
+    /// The most iterations. With `None`, only the condition ends the loop.
     pub trips: Option<Dim>,
+}
+
+impl Operator for Loop {
+    fn infer(&self, _: &mut Site<'_>) -> Inferred {
+        Err(Refusal::MadeByMethod("repeat"))
+    }
 }
 
 /// Sets run-time symbols to the elements of its operand, a row-major integer or bool tensor.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ReadDims(pub Vec<Symbol>);
 
+impl Operator for ReadDims {
+    fn infer(&self, _: &mut Site<'_>) -> Inferred {
+        Err(Refusal::MadeByMethod("dims_of"))
+    }
+}
+
 /// Fails the run unless a requirement holds.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Require(pub Requirement);
+
+impl Operator for Require {
+    fn infer(&self, _: &mut Site<'_>) -> Inferred {
+        Err(Refusal::MadeByMethod("require"))
+    }
+}
 
 /// Fails the run with this message. It stands for a region that cannot work with the dimensions that were given.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fail(pub String);
 
-macro_rules! built_apart {
-    ($($name:ident => $method:literal),*) => {
-        $(impl Operator for $name {
-            fn infer(&self, _: &mut Site<'_>) -> Inferred {
-                Err(concat!("it is made by `Builder::", $method, "`").into())
-            }
-        })*
-    };
+impl Operator for Fail {
+    fn infer(&self, _: &mut Site<'_>) -> Inferred {
+        Err(Refusal::MadeByMethod("fail"))
+    }
 }
-
-built_apart!(If => "branch", Loop => "repeat", ReadDims => "dims_of", Require => "require", Fail => "fail");

@@ -1,8 +1,12 @@
 //! The transposed convolution, which spreads each pixel over a window of the result.
 
-use super::site::{common_float, ensure, one};
-use super::{Inferred, Operator, Site};
-use crate::{AxisOrder, Dim, Relation, Value};
+use super::operator::Operator;
+use super::site::{Inferred, Site, common_float, ensure, one};
+use crate::dim::Dim;
+use crate::refusal::Refusal;
+use crate::requirement::Relation;
+use crate::table::ValueInfo;
+use crate::types::AxisOrder;
 
 /// Where the taps of a [`ConvTranspose`] land along one axis: tap `t` of element `i` adds to element
 /// `i * stride + t * dilation - before` of the result, if there is one.
@@ -23,6 +27,19 @@ pub struct Spread {
 impl Spread {
     /// What `size * dilation`, `stride * dilation` and `before` stay within, so that kernels can index with 32 bits.
     pub const MAX_REACH: i64 = 1 << 28;
+
+    fn check(&self, site: &mut Site<'_>) -> Result<(), Refusal> {
+        ensure(
+            self.size > 0 && self.stride > 0 && self.dilation > 0,
+            Refusal::WindowNotPositive,
+        )?;
+        let reach = self.size.max(self.stride).saturating_mul(self.dilation);
+        ensure(reach <= Self::MAX_REACH, Refusal::WindowTooLarge)?;
+
+        site.require(&Dim::from(-Self::MAX_REACH), Relation::AtMost, &self.before)?;
+        site.require(&self.before, Relation::AtMost, &Self::MAX_REACH.into())?;
+        site.require(&Dim::ZERO, Relation::AtMost, &self.length)
+    }
 }
 
 /// An image `[batch, channels, ...]`, each pixel of which is multiplied by each tap of the filters and added to the
@@ -46,47 +63,25 @@ impl Operator for ConvTranspose {
         let dtype = common_float(site.operands)?;
         let mut shape = site.operands[0].shape();
         let filters = site.operands[1].shape();
-        ensure(!self.spreads.is_empty(), "it needs a spatial axis")?;
-        ensure(
-            shape.len() == self.spreads.len() + 2,
-            "it needs a window for each spatial axis",
-        )?;
-        ensure(filters.len() == 2, "the filters must be a matrix")?;
-        ensure(self.groups > 0, "it needs at least one group")?;
+        ensure(!self.spreads.is_empty(), Refusal::NoSpatialAxis)?;
+        ensure(shape.len() == self.spreads.len() + 2, Refusal::WindowCount)?;
+        ensure(filters.len() == 2, Refusal::FiltersNotMatrix)?;
+        ensure(self.groups > 0, Refusal::NoGroup)?;
 
         let mut taps = Dim::ONE;
         for (spread, length) in self.spreads.iter().zip(&mut shape[2..]) {
-            let &Spread {
-                size,
-                stride,
-                dilation,
-                ..
-            } = spread;
-            ensure(
-                size > 0 && stride > 0 && dilation > 0,
-                "sizes, strides and dilations must be positive",
-            )?;
-            ensure(
-                size.max(stride).saturating_mul(dilation) <= Spread::MAX_REACH,
-                "its window is too large",
-            )?;
-            site.require(
-                &Dim::from(-Spread::MAX_REACH),
-                Relation::AtMost,
-                &spread.before,
-            )?;
-            site.require(&spread.before, Relation::AtMost, &Spread::MAX_REACH.into())?;
-            site.require(&Dim::ZERO, Relation::AtMost, &spread.length)?;
+            spread.check(site)?;
             *length = spread.length.clone();
-            taps = taps * size;
+            taps = taps * spread.size;
         }
 
+        // Rounded down to whole groups, so that the second check fails if they do not divide.
         let outputs = filters[0].floor_div(&taps * self.groups) * self.groups;
-        let channels = |reason| format!("the channels do not match: {reason}");
+
         site.equal(&shape[1], &(&filters[1] * self.groups))
-            .map_err(channels)?;
+            .map_err(Refusal::of_channels)?;
         site.equal(&filters[0], &(taps * &outputs))
-            .map_err(channels)?;
+            .map_err(Refusal::of_channels)?;
         if self.bias {
             site.same_shape(&site.operands[2].shape(), std::slice::from_ref(&outputs))?;
         }
@@ -94,7 +89,7 @@ impl Operator for ConvTranspose {
         one(dtype, shape)
     }
 
-    fn order(&self, _: &[Value<'_>], _: &[Dim]) -> AxisOrder {
+    fn order(&self, _: &[ValueInfo<'_>], _: &[Dim]) -> AxisOrder {
         AxisOrder::ChannelsLast
     }
 

@@ -2,22 +2,56 @@
 //!
 //! Indices are `i32` or `i64`. A negative one counts from the end, and one out of range fails the run.
 
-use super::site::{common_dtype, ensure, has_axis, one};
-use super::{Inferred, Operator, Site, order_of_images};
-use crate::{AxisOrder, Binary, DType, Dim, Layout, Origin, Relation, Shape, Value};
+use super::layout::order_of_images;
+use super::operator::Operator;
+use super::site::{Inferred, Site, common_dtype, ensure, has_axis, one};
+use crate::dim::Dim;
+use crate::dtype::DType;
+use crate::formula::Binary;
+use crate::ids::Origin;
+use crate::refusal::Refusal;
+use crate::requirement::Relation;
+use crate::table::ValueInfo;
+use crate::types::{AxisOrder, Layout, Shape};
 
-fn are_indices(value: Value<'_>) -> Result<(), String> {
+fn are_indices(value: ValueInfo<'_>) -> Result<(), Refusal> {
     ensure(
         matches!(value.dtype(), DType::I32 | DType::I64),
-        "indices must be i32 or i64",
+        Refusal::IndexType,
     )
 }
 
 /// The slices of the first operand that the second names along an axis.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Gather {
-    /// The axis.
+    /// The axis of the first operand that the axes of the indices take the place of.
     pub axis: usize,
+}
+
+impl Gather {
+    /// The result for row-major `data` of this shape. `None` if an index is not constant or is out of range.
+    pub(crate) fn pick<T: Clone>(
+        &self,
+        data: &[T],
+        shape: &[usize],
+        indices: &[Dim],
+    ) -> Option<Vec<T>> {
+        let length = shape[self.axis];
+        let inner: usize = shape[self.axis + 1..].iter().product();
+
+        let mut result = Vec::new();
+        for block in data.chunks((length * inner).max(1)) {
+            for index in indices {
+                let mut index = index.as_const()?;
+                if index < 0 {
+                    index += length as i64;
+                }
+                let slice = block.chunks(inner).nth(usize::try_from(index).ok()?)?;
+                result.extend_from_slice(slice);
+            }
+        }
+        Some(result)
+    }
 }
 
 impl Operator for Gather {
@@ -29,61 +63,38 @@ impl Operator for Gather {
         let [data, indices] = site.exactly()?;
         has_axis(data, self.axis)?;
         are_indices(indices)?;
-        let shape = data.shape();
-        one(
-            data.dtype(),
-            [
-                &shape[..self.axis],
-                &indices.shape(),
-                &shape[self.axis + 1..],
-            ]
-            .concat(),
-        )
+
+        let mut shape = data.shape();
+        shape.remove(self.axis);
+        shape.insert_many(self.axis, indices.shape());
+        one(data.dtype(), shape)
     }
 
-    fn fold(&self, operands: &[Value<'_>], _: &[usize]) -> Option<Vec<Dim>> {
-        let (data, shape) = (
-            operands[0].contents()?,
-            operands[0].tensor_type().fixed_shape()?,
-        );
-        let (length, inner) = (
-            shape[self.axis],
-            shape[self.axis + 1..].iter().product::<usize>(),
-        );
-        let mut result = Vec::new();
-        for block in data.chunks((length * inner).max(1)) {
-            for index in operands[1].contents()? {
-                let index = index.as_const()?;
-                let index = usize::try_from(if index < 0 {
-                    index + length as i64
-                } else {
-                    index
-                })
-                .ok()?;
-                result.extend_from_slice(block.chunks(inner).nth(index)?);
-            }
-        }
-        Some(result)
+    fn fold(&self, operands: &[ValueInfo<'_>], _: &[usize]) -> Option<Vec<Dim>> {
+        let data = operands[0].contents()?;
+        let shape = operands[0].tensor_type().fixed_shape()?;
+        self.pick(data, &shape, operands[1].contents()?)
     }
 }
 
 /// The shape of the slices of `data` that the rows of `indices` name, laid out as the rows are.
 fn slices(
     site: &mut Site<'_>,
-    data: Value<'_>,
-    indices: Value<'_>,
+    data: ValueInfo<'_>,
+    indices: ValueInfo<'_>,
     batch: usize,
-) -> Result<Shape, String> {
+) -> Result<Shape, Refusal> {
     are_indices(indices)?;
-    let (data, mut shape) = (data.shape(), indices.shape());
-    let depth = shape
-        .pop()
-        .and_then(|depth| depth.as_const())
-        .ok_or("an index must have a fixed length")?;
+    let data = data.shape();
+    let mut shape = indices.shape();
+    let Some(depth) = shape.pop().as_ref().and_then(Dim::as_const) else {
+        return Err(Refusal::IndexLengthVaries);
+    };
+
     let named = batch.saturating_add(depth as usize);
     ensure(
         named <= data.len() && batch <= shape.len(),
-        "the indices name more axes than there are",
+        Refusal::IndexTooLong,
     )?;
     site.same_shape(&data[..batch], &shape[..batch])?;
     shape.extend(data[named..].iter().cloned());
@@ -123,17 +134,13 @@ impl Operator for ScatterNd {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [data, indices, updates] = site.exactly()?;
         let dtype = common_dtype(&[data, updates])?;
-        let combines = |function| {
-            matches!(
+        if let Some(function) = self.combine {
+            let combines = matches!(
                 function,
                 Binary::Add | Binary::Mul | Binary::Min | Binary::Max
-            )
-        };
-        ensure(
-            self.combine
-                .is_none_or(|function| combines(function) && dtype.is_number()),
-            "it cannot combine so",
-        )?;
+            );
+            ensure(combines && dtype.is_number(), Refusal::Combination)?;
+        }
         let shape = slices(site, data, indices, 0)?;
         site.same_shape(&updates.shape(), &shape)?;
         one(dtype, data.shape())
@@ -147,8 +154,23 @@ impl Operator for ScatterNd {
 /// The operands one after another along an axis.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Concat {
-    /// The axis.
+    /// The one axis along which the operands' lengths may differ.
     pub axis: usize,
+}
+
+impl Concat {
+    /// The elements of a result of this shape, from those of its row-major parts.
+    pub(crate) fn join<T: Clone>(&self, parts: &[&[T]], result: &[usize]) -> Vec<T> {
+        let blocks: usize = result[..self.axis].iter().product();
+        let mut joined = Vec::new();
+        for block in 0..blocks {
+            for part in parts {
+                let length = part.len() / blocks;
+                joined.extend_from_slice(&part[block * length..][..length]);
+            }
+        }
+        joined
+    }
 }
 
 impl Operator for Concat {
@@ -158,7 +180,7 @@ impl Operator for Concat {
         has_axis(operands[0], self.axis)?;
         let mut shape = operands[0].shape();
         for operand in &operands[1..] {
-            ensure(operand.rank() == shape.len(), "the ranks differ")?;
+            ensure(operand.rank() == shape.len(), Refusal::RanksDiffer)?;
             for (axis, (dim, other)) in shape.iter_mut().zip(operand.shape()).enumerate() {
                 *dim = if axis == self.axis {
                     &*dim + other
@@ -170,7 +192,7 @@ impl Operator for Concat {
         one(dtype, shape)
     }
 
-    fn order(&self, operands: &[Value<'_>], result: &[Dim]) -> AxisOrder {
+    fn order(&self, operands: &[ValueInfo<'_>], result: &[Dim]) -> AxisOrder {
         // Only a row-major result can grow in place.
         let may_grow = self.axis == 0 && result[0].is_run_time();
         if may_grow {
@@ -180,18 +202,10 @@ impl Operator for Concat {
         }
     }
 
-    fn fold(&self, operands: &[Value<'_>], result: &[usize]) -> Option<Vec<Dim>> {
-        let parts: Vec<_> = operands
-            .iter()
-            .map(|operand| operand.contents())
-            .collect::<Option<_>>()?;
-        let blocks: usize = result[..self.axis].iter().product();
-        let block = |at| {
-            parts
-                .iter()
-                .flat_map(move |part| &part[part.len() / blocks * at..][..part.len() / blocks])
-        };
-        Some((0..blocks).flat_map(block).cloned().collect())
+    fn fold(&self, operands: &[ValueInfo<'_>], result: &[usize]) -> Option<Vec<Dim>> {
+        let parts: Option<Vec<&[Dim]>> =
+            operands.iter().map(|operand| operand.contents()).collect();
+        Some(self.join(&parts?, result))
     }
 }
 
@@ -200,7 +214,7 @@ impl Operator for Concat {
 /// The result lies in the state's storage, and the state's own elements are not touched.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Append {
-    /// The axis.
+    /// The axis along which the state grows.
     pub axis: usize,
     /// The length that the state has room for along it.
     pub room: i64,
@@ -210,8 +224,8 @@ impl Operator for Append {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [state, added] = site.exactly()?;
         ensure(
-            state.origin() == Origin::State && added.root() != state,
-            "it adds other elements to a state",
+            state.origin() == Origin::State && added.root() != state.id(),
+            Refusal::NotAppendable,
         )?;
         let types = Concat { axis: self.axis }.infer(site)?;
         site.require(
@@ -237,7 +251,7 @@ pub struct NonZero {
 impl Operator for NonZero {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [x] = site.exactly()?;
-        ensure(x.dtype().is_plain(), "it takes numbers or bools")?;
+        ensure(x.dtype().is_plain(), Refusal::NotPlain)?;
         one(DType::I64, [x.rank().into(), self.count.clone()])
     }
 

@@ -1,8 +1,15 @@
 //! Operators that compute each element from the same element of their operands.
 
-use super::site::{ensure, one};
-use super::{Inferred, Operator, Site, order_of_images, positions};
-use crate::{AxisOrder, Binary, DType, Dim, Formula, Packing, Shape, Step, Term, Value};
+use super::layout::{order_of_images, positions};
+use super::operator::Operator;
+use super::site::{Inferred, Site, ensure, one};
+use crate::dim::Dim;
+use crate::dtype::DType;
+use crate::formula::{Binary, Formula, Step, Term};
+use crate::packing::Packing;
+use crate::refusal::Refusal;
+use crate::table::ValueInfo;
+use crate::types::{AxisOrder, Shape};
 
 /// A [`Formula`] at each position of its operands, which broadcast against each other.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,20 +20,22 @@ impl Operator for Map {
         let operands = site.operands;
         ensure(
             operands.len() <= Formula::MAX_STEPS,
-            "it has too many operands",
+            Refusal::TooManyOperands,
         )?;
         for step in self.0.steps() {
             if let Term::Operand(index) = step.term {
                 let matches = operands
                     .get(index)
                     .is_some_and(|operand| operand.dtype() == step.dtype);
-                ensure(matches, "the formula is for other operands")?;
+                ensure(matches, Refusal::FormulaOperands)?;
             }
         }
-        let shape = operands
-            .iter()
-            .try_fold(Shape::new(), |shape, x| site.broadcast(&shape, &x.shape()))?;
-        one(self.0.dtype().ok_or("the formula is empty")?, shape)
+
+        let mut shape = Shape::new();
+        for operand in operands {
+            shape = site.broadcast(&shape, &operand.shape())?;
+        }
+        one(self.0.dtype().ok_or(Refusal::EmptyFormula)?, shape)
     }
 
     fn name(&self) -> Option<String> {
@@ -34,17 +43,10 @@ impl Operator for Map {
     }
 
     fn can_fail(&self) -> bool {
-        let divides = |step: &Step| {
-            matches!(step.term, Term::Binary(Binary::Div | Binary::Pow, ..))
-                && step.dtype.is_integer()
-        };
-        self.0
-            .steps()
-            .iter()
-            .any(|step| divides(step) || step.dtype == DType::String)
+        self.0.steps().iter().any(step_can_fail)
     }
 
-    fn order(&self, operands: &[Value<'_>], result: &[Dim]) -> AxisOrder {
+    fn order(&self, operands: &[ValueInfo<'_>], result: &[Dim]) -> AxisOrder {
         order_of_images(operands, result)
     }
 
@@ -52,28 +54,42 @@ impl Operator for Map {
         true
     }
 
-    fn fold(&self, operands: &[Value<'_>], result: &[usize]) -> Option<Vec<Dim>> {
-        let broadcast = |operand: &Value<'_>| {
-            let (contents, shape) = (operand.contents()?, operand.tensor_type().fixed_shape()?);
-            let (mut strides, mut step) = (vec![0; result.len()], 1);
-            for (stride, &length) in strides.iter_mut().rev().zip(shape.iter().rev()) {
-                *stride = if length == 1 { 0 } else { step };
-                step *= length as i64;
-            }
-            Some(
-                positions(result, &strides, 0)
-                    .into_iter()
-                    .map(|at| contents[at].clone())
-                    .collect::<Vec<_>>(),
-            )
-        };
-        let columns: Vec<_> = operands.iter().map(broadcast).collect::<Option<_>>()?;
-        let element = |at| {
-            self.0
-                .fold(&columns.iter().map(|column| &column[at]).collect::<Vec<_>>())
-        };
-        (0..result.iter().product()).map(element).collect()
+    fn fold(&self, operands: &[ValueInfo<'_>], result: &[usize]) -> Option<Vec<Dim>> {
+        let mut columns = Vec::with_capacity(operands.len());
+        for &operand in operands {
+            columns.push(broadcast_contents(operand, result)?);
+        }
+
+        let mut contents = Vec::new();
+        for at in 0..result.iter().product() {
+            let elements: Vec<&Dim> = columns.iter().map(|column| column[at]).collect();
+            contents.push(self.0.fold(&elements)?);
+        }
+        Some(contents)
     }
+}
+
+/// Integers may be divided by zero, and strings need memory that a run may lack.
+fn step_can_fail(step: &Step) -> bool {
+    let divides = matches!(step.term, Term::Binary(Binary::Div | Binary::Pow, ..));
+    divides && step.dtype.is_integer() || step.dtype == DType::String
+}
+
+/// The element of `operand` at each position of `result`, if its contents are known.
+fn broadcast_contents<'g>(operand: ValueInfo<'g>, result: &[usize]) -> Option<Vec<&'g Dim>> {
+    let contents = operand.contents()?;
+    let shape = operand.tensor_type().fixed_shape()?;
+
+    let mut strides = vec![0; result.len()];
+    let mut dense_stride = 1;
+    for (stride, &length) in strides.iter_mut().rev().zip(shape.iter().rev()) {
+        if length != 1 {
+            *stride = dense_stride;
+        }
+        dense_stride *= length as i64;
+    }
+    let positions = positions(result, &strides, 0);
+    Some(positions.into_iter().map(|at| &contents[at]).collect())
 }
 
 /// A row-major copy that owns its bytes. Lowering inserts these; the variants tell the planner why.
@@ -116,7 +132,7 @@ impl Operator for Pack {
         let [x] = site.exactly()?;
         ensure(
             !x.shape().iter().any(Dim::is_run_time),
-            "its size must be known before the run",
+            Refusal::SizeFromData,
         )?;
         one(x.dtype(), x.shape())
     }

@@ -1,8 +1,11 @@
 //! Operators that Tenure can plan without knowing what they compute.
 
-use super::site::ensure;
-use super::{Inferred, Operator, Reshape, Site};
-use crate::{Dim, Layout, TensorType};
+use super::operator::Operator;
+use super::site::{Inferred, Site, ensure};
+use super::view::Reshape;
+use crate::dim::Dim;
+use crate::refusal::Refusal;
+use crate::types::{Layout, TensorType};
 
 /// How the first result of an [`Opaque`] relates to the bytes of its operands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,7 +24,7 @@ pub enum Aliasing {
 pub struct Opaque {
     /// The name that a kernel is registered under.
     pub name: String,
-    /// The types of its results.
+    /// The types of its results, of which there is one at least.
     pub results: Vec<TensorType>,
     /// Whose bytes its first result may use.
     pub aliasing: Aliasing,
@@ -43,23 +46,21 @@ impl Opaque {
     }
 
     fn as_reshape(&self) -> Option<Reshape> {
-        let result = self
-            .results
-            .first()
-            .filter(|_| self.aliasing == Aliasing::View)?;
-        Some(Reshape {
-            shape: result.shape.clone(),
-        })
+        if self.aliasing != Aliasing::View {
+            return None;
+        }
+        let shape = self.results.first()?.shape.clone();
+        Some(Reshape { shape })
     }
 }
 
 impl Operator for Opaque {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
-        ensure(!self.results.is_empty(), "it needs a result")?;
+        ensure(!self.results.is_empty(), Refusal::NoResult)?;
         if let Some(reshape) = self.as_reshape() {
             ensure(
                 reshape.infer(site)?[..] == self.results[..],
-                "a view has one result, of its operand's type",
+                Refusal::ViewResults,
             )?;
         }
         Ok(self.results.iter().cloned().collect())

@@ -1,8 +1,13 @@
 //! Matrix products, and what can be fused into them.
 
-use super::site::{common_float, ensure, one, product_dtype};
-use super::{Inferred, Operator, Site};
-use crate::{AxisOrder, DType, Dim, Formula, Shape, Term, Value};
+use super::operator::Operator;
+use super::site::{Inferred, Site, common_float, ensure, one, product_dtype};
+use crate::dim::Dim;
+use crate::dtype::DType;
+use crate::formula::{Formula, Term};
+use crate::refusal::Refusal;
+use crate::table::ValueInfo;
+use crate::types::{AxisOrder, Shape};
 
 /// What happens to each sum of a product or convolution before it is stored:
 /// `activation(scale * sum + bias + residual)`.
@@ -29,29 +34,35 @@ pub struct EpilogueOperands {
     pub residual: Option<usize>,
 }
 
-/// Numbers the optional operands that follow `first` fixed ones, and counts them all.
-fn optional<const N: usize>(first: usize, present: [bool; N]) -> ([Option<usize>; N], usize) {
-    let mut count = first;
-    let indices = present.map(|present| {
-        count += usize::from(present);
-        present.then(|| count - 1)
-    });
-    (indices, count)
+/// Numbers the optional operands that follow some fixed ones.
+struct Numbering {
+    /// The operands so far.
+    count: usize,
+}
+
+impl Numbering {
+    fn next_if(&mut self, is_present: bool) -> Option<usize> {
+        if !is_present {
+            return None;
+        }
+        self.count += 1;
+        Some(self.count - 1)
+    }
 }
 
 impl Epilogue {
     /// Which operand holds each part.
     pub fn operands(&self) -> EpilogueOperands {
-        let ([scale, bias, residual], _) = optional(2, [self.scale, self.bias, self.residual]);
+        let mut numbering = Numbering { count: 2 };
         EpilogueOperands {
-            scale,
-            bias,
-            residual,
+            scale: numbering.next_if(self.scale),
+            bias: numbering.next_if(self.bias),
+            residual: numbering.next_if(self.residual),
         }
     }
 
     pub(super) fn operand_count(&self) -> usize {
-        optional(2, [self.scale, self.bias, self.residual]).1
+        2 + usize::from(self.scale) + usize::from(self.bias) + usize::from(self.residual)
     }
 
     pub(super) fn check(
@@ -59,44 +70,93 @@ impl Epilogue {
         site: &mut Site<'_>,
         result: &[Dim],
         channels: &Dim,
-    ) -> Result<(), String> {
-        let (at, operands) = (self.operands(), site.operands);
-        for (index, shape) in [
-            (at.scale, &[][..]),
-            (at.bias, std::slice::from_ref(channels)),
-            (at.residual, result),
-        ] {
-            index.map_or(Ok(()), |index| {
-                site.same_shape(&operands[index].shape(), shape)
-            })?;
+    ) -> Result<(), Refusal> {
+        let at = self.operands();
+        let operands = site.operands;
+        if let Some(scale) = at.scale {
+            site.same_shape(&operands[scale].shape(), &[])?;
         }
-        let mut steps = self.activation.iter().flat_map(Formula::steps);
-        let closed = steps.all(|step| {
-            step.dtype == operands[0].dtype() && !matches!(step.term, Term::Operand(1..))
-        });
-        let has_result = self
-            .activation
-            .as_ref()
-            .is_none_or(|formula| formula.dtype().is_some());
-        ensure(
-            closed && has_result,
-            "the activation must be a formula of the sum alone",
-        )
+        if let Some(bias) = at.bias {
+            site.same_shape(&operands[bias].shape(), std::slice::from_ref(channels))?;
+        }
+        if let Some(residual) = at.residual {
+            site.same_shape(&operands[residual].shape(), result)?;
+        }
+
+        if let Some(activation) = &self.activation {
+            ensure(!activation.steps().is_empty(), Refusal::Activation)?;
+            for step in activation.steps() {
+                let reads_another = matches!(step.term, Term::Operand(1..));
+                ensure(
+                    step.dtype == operands[0].dtype() && !reads_another,
+                    Refusal::Activation,
+                )?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn suffix(&self) -> String {
-        let parts = [
-            (self.scale, "+Scale"),
-            (self.bias, "+Bias"),
-            (self.residual, "+Add"),
-        ];
-        let parts: String = parts
-            .into_iter()
-            .filter_map(|(present, name)| present.then_some(name))
-            .collect();
-        self.activation.iter().fold(parts, |parts, formula| {
-            format!("{parts}+{}", formula.name())
+        let mut suffix = String::new();
+        if self.scale {
+            suffix += "+Scale";
+        }
+        if self.bias {
+            suffix += "+Bias";
+        }
+        if self.residual {
+            suffix += "+Add";
+        }
+        if let Some(activation) = &self.activation {
+            suffix += &format!("+{}", activation.name());
+        }
+        suffix
+    }
+}
+
+/// The shape of a stack of matrices.
+pub(super) struct Matrices {
+    batch: Shape,
+    pub rows: Dim,
+    pub columns: Dim,
+}
+
+impl Matrices {
+    fn of(value: ValueInfo<'_>) -> Result<Self, Refusal> {
+        let mut batch = value.shape();
+        let columns = batch.pop().ok_or(Refusal::NotMatrices)?;
+        let rows = batch.pop().ok_or(Refusal::NotMatrices)?;
+        Ok(Self {
+            batch,
+            rows,
+            columns,
         })
+    }
+
+    /// The product of two stacks, whose leading axes broadcast.
+    pub fn product(
+        site: &mut Site<'_>,
+        left: ValueInfo<'_>,
+        right: ValueInfo<'_>,
+    ) -> Result<Self, Refusal> {
+        let left = Self::of(left)?;
+        let right = Self::of(right)?;
+        site.equal(&left.columns, &right.rows)
+            .map_err(Refusal::of_inner_lengths)?;
+        Ok(Self {
+            batch: site.broadcast(&left.batch, &right.batch)?,
+            rows: left.rows,
+            columns: right.columns,
+        })
+    }
+
+    pub fn shape(&self) -> Shape {
+        self.stack_of(&self.rows, &self.columns)
+    }
+
+    /// The shape of as many matrices of another size.
+    pub fn stack_of(&self, rows: &Dim, columns: &Dim) -> Shape {
+        self.batch.iter().chain([rows, columns]).cloned().collect()
     }
 }
 
@@ -107,28 +167,15 @@ pub struct MatMul {
     pub epilogue: Epilogue,
 }
 
-/// The leading axes of a stack of matrices, its rows and its columns.
-pub(super) fn matrices(value: Value<'_>) -> Result<(Shape, Dim, Dim), String> {
-    let mut shape = value.shape();
-    let (columns, rows) = shape
-        .pop()
-        .zip(shape.pop())
-        .ok_or("it takes at least two axes")?;
-    Ok((shape, rows, columns))
-}
-
 impl Operator for MatMul {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         site.count(self.epilogue.operand_count())?;
         let dtype = product_dtype(site.operands)?;
-        ensure(dtype.is_number(), "it takes numbers")?;
-        let ((left, m, k), (right, depth, n)) =
-            (matrices(site.operands[0])?, matrices(site.operands[1])?);
-        site.equal(&k, &depth)
-            .map_err(|reason| format!("the inner lengths differ: {reason}"))?;
-        let mut shape = site.broadcast(&left, &right)?;
-        shape.extend([m, n.clone()]);
-        self.epilogue.check(site, &shape, &n)?;
+        ensure(dtype.is_number(), Refusal::NotNumbers)?;
+
+        let product = Matrices::product(site, site.operands[0], site.operands[1])?;
+        let shape = product.shape();
+        self.epilogue.check(site, &shape, &product.columns)?;
         one(dtype, shape)
     }
 
@@ -172,42 +219,53 @@ pub struct AttentionOperands {
 impl Attention {
     /// Which operand holds each optional part.
     pub fn operands(&self) -> AttentionOperands {
-        let ([scale, keep, bias], _) = optional(3, self.present());
-        AttentionOperands { scale, keep, bias }
+        let mut numbering = Numbering { count: 3 };
+        AttentionOperands {
+            scale: numbering.next_if(self.scale),
+            keep: numbering.next_if(self.fill.is_some()),
+            bias: numbering.next_if(self.bias),
+        }
     }
 
-    fn present(&self) -> [bool; 3] {
-        [self.scale, self.fill.is_some(), self.bias]
+    fn operand_count(&self) -> usize {
+        3 + usize::from(self.scale) + usize::from(self.fill.is_some()) + usize::from(self.bias)
     }
 }
 
 impl Operator for Attention {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
-        site.count(optional(3, self.present()).1)?;
-        let (at, operands) = (self.operands(), site.operands);
+        site.count(self.operand_count())?;
+        let operands = site.operands;
         let dtype = common_float(&operands[..3])?;
-        let ((queries, m, d), (keys, n, key_width)) =
-            (matrices(operands[0])?, matrices(operands[1])?);
-        let (values, value_count, e) = matrices(operands[2])?;
-        site.equal(&d, &key_width)?;
-        site.equal(&n, &value_count)?;
-        let batch = site.broadcast(&queries, &keys)?;
-        let batch = site.broadcast(&batch, &values)?;
-        let scores: Shape = batch.iter().chain([&m, &n]).cloned().collect();
+
+        let queries = Matrices::of(operands[0])?;
+        let keys = Matrices::of(operands[1])?;
+        let values = Matrices::of(operands[2])?;
+        site.equal(&queries.columns, &keys.columns)?;
+        site.equal(&keys.rows, &values.rows)?;
+        let batch = site.broadcast(&queries.batch, &keys.batch)?;
+        let result = Matrices {
+            batch: site.broadcast(&batch, &values.batch)?,
+            rows: queries.rows,
+            columns: values.columns,
+        };
+
+        let at = self.operands();
+        let scores = result.stack_of(&result.rows, &keys.rows);
         for (index, dtype, shape) in [
             (at.scale, dtype, &[][..]),
             (at.keep, DType::Bool, &scores),
             (at.bias, dtype, &scores),
         ] {
             let Some(index) = index else { continue };
-            ensure(operands[index].dtype() == dtype, "the element types differ")?;
+            ensure(operands[index].dtype() == dtype, Refusal::TypesDiffer)?;
             site.broadcasts_to(&operands[index].shape(), shape)?;
         }
-        one(dtype, batch.into_iter().chain([m, e]))
+        one(dtype, result.shape())
     }
 
     // What follows attention joins the heads of each token, which this order makes a view.
-    fn order(&self, _: &[Value<'_>], _: &[Dim]) -> AxisOrder {
+    fn order(&self, _: &[ValueInfo<'_>], _: &[Dim]) -> AxisOrder {
         AxisOrder::HeadsTogether
     }
 

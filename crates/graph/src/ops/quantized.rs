@@ -1,9 +1,11 @@
 //! Operators on 8-bit integers that stand for real numbers.
 
-use super::product::matrices;
-use super::site::{common_dtype, ensure, one};
-use super::{Inferred, Operator, Site};
-use crate::{DType, Dim};
+use super::operator::Operator;
+use super::product::Matrices;
+use super::site::{Inferred, Site, common_dtype, ensure, one};
+use crate::dim::Dim;
+use crate::dtype::DType;
+use crate::refusal::Refusal;
 
 /// `round(x / scale) + zero`, with ties to even, clamped to the type of `zero`.
 ///
@@ -14,14 +16,14 @@ pub struct Quantize;
 impl Operator for Quantize {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [x, scale, zero] = site.exactly()?;
-        ensure(common_dtype(&[x, scale])? == DType::F32, "it takes f32")?;
+        ensure(common_dtype(&[x, scale])? == DType::F32, Refusal::NotF32)?;
         ensure(
             matches!(zero.dtype(), DType::I8 | DType::U8),
-            "it makes i8 or u8",
+            Refusal::ZeroPointType,
         )?;
         ensure(
             scale.rank() == 0 && zero.rank() == 0,
-            "the scale and the zero point are scalars",
+            Refusal::ScaleNotScalar,
         )?;
         one(zero.dtype(), x.shape())
     }
@@ -38,35 +40,34 @@ impl Operator for IntegerMatMul {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         ensure(
             (4..=6).contains(&site.operands.len()),
-            "it takes 4 to 6 operands",
+            Refusal::OperandCountOutside { least: 4, most: 6 },
         )?;
         let (bytes, vectors) = site.operands.split_at(4);
-        for side in 0..2 {
-            let dtype = common_dtype(&[bytes[side], bytes[2 + side]])?;
-            ensure(matches!(dtype, DType::I8 | DType::U8), "it takes i8 or u8")?;
+        let (factors, zero_points) = bytes.split_at(2);
+        for (&factor, &zero_point) in factors.iter().zip(zero_points) {
+            let dtype = common_dtype(&[factor, zero_point])?;
+            ensure(matches!(dtype, DType::I8 | DType::U8), Refusal::NotBytes)?;
         }
-        let ((left, m, k), (right, depth, n)) = (matrices(bytes[0])?, matrices(bytes[1])?);
-        site.equal(&k, &depth)
-            .map_err(|reason| format!("the inner lengths differ: {reason}"))?;
-        let batch = site.broadcast(&left, &right)?;
-        let stack =
-            |rows: &Dim, columns: &Dim| [&batch[..], &[rows.clone(), columns.clone()]].concat();
-        site.broadcasts_to(&bytes[2].shape(), &stack(&m, &Dim::ONE))?;
-        site.broadcasts_to(&bytes[3].shape(), &stack(&Dim::ONE, &n))?;
+
+        let product = Matrices::product(site, factors[0], factors[1])?;
+        site.broadcasts_to(
+            &zero_points[0].shape(),
+            &product.stack_of(&product.rows, &Dim::ONE),
+        )?;
+        site.broadcasts_to(
+            &zero_points[1].shape(),
+            &product.stack_of(&Dim::ONE, &product.columns),
+        )?;
         for vector in vectors {
-            ensure(
-                vector.dtype() == DType::F32,
-                "the scale and the bias are f32",
-            )?;
-            site.same_shape(&vector.shape(), std::slice::from_ref(&n))?;
+            ensure(vector.dtype() == DType::F32, Refusal::ScaleType)?;
+            site.same_shape(&vector.shape(), std::slice::from_ref(&product.columns))?;
         }
-        one(
-            if vectors.is_empty() {
-                DType::I32
-            } else {
-                DType::F32
-            },
-            stack(&m, &n),
-        )
+
+        let dtype = if vectors.is_empty() {
+            DType::I32
+        } else {
+            DType::F32
+        };
+        one(dtype, product.shape())
     }
 }

@@ -1,8 +1,12 @@
 //! Operators that combine the elements along axes.
 
-use super::site::{common_float, ensure, has_axis, one};
-use super::{Inferred, Operator, Site};
-use crate::{DType, Dim, Shape, Value};
+use super::operator::Operator;
+use super::site::{Inferred, Site, common_float, ensure, has_axis, one};
+use crate::dim::Dim;
+use crate::dtype::DType;
+use crate::refusal::Refusal;
+use crate::table::ValueInfo;
+use crate::types::Shape;
 
 /// How a [`Reduce`] combines elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +28,7 @@ pub enum Reduction {
 /// Saying it by shape, and not by axes, lets the axes depend on data.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reduce {
-    /// How it combines.
+    /// Each takes numbers; `Min`, `Max` and `Count` take bools too.
     pub reduction: Reduction,
     /// The shape of the result, of the operand's rank.
     pub shape: Shape,
@@ -39,38 +43,37 @@ impl Operator for Reduce {
         );
         ensure(
             x.dtype().is_number() || takes_bool && x.dtype() == DType::Bool,
-            "it takes numbers",
+            Refusal::NotNumbers,
         )?;
-        ensure(
-            self.shape.len() == x.rank(),
-            "the result must have the operand's rank",
-        )?;
+        ensure(self.shape.len() == x.rank(), Refusal::ResultRank)?;
         site.broadcasts_to(&self.shape, &x.shape())?;
-        one(
-            if self.reduction == Reduction::Count {
-                DType::I64
-            } else {
-                x.dtype()
-            },
-            &self.shape,
-        )
+
+        let dtype = match self.reduction {
+            Reduction::Count => DType::I64,
+            _ => x.dtype(),
+        };
+        one(dtype, &self.shape)
     }
 
     fn name(&self) -> Option<String> {
         Some(format!("Reduce{:?}", self.reduction))
     }
 
-    fn fold(&self, operands: &[Value<'_>], result: &[usize]) -> Option<Vec<Dim>> {
-        let is_total =
-            operands[0].dtype() == DType::I64 && result.iter().all(|&length| length == 1);
-        let elements = operands[0].contents().filter(|_| is_total)?.iter().cloned();
-        Some(vec![match self.reduction {
+    fn fold(&self, operands: &[ValueInfo<'_>], result: &[usize]) -> Option<Vec<Dim>> {
+        let is_total = result.iter().all(|&length| length == 1);
+        if operands[0].dtype() != DType::I64 || !is_total {
+            return None;
+        }
+
+        let elements = operands[0].contents()?.iter().cloned();
+        let total = match self.reduction {
             Reduction::Sum => elements.sum(),
             Reduction::Product => elements.product(),
             Reduction::Min => elements.reduce(|a, b| a.minimum(b))?,
             Reduction::Max => elements.reduce(|a, b| a.maximum(b))?,
             Reduction::Mean | Reduction::Count => return None,
-        }])
+        };
+        Some(vec![total])
     }
 
     fn dims_mut(&mut self) -> Vec<&mut Dim> {
@@ -81,7 +84,7 @@ impl Operator for Reduce {
 /// `exp(x) / sum(exp(x))` along an axis.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Softmax {
-    /// The axis.
+    /// The axis along which the results add up to 1.
     pub axis: usize,
     /// Whether the result is the logarithm of that.
     pub log: bool,
@@ -118,7 +121,7 @@ impl Operator for Normalize {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let operands = site.operands;
         let dtype = common_float(operands)?;
-        ensure(operands.len() <= 3, "it takes at most 3 operands")?;
+        ensure(operands.len() <= 3, Refusal::OperandCountAbove(3))?;
         has_axis(operands[0], 0)?;
         let shape = operands[0].shape();
         for vector in &operands[1..] {
@@ -128,14 +131,12 @@ impl Operator for Normalize {
     }
 
     fn name(&self) -> Option<String> {
-        Some(
-            if self.centered {
-                "LayerNorm"
-            } else {
-                "RmsNorm"
-            }
-            .into(),
-        )
+        let name = if self.centered {
+            "LayerNorm"
+        } else {
+            "RmsNorm"
+        };
+        Some(name.into())
     }
 
     fn overwrites(&self, operand: usize) -> bool {

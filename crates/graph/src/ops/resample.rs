@@ -1,8 +1,14 @@
 //! Padding and resizing, as one operator that is told by tables where each element comes from.
 
-use super::site::{common_dtype, ensure, has_axis, one};
-use super::{Inferred, Operator, Site, order_of_images};
-use crate::{AxisOrder, DType, Dim, Relation, Value};
+use super::layout::order_of_images;
+use super::operator::Operator;
+use super::site::{Inferred, Site, common_dtype, ensure, has_axis, one};
+use crate::dim::Dim;
+use crate::dtype::DType;
+use crate::refusal::Refusal;
+use crate::requirement::Relation;
+use crate::table::ValueInfo;
+use crate::types::AxisOrder;
 
 /// A tensor read, along each of some axes, at the positions that a table lists.
 ///
@@ -31,49 +37,47 @@ impl Operator for Resample {
         site.count(self.positions(self.axes.len()))?;
         let operands = site.operands;
         let dtype = common_dtype(&operands[..self.positions(0)])?;
-        ensure(
-            if self.weighted {
-                dtype.is_float()
-            } else {
-                dtype.is_plain()
-            },
-            "it does not take this type",
-        )?;
+        let takes_type = if self.weighted {
+            dtype.is_float()
+        } else {
+            dtype.is_plain()
+        };
+        ensure(takes_type, Refusal::ResampleType)?;
         ensure(
             !self.fill || operands[1].rank() == 0,
-            "the fill must be a scalar",
+            Refusal::FillNotScalar,
         )?;
         ensure(
             !self.axes.is_empty() && self.axes.is_sorted_by(|a, b| a < b),
-            "it needs rising axes",
+            Refusal::AxesNotRising,
         )?;
+
         let mut shape = operands[0].shape();
         for (nth, &axis) in self.axes.iter().enumerate() {
             has_axis(operands[0], axis)?;
-            let (positions, rest) = (
-                operands[self.positions(nth)],
-                &operands[self.positions(nth) + 1..],
-            );
+            let positions = operands[self.positions(nth)];
             ensure(
                 positions.dtype() == DType::I64 && positions.rank() == 2,
-                "positions are a matrix of i64",
+                Refusal::PositionsNotMatrix,
             )?;
             if self.weighted {
-                ensure(rest[0].dtype() == DType::F32, "weights are f32")?;
-                site.same_shape(&rest[0].shape(), &positions.shape())?;
+                let weights = operands[self.positions(nth) + 1];
+                ensure(weights.dtype() == DType::F32, Refusal::TapWeightType)?;
+                site.same_shape(&weights.shape(), &positions.shape())?;
             } else {
                 site.equal(&positions.dim(1), &Dim::ONE)?;
             }
             if !self.fill {
+                // A tap is clamped to the axis, so that needs an element unless the result has none.
                 site.require(&positions.dim(0).minimum(1), Relation::AtMost, &shape[axis])
-                    .map_err(|_| "an empty axis has nothing to read")?;
+                    .map_err(|_| Refusal::EmptyAxis)?;
             }
             shape[axis] = positions.dim(0);
         }
         one(dtype, shape)
     }
 
-    fn order(&self, operands: &[Value<'_>], result: &[Dim]) -> AxisOrder {
+    fn order(&self, operands: &[ValueInfo<'_>], result: &[Dim]) -> AxisOrder {
         order_of_images(&operands[..1], result)
     }
 }

@@ -1,15 +1,20 @@
 //! Operators in which an element depends on others along one axis.
 
-use super::site::{common_float, ensure, has_axis, one};
-use super::{Inferred, Operator, Site};
-use crate::{AxisOrder, DType, Dim, Relation, Value};
+use super::operator::Operator;
+use super::site::{Inferred, Site, common_float, ensure, has_axis, one};
+use crate::dim::Dim;
+use crate::dtype::DType;
+use crate::refusal::Refusal;
+use crate::requirement::Relation;
+use crate::table::ValueInfo;
+use crate::types::AxisOrder;
 
 /// The positions, as `i64`, of the largest or smallest elements along the last axis, the best first.
 ///
 /// Of equal elements the earlier wins, and NaN is larger than any number.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TopK {
-    /// How many.
+    /// How many are kept: at most the length of the last axis.
     pub count: Dim,
     /// Whether the largest are best.
     pub largest: bool,
@@ -18,9 +23,9 @@ pub struct TopK {
 impl Operator for TopK {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [x] = site.exactly()?;
-        ensure(x.dtype().is_number(), "it takes numbers")?;
+        ensure(x.dtype().is_number(), Refusal::NotNumbers)?;
         let mut shape = x.shape();
-        let length = shape.pop().ok_or("it needs an axis")?;
+        let length = shape.pop().ok_or(Refusal::NoAxis)?;
         site.require(&self.count, Relation::AtMost, &length)?;
         one(DType::I64, shape.iter().chain([&self.count]))
     }
@@ -33,7 +38,7 @@ impl Operator for TopK {
 /// Running sums along an axis.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CumSum {
-    /// The axis.
+    /// The axis that the sums run along, from its first element on.
     pub axis: usize,
     /// Whether a sum leaves out the element at its own position.
     pub exclusive: bool,
@@ -43,7 +48,7 @@ impl Operator for CumSum {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [x] = site.exactly()?;
         has_axis(x, self.axis)?;
-        ensure(x.dtype().is_number(), "it takes numbers")?;
+        ensure(x.dtype().is_number(), Refusal::NotNumbers)?;
         one(x.dtype(), x.shape())
     }
 }
@@ -63,11 +68,11 @@ impl Operator for LocalNorm {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [x] = site.exactly()?;
         has_axis(x, 1)?;
-        ensure(self.size > 0, "the window is empty")?;
+        ensure(self.size > 0, Refusal::EmptyWindow)?;
         one(common_float(&[x])?, x.shape())
     }
 
-    fn order(&self, _: &[Value<'_>], _: &[Dim]) -> AxisOrder {
+    fn order(&self, _: &[ValueInfo<'_>], _: &[Dim]) -> AxisOrder {
         AxisOrder::ChannelsLast
     }
 }

@@ -1,8 +1,10 @@
 //! Operators that make a tensor from dimensions alone.
 
-use super::site::one;
-use super::{Inferred, Operator, Site};
-use crate::{DType, Dim, Value};
+use super::operator::Operator;
+use super::site::{Inferred, Site, one};
+use crate::dim::Dim;
+use crate::dtype::DType;
+use crate::table::ValueInfo;
 
 /// The values of some dimensions, as a vector of `i64`.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,7 +16,7 @@ impl Operator for Dims {
         one(DType::I64, [self.0.len()])
     }
 
-    fn fold(&self, _: &[Value<'_>], _: &[usize]) -> Option<Vec<Dim>> {
+    fn fold(&self, _: &[ValueInfo<'_>], _: &[usize]) -> Option<Vec<Dim>> {
         Some(self.0.clone())
     }
 
@@ -26,7 +28,7 @@ impl Operator for Dims {
 /// `0, 1, 2, ...` as a vector of `i64`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Iota {
-    /// How many.
+    /// The number of elements, which is one more than the last.
     pub length: Dim,
 }
 
@@ -36,7 +38,7 @@ impl Operator for Iota {
         one(DType::I64, [&self.length])
     }
 
-    fn fold(&self, _: &[Value<'_>], result: &[usize]) -> Option<Vec<Dim>> {
+    fn fold(&self, _: &[ValueInfo<'_>], result: &[usize]) -> Option<Vec<Dim>> {
         Some((0..result[0]).map(Dim::from).collect())
     }
 

@@ -1,8 +1,14 @@
 //! Operators that slide a window over images of shape `[batch, channels, ...]`.
 
-use super::site::{ensure, one, product_dtype};
-use super::{Epilogue, Inferred, Operator, Site, order_of_images};
-use crate::{AxisOrder, Dim, Relation, Shape, Value};
+use super::layout::order_of_images;
+use super::operator::Operator;
+use super::product::Epilogue;
+use super::site::{Inferred, Site, ensure, one, product_dtype};
+use crate::dim::Dim;
+use crate::refusal::Refusal;
+use crate::requirement::Relation;
+use crate::table::ValueInfo;
+use crate::types::{AxisOrder, Shape};
 
 /// How a window moves along one axis.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,48 +42,61 @@ impl Window {
         (Dim::from(self.size) - 1) * self.dilation + 1
     }
 
-    /// How many places it takes along an axis of `length`.
+    /// How many places it takes along an axis of `length`. With `ceil`, the last may hang over the padded end.
     pub fn places(&self, length: &Dim, ceil: bool) -> Dim {
-        let room = length + &self.before + &self.after - self.extent();
-        if !ceil {
-            // Padding that varies is mostly chosen to give this many, which is the simpler way to say it.
-            if self.before.as_const().is_none() || self.after.as_const().is_none() {
-                let same = length.ceil_div(self.stride);
-                let spare = &room - (&same - 1) * self.stride;
-                if spare.lower_bound() >= 0 && spare.upper_bound() < self.stride {
-                    return same;
-                }
-            }
-            return room.floor_div(self.stride) + 1;
+        if ceil {
+            self.overhanging_places(length)
+        } else {
+            self.whole_places(length)
         }
+    }
+
+    fn whole_places(&self, length: &Dim) -> Dim {
+        let travel = self.travel(length);
+        // Padding that varies is mostly chosen to give this many, which is the simpler way to say it.
+        if self.before.as_const().is_none() || self.after.as_const().is_none() {
+            let same = length.ceil_div(self.stride);
+            let spare = &travel - (&same - 1) * self.stride;
+            if spare.lower_bound() >= 0 && spare.upper_bound() < self.stride {
+                return same;
+            }
+        }
+        travel.floor_div(self.stride) + 1
+    }
+
+    fn overhanging_places(&self, length: &Dim) -> Dim {
         // A window that would start in the padding at the end does not count.
-        (room.ceil_div(self.stride) + 1).minimum((length + &self.before).ceil_div(self.stride))
+        let starts = (length + &self.before).ceil_div(self.stride);
+        (self.travel(length).ceil_div(self.stride) + 1).minimum(starts)
+    }
+
+    /// How far it can move within the padded axis.
+    fn travel(&self, length: &Dim) -> Dim {
+        length + &self.before + &self.after - self.extent()
     }
 }
 
-/// The shape of `image` once `windows` have slid over it.
+/// The shape of `image` once `windows` have slid over it, each taking as many `places` as that function says.
 fn slide(
     site: &mut Site<'_>,
     windows: &[Window],
     image: &[Dim],
-    ceil: bool,
-) -> Result<Shape, String> {
+    places: impl Fn(&Window, &Dim) -> Dim,
+) -> Result<Shape, Refusal> {
     ensure(
         !windows.is_empty() && image.len() == windows.len() + 2,
-        "it needs a window for each spatial axis",
+        Refusal::WindowCount,
     )?;
+
     let mut shape: Shape = image.into();
     for (window, length) in windows.iter().zip(&mut shape[2..]) {
-        let positive = [window.size, window.stride, window.dilation]
-            .iter()
-            .all(|&number| number > 0);
-        ensure(positive, "sizes, strides and dilations must be positive")?;
-        site.require(
-            &Dim::ZERO,
-            Relation::AtMost,
-            &window.before.minimum(&window.after),
+        ensure(
+            window.size > 0 && window.stride > 0 && window.dilation > 0,
+            Refusal::WindowNotPositive,
         )?;
-        *length = window.places(length, ceil);
+        let least_padding = window.before.minimum(&window.after);
+        site.require(&Dim::ZERO, Relation::AtMost, &least_padding)?;
+        *length = places(window, length);
     }
     Ok(shape)
 }
@@ -102,12 +121,20 @@ pub enum Pooling {
 /// One number for each window of each channel.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pool {
-    /// What it computes.
+    /// `Max` takes any numbers, and the averages take floats.
     pub pooling: Pooling,
     /// One for each spatial axis.
     pub windows: Vec<Window>,
     /// Whether a last window may hang over the padded end.
     pub ceil: bool,
+}
+
+impl Pool {
+    fn result_shape(&self, site: &mut Site<'_>, image: &[Dim]) -> Result<Shape, Refusal> {
+        slide(site, &self.windows, image, |window, length| {
+            window.places(length, self.ceil)
+        })
+    }
 }
 
 impl Operator for Pool {
@@ -118,25 +145,19 @@ impl Operator for Pool {
         } else {
             x.dtype().is_float()
         };
-        ensure(takes, "it does not take this element type")?;
-        one(
-            x.dtype(),
-            slide(site, &self.windows, &x.shape(), self.ceil)?,
-        )
+        ensure(takes, Refusal::PoolType)?;
+        one(x.dtype(), self.result_shape(site, &x.shape())?)
     }
 
     fn name(&self) -> Option<String> {
-        Some(
-            if self.pooling == Pooling::Max {
-                "MaxPool"
-            } else {
-                "AveragePool"
-            }
-            .into(),
-        )
+        let name = match self.pooling {
+            Pooling::Max => "MaxPool",
+            Pooling::Average | Pooling::PaddedAverage => "AveragePool",
+        };
+        Some(name.into())
     }
 
-    fn order(&self, operands: &[Value<'_>], result: &[Dim]) -> AxisOrder {
+    fn order(&self, operands: &[ValueInfo<'_>], result: &[Dim]) -> AxisOrder {
         order_of_images(operands, result)
     }
 
@@ -175,56 +196,50 @@ impl Operator for Conv {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         site.count(self.epilogue.operand_count())?;
         let dtype = product_dtype(site.operands)?;
-        ensure(dtype.is_float(), "it takes floating-point numbers")?;
+        ensure(dtype.is_float(), Refusal::NotFloats)?;
+
         let filters = site.operands[1].shape();
-        let mut shape = slide(site, &self.windows, &site.operands[0].shape(), false)?;
-        ensure(
-            filters.len() == shape.len(),
-            "the image and the filters differ in rank",
+        let mut shape = slide(
+            site,
+            &self.windows,
+            &site.operands[0].shape(),
+            Window::whole_places,
         )?;
-        ensure(self.groups > 0, "it needs at least one group")?;
-        let channels = |reason| format!("the channels do not match: {reason}");
-        site.equal(&shape[1], &(&filters[1] * self.groups))
-            .map_err(channels)?;
-        site.equal(
-            &filters[0],
-            &(filters[0].floor_div(self.groups) * self.groups),
-        )
-        .map_err(channels)?;
-        site.same_shape(
-            &filters[2..],
-            &self
-                .windows
-                .iter()
-                .map(|window| window.size.into())
-                .collect::<Shape>(),
-        )?;
-        shape[1] = filters[0].clone();
-        self.epilogue.check(site, &shape, &filters[0])?;
+        ensure(filters.len() == shape.len(), Refusal::FilterRank)?;
+        ensure(self.groups > 0, Refusal::NoGroup)?;
+
+        let outputs = &filters[0];
+        let grouped_inputs = &filters[1] * self.groups;
+        let grouped_outputs = outputs.floor_div(self.groups) * self.groups;
+        site.equal(&shape[1], &grouped_inputs)
+            .map_err(Refusal::of_channels)?;
+        site.equal(outputs, &grouped_outputs)
+            .map_err(Refusal::of_channels)?;
+        let taps: Shape = self
+            .windows
+            .iter()
+            .map(|window| window.size.into())
+            .collect();
+        site.same_shape(&filters[2..], &taps)?;
+
+        shape[1] = outputs.clone();
+        self.epilogue.check(site, &shape, outputs)?;
         let Some(pool) = &self.pool else {
             return one(dtype, shape);
         };
-        ensure(
-            !self.epilogue.residual,
-            "it cannot both add a residual and pool",
-        )?;
-        one(dtype, slide(site, &pool.windows, &shape, pool.ceil)?)
+        ensure(!self.epilogue.residual, Refusal::ResidualAndPool)?;
+        one(dtype, pool.result_shape(site, &shape)?)
     }
 
     fn name(&self) -> Option<String> {
-        let pool = self
-            .pool
-            .as_ref()
-            .and_then(Pool::name)
-            .map(|name| format!("+{name}"));
-        Some(format!(
-            "Conv{}{}",
-            self.epilogue.suffix(),
-            pool.unwrap_or_default()
-        ))
+        let mut name = format!("Conv{}", self.epilogue.suffix());
+        if let Some(pool) = &self.pool {
+            name = format!("{name}+{}", pool.name()?);
+        }
+        Some(name)
     }
 
-    fn order(&self, _: &[Value<'_>], _: &[Dim]) -> AxisOrder {
+    fn order(&self, _: &[ValueInfo<'_>], _: &[Dim]) -> AxisOrder {
         AxisOrder::ChannelsLast
     }
 

@@ -1,0 +1,92 @@
+//! The named integers that dimensions are made of.
+
+use std::sync::Arc;
+
+use super::interval::Interval;
+
+/// What gives a [`Symbol`] its value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum SymbolKind {
+    /// The shape of an input or a state, before the run starts.
+    Input,
+    /// Data, during the run.
+    RunTime,
+}
+
+/// A named integer: the length of an input's axis, or a number that a run reads from data.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Symbol(Arc<SymbolInfo>);
+
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct SymbolInfo {
+    index: usize,
+    name: String,
+    bounds: Interval,
+    kind: SymbolKind,
+    /// A second name, which other symbols may share.
+    family: Option<String>,
+}
+
+impl Symbol {
+    pub(crate) fn new(index: usize, name: String, bounds: Interval, kind: SymbolKind) -> Self {
+        Self(Arc::new(SymbolInfo {
+            index,
+            name,
+            bounds,
+            kind,
+            family: None,
+        }))
+    }
+
+    /// The length of an input's axis, with a second name that other symbols may share.
+    pub(crate) fn in_family(index: usize, name: String, family: String) -> Self {
+        Self(Arc::new(SymbolInfo {
+            index,
+            name,
+            bounds: Interval::LENGTH,
+            kind: SymbolKind::Input,
+            family: Some(family),
+        }))
+    }
+
+    /// Whether an option that gives `name` a length means this symbol: it is its own name, or that of its
+    /// [family](crate::Builder::symbol_in_family).
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.names().any(|own| own == name)
+    }
+
+    /// The names that it [answers to](Symbol::answers_to): its own, and then that of its family.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(self.name()).chain(self.0.family.as_deref())
+    }
+
+    /// Its place in the graph's list of symbols, and in the values given to [`Dim::eval`](crate::Dim::eval).
+    pub fn index(&self) -> usize {
+        self.0.index
+    }
+
+    /// What messages call it. Two symbols that are read from data may have one name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The most that it may be, if that was stated.
+    pub fn limit(&self) -> Option<i64> {
+        let most = self.0.bounds.high;
+        (most < i64::MAX).then_some(most)
+    }
+
+    /// Whether it is known only during a run, and not from the shapes of the inputs.
+    pub fn is_run_time(&self) -> bool {
+        self.0.kind == SymbolKind::RunTime
+    }
+
+    pub(super) fn bounds(&self) -> Interval {
+        self.0.bounds
+    }
+
+    /// A symbol like this one that has other bounds.
+    pub(super) fn within(&self, bounds: Interval) -> Self {
+        Self::new(self.index(), self.name().into(), bounds, self.0.kind)
+    }
+}
