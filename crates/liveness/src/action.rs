@@ -24,7 +24,7 @@ pub enum Action {
 }
 
 impl Action {
-    /// The node that it belongs to.
+    /// The node that it belongs to. Only the return has none.
     pub fn node(self) -> Option<NodeId> {
         use Action::*;
         match self {
@@ -40,6 +40,7 @@ impl Action {
     }
 }
 
+/// The actions of `graph` in source order, with each region between the markers of its node.
 pub(crate) fn flatten(graph: &Graph) -> Vec<Action> {
     let mut actions = Vec::with_capacity(graph.node_count() + 1);
     push_region(graph, graph.body(), &mut actions);

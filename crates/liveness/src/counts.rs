@@ -6,9 +6,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenure_graph::{Graph, NodeId, Value, ValueId};
+use tenure_graph::{Graph, Value, ValueId};
 
 use crate::Action;
+use crate::schedule::read_by;
 
 /// A change to the number of references to a counted value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +45,16 @@ pub fn count_references(graph: &Graph, actions: &[Action]) -> Vec<Counts> {
     pass.counts
 }
 
+/// The roots to which a region holds one reference each.
 type Owned = BTreeSet<ValueId>;
+
+/// What one region uses.
+struct Uses {
+    /// For each value, the last command of the region that uses it, or whose own regions do.
+    last: BTreeMap<ValueId, usize>,
+    /// The marker that ends the region.
+    end: usize,
+}
 
 struct Pass<'a> {
     graph: &'a Graph,
@@ -53,59 +63,71 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    /// Handles the region that starts at command `start` and owns `owned`. Returns the marker that ends it.
+    /// Handles the region that starts at command `start` and owns `owned`. Returns the marker that
+    /// ends it.
     fn region(&mut self, start: usize, owned: Owned) -> usize {
-        let (last_use, end) = self.last_uses(start);
+        let uses = self.uses(start);
+        // By command: the values whose last use it is.
         let mut dying: BTreeMap<usize, Owned> = BTreeMap::new();
-        let mut born = (start.saturating_sub(1), owned);
+        // The references that the command before `at` gave this region.
+        let mut received = owned;
         let mut at = start;
         loop {
-            for value in born.1 {
-                match last_use.get(&value).filter(|&&last| last >= at) {
-                    Some(&last) => _ = dying.entry(last).or_default().insert(value),
-                    None => self.counts[born.0].after.push(Count::Release(value)),
+            for value in received {
+                match uses.last.get(&value) {
+                    Some(&last) if last >= at => {
+                        dying.entry(last).or_default().insert(value);
+                    }
+                    // Nothing uses it, so it goes at once.
+                    _ => self.counts[at - 1].after.push(Count::Release(value)),
                 }
             }
+
             let dies = dying.remove(&at).unwrap_or_default();
-            if at == end {
+            if at == uses.end {
                 let unspent = self.hand_over(at, dies, &Owned::new());
                 debug_assert!(
                     unspent.is_empty(),
                     "the end of a region uses only what it hands over"
                 );
-                return end;
+                return at;
             }
-            let last = self.command(at, dies);
-            let results = self.actions[at]
-                .node()
-                .into_iter()
-                .flat_map(|id| self.graph.node(id).results());
-            born = (last, counted(results).collect());
-            at = last + 1;
+
+            received = match self.actions[at].node() {
+                Some(id) => counted(self.graph.node(id).results()).collect(),
+                None => Owned::new(),
+            };
+            at = self.command(at, dies) + 1;
         }
     }
 
     /// Handles one command, with its regions. Returns the last index that it covers.
     fn command(&mut self, at: usize, dies: Owned) -> usize {
-        let (end, unspent) = match self.actions[at] {
+        match self.actions[at] {
+            // Only one branch runs, so each may own what dies in either.
             Action::If(_) => {
                 let middle = self.region(at + 1, dies.clone());
-                (self.region(middle + 1, dies), Owned::new())
+                self.region(middle + 1, dies)
             }
+            // A body runs many times, so it only borrows outer values, and they die after the loop.
             Action::Loop(id) => {
-                let borrowed = self.last_uses(at + 1).0.into_keys().collect();
+                let borrowed = self.uses(at + 1).last.into_keys().collect();
                 let unspent = self.hand_over(at, dies, &borrowed);
-                (
-                    self.region(at + 1, counted(self.graph.node(id).carried()).collect()),
-                    unspent,
-                )
+                let carried = counted(self.graph.node(id).carried()).collect();
+                let end = self.region(at + 1, carried);
+                self.release_after(end, unspent);
+                end
             }
-            _ => (at, dies),
-        };
-        self.counts[end]
-            .after
-            .extend(unspent.into_iter().map(Count::Release));
-        end
+            _ => {
+                self.release_after(at, dies);
+                at
+            }
+        }
+    }
+
+    fn release_after(&mut self, at: usize, values: Owned) {
+        let releases = values.into_iter().map(Count::Release);
+        self.counts[at].after.extend(releases);
     }
 
     /// Pays for the hand-overs of command `at`. Returns the dying references that it did not spend.
@@ -118,20 +140,24 @@ impl Pass<'_> {
         dies
     }
 
-    /// For each value used from `start` to the end of its region, the last command of that region that uses it
-    /// or whose regions do. Also the marker at that end.
-    fn last_uses(&self, start: usize) -> (BTreeMap<ValueId, usize>, usize) {
-        let mut last_use = BTreeMap::new();
-        let (mut depth, mut outermost, mut at) = (0, start, start);
+    /// What is used from command `start` to the end of its region.
+    fn uses(&self, start: usize) -> Uses {
+        let mut last = BTreeMap::new();
+        let mut depth = 0;
+        // The command of this region itself that `at` is, or lies within.
+        let mut outermost = start;
+        let mut at = start;
         loop {
             if depth == 0 {
                 outermost = at;
             }
-            last_use.extend(self.used_by(at).into_iter().map(|value| (value, outermost)));
+            for value in self.used_by(at) {
+                last.insert(value, outermost);
+            }
             match self.actions[at] {
                 Action::If(_) | Action::Loop(_) => depth += 1,
                 Action::Launch(_) | Action::Inspect(_) => {}
-                _ if depth == 0 => return (last_use, at),
+                _ if depth == 0 => return Uses { last, end: at },
                 Action::Else(_) => {}
                 _ => depth -= 1,
             }
@@ -141,20 +167,11 @@ impl Pass<'_> {
 
     /// The counted values that a command reads or hands over, as often as it does.
     fn used_by(&self, at: usize) -> Vec<ValueId> {
-        let yielded = |id: NodeId, region| {
-            counted(self.graph.node(id).yields(region).map(|(from, _)| from)).collect()
-        };
-        match self.actions[at] {
-            Action::Else(id) | Action::EndLoop(id) => yielded(id, 0),
-            Action::EndIf(id) => yielded(id, 1),
-            Action::Return => counted(self.graph.results()).collect(),
-            Action::Launch(id) | Action::Inspect(id) | Action::If(id) | Action::Loop(id) => {
-                counted(self.graph.node(id).operands()).collect()
-            }
-        }
+        counted(read_by(self.graph, self.actions[at]).into_iter()).collect()
     }
 }
 
+/// The roots of those `values` that are counted.
 fn counted<'g>(values: impl Iterator<Item = Value<'g>>) -> impl Iterator<Item = ValueId> {
     values
         .filter(|value| value.is_counted())

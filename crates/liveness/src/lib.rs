@@ -28,6 +28,7 @@
 mod action;
 mod counts;
 mod error;
+mod homes;
 mod lifetimes;
 mod owners;
 mod schedule;
@@ -35,5 +36,6 @@ mod schedule;
 pub use action::Action;
 pub use counts::{Count, Counts, count_references};
 pub use error::Error;
-pub use lifetimes::{BufferId, Home, Interval, Lifetimes, Ownership};
-pub use schedule::{Schedule, Step};
+pub use homes::{BufferId, Home, Ownership};
+pub use lifetimes::{Interval, Lifetimes};
+pub use schedule::{Schedule, ScheduledCommand};

@@ -2,48 +2,8 @@
 
 use tenure_graph::{Node, NodeId, Origin, Target, Value, ValueId};
 
-use crate::{Action, Error, Schedule};
-
-/// Names one [`Interval`], and the buffer that a plan makes of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct BufferId(pub u32);
-
-impl BufferId {
-    /// Its place in the list of intervals.
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-/// Where a value's bytes are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Home {
-    /// It has none, or nothing needs them.
-    Nowhere,
-    /// In the caller's input with this index.
-    Input(usize),
-    /// With the weights.
-    Weight,
-    /// In the state with this index.
-    State(usize),
-    /// In the second copy of that state, which replaces the first when a run succeeds.
-    NextState(usize),
-    /// In the caller's output with this index.
-    Output(usize),
-    /// In an arena.
-    Arena(BufferId),
-    /// In the counted store.
-    Counted,
-}
-
-/// Which of the caller's tensors lie in the arena.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Ownership {
-    /// Inputs are copied into the arena, and are alive from the start.
-    pub arena_inputs: bool,
-    /// Outputs are written to the caller's memory. One that is only a part of its root still pins that root.
-    pub caller_outputs: bool,
-}
+use crate::homes::outside_homes;
+use crate::{Action, BufferId, Error, Home, Ownership, Schedule};
 
 /// Bytes that are needed from command `first` to command `last`, both included.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,9 +14,9 @@ pub struct Interval {
     pub scratch_of: Option<NodeId>,
     /// The most bytes needed.
     pub size: u64,
-    /// The first command.
+    /// The command that first writes the bytes; 0 for an input.
     pub first: u32,
-    /// The last command.
+    /// The last command that touches them, or any view of them.
     pub last: u32,
     /// Every command that touches the bytes, in order.
     pub touches: Vec<u32>,
@@ -101,29 +61,33 @@ impl Lifetimes {
             intervals: Vec::new(),
         };
         if ownership.arena_inputs {
-            graph
-                .inputs()
-                .filter(|input| input.dtype().is_plain())
-                .try_for_each(|input| sweep.open(input, 0))?;
-        }
-        let mut scratch = Vec::with_capacity(schedule.steps().len());
-        for (at, step) in (0..).zip(schedule.steps()) {
-            let node = if let Action::Launch(id) = step.action {
-                Some(graph.node(id))
-            } else {
-                None
-            };
-            if let Some(node) = node {
-                sweep.run_in_place(node, at, &may_follow);
-            }
-            for &owner in &step.writes {
-                let is_unread_counter = node.is_none() && sweep.touches[owner.index()].len() <= 2;
-                if sweep.homes[owner.index()].is_none() && !is_unread_counter {
-                    sweep.open(graph.value(owner), at)?;
+            for input in graph.inputs() {
+                if input.dtype().is_plain() {
+                    sweep.open(input, 0)?;
                 }
             }
-            scratch.push(node.and_then(|node| sweep.open_scratch(node, at)));
         }
+
+        let mut scratch = vec![None; schedule.commands().len()];
+        for (at, command) in (0..).zip(schedule.commands()) {
+            if let Action::Launch(id) = command.action {
+                let node = graph.node(id);
+                sweep.run_in_place(node, at, &may_follow);
+                for &owner in &command.writes {
+                    sweep.open_if_homeless(owner, at)?;
+                }
+                scratch[at as usize] = sweep.open_scratch(node, at);
+            } else {
+                // A fence writes only a loop's counter. The loop's two markers always touch it, so
+                // it needs bytes only if a third command does.
+                for &counter in &command.writes {
+                    if sweep.touches[counter.index()].len() > 2 {
+                        sweep.open_if_homeless(counter, at)?;
+                    }
+                }
+            }
+        }
+
         let home = |value: Value<'_>| {
             sweep.homes[schedule.owner(value.id()).index()].unwrap_or(Home::Nowhere)
         };
@@ -139,20 +103,29 @@ impl Lifetimes {
 struct Sweep<'a> {
     schedule: &'a Schedule<'a>,
     target: &'a dyn Target,
-    /// By owner.
+    /// By owner: the commands that touch it, in order.
     touches: Vec<Vec<u32>>,
-    /// By owner.
+    /// By owner. None until the sweep reaches its first write.
     homes: Vec<Option<Home>>,
     intervals: Vec<Interval>,
 }
 
 impl Sweep<'_> {
+    fn open_if_homeless(&mut self, owner: ValueId, at: u32) -> Result<(), Error> {
+        if self.homes[owner.index()].is_none() {
+            self.open(self.schedule.graph().value(owner), at)?;
+        }
+        Ok(())
+    }
+
+    /// Gives `owner` a new interval from command `at`, unless it never has any bytes.
     fn open(&mut self, owner: Value<'_>, at: u32) -> Result<(), Error> {
-        let unbounded = || Error::Unbounded {
-            name: owner.name().into(),
-            tensor: owner.tensor_type().to_string(),
+        let Some(size) = owner.max_bytes(self.target) else {
+            return Err(Error::Unbounded {
+                name: owner.name().into(),
+                tensor: owner.tensor_type().to_string(),
+            });
         };
-        let size = owner.max_bytes(self.target).ok_or_else(unbounded)?;
         self.homes[owner.id().index()] = Some(Home::Nowhere);
         if size > 0 {
             let buffer = self.push(None, size, at);
@@ -163,7 +136,10 @@ impl Sweep<'_> {
 
     fn open_scratch(&mut self, node: Node<'_>, at: u32) -> Option<BufferId> {
         let size = self.target.scratch_bytes(node);
-        (size > 0).then(|| self.push(Some(node.id()), size, at))
+        if size == 0 {
+            return None;
+        }
+        Some(self.push(Some(node.id()), size, at))
     }
 
     fn push(&mut self, scratch_of: Option<NodeId>, size: u64, at: u32) -> BufferId {
@@ -178,93 +154,74 @@ impl Sweep<'_> {
         BufferId(self.intervals.len() as u32 - 1)
     }
 
+    /// Passes `buffer` to `owner`, and keeps it alive until the last command that touches `owner`.
     fn extend(&mut self, buffer: BufferId, owner: ValueId) {
         let interval = &mut self.intervals[buffer.index()];
-        let since = interval.last;
-        interval
-            .touches
-            .extend(self.touches[owner.index()].iter().filter(|&&at| at > since));
-        interval.last = interval.touches.last().copied().unwrap_or(since);
+        for &at in &self.touches[owner.index()] {
+            if at > interval.last {
+                interval.touches.push(at);
+                interval.last = at;
+            }
+        }
         interval.values.push(owner);
         self.homes[owner.index()] = Some(Home::Arena(buffer));
     }
 
+    /// Gives the first result of `node` the buffer of the first operand that it may take, if any.
     fn run_in_place(&mut self, node: Node<'_>, at: u32, may_follow: &impl Fn(u32, u32) -> bool) {
         let result = self.schedule.owner(node.result(0).id());
         if self.homes[result.index()].is_some() {
             return;
         }
-        let taken = node.operands().enumerate().find_map(|(index, operand)| {
-            let owner = self.schedule.owner(operand.id());
-            let Some(Home::Arena(buffer)) = self.homes[owner.index()] else {
-                return None;
-            };
-            let (&last, others) = self.touches[owner.index()].split_last()?;
-            let dies_here =
-                last == at && operand.root().origin() != Origin::Input && !operand.is_empty();
-            let free = dies_here
-                && node.may_overwrite(index, self.target)
-                && node
-                    .result(0)
-                    .max_bytes(self.target)
-                    .is_some_and(|size| size <= self.intervals[buffer.index()].size)
-                && others.iter().all(|&other| may_follow(other, at));
-            free.then_some(buffer)
-        });
-        if let Some(buffer) = taken {
-            tracing::trace!(node = node.name(), "runs in place");
-            self.extend(buffer, result);
+        for index in 0..node.operands().len() {
+            if let Some(buffer) = self.overwritable(node, index, at, may_follow) {
+                tracing::trace!(node = node.name(), "runs in place");
+                self.extend(buffer, result);
+                return;
+            }
         }
+    }
+
+    /// The buffer of operand `index`, if `node` may write its first result there at command `at`.
+    fn overwritable(
+        &self,
+        node: Node<'_>,
+        index: usize,
+        at: u32,
+        may_follow: &impl Fn(u32, u32) -> bool,
+    ) -> Option<BufferId> {
+        let operand = node.operand(index);
+        let owner = self.schedule.owner(operand.id());
+        let buffer = self.homes[owner.index()]?.buffer()?;
+
+        // Inputs are never written, even when they lie in the arena.
+        let (&last, others) = self.touches[owner.index()].split_last()?;
+        if last != at || operand.root().origin() == Origin::Input || operand.is_empty() {
+            return None;
+        }
+        if !node.may_overwrite(index, self.target) {
+            return None;
+        }
+        if node.result(0).max_bytes(self.target)? > self.intervals[buffer.index()].size {
+            return None;
+        }
+        if !others.iter().all(|&other| may_follow(other, at)) {
+            return None;
+        }
+        Some(buffer)
     }
 }
 
+/// Finds [`Sweep::touches`].
 fn touches(schedule: &Schedule<'_>) -> Vec<Vec<u32>> {
-    let mut touches = vec![Vec::new(); schedule.graph().values().len()];
-    for (at, step) in (0..).zip(schedule.steps()) {
-        for owner in step.reads.iter().chain(&step.writes) {
-            let list: &mut Vec<u32> = &mut touches[owner.index()];
-            if list.last() != Some(&at) {
-                list.push(at);
+    let mut touches: Vec<Vec<u32>> = vec![Vec::new(); schedule.graph().values().len()];
+    for (at, command) in (0..).zip(schedule.commands()) {
+        for owner in command.reads.iter().chain(&command.writes) {
+            let touchers = &mut touches[owner.index()];
+            if touchers.last() != Some(&at) {
+                touchers.push(at);
             }
         }
     }
     touches
-}
-
-/// The homes of the owners that lie outside the arena.
-fn outside_homes(schedule: &Schedule<'_>, ownership: Ownership) -> Vec<Option<Home>> {
-    let graph = schedule.graph();
-    let by_kind = |value: Value<'_>| match value {
-        _ if value.is_counted() => Some(Home::Counted),
-        _ if value.is_empty() => Some(Home::Nowhere),
-        _ => value.is_constant().then_some(Home::Weight),
-    };
-    let mut homes: Vec<_> = graph.values().map(by_kind).collect();
-    let mut claim =
-        |value: ValueId, home| _ = homes[schedule.owner(value).index()].get_or_insert(home);
-    for (index, input) in graph.inputs().enumerate() {
-        claim(input.id(), Home::Input(index));
-    }
-    for (index, state) in graph.states().iter().enumerate() {
-        claim(state.after.value, Home::NextState(index));
-    }
-    for (index, output) in graph
-        .outputs()
-        .iter()
-        .enumerate()
-        .filter(|_| ownership.caller_outputs)
-    {
-        let value = graph.value(output.value);
-        if value.is_dense()
-            && value.layout().offset == 0
-            && value.elements() == value.root().elements()
-        {
-            claim(output.value, Home::Output(index));
-        }
-    }
-    // A state that starts empty has a home all the same, to grow in.
-    for (index, state) in graph.states().iter().enumerate() {
-        homes[state.before.index()] = Some(Home::State(index));
-    }
-    homes
 }

@@ -1,22 +1,23 @@
 //! The commands in one order, with what each touches and what it waits for.
 
 use smallvec::SmallVec;
-use tenure_graph::{Graph, Op, Value, ValueId, Values};
+use tenure_graph::{Graph, Node, Op, Value, ValueId, Values};
 
 use crate::{Action, Error, action, owners};
 
 /// One command of a [`Schedule`]. Values are named by their [owners](Schedule::owner).
 #[derive(Clone, Debug)]
-pub struct Step {
+pub struct ScheduledCommand {
     /// What it does.
     pub action: Action,
-    /// Its place in source order.
+    /// Its index in source order, which reordering keeps.
     pub source: u32,
-    /// What it reads. The end of a region counts as reading every outer value that the region does.
+    /// What it reads, sorted. The end of a region counts as reading every outer value that the
+    /// region does.
     pub reads: Values,
-    /// What it writes.
+    /// What it writes, sorted.
     pub writes: Values,
-    /// The earlier commands that it must follow, wherever the bytes lie.
+    /// The earlier commands that it must follow wherever the bytes lie, sorted.
     pub after: SmallVec<[u32; 4]>,
 }
 
@@ -24,8 +25,9 @@ pub struct Step {
 #[derive(Clone, Debug)]
 pub struct Schedule<'g> {
     graph: &'g Graph,
+    /// By value.
     owners: Vec<ValueId>,
-    steps: Vec<Step>,
+    commands: Vec<ScheduledCommand>,
 }
 
 impl<'g> Schedule<'g> {
@@ -35,36 +37,34 @@ impl<'g> Schedule<'g> {
         let mut schedule = Self {
             graph,
             owners: owners::owners(graph)?,
-            steps: Vec::new(),
+            commands: Vec::new(),
         };
-        schedule.steps = schedule.accesses(action::flatten(graph));
+        schedule.commands = schedule.with_accesses(action::flatten(graph));
         schedule.link();
         Ok(schedule)
     }
 
-    /// The same commands in `order`, which lists each index once, and after those that it must follow.
+    /// The same commands in `order`, which lists each index once, and after those that it must
+    /// follow.
     pub fn reordered(&self, order: &[u32]) -> Self {
-        let steps = order
-            .iter()
-            .map(|&index| self.steps[index as usize].clone())
-            .collect();
+        let commands = order.iter().map(|&at| self.commands[at as usize].clone());
         let mut schedule = Self {
             graph: self.graph,
             owners: self.owners.clone(),
-            steps,
+            commands: commands.collect(),
         };
         schedule.link();
         schedule
     }
 
-    /// The graph.
+    /// The graph whose nodes and values the commands name.
     pub fn graph(&self) -> &'g Graph {
         self.graph
     }
 
-    /// The commands.
-    pub fn steps(&self) -> &[Step] {
-        &self.steps
+    /// The commands in order. The last is always the return.
+    pub fn commands(&self) -> &[ScheduledCommand] {
+        &self.commands
     }
 
     /// The earliest value with the same bytes as `value`, through views and hand-overs.
@@ -74,129 +74,147 @@ impl<'g> Schedule<'g> {
 
     /// Every dependency, as `(earlier, later)`.
     pub fn edges(&self) -> Vec<(u32, u32)> {
-        (0..)
-            .zip(&self.steps)
-            .flat_map(|(at, step)| step.after.iter().map(move |&earlier| (earlier, at)))
-            .collect()
+        let mut edges = Vec::new();
+        for (at, command) in (0..).zip(&self.commands) {
+            edges.extend(command.after.iter().map(|&earlier| (earlier, at)));
+        }
+        edges
     }
 
-    /// Each command's wave when nothing is shared: a new one starts at a command that waits for the current.
+    /// Each command's wave when nothing is shared. A new wave starts at a command that waits for
+    /// one in the current wave.
     pub fn waves(&self) -> Vec<u32> {
-        let (mut wave, mut start) = (0, 0);
-        let place = |(at, step): (u32, &Step)| {
-            if step.after.iter().any(|&earlier| earlier >= start) {
-                (wave, start) = (wave + 1, at);
+        let mut waves = Vec::with_capacity(self.commands.len());
+        let mut wave = 0;
+        let mut wave_start = 0;
+        for (at, command) in (0..).zip(&self.commands) {
+            if command.after.iter().any(|&earlier| earlier >= wave_start) {
+                wave += 1;
+                wave_start = at;
             }
-            wave
-        };
-        (0..).zip(&self.steps).map(place).collect()
+            waves.push(wave);
+        }
+        waves
     }
 
-    fn accesses(&self, actions: Vec<Action>) -> Vec<Step> {
+    /// The commands for `actions`, not yet linked.
+    fn with_accesses(&self, actions: Vec<Action>) -> Vec<ScheduledCommand> {
         // For each open region, the values from just outside it that are read within.
         let mut captured: Vec<Vec<Value<'g>>> = Vec::new();
-        let mut depth_of = vec![0; self.owners.len()];
-        let step = |(source, action)| {
-            let (mut reads, writes) = self.touched_by(action);
-            for read in &reads {
-                captured
-                    .get_mut(depth_of[read.root().id().index()])
-                    .into_iter()
-                    .for_each(|outer| outer.push(*read));
+        // By root: how many regions were open where it was defined.
+        let mut depths = vec![0; self.owners.len()];
+
+        let mut commands = Vec::with_capacity(actions.len());
+        for (source, action) in (0..).zip(actions) {
+            let mut reads = read_by(self.graph, action);
+            for &read in &reads {
+                if let Some(outer) = captured.get_mut(depths[read.root().id().index()]) {
+                    outer.push(read);
+                }
             }
             match action {
                 Action::If(_) | Action::Loop(_) => captured.push(Vec::new()),
+                // Reading them here keeps them alive for every iteration, and for either branch.
                 Action::EndIf(_) | Action::EndLoop(_) => {
                     reads.extend(captured.pop().unwrap_or_default())
                 }
                 _ => {}
             }
-            self.defined_by(action)
-                .for_each(|value| depth_of[value.id().index()] = captured.len());
-            Step {
+            for value in defined_by(self.graph, action) {
+                depths[value.id().index()] = captured.len();
+            }
+
+            commands.push(ScheduledCommand {
                 action,
                 source,
                 reads: self.distinct_owners(reads),
-                writes: self.distinct_owners(writes),
+                writes: self.distinct_owners(written_by(self.graph, action)),
                 after: SmallVec::new(),
-            }
-        };
-        (0..).zip(actions).map(step).collect()
-    }
-
-    fn touched_by(&self, action: Action) -> (Vec<Value<'g>>, Vec<Value<'g>>) {
-        let Some(node) = action.node().map(|id| self.graph.node(id)) else {
-            return (self.graph.results().collect(), Vec::new());
-        };
-        let yielded = |region| node.yields(region).map(|(from, _)| from);
-        match action {
-            Action::Else(_) => (yielded(0).collect(), Vec::new()),
-            Action::EndIf(_) => (yielded(1).collect(), Vec::new()),
-            Action::EndLoop(_) => (yielded(0).collect(), node.counter().into_iter().collect()),
-            Action::Loop(_) => (
-                node.operands().collect(),
-                node.counter().into_iter().collect(),
-            ),
-            Action::Launch(_) => (node.operands().collect(), node.results().collect()),
-            _ => (node.operands().collect(), Vec::new()),
+            });
         }
+        commands
     }
 
-    fn defined_by(&self, action: Action) -> impl Iterator<Item = Value<'g>> + use<'g> {
-        let node = action.node().map(|id| self.graph.node(id));
-        let opens = matches!(action, Action::Loop(_));
-        node.into_iter().flat_map(move |node| {
-            let parameters = node
-                .counter()
-                .into_iter()
-                .chain(node.carried())
-                .filter(move |_| opens);
-            parameters.chain(
-                node.results()
-                    .filter(move |_| !opens && !matches!(node.op(), Op::Append(_))),
-            )
-        })
-    }
-
-    /// An empty tensor carries no bytes, so it keeps nothing alive and orders nothing.
     fn distinct_owners(&self, values: Vec<Value<'_>>) -> Values {
-        let with_bytes = values
-            .into_iter()
-            .filter(|value| !value.is_empty() || value.is_counted());
-        let mut owners: Values = with_bytes.map(|value| self.owner(value.id())).collect();
+        let mut owners = Values::new();
+        for value in values {
+            // An empty tensor carries no bytes, so it keeps nothing alive and orders nothing.
+            if !value.is_empty() || value.is_counted() {
+                owners.push(self.owner(value.id()));
+            }
+        }
         owners.sort_unstable();
         owners.dedup();
         owners
     }
 
-    /// Finds what each command follows: the writer of what it touches, the readers of what it writes again
-    /// (a carried value or a growing state), and the fences around it.
+    /// Finds what each command follows: the writer of what it touches, the readers of what it
+    /// writes again (a carried value or a growing state), and the fences around it.
     fn link(&mut self) {
         let mut writer: Vec<Option<u32>> = vec![None; self.owners.len()];
         let mut readers: Vec<Vec<u32>> = vec![Vec::new(); self.owners.len()];
-        let mut fence = None;
-        for (at, step) in (0..).zip(&mut self.steps) {
-            step.after = step
-                .reads
-                .iter()
-                .chain(&step.writes)
-                .filter_map(|owner| writer[owner.index()])
-                .collect();
-            for owner in &step.writes {
-                step.after.extend(readers[owner.index()].drain(..));
+        let mut last_fence = None;
+
+        for (at, command) in (0..).zip(&mut self.commands) {
+            let touched = command.reads.iter().chain(&command.writes);
+            command.after = touched.filter_map(|owner| writer[owner.index()]).collect();
+            for owner in &command.writes {
+                command.after.extend(readers[owner.index()].drain(..));
                 writer[owner.index()] = Some(at);
             }
-            step.reads
-                .iter()
-                .for_each(|owner| readers[owner.index()].push(at));
-            if step.action.is_fence() {
-                step.after = (fence.replace(at).unwrap_or(0)..at).collect();
-            } else if let Some(fence) = fence {
-                step.after.retain(|earlier| *earlier > fence);
-                step.after.push(fence);
+            for owner in &command.reads {
+                readers[owner.index()].push(at);
             }
-            step.after.sort_unstable();
-            step.after.dedup();
+
+            // All before the last fence is implied by that fence.
+            if command.action.is_fence() {
+                command.after = (last_fence.unwrap_or(0)..at).collect();
+                last_fence = Some(at);
+            } else if let Some(fence) = last_fence {
+                command.after.retain(|earlier| *earlier > fence);
+                command.after.push(fence);
+            }
+            command.after.sort_unstable();
+            command.after.dedup();
         }
+    }
+}
+
+/// The values that a command reads or hands over, as often as it does.
+pub(crate) fn read_by(graph: &Graph, action: Action) -> Vec<Value<'_>> {
+    match action {
+        Action::Launch(id) | Action::Inspect(id) | Action::If(id) | Action::Loop(id) => {
+            graph.node(id).operands().collect()
+        }
+        Action::Else(id) | Action::EndLoop(id) => yielded(graph.node(id), 0),
+        Action::EndIf(id) => yielded(graph.node(id), 1),
+        Action::Return => graph.results().collect(),
+    }
+}
+
+fn yielded(node: Node<'_>, region: usize) -> Vec<Value<'_>> {
+    node.yields(region).map(|(from, _)| from).collect()
+}
+
+/// The values whose bytes a command writes. A hand-over moves none.
+fn written_by(graph: &Graph, action: Action) -> Vec<Value<'_>> {
+    match action {
+        Action::Launch(id) => graph.node(id).results().collect(),
+        Action::Loop(id) | Action::EndLoop(id) => graph.node(id).counter().into_iter().collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// The values that come into being at a command.
+fn defined_by(graph: &Graph, action: Action) -> SmallVec<[Value<'_>; 4]> {
+    let Some(id) = action.node() else {
+        return SmallVec::new();
+    };
+    let node = graph.node(id);
+    match (action, node.op()) {
+        (Action::Loop(_), _) => node.counter().into_iter().chain(node.carried()).collect(),
+        // Its result is a view of a state, which was there from the start.
+        (_, Op::Append(_)) => SmallVec::new(),
+        _ => node.results().collect(),
     }
 }

@@ -27,10 +27,8 @@ impl Target for Dsp {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut b = Builder::new("edges");
-    let (rows, columns) = (
-        b.bounded_symbol("rows", 480),
-        b.bounded_symbol("columns", 640),
-    );
+    let rows = b.bounded_symbol("rows", 480);
+    let columns = b.bounded_symbol("columns", 640);
     let plane = |name: &str, dtype| Opaque::new(name, [TensorType::new(dtype, [&rows, &columns])]);
 
     let frame = b.input("frame", DType::U32, [&rows, &columns])?;

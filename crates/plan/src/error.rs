@@ -44,7 +44,7 @@ pub enum Error {
 /// The smallest plan that was found is larger than the budget.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct OverBudget {
-    /// What was allowed.
+    /// The bytes that were allowed.
     pub budget: u64,
     /// What that plan's arenas and state take.
     pub needed: u64,
@@ -72,20 +72,16 @@ impl fmt::Display for OverBudget {
             write!(f, "\n  state takes {}", Size(self.state))?;
         }
         if !self.alive.is_empty() {
-            let mut alive: Vec<_> = self
-                .alive
-                .iter()
-                .take(SHOWN)
+            let shown = self.alive.iter().take(SHOWN);
+            let mut alive: Vec<_> = shown
                 .map(|(name, size)| format!("`{name}` {}", Size(*size)))
                 .collect();
-            alive.extend(
-                self.alive
-                    .len()
-                    .checked_sub(SHOWN + 1)
-                    .map(|rest| format!("and {} more", rest + 1)),
-            );
+            if self.alive.len() > SHOWN {
+                alive.push(format!("and {} more", self.alive.len() - SHOWN));
+            }
             write!(f, "\n  peak at node `{}`: {}", self.node, alive.join(", "))?;
         }
+
         f.write_str(match self.proved {
             true => "\n  it is proved that no layout in this order fits",
             false => "\n  a layout that fits may exist: that none does is not proved",

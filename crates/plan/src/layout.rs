@@ -2,134 +2,142 @@
 
 use std::collections::BTreeSet;
 
-use tenure_graph::{Graph, Hazards, Target};
+use tenure_graph::{Graph, Hazards, Target, ValueId};
 use tenure_liveness::{Lifetimes, Schedule};
 use tenure_pack::{Ancestry, Buffer, Guard, Problem, Separation};
 
-use crate::{Error, Home, Interval, Ownership, Reuse};
+use crate::plan::padded;
+use crate::{BufferId, Error, Interval, Ownership, Plan, Reuse};
 
 /// Kernels cut their scratch into vectors, whatever alignment was asked for.
 const SCRATCH_ALIGNMENT: u64 = 16;
 
-/// The lifetimes under `reuse`, which decides what runs in place, and the problem that keeps its promise.
-pub(crate) fn pose(
+/// The lifetimes under `reuse`, which decides what runs in place.
+pub(crate) fn lifetimes(
     schedule: &Schedule<'_>,
     target: &dyn Target,
     ownership: Ownership,
     reuse: Reuse,
-) -> Result<(Lifetimes, Problem), Error> {
-    let (steps, waves) = (schedule.steps().len(), schedule.waves());
-    let edges = if reuse == Reuse::Guarded {
-        schedule.edges()
-    } else {
-        Vec::new()
-    };
-    let ancestry = (reuse == Reuse::Guarded)
-        .then(|| Ancestry::new(steps, &edges))
-        .transpose()?;
-    let lifetimes = Lifetimes::new(schedule, target, ownership, |earlier, later| {
-        match (reuse, &ancestry) {
-            (_, Some(ancestry)) => ancestry.precedes(earlier, later),
-            (Reuse::Waves, _) => waves[earlier as usize] < waves[later as usize],
-            _ => reuse == Reuse::Tight,
+) -> Result<Lifetimes, Error> {
+    // To run in place is reuse too, so the operand's other readers must meet the mode's condition.
+    let lifetimes = match reuse {
+        Reuse::Guarded => {
+            let ancestry = Ancestry::new(schedule.commands().len(), &schedule.edges())?;
+            Lifetimes::new(schedule, target, ownership, |earlier, later| {
+                ancestry.precedes(earlier, later)
+            })
         }
-    })?;
+        Reuse::Waves => {
+            let waves = schedule.waves();
+            Lifetimes::new(schedule, target, ownership, |earlier, later| {
+                waves[earlier as usize] < waves[later as usize]
+            })
+        }
+        _ => Lifetimes::new(schedule, target, ownership, |_, _| reuse == Reuse::Tight),
+    };
+    Ok(lifetimes?)
+}
 
-    let buffer = |interval: &Interval| {
-        let buffer = padded_buffer(schedule.graph(), interval, target.alignment());
-        let wave = |command: u32| u64::from(waves[command as usize]);
+/// The problem whose every solution keeps the promise of `reuse`.
+pub(crate) fn packing_problem(
+    schedule: &Schedule<'_>,
+    lifetimes: &Lifetimes,
+    target: &dyn Target,
+    reuse: Reuse,
+) -> Problem {
+    let waves = schedule.waves();
+    let mut buffers = Vec::with_capacity(lifetimes.intervals.len());
+    for interval in &lifetimes.intervals {
+        let mut buffer = padded_buffer(schedule.graph(), interval, target.alignment());
         match reuse {
-            Reuse::None => Buffer {
-                lower: 0,
-                upper: 1,
-                ..buffer
-            },
-            Reuse::Waves => Buffer {
-                lower: wave(interval.first),
-                upper: wave(interval.last) + 1,
-                ..buffer
-            },
-            _ => buffer,
+            // All are alive at one time, so none share.
+            Reuse::None => {
+                buffer.lower = 0;
+                buffer.upper = 1;
+            }
+            // Time counts waves, so two buffers that one wave touches never share.
+            Reuse::Waves => {
+                buffer.lower = u64::from(waves[interval.first as usize]);
+                buffer.upper = u64::from(waves[interval.last as usize]) + 1;
+            }
+            _ => {}
         }
-    };
-    let touches = || {
-        lifetimes
-            .intervals
-            .iter()
-            .map(|interval| interval.touches.clone())
-            .collect()
-    };
-    let keeps_floor = target.hazards() == Hazards::ByArena && reuse != Reuse::Tight;
-    let problem = Problem {
-        buffers: lifetimes.intervals.iter().map(buffer).collect(),
-        guard: ancestry.map(|_| Guard {
-            steps,
-            edges,
-            touches: touches(),
-        }),
-        separations: if keeps_floor {
-            separations(schedule, &lifetimes, &waves)
-        } else {
-            Vec::new()
-        },
-        max_arena_size: target.limits().arena,
-    };
-    Ok((lifetimes, problem))
+        buffers.push(buffer);
+    }
+
+    let mut problem = Problem::new(buffers);
+    problem.max_arena_size = target.limits().arena;
+    if reuse == Reuse::Guarded {
+        let touches = lifetimes.intervals.iter().map(|it| it.touches.clone());
+        problem.guard = Some(Guard {
+            steps: schedule.commands().len(),
+            edges: schedule.edges(),
+            touches: touches.collect(),
+        });
+    }
+    // Every mode but `tight` promises the barrier floor.
+    if target.hazards() == Hazards::ByArena && reuse != Reuse::Tight {
+        problem.separations = separations(schedule, lifetimes, &waves);
+    }
+    problem
+}
+
+impl Plan {
+    /// The packing problem of [`Reuse::Tight`] for these buffers, in their order.
+    pub fn tight_problem(&self) -> Problem {
+        let intervals = self.buffers.iter().map(|buffer| &buffer.interval);
+        let buffers = intervals.map(|it| padded_buffer(&self.graph, it, self.alignment));
+        Problem::new(buffers.collect())
+    }
 }
 
 /// Padding costs nothing, as the next buffer is aligned too, and it makes the lower bound reachable.
-pub(crate) fn padded_buffer(graph: &Graph, interval: &Interval, alignment: u64) -> Buffer {
-    let element = interval
-        .values
-        .first()
-        .map(|&value| graph.value(value).dtype().bytes() as u64);
-    let size = interval
-        .size
-        .checked_next_multiple_of(alignment)
-        .unwrap_or(u64::MAX);
-    Buffer::new(interval.first.into()..u64::from(interval.last) + 1, size)
-        .aligned(alignment.max(element.unwrap_or(SCRATCH_ALIGNMENT)))
+fn padded_buffer(graph: &Graph, interval: &Interval, alignment: u64) -> Buffer {
+    let own_alignment = match interval.values.first() {
+        Some(&value) => graph.value(value).dtype().bytes() as u64,
+        None => SCRATCH_ALIGNMENT,
+    };
+    let time = u64::from(interval.first)..u64::from(interval.last) + 1;
+    Buffer::new(time, padded(interval.size, alignment)).aligned(alignment.max(own_alignment))
 }
 
 /// Where hazards go by arena, the commands of a wave must write arenas that no other of them touches.
 fn separations(schedule: &Schedule<'_>, lifetimes: &Lifetimes, waves: &[u32]) -> Vec<Separation> {
-    let buffers = |owners: &[tenure_graph::ValueId]| -> Vec<usize> {
-        let homes = owners.iter().map(|owner| lifetimes.homes[owner.index()]);
-        homes
-            .filter_map(|home| {
-                if let Home::Arena(id) = home {
-                    Some(id.index())
-                } else {
-                    None
-                }
-            })
-            .collect()
-    };
-    let separation = |wave: &[usize]| {
-        let steps = schedule.steps();
-        let written = |&at: &usize| {
-            [
-                buffers(&steps[at].writes),
-                lifetimes.scratch[at].iter().map(|id| id.index()).collect(),
-            ]
-            .concat()
-        };
-        let mut sets: Vec<Vec<usize>> = wave.iter().map(written).collect();
-        let mut read: BTreeSet<usize> = wave
-            .iter()
-            .flat_map(|&at| buffers(&steps[at].reads))
-            .collect();
-        sets.iter()
-            .flatten()
-            .for_each(|buffer| _ = read.remove(buffer));
-        sets.push(read.into_iter().collect());
-        sets.retain(|set| !set.is_empty());
-        Separation { sets }
-    };
     let commands: Vec<usize> = (0..waves.len()).collect();
     commands
         .chunk_by(|&a, &b| waves[a] == waves[b])
         .filter(|wave| wave.len() > 1)
-        .map(separation)
+        .map(|wave| separation(schedule, lifetimes, wave))
         .collect()
+}
+
+/// One set for what each command of `wave` writes, and one for what they only read.
+fn separation(schedule: &Schedule<'_>, lifetimes: &Lifetimes, wave: &[usize]) -> Separation {
+    let buffer_of = |owner: &ValueId| lifetimes.homes[owner.index()].buffer();
+    let mut sets: Vec<Vec<usize>> = Vec::new();
+    let mut only_read = BTreeSet::new();
+    for &at in wave {
+        let command = &schedule.commands()[at];
+        let results = command.writes.iter().filter_map(buffer_of);
+        sets.push(
+            results
+                .chain(lifetimes.scratch[at])
+                .map(BufferId::index)
+                .collect(),
+        );
+        only_read.extend(
+            command
+                .reads
+                .iter()
+                .filter_map(buffer_of)
+                .map(BufferId::index),
+        );
+    }
+    for written in sets.iter().flatten() {
+        only_read.remove(written);
+    }
+
+    sets.push(only_read.into_iter().collect());
+    sets.retain(|set| !set.is_empty());
+    Separation { sets }
 }

@@ -16,7 +16,7 @@ pub struct Command {
     pub source: u32,
     /// Whether it must wait for all earlier commands. The commands up to the next such one may run at once.
     pub starts_wave: bool,
-    /// Its kernel's scratch.
+    /// Its kernel's scratch, if it is a launch that needs any.
     pub scratch: Option<BufferId>,
     /// The retains and releases around it.
     pub counts: Counts,
@@ -69,36 +69,43 @@ pub enum Reason {
 
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (tight, waves) = match *self {
-            Self::Requested => return f.write_str("as requested"),
-            Self::Restored => return f.write_str("as saved"),
+        match *self {
+            Self::Requested => f.write_str("as requested"),
+            Self::Restored => f.write_str("as saved"),
             Self::FitsBudget => {
-                return f.write_str("the first of guarded, waves and tight that fits the budget");
+                f.write_str("the first of guarded, waves and tight that fits the budget")
             }
             Self::GuardIsCheap { tight } => {
-                return write!(f, "the guard is cheap: tight takes {}", Size(tight));
+                write!(f, "the guard is cheap: tight takes {}", Size(tight))
             }
-            Self::ArenaIsLarge { tight, waves } => f
-                .write_str("the arena is too large to guard")
-                .map(|()| (tight, waves))?,
+            Self::ArenaIsLarge { tight, waves } => {
+                f.write_str("the arena is too large to guard")?;
+                write_cost_of_waves(f, tight, waves)
+            }
             Self::GuardIsCostly {
                 guarded,
                 tight,
                 waves,
-            } => write!(f, "guarded would take {}", Size(guarded)).map(|()| (tight, waves))?,
-        };
-        if waves <= tight {
-            f.write_str(", and waves cost nothing")
-        } else {
-            write!(f, ", and waves would take {}", Size(waves))
+            } => {
+                write!(f, "guarded would take {}", Size(guarded))?;
+                write_cost_of_waves(f, tight, waves)
+            }
         }
+    }
+}
+
+fn write_cost_of_waves(f: &mut fmt::Formatter<'_>, tight: u64, waves: u64) -> fmt::Result {
+    if waves <= tight {
+        f.write_str(", and waves cost nothing")
+    } else {
+        write!(f, ", and waves would take {}", Size(waves))
     }
 }
 
 /// The command at which the most bytes are alive.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Peak {
-    /// Its index.
+    /// An index into [`Plan::commands`].
     pub command: usize,
     /// The buffers alive there, largest first.
     pub alive: Vec<Alive>,
@@ -111,14 +118,14 @@ pub struct Alive {
     pub name: String,
     /// That value; none for scratch.
     pub value: Option<ValueId>,
-    /// Its size.
+    /// In bytes, without padding.
     pub size: u64,
 }
 
 /// Where every value of a graph lies, and the order in which the commands run.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    /// The graph.
+    /// The lowered graph, whose nodes and values all else here names.
     pub graph: Arc<Graph>,
     /// The name of the target.
     pub target: String,
@@ -132,13 +139,13 @@ pub struct Plan {
     pub reason: Reason,
     /// The order that was used: [`Order::Source`] wherever no other was better.
     pub order: Order,
-    /// The commands.
+    /// The commands in the order that they run. The last is the return.
     pub commands: Vec<Command>,
     /// The buffers, by first command.
     pub buffers: Vec<Buffer>,
     /// The size of each arena.
     pub arenas: Vec<u64>,
-    /// Where each value lies.
+    /// Where each value lies, by its id. A view has the home of its root.
     pub homes: Vec<Home>,
     /// The constant values that runs read, and the bytes that the back end holds for each.
     pub weights: Vec<(ValueId, u64)>,
@@ -187,12 +194,9 @@ impl Plan {
 
     /// The barriers between kernels, counting each branch and loop body once.
     pub fn barriers(&self) -> usize {
-        let starts = |command: &&Command| command.starts_wave && !command.action.is_fence();
-        self.commands
-            .iter()
-            .filter(starts)
-            .count()
-            .saturating_sub(1)
+        let kernels = self.commands.iter().filter(|it| !it.action.is_fence());
+        let waves = kernels.filter(|kernel| kernel.starts_wave).count();
+        waves.saturating_sub(1)
     }
 
     /// The values that lie in the counted store.
@@ -210,62 +214,60 @@ impl Plan {
             changes[buffer.interval.first as usize] += i128::from(self.padded(buffer));
             changes[buffer.interval.last as usize + 1] -= i128::from(self.padded(buffer));
         }
-        let running = |alive: &mut i128, change: &i128| {
-            *alive += change;
-            Some(u64::try_from(*alive).unwrap_or(u64::MAX))
-        };
-        changes[..self.commands.len()]
-            .iter()
-            .scan(0, running)
-            .collect()
+
+        let mut live = Vec::with_capacity(self.commands.len());
+        let mut alive = 0;
+        for change in &changes[..self.commands.len()] {
+            alive += change;
+            live.push(u64::try_from(alive).unwrap_or(u64::MAX));
+        }
+        live
     }
 
     /// The first command at which the most bytes are alive.
     pub fn peak(&self) -> Peak {
+        // Of equal maxima, `max_by_key` takes the last that it sees.
         let live = self.live_bytes();
         let command = (0..live.len())
             .rev()
             .max_by_key(|&at| live[at])
             .unwrap_or(0);
-        let mut holders: Vec<_> = self
-            .buffers
-            .iter()
-            .map(|buffer| buffer.interval.values.first().copied())
-            .collect();
-        let launches = self.commands[..=command]
-            .iter()
-            .filter(|command| !command.action.is_fence());
-        for result in launches
-            .filter_map(|command| command.action.node())
-            .flat_map(|node| self.graph.node(node).results())
-        {
-            if let Home::Arena(id) = self.homes[result.id().index()] {
-                holders[id.index()] = Some(result.id());
+
+        let mut alive = Vec::new();
+        for (buffer, value) in self.buffers.iter().zip(self.held_at(command)) {
+            let interval = &buffer.interval;
+            if !(interval.first..=interval.last).contains(&(command as u32)) {
+                continue;
             }
-        }
-        let describe = |(Buffer { interval, .. }, value): (&Buffer, Option<ValueId>)| {
-            let name = || {
-                value.map_or_else(
-                    || name_of(&self.graph, interval),
-                    |value| self.graph.value(value).name().into(),
-                )
+            let name = match value {
+                Some(value) => self.graph.value(value).name().into(),
+                None => name_of(&self.graph, interval),
             };
-            (interval.first..=interval.last)
-                .contains(&(command as u32))
-                .then(|| Alive {
-                    name: name(),
-                    value,
-                    size: interval.size,
-                })
-        };
-        let mut alive: Vec<_> = self
-            .buffers
-            .iter()
-            .zip(holders)
-            .filter_map(describe)
-            .collect();
+            alive.push(Alive {
+                name,
+                value,
+                size: interval.size,
+            });
+        }
         alive.sort_by_key(|alive| std::cmp::Reverse(alive.size));
         Peak { command, alive }
+    }
+
+    /// By buffer: the value that it holds once `command` has run. None for scratch.
+    fn held_at(&self, command: usize) -> Vec<Option<ValueId>> {
+        let first_value = |buffer: &Buffer| buffer.interval.values.first().copied();
+        let mut held: Vec<_> = self.buffers.iter().map(first_value).collect();
+        for command in &self.commands[..=command] {
+            let Action::Launch(node) = command.action else {
+                continue;
+            };
+            for result in self.graph.node(node).results() {
+                if let Home::Arena(id) = self.homes[result.id().index()] {
+                    held[id.index()] = Some(result.id());
+                }
+            }
+        }
+        held
     }
 
     /// The name of a buffer's first value, or of its node for scratch.
@@ -273,44 +275,30 @@ impl Plan {
         name_of(&self.graph, &self.buffers[id.index()].interval)
     }
 
-    /// The name of a command's node.
+    /// The name of a command's node, or `return`.
     pub fn command_name(&self, command: usize) -> &str {
-        self.commands[command]
-            .action
-            .node()
-            .map_or("return", |node| self.graph.node(node).name())
-    }
-
-    /// The packing problem of [`Reuse::Tight`] for these buffers, in their order.
-    pub fn tight_problem(&self) -> tenure_pack::Problem {
-        let buffer = |buffer: &Buffer| {
-            crate::layout::padded_buffer(&self.graph, &buffer.interval, self.alignment)
-        };
-        tenure_pack::Problem::new(self.buffers.iter().map(buffer).collect())
+        match self.commands[command].action.node() {
+            Some(node) => self.graph.node(node).name(),
+            None => "return",
+        }
     }
 
     fn padded(&self, buffer: &Buffer) -> u64 {
-        buffer
-            .interval
-            .size
-            .checked_next_multiple_of(self.alignment)
-            .unwrap_or(u64::MAX)
+        padded(buffer.interval.size, self.alignment)
     }
 }
 
+/// `size` rounded up to `alignment`. It saturates, since an edited plan may hold any size.
+pub(crate) fn padded(size: u64, alignment: u64) -> u64 {
+    size.checked_next_multiple_of(alignment).unwrap_or(u64::MAX)
+}
+
 pub(crate) fn name_of(graph: &Graph, interval: &Interval) -> String {
-    let scratch = || {
-        format!(
-            "{}/scratch",
-            interval
-                .scratch_of
-                .map_or("", |node| graph.node(node).name())
-        )
-    };
-    interval
-        .values
-        .first()
-        .map_or_else(scratch, |&value| graph.value(value).name().into())
+    if let Some(&value) = interval.values.first() {
+        return graph.value(value).name().into();
+    }
+    let node = interval.scratch_of.map_or("", |id| graph.node(id).name());
+    format!("{node}/scratch")
 }
 
 fn total(sizes: impl IntoIterator<Item = u64>) -> u64 {

@@ -32,19 +32,15 @@ impl Plan {
     /// The operators of this plan that `target` cannot run, by name.
     pub fn refusals(&self, target: &dyn Target) -> Vec<Refusal> {
         let mut refusals = BTreeMap::new();
-        for node in self
-            .graph
-            .nodes()
-            .into_iter()
-            .filter(|node| node.is_kernel())
-        {
-            if let Err(reason) = target.supports(node) {
+        for node in self.graph.nodes() {
+            if node.is_kernel()
+                && let Err(reason) = target.supports(node)
+            {
                 let op = node.op().name();
-                refusals.entry(op.clone()).or_insert_with(|| Refusal {
-                    op,
-                    node: node.name().into(),
-                    reason,
-                });
+                let node = node.name().into();
+                refusals
+                    .entry(op.clone())
+                    .or_insert(Refusal { op, node, reason });
             }
         }
         refusals.into_values().collect()

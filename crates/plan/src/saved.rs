@@ -7,7 +7,7 @@ use tenure_liveness::{Lifetimes, Schedule};
 use tenure_pack::{Placement, Solution};
 
 use crate::plan::name_of;
-use crate::planner::Planner;
+use crate::planner::{Candidate, Planner};
 use crate::{
     BufferId, CheckError, CheckedPlan, Error, Interval, Mismatch, Misplacement, Options, Order,
     Plan, Reason, Reuse, layout,
@@ -22,7 +22,7 @@ pub struct Saved {
     pub order: Order,
     /// For each command, its place in source order.
     pub commands: Vec<u32>,
-    /// The buffers.
+    /// The buffers, by first command.
     pub buffers: Vec<SavedBuffer>,
     /// The size of each arena.
     pub arenas: Vec<u64>,
@@ -30,38 +30,54 @@ pub struct Saved {
 
 /// Where a buffer lies, and what the graph must agree to.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "as in `Buffer` and `Interval`")]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct SavedBuffer {
+    /// As [`Plan::buffer_name`] gives it.
     pub name: String,
+    /// An index into [`Saved::arenas`].
     pub arena: usize,
+    /// Its first byte in that arena.
     pub offset: u64,
+    /// In bytes, without padding.
     pub size: u64,
+    /// The first command at which it is alive.
     pub first: u32,
+    /// The last command at which it is alive.
     pub last: u32,
+    /// The names of the values that take it over in place. They only describe: [`restore`] finds
+    /// them again.
+    #[cfg_attr(
+        feature = "serde",
+        serde(default, skip_serializing_if = "Vec::is_empty")
+    )]
+    pub in_place: Vec<String>,
 }
 
 impl Plan {
-    /// Its decisions.
+    /// What [`restore`] needs to make this plan again.
     pub fn saved(&self) -> Saved {
-        let buffer = |(id, buffer): (u32, &crate::Buffer)| {
-            let crate::Interval {
-                size, first, last, ..
-            } = buffer.interval;
-            SavedBuffer {
-                name: self.buffer_name(BufferId(id)),
-                arena: buffer.arena,
-                offset: buffer.offset,
-                size,
-                first,
-                last,
-            }
-        };
+        let ids = (0..self.buffers.len() as u32).map(BufferId);
         Saved {
             reuse: self.reuse,
             order: self.order,
             commands: self.commands.iter().map(|command| command.source).collect(),
-            buffers: (0..).zip(&self.buffers).map(buffer).collect(),
+            buffers: ids.map(|id| self.saved_buffer(id)).collect(),
             arenas: self.arenas.clone(),
+        }
+    }
+
+    fn saved_buffer(&self, id: BufferId) -> SavedBuffer {
+        let buffer = &self.buffers[id.index()];
+        let later_values = buffer.interval.values.iter().skip(1);
+        let in_place = later_values.map(|&value| self.graph.value(value).name().into());
+        SavedBuffer {
+            name: self.buffer_name(id),
+            arena: buffer.arena,
+            offset: buffer.offset,
+            size: buffer.interval.size,
+            first: buffer.interval.first,
+            last: buffer.interval.last,
+            in_place: in_place.collect(),
         }
     }
 }
@@ -78,13 +94,9 @@ pub fn lowering_fingerprint(
     digest.add(graph.to_string());
     digest.add_number(target.alignment() as i64);
     for interval in Lifetimes::new(&schedule, target, options.ownership, |_, _| true)?.intervals {
-        [
-            interval.size as i64,
-            interval.first.into(),
-            interval.last.into(),
-        ]
-        .into_iter()
-        .for_each(|number| digest.add_number(number));
+        digest.add_number(interval.size as i64);
+        digest.add_number(interval.first.into());
+        digest.add_number(interval.last.into());
     }
     Ok(digest)
 }
@@ -98,43 +110,38 @@ pub fn restore(
 ) -> Result<CheckedPlan, Error> {
     let _span = tracing::info_span!("restore").entered();
     let graph = graph.into();
-    let (planner, source, _) = Planner::new(&graph, target, options)?;
+    let planner = Planner::new(&graph, target, options)?;
     if saved.reuse == Reuse::Auto {
         return Err(CheckError::from(Mismatch::AutoReuse).into());
     }
-    require_order(&source, &saved.commands)?;
-    let schedule = source.reordered(&saved.commands);
-    let (lifetimes, _) = layout::pose(&schedule, target, options.ownership, saved.reuse)?;
+
+    require_order(&planner.source, &saved.commands)?;
+    let schedule = planner.source.reordered(&saved.commands);
+    let lifetimes = layout::lifetimes(&schedule, target, options.ownership, saved.reuse)?;
     require_buffers(&graph, &lifetimes, &saved.buffers)?;
-    let placements = saved
-        .buffers
-        .iter()
-        .map(|buffer| Placement {
-            arena: buffer.arena,
-            offset: buffer.offset,
-        })
-        .collect();
+
+    let placements = saved.buffers.iter().map(|buffer| Placement {
+        arena: buffer.arena,
+        offset: buffer.offset,
+    });
     let solution = Solution {
-        placements,
+        placements: placements.collect(),
         arenas: saved.arenas.clone(),
         ..Solution::default()
     };
-    let plan = planner.assemble(&schedule, saved.reuse, lifetimes, &solution);
-    let cannot_fit =
-        options.budget < Some(plan.lower_bound_bytes().saturating_add(plan.state_bytes()));
-    planner.finish(
-        Plan {
-            order: saved.order,
-            reason: Reason::Restored,
-            ..plan
-        },
-        cannot_fit,
-    )
+    let mut plan = planner.assemble(&schedule, saved.reuse, lifetimes, &solution);
+    plan.order = saved.order;
+    plan.reason = Reason::Restored;
+
+    // Nothing is searched, so only the lower bound can prove that no layout fits.
+    let least = plan.lower_bound_bytes().saturating_add(plan.state_bytes());
+    let cannot_fit = options.budget.is_some_and(|budget| budget < least);
+    planner.finish(Candidate { plan, cannot_fit })
 }
 
 /// Refuses an order that [`Schedule::reordered`] could not take.
 fn require_order(source: &Schedule<'_>, order: &[u32]) -> Result<(), CheckError> {
-    let commands = source.steps();
+    let commands = source.commands();
     if order.len() != commands.len() {
         return Err(Mismatch::SavedCommandCount {
             saved: order.len(),

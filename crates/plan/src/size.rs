@@ -20,10 +20,13 @@ impl fmt::Display for Size {
         let power = self.0.checked_ilog(1024).unwrap_or(0);
         let unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize];
         let scaled = self.0 as f64 / 1024_f64.powi(power as i32);
-        let decimals = if power == 0 {
+        // Three significant digits, judged after rounding.
+        let decimals = if power == 0 || scaled >= 99.95 {
             0
+        } else if scaled >= 9.995 {
+            1
         } else {
-            usize::from(scaled < 99.95) + usize::from(scaled < 9.995)
+            2
         };
         f.pad(&format!("{scaled:.decimals$} {unit}"))
     }
@@ -43,28 +46,29 @@ impl FromStr for Size {
 
 fn parse(text: &str) -> Option<u64> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit: u128 = match unit.to_ascii_lowercase().as_bytes() {
-        [] | [b'b'] => 1,
-        [prefix, rest @ ..] => {
-            let base: u128 = match rest {
-                b"" | b"i" | b"ib" => 1024,
-                b"b" => 1000,
-                _ => return None,
-            };
-            base.pow(b"kmgt".iter().position(|known| known == prefix)? as u32 + 1)
-        }
+    let unit = bytes_in(&unit.to_ascii_lowercase())?;
+    let number = number.trim_end();
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    if unit == 1 && !fraction.is_empty() {
+        return None;
+    }
+
+    // In integers, so that large sizes stay exact.
+    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+    let divisor = 10_u128.checked_pow(fraction.len() as u32)?;
+    u64::try_from(digits.checked_mul(unit)? / divisor).ok()
+}
+
+/// The bytes in one `unit`, which is in lower case. A bare prefix is binary.
+fn bytes_in(unit: &str) -> Option<u128> {
+    let (prefix, base) = match unit.as_bytes() {
+        [] | [b'b'] => return Some(1),
+        [prefix] | [prefix, b'i'] | [prefix, b'i', b'b'] => (prefix, 1024_u128),
+        [prefix, b'b'] => (prefix, 1000),
+        _ => return None,
     };
-    let (whole, fraction) = number
-        .trim_end()
-        .split_once('.')
-        .unwrap_or((number.trim_end(), ""));
-    let digits: u128 = format!("{whole}{fraction}")
-        .parse()
-        .ok()
-        .filter(|_| unit > 1 || fraction.is_empty())?;
-    (digits.checked_mul(unit)? / 10_u128.checked_pow(fraction.len() as u32)?)
-        .try_into()
-        .ok()
+    let power = b"kmgt".iter().position(|known| known == prefix)? + 1;
+    Some(base.pow(power as u32))
 }
 
 #[cfg(test)]

@@ -12,11 +12,12 @@ pub fn comparison<E>(mut plan: impl FnMut(Reuse, Order) -> Result<Plan, E>) -> R
         &["reuse \\ order", "auto", "source", "memory", "barriers"],
     );
     for &reuse in Reuse::ALL {
-        let cell = |order| {
-            plan(reuse, order)
-                .map(|plan| format!("  {} / {}", Size(plan.arena_bytes()), plan.barriers()))
-        };
-        let cells: Vec<_> = orders.into_iter().map(cell).collect::<Result<_, _>>()?;
+        let mut cells = Vec::new();
+        for order in orders {
+            let plan = plan(reuse, order)?;
+            let arena = Size(plan.arena_bytes());
+            cells.push(format!("  {arena} / {}", plan.barriers()));
+        }
         table.row(&[&reuse, &cells[0], &cells[1], &cells[2], &cells[3]]);
     }
     Ok(format!(

@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use tenure_pack::{Holding, Problem, Solution};
-use tenure_plan::{BufferId, Plan, Size};
+use tenure_plan::{Action, BufferId, Interval, Plan, Size};
 
 /// One buffer, or one stretch of a buffer with gaps.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Block {
-    /// Its name.
+    /// The buffer's name, unescaped. The stretches of one buffer share it.
     pub name: String,
     /// What else there is to say of it.
     pub detail: String,
     /// The names of what takes it over in place.
     pub later_names: Vec<String>,
-    /// Its arena.
+    /// An index into [`Diagram::arenas`].
     pub arena: usize,
     /// Its bytes there.
     pub bytes: Range<u64>,
@@ -24,9 +24,31 @@ pub struct Block {
 }
 
 impl Block {
+    fn of_buffer(plan: &Plan, id: BufferId) -> Self {
+        let buffer = &plan.buffers[id.index()];
+        let interval = &buffer.interval;
+        let later_values = interval.values.iter().skip(1);
+        let later_names = later_values.map(|&value| plan.graph.value(value).name().into());
+        Self {
+            name: plan.buffer_name(id),
+            detail: detail(plan, interval),
+            later_names: later_names.collect(),
+            arena: buffer.arena,
+            bytes: buffer.offset..buffer.offset + interval.size,
+            time: u64::from(interval.first)..u64::from(interval.last) + 1,
+        }
+    }
+
     pub(crate) fn size(&self) -> u64 {
         self.bytes.end - self.bytes.start
     }
+}
+
+/// From `time` until the next level, `alive` bytes are alive.
+#[derive(Clone, Copy)]
+pub(crate) struct Level {
+    pub time: u64,
+    pub alive: u64,
 }
 
 /// A layout, ready to draw.
@@ -38,7 +60,7 @@ pub struct Diagram {
     pub caption: String,
     /// The size of each arena. They are drawn one above another.
     pub arenas: Vec<u64>,
-    /// The rectangles.
+    /// The rectangles. Those of one buffer are adjacent.
     pub blocks: Vec<Block>,
     /// What happens at each time, if time counts commands.
     pub commands: Vec<String>,
@@ -49,48 +71,30 @@ pub struct Diagram {
 impl Diagram {
     /// The arenas of a plan.
     pub fn of_plan(plan: &Plan) -> Self {
-        let block = |(id, buffer): (u32, &tenure_plan::Buffer)| Block {
-            name: plan.buffer_name(BufferId(id)),
-            detail: detail(plan, &buffer.interval),
-            later_names: buffer
-                .interval
-                .values
-                .iter()
-                .skip(1)
-                .map(|&value| plan.graph.value(value).name().into())
-                .collect(),
-            arena: buffer.arena,
-            bytes: buffer.offset..buffer.offset + buffer.interval.size,
-            time: buffer.interval.first.into()..u64::from(buffer.interval.last) + 1,
-        };
-        let command = |command: &tenure_plan::Command| match command
-            .action
-            .node()
-            .map(|id| plan.graph.node(id))
-        {
-            Some(node) => format!("{} {}", node.op().name(), node.name()),
-            None => "return".into(),
-        };
-        let [arena, bound, unpacked] = [
-            plan.arena_bytes(),
-            plan.lower_bound_bytes(),
-            plan.unpacked_bytes(),
-        ]
-        .map(Size);
+        let mut commands = Vec::with_capacity(plan.commands.len());
+        let mut waves = Vec::new();
+        for (at, command) in (0..).zip(&plan.commands) {
+            commands.push(label(plan, command.action));
+            if command.starts_wave {
+                waves.push(at);
+            }
+        }
+
+        let caption = format!(
+            "arena {}, lower bound {}, one allocation each {}, reuse {}",
+            Size(plan.arena_bytes()),
+            Size(plan.lower_bound_bytes()),
+            Size(plan.unpacked_bytes()),
+            plan.reuse
+        );
+        let ids = (0..plan.buffers.len() as u32).map(BufferId);
         Self {
             title: plan.graph.name().into(),
-            caption: format!(
-                "arena {arena}, lower bound {bound}, one allocation each {unpacked}, reuse {}",
-                plan.reuse
-            ),
+            caption,
             arenas: plan.arenas.clone(),
-            blocks: (0..).zip(&plan.buffers).map(block).collect(),
-            commands: plan.commands.iter().map(command).collect(),
-            waves: (0..)
-                .zip(&plan.commands)
-                .filter(|(_, command)| command.starts_wave)
-                .map(|(at, _)| at)
-                .collect(),
+            blocks: ids.map(|id| Block::of_buffer(plan, id)).collect(),
+            commands,
+            waves,
         }
     }
 
@@ -104,15 +108,16 @@ impl Diagram {
         let mut blocks = Vec::with_capacity(problem.buffers.len());
         for (index, (buffer, place)) in problem.buffers.iter().zip(&solution.placements).enumerate()
         {
-            let block = |Holding { time, bytes }| Block {
-                name: name(index),
-                detail: String::new(),
-                later_names: Vec::new(),
-                arena: place.arena,
-                bytes: place.offset + bytes.start..place.offset + bytes.end,
-                time,
-            };
-            blocks.extend(buffer.holdings().into_iter().map(block));
+            for Holding { time, bytes } in buffer.holdings() {
+                blocks.push(Block {
+                    name: name(index),
+                    detail: String::new(),
+                    later_names: Vec::new(),
+                    arena: place.arena,
+                    bytes: place.offset + bytes.start..place.offset + bytes.end,
+                    time,
+                });
+            }
         }
         let caption = format!(
             "arena {}, lower bound {}",
@@ -131,48 +136,58 @@ impl Diagram {
 
     /// From the first time to the last, never empty.
     pub(crate) fn span(&self) -> Range<u64> {
-        let first = self
-            .blocks
-            .iter()
-            .map(|block| block.time.start)
-            .min()
-            .filter(|_| self.commands.is_empty())
-            .unwrap_or(0);
-        let last = self
-            .blocks
-            .iter()
-            .map(|block| block.time.end)
-            .max()
-            .unwrap_or(1);
-        first..last.max(self.commands.len() as u64)
+        let starts = self.blocks.iter().map(|block| block.time.start);
+        let ends = self.blocks.iter().map(|block| block.time.end);
+        let end = ends.max().unwrap_or(1);
+        if self.commands.is_empty() {
+            starts.min().unwrap_or(0)..end
+        } else {
+            0..end.max(self.commands.len() as u64)
+        }
     }
 
     /// Where each arena starts when they are stacked, and then their total.
     pub(crate) fn floors(&self) -> Vec<u64> {
-        let tops = self.arenas.iter().scan(0_u64, |top, &size| {
-            *top = top.saturating_add(size);
-            Some(*top)
-        });
-        [0].into_iter().chain(tops).collect()
+        let mut floors = vec![0];
+        let mut top = 0_u64;
+        for &size in &self.arenas {
+            top = top.saturating_add(size);
+            floors.push(top);
+        }
+        floors
     }
 
     /// Each time at which the live bytes change, with what they become.
-    pub(crate) fn curve(&self) -> Vec<(u64, u64)> {
+    pub(crate) fn curve(&self) -> Vec<Level> {
         let mut changes: BTreeMap<u64, i128> = BTreeMap::new();
         for block in &self.blocks {
             *changes.entry(block.time.start).or_default() += i128::from(block.size());
             *changes.entry(block.time.end).or_default() -= i128::from(block.size());
         }
-        let running = |alive: &mut i128, (time, change)| {
-            *alive += change;
-            Some((time, *alive as u64))
-        };
-        changes.into_iter().scan(0, running).collect()
+
+        let mut curve = Vec::with_capacity(changes.len());
+        let mut alive = 0;
+        for (time, change) in changes {
+            alive += change;
+            curve.push(Level {
+                time,
+                alive: alive as u64,
+            });
+        }
+        curve
     }
 }
 
+fn label(plan: &Plan, action: Action) -> String {
+    let Some(id) = action.node() else {
+        return "return".into();
+    };
+    let node = plan.graph.node(id);
+    format!("{} {}", node.op().name(), node.name())
+}
+
 /// The type of a buffer's first value, and the values that take it over in place.
-pub(crate) fn detail(plan: &Plan, interval: &tenure_plan::Interval) -> String {
+pub(crate) fn detail(plan: &Plan, interval: &Interval) -> String {
     const SHOWN: usize = 3;
     let Some((&first, rest)) = interval.values.split_first() else {
         return "scratch".into();

@@ -13,47 +13,37 @@ use crate::printable;
 pub fn dot(plan: &Plan) -> String {
     let graph = &plan.graph;
     let mut picture = DiGraph::<String, &str>::new();
+    // By value: the box that its arrows leave from.
     let mut makers = HashMap::new();
-    for port in graph
-        .inputs()
-        .chain(graph.states().iter().map(|state| graph.value(state.before)))
-    {
-        makers.insert(port.id(), picture.add_node(label(plan, port)));
+    let states = graph.states().iter().map(|state| graph.value(state.before));
+    for value in graph.inputs().chain(states) {
+        makers.insert(value.id(), picture.add_node(label(plan, value)));
     }
-    let nodes: Vec<_> = graph
-        .nodes()
-        .into_iter()
-        .filter(|node| !node.is_view() && !node.is_constant())
-        .collect();
+
     let mut drawn = Vec::new();
-    for node in &nodes {
-        let lines: Vec<_> = [text(&node.op().name())]
-            .into_iter()
-            .chain(node.results().map(|result| label(plan, result)))
-            .collect();
+    for node in graph.nodes() {
+        if node.is_view() || node.is_constant() {
+            continue;
+        }
+        let mut lines = vec![text(&node.op().name())];
+        lines.extend(node.results().map(|result| label(plan, result)));
         let index = picture.add_node(lines.join("\n"));
-        makers.extend(
-            node.results()
-                .chain(node.counter())
-                .chain(node.carried())
-                .map(|value| (value.id(), index)),
-        );
-        drawn.push(index);
+        for value in node.results().chain(node.counter()).chain(node.carried()) {
+            makers.insert(value.id(), index);
+        }
+        drawn.push((node, index));
     }
-    for (node, &to) in nodes.iter().zip(&drawn) {
-        let yielded = node
-            .regions()
-            .iter()
-            .flat_map(|region| &region.yields)
-            .map(|&id| graph.value(id));
-        for from in node
-            .operands()
-            .chain(yielded)
-            .filter_map(|value| makers.get(&maker(value).id()))
-        {
-            picture.update_edge(*from, to, "");
+
+    // Arrows wait until every box is there, since a branch or a loop takes yields from its regions.
+    for (node, to) in drawn {
+        let yields = node.regions().iter().flat_map(|region| &region.yields);
+        for value in node.operands().chain(yields.map(|&id| graph.value(id))) {
+            if let Some(&from) = makers.get(&maker(value).id()) {
+                picture.update_edge(from, to, "");
+            }
         }
     }
+
     let body = Dot::with_config(&picture, &[Config::EdgeNoLabel, Config::GraphContentOnly]);
     format!("digraph {{\n    node [shape = box, fontname = monospace]\n{body}}}\n")
 }

@@ -2,6 +2,7 @@
 
 /// Whether a terminal or a viewer would act on `c` and not show it.
 pub(crate) fn is_active(c: char) -> bool {
+    // Line separators, the marks that reverse text, and the two characters that XML forbids.
     c.is_control()
         || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
@@ -9,13 +10,13 @@ pub(crate) fn is_active(c: char) -> bool {
 /// `text` with control characters spelled out, as in `\n` and `\u{1b}`.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
-    text.chars().for_each(|c| {
+    for c in text.chars() {
         if is_active(c) {
-            shown.extend(c.escape_default())
+            shown.extend(c.escape_default());
         } else {
-            shown.push(c)
+            shown.push(c);
         }
-    });
+    }
     shown
 }
 
@@ -32,11 +33,8 @@ pub(crate) fn markup(text: &str) -> String {
 pub(crate) fn tail(text: &str, width: usize) -> String {
     let count = text.chars().count();
     if count <= width {
-        text.into()
-    } else {
-        ['…']
-            .into_iter()
-            .chain(text.chars().skip(count + 1 - width))
-            .collect()
+        return text.into();
     }
+    let end: String = text.chars().skip(count + 1 - width).collect();
+    format!("…{end}")
 }

@@ -10,38 +10,40 @@ use crate::{Table, printable};
 /// Why the tensor called `name` lives as long as it does, whose bytes it took, and why it does or does not
 /// run in place. `None` if the plan's graph has no such tensor.
 pub fn explain(plan: &Plan, target: &dyn Target, name: &str) -> Option<String> {
-    let graph = &plan.graph;
-    let output = graph
-        .outputs()
-        .iter()
-        .chain(graph.states().iter().map(|state| &state.after))
-        .find(|output| output.name == name);
-    let has_home = |value: &Value<'_>| plan.homes[value.id().index()] != Home::Nowhere;
-    let named = graph
-        .values()
-        .filter(|value| value.name() == name)
-        .max_by_key(has_home);
-    let value = output.map(|output| graph.value(output.value)).or(named)?;
-
+    let value = find(plan, name)?;
     let mut facts = Table::new("<<");
     if !value.is_root() {
-        facts.row(&[
-            &"view",
-            &format!(
-                "of `{}`, whose bytes these are; reading a view keeps its root alive",
-                value.root().name()
-            ),
-        ]);
+        let root = value.root().name();
+        let view =
+            format!("of `{root}`, whose bytes these are; reading a view keeps its root alive");
+        facts.row(&[&"view", &view]);
     }
-    match plan.homes[value.id().index()] {
+    match home(plan, value) {
         Home::Arena(id) => in_arena(&mut facts, plan, target, value.root(), id),
         home => facts.row(&[&"where", &outside(home)]),
     }
-    Some(format!(
-        "`{}`: {}\n\n{facts}",
-        printable(name),
-        printable(&value.tensor_type().to_string())
-    ))
+
+    let tensor = printable(&value.tensor_type().to_string());
+    Some(format!("`{}`: {tensor}\n\n{facts}", printable(name)))
+}
+
+/// The output called `name`, or else a value of that name.
+fn find<'p>(plan: &'p Plan, name: &str) -> Option<Value<'p>> {
+    let graph = &plan.graph;
+    let next_states = graph.states().iter().map(|state| &state.after);
+    for output in graph.outputs().iter().chain(next_states) {
+        if output.name == name {
+            return Some(graph.value(output.value));
+        }
+    }
+
+    // Names need not be unique, and one that has bytes is more likely the one that is meant.
+    let named = graph.values().filter(|value| value.name() == name);
+    named.max_by_key(|&value| home(plan, value) != Home::Nowhere)
+}
+
+fn home(plan: &Plan, value: Value<'_>) -> Home {
+    plan.homes[value.id().index()]
 }
 
 fn outside(home: Home) -> &'static str {
@@ -63,36 +65,51 @@ fn outside(home: Home) -> &'static str {
 fn in_arena(facts: &mut Table, plan: &Plan, target: &dyn Target, root: Value<'_>, id: BufferId) {
     let buffer = &plan.buffers[id.index()];
     let interval = &buffer.interval;
-    let step = |at: u32| format!("command {at}, `{}`", plan.command_name(at as usize));
-    facts.row(&[
-        &"where",
-        &format!(
-            "{} at bytes {:?} of arena {}",
-            Size(interval.size),
-            bytes(buffer),
-            buffer.arena
-        ),
-    ]);
-    let sharers: Vec<_> = interval
-        .values
-        .iter()
-        .map(|&value| format!("`{}`", plan.graph.value(value).name()))
-        .collect();
-    if sharers.len() > 1 {
-        facts.row(&[&"buffer", &format!("held in turn by {}", some_of(sharers))]);
-    }
-    let (first, last) = (
-        command_of(plan, root).unwrap_or(interval.first),
-        last_command(plan, id, root),
+    let size = Size(interval.size);
+    let place = format!(
+        "{size} at bytes {:?} of arena {}",
+        bytes(buffer),
+        buffer.arena
     );
-    facts.row(&[
-        &"from",
-        &if root.origin() == Origin::Input {
-            "the start, as an input".into()
-        } else {
-            step(first)
-        },
-    ]);
+    facts.row(&[&"where", &place]);
+
+    if interval.values.len() > 1 {
+        let values = interval.values.iter().map(|&value| plan.graph.value(value));
+        let names = values.map(|value| format!("`{}`", value.name())).collect();
+        facts.row(&[&"buffer", &format!("held in turn by {}", some_of(names))]);
+    }
+
+    lifetime_rows(facts, plan, root, id);
+
+    let taken = match interval.values.windows(2).find(|pair| pair[1] == root.id()) {
+        Some(pair) => format!("the bytes of `{}`", plan.graph.value(pair[0]).name()),
+        None => former_tenants(plan, id),
+    };
+    facts.row(&[&"took", &taken]);
+
+    // Only a kernel's first result can run in place.
+    if let Some(node) = root.producer()
+        && node.is_kernel()
+        && node.result(0) == root
+    {
+        for (index, verdict) in in_place(plan, target, node).iter().enumerate() {
+            let heading = if index == 0 { "in place" } else { "" };
+            facts.row(&[&heading, verdict]);
+        }
+    }
+}
+
+/// When `root` takes buffer `id`, when it gives it up, and why then.
+fn lifetime_rows(facts: &mut Table, plan: &Plan, root: Value<'_>, id: BufferId) {
+    let command = |at: u32| format!("command {at}, `{}`", plan.command_name(at as usize));
+    let first = command_of(plan, root).unwrap_or(plan.buffers[id.index()].interval.first);
+    if root.origin() == Origin::Input {
+        facts.row(&[&"from", &"the start, as an input"]);
+    } else {
+        facts.row(&[&"from", &command(first)]);
+    }
+
+    let last = last_command(plan, id, root);
     let why = match plan.commands[last as usize].action {
         _ if successor(plan, id, root).is_some() => {
             "that is the last to read it, and runs in place over it"
@@ -103,37 +120,21 @@ fn in_arena(facts: &mut Table, plan: &Plan, target: &dyn Target, root: Value<'_>
         _ if first == last => "nothing reads it",
         _ => "that is the last to read it, or a view of it",
     };
-    facts.row(&[&"until", &format!("{}: {why}", step(last))]);
-    let before = interval.values.windows(2).find(|pair| pair[1] == root.id());
-    let taken = before.map(|pair| format!("the bytes of `{}`", plan.graph.value(pair[0]).name()));
-    facts.row(&[&"took", &taken.unwrap_or_else(|| former_tenants(plan, id))]);
-    if let Some(node) = root
-        .producer()
-        .filter(|node| node.is_kernel() && node.result(0) == root)
-    {
-        let verdicts = in_place(plan, target, node);
-        verdicts.iter().enumerate().for_each(|(index, verdict)| {
-            facts.row(&[&if index == 0 { "in place" } else { "" }, verdict])
-        });
-    }
+    facts.row(&[&"until", &format!("{}: {why}", command(last))]);
 }
 
+/// The launch that computes `value`, if a kernel does.
 fn command_of(plan: &Plan, value: Value<'_>) -> Option<u32> {
     let launch = Action::Launch(value.producer()?.id());
-    plan.commands
-        .iter()
-        .position(|command| command.action == launch)
-        .map(|at| at as u32)
+    let at = plan.commands.iter().position(|it| it.action == launch)?;
+    Some(at as u32)
 }
 
 /// The command that writes the next value of a buffer over `value`.
 fn successor(plan: &Plan, id: BufferId, value: Value<'_>) -> Option<u32> {
-    let mut later = plan.buffers[id.index()]
-        .interval
-        .values
-        .iter()
-        .skip_while(|&&other| other != value.id());
-    command_of(plan, plan.graph.value(*later.nth(1)?))
+    let values = &plan.buffers[id.index()].interval.values;
+    let position = values.iter().position(|&other| other == value.id())?;
+    command_of(plan, plan.graph.value(*values.get(position + 1)?))
 }
 
 fn last_command(plan: &Plan, id: BufferId, value: Value<'_>) -> u32 {
@@ -153,36 +154,29 @@ fn former_tenants(plan: &Plan, id: BufferId) -> String {
         .filter(|(_, other)| other.arena == own.arena && other.interval.last < own.interval.first)
         .collect();
     earlier.sort_by_key(|(_, other)| std::cmp::Reverse(other.interval.last));
-    let (mut unclaimed, mut names) = (vec![bytes(own)], Vec::new());
+
+    // Latest first, so a buffer is named only if it held a byte that no later one did.
+    let mut unclaimed = vec![bytes(own)];
+    let mut names = Vec::new();
     for (other_id, other) in earlier {
         let held = bytes(other);
-        if unclaimed
+        if !unclaimed
             .iter()
             .any(|free| free.start < held.end && held.start < free.end)
         {
-            let last = other
-                .interval
-                .values
-                .last()
-                .map(|&value| plan.graph.value(value).name().to_owned());
-            let name = last.unwrap_or_else(|| plan.buffer_name(other_id));
-            names.push(format!(
-                "`{name}` (dead after command {})",
-                other.interval.last
-            ));
-            let around = |free: &Range<u64>| {
-                [
-                    free.start..free.end.min(held.start),
-                    free.start.max(held.end)..free.end,
-                ]
-            };
-            unclaimed = unclaimed
-                .iter()
-                .flat_map(around)
-                .filter(|free| !free.is_empty())
-                .collect();
+            continue;
         }
+        let name = match other.interval.values.last() {
+            Some(&value) => plan.graph.value(value).name().into(),
+            None => plan.buffer_name(other_id),
+        };
+        names.push(format!(
+            "`{name}` (dead after command {})",
+            other.interval.last
+        ));
+        unclaimed = without(&unclaimed, &held);
     }
+
     if names.is_empty() {
         "bytes that nothing held before".into()
     } else {
@@ -190,57 +184,75 @@ fn former_tenants(plan: &Plan, id: BufferId) -> String {
     }
 }
 
-fn in_place(plan: &Plan, target: &dyn Target, node: Node<'_>) -> Vec<String> {
-    let home = |value: Value<'_>| plan.homes[value.id().index()];
-    if let Some(operand) = node
-        .operands()
-        .find(|&operand| home(operand) == home(node.result(0)))
-    {
-        return vec![format!("yes, over `{}`", operand.name())];
+/// What is left of `ranges` outside `hole`.
+fn without(ranges: &[Range<u64>], hole: &Range<u64>) -> Vec<Range<u64>> {
+    let mut rest = Vec::new();
+    for range in ranges {
+        rest.push(range.start..range.end.min(hole.start));
+        rest.push(range.start.max(hole.end)..range.end);
     }
-    let at = command_of(plan, node.result(0)).unwrap_or(0) as usize;
-    let obstacle = |index: usize, operand: Value<'_>| match home(operand) {
-        _ if plan.reuse == Reuse::None => "reuse is `none`".into(),
-        _ if operand.root().origin() == Origin::Input => "inputs are never written".into(),
-        Home::Arena(_) if !node.op().overwrites(index) => {
-            format!("{} still needs it while it writes", node.op().name())
+    rest.retain(|range| !range.is_empty());
+    rest
+}
+
+/// The operand that `node` runs in place over, or for each operand why it does not.
+fn in_place(plan: &Plan, target: &dyn Target, node: Node<'_>) -> Vec<String> {
+    let destination = home(plan, node.result(0));
+    for operand in node.operands() {
+        if home(plan, operand) == destination {
+            return vec![format!("yes, over `{}`", operand.name())];
         }
-        Home::Arena(_) if !node.may_overwrite(index, target) => {
-            "the result has another shape, element size or layout".into()
+    }
+
+    let mut verdicts = Vec::new();
+    for (index, operand) in node.operands().enumerate() {
+        if home(plan, operand) != Home::Weight {
+            let obstacle = obstacle(plan, target, node, index);
+            verdicts.push(format!("not over `{}`: {obstacle}", operand.name()));
         }
-        Home::Arena(id) => match last_command(plan, id, operand.root()) as usize {
-            last if plan.commands[last].action == Action::Return => "it is an output".into(),
-            last if last > at => format!("`{}` reads it later", plan.command_name(last)),
-            _ if plan.reuse == Reuse::Tight => {
-                "a branch or a loop decides where the result lies".into()
-            }
-            _ => format!(
-                "another command that reads it might still be running, which `{}` forbids",
-                plan.reuse
-            ),
-        },
-        _ => "it is not in the arena".to_string(),
-    };
-    let operands = node
-        .operands()
-        .enumerate()
-        .filter(|(_, operand)| home(*operand) != Home::Weight);
-    let verdicts: Vec<_> = operands
-        .map(|(index, operand)| {
-            format!(
-                "not over `{}`: {}",
-                operand.name(),
-                obstacle(index, operand)
-            )
-        })
-        .collect();
+    }
     if verdicts.is_empty() {
-        vec!["no: it reads nothing but weights".into()]
+        verdicts.push("no: it reads nothing but weights".into());
+    }
+    verdicts
+}
+
+/// The first reason why `node` does not run in place over operand `index`.
+fn obstacle(plan: &Plan, target: &dyn Target, node: Node<'_>, index: usize) -> String {
+    let operand = node.operand(index);
+    if plan.reuse == Reuse::None {
+        return "reuse is `none`".into();
+    }
+    if operand.root().origin() == Origin::Input {
+        return "inputs are never written".into();
+    }
+    let Home::Arena(id) = home(plan, operand) else {
+        return "it is not in the arena".into();
+    };
+    if !node.op().overwrites(index) {
+        return format!("{} still needs it while it writes", node.op().name());
+    }
+    if !node.may_overwrite(index, target) {
+        return "the result has another shape, element size or layout".into();
+    }
+
+    let at = command_of(plan, node.result(0)).unwrap_or(0) as usize;
+    let last = last_command(plan, id, operand.root()) as usize;
+    if plan.commands[last].action == Action::Return {
+        "it is an output".into()
+    } else if last > at {
+        format!("`{}` reads it later", plan.command_name(last))
+    } else if plan.reuse == Reuse::Tight {
+        "a branch or a loop decides where the result lies".into()
     } else {
-        verdicts
+        format!(
+            "another command that reads it might still be running, which `{}` forbids",
+            plan.reuse
+        )
     }
 }
 
+/// The first few `items`, and how many more there are.
 fn some_of(mut items: Vec<String>) -> String {
     const SHOWN: usize = 4;
     let rest = items.len().saturating_sub(SHOWN);

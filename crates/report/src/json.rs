@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tenure_graph::Target;
-use tenure_plan::{Count, ParseError, Plan, Saved, SavedBuffer};
+use tenure_plan::{Command, Count, ParseError, Plan, Saved, SavedBuffer};
 
 use crate::escape::is_active;
 use crate::listing::{describe, describe_count};
@@ -55,43 +55,28 @@ pub struct PlanJson {
     pub unsupported: Vec<String>,
     /// The values that `arena_bytes` leaves out.
     pub counted: Vec<CountedJson>,
-    /// The buffers.
-    pub buffers: Vec<BufferJson>,
+    /// The buffers, by first command.
+    pub buffers: Vec<SavedBuffer>,
     /// The commands, in order.
     pub commands: Vec<CommandJson>,
-}
-
-/// A buffer, alive from command `first` to command `last`, both included.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs, reason = "as in `Buffer` and `Interval`")]
-pub struct BufferJson {
-    pub name: String,
-    pub arena: usize,
-    pub offset: u64,
-    pub size: u64,
-    pub first: u32,
-    pub last: u32,
-    /// The values that take the buffer over in place.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub in_place: Vec<String>,
 }
 
 /// A value whose size is known only at run time.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CountedJson {
-    /// Its name.
+    /// The name that the graph gives it.
     pub name: String,
     /// Its type and shape.
     #[serde(rename = "type")]
     pub tensor: String,
 }
 
-/// A command.
+/// A command. Only `source` is read back; the rest describes it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CommandJson {
     /// Its place in source order.
     pub source: u32,
-    /// What it does.
+    /// What it does, as the listing says it.
     pub text: String,
     /// Whether it waits for all earlier commands.
     pub starts_wave: bool,
@@ -103,97 +88,45 @@ pub struct CommandJson {
     pub after: Vec<String>,
 }
 
-impl PlanJson {
-    /// Describes `plan`, which was made for `target`.
-    pub fn of(plan: &Plan, target: &dyn Target) -> Self {
-        let buffer = |(saved, buffer): (SavedBuffer, &tenure_plan::Buffer)| {
-            let SavedBuffer {
-                name,
-                arena,
-                offset,
-                size,
-                first,
-                last,
-            } = saved;
-            let in_place = buffer
-                .interval
-                .values
-                .iter()
-                .skip(1)
-                .map(|&value| plan.graph.value(value).name().into())
-                .collect();
-            BufferJson {
-                name,
-                arena,
-                offset,
-                size,
-                first,
-                last,
-                in_place,
-            }
-        };
-        let counts = |counts: &[Count]| {
-            counts
-                .iter()
-                .map(|&count| describe_count(plan, count))
-                .collect()
-        };
-        let command = |command: &tenure_plan::Command| CommandJson {
+impl CommandJson {
+    fn of(plan: &Plan, command: &Command) -> Self {
+        let count = |&count: &Count| describe_count(plan, count);
+        Self {
             source: command.source,
             text: describe(plan, command.action),
             starts_wave: command.starts_wave,
-            before: counts(&command.counts.before),
-            after: counts(&command.counts.after),
-        };
+            before: command.counts.before.iter().map(count).collect(),
+            after: command.counts.after.iter().map(count).collect(),
+        }
+    }
+}
+
+impl PlanJson {
+    /// Describes `plan`, which was made for `target`.
+    pub fn of(plan: &Plan, target: &dyn Target) -> Self {
+        let refusals = plan.refusals(target).into_iter();
+        let counted = plan.counted().map(|value| CountedJson {
+            name: value.name().into(),
+            tensor: value.tensor_type().to_string(),
+        });
+        let commands = plan.commands.iter().map(|it| CommandJson::of(plan, it));
         Self {
             figures: Figures::of(plan),
             arenas: plan.arenas.clone(),
-            unsupported: plan
-                .refusals(target)
-                .into_iter()
-                .map(|refusal| refusal.op)
-                .collect(),
-            counted: plan
-                .counted()
-                .map(|value| CountedJson {
-                    name: value.name().into(),
-                    tensor: value.tensor_type().to_string(),
-                })
-                .collect(),
-            buffers: plan
-                .saved()
-                .buffers
-                .into_iter()
-                .zip(&plan.buffers)
-                .map(buffer)
-                .collect(),
-            commands: plan.commands.iter().map(command).collect(),
+            unsupported: refusals.map(|refusal| refusal.op).collect(),
+            counted: counted.collect(),
+            buffers: plan.saved().buffers,
+            commands: commands.collect(),
         }
     }
 
-    /// The decisions that [`restore`](tenure_plan::restore) takes.
+    /// The decisions that [`restore`](tenure_plan::restore) takes. Fails on an unknown mode or order.
     pub fn saved(&self) -> Result<Saved, ParseError> {
-        let buffer = |BufferJson {
-                          name,
-                          arena,
-                          offset,
-                          size,
-                          first,
-                          last,
-                          ..
-                      }| SavedBuffer {
-            name,
-            arena,
-            offset,
-            size,
-            first,
-            last,
-        };
         Ok(Saved {
             reuse: self.figures.reuse.parse()?,
             order: self.figures.order.parse()?,
             commands: self.commands.iter().map(|command| command.source).collect(),
-            buffers: self.buffers.iter().cloned().map(buffer).collect(),
+            buffers: self.buffers.clone(),
             arenas: self.arenas.clone(),
         })
     }
@@ -201,19 +134,20 @@ impl PlanJson {
 
 /// Indented JSON in which nothing is left that a terminal would act on.
 pub fn to_json(value: &impl Serialize) -> serde_json::Result<String> {
-    serde_json::to_string_pretty(value)
-        .map(|json| escaped(&json, |c| is_active(c) && c != '\n') + "\n")
+    let json = serde_json::to_string_pretty(value)?;
+    // A bare newline is indentation: those within strings are escaped already.
+    Ok(escaped(&json, |c| is_active(c) && c != '\n') + "\n")
 }
 
 /// `json` with the characters that `needs_escape` as `\u` escapes. They must occur only within strings.
 pub(crate) fn escaped(json: &str, needs_escape: impl Fn(char) -> bool) -> String {
     let mut text = String::with_capacity(json.len());
-    json.chars().for_each(|c| {
+    for c in json.chars() {
         if needs_escape(c) {
-            text += &format!("\\u{:04x}", c as u32)
+            text += &format!("\\u{:04x}", c as u32);
         } else {
-            text.push(c)
+            text.push(c);
         }
-    });
+    }
     text
 }

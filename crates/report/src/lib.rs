@@ -36,7 +36,7 @@ pub use dot::dot;
 pub use escape::printable;
 pub use explain::explain;
 pub use html::html;
-pub use json::{BufferJson, CommandJson, CountedJson, Figures, PlanJson, to_json};
+pub use json::{CommandJson, CountedJson, Figures, PlanJson, to_json};
 pub use listing::listing;
 pub use summary::{layout_summary, summary};
 pub use svg::svg;

@@ -39,41 +39,42 @@ pub fn listing(plan: &Plan) -> String {
 
 fn commands(plan: &Plan) -> Table {
     let mut table = Table::with_heading(">><", &["step", "wave", "command"]);
-    let (mut depth, mut waves) = (0, 0);
+    let mut depth = 0;
+    let mut waves = 0;
     for (at, command) in plan.commands.iter().enumerate() {
-        let counts = |table: &mut Table, counts: &[Count], depth: usize| {
-            counts.iter().for_each(|&count| {
-                table.row(&[
-                    &"",
-                    &"",
-                    &format!("{}{}", "  ".repeat(depth), describe_count(plan, count)),
-                ])
-            });
-        };
-        counts(&mut table, &command.counts.before, depth);
-        depth -= usize::from(matches!(
-            command.action,
+        let action = command.action;
+        count_rows(&mut table, plan, &command.counts.before, depth);
+        if matches!(
+            action,
             Action::Else(_) | Action::EndIf(_) | Action::EndLoop(_)
-        ));
-        let starts = command.starts_wave && !command.action.is_fence();
-        let wave = if starts {
-            waves.to_string()
-        } else {
-            String::new()
-        };
-        waves += usize::from(starts);
-        table.row(&[
-            &at,
-            &wave,
-            &format!("{}{}", "  ".repeat(depth), describe(plan, command.action)),
-        ]);
-        depth += usize::from(matches!(
-            command.action,
-            Action::If(_) | Action::Else(_) | Action::Loop(_)
-        ));
-        counts(&mut table, &command.counts.after, depth);
+        ) {
+            depth -= 1;
+        }
+
+        // Only waves of kernels are numbered, as only they count towards the barriers.
+        let mut wave = String::new();
+        if command.starts_wave && !action.is_fence() {
+            wave = waves.to_string();
+            waves += 1;
+        }
+        table.row(&[&at, &wave, &indented(&describe(plan, action), depth)]);
+
+        if matches!(action, Action::If(_) | Action::Else(_) | Action::Loop(_)) {
+            depth += 1;
+        }
+        count_rows(&mut table, plan, &command.counts.after, depth);
     }
     table
+}
+
+fn count_rows(table: &mut Table, plan: &Plan, counts: &[Count], depth: usize) {
+    for &count in counts {
+        table.row(&[&"", &"", &indented(&describe_count(plan, count), depth)]);
+    }
+}
+
+fn indented(text: &str, depth: usize) -> String {
+    "  ".repeat(depth) + text
 }
 
 pub(crate) fn describe_count(plan: &Plan, count: Count) -> String {

@@ -2,7 +2,7 @@
 
 use tenure_graph::Target;
 use tenure_pack::Solution;
-use tenure_plan::{Alive, Count, Peak, Plan, Size};
+use tenure_plan::{Count, Plan, Size};
 
 use crate::chart::chart;
 use crate::escape::tail;
@@ -12,21 +12,55 @@ use crate::{Block, Diagram, Table, printable};
 /// The most tensors listed at the peak.
 const SHOWN: usize = 6;
 
+/// One line of the list of what is alive at the peak.
+struct AtPeak {
+    size: u64,
+    name: String,
+    /// Its type and shape, or nothing if it is no tensor.
+    tensor: String,
+}
+
 /// How many bytes a plan needs, why, and where its peak is.
 pub fn summary(plan: &Plan, target: &dyn Target) -> String {
-    let [total, weights, arena, state] = [
-        plan.total_bytes(),
-        plan.weight_bytes(),
-        plan.arena_bytes(),
-        plan.state_bytes(),
-    ]
-    .map(Size);
+    let name = printable(plan.graph.name());
+    let commands = plan.commands.len() - 1; // The return is not counted.
+    let heading = format!(
+        "{STRONG}{name}{STRONG:#} on {}: {commands} commands in {} order, {} buffers",
+        plan.target,
+        plan.order,
+        plan.buffers.len()
+    );
+
+    let peak = plan.peak();
+    let node = printable(&tail(plan.command_name(peak.command), 52));
+    let place = format!("command {}, `{node}`", peak.command);
+    let mut alive = Vec::new();
+    for buffer in peak.alive {
+        let tensor = match buffer.value {
+            Some(value) => plan.graph.value(value).tensor_type().to_string(),
+            None => String::new(),
+        };
+        alive.push(AtPeak {
+            size: buffer.size,
+            name: buffer.name,
+            tensor,
+        });
+    }
+
+    let figures = figures(plan, target);
+    let picture = picture(&Diagram::of_plan(plan), &place, &alive);
+    format!("{heading}\n\n{figures}{picture}")
+}
+
+fn figures(plan: &Plan, target: &dyn Target) -> Table {
     let mut figures = Table::new("<><");
-    figures.row(&[
-        &"total",
-        &total,
-        &format!("weights {weights} + arena {arena} + state {state}"),
-    ]);
+    let parts = format!(
+        "weights {} + arena {} + state {}",
+        Size(plan.weight_bytes()),
+        Size(plan.arena_bytes()),
+        Size(plan.state_bytes())
+    );
+    figures.row(&[&"total", &Size(plan.total_bytes()), &parts]);
     arena_rows(
         &mut figures,
         plan.arena_bytes(),
@@ -34,89 +68,60 @@ pub fn summary(plan: &Plan, target: &dyn Target) -> String {
         plan.unpacked_bytes(),
         plan.arenas.len(),
     );
-    figures.row(&[
-        &"barriers",
-        &plan.barriers(),
-        &format!("the floor is {}", plan.barrier_floor),
-    ]);
+
+    let floor = format!("the floor is {}", plan.barrier_floor);
+    figures.row(&[&"barriers", &plan.barriers(), &floor]);
     figures.row(&[&"reuse", &plan.reuse, &plan.reason]);
-    let counted = plan.counted().count();
-    if counted > 0 {
-        let counts = plan
-            .commands
-            .iter()
-            .flat_map(|command| command.counts.before.iter().chain(&command.counts.after));
-        let retains = counts
-            .clone()
-            .filter(|count| matches!(count, Count::Retain(_)))
-            .count();
-        figures.row(&[
-            &"counted",
-            &counted,
-            &"values sized at run time, which arena_bytes and the total leave out",
-        ]);
-        figures.row(&[
-            &"",
-            &"",
-            &format!(
-                "freed by {retains} retain and {} release commands",
-                counts.count() - retains
-            ),
-        ]);
-    }
-    let refused: Vec<_> = plan
-        .refusals(target)
-        .into_iter()
-        .map(|refusal| refusal.op)
-        .collect();
-    if !refused.is_empty() {
+    counted_rows(&mut figures, plan);
+
+    let refusals = plan.refusals(target);
+    if !refusals.is_empty() {
+        let ops: Vec<_> = refusals.into_iter().map(|refusal| refusal.op).collect();
         let note = format!(
             "planned as opaque, but {} cannot run {}",
             plan.target,
-            refused.join(", ")
+            ops.join(", ")
         );
-        figures.row(&[&"unknown", &refused.len(), &note]);
+        figures.row(&[&"unknown", &ops.len(), &note]);
+    }
+    figures
+}
+
+fn counted_rows(figures: &mut Table, plan: &Plan) {
+    let counted = plan.counted().count();
+    if counted == 0 {
+        return;
     }
 
-    let (name, kernels) = (printable(plan.graph.name()), plan.commands.len() - 1);
-    let heading = format!(
-        "{STRONG}{name}{STRONG:#} on {}: {kernels} commands in {} order, {} buffers",
-        plan.target,
-        plan.order,
-        plan.buffers.len()
-    );
-    let Peak { command, alive } = plan.peak();
-    let place = format!(
-        "command {command}, `{}`",
-        printable(&tail(plan.command_name(command), 52))
-    );
-    let row = |Alive { name, value, size }| {
-        (
-            size,
-            name,
-            value
-                .map(|value| plan.graph.value(value).tensor_type().to_string())
-                .unwrap_or_default(),
-        )
-    };
-    format!(
-        "{heading}\n\n{figures}{}",
-        picture(
-            &Diagram::of_plan(plan),
-            &place,
-            &alive.into_iter().map(row).collect::<Vec<_>>()
-        )
-    )
+    let mut retains = 0;
+    let mut releases = 0;
+    for command in &plan.commands {
+        for count in command.counts.before.iter().chain(&command.counts.after) {
+            match count {
+                Count::Retain(_) => retains += 1,
+                Count::Release(_) => releases += 1,
+            }
+        }
+    }
+
+    let what = "values sized at run time, which arena_bytes and the total leave out";
+    let freed = format!("freed by {retains} retain and {releases} release commands");
+    figures.row(&[&"counted", &counted, &what]);
+    figures.row(&[&"", &"", &freed]);
 }
 
 /// How large a packer's layout is, and where its peak is.
 pub fn layout_summary(diagram: &Diagram, solution: &Solution) -> String {
+    let heading = format!(
+        "{STRONG}{}{STRONG:#}: {} buffers in {} bytes",
+        printable(&diagram.title),
+        solution.placements.len(),
+        solution.total()
+    );
+
     let mut figures = Table::new("<><");
-    let unpacked = diagram
-        .blocks
-        .chunk_by(|a, b| a.name == b.name)
-        .map(extent)
-        .fold(0, u64::saturating_add);
+    let buffers = diagram.blocks.chunk_by(|a, b| a.name == b.name);
+    let unpacked = buffers.map(extent).fold(0, u64::saturating_add);
     arena_rows(
         &mut figures,
         solution.total(),
@@ -124,57 +129,43 @@ pub fn layout_summary(diagram: &Diagram, solution: &Solution) -> String {
         unpacked,
         solution.arenas.len(),
     );
-    figures.row(&[
-        &"optimal",
-        &if solution.optimal {
-            "proved"
-        } else {
-            "not proved"
-        },
-    ]);
-    let (peak, _) = diagram
-        .curve()
-        .into_iter()
-        .rev()
-        .max_by_key(|&(_, alive)| alive)
-        .unwrap_or_default();
-    let heading = format!(
-        "{STRONG}{}{STRONG:#}: {} buffers in {} bytes",
-        printable(&diagram.title),
-        solution.placements.len(),
-        solution.total()
-    );
-    let alive = diagram
-        .blocks
-        .iter()
-        .filter(|block| block.time.contains(&peak));
-    let mut alive: Vec<_> = alive
-        .map(|block| (block.size(), block.name.clone(), String::new()))
-        .collect();
-    alive.sort_by_key(|&(size, ..)| std::cmp::Reverse(size));
-    format!(
-        "{heading}\n\n{figures}{}",
-        picture(diagram, &format!("time {peak}"), &alive)
-    )
+    let optimal = if solution.optimal {
+        "proved"
+    } else {
+        "not proved"
+    };
+    figures.row(&[&"optimal", &optimal]);
+
+    // Backwards, so that the first of equal peaks wins.
+    let levels = diagram.curve().into_iter().rev();
+    let highest = levels.max_by_key(|level| level.alive);
+    let peak = highest.map_or(0, |level| level.time);
+    let mut alive = Vec::new();
+    for block in &diagram.blocks {
+        if block.time.contains(&peak) {
+            alive.push(AtPeak {
+                size: block.size(),
+                name: block.name.clone(),
+                tensor: String::new(),
+            });
+        }
+    }
+    alive.sort_by_key(|it| std::cmp::Reverse(it.size));
+
+    let picture = picture(diagram, &format!("time {peak}"), &alive);
+    format!("{heading}\n\n{figures}{picture}")
 }
 
 /// From the lowest byte to the highest of one buffer, which gaps cut into several blocks.
 fn extent(blocks: &[Block]) -> u64 {
-    let start = blocks
-        .iter()
-        .map(|block| block.bytes.start)
-        .min()
-        .unwrap_or(0);
-    blocks
-        .iter()
-        .map(|block| block.bytes.end - start)
-        .max()
-        .unwrap_or(0)
+    let start = blocks.iter().map(|block| block.bytes.start).min();
+    let end = blocks.iter().map(|block| block.bytes.end).max();
+    end.unwrap_or(0) - start.unwrap_or(0)
 }
 
 fn arena_rows(figures: &mut Table, arena: u64, bound: u64, unpacked: u64, arenas: usize) {
     let percent = |part: u64, whole: u64| 100.0 * part as f64 / whole.max(1) as f64;
-    let distance = match arena.saturating_sub(bound) {
+    let mut distance = match arena.saturating_sub(bound) {
         0 => "at the lower bound".into(),
         over => format!(
             "{:.1}% above the lower bound of {}",
@@ -182,41 +173,32 @@ fn arena_rows(figures: &mut Table, arena: u64, bound: u64, unpacked: u64, arenas
             Size(bound)
         ),
     };
-    figures.row(&[
-        &"arena",
-        &Size(arena),
-        &if arenas > 1 {
-            format!("{distance}, in {arenas} parts")
-        } else {
-            distance
-        },
-    ]);
+    if arenas > 1 {
+        distance += &format!(", in {arenas} parts");
+    }
+    figures.row(&[&"arena", &Size(arena), &distance]);
+
     let saving = percent(unpacked.saturating_sub(arena), unpacked);
-    figures.row(&[
-        &"unpacked",
-        &Size(unpacked),
-        &format!("one allocation each; packing saves {saving:.1}%"),
-    ]);
+    let saving = format!("one allocation each; packing saves {saving:.1}%");
+    figures.row(&[&"unpacked", &Size(unpacked), &saving]);
 }
 
-/// The chart, and the size, name and type of what is `alive` at the peak.
-fn picture(diagram: &Diagram, place: &str, alive: &[(u64, String, String)]) -> String {
+/// The chart, and the largest of what is `alive` at the peak.
+fn picture(diagram: &Diagram, place: &str, alive: &[AtPeak]) -> String {
+    if alive.is_empty() {
+        return String::new();
+    }
+
+    let (shown, rest) = alive.split_at(SHOWN.min(alive.len()));
     let mut table = Table::new("><<");
-    for (size, name, tensor) in alive.iter().take(SHOWN) {
+    for AtPeak { size, name, tensor } in shown {
         table.row(&[&format!("{:>9}", Size(*size)), &tail(name, 46), tensor]);
     }
-    if let Some(rest) = alive.get(SHOWN..).filter(|rest| !rest.is_empty()) {
-        table.row(&[
-            &Size(rest.iter().map(|(size, ..)| size).sum()),
-            &format!("and {} more", rest.len()),
-        ]);
+    if !rest.is_empty() {
+        let size = Size(rest.iter().map(|it| it.size).sum());
+        table.row(&[&size, &format!("and {} more", rest.len())]);
     }
-    if alive.is_empty() {
-        String::new()
-    } else {
-        format!(
-            "\n{}\n{STRONG}peak{STRONG:#} at {place}\n{table}",
-            chart(diagram)
-        )
-    }
+
+    let chart = chart(diagram);
+    format!("\n{chart}\n{STRONG}peak{STRONG:#} at {place}\n{table}")
 }

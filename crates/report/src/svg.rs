@@ -43,27 +43,32 @@ pub fn svg(diagram: &Diagram) -> String {
             canvas.y(floor)
         );
     }
-    let steps: String = diagram
-        .curve()
-        .iter()
-        .map(|&(time, alive)| format!("H{:.1}V{:.1}", canvas.x(time), canvas.y(alive)))
-        .collect();
+
+    let mut curve = String::new();
+    for level in diagram.curve() {
+        _ = write!(
+            curve,
+            "H{:.1}V{:.1}",
+            canvas.x(level.time),
+            canvas.y(level.alive)
+        );
+    }
     _ = writeln!(
         svg,
-        "<path d=\"M{LEFT} {}{steps}\" fill=\"none\" stroke=\"#222\"/>",
+        "<path d=\"M{LEFT} {}{curve}\" fill=\"none\" stroke=\"#222\"/>",
         TOP + HEIGHT
     );
-    canvas.axes(
-        &mut svg,
-        if diagram.commands.is_empty() {
-            "time"
-        } else {
-            "command"
-        },
-    );
+
+    let unit = if diagram.commands.is_empty() {
+        "time"
+    } else {
+        "command"
+    };
+    canvas.axes(&mut svg, unit);
     svg + "</svg>\n"
 }
 
+/// Maps times and stacked offsets to points. Offset zero is at the bottom.
 struct Canvas {
     span: std::ops::Range<u64>,
     floors: Vec<u64>,
@@ -84,32 +89,30 @@ impl Canvas {
 
     fn block(&self, svg: &mut String, block: &Block, colour: &str) {
         let floor = self.floors[block.arena];
-        let (x, y) = (self.x(block.time.start), self.y(floor + block.bytes.end));
-        let (width, height) = (
-            self.x(block.time.end) - x,
-            self.y(floor + block.bytes.start) - y,
-        );
+        let x = self.x(block.time.start);
+        let y = self.y(floor + block.bytes.end);
+        let width = self.x(block.time.end) - x;
+        let height = self.y(floor + block.bytes.start) - y;
+
+        // An outline would hide a thin block.
         let outline = if width.min(height) > 4.0 {
             " stroke=\"#fff\""
         } else {
             ""
         };
-        let about = markup(
-            format!(
-                "{} at {}: {} {}",
-                Size(block.size()),
-                block.bytes.start,
-                block.name,
-                block.detail
-            )
-            .trim_end(),
+        let size = Size(block.size());
+        let about = format!(
+            "{size} at {}: {} {}",
+            block.bytes.start, block.name, block.detail
         );
+        let about = markup(about.trim_end());
         _ = writeln!(
             svg,
             "<rect x=\"{x:.2}\" y=\"{y:.2}\" width=\"{:.2}\" height=\"{:.2}\" fill=\"{colour}\"{outline}><title>{about}</title></rect>",
             width.max(0.25),
             height.max(0.25),
         );
+
         let room = ((width - 6.0) / CHARACTER_WIDTH) as usize;
         if height >= 14.0 && room >= block.name.chars().count().min(8) {
             _ = writeln!(
@@ -125,10 +128,8 @@ impl Canvas {
     fn axes(&self, svg: &mut String, unit: &str) {
         let quarter = |whole: u64, quarters: u128| (u128::from(whole) * quarters / 4) as u64;
         for quarters in 0..=4 {
-            let (byte, time) = (
-                quarter(self.top(), quarters),
-                self.span.start + quarter(self.span.end - self.span.start, quarters),
-            );
+            let byte = quarter(self.top(), quarters);
+            let time = self.span.start + quarter(self.span.end - self.span.start, quarters);
             _ = writeln!(
                 svg,
                 "<text x=\"{}\" y=\"{:.1}\" text-anchor=\"end\">{}</text>",

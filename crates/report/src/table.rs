@@ -1,6 +1,6 @@
 //! Columns of text.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use anstyle::Style;
 
@@ -37,42 +37,37 @@ impl Table {
         }
     }
 
-    /// Adds a row.
+    /// Adds a row, which may leave its last columns out.
     pub fn row(&mut self, cells: &[&dyn fmt::Display]) {
-        self.rows.push(
-            cells
-                .iter()
-                .map(|cell| printable(&cell.to_string()))
-                .collect(),
-        );
+        let cells = cells.iter().map(|cell| printable(&cell.to_string()));
+        self.rows.push(cells.collect());
+    }
+
+    /// The width of each column, in characters.
+    fn widths(&self) -> Vec<usize> {
+        // One long cell overruns its column and does not widen every row.
+        const MAX_WIDTH: usize = 64;
+        let mut widths = vec![0; self.alignments.len()];
+        for row in &self.rows {
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = cell.chars().count().clamp(*width, MAX_WIDTH);
+            }
+        }
+        widths
     }
 }
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // One long cell overruns its column and does not widen every row.
-        const MAX_WIDTH: usize = 64;
-        let widest = |column: usize| {
-            self.rows
-                .iter()
-                .filter_map(|row: &Vec<String>| Some(row.get(column)?.chars().count()))
-                .max()
-        };
-        let widths: Vec<_> = (0..self.alignments.len())
-            .map(|column: usize| widest(column).unwrap_or(0).min(MAX_WIDTH))
-            .collect();
+        let widths = self.widths();
         for (index, row) in self.rows.iter().enumerate() {
-            let cell = |((cell, &width), side): ((&String, &usize), char)| match side {
-                '>' => format!("{cell:>width$}"),
-                _ => format!("{cell:<width$}"),
-            };
-            let line = row
-                .iter()
-                .zip(&widths)
-                .zip(self.alignments.chars())
-                .map(cell)
-                .collect::<Vec<_>>()
-                .join("  ");
+            let mut line = String::new();
+            for ((cell, &width), side) in row.iter().zip(&widths).zip(self.alignments.chars()) {
+                match side {
+                    '>' => write!(line, "{cell:>width$}  ")?,
+                    _ => write!(line, "{cell:<width$}  ")?,
+                }
+            }
             let style = if self.has_heading && index == 0 {
                 STRONG
             } else {

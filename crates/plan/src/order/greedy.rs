@@ -9,11 +9,9 @@ use super::memory::Memory;
 /// One order for each rule.
 pub(super) fn orders(dag: &Dag) -> Vec<Vec<u32>> {
     let needs = needs(dag);
-    let (source, on_demand, neediest_first) = (
-        dag.source(),
-        depth_first(dag, |_| 0),
-        depth_first(dag, |task| needs[task as usize]),
-    );
+    let source = dag.source();
+    let on_demand = depth_first(dag, |_| 0);
+    let neediest_first = depth_first(dag, |task| needs[task as usize]);
     let frees_first = |growth| Bytes::from(growth > 0);
     vec![
         schedule(dag, &source, frees_first),
@@ -33,14 +31,14 @@ fn schedule(dag: &Dag, guide: &[u32], penalty: impl Fn(Bytes) -> Bytes) -> Vec<u
         .copied()
         .filter(|&task| memory.is_ready(task))
         .collect();
-    let (mut ready, mut order) = (BinaryHeap::new(), Vec::with_capacity(dag.len()));
+    let mut ready = BinaryHeap::new();
+    let mut order = Vec::with_capacity(dag.len());
     loop {
         // Growth only falls, so a task's newest entry comes out before its stale ones.
-        ready.extend(
-            changed
-                .drain(..)
-                .map(|task| Reverse((penalty(memory.growth(task)), ranks[task as usize]))),
-        );
+        for task in changed.drain(..) {
+            let cost = penalty(memory.growth(task));
+            ready.push(Reverse((cost, ranks[task as usize])));
+        }
         let Some(Reverse((_, rank))) = ready.pop() else {
             return order;
         };
@@ -61,7 +59,8 @@ fn needs(dag: &Dag) -> Vec<Bytes> {
     for (task, node) in (0..).zip(&dag.nodes) {
         let mut parents = node.parents.clone();
         parents.sort_by_key(|&parent| Reverse(needs[parent as usize]));
-        let (mut held, mut peak) = (0, node.footprint);
+        let mut held = 0;
+        let mut peak = node.footprint;
         for parent in parents {
             held += kept(parent);
             peak = peak.max(held + needs[parent as usize]);
@@ -71,24 +70,38 @@ fn needs(dag: &Dag) -> Vec<Bytes> {
     needs
 }
 
+enum Visit {
+    /// Its parents are still to be visited.
+    Enter(u32),
+    /// They have all run.
+    Leave(u32),
+}
+
 /// Runs each task only when a later one demands it, taking operands by falling `urgency`.
+///
+/// This is a post-order walk. It is not petgraph's, since the order in which it takes each task's
+/// parents is the whole rule, and petgraph takes them as they are stored.
 fn depth_first(dag: &Dag, urgency: impl Fn(u32) -> Bytes) -> Vec<u32> {
+    // The most urgent goes on the stack last, and of equals the earliest.
     let stacked = |mut tasks: Vec<u32>| {
         tasks.sort_by_key(|&task| (urgency(task), Reverse(task)));
-        tasks.into_iter().map(|task| (task, false))
+        tasks.into_iter().map(Visit::Enter)
     };
-    let sinks = dag
-        .source()
-        .into_iter()
-        .filter(|&task| dag.node(task).children.is_empty());
-    let mut stack: Vec<(u32, bool)> = stacked(sinks.collect()).collect();
-    let (mut seen, mut order) = (vec![false; dag.len()], Vec::with_capacity(dag.len()));
-    while let Some((task, operands_done)) = stack.pop() {
-        if operands_done {
-            order.push(task);
-        } else if !std::mem::replace(&mut seen[task as usize], true) {
-            stack.push((task, true));
-            stack.extend(stacked(dag.node(task).parents.clone()));
+    let mut sinks = dag.source();
+    sinks.retain(|&task| dag.node(task).children.is_empty());
+
+    let mut stack: Vec<Visit> = stacked(sinks).collect();
+    let mut seen = vec![false; dag.len()];
+    let mut order = Vec::with_capacity(dag.len());
+    while let Some(visit) = stack.pop() {
+        match visit {
+            Visit::Leave(task) => order.push(task),
+            Visit::Enter(task) if seen[task as usize] => {}
+            Visit::Enter(task) => {
+                seen[task as usize] = true;
+                stack.push(Visit::Leave(task));
+                stack.extend(stacked(dag.node(task).parents.clone()));
+            }
         }
     }
     order

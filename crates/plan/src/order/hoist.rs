@@ -14,9 +14,9 @@ const REFUSALS_PER_WAVE: usize = 8;
 
 /// Reorders `guide` for fewer waves, within `limit` bytes, which `guide` must keep.
 pub(super) fn hoist(dag: &Dag, guide: &[u32], limit: Bytes) -> Vec<u32> {
-    let mut schedule = Schedule::new(dag, guide);
+    let mut hoister = Hoister::new(dag, guide);
     let mut ready: BTreeSet<usize> = (0..guide.len())
-        .filter(|&position| schedule.memory.is_ready(guide[position]))
+        .filter(|&position| hoister.memory.is_ready(guide[position]))
         .collect();
     let mut changed = Vec::new();
     while !ready.is_empty() {
@@ -24,22 +24,26 @@ pub(super) fn hoist(dag: &Dag, guide: &[u32], limit: Bytes) -> Vec<u32> {
         while refused.len() < REFUSALS_PER_WAVE
             && let Some(position) = ready.pop_first()
         {
-            if schedule.has_room(position, limit) {
-                schedule.run(position, &mut changed);
+            if hoister.has_room(position, limit) {
+                hoister.run(position, &mut changed);
             } else {
                 refused.push(position);
             }
         }
+
+        // What this wave woke depends on it, so it can join only the next.
         ready.extend(refused);
-        let woken = changed
-            .drain(..)
-            .filter(|&task| schedule.memory.is_ready(task));
-        ready.extend(woken.map(|task| schedule.positions[task as usize]));
+        for task in changed.drain(..) {
+            if hoister.memory.is_ready(task) {
+                ready.insert(hoister.positions[task as usize]);
+            }
+        }
     }
-    schedule.order
+    hoister.order
 }
 
-struct Schedule<'a> {
+/// An order under construction. Tasks are named by their positions in the guide.
+struct Hoister<'a> {
     dag: &'a Dag,
     guide: &'a [u32],
     positions: Vec<usize>,
@@ -51,7 +55,7 @@ struct Schedule<'a> {
     order: Vec<u32>,
 }
 
-impl<'a> Schedule<'a> {
+impl<'a> Hoister<'a> {
     fn new(dag: &'a Dag, guide: &'a [u32]) -> Self {
         let forecast: Vec<Bytes> = profile(dag, guide)
             .iter()
@@ -59,10 +63,9 @@ impl<'a> Schedule<'a> {
             .collect();
         let mut users = vec![Vec::new(); dag.sizes.len()];
         for (position, &task) in guide.iter().enumerate() {
-            dag.node(task)
-                .touches
-                .iter()
-                .for_each(|&block| users[block as usize].push(position));
+            for &block in &dag.node(task).touches {
+                users[block as usize].push(position);
+            }
         }
         Self {
             dag,
@@ -75,6 +78,7 @@ impl<'a> Schedule<'a> {
         }
     }
 
+    /// Whether a task fits now, and what it leaves alive fits beside each task that it overtakes.
     fn has_room(&self, position: usize, limit: Bytes) -> bool {
         let task = self.guide[position];
         self.memory.during(task) <= limit
@@ -82,22 +86,29 @@ impl<'a> Schedule<'a> {
     }
 
     fn run(&mut self, position: usize, changed: &mut Vec<u32>) {
-        let (task, node) = (self.guide[position], self.dag.node(self.guide[position]));
+        let task = self.guide[position];
+        let node = self.dag.node(task);
         self.memory.run(task, changed);
         self.order.push(task);
+
+        // What it creates is now alive during the tasks that it overtook.
         self.forecast.add(0..position, node.created);
         self.forecast.add(position..position + 1, NOTHING);
+
+        // A block that it was the last to use now dies with the last user that is left.
         for &block in &node.touches {
             let users = &mut self.users[block as usize];
-            if users.last() == Some(&position) {
-                while users
-                    .pop_if(|user| self.memory.done[self.guide[*user] as usize])
-                    .is_some()
-                {}
-                let dead_from = users.last().map_or(0, |last| last + 1);
-                self.forecast
-                    .add(dead_from..position, -self.dag.sizes[block as usize]);
+            if users.last() != Some(&position) {
+                continue;
             }
+            while let Some(&last) = users.last()
+                && self.memory.done[self.guide[last] as usize]
+            {
+                users.pop();
+            }
+            let dead_from = users.last().map_or(0, |last| last + 1);
+            let size = self.dag.sizes[block as usize];
+            self.forecast.add(dead_from..position, -size);
         }
     }
 }

@@ -47,36 +47,41 @@ impl<'a> Memory<'a> {
     /// The bytes that would be alive during `task`, were it to run now.
     pub fn during(&self, task: u32) -> Bytes {
         let node = self.dag.node(task);
-        let dying = node
-            .reuses
-            .iter()
-            .filter(|(block, _)| self.users[*block as usize] == 1);
-        self.alive + node.created - dying.map(|reuse| reuse.1).max().unwrap_or(0)
+        let mut saved = 0;
+        for overwrite in &node.overwrites {
+            if self.users[overwrite.block as usize] == 1 {
+                saved = saved.max(overwrite.saved);
+            }
+        }
+        self.alive + node.created - saved
     }
 
     /// Runs `task`, and adds to `changed` the tasks that this makes ready or cheaper.
     pub fn run(&mut self, task: u32, changed: &mut Vec<u32>) {
         self.alive += self.growth(task);
         self.done[task as usize] = true;
-        for &child in &self.dag.node(task).children {
+
+        let node = self.dag.node(task);
+        for &child in &node.children {
             self.waiting[child as usize] -= 1;
-            changed.extend(self.is_ready(child).then_some(child));
+            if self.is_ready(child) {
+                changed.push(child);
+            }
         }
-        for block in self
-            .dag
-            .node(task)
-            .touches
-            .iter()
-            .map(|&block| block as usize)
-        {
+        for &block in &node.touches {
+            let block = block as usize;
             self.users[block] -= 1;
-            if self.users[block] == 1
-                && let Some(&last) = self.dag.users[block]
-                    .iter()
-                    .find(|&&user| !self.done[user as usize])
-            {
+            if self.users[block] != 1 {
+                continue;
+            }
+
+            // The one user that is left will free it.
+            let users = &self.dag.users[block];
+            if let Some(&last) = users.iter().find(|&&user| !self.done[user as usize]) {
                 self.frees[last as usize] += self.dag.sizes[block];
-                changed.extend(self.is_ready(last).then_some(last));
+                if self.is_ready(last) {
+                    changed.push(last);
+                }
             }
         }
     }
@@ -89,18 +94,20 @@ pub(super) struct Usage {
     pub during: Bytes,
 }
 
+/// The usage at each position of `order`.
 pub(super) fn profile(dag: &Dag, order: &[u32]) -> Vec<Usage> {
-    let (mut memory, mut changed) = (Memory::new(dag), Vec::new());
-    let run = |&task: &u32| {
-        let usage = Usage {
+    let mut memory = Memory::new(dag);
+    let mut changed = Vec::new();
+    let mut profile = Vec::with_capacity(order.len());
+    for &task in order {
+        profile.push(Usage {
             before: memory.alive,
             during: memory.during(task),
-        };
+        });
         memory.run(task, &mut changed);
         changed.clear();
-        usage
-    };
-    order.iter().map(run).collect()
+    }
+    profile
 }
 
 pub(super) fn peak(dag: &Dag, order: &[u32]) -> Bytes {

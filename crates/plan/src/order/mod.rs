@@ -14,43 +14,16 @@ mod hoist;
 mod memory;
 mod range_max;
 mod refine;
+mod task;
 #[cfg(test)]
 mod tests;
 mod window;
 
+use std::cmp::{Reverse, min_by_key};
+
 use dag::{Bytes, Dag};
+pub use task::{Block, Task, Tasks};
 use window::Window;
-
-/// Bytes that live from the task that writes them to the last that reads them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Block {
-    /// Its length in bytes.
-    pub size: u64,
-    /// Whether it lives to the end, and is never overwritten.
-    pub pinned: bool,
-}
-
-/// One command.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Task {
-    /// Tasks that must come earlier. The writers of what it reads are implied.
-    pub after: Vec<u32>,
-    /// Blocks that it reads.
-    pub reads: Vec<u32>,
-    /// Blocks that it creates, scratch included.
-    pub writes: Vec<u32>,
-    /// Blocks among `reads` whose bytes `writes[0]` may take, if this task is their last reader.
-    pub overwrites: Vec<u32>,
-}
-
-/// Commands in source order, which is topological, and the blocks that they touch.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Tasks {
-    /// The commands.
-    pub tasks: Vec<Task>,
-    /// The blocks. One that is read or pinned but never written is alive from the start.
-    pub blocks: Vec<Block>,
-}
 
 /// The most bytes alive at once in `order`.
 pub fn peak(tasks: &Tasks, order: &[u32]) -> u64 {
@@ -67,7 +40,7 @@ pub fn waves(tasks: &Tasks, order: &[u32]) -> usize {
 /// It is the lowest possible up to 15 tasks, and usually well beyond.
 pub fn lowest_peak(tasks: &Tasks) -> Vec<u32> {
     let _span = tracing::debug_span!("lowest_peak", tasks = tasks.tasks.len()).entered();
-    minimize_peak(&Dag::new(tasks)).1
+    minimize_peak(&Dag::new(tasks)).order
 }
 
 /// An order with the fewest possible [`waves`]: the source order, if that is one.
@@ -76,51 +49,79 @@ pub fn fewest_waves(tasks: &Tasks) -> Vec<u32> {
     if dag.waves(&dag.source()) == dag.depth() {
         return dag.source();
     }
-    let (mut early, mut late) = (dag.source(), dag.source());
-    let (depths, heights) = (dag.depths(), dag.heights());
+
+    // Running every task as early as it can, or as late, both reach the depth.
+    let depths = dag.depths();
+    let mut early = dag.source();
     early.sort_by_key(|&task| depths[task as usize]);
-    late.sort_by_key(|&task| std::cmp::Reverse(heights[task as usize]));
-    std::cmp::min_by_key(early, late, |order| memory::peak(&dag, order))
+
+    let heights = dag.heights();
+    let mut late = dag.source();
+    late.sort_by_key(|&task| Reverse(heights[task as usize]));
+
+    min_by_key(early, late, |order| memory::peak(&dag, order))
 }
 
 /// The peak of [`lowest_peak`] or lower, in as few waves as can be found. Source order wins ties.
 pub fn balanced(tasks: &Tasks) -> Vec<u32> {
     let _span = tracing::debug_span!("balanced", tasks = tasks.tasks.len()).entered();
     let dag = Dag::new(tasks);
-    let (limit, mut best) = minimize_peak(&dag);
+    let lowest = minimize_peak(&dag);
+    let limit = lowest.peak;
     let depth = dag.depth();
+
+    let mut best = lowest.order;
     if dag.waves(&best) > depth {
         let hoisted = hoist::hoist(&dag, &best, limit);
-        best = std::cmp::min_by_key(best, hoisted, |order| dag.waves(order));
+        best = min_by_key(best, hoisted, |order| dag.waves(order));
     }
     if dag.waves(&best) > depth && dag.len() <= Window::MAX_TASKS {
-        best = Window::whole(&dag)
-            .fewer_waves(limit, dag.waves(&best), &dag.heights())
-            .unwrap_or(best);
+        let whole = Window::whole(&dag);
+        if let Some(order) = whole.fewer_waves(limit, dag.waves(&best), &dag.heights()) {
+            best = order;
+        }
     }
     tracing::debug!(waves = dag.waves(&best), depth, "chose an order");
     best
 }
 
-fn minimize_peak(dag: &Dag) -> (Bytes, Vec<u32>) {
+/// An order, with its peak.
+struct Rated {
+    peak: Bytes,
+    order: Vec<u32>,
+}
+
+impl Rated {
+    fn new(dag: &Dag, order: Vec<u32>) -> Self {
+        Self {
+            peak: memory::peak(dag, &order),
+            order,
+        }
+    }
+}
+
+fn minimize_peak(dag: &Dag) -> Rated {
     let floor = dag.peak_floor();
-    let rated = |order: Vec<u32>| (memory::peak(dag, &order), order);
-    let mut best = rated(dag.source());
-    let source_peak = best.0;
-    if best.0 > floor {
-        best = rated(refine::refine(dag, best.1, floor));
+    let source = Rated::new(dag, dag.source());
+    if source.peak <= floor {
+        return source;
     }
-    if best.0 > floor {
-        let fresh = greedy::orders(dag)
-            .into_iter()
-            .min_by_key(|order| memory::peak(dag, order));
-        let fresh = rated(refine::refine(dag, fresh.unwrap_or_default(), floor));
-        best = std::cmp::min_by_key(best, fresh, |rated| rated.0);
+
+    let mut best = Rated::new(dag, refine::refine(dag, dag.source(), floor));
+    if best.peak > floor {
+        // Refining makes only short moves, so a start far from the source order may end lower.
+        let starts = greedy::orders(dag).into_iter();
+        let start = starts
+            .min_by_key(|order| memory::peak(dag, order))
+            .expect("there are several rules");
+        let other = Rated::new(dag, refine::refine(dag, start, floor));
+        best = min_by_key(best, other, |rated| rated.peak);
     }
-    tracing::debug!(source_peak, peak = best.0, floor, "lowered the peak");
-    if best.0 < source_peak {
-        best
-    } else {
-        (source_peak, dag.source())
-    }
+    tracing::debug!(
+        source_peak = source.peak,
+        peak = best.peak,
+        floor,
+        "lowered the peak"
+    );
+    min_by_key(source, best, |rated| rated.peak)
 }

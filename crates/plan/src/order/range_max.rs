@@ -21,9 +21,9 @@ impl RangeMax {
         let leaves = values.len().next_power_of_two();
         let mut maxima = vec![NOTHING; 2 * leaves];
         maxima[leaves..][..values.len()].copy_from_slice(values);
-        (1..leaves)
-            .rev()
-            .for_each(|node| maxima[node] = maxima[2 * node].max(maxima[2 * node + 1]));
+        for node in (1..leaves).rev() {
+            maxima[node] = maxima[2 * node].max(maxima[2 * node + 1]);
+        }
         Self {
             leaves,
             maxima,

@@ -22,8 +22,9 @@ fn random_tasks(random: &mut Rng, count: u32, reach: u32) -> Tasks {
             writes: vec![index],
             overwrites: Vec::new(),
         };
-        task.reads
-            .extend((random.u8(0..4) == 0).then(|| count + random.u32(0..2)));
+        if random.u8(0..4) == 0 {
+            task.reads.push(count + random.u32(0..2));
+        }
         task.overwrites = task
             .reads
             .iter()
@@ -113,12 +114,15 @@ fn small_graphs_get_the_best_of_all_orders() {
     for seed in 0..160 {
         let tasks = random_tasks(&mut Rng::with_seed(seed), 1 + seed as u32 % 8, 4);
         let dag = Dag::new(&tasks);
-        let (mut best, mut fewest) = ((u64::MAX, 0), usize::MAX);
+        let mut best = (u64::MAX, 0);
+        let mut fewest = usize::MAX;
         all_orders(&tasks, &mut Vec::new(), &mut |order| {
             best = best.min((memory::peak(&dag, order) as u64, dag.waves(order)));
             fewest = fewest.min(dag.waves(order));
         });
-        let (lowest, both, as_written) = (lowest_peak(&tasks), balanced(&tasks), source(&tasks));
+        let lowest = lowest_peak(&tasks);
+        let both = balanced(&tasks);
+        let as_written = source(&tasks);
         assert_eq!(rate(&tasks, &lowest).0, best.0, "seed {seed}");
         assert_eq!(rate(&tasks, &both), best, "seed {seed}");
         assert_eq!(rate(&tasks, &fewest_waves(&tasks)).1, fewest, "seed {seed}");

@@ -10,30 +10,36 @@ use super::memory::Usage;
 /// Tasks of a window, a bit each.
 type Set = u128;
 
-/// The search for fewer waves ends when its states times the window's steps reach this.
+/// The search for fewer waves ends when its states times the window's members reach this.
 const WAVE_WORK: usize = 1 << 17;
 
-#[derive(Default)]
-struct Step {
+/// A task of a window. Its index there is its bit in a [`Set`].
+struct Member {
     parents: Set,
     children: Set,
     created: Bytes,
-    /// For each block that it touches and that dies in the window: the users, and the size.
-    frees: Vec<(Set, Bytes)>,
-    /// Likewise for the blocks that it may overwrite, with the bytes saved.
-    reuses: Vec<(Set, Bytes)>,
+    /// The size of each block that it touches and that dies in the window.
+    frees: Vec<Saving>,
+    /// What it saves by overwriting each of those that it may.
+    overwrites: Vec<Saving>,
 }
 
-/// Running one step from some state.
+/// Bytes that a task saves if it is the last of `users` to run.
+struct Saving {
+    users: Set,
+    bytes: Bytes,
+}
+
+/// Running one member from some state.
 #[derive(Clone, Copy)]
 struct Move {
-    step: usize,
+    member: usize,
     during: Bytes,
     after: Bytes,
 }
 
 pub(super) struct Window {
-    steps: Vec<Step>,
+    members: Vec<Member>,
     all: Set,
     initial: Bytes,
 }
@@ -46,7 +52,7 @@ impl Window {
         let bits: HashMap<u32, Set> = tasks
             .iter()
             .zip(0..)
-            .map(|(&task, step)| (task, 1 << step))
+            .map(|(&task, member)| (task, 1 << member))
             .collect();
         let set = |tasks: &[u32]| {
             tasks
@@ -54,72 +60,97 @@ impl Window {
                 .filter_map(|task| bits.get(task))
                 .fold(0, |set, bit| set | bit)
         };
+
+        // Only the blocks that die here, since no order of these tasks frees any other.
         let mut users: HashMap<u32, Set> = HashMap::new();
         for task in tasks {
-            for &block in dag.node(*task).touches.iter().filter(|&&block| dies(block)) {
-                *users.entry(block).or_default() |= bits[task];
+            for &block in &dag.node(*task).touches {
+                if dies(block) {
+                    *users.entry(block).or_default() |= bits[task];
+                }
             }
         }
-        let dying = |(block, bytes): (u32, Bytes)| Some((*users.get(&block)?, bytes));
-        let steps = tasks.iter().map(|&task| dag.node(task)).map(|node| Step {
-            parents: set(&node.parents),
-            children: set(&node.children),
-            created: node.created,
-            frees: node
+        let saving = |block: u32, bytes: Bytes| {
+            let users = *users.get(&block)?;
+            Some(Saving { users, bytes })
+        };
+
+        let mut members = Vec::with_capacity(tasks.len());
+        for &task in tasks {
+            let node = dag.node(task);
+            let frees = node
                 .touches
                 .iter()
-                .filter_map(|&block| dying((block, dag.sizes[block as usize])))
-                .collect(),
-            reuses: node.reuses.iter().copied().filter_map(dying).collect(),
-        });
+                .filter_map(|&block| saving(block, dag.sizes[block as usize]));
+            let overwrites = node
+                .overwrites
+                .iter()
+                .filter_map(|it| saving(it.block, it.saved));
+            members.push(Member {
+                parents: set(&node.parents),
+                children: set(&node.children),
+                created: node.created,
+                frees: frees.collect(),
+                overwrites: overwrites.collect(),
+            });
+        }
         Self {
-            steps: steps.collect(),
+            members,
             all: set(tasks),
             initial,
         }
     }
 
+    /// A window of all tasks, in which a member's index is the task's own.
     pub fn whole(dag: &Dag) -> Self {
         Self::new(dag, &dag.source(), dag.initial, |_| true)
     }
 
-    fn run(&self, step: usize, done: Set, alive: Bytes) -> Move {
-        let Step {
-            created,
-            frees,
-            reuses,
-            ..
-        } = &self.steps[step];
-        let if_last =
-            |&(users, bytes): &(Set, Bytes)| (users & !done == 1 << step).then_some(bytes);
+    fn run(&self, member: usize, done: Set, alive: Bytes) -> Move {
+        let task = &self.members[member];
+        let mut freed = 0;
+        for saving in &task.frees {
+            if saving.users & !done == 1 << member {
+                freed += saving.bytes;
+            }
+        }
+        let mut overwritten = 0;
+        for saving in &task.overwrites {
+            if saving.users & !done == 1 << member {
+                overwritten = overwritten.max(saving.bytes);
+            }
+        }
         Move {
-            step,
-            during: alive + created - reuses.iter().filter_map(if_last).max().unwrap_or(0),
-            after: alive + created - frees.iter().filter_map(if_last).sum::<Bytes>(),
+            member,
+            during: alive + task.created - overwritten,
+            after: alive + task.created - freed,
         }
     }
 
-    /// The steps that can run next within `limit`.
+    /// The members that can run next within `limit`.
     fn moves(&self, done: Set, alive: Bytes, limit: Bytes) -> impl Iterator<Item = Move> {
-        let ready =
-            members(self.all & !done).filter(move |&step| self.steps[step].parents & !done == 0);
+        let ready = indices(self.all & !done)
+            .filter(move |&member| self.members[member].parents & !done == 0);
         ready
-            .map(move |step| self.run(step, done, alive))
+            .map(move |member| self.run(member, done, alive))
             .filter(move |next| next.during <= limit)
     }
 
     /// The usage at each position of `order`.
     pub fn profile(&self, order: &[usize]) -> Vec<Usage> {
-        let (mut done, mut alive) = (0, self.initial);
-        let run = |&step: &usize| {
-            let (before, next) = (alive, self.run(step, done, alive));
-            (done, alive) = (done | 1 << step, next.after);
-            Usage {
-                before,
+        let mut done = 0;
+        let mut alive = self.initial;
+        let mut profile = Vec::with_capacity(order.len());
+        for &member in order {
+            let next = self.run(member, done, alive);
+            profile.push(Usage {
+                before: alive,
                 during: next.during,
-            }
-        };
-        order.iter().map(run).collect()
+            });
+            done |= 1 << member;
+            alive = next.after;
+        }
+        profile
     }
 
     /// The order with the lowest peak under `peak` that is found before `states` runs out.
@@ -130,7 +161,8 @@ impl Window {
         states: &mut usize,
     ) -> Option<Vec<usize>> {
         // A set that is a dead end under one limit is one under every lower limit.
-        let (mut dead_ends, mut best) = (HashSet::new(), None);
+        let mut dead_ends = HashSet::new();
+        let mut best = None;
         while peak > floor {
             let mut search = PeakSearch {
                 window: self,
@@ -165,16 +197,19 @@ impl Window {
     }
 }
 
+/// A depth-first search for an order that keeps `limit`.
 struct PeakSearch<'a> {
     window: &'a Window,
     limit: Bytes,
     dead_ends: &'a mut HashSet<Set>,
+    /// How many more sets may be visited.
     states: &'a mut usize,
+    /// The order that was found, last task first.
     reversed: Vec<usize>,
 }
 
 impl PeakSearch<'_> {
-    /// Finds an order for the remaining steps, and returns its peak.
+    /// Finds an order for the remaining members, and returns its peak.
     fn finish(&mut self, done: Set, alive: Bytes) -> Option<Bytes> {
         if done == self.window.all {
             return Some(0);
@@ -184,13 +219,13 @@ impl PeakSearch<'_> {
         }
         *self.states -= 1;
         let mut moves: Vec<Move> = self.window.moves(done, alive, self.limit).collect();
-        // A step that fits now and frees what it creates can only help those that follow.
+        // A member that fits now and frees what it creates can only help those that follow.
         if let Some(&harmless) = moves.iter().find(|next| next.after <= alive) {
             moves = vec![harmless];
         }
         for next in moves {
-            if let Some(peak) = self.finish(done | 1 << next.step, next.after) {
-                self.reversed.push(next.step);
+            if let Some(peak) = self.finish(done | 1 << next.member, next.after) {
+                self.reversed.push(next.member);
                 return Some(peak.max(next.during));
             }
         }
@@ -199,11 +234,12 @@ impl PeakSearch<'_> {
     }
 }
 
+/// A branch-and-bound search for the order with the fewest waves that keeps `limit`.
 struct WaveSearch<'a> {
     window: &'a Window,
     limit: Bytes,
     heights: &'a [usize],
-    /// The fewest waves with which each state was reached.
+    /// The fewest waves with which each pair of `done` and `blocked` was reached.
     seen: HashMap<(Set, Set), usize>,
     work: usize,
     path: Vec<u32>,
@@ -214,51 +250,60 @@ struct WaveSearch<'a> {
 impl WaveSearch<'_> {
     /// `blocked` holds the children of the current wave, which is number `waves`.
     fn visit(&mut self, done: Set, blocked: Set, alive: Bytes, waves: usize) {
-        let is_blocked = |step: usize| blocked >> step & 1 == 1;
-        let more = members(self.window.all & !done)
-            .map(|step| self.heights[step] - usize::from(!is_blocked(step)))
-            .max();
-        let is_stale = self
-            .seen
-            .get(&(done, blocked))
-            .is_some_and(|&earlier| earlier <= waves);
-        if waves + more.unwrap_or(0) >= self.best_waves || is_stale || self.work >= WAVE_WORK {
+        let is_blocked = |member: usize| blocked >> member & 1 == 1;
+
+        // Each task on a path needs a wave of its own, and only the first can join the current one.
+        let further_waves = indices(self.window.all & !done)
+            .map(|member| self.heights[member] - usize::from(!is_blocked(member)))
+            .max()
+            .unwrap_or(0);
+        if waves + further_waves >= self.best_waves || self.work >= WAVE_WORK {
             return;
         }
-        self.work += self.window.steps.len();
-        self.seen.insert((done, blocked), waves);
-        if more.is_none() {
-            (self.best_waves, self.best) = (waves, Some(self.path.clone()));
+        if let Some(&earlier) = self.seen.get(&(done, blocked))
+            && earlier <= waves
+        {
+            return;
         }
+        self.work += self.window.members.len();
+        self.seen.insert((done, blocked), waves);
+        if done == self.window.all {
+            self.best_waves = waves;
+            self.best = Some(self.path.clone());
+            return;
+        }
+
+        // Tasks that join the current wave go first, and one that also adds no bytes is never wrong.
         let mut moves: Vec<Move> = self.window.moves(done, alive, self.limit).collect();
-        moves.sort_by_key(|next| is_blocked(next.step));
+        moves.sort_by_key(|next| is_blocked(next.member));
         if let Some(&harmless) = moves
             .iter()
-            .find(|next| next.after <= alive && !is_blocked(next.step))
+            .find(|next| next.after <= alive && !is_blocked(next.member))
         {
             moves = vec![harmless];
         }
-        for Move { step, after, .. } in moves {
-            let (still_blocked, waves) = if is_blocked(step) {
-                (0, waves + 1)
+
+        for Move { member, after, .. } in moves {
+            let done = done | 1 << member;
+            let children = self.window.members[member].children;
+            self.path.push(member as u32);
+            if is_blocked(member) {
+                self.visit(done, children, after, waves + 1);
             } else {
-                (blocked, waves)
-            };
-            self.path.push(step as u32);
-            self.visit(
-                done | 1 << step,
-                still_blocked | self.window.steps[step].children,
-                after,
-                waves,
-            );
+                self.visit(done, blocked | children, after, waves);
+            }
             self.path.pop();
         }
     }
 }
 
-fn members(mut set: Set) -> impl Iterator<Item = usize> {
+/// The indices in `set`, lowest first.
+fn indices(mut set: Set) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
-        let lowest = (set != 0).then(|| set.trailing_zeros() as usize)?;
+        if set == 0 {
+            return None;
+        }
+        let lowest = set.trailing_zeros() as usize;
         set &= set - 1;
         Some(lowest)
     })

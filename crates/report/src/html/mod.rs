@@ -1,46 +1,73 @@
 //! One page to explore a layout in, with nothing to fetch.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::escape::{is_active, markup};
 use crate::json::escaped;
 use crate::svg::COLOURS;
-use crate::{Diagram, printable};
+use crate::{Block, Diagram, printable};
 
 /// The map of offsets against time and the curve of live bytes, with waves, zoom, search and details on hover.
 pub fn html(diagram: &Diagram) -> String {
     // Times count from the first, so that large ones keep their precision in JavaScript.
-    let (span, floors) = (diagram.span(), diagram.floors());
-    let block = |block: &crate::Block| {
-        let (start, end) = (block.time.start - span.start, block.time.end - span.start);
-        let texts =
-            [&block.name, &block.detail, &block.later_names.join(" ")].map(|text| printable(text));
-        json!([
-            texts,
-            block.arena,
-            block.bytes.start,
-            block.size(),
-            start,
-            end
-        ])
-    };
+    let span = diagram.span();
+    let origin = span.start;
+    let blocks: Vec<_> = diagram
+        .blocks
+        .iter()
+        .map(|block| row(block, origin))
+        .collect();
+    let curve: Vec<_> = diagram
+        .curve()
+        .iter()
+        .map(|level| (level.time - origin, level.alive))
+        .collect();
+    let commands: Vec<_> = diagram
+        .commands
+        .iter()
+        .map(|text| printable(text))
+        .collect();
     let data = json!({
-        "origin": span.start.to_string(),
-        "length": span.end - span.start,
-        "floors": floors,
-        "blocks": diagram.blocks.iter().map(block).collect::<Vec<_>>(),
-        "curve": diagram.curve().iter().map(|&(time, alive)| (time - span.start, alive)).collect::<Vec<_>>(),
-        "commands": diagram.commands.iter().map(|command| printable(command)).collect::<Vec<_>>(),
+        "origin": origin.to_string(),
+        "length": span.end - origin,
+        "floors": diagram.floors(),
+        "blocks": blocks,
+        "curve": curve,
+        "commands": commands,
         "waves": diagram.waves,
         "colours": COLOURS,
     });
+
     format!(
         include_str!("page.html"),
         title = markup(&diagram.title),
         caption = markup(&diagram.caption),
-        data = escaped(&data.to_string(), |c| is_active(c)
-            || matches!(c, '<' | '>' | '&')),
+        data = escaped(&data.to_string(), is_unsafe_in_script),
         style = include_str!("page.css"),
         script = include_str!("page.js"),
     )
+}
+
+/// A block as the page's script reads it: an array, since there may be very many.
+fn row(block: &Block, origin: u64) -> Value {
+    let texts = [
+        printable(&block.name),
+        printable(&block.detail),
+        printable(&block.later_names.join(" ")),
+    ];
+    let start = block.time.start - origin;
+    let end = block.time.end - origin;
+    json!([
+        texts,
+        block.arena,
+        block.bytes.start,
+        block.size(),
+        start,
+        end
+    ])
+}
+
+/// A name such as `</script>` must not end the element that holds the data.
+fn is_unsafe_in_script(c: char) -> bool {
+    is_active(c) || matches!(c, '<' | '>' | '&')
 }
