@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{CheckError, Size};
+use crate::{CheckError, Reuse, Size};
 
 /// Why a graph could not be planned.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,7 +50,9 @@ pub struct OverBudget {
     pub needed: u64,
     /// How much of that is state.
     pub state: u64,
-    /// Whether it is proved that no layout of these commands, in this order, fits.
+    /// That plan's reuse mode.
+    pub reuse: Reuse,
+    /// Whether it is proved that no layout of these commands fits, in this order and this mode.
     pub proved: bool,
     /// The node at which the most bytes are alive.
     pub node: String,
@@ -82,9 +84,14 @@ impl fmt::Display for OverBudget {
             write!(f, "\n  peak at node `{}`: {}", self.node, alive.join(", "))?;
         }
 
-        f.write_str(match self.proved {
-            true => "\n  it is proved that no layout in this order fits",
-            false => "\n  a layout that fits may exist: that none does is not proved",
-        })
+        if !self.proved {
+            return f.write_str("\n  a layout that fits may exist: that none does is not proved");
+        }
+        f.write_str("\n  it is proved that no layout in this order fits")?;
+        // A proof for `tight` holds for every mode, but one for another mode says nothing of `tight`.
+        if self.reuse != Reuse::Tight {
+            write!(f, " with reuse `{}`; `tight` may need less", self.reuse)?;
+        }
+        Ok(())
     }
 }

@@ -353,6 +353,7 @@ fn over_budget(candidate: &Candidate, budget: u64) -> OverBudget {
         budget,
         needed: budgeted_bytes(plan),
         state: plan.state_bytes(),
+        reuse: plan.reuse,
         proved: candidate.cannot_fit,
         node: plan.command_name(peak.command).into(),
         alive: alive.collect(),
