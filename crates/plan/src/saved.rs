@@ -197,12 +197,12 @@ fn require_buffers(
                 first,
                 last,
             };
-            return Err(fault.of(&buffer.name));
+            return Err(fault.for_value(&buffer.name));
         }
 
         let offset = buffer.offset;
         if offset > tenure_pack::Problem::MAX_BYTES {
-            return Err(Misplacement::PastEveryArena { offset }.of(name));
+            return Err(Misplacement::PastEveryArena { offset }.for_value(name));
         }
     }
     Ok(())

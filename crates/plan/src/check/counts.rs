@@ -3,9 +3,11 @@
 //! - 7a. What a command reads, retains or releases is alive.
 //! - 7b. A hand-over consumes one reference, and goes to a name that holds none.
 //! - 7c. Both branches leave the same counts, and an iteration leaves them as it found them. So one
-//!   pass over the commands speaks for every path.
+//!   pass over the commands speaks for every path. A marker's `after` counts belong to the commands
+//!   below it: those of an `If` to the first branch alone, and those of a `Loop` to every iteration.
 //! - 7d. Once the outputs are handed to the caller, nothing is alive.
-//! - 7e. A command takes over only a block that its kernel can extend, and that dies there.
+//! - 7e. A command extends an operand, so that its result starts as that operand's allocation, only if
+//!   its kernel allows that and the operand dies there.
 
 use std::collections::BTreeMap;
 
@@ -18,6 +20,7 @@ use crate::{Action, Count, Plan};
 type Ledger = BTreeMap<ValueId, usize>;
 
 pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<(), CheckError> {
+    // Only what a run makes is counted, never an input, a state or a weight, so none starts alive.
     let mut audit = Audit {
         plan,
         at: 0,
@@ -95,7 +98,7 @@ impl<'a> Audit<'a> {
     /// Rule 7a, for operands.
     fn read_operands(&self, node: Node<'_>) -> Result<(), CheckError> {
         for operand in counted(node.operands()) {
-            self.references(operand)?;
+            self.require_alive(operand)?;
         }
         Ok(())
     }
@@ -105,7 +108,7 @@ impl<'a> Audit<'a> {
         for &count in counts {
             match count {
                 Count::Retain(value) => {
-                    self.references(value)?;
+                    self.require_alive(value)?;
                     self.add_reference(value);
                 }
                 Count::Release(value) => self.drop_reference(value)?,
@@ -159,7 +162,7 @@ impl<'a> Audit<'a> {
     }
 
     /// Rule 7a: how many references `value` holds, which must be at least one.
-    fn references(&self, value: ValueId) -> Result<usize, CheckError> {
+    fn require_alive(&self, value: ValueId) -> Result<usize, CheckError> {
         match self.ledger.get(&value) {
             Some(&count) => Ok(count),
             None => Err(self.fault(value, Imbalance::NotAlive)),
@@ -171,7 +174,7 @@ impl<'a> Audit<'a> {
     }
 
     fn drop_reference(&mut self, value: ValueId) -> Result<(), CheckError> {
-        match self.references(value)? {
+        match self.require_alive(value)? {
             1 => self.ledger.remove(&value),
             count => self.ledger.insert(value, count - 1),
         };
@@ -196,7 +199,7 @@ impl<'a> Audit<'a> {
 }
 
 /// Rule 7e: the root of the first operand, if the kernel is right when its first result starts as
-/// that root's block.
+/// that root's allocation.
 fn extensible_operand(node: Node<'_>, target: &dyn Target) -> Option<ValueId> {
     let first = node.operands().next()?;
     let result = node.result(0);
@@ -208,7 +211,7 @@ fn extensible_operand(node: Node<'_>, target: &dyn Target) -> Option<ValueId> {
     let is_allowed =
         node.op().extends_first_operand() || (are_plain && node.may_overwrite(0, target));
     let starts_alike = first.is_dense() && first.layout().offset == 0 && result.is_dense();
-    // The block may move as it grows, and only the first operand follows it.
+    // The allocation may move as it grows, and only the first operand follows it.
     let is_shared = node
         .operands()
         .skip(1)

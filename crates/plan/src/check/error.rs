@@ -112,6 +112,7 @@ pub enum Mismatch {
     OverBudget,
     #[error("{command} has no operand that it can extend")]
     NothingToExtend { command: String },
+    // No rule raises the rest: `restore` does, before there is a plan to check.
     #[error("it has {saved} commands, but the graph has {graph}")]
     SavedCommandCount { saved: usize, graph: usize },
     #[error("command {command} is unknown, repeated, or before one that it depends on")]
@@ -154,6 +155,7 @@ pub enum Misplacement {
     NotInState,
     #[error("it is handed to `{to}`, which lies elsewhere")]
     HandedElsewhere { to: String },
+    // No rule raises the rest: `restore` does, before there is a plan to check.
     #[error("in its place the graph has `{name}`, of {size} bytes, from command {first} to {last}")]
     SavedBufferDiffers {
         name: String,
@@ -167,7 +169,7 @@ pub enum Misplacement {
 
 impl Misplacement {
     /// This fault, as the error of the value called `value`.
-    pub(crate) fn of(self, value: impl Into<String>) -> CheckError {
+    pub(crate) fn for_value(self, value: impl Into<String>) -> CheckError {
         CheckError::Misplaced {
             value: value.into(),
             reason: self,

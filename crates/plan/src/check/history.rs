@@ -118,7 +118,7 @@ pub(super) struct Dependencies {
     /// By command: the earlier ones that it must follow, fences included.
     pub parents: Vec<Vec<usize>>,
     /// By command: the first command of its wave, with no more barriers than `parents` force.
-    pub floor_waves: Vec<usize>,
+    pub floor_wave_starts: Vec<usize>,
 }
 
 impl Dependencies {
@@ -135,17 +135,17 @@ impl Dependencies {
             }
         }
 
-        let mut floor_waves = Vec::with_capacity(parents.len());
+        let mut floor_wave_starts = Vec::with_capacity(parents.len());
         let mut wave_start = 0;
         for (at, earlier) in parents.iter().enumerate() {
             if earlier.iter().any(|&parent| parent >= wave_start) {
                 wave_start = at;
             }
-            floor_waves.push(wave_start);
+            floor_wave_starts.push(wave_start);
         }
         Self {
             parents,
-            floor_waves,
+            floor_wave_starts,
         }
     }
 }

@@ -24,17 +24,17 @@ pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<(), CheckError> 
     };
     for (id, buffer) in (0..).map(BufferId).zip(&plan.buffers) {
         if let Err(fault) = homes.check_buffer(buffer) {
-            return Err(fault.of(plan.buffer_name(id)));
+            return Err(fault.for_value(plan.buffer_name(id)));
         }
     }
     for value in plan.graph.values() {
         if let Err(fault) = homes.check_value(value) {
-            return Err(fault.of(value.name()));
+            return Err(fault.for_value(value.name()));
         }
     }
     for (at, command) in plan.commands.iter().enumerate() {
         if let Err(fault) = homes.check_scratch(command) {
-            return Err(fault.of(format!("{}/scratch", plan.command_name(at))));
+            return Err(fault.for_value(format!("{}/scratch", plan.command_name(at))));
         }
     }
     Ok(())
@@ -43,8 +43,8 @@ pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<(), CheckError> 
 struct Homes<'a> {
     plan: &'a Plan,
     target: &'a dyn Target,
-    /// By root: whether a node, an input, an output or a state names it. The rest are leftovers, as
-    /// of a loop body that was built again.
+    /// By root: whether a node, an input, an output or a state names it. The builder made the rest
+    /// and then dropped them.
     is_used: Vec<bool>,
 }
 
@@ -83,7 +83,8 @@ impl Homes<'_> {
             }
             self.suits(value, home)
         } else {
-            // A session would set up any other home, and take its type and size from the leftover.
+            // Only these homes need no set-up. Any other would get its type and size from a value
+            // that no rule looks at.
             matches!(home, Home::Nowhere | Home::Weight | Home::Counted)
         };
         if !is_right {
@@ -138,7 +139,9 @@ impl Homes<'_> {
             Home::State(_) | Home::Counted => false,
             // A loop's counter needs no bytes if nothing reads it, which rule 4a confirms.
             Home::Nowhere => self.fits(root, 0) || may_be_counter(root),
+            // Rule 4a confirms that each weight that is read is in the table.
             Home::Weight => root.is_constant(),
+            // Runs go by the home, so an input is safe here or in an arena, whichever was asked for.
             Home::Input(index) => graph.input(index) == Some(root),
             Home::NextState(index) => is_computed && self.suits_next_state(root, index),
             Home::Output(index) => is_computed && self.suits_output(root, index),
@@ -204,7 +207,8 @@ impl Homes<'_> {
 }
 
 /// Whether `root` is a scalar parameter of a loop, as a counter is. Rule 3d lets these lie nowhere,
-/// and rule 4a then refuses to read them.
+/// and rule 4a then refuses to read them. So the test need not be exact: a parameter that is never
+/// read needs no bytes either.
 pub(super) fn may_be_counter(root: Value<'_>) -> bool {
     root.origin() == Origin::Parameter && root.rank() == 0
 }

@@ -1,9 +1,10 @@
-//! The checker. It trusts only the graph, and shares no code with liveness or the packer.
+//! The checker. It shares no code with liveness or the packer, and trusts only the graph, the target,
+//! and what [`Action`](crate::Action) says of its node and of being a fence.
 //!
-//! The rest of this crate may be wrong in any way: a plan that keeps the rules below gives right
-//! results, and never lets two slices of an arena alias. The rules are checked in this order, and
-//! each may rely on those before it. Each file's header splits its rule into lettered parts, and
-//! each function names the part that it enforces.
+//! The planner may be wrong in any way: a plan that keeps the rules below gives right results, and
+//! never lets two slices of an arena alias. The rules are checked in this order, and each may rely on
+//! those before it. Each file's header splits its rule into lettered parts, and each function names
+//! the part that it enforces.
 //!
 //! 1. [`commands`]: the commands are the graph's, each once, and none has crossed a fence.
 //! 2. [`tables`]: the tables and figures describe this graph and this target.
@@ -13,14 +14,30 @@
 //! 6. [`waves`]: no two commands of a wave conflict, and the barrier count is honest.
 //! 7. [`counts`]: on every path, each counted value is alive where used, and freed exactly once.
 //!
-//! The words that they use:
+//! [`memory`] and [`history`] enforce nothing. They keep the replay's books, so read them before
+//! rule 4.
 //!
-//! - A *root* is a value that is not a view of another. A view has its root's bytes.
+//! The words that the rules use:
+//!
+//! - A *root* is a value that is not a view of another. A view has its root's bytes. A value is
+//!   *dense* if it is row-major without gaps, and *plain* if it is numbers and not strings or objects.
+//! - A value's [*home*](crate::Home) says where its bytes are. An *arena* is one allocation of a
+//!   session, and a *buffer* is a range of it. *Scratch* is a buffer for one kernel's own use. A
+//!   *state* is a tensor that a session keeps from one run to the next.
+//! - A value is *counted* if a run makes it and no plan can place it: it is not plain, or data decides
+//!   its size. It gets an allocation of its own, which is freed by reference counts.
+//! - A *region* is a branch or a loop's body. In `yields(n)`, `n` is 0 for the first branch or the
+//!   body, and 1 for the second branch.
 //! - A *fence* is a command that the host carries out between kernels: any but a launch.
-//! - A *hand-over* gives a value a second name without moving it, as when a branch yields it.
-//! - A *tenant* is one write to some bytes. It is *intact* until another write takes any of them,
-//!   and the tenants that take them by reuse are its *heirs*.
-//! - A *wave* is the commands between two barriers, which may all run at once.
+//! - A *hand-over* gives a value a second name without moving it. The graph lists them as
+//!   `(from, to)` pairs: `entries` from a loop's operands to its parameters, `yields` from a region to
+//!   those parameters or to a branch's results, and `exits` from the parameters to the loop's results.
+//! - A *tenant* is one write to some bytes. It is *intact* until another write takes any of them.
+//!   That write is an *update* if the graph asks for it, as for what a loop carries. Otherwise it is
+//!   *reuse*, and the new tenant is an *heir* of the old. The [*mode*](crate::Reuse) limits reuse.
+//! - An *ancestor* of a command is one that it depends on, directly or not, wherever the bytes lie.
+//! - A *barrier* waits for all earlier commands. A *wave* is the commands between two barriers, which
+//!   may all run at once. The *barrier floor* is how many this order needs if no bytes are shared.
 
 mod ancestors;
 mod commands;

@@ -5,7 +5,7 @@
 //! - 5a. Under `guarded`, every other command that touches the tenant is an ancestor of the heir's
 //!   writer. [`ancestors`] checks this.
 //! - 5b. Under `waves`, every such command is in an earlier wave, by the waves of the barrier floor.
-//! - 5c. Under `none`, that is itself a breach.
+//! - 5c. Under `none`, that is itself a breach, unless the tenant is what a first branch yields.
 //!
 //! `tight` promises only that those commands come earlier, which rule 4 has shown.
 
@@ -21,7 +21,7 @@ pub(super) fn check(
 ) -> Result<(), CheckError> {
     let breach = match plan.reuse {
         Reuse::Guarded => ancestors::first_breach(history, &dependencies.parents),
-        Reuse::Waves => first_reuse_within_wave(history, &dependencies.floor_waves),
+        Reuse::Waves => first_reuse_within_wave(history, &dependencies.floor_wave_starts),
         Reuse::None => first_reuse(plan, history),
         // Rule 2a has refused `Auto`.
         Reuse::Tight | Reuse::Auto => None,
@@ -57,19 +57,15 @@ fn first_reuse_within_wave<'a>(history: &'a History, waves: &[usize]) -> Option<
 /// Rule 5c.
 fn first_reuse<'a>(plan: &Plan, history: &'a History) -> Option<Breach<'a>> {
     for old in &history.tenants {
-        let last = old.touchers.last().copied();
-        // The second branch writes its result where the first did. A run takes only one of them,
-        // so that is no reuse.
-        let is_yielded_by_first_branch =
-            last.is_some_and(|at| matches!(plan.commands[at].action, Action::Else(_)));
+        let Some(heir) = history.heirs(old).next() else {
+            continue;
+        };
+        let toucher = old.touchers.last().copied().unwrap_or(heir.written_at());
 
-        for heir in history.heirs(old) {
-            let writer = heir.written_at();
-            let is_in_place = old.touchers.contains(&writer);
-            if is_in_place || !is_yielded_by_first_branch {
-                let toucher = last.unwrap_or(writer);
-                return Some(Breach { old, heir, toucher });
-            }
+        // The second branch writes its result where the first did. A run takes only one of them, so
+        // that is no reuse. Any other heir is still caught, when that result takes its bytes in turn.
+        if !matches!(plan.commands[toucher].action, Action::Else(_)) {
+            return Some(Breach { old, heir, toucher });
         }
     }
     None

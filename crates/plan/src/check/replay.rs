@@ -2,7 +2,8 @@
 //!
 //! - 4a. What a command reads has been written, and is intact.
 //! - 4b. A kernel's operands, results and scratch do not overlap, except where it may run in place.
-//! - 4c. Both ends of a hand-over are the same bytes.
+//! - 4c. Both ends of a hand-over are the same bytes. The receiver is a dense root, so the source
+//!   must be one too.
 //! - 4d. A loop's next iteration finds all that the first did.
 //! - 4e. At the return, the outputs are intact, and each state's next value is in that state.
 //! - 4f. Every weight is read.
@@ -142,6 +143,7 @@ impl<'a> Replay<'a> {
         &mut self,
         pairs: impl Iterator<Item = (Value<'a>, Value<'a>)> + Clone,
     ) -> Result<(), CheckError> {
+        // An empty receiver needs no bytes, so it does not matter where its source lies.
         let pairs = pairs.filter(|(_, to)| !to.is_empty());
         self.read_all(pairs.clone().map(|(from, _)| from))?;
 
@@ -150,7 +152,7 @@ impl<'a> Replay<'a> {
         for (from, to) in pairs {
             if self.home(from) != self.home(to) || !from.is_root() || !from.is_dense() {
                 let to = to.name().into();
-                return Err(Misplacement::HandedElsewhere { to }.of(from.name()));
+                return Err(Misplacement::HandedElsewhere { to }.for_value(from.name()));
             }
             let mut binding = self.binding(from);
             if let Some(binding) = &mut binding {
@@ -181,7 +183,7 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
-    /// Rule 4d.
+    /// Rule 4c for the next and the final values, and then rule 4d.
     fn leave_loop(&mut self, node: Node<'a>) -> Result<(), CheckError> {
         self.hand_over(node.yields(0))?;
         self.hand_over(node.exits())?;
@@ -193,7 +195,8 @@ impl<'a> Replay<'a> {
             self.read(counter)?;
         }
 
-        // The next iteration reads again what this one read from outside.
+        // The next iteration reads again what this one read from outside, which is all that was
+        // bound before the loop began.
         let open = self
             .open_loops
             .pop()
@@ -205,7 +208,7 @@ impl<'a> Replay<'a> {
             };
             if binding.since.is_none_or(|since| since < open.start) {
                 self.require_intact(value)?;
-                self.note_use(self.home(value));
+                self.note_last_use(self.home(value));
             }
         }
         Ok(())
@@ -223,7 +226,7 @@ impl<'a> Replay<'a> {
             let replaces = home == Home::NextState(index) && after.is_root() && after.is_dense();
             let has_no_bytes = home == Home::Nowhere || after.is_empty();
             if !(stays || replaces || has_no_bytes) {
-                return Err(Misplacement::NotInState.of(after.name()));
+                return Err(Misplacement::NotInState.for_value(after.name()));
             }
         }
         Ok(())
@@ -256,7 +259,7 @@ impl<'a> Replay<'a> {
             self.is_read[value.root().id().index()] = true;
         }
         if let Some(tenant) = self.tenant(value) {
-            self.note_use(self.home(value));
+            self.note_last_use(self.home(value));
             self.history.record_read(tenant, self.at);
             self.read_log.push(value);
         }
@@ -347,12 +350,15 @@ impl<'a> Replay<'a> {
         let Some(place) = self.place(value) else {
             return;
         };
+        // An input is copied in before the first command, so that is no command's use.
         if writer.is_some() {
-            self.note_use(self.home(value));
+            self.note_last_use(self.home(value));
         }
 
         // Two kinds of write update a value by design: a loop's next value updates its parameter,
-        // and an `Append`, the only kernel whose result is a view, updates its state.
+        // and an `Append`, the only kernel whose result is a view, updates its state. All views of
+        // that state then look intact, and are: an `Append` spares the old elements, and the graph
+        // allows only one for each state, outside any region.
         let root = value.root().id();
         let updated = if value.is_root() {
             self.parameter_of[root.index()]
@@ -371,19 +377,21 @@ impl<'a> Replay<'a> {
     }
 
     fn write_scratch(&mut self, id: BufferId) -> TenantId {
-        self.note_use(Home::Arena(id));
+        self.note_last_use(Home::Arena(id));
         let name = self.plan.buffer_name(id);
         let place = self.buffer_place(id);
         self.history.record_write(name, place, Some(self.at), None)
     }
 
-    fn note_use(&mut self, home: Home) {
+    /// Enforces no rule: it feeds [`CheckedPlan::last_use`](super::CheckedPlan::last_use).
+    fn note_last_use(&mut self, home: Home) {
         if let Home::Arena(id) = home {
             self.history.last_uses[id.index()] = Some(self.at);
         }
     }
 
-    /// The tenant that a read of `value` touches. A counted value has one even when it is empty.
+    /// The tenant that a read of `value` touches. An empty value touches none, except that even an
+    /// empty view of a counted root needs that root to exist.
     fn tenant(&self, value: Value<'_>) -> Option<TenantId> {
         if value.is_empty() && !value.is_counted() {
             return None;

@@ -4,7 +4,8 @@
 //! - 2b. Each value has a home, and what a buffer names exists, so later rules may index by them.
 //! - 2c. The weights are distinct constants, at their sizes.
 //! - 2d. The states are the graph's, at their sizes.
-//! - 2e. The arenas keep to the target's limit, to one address space, and to the budget.
+//! - 2e. Each arena keeps to the target's limit. Arenas and states together, without the weights,
+//!   keep to one address space and to the budget.
 
 use tenure_graph::{State, Target, ValueId};
 
@@ -63,7 +64,7 @@ fn names_what_exists(plan: &Plan, interval: &Interval) -> bool {
     values_exist && node_exists && commands_exist && interval.first <= interval.last
 }
 
-/// Rule 2c. All sessions share one block for each weight, so none may be a value that runs write.
+/// Rule 2c. All sessions share one allocation for each weight, so runs must not write it.
 fn check_weights(plan: &Plan, target: &dyn Target) -> Result<(), Mismatch> {
     // Strict order rules out repeats, and lets the replay search the list.
     if !plan.weights.is_sorted_by(|a, b| a.0 < b.0) {
@@ -96,7 +97,8 @@ fn check_states(plan: &Plan, target: &dyn Target) -> Result<(), Mismatch> {
     Ok(())
 }
 
-/// What rule 2d expects. A state needs a second copy unless its next value is a view of itself.
+/// What rule 2d expects. A state needs a second copy unless its next value lies in the first,
+/// which rule 4e allows only for the state itself or an `Append` to it.
 fn size_of_state(plan: &Plan, state: &State, target: &dyn Target) -> StateSize {
     let before = plan.graph.value(state.before);
     let after = plan.graph.value(state.after.value);
@@ -114,7 +116,11 @@ fn check_arenas(plan: &Plan, target: &dyn Target) -> Result<(), Mismatch> {
         return Err(Mismatch::ArenaOverLimit);
     }
 
-    let bytes = plan.arena_bytes().saturating_add(plan.state_bytes());
+    let mut bytes = plan.arenas.iter().copied().fold(0, u64::saturating_add);
+    for state in &plan.states {
+        let copies = if state.doubled { 2 } else { 1 };
+        bytes = bytes.saturating_add(state.bytes.saturating_mul(copies));
+    }
     if bytes > MAX_BYTES {
         return Err(Mismatch::TooLarge);
     }

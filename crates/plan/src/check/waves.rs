@@ -4,6 +4,9 @@
 //!   or write-after-read hazard with one. So the commands of a wave may run at once, and give what
 //!   rule 4 saw when it ran them one by one.
 //! - 6b. The plan states its true barrier floor, and in any mode but `tight` it is at that floor.
+//!
+//! Releases and extensions are not hazards here. A session runs each command that touches a counted
+//! value, or has retains or releases, alone and in order, so rule 7 covers them.
 
 use tenure_graph::Hazards;
 
@@ -19,7 +22,7 @@ pub(super) fn check(
     hazards: Hazards,
 ) -> Result<(), CheckError> {
     check_conflicts(plan, history, &dependencies.parents, hazards)?;
-    check_floor(plan, &dependencies.floor_waves)
+    check_floor(plan, &dependencies.floor_wave_starts)
 }
 
 /// Rule 6a.
@@ -30,7 +33,7 @@ fn check_conflicts(
     hazards: Hazards,
 ) -> Result<(), CheckError> {
     // Tenants are in the order of their writes, so one pass hands each command its own.
-    let mut unseen = history
+    let mut writes = history
         .tenants
         .iter()
         .skip_while(|tenant| tenant.writer.is_none())
@@ -51,7 +54,7 @@ fn check_conflicts(
                 .reads
                 .push(extent(&history.tenants[tenant], hazards));
         }
-        while let Some(tenant) = unseen.next_if(|tenant| tenant.writer == Some(at)) {
+        while let Some(tenant) = writes.next_if(|tenant| tenant.writer == Some(at)) {
             accesses.writes.push(extent(tenant, hazards));
         }
 
@@ -119,19 +122,24 @@ impl Wave {
 }
 
 /// Rule 6b.
-fn check_floor(plan: &Plan, floor_waves: &[usize]) -> Result<(), CheckError> {
+fn check_floor(plan: &Plan, floor_wave_starts: &[usize]) -> Result<(), CheckError> {
     // Barriers stand between waves of kernels. The host carries out fences, so theirs do not count.
     let mut kernel_waves = Vec::new();
-    for (command, &wave) in plan.commands.iter().zip(floor_waves) {
-        if !command.action.is_fence() {
-            kernel_waves.push(wave);
+    let mut planned_waves = 0_usize;
+    for (command, &wave) in plan.commands.iter().zip(floor_wave_starts) {
+        if command.action.is_fence() {
+            continue;
+        }
+        kernel_waves.push(wave);
+        if command.starts_wave {
+            planned_waves += 1;
         }
     }
     kernel_waves.dedup();
 
     let floor = kernel_waves.len().saturating_sub(1);
     let claimed = plan.barrier_floor;
-    let barriers = plan.barriers();
+    let barriers = planned_waves.saturating_sub(1);
     let promises_floor = plan.reuse != Reuse::Tight;
     if claimed != floor || (promises_floor && barriers != floor) {
         return Err(CheckError::Barriers {
