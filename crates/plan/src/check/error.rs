@@ -110,6 +110,8 @@ pub enum Mismatch {
     TooLarge,
     #[error("its arenas and state are over its budget")]
     OverBudget,
+    #[error("its first command starts no wave")]
+    NoFirstWave,
     #[error("{command} has no operand that it can extend")]
     NothingToExtend { command: String },
     // No rule raises the rest: `restore` does, before there is a plan to check.

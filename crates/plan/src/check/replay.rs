@@ -41,6 +41,10 @@ pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<History, CheckEr
     for state in graph.states() {
         replay.write(graph.value(state.before), None);
     }
+    // Rule 4a. Inputs may arrive in any order, so not even an unread one may overlap another.
+    for input in graph.inputs() {
+        replay.require_intact(input)?;
+    }
 
     for (at, command) in plan.commands.iter().enumerate() {
         replay.at = at;

@@ -10,7 +10,7 @@
 
 use tenure_graph::Hazards;
 
-use super::error::{CheckError, describe};
+use super::error::{CheckError, Mismatch, describe};
 use super::history::{Dependencies, History, Tenant};
 use super::memory::{Labels, Place};
 use crate::{Plan, Reuse};
@@ -123,6 +123,11 @@ impl Wave {
 
 /// Rule 6b.
 fn check_floor(plan: &Plan, floor_wave_starts: &[usize]) -> Result<(), CheckError> {
+    // Every wave has a first command that says so, or the count below would miss a barrier.
+    if !plan.commands[0].starts_wave {
+        return Err(Mismatch::NoFirstWave.into());
+    }
+
     // Barriers stand between waves of kernels. The host carries out fences, so theirs do not count.
     let mut kernel_waves = Vec::new();
     let mut planned_waves = 0_usize;
