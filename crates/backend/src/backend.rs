@@ -8,11 +8,11 @@ use crate::{Error, Wave};
 /// Bytes of one block of a back end's memory.
 #[derive(Debug)]
 pub struct MemoryRange<'a, M> {
-    /// The block.
+    /// The block, which other ranges may lie in too.
     pub memory: &'a M,
-    /// The first byte.
+    /// The first byte, counted from the block's start.
     pub offset: u64,
-    /// How many.
+    /// The length, in the device's bytes.
     pub bytes: u64,
 }
 
@@ -29,7 +29,7 @@ impl<M> Copy for MemoryRange<'_, M> {}
 pub struct Download<'a, M> {
     /// Exactly the elements, at [`Target::element_bytes`] each.
     pub from: MemoryRange<'a, M>,
-    /// Their type.
+    /// Tells how to convert them, where the device stores that type in another width.
     pub dtype: DType,
     /// Where they go, as the host lays them out.
     pub to: &'a mut [u8],
@@ -38,7 +38,7 @@ pub struct Download<'a, M> {
 /// All that the runs of one session will ask of its queue, so that it can prepare.
 #[derive(Debug)]
 pub struct Wiring<'a, B: Backend> {
-    /// Every call, in order. The regions are final; the views are not evaluated yet.
+    /// Every call, in order. The memory ranges are final; the views are not evaluated yet.
     pub calls: Wave<'a, B>,
     /// The most bytes of each tensor that a run uploads, some of them repeatedly.
     pub uploads: &'a [u64],

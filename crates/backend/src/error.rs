@@ -180,14 +180,15 @@ impl PortError {
         known: impl Iterator<Item = &'a str>,
     ) -> Self {
         let known: Vec<_> = known.map(|name| format!("`{name}`")).collect();
+        let known = if known.is_empty() {
+            "none".into()
+        } else {
+            known.join(", ")
+        };
         Self::Unknown {
             kind,
             name: name.into(),
-            known: if known.is_empty() {
-                "none".into()
-            } else {
-                known.join(", ")
-            },
+            known,
         }
     }
 }

@@ -1,28 +1,29 @@
 //! The numbers of one run: its symbols, and each value's view under them.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tenure_graph::{DType, Dim, Requirement, ValueId};
 
 use crate::Error;
-use crate::host::Raw;
-use crate::tables::{Tables, ValueSpec};
+use crate::host::{HostMemory, Raw};
+use crate::tables::{Slot, Tables, ValueSpec};
 
 /// Where a tensor's elements lie within its storage, counted in elements. All of them are in bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct View<'a> {
-    /// The type of the elements.
+    /// On a device an element of it takes [`Target::element_bytes`](tenure_graph::Target::element_bytes).
     pub dtype: DType,
-    /// The length of each axis.
+    /// The length of each axis in this run, outermost first.
     pub shape: &'a [usize],
-    /// The step along each axis.
+    /// The distance between neighbours along each axis: zero where it is broadcast, negative where it is reversed.
     pub strides: &'a [isize],
-    /// The position of the first element.
+    /// The position of the element whose indices are all zero.
     pub offset: usize,
 }
 
 impl View<'_> {
-    /// The number of elements.
+    /// The product of the lengths, which a run has confirmed not to overflow.
     pub fn elements(&self) -> usize {
         if self.shape.contains(&0) {
             0
@@ -45,8 +46,10 @@ struct Extent {
 pub(crate) struct Frame {
     /// The symbols, then the lengths that are derived from them.
     symbols: Vec<i64>,
-    /// When an input's symbol last changed, and when any did.
-    epochs: [u64; 2],
+    /// Advances when a symbol of the inputs changes. Most views depend on no other, and so outlast a run.
+    input_epoch: u64,
+    /// Advances when any symbol changes.
+    run_time_epoch: u64,
     lengths: Vec<usize>,
     strides: Vec<isize>,
     extents: Vec<Extent>,
@@ -60,13 +63,12 @@ pub(crate) struct Frame {
 
 impl Frame {
     pub fn new(tables: &Tables) -> Self {
-        let axes = tables
-            .values
-            .last()
-            .map_or(0, |last| last.first_axis + last.shape.len());
+        let axes = tables.values.last().map_or(0, |last| last.axes().end);
         Self {
             symbols: tables.graph.symbol_values(|_| 0),
-            epochs: [1; 2],
+            // New extents have epoch zero, so each is evaluated on first use.
+            input_epoch: 1,
+            run_time_epoch: 1,
             lengths: vec![0; axes],
             strides: vec![0; axes],
             extents: vec![Extent::default(); tables.values.len()],
@@ -85,23 +87,47 @@ impl Frame {
     }
 
     pub fn set_symbol(&mut self, tables: &Tables, index: usize, value: i64) {
-        if self.symbols[index] != value {
-            tables
-                .graph
-                .set_symbol_value(&mut self.symbols, index, value);
-            self.epochs[1] += 1;
-            self.epochs[0] += u64::from(!tables.graph.symbols()[index].is_run_time());
+        if self.symbols[index] == value {
+            return;
+        }
+        tables
+            .graph
+            .set_symbol_value(&mut self.symbols, index, value);
+        self.run_time_epoch += 1;
+        if !tables.graph.symbols()[index].is_run_time() {
+            self.input_epoch += 1;
         }
     }
 
-    pub fn place(&mut self, slot: usize, raw: Raw) {
-        (self.room[slot], self.raws[slot]) = (raw.len() as u64, raw);
+    pub fn place(&mut self, slot: Slot, raw: Raw) {
+        self.room[slot] = raw.len() as u64;
+        self.raws[slot] = raw;
+    }
+
+    /// Gives `slot` the `bytes` at `offset` of a block. Only a block on the `host` has an address.
+    pub fn place_block(&mut self, slot: Slot, host: Option<&HostMemory>, offset: u64, bytes: u64) {
+        self.room[slot] = bytes;
+        self.raws[slot] = match host {
+            Some(host) => host.raw(offset, bytes),
+            None => Raw::NONE,
+        };
+    }
+
+    /// A value's storage on the host, up to the reach of its view.
+    pub fn raw(&self, tables: &Tables, id: ValueId) -> Raw {
+        let spec = tables.value(id);
+        let raw = spec.slot.map_or(Raw::NONE, |slot| self.raws[slot]);
+        if spec.packed {
+            raw
+        } else {
+            raw.head(self.reach(id) * spec.unit as usize, spec.dtype)
+        }
     }
 
     /// The view as it was last evaluated.
     pub fn view<'a>(&'a self, tables: &Tables, id: ValueId) -> View<'a> {
         let spec = tables.value(id);
-        let axes = spec.first_axis..spec.first_axis + spec.shape.len();
+        let axes = spec.axes();
         let offset = self.extents[id.index()].offset;
         View {
             dtype: spec.dtype,
@@ -119,23 +145,24 @@ impl Frame {
     /// Brings a value's view up to date, and returns its reach.
     pub fn evaluate(&mut self, tables: &Tables, id: ValueId) -> Result<usize, Error> {
         let spec = tables.value(id);
-        let epoch = self.epochs[usize::from(spec.run_time)];
+        let epoch = if spec.run_time {
+            self.run_time_epoch
+        } else {
+            self.input_epoch
+        };
         if self.extents[id.index()].epoch != epoch {
-            let (offset, reach) = self
-                .measure(spec)
-                .ok_or_else(|| self.misshapen(tables, id))?;
-            self.extents[id.index()] = Extent {
-                offset,
-                reach,
-                epoch,
+            let Some(extent) = self.measure(spec, epoch) else {
+                return Err(self.misshapen(tables, id));
             };
+            self.extents[id.index()] = extent;
         }
         Ok(self.reach(id))
     }
 
     /// As `evaluate`, and confirms that the view lies inside its storage.
     pub fn confirm(&mut self, tables: &Tables, id: ValueId) -> Result<usize, Error> {
-        let (reach, spec) = (self.evaluate(tables, id)?, tables.value(id));
+        let reach = self.evaluate(tables, id)?;
+        let spec = tables.value(id);
         let room = spec.slot.map_or(0, |slot| self.room[slot]);
         if spec.packed || reach as u64 * spec.unit <= room {
             Ok(reach)
@@ -147,12 +174,13 @@ impl Frame {
     /// Confirms a call's views. Returns whether it has anything to compute.
     pub fn prepare(&mut self, tables: &Tables, call: usize) -> Result<bool, Error> {
         let spec = &tables.calls[call];
-        spec.operands
-            .iter()
-            .try_for_each(|&operand| self.confirm(tables, operand).map(drop))?;
-        let has_work = spec.results.iter().try_fold(false, |any, &id| {
-            Ok::<_, Error>(any | (self.confirm(tables, id)? > 0))
-        })?;
+        for &operand in &spec.operands {
+            self.confirm(tables, operand)?;
+        }
+        let mut has_work = false;
+        for &result in &spec.results {
+            has_work |= self.confirm(tables, result)? > 0;
+        }
         self.pending[call].store(has_work, Ordering::Relaxed);
         Ok(has_work)
     }
@@ -169,43 +197,60 @@ impl Frame {
         })
     }
 
-    fn measure(&mut self, spec: &ValueSpec) -> Option<(usize, usize)> {
-        let axes = spec.first_axis..spec.first_axis + spec.shape.len();
-        let (lengths, strides) = (&mut self.lengths[axes.clone()], &mut self.strides[axes]);
-        for (length, dim) in lengths.iter_mut().zip(&spec.shape) {
-            *length = dim.eval(&self.symbols)?.try_into().ok()?;
-        }
-        // Kernels multiply lengths freely, those of an empty tensor too.
-        let unit = isize::try_from(spec.unit).ok()?;
-        lengths.iter().try_fold(unit, |bytes, &length| {
-            bytes.checked_mul(length.max(1).try_into().ok()?)
-        })?;
+    /// Evaluates the lengths and strides of a view. `None` if it is negative, or too large to address.
+    fn measure(&mut self, spec: &ValueSpec, epoch: u64) -> Option<Extent> {
+        let lengths = &mut self.lengths[spec.axes()];
+        let strides = &mut self.strides[spec.axes()];
         let evaluate = |dim: &Dim| isize::try_from(dim.eval(&self.symbols)?).ok();
-        if lengths.contains(&0) {
-            strides
-                .iter_mut()
-                .zip(&spec.layout.strides)
-                .for_each(|(stride, dim)| *stride = evaluate(dim).unwrap_or(0));
-            return Some((0, 0));
+
+        // Kernels multiply lengths freely, those of an empty tensor too, so their product must not overflow.
+        let unit = isize::try_from(spec.unit).ok()?;
+        let mut bytes = unit;
+        for (length, dim) in lengths.iter_mut().zip(&spec.shape) {
+            let value = evaluate(dim)?;
+            *length = value.try_into().ok()?;
+            bytes = bytes.checked_mul(value.max(1))?;
         }
+
+        // An empty view addresses nothing, so its offset and strides need not make sense.
+        if lengths.contains(&0) {
+            for (stride, dim) in strides.iter_mut().zip(&spec.layout.strides) {
+                *stride = evaluate(dim).unwrap_or(0);
+            }
+            return Some(Extent {
+                offset: 0,
+                reach: 0,
+                epoch,
+            });
+        }
+
         let offset = evaluate(&spec.layout.offset)?;
-        let (mut nearest, mut furthest) = (offset, offset);
+        let mut nearest = offset;
+        let mut furthest = offset;
         for ((stride, dim), &length) in strides.iter_mut().zip(&spec.layout.strides).zip(&*lengths)
         {
             *stride = evaluate(dim)?;
-            let end = if *stride < 0 {
-                &mut nearest
+            let span = stride.checked_mul(length as isize - 1)?;
+            if span < 0 {
+                nearest = nearest.checked_add(span)?;
             } else {
-                &mut furthest
-            };
-            *end = end.checked_add(stride.checked_mul(length as isize - 1)?)?;
+                furthest = furthest.checked_add(span)?;
+            }
         }
-        furthest.checked_add(1)?.checked_mul(unit)?;
-        (nearest >= 0).then_some((offset as usize, furthest as usize + 1))
+        let reach = furthest.checked_add(1)?;
+        if nearest < 0 || reach.checked_mul(unit).is_none() {
+            return None;
+        }
+        Some(Extent {
+            offset: offset as usize,
+            reach: reach as usize,
+            epoch,
+        })
     }
 
     fn misshapen(&self, tables: &Tables, id: ValueId) -> Error {
-        let (value, spec) = (tables.graph.value(id), tables.value(id));
+        let value = tables.graph.value(id);
+        let spec = tables.value(id);
         let symbols = self.describe(spec.shape.iter().chain([&spec.layout.offset]));
         Error::Shape {
             name: value.name().into(),
@@ -216,9 +261,10 @@ impl Frame {
 
     /// The values of the symbols in `dims`, as text.
     fn describe<'a>(&self, dims: impl IntoIterator<Item = &'a Dim>) -> String {
-        let mut found = std::collections::BTreeSet::new();
-        dims.into_iter()
-            .for_each(|dim| dim.for_each_symbol(&mut |symbol| _ = found.insert(symbol.clone())));
+        let mut found = BTreeSet::new();
+        for dim in dims {
+            dim.for_each_symbol(&mut |symbol| _ = found.insert(symbol.clone()));
+        }
         let values: Vec<_> = found
             .iter()
             .map(|symbol| format!("{} is {}", symbol.name(), self.symbols[symbol.index()]))

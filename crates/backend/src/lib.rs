@@ -21,8 +21,10 @@
 
 mod backend;
 mod error;
+mod fit;
 mod frame;
 mod host;
+mod instruction;
 mod pool;
 mod program;
 mod session;
@@ -31,6 +33,7 @@ mod shapes;
 mod store;
 mod tables;
 mod tensor;
+mod upload;
 mod wave;
 
 pub use backend::{Backend, Download, MemoryRange, Wiring};

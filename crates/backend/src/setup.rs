@@ -4,20 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use tenure_graph::loading::{self, Job, Method, Pieces};
-use tenure_graph::{Constant, DType, Data, Graph, Node, Value};
+use tenure_graph::{Constant, Data, Graph, Node, Value};
 use tenure_plan::CheckedPlan;
 
 use crate::frame::Frame;
 use crate::host::Raw;
 use crate::tables::{Slot, Tables};
-use crate::{Backend, Download, Elements, Error, HostMemory, MemoryRange, Wave, Wiring};
-
-/// A weight is copied this much at a time, so that it is never held twice.
-const CHUNK_BYTES: usize = 1 << 18;
-
-/// A weight in memory that is at least this large is used where it lies. A smaller one of a mapped file would keep
-/// the pages around it.
-const MIN_IN_PLACE_BYTES: usize = 1 << 20;
+use crate::{Backend, Download, Elements, Error, MemoryRange, Wave, Wiring, fit, upload};
 
 /// For each of the plan's weights, its memory. Strings have none: they stay in the graph.
 pub(crate) fn weights<B: Backend>(
@@ -39,41 +32,6 @@ pub(crate) fn weights<B: Backend>(
         .into_iter()
         .map(|weight| stage.take(weight).map(Arc::new))
         .collect())
-}
-
-/// A weight's data as the back end's memory: where it lies, if that is the host's, aligned and large.
-pub(crate) fn load<B: Backend>(backend: &B, dtype: DType, data: &Data) -> Result<B::Memory, Error> {
-    load_then(backend, dtype, data, Data::release)
-}
-
-/// As `load`. While the data is copied, `let_go` is told how much of it is done.
-fn load_then<B: Backend>(
-    backend: &B,
-    dtype: DType,
-    data: &Data,
-    let_go: fn(&Data),
-) -> Result<B::Memory, Error> {
-    let is_usable = |bytes: &[u8]| {
-        bytes.len() >= MIN_IN_PLACE_BYTES && bytes.as_ptr().addr().is_multiple_of(dtype.bytes())
-    };
-    if data.in_memory().is_some_and(is_usable)
-        && let Some(memory) = B::from_host(HostMemory::weight(data.clone()))
-    {
-        return Ok(memory);
-    }
-    let on_device =
-        |host_bytes: usize| (host_bytes / dtype.bytes()) as u64 * backend.element_bytes(dtype);
-    let mut memory = backend.allocate(on_device(data.len()))?;
-    let mut buffer = vec![0; CHUNK_BYTES.min(data.len())];
-    for start in (0..data.len()).step_by(CHUNK_BYTES) {
-        let chunk = &mut buffer[..CHUNK_BYTES.min(data.len() - start)];
-        data.read(start, chunk)?;
-        backend.write(&mut memory, on_device(start), dtype, chunk)?;
-        // Only whole pages are let go of, so this reaches back over the one that two chunks share.
-        let done = start.saturating_sub(CHUNK_BYTES)..start + chunk.len();
-        data.slice(done).iter().for_each(let_go);
-    }
-    Ok(memory)
 }
 
 fn data_of(root: Value<'_>) -> Option<&Data> {
@@ -110,13 +68,12 @@ impl<'a, B: Backend> Stage<'a, B> {
             match &job.method {
                 Method::Whole(nodes) => {
                     for &node in nodes {
-                        tables.add_call(
-                            node,
-                            (backend.scratch_bytes(node) > 0).then_some(scratch_slot),
-                        );
-                        kernels.push(crate::program::compile(backend, node)?);
-                        node.operands()
-                            .for_each(|operand| readers[operand.root().id().index()] += 1);
+                        let needs_scratch = backend.scratch_bytes(node) > 0;
+                        tables.add_call(node, needs_scratch.then_some(scratch_slot));
+                        kernels.push(fit::compile(backend, node)?);
+                        for operand in node.operands() {
+                            readers[operand.root().id().index()] += 1;
+                        }
                     }
                 }
                 Method::InPieces(pieces) => read_in_pieces.extend(pieces.stored()),
@@ -149,7 +106,9 @@ impl<'a, B: Backend> Stage<'a, B> {
     fn make(&mut self, job: &Job<'_>) -> Result<(), Error> {
         match &job.method {
             Method::Whole(nodes) => {
-                nodes.iter().try_for_each(|&node| self.compute(node))?;
+                for &node in nodes {
+                    self.compute(node)?;
+                }
                 self.load(job.weight)
             }
             Method::InPieces(pieces) => self.assemble(job.weight, pieces),
@@ -166,10 +125,9 @@ impl<'a, B: Backend> Stage<'a, B> {
             self.load(operand.root())?;
         }
         for result in node.results() {
-            self.allocate(
-                result.id().index(),
-                result.max_bytes(self.backend).unwrap_or(u64::MAX),
-            )?;
+            // A size that overflows is reported as memory that cannot be had.
+            let bytes = result.max_bytes(self.backend).unwrap_or(u64::MAX);
+            self.allocate(result.id().index(), bytes)?;
         }
         let scratch = self.tables.calls[self.next_call].scratch;
         if let Some(slot) = scratch {
@@ -185,7 +143,9 @@ impl<'a, B: Backend> Stage<'a, B> {
             self.readers[root.id().index()] -= 1;
             if self.readers[root.id().index()] == 0 {
                 self.take(root);
-                data_of(root).into_iter().for_each(Data::release);
+                if let Some(data) = data_of(root) {
+                    data.release();
+                }
             }
         }
         Ok(())
@@ -226,7 +186,8 @@ impl<'a, B: Backend> Stage<'a, B> {
         }
         self.hold(weight.id().index(), memory, bytes);
         for data in pieces.stored().iter().filter_map(|&stored| data_of(stored)) {
-            self.count_read(data)(data);
+            let let_go = self.count_read(data);
+            let_go(data);
         }
         Ok(())
     }
@@ -246,31 +207,36 @@ impl<'a, B: Backend> Stage<'a, B> {
 
     fn load(&mut self, root: Value<'_>) -> Result<(), Error> {
         let slot = root.id().index();
-        match root.weight().filter(|_| self.blocks[slot].is_none()) {
+        if self.blocks[slot].is_some() {
+            return Ok(());
+        }
+        match root.weight() {
             Some(Constant::Bytes(data)) => {
-                let memory = load_then(self.backend, root.dtype(), data, self.count_read(data))?;
+                let let_go = self.count_read(data);
+                let memory = upload::weight(self.backend, root.dtype(), data, let_go)?;
                 self.hold(slot, memory, root.max_bytes(self.backend).unwrap_or(0));
             }
-            Some(Constant::Strings(strings)) => self
-                .frame
-                .place(slot, Raw::shared(Elements::Strings(strings))),
+            Some(Constant::Strings(strings)) => {
+                self.frame
+                    .place(slot, Raw::shared(Elements::Strings(strings)));
+            }
             None => {}
         }
         Ok(())
     }
 
     fn allocate(&mut self, slot: Slot, bytes: u64) -> Result<(), Error> {
-        self.backend
-            .allocate(bytes)
-            .map(|memory| self.hold(slot, memory, bytes))
+        let memory = self.backend.allocate(bytes)?;
+        self.hold(slot, memory, bytes);
+        Ok(())
     }
 
     fn hold(&mut self, slot: Slot, memory: B::Memory, bytes: u64) {
-        self.frame.raws[slot] = B::as_host(&memory).map_or(Raw::NONE, |host| host.raw(0, bytes));
-        self.frame.room[slot] = bytes;
+        self.frame.place_block(slot, B::as_host(&memory), 0, bytes);
         self.blocks[slot] = Some(memory);
     }
 
+    /// Runs one call to its end, in a queue of its own, since the next has other blocks.
     fn run(&mut self, call: usize) -> Result<(), Error> {
         self.frame.prepare(&self.tables, call)?;
         let Self {
@@ -281,7 +247,7 @@ impl<'a, B: Backend> Stage<'a, B> {
             ..
         } = &*self;
         let calls = &[call];
-        let regions = |slot: Slot| {
+        let range_of = |slot: Slot| {
             Some(MemoryRange {
                 memory: blocks[slot].as_ref()?,
                 offset: 0,
@@ -293,8 +259,9 @@ impl<'a, B: Backend> Stage<'a, B> {
             frame,
             kernels,
             calls,
-            regions: &regions,
+            range_of: &range_of,
         };
+
         let mut queue = self.backend.open(Wiring {
             calls: wave(),
             uploads: &[],

@@ -1,6 +1,6 @@
 //! Reads the values of symbols from the shapes of tensors.
 
-use tenure_graph::{Dim, Graph, Symbol, Value};
+use tenure_graph::{Dim, Graph, Symbol, Value, ValueId};
 
 use crate::{PortError, TensorView};
 
@@ -10,33 +10,42 @@ pub fn symbols_of<'g>(
     graph: &'g Graph,
     tensors: &[(&str, TensorView<'_>)],
 ) -> Result<Vec<(&'g Symbol, i64)>, PortError> {
-    let ports = || {
-        graph
-            .inputs()
-            .chain(graph.states().iter().map(|state| graph.value(state.before)))
-    };
     let mut bindings = Bindings::new(graph);
     for (name, tensor) in tensors {
-        let input = graph.find_input(name).and_then(|index| graph.input(index));
-        let state = graph
-            .find_state_before(name)
-            .map(|index| graph.value(graph.states()[index].before));
-        let port = input
-            .or(state)
-            .ok_or_else(|| PortError::unknown("input", name, ports().map(Value::name)))?;
+        let port = find_port(graph, name)?;
         tensor.check(name, port.dtype())?;
         bindings.bind(port, &port.shape(), tensor.shape())?;
     }
-    Ok(graph
-        .symbols()
-        .iter()
+
+    let symbols = graph.symbols().iter();
+    Ok(symbols
         .filter_map(|symbol| Some((symbol, bindings.get(symbol.index())?)))
         .collect())
 }
 
-/// For each symbol, its length and the tensor that had it first.
+/// The input or the state that is called `name`.
+fn find_port<'g>(graph: &'g Graph, name: &str) -> Result<Value<'g>, PortError> {
+    if let Some(input) = graph.find_input(name).and_then(|index| graph.input(index)) {
+        return Ok(input);
+    }
+    if let Some(index) = graph.find_state_before(name) {
+        return Ok(graph.value(graph.states()[index].before));
+    }
+    let states = graph.states().iter().map(|state| graph.value(state.before));
+    let names = graph.inputs().chain(states).map(Value::name);
+    Err(PortError::unknown("input", name, names))
+}
+
+/// What the shapes so far say of each symbol.
 #[derive(Debug)]
-pub(crate) struct Bindings(Vec<Option<(usize, tenure_graph::ValueId)>>);
+pub(crate) struct Bindings(Vec<Option<Binding>>);
+
+#[derive(Clone, Copy, Debug)]
+struct Binding {
+    length: usize,
+    /// The tensor that had it first, for the error if another disagrees.
+    source: ValueId,
+}
 
 impl Bindings {
     pub fn new(graph: &Graph) -> Self {
@@ -55,7 +64,7 @@ impl Bindings {
     }
 
     pub fn get(&self, symbol: usize) -> Option<i64> {
-        self.0[symbol].map(|(length, _)| length as i64)
+        self.0[symbol].map(|binding| binding.length as i64)
     }
 
     /// Matches `found` against the `shape` of `port`, apart from dimensions that are compound expressions.
@@ -65,38 +74,57 @@ impl Bindings {
         shape: &[Dim],
         found: &[usize],
     ) -> Result<(), PortError> {
-        let contradicts = |(dim, &length): (&Dim, &usize)| {
-            !Dim::from(length).is_valid() || dim.as_const().is_some() && *dim != Dim::from(length)
-        };
-        if shape.len() != found.len() || shape.iter().zip(found).any(contradicts) {
+        let fits = shape.len() == found.len()
+            && shape
+                .iter()
+                .zip(found)
+                .all(|(dim, &length)| admits(dim, length));
+        if !fits {
             return Err(wrong_shape(port, found));
         }
-        for (symbol, &length) in shape
-            .iter()
-            .zip(found)
-            .filter_map(|(dim, length)| Some((dim.as_symbol()?, length)))
-        {
-            let (earlier, source) = *self.0[symbol.index()].get_or_insert((length, port.id()));
-            let (symbol_name, name) = (|| symbol.name().into(), || port.name().into());
-            if let Some(limit) = symbol.limit().filter(|&limit| length as i64 > limit) {
-                return Err(PortError::PastBound {
-                    symbol: symbol_name(),
-                    name: name(),
-                    found: length,
-                    limit,
-                });
-            }
-            if earlier != length {
-                let first = (port.graph().value(source).name().into(), earlier);
-                return Err(PortError::Conflict {
-                    symbol: symbol_name(),
-                    first,
-                    second: (name(), length),
-                });
+        for (dim, &length) in shape.iter().zip(found) {
+            if let Some(symbol) = dim.as_symbol() {
+                self.bind_symbol(port, symbol, length)?;
             }
         }
         Ok(())
     }
+
+    fn bind_symbol(
+        &mut self,
+        port: Value<'_>,
+        symbol: &Symbol,
+        length: usize,
+    ) -> Result<(), PortError> {
+        if let Some(limit) = symbol.limit()
+            && length as i64 > limit
+        {
+            return Err(PortError::PastBound {
+                symbol: symbol.name().into(),
+                name: port.name().into(),
+                found: length,
+                limit,
+            });
+        }
+        let first = *self.0[symbol.index()].get_or_insert(Binding {
+            length,
+            source: port.id(),
+        });
+        if first.length != length {
+            return Err(PortError::Conflict {
+                symbol: symbol.name().into(),
+                first: (port.graph().value(first.source).name().into(), first.length),
+                second: (port.name().into(), length),
+            });
+        }
+        Ok(())
+    }
+}
+
+/// Whether `dim` can be `length` at all. Symbols are compared afterwards.
+fn admits(dim: &Dim, length: usize) -> bool {
+    let length = Dim::from(length);
+    length.is_valid() && (dim.as_const().is_none() || *dim == length)
 }
 
 pub(crate) fn wrong_shape(port: Value<'_>, found: &[usize]) -> PortError {

@@ -59,7 +59,7 @@ pub struct Handle {
 pub struct StoreStats {
     /// The values alive.
     pub live: u64,
-    /// Their bytes.
+    /// What [`Kind::bytes`] gave for them when they were inserted.
     pub live_bytes: u64,
     /// The most values alive at once.
     pub peak: u64,
@@ -84,11 +84,44 @@ pub struct Store<K> {
 struct Shard<K> {
     entries: Vec<Entry<K>>,
     vacant: Vec<u32>,
-    idle: Vec<(K, u64)>,
+    /// Oldest first.
+    idle: Vec<Idle<K>>,
+}
+
+impl<K> Shard<K> {
+    fn new() -> Self {
+        Self {
+            entries: Vec::new(),
+            vacant: Vec::new(),
+            idle: Vec::new(),
+        }
+    }
+
+    /// The index of an entry without a value.
+    fn vacancy(&mut self) -> u32 {
+        if let Some(index) = self.vacant.pop() {
+            return index;
+        }
+        self.entries.push(Entry {
+            generation: 0,
+            references: 0,
+            bytes: 0,
+            value: None,
+        });
+        self.entries.len() as u32 - 1
+    }
+}
+
+/// A freed value that is kept for reuse.
+#[derive(Debug)]
+struct Idle<K> {
+    value: K,
+    bytes: u64,
 }
 
 #[derive(Debug)]
 struct Entry<K> {
+    /// Advances when the value is freed, which makes its handles stale.
     generation: u64,
     references: u64,
     bytes: u64,
@@ -102,13 +135,7 @@ impl<K: Kind> Store<K> {
         Self {
             id: STORES.fetch_add(1, Relaxed),
             limit: limit.unwrap_or(u64::MAX),
-            shards: std::array::from_fn(|_| {
-                Mutex::new(Shard {
-                    entries: Vec::new(),
-                    vacant: Vec::new(),
-                    idle: Vec::new(),
-                })
-            }),
+            shards: std::array::from_fn(|_| Mutex::new(Shard::new())),
             live: 0.into(),
             live_bytes: 0.into(),
             idle_bytes: 0.into(),
@@ -117,32 +144,28 @@ impl<K: Kind> Store<K> {
         }
     }
 
-    /// Adds a value with one reference.
+    /// Adds a value with one reference, unless it would pass the limit.
     pub fn insert(&self, value: K) -> Result<Handle, StoreError> {
         let bytes = value.bytes();
         self.make_room(bytes)?;
+
+        // Another thread may have taken the room since, so the limit is tested again as the bytes are added.
         let within_limit = |live: u64| live.checked_add(bytes).filter(|&total| total <= self.limit);
         let before = self
             .live_bytes
             .fetch_update(Relaxed, Relaxed, within_limit)
             .map_err(|live| self.over(live, bytes))?;
         self.peak_bytes.fetch_max(before + bytes, Relaxed);
-        self.peak
-            .fetch_max(self.live.fetch_add(1, Relaxed) + 1, Relaxed);
+        let live = self.live.fetch_add(1, Relaxed) + 1;
+        self.peak.fetch_max(live, Relaxed);
 
         let own = own_shard();
         let mut shard = self.lock(own);
-        let index = shard.vacant.pop().unwrap_or_else(|| {
-            shard.entries.push(Entry {
-                generation: 0,
-                references: 0,
-                bytes: 0,
-                value: None,
-            });
-            shard.entries.len() as u32 - 1
-        });
+        let index = shard.vacancy();
         let entry = &mut shard.entries[index as usize];
-        (entry.references, entry.bytes, entry.value) = (1, bytes, Some(value));
+        entry.references = 1;
+        entry.bytes = bytes;
+        entry.value = Some(value);
         Ok(Handle {
             store: self.id,
             generation: entry.generation,
@@ -151,46 +174,58 @@ impl<K: Kind> Store<K> {
         })
     }
 
-    /// Adds a reference.
+    /// Adds a reference, which takes one more [`Store::release`] to drop.
     pub fn retain(&self, handle: Handle) -> Result<(), StoreError> {
-        self.with_entry(handle, |shard, index| shard.entries[index].references += 1)
+        let mut shard = self.shard_of(handle)?;
+        shard.entries[handle.index as usize].references += 1;
+        Ok(())
     }
 
     /// Drops a reference. At zero the value is cleared, and may be kept for [`Store::recycle`].
     pub fn release(&self, handle: Handle) -> Result<(), StoreError> {
-        let freed = self.with_entry(handle, |shard, index| {
-            shard.entries[index].references -= 1;
-            (shard.entries[index].references == 0)
-                .then(|| self.vacate(shard, index))
-                .flatten()
-        })?;
-        freed.into_iter().for_each(|value| self.keep(value));
+        let mut shard = self.shard_of(handle)?;
+        let index = handle.index as usize;
+        shard.entries[index].references -= 1;
+        if shard.entries[index].references > 0 {
+            return Ok(());
+        }
+
+        let freed = self.vacate(&mut shard, index);
+        // Keeping it locks this thread's shard, which may be the same one.
+        drop(shard);
+        if let Some(value) = freed {
+            self.keep(value);
+        }
         Ok(())
     }
 
     /// Takes the value out, if this is its only reference.
     pub fn take_unique(&self, handle: Handle) -> Result<Option<K>, StoreError> {
-        self.with_entry(handle, |shard, index| {
-            (shard.entries[index].references == 1)
-                .then(|| self.vacate(shard, index))
-                .flatten()
-        })
+        let mut shard = self.shard_of(handle)?;
+        let index = handle.index as usize;
+        if shard.entries[index].references > 1 {
+            return Ok(None);
+        }
+        Ok(self.vacate(&mut shard, index))
     }
 
     /// Calls `read` on the value. It must not call the store.
     pub fn read<T>(&self, handle: Handle, read: impl FnOnce(&K) -> T) -> Result<T, StoreError> {
-        self.with_entry(handle, |shard, index| {
-            shard.entries[index].value.as_ref().map(read)
-        })?
-        .ok_or(StoreError::StaleHandle)
+        let shard = self.shard_of(handle)?;
+        let value = shard.entries[handle.index as usize].value.as_ref();
+        value.map(read).ok_or(StoreError::StaleHandle)
     }
 
     /// Frees every value, whatever its count.
     pub fn release_all(&self) {
         for shard in 0..SHARDS {
-            if self.live.load(Relaxed) > 0 {
-                let mut shard = self.lock(shard);
-                (0..shard.entries.len()).for_each(|index| drop(self.vacate(&mut shard, index)));
+            // Every run starts with this, and nearly always finds nothing to lock a shard for.
+            if self.live.load(Relaxed) == 0 {
+                return;
+            }
+            let mut shard = self.lock(shard);
+            for index in 0..shard.entries.len() {
+                self.vacate(&mut shard, index);
             }
         }
     }
@@ -198,8 +233,8 @@ impl<K: Kind> Store<K> {
     /// A freed and cleared value that `suits`, to fill and insert again.
     pub fn recycle(&self, suits: impl Fn(&K) -> bool) -> Option<K> {
         let mut shard = self.lock(own_shard());
-        let at = shard.idle.iter().rposition(|(value, _)| suits(value))?;
-        let (value, bytes) = shard.idle.remove(at);
+        let at = shard.idle.iter().rposition(|idle| suits(&idle.value))?;
+        let Idle { value, bytes } = shard.idle.remove(at);
         self.idle_bytes.fetch_sub(bytes, Relaxed);
         Some(value)
     }
@@ -219,36 +254,30 @@ impl<K: Kind> Store<K> {
             if self.idle_bytes.load(Relaxed) <= spare {
                 break;
             }
-            for (_, bytes) in self.lock(shard).idle.drain(..) {
+            for Idle { bytes, .. } in self.lock(shard).idle.drain(..) {
                 self.idle_bytes.fetch_sub(bytes, Relaxed);
             }
         }
         Ok(())
     }
 
-    /// How much it holds.
+    /// How much it holds. The counts are read one by one, so they may disagree while other threads change them.
     pub fn stats(&self) -> StoreStats {
-        let [live, live_bytes, peak, peak_bytes] =
-            [&self.live, &self.live_bytes, &self.peak, &self.peak_bytes]
-                .map(|counter| counter.load(Relaxed));
         StoreStats {
-            live,
-            live_bytes,
-            peak,
-            peak_bytes,
+            live: self.live.load(Relaxed),
+            live_bytes: self.live_bytes.load(Relaxed),
+            peak: self.peak.load(Relaxed),
+            peak_bytes: self.peak_bytes.load(Relaxed),
         }
     }
 
-    fn with_entry<T>(
-        &self,
-        handle: Handle,
-        change: impl FnOnce(&mut Shard<K>, usize) -> T,
-    ) -> Result<T, StoreError> {
-        let (mut shard, index) = (self.lock(handle.shard as usize), handle.index as usize);
-        let is_current =
-            handle.store == self.id && shard.entries[index].generation == handle.generation;
+    /// Locks the shard that has the entry of `handle`, unless that is stale.
+    fn shard_of(&self, handle: Handle) -> Result<MutexGuard<'_, Shard<K>>, StoreError> {
+        let shard = self.lock(handle.shard as usize);
+        let is_current = handle.store == self.id
+            && shard.entries[handle.index as usize].generation == handle.generation;
         if is_current {
-            Ok(change(&mut shard, index))
+            Ok(shard)
         } else {
             Err(StoreError::StaleHandle)
         }
@@ -267,14 +296,17 @@ impl<K: Kind> Store<K> {
     /// Keeps a freed value for reuse. The oldest make way, so that the idle never outweigh the peak.
     fn keep(&self, mut value: K) {
         value.clear();
-        let (bytes, mut shard) = (value.bytes(), self.lock(own_shard()));
-        shard.idle.push((value, bytes));
+        let bytes = value.bytes();
+        let mut shard = self.lock(own_shard());
+        shard.idle.push(Idle { value, bytes });
         self.idle_bytes.fetch_add(bytes, Relaxed);
+
         let most = self.peak_bytes.load(Relaxed).min(self.room());
         while !shard.idle.is_empty()
             && (shard.idle.len() > MAX_IDLE || self.idle_bytes.load(Relaxed) > most)
         {
-            self.idle_bytes.fetch_sub(shard.idle.remove(0).1, Relaxed);
+            let oldest = shard.idle.remove(0);
+            self.idle_bytes.fetch_sub(oldest.bytes, Relaxed);
         }
     }
 

@@ -1,5 +1,6 @@
 //! What a run needs to know of values and calls, decoded once so that it need not allocate.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use tenure_graph::{
@@ -14,14 +15,52 @@ pub(crate) struct ValueSpec {
     pub dtype: DType,
     pub shape: Shape,
     pub layout: Layout,
+    /// Its root's storage, unless it never has elements.
     pub slot: Option<Slot>,
     /// Where its axes start in a frame's lists of lengths and strides.
     pub first_axis: usize,
     /// The target's bytes for one element, or 1 for strings and objects.
     pub unit: u64,
+    /// Whether its view depends on a symbol that the run itself sets.
     pub run_time: bool,
     pub packed: bool,
     pub counted: bool,
+}
+
+impl ValueSpec {
+    fn new(value: Value<'_>, target: &dyn Target, slot: Option<Slot>, first_axis: usize) -> Self {
+        let dtype = value.dtype();
+        let shape = value.shape();
+        let layout = value.layout();
+        let mut dims = shape.iter().chain(&layout.strides);
+        let run_time = dims.any(Dim::is_run_time) || layout.offset.is_run_time();
+        let unit = if dtype.is_plain() {
+            target.element_bytes(dtype).max(1)
+        } else {
+            1
+        };
+        Self {
+            dtype,
+            shape,
+            layout,
+            slot,
+            first_axis,
+            unit,
+            run_time,
+            packed: value.packing().is_some(),
+            counted: value.is_counted(),
+        }
+    }
+
+    /// Its part of a frame's lists of lengths and strides.
+    pub fn axes(&self) -> Range<usize> {
+        self.first_axis..self.first_axis + self.shape.len()
+    }
+
+    /// Its slot, if that holds a reference into the counted store.
+    pub fn counted_slot(&self) -> Option<Slot> {
+        if self.counted { self.slot } else { None }
+    }
 }
 
 #[derive(Debug)]
@@ -37,6 +76,7 @@ pub(crate) struct Tables {
     pub graph: Arc<Graph>,
     pub values: Vec<ValueSpec>,
     pub calls: Vec<CallSpec>,
+    /// How many slots there are. Whoever numbers them sets it.
     pub slots: usize,
 }
 
@@ -46,59 +86,28 @@ impl Tables {
         target: &dyn Target,
         mut slot_of: impl FnMut(Value<'_>) -> Option<Slot>,
     ) -> Self {
-        let mut axes = 0;
-        let spec = |value: Value<'_>| {
-            let (shape, layout) = (value.shape(), value.layout());
-            let run_time = shape
-                .iter()
-                .chain(&layout.strides)
-                .chain([&layout.offset])
-                .any(Dim::is_run_time);
-            axes += shape.len();
-            ValueSpec {
-                dtype: value.dtype(),
-                slot: slot_of(value),
-                first_axis: axes - shape.len(),
-                unit: if value.dtype().is_plain() {
-                    target.element_bytes(value.dtype()).max(1)
-                } else {
-                    1
-                },
-                run_time,
-                packed: value.packing().is_some(),
-                counted: value.is_counted(),
-                shape,
-                layout,
-            }
-        };
-        let values: Vec<_> = graph.values().map(spec).collect();
-        let slots = values
-            .iter()
-            .filter_map(|value| value.slot)
-            .max()
-            .map_or(0, |last| last + 1);
+        let mut values = Vec::with_capacity(graph.values().len());
+        let mut first_axis = 0;
+        for value in graph.values() {
+            let spec = ValueSpec::new(value, target, slot_of(value), first_axis);
+            first_axis = spec.axes().end;
+            values.push(spec);
+        }
         Self {
             graph,
             values,
             calls: Vec::new(),
-            slots,
+            slots: 0,
         }
     }
 
-    /// Adds the call of `node`, and returns its index.
-    pub fn add_call(&mut self, node: Node<'_>, scratch: Option<Slot>) -> usize {
-        let (operands, results) = (
-            node.operands().map(Value::id).collect(),
-            node.results().map(Value::id).collect(),
-        );
-        self.slots = self.slots.max(scratch.map_or(0, |slot| slot + 1));
+    pub fn add_call(&mut self, node: Node<'_>, scratch: Option<Slot>) {
         self.calls.push(CallSpec {
             node: node.id(),
-            operands,
-            results,
+            operands: node.operands().map(Value::id).collect(),
+            results: node.results().map(Value::id).collect(),
             scratch,
         });
-        self.calls.len() - 1
     }
 
     pub fn value(&self, id: ValueId) -> &ValueSpec {

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 use tenure_graph::{DType, Element, MAX_RANK, Value};
 
+use crate::host::{Raw, Storage};
 use crate::{Elements, Error, HostMemory, Object, PortError};
 
 /// Held inline, so that making a view never allocates.
@@ -26,7 +27,7 @@ impl<'a> TensorView<'a> {
         }
     }
 
-    /// Strings.
+    /// Strings. A run refuses them if they do not fill `shape`.
     pub fn of_strings(shape: &[usize], strings: &'a [String]) -> Self {
         Self {
             dtype: DType::String,
@@ -44,19 +45,23 @@ impl<'a> TensorView<'a> {
         }
     }
 
-    /// The type of the elements.
+    /// The element type, which tells which of the `as_` methods gives the elements.
     pub fn dtype(&self) -> DType {
         self.dtype
     }
 
-    /// The length of each axis.
+    /// The length of each axis, outermost first. A scalar has none.
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
     /// The elements, if they are of type `T`.
     pub fn as_slice<T: Element>(&self) -> Option<&'a [T]> {
-        let bytes = self.as_bytes().filter(|_| self.dtype == T::DTYPE)?;
+        if self.dtype != T::DTYPE {
+            return None;
+        }
+        let bytes = self.as_bytes()?;
+        // An empty slice of bytes need not be aligned for `T`.
         if bytes.is_empty() {
             Some(&[])
         } else {
@@ -93,34 +98,28 @@ impl<'a> TensorView<'a> {
 
     /// Its first numbers or bools under `shape`: what a run has written to an [`OutputBuffer`].
     pub fn start(&self, shape: &[usize]) -> Self {
-        let bytes = self.as_bytes().unwrap_or_default();
-        let data = Elements::Bytes(
-            &bytes[..bytes
-                .len()
-                .min(count(shape).saturating_mul(self.dtype.bytes()))],
-        );
+        let data = match self.data {
+            Elements::Bytes(bytes) => {
+                let written = element_count(shape).saturating_mul(self.dtype.bytes());
+                Elements::Bytes(&bytes[..written.min(bytes.len())])
+            }
+            other => other,
+        };
         Self {
             dtype: self.dtype,
             shape: shape.into(),
-            data: if self.dtype.is_plain() {
-                data
-            } else {
-                self.data
-            },
+            data,
         }
     }
 
     /// A copy that owns its elements.
     pub fn to_tensor(&self) -> Result<Tensor, Error> {
         let data = match self.data {
-            Elements::Strings(strings) => Owned::Strings(strings.into()),
-            Elements::Objects(objects) => Owned::Objects(objects.into()),
+            Elements::Strings(strings) => Storage::Strings(strings.to_vec().into()),
+            Elements::Objects(objects) => Storage::Objects(objects.to_vec().into()),
             _ => {
-                return Tensor::from_bytes(
-                    self.dtype,
-                    &self.shape,
-                    self.as_bytes().unwrap_or_default(),
-                );
+                let bytes = self.as_bytes().unwrap_or_default();
+                return Tensor::from_bytes(self.dtype, &self.shape, bytes);
             }
         };
         Ok(Tensor {
@@ -139,8 +138,8 @@ impl<'a> TensorView<'a> {
                 expected: dtype,
             });
         }
-        let found = crate::host::Raw::shared(self.data).len() / dtype.bytes().max(1);
-        let needed = count(&self.shape);
+        let found = Raw::shared(self.data).len() / dtype.bytes().max(1);
+        let needed = element_count(&self.shape);
         if found == needed {
             Ok(())
         } else {
@@ -153,7 +152,15 @@ impl<'a> TensorView<'a> {
     }
 }
 
-fn count(shape: &[usize]) -> usize {
+/// Makes each byte 0 or 1, the only values that a `bool` may have.
+pub(crate) fn normalise_bools(bytes: &mut [u8]) {
+    for byte in bytes {
+        *byte = (*byte).min(1);
+    }
+}
+
+/// It saturates, since the caller may give any shape.
+pub(crate) fn element_count(shape: &[usize]) -> usize {
     shape
         .iter()
         .fold(1, |count, &length| count.saturating_mul(length))
@@ -164,14 +171,7 @@ fn count(shape: &[usize]) -> usize {
 pub struct Tensor {
     dtype: DType,
     shape: Lengths,
-    data: Owned,
-}
-
-#[derive(Debug)]
-enum Owned {
-    Bytes(HostMemory),
-    Strings(Vec<String>),
-    Objects(Vec<Object>),
+    data: Storage,
 }
 
 impl Tensor {
@@ -180,25 +180,24 @@ impl Tensor {
         if !dtype.is_plain() {
             return Err(PortError::Bytes(dtype).into());
         }
-        let memory = HostMemory::zeroed(count(shape).saturating_mul(dtype.bytes()) as u64, 1)?;
+        let memory =
+            HostMemory::zeroed(element_count(shape).saturating_mul(dtype.bytes()) as u64, 1)?;
         Ok(Self {
             dtype,
             shape: shape.into(),
-            data: Owned::Bytes(memory),
+            data: Storage::Bytes(memory),
         })
     }
 
     /// A vector of zeros with room for the most elements that `value` can have, or none if that has no bound.
     pub fn with_room_for(value: Value<'_>) -> Result<Self, Error> {
-        Self::zeros(
-            value.dtype(),
-            &[value.tensor_type().max_elements().unwrap_or(0) as usize],
-        )
+        let elements = value.tensor_type().max_elements().unwrap_or(0);
+        Self::zeros(value.dtype(), &[elements as usize])
     }
 
     /// A copy of little-endian elements, which need not be aligned.
     pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Self, Error> {
-        if bytes.len() != count(shape).saturating_mul(dtype.bytes()) {
+        if bytes.len() != element_count(shape).saturating_mul(dtype.bytes()) {
             return Err(PortError::Bytes(dtype).into());
         }
         let mut tensor = Self::zeros(dtype, shape)?;
@@ -211,21 +210,16 @@ impl Tensor {
         Self {
             dtype: DType::String,
             shape: shape.into(),
-            data: Owned::Strings(strings),
+            data: Storage::Strings(strings.into()),
         }
     }
 
-    /// Borrows it.
+    /// Borrows it, as a run takes its inputs. That allocates nothing.
     pub fn view(&self) -> TensorView<'_> {
-        let data = match &self.data {
-            Owned::Bytes(memory) => Elements::Bytes(memory.bytes()),
-            Owned::Strings(strings) => Elements::Strings(strings),
-            Owned::Objects(objects) => Elements::Objects(objects),
-        };
         TensorView {
             dtype: self.dtype,
             shape: self.shape.clone(),
-            data,
+            data: self.data.elements(),
         }
     }
 
@@ -235,7 +229,7 @@ impl Tensor {
         let bytes = self.bytes_mut();
         let result = edit(bytes);
         if is_bool {
-            bytes.iter_mut().for_each(|byte| *byte = (*byte).min(1));
+            normalise_bools(bytes);
         }
         result
     }
@@ -249,7 +243,7 @@ impl Tensor {
     }
 
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        if let Owned::Bytes(memory) = &mut self.data {
+        if let Storage::Bytes(memory) = &mut self.data {
             memory.bytes_mut().unwrap_or_default()
         } else {
             &mut []

@@ -5,7 +5,7 @@ use std::fmt;
 use tenure_graph::{Node, ValueId};
 
 use crate::frame::Frame;
-use crate::tables::{Slot, Tables};
+use crate::tables::{CallSpec, Slot, Tables};
 use crate::{Backend, MemoryRange, View};
 
 /// Calls that may run at once.
@@ -14,7 +14,7 @@ pub struct Wave<'a, B: Backend> {
     pub(crate) frame: &'a Frame,
     pub(crate) kernels: &'a [B::Kernel],
     pub(crate) calls: &'a [usize],
-    pub(crate) regions: &'a dyn Fn(Slot) -> Option<MemoryRange<'a, B::Memory>>,
+    pub(crate) range_of: &'a dyn Fn(Slot) -> Option<MemoryRange<'a, B::Memory>>,
 }
 
 impl<'a, B: Backend> Wave<'a, B> {
@@ -51,8 +51,8 @@ pub struct Call<'w, 'a, B: Backend> {
 pub struct Argument<'a, M> {
     /// Where its elements lie within `region`.
     pub view: View<'a>,
-    /// The storage of its root, unless it never has elements. An operand that runs in place has the region of
-    /// the first result; otherwise no result's region overlaps another argument's.
+    /// The storage of its root, unless it never has elements. An operand that runs in place has the range of
+    /// the first result; otherwise no result's range overlaps another argument's.
     pub region: Option<MemoryRange<'a, M>>,
 }
 
@@ -62,38 +62,37 @@ impl<'w, 'a, B: Backend> Call<'w, 'a, B> {
         self.index
     }
 
-    /// Its node.
+    /// The node that its kernel was compiled for.
     pub fn node(&self) -> Node<'a> {
-        self.wave
-            .tables
-            .graph
-            .node(self.wave.tables.calls[self.index].node)
+        self.wave.tables.graph.node(self.spec().node)
     }
 
-    /// Its kernel.
+    /// What [`Backend::compile`] made of its node.
     pub fn kernel(&self) -> &'a B::Kernel {
         &self.wave.kernels[self.index]
     }
 
-    /// What it reads.
+    /// What it reads, in the node's order.
     pub fn operands(
         &self,
     ) -> impl ExactSizeIterator<Item = Argument<'a, B::Memory>> + use<'w, 'a, B> {
-        self.arguments(&self.wave.tables.calls[self.index].operands)
+        self.arguments(&self.spec().operands)
     }
 
-    /// What it writes.
+    /// What it writes, in the node's order.
     pub fn results(
         &self,
     ) -> impl ExactSizeIterator<Item = Argument<'a, B::Memory>> + use<'w, 'a, B> {
-        self.arguments(&self.wave.tables.calls[self.index].results)
+        self.arguments(&self.spec().results)
     }
 
     /// The scratch that [`Target::scratch_bytes`](tenure_graph::Target::scratch_bytes) asked for.
     pub fn scratch(&self) -> Option<MemoryRange<'a, B::Memory>> {
-        self.wave.tables.calls[self.index]
-            .scratch
-            .and_then(self.wave.regions)
+        self.spec().scratch.and_then(self.wave.range_of)
+    }
+
+    fn spec(&self) -> &'a CallSpec {
+        &self.wave.tables.calls[self.index]
     }
 
     fn arguments(
@@ -103,12 +102,12 @@ impl<'w, 'a, B: Backend> Call<'w, 'a, B> {
         let Wave {
             tables,
             frame,
-            regions,
+            range_of,
             ..
         } = *self.wave;
         ids.iter().map(move |&id| Argument {
             view: frame.view(tables, id),
-            region: tables.value(id).slot.and_then(regions),
+            region: tables.value(id).slot.and_then(range_of),
         })
     }
 }

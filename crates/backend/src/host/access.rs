@@ -1,25 +1,17 @@
-//! What only a [`HostBackend`] can do, in a form that no other back end can claim.
+//! What only a [`HostBackend`](crate::HostBackend) can do, in a form that no other back end can claim.
 
-use super::{Allowance, HostBackend, HostMemory};
+use super::{Allowance, HostMemory};
 use crate::Backend;
 
-/// Proof that `B` is a [`HostBackend`], whose memory and queue are this crate's own types.
+/// Proof that `B` is a [`HostBackend`](crate::HostBackend), whose memory and queue are this crate's own types.
 ///
 /// Sessions hand such a back end the caller's memory and keep pointers into its blocks. Code that kept a block,
 /// or answered with another, could reach freed memory, so only this crate can make the proof.
 #[derive(Debug)]
 pub struct OnHost<B: Backend> {
-    wrap: fn(HostMemory) -> B::Memory,
-    unwrap: fn(&B::Memory) -> &HostMemory,
-    allowance: fn(&mut B::Queue) -> &mut Allowance,
-}
-
-impl<B: HostBackend> OnHost<B> {
-    pub(super) const PROOF: Self = Self {
-        wrap: |memory| memory,
-        unwrap: |memory| memory,
-        allowance: |allowance| allowance,
-    };
+    pub(super) wrap: fn(HostMemory) -> B::Memory,
+    pub(super) unwrap: fn(&B::Memory) -> &HostMemory,
+    pub(super) allowance: fn(&mut B::Queue) -> &mut Allowance,
 }
 
 /// Methods of every [`Backend`] that none can override, since the one implementation covers all types.

@@ -4,15 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Counted;
+use super::storage::{Storage, heap_bytes};
 use crate::{Fault, Store, StoreError};
-
-/// What an allocator keeps beside a block, and the step in which it rounds sizes up.
-const BLOCK_OVERHEAD: u64 = 16;
-
-/// From this size on, an allocator gives a block whole pages.
-const PAGED_BLOCK: u64 = 128 << 10;
-const PAGE: u64 = 4 << 10;
 
 /// What a session's budget leaves to the kernels that are running. Threads can share it.
 ///
@@ -21,13 +14,13 @@ const PAGE: u64 = 4 << 10;
 #[derive(Debug, Default)]
 pub struct Allowance {
     /// Without one, nothing is refused.
-    store: Option<Arc<Store<Counted>>>,
+    store: Option<Arc<Store<Storage>>>,
     /// The bytes that exist, or are about to, but are not in the store.
     charged: AtomicU64,
 }
 
 impl Allowance {
-    pub(crate) fn of(store: Arc<Store<Counted>>) -> Self {
+    pub(crate) fn of(store: Arc<Store<Storage>>) -> Self {
         Self {
             store: Some(store),
             charged: AtomicU64::new(0),
@@ -96,18 +89,4 @@ impl Allowance {
     pub(crate) fn reset(&mut self) {
         *self.charged.get_mut() = 0;
     }
-}
-
-/// The memory that a string of this capacity takes from the system. For a short one it is mostly overhead.
-pub(super) fn heap_bytes(capacity: usize) -> u64 {
-    if capacity == 0 {
-        return 0;
-    }
-    let bytes = (capacity as u64).saturating_add(BLOCK_OVERHEAD);
-    let step = if bytes < PAGED_BLOCK {
-        BLOCK_OVERHEAD
-    } else {
-        PAGE
-    };
-    bytes.checked_next_multiple_of(step).unwrap_or(u64::MAX)
 }

@@ -11,178 +11,14 @@
 //! None of that rests on a [`Target`](tenure_graph::Target), which is safe code and may answer anything. The
 //! checker keeps whole buffers apart, whatever their values need, and no slice reaches past its [`Raw`].
 
-use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 
-use tenure_graph::{DType, ValueId};
+use tenure_graph::ValueId;
 
-use super::{Allowance, HostBackend, Object};
+use super::{Allowance, Elements, ElementsMut, Raw};
 use crate::frame::Frame;
 use crate::tables::{CallSpec, Tables};
-use crate::{View, Wave};
-
-/// A slice whose lifetime the session tracks.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Raw {
-    start: NonNull<u8>,
-    len: usize,
-    kind: RawKind,
-    writable: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum RawKind {
-    Bytes,
-    Strings,
-    Objects,
-}
-
-// SAFETY: it stands for a slice of bytes, strings or objects, all of which are `Send`.
-unsafe impl Send for Raw {}
-// SAFETY: they are all `Sync` too.
-unsafe impl Sync for Raw {}
-
-impl Raw {
-    pub const NONE: Self = Self::writable_bytes(NonNull::<u128>::dangling().cast(), 0);
-
-    pub const fn writable_bytes(start: NonNull<u8>, len: usize) -> Self {
-        Self {
-            start,
-            len,
-            kind: RawKind::Bytes,
-            writable: true,
-        }
-    }
-
-    pub fn bytes(bytes: &[u8]) -> Self {
-        Self::shared(Elements::Bytes(bytes))
-    }
-
-    pub fn shared(elements: Elements<'_>) -> Self {
-        match elements {
-            Elements::Bytes(bytes) => Self::of(bytes.into(), RawKind::Bytes, false),
-            Elements::Strings(strings) => Self::of(strings.into(), RawKind::Strings, false),
-            Elements::Objects(objects) => Self::of(objects.into(), RawKind::Objects, false),
-            Elements::InResult => Self::NONE,
-        }
-    }
-
-    pub fn unique(elements: ElementsMut<'_>) -> Self {
-        match elements {
-            ElementsMut::Bytes(bytes) => Self::of(bytes.into(), RawKind::Bytes, true),
-            ElementsMut::Strings(strings) => Self::of(strings.into(), RawKind::Strings, true),
-            ElementsMut::Objects(objects) => Self::of(objects.into(), RawKind::Objects, true),
-        }
-    }
-
-    fn of<T>(slice: NonNull<[T]>, kind: RawKind, writable: bool) -> Self {
-        Self {
-            start: slice.cast(),
-            len: slice.len(),
-            kind,
-            writable,
-        }
-    }
-
-    pub fn read_only(self) -> Self {
-        Self {
-            writable: false,
-            ..self
-        }
-    }
-
-    pub fn len(self) -> usize {
-        self.len
-    }
-
-    pub fn is_same(self, other: Self) -> bool {
-        self.start == other.start
-    }
-
-    /// The first `len` items, typed for `dtype` even when there are none.
-    fn head(self, len: usize, dtype: DType) -> Self {
-        match dtype {
-            _ if len > 0 => Self {
-                len: len.min(self.len),
-                ..self
-            },
-            DType::String => Self::unique(ElementsMut::Strings(&mut [])),
-            DType::Object(_) => Self::unique(ElementsMut::Objects(&mut [])),
-            _ => Self::NONE,
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The slice must be alive, and not written, for `'a`.
-    pub unsafe fn borrow<'a>(self) -> Elements<'a> {
-        use std::slice::from_raw_parts as slice;
-        let start = self.start.as_ptr();
-        // SAFETY: it came from a slice of this kind and at least this length; the caller vouches for the rest.
-        unsafe {
-            match self.kind {
-                RawKind::Bytes => Elements::Bytes(slice(start, self.len)),
-                RawKind::Strings => Elements::Strings(slice(start.cast(), self.len)),
-                RawKind::Objects => Elements::Objects(slice(start.cast(), self.len)),
-            }
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The slice must be alive, and not otherwise touched, for `'a`.
-    pub unsafe fn borrow_mut<'a>(self) -> ElementsMut<'a> {
-        use std::slice::from_raw_parts_mut as slice;
-        assert!(self.writable, "inputs and weights are never written");
-        let start = self.start.as_ptr();
-        // SAFETY: it came from a writable slice of this kind and at least this length; the caller vouches for
-        // the rest.
-        unsafe {
-            match self.kind {
-                RawKind::Bytes => ElementsMut::Bytes(slice(start, self.len)),
-                RawKind::Strings => ElementsMut::Strings(slice(start.cast(), self.len)),
-                RawKind::Objects => ElementsMut::Objects(slice(start.cast(), self.len)),
-            }
-        }
-    }
-}
-
-impl Frame {
-    /// A value's storage, up to the reach of its view.
-    pub(crate) fn raw(&self, tables: &Tables, id: ValueId) -> Raw {
-        let spec = tables.value(id);
-        let raw = spec.slot.map_or(Raw::NONE, |slot| self.raws[slot]);
-        if spec.packed {
-            raw
-        } else {
-            raw.head(self.reach(id) * spec.unit as usize, spec.dtype)
-        }
-    }
-}
-
-/// The storage that an operand's view lies in.
-#[derive(Clone, Copy, Debug)]
-pub enum Elements<'a> {
-    /// Numbers or bools, aligned for their type.
-    Bytes(&'a [u8]),
-    /// Strings.
-    Strings(&'a [String]),
-    /// Objects.
-    Objects(&'a [Object]),
-    /// The first result's: the operand is there already, under the result's strides.
-    InResult,
-}
-
-/// The storage that a result's view lies in. Bytes start as garbage, and strings as empty.
-#[derive(Debug)]
-pub enum ElementsMut<'a> {
-    /// Numbers or bools, aligned for their type.
-    Bytes(&'a mut [u8]),
-    /// Strings.
-    Strings(&'a mut [String]),
-    /// Objects.
-    Objects(&'a mut [Object]),
-}
+use crate::{Backend, View, Wave};
 
 /// What a kernel reads.
 #[derive(Clone, Copy, Debug)]
@@ -211,7 +47,7 @@ pub struct Operands<'a> {
 }
 
 impl<'a> Operands<'a> {
-    /// How many there are.
+    /// As many as the node has, empty ones included.
     pub fn len(self) -> usize {
         self.call.operands.len()
     }
@@ -221,31 +57,31 @@ impl<'a> Operands<'a> {
         self.len() == 0
     }
 
-    /// One of them.
+    /// The one at `index` in the node's order. Panics if there is none.
     pub fn get(self, index: usize) -> Operand<'a> {
         let Self {
             tables,
             frame,
             call,
         } = self;
-        let (raw, result) = (
-            frame.raw(tables, call.operands[index]),
-            frame.raw(tables, call.results[0]),
-        );
-        let in_place = raw.len > 0 && result.len > 0 && raw.is_same(result);
-        // SAFETY: rules 1 and 2: nothing in this wave writes it, since it is not where the first result is.
-        let data = if in_place {
+        let id = call.operands[index];
+        let raw = frame.raw(tables, id);
+        let result = frame.raw(tables, call.results[0]);
+
+        let is_in_place = raw.len() > 0 && result.len() > 0 && raw.is_same(result);
+        let data = if is_in_place {
             Elements::InResult
         } else {
+            // SAFETY: rules 1 and 2: nothing in this wave writes it, since it is not where the first result is.
             unsafe { raw.borrow() }
         };
         Operand {
-            view: frame.view(tables, call.operands[index]),
+            view: frame.view(tables, id),
             data,
         }
     }
 
-    /// All of them.
+    /// All of them, in the node's order.
     pub fn iter(self) -> impl ExactSizeIterator<Item = Operand<'a>> + Clone {
         (0..self.len()).map(move |index| self.get(index))
     }
@@ -305,7 +141,7 @@ pub struct HostWave<'a, K> {
 }
 
 impl<'a, K> HostWave<'a, K> {
-    pub(super) fn new<B: HostBackend<Kernel = K>>(
+    pub(super) fn new<B: Backend<Kernel = K>>(
         wave: &'a Wave<'_, B>,
         allowance: &'a Allowance,
     ) -> Self {
@@ -328,18 +164,15 @@ impl<'a, K> HostWave<'a, K> {
         self.calls.is_empty()
     }
 
-    /// A call's kernel.
+    /// What was compiled for the call at this place in the wave.
     pub fn kernel(&self, call: usize) -> &'a K {
         &self.kernels[self.calls[call]]
     }
 
     /// The views of a call's operands and then its results, to judge its cost by.
     pub fn views(&self, call: usize) -> impl Iterator<Item = View<'a>> + use<'a, K> {
-        let (tables, frame, spec) = (
-            self.tables,
-            self.frame,
-            &self.tables.calls[self.calls[call]],
-        );
+        let Self { tables, frame, .. } = *self;
+        let spec = &tables.calls[self.calls[call]];
         spec.operands
             .iter()
             .chain(&spec.results)
@@ -348,17 +181,15 @@ impl<'a, K> HostWave<'a, K> {
 
     /// A call's arguments, unless they have been taken already.
     pub fn take(&self, call: usize) -> Option<Invocation<'a>> {
-        let (tables, frame, index) = (self.tables, self.frame, self.calls[call]);
+        let Self { tables, frame, .. } = *self;
+        let index = self.calls[call];
         if !frame.pending[index].swap(false, Ordering::Relaxed) {
             return None;
         }
         let call = &tables.calls[index];
+        let scratch = call.scratch.map_or(Raw::NONE, |slot| frame.raws[slot]);
         // SAFETY: rules 1 to 3.
-        let ElementsMut::Bytes(scratch) = (unsafe {
-            call.scratch
-                .map_or(Raw::NONE, |slot| frame.raws[slot])
-                .borrow_mut()
-        }) else {
+        let ElementsMut::Bytes(scratch) = (unsafe { scratch.borrow_mut() }) else {
             unreachable!("scratch lies in an arena")
         };
         let results = Results {

@@ -12,7 +12,7 @@ impl<B: Backend> TensorPool<'_, B> {
     /// Where a tensor lies on the device.
     pub fn region(&self, id: TensorId) -> Result<MemoryRange<'_, B::Memory>, PoolError> {
         let tensor = self.tensor(id)?;
-        let base = tensor.arena.map_or(0, |arena| self.arenas[arena].1);
+        let base = tensor.arena.map_or(0, |arena| self.arenas[arena].offset);
         Ok(MemoryRange {
             memory: &self.blocks[tensor.block],
             offset: base + tensor.offset,
@@ -94,9 +94,9 @@ impl<B: Backend> TensorPool<'_, B> {
     /// Carries out the queued fills, each once and in order. Returns how many there were.
     pub fn flush_fills(&mut self) -> Result<usize, Error> {
         let fills = std::mem::take(&mut self.fills);
-        fills
-            .iter()
-            .try_for_each(|&(id, value)| self.fill(id, value))?;
+        for &(id, value) in &fills {
+            self.fill(id, value)?;
+        }
         Ok(fills.len())
     }
 
@@ -105,31 +105,26 @@ impl<B: Backend> TensorPool<'_, B> {
         let unit = self.backend.element_bytes(dtype);
         let count = bytes / unit;
         let chunk = dtype.encode(value)[..dtype.bytes()].repeat(count.min(FILL_ELEMENTS) as usize);
-        (0..count)
-            .step_by(FILL_ELEMENTS as usize)
-            .try_for_each(|done| {
-                self.write_at(
-                    id,
-                    done * unit,
-                    &chunk[..(count - done).min(FILL_ELEMENTS) as usize * dtype.bytes()],
-                )
-            })
+        for done in (0..count).step_by(FILL_ELEMENTS as usize) {
+            let elements = (count - done).min(FILL_ELEMENTS) as usize;
+            self.write_at(id, done * unit, &chunk[..elements * dtype.bytes()])?;
+        }
+        Ok(())
     }
 
     fn write_at(&mut self, id: TensorId, offset: u64, elements: &[u8]) -> Result<(), Error> {
-        let (
-            PoolTensor {
-                dtype,
-                block,
-                writable,
-                ..
-            },
-            start,
-        ) = (self.tensor(id)?.clone(), self.region(id)?.offset);
-        let memory = Arc::get_mut(&mut self.blocks[block])
-            .filter(|_| writable)
-            .ok_or(PoolError::ReadOnly)?;
-        self.backend.write(memory, start + offset, dtype, elements)
+        let PoolTensor {
+            dtype,
+            block,
+            writable,
+            ..
+        } = *self.tensor(id)?;
+        let start = self.region(id)?.offset;
+        // Whoever else holds the block may be reading it.
+        match Arc::get_mut(&mut self.blocks[block]) {
+            Some(memory) if writable => self.backend.write(memory, start + offset, dtype, elements),
+            _ => Err(PoolError::ReadOnly.into()),
+        }
     }
 
     /// What `host_bytes` of a tensor's elements take on the device, if it has that many.

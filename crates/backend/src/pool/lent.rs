@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tenure_graph::{Element, ValueId};
 use tenure_plan::CheckedPlan;
 
-use super::{PoolError, TensorId, TensorPool};
+use super::{ArenaStart, PoolError, TensorId, TensorPool};
 use crate::{Backend, Error, HostMemory};
 
 /// Enough for any element and for scratch, and what allocators give anyway.
@@ -22,8 +22,9 @@ impl<'m, B: Backend> TensorPool<'m, B> {
         } else {
             memory.as_ptr().addr().wrapping_neg() % ARENA_ALIGNMENT
         };
-        // Sums saturate, and no memory is as long as that.
         let skipped = skipped as u64;
+
+        // Sums saturate, and no memory is as long as that.
         let mut used = 0_u64;
         let mut starts = Vec::new();
         for &bytes in &plan.arenas {
@@ -41,12 +42,13 @@ impl<'m, B: Backend> TensorPool<'m, B> {
             }
             .into());
         }
+
         let memory = Self::borrow(memory)?;
         let block = self.add_block(memory);
-        self.follow(
-            plan,
-            starts.into_iter().map(|start| (block, start)).collect(),
-        );
+        let arenas = starts
+            .into_iter()
+            .map(|offset| ArenaStart { block, offset });
+        self.follow(plan, arenas.collect());
         Ok(())
     }
 
@@ -58,11 +60,8 @@ impl<'m, B: Backend> TensorPool<'m, B> {
     ) -> Result<TensorId, Error> {
         let bytes = size_of_val(elements) as u64;
         self.may_bind(value, Some(T::DTYPE), bytes)?;
-        self.bind(
-            value,
-            Self::borrow(bytemuck::cast_slice_mut(elements))?,
-            bytes,
-        )
+        let memory = Self::borrow(bytemuck::cast_slice_mut(elements))?;
+        self.bind(value, memory, bytes)
     }
 
     fn borrow(bytes: &'m mut [u8]) -> Result<Arc<B::Memory>, PoolError> {

@@ -11,12 +11,12 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use tenure_graph::{Constant, DType, Graph, NodeId, Origin, TensorType, Value, ValueId};
+use tenure_graph::{Constant, DType, Data, Graph, NodeId, Origin, TensorType, Value, ValueId};
 use tenure_plan::{Action, BufferId, CheckedPlan, Home};
 
 pub use error::PoolError;
 
-use crate::{Backend, Error, MemoryRange, setup};
+use crate::{Backend, Error, MemoryRange, upload};
 
 /// Names a tensor of one pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,9 +28,9 @@ pub struct TensorId {
 /// Storage for one tensor. Its address never changes.
 #[derive(Clone, Debug)]
 pub struct PoolTensor {
-    /// The type of its elements.
+    /// The one type that it is read and written as.
     pub dtype: DType,
-    /// Its size.
+    /// Its size on the device, which is enough for its value's largest shape.
     pub bytes: u64,
     /// The arena that it is a slice of, if any.
     pub arena: Option<usize>,
@@ -38,6 +38,13 @@ pub struct PoolTensor {
     pub offset: u64,
     block: usize,
     writable: bool,
+}
+
+/// Where an arena begins.
+#[derive(Clone, Copy)]
+struct ArenaStart {
+    block: usize,
+    offset: u64,
 }
 
 /// The memory behind a graph's values: slices of a plan's arenas, storage of their own, or the caller's.
@@ -49,9 +56,9 @@ pub struct TensorPool<'m, B: Backend> {
     graph: Arc<Graph>,
     plan: Option<Arc<CheckedPlan>>,
     blocks: Vec<Arc<B::Memory>>,
-    /// For each arena, its block and its first byte there.
-    arenas: Vec<(usize, u64)>,
+    arenas: Vec<ArenaStart>,
     tensors: Vec<PoolTensor>,
+    /// By root.
     bound: Vec<Option<TensorId>>,
     slices: HashMap<(BufferId, DType), TensorId>,
     ones: HashMap<TensorType, TensorId>,
@@ -93,6 +100,7 @@ impl<B: Backend> TensorPool<'_, B> {
     /// Allocates the arenas of `plan`, and takes planned values from them from now on.
     pub fn adopt(&mut self, plan: Arc<CheckedPlan>) -> Result<(), Error> {
         self.may_adopt(&plan)?;
+        // All are allocated before any is added, so that a failure leaves the pool unchanged.
         let blocks: Vec<_> = plan
             .arenas
             .iter()
@@ -100,7 +108,10 @@ impl<B: Backend> TensorPool<'_, B> {
             .collect::<Result<_, _>>()?;
         let arenas = blocks
             .into_iter()
-            .map(|block| (self.add_block(Arc::new(block)), 0))
+            .map(|block| ArenaStart {
+                block: self.add_block(Arc::new(block)),
+                offset: 0,
+            })
             .collect();
         self.arena_bytes = plan.arena_bytes();
         self.follow(plan, arenas);
@@ -117,13 +128,13 @@ impl<B: Backend> TensorPool<'_, B> {
         &self.backend
     }
 
-    /// The plan's arenas.
+    /// Where each of the plan's arenas lies. There are none until a plan is adopted.
     pub fn arenas(&self) -> impl Iterator<Item = MemoryRange<'_, B::Memory>> {
         let sizes = self.plan.iter().flat_map(|plan| &plan.arenas);
         self.arenas
             .iter()
             .zip(sizes)
-            .map(|(&(block, offset), &bytes)| MemoryRange {
+            .map(|(&ArenaStart { block, offset }, &bytes)| MemoryRange {
                 memory: &*self.blocks[block],
                 offset,
                 bytes,
@@ -138,15 +149,7 @@ impl<B: Backend> TensorPool<'_, B> {
         bytes: u64,
     ) -> Result<TensorId, Error> {
         let dtype = self.may_bind(value, None, bytes)?;
-        let block = self.add_block(memory);
-        let tensor = self.add_tensor(PoolTensor {
-            dtype,
-            bytes,
-            arena: None,
-            offset: 0,
-            block,
-            writable: true,
-        });
+        let tensor = self.add_whole_block(memory, dtype, bytes);
         Ok(self.set(value, tensor))
     }
 
@@ -168,7 +171,7 @@ impl<B: Backend> TensorPool<'_, B> {
             .is_ok_and(|root| self.bound[root.id().index()].is_some())
     }
 
-    /// The tensor of `value`.
+    /// The tensor of `value`. Unlike [`TensorPool::materialise`], it fails if there is none yet.
     pub fn lookup(&self, value: ValueId) -> Result<TensorId, PoolError> {
         self.bound[self.root(value)?.id().index()]
             .ok_or_else(|| PoolError::Unbound(self.graph.value(value).name().into()))
@@ -179,20 +182,17 @@ impl<B: Backend> TensorPool<'_, B> {
     pub fn materialise(&mut self, value: ValueId) -> Result<TensorId, Error> {
         let graph = self.graph.clone();
         let root = graph.value(self.root(value)?.id());
-        let tensor = match (
-            self.bound[root.id().index()],
-            self.buffer_of(root.id()),
-            root.weight(),
-        ) {
-            (Some(tensor), ..) => tensor,
-            (_, Some(buffer), _) => self.slice(buffer, root.dtype()),
-            (_, _, Some(Constant::Bytes(data))) => {
-                let memory = setup::load(&self.backend, root.dtype(), data)?;
-                let tensor = self.own(memory, root.dtype(), self.bytes_of(root)?);
-                self.tensors[tensor.index as usize].writable = false;
-                tensor
-            }
-            _ => self.allocate(root.dtype(), self.bytes_of(root)?)?,
+        let tensor = if let Some(tensor) = self.bound[root.id().index()] {
+            tensor
+        } else if let Some(buffer) = self.buffer_of(root.id()) {
+            self.slice(buffer, root.dtype())
+        } else if let Some(Constant::Bytes(data)) = root.weight() {
+            let memory = upload::weight(&self.backend, root.dtype(), data, Data::release)?;
+            let tensor = self.own(memory, root.dtype(), self.bytes_of(root)?);
+            self.tensors[tensor.index as usize].writable = false;
+            tensor
+        } else {
+            self.allocate(root.dtype(), self.bytes_of(root)?)?
         };
         Ok(self.set(value, tensor))
     }
@@ -200,28 +200,28 @@ impl<B: Backend> TensorPool<'_, B> {
     /// Materialises every input, weight and state of plain bytes that has no tensor yet.
     pub fn materialise_leaves(&mut self) -> Result<(), Error> {
         let graph = self.graph.clone();
-        let is_leaf = |value: &Value<'_>| {
-            matches!(
+        for value in graph.values() {
+            let is_leaf = matches!(
                 value.origin(),
                 Origin::Input | Origin::Weight | Origin::State
-            )
-        };
-        let mut leaves = graph
-            .values()
-            .filter(is_leaf)
-            .filter(|leaf| leaf.dtype().is_plain());
-        leaves.try_for_each(|leaf| self.materialise(leaf.id()).map(drop))
+            );
+            if is_leaf && value.dtype().is_plain() {
+                self.materialise(value.id())?;
+            }
+        }
+        Ok(())
     }
 
     /// A tensor of zeros that belongs to no value.
     pub fn create(&mut self, tensor: &TensorType) -> Result<TensorId, Error> {
-        let bytes = tensor
+        let unit = self.backend.element_bytes(tensor.dtype);
+        match tensor
             .max_elements()
-            .and_then(|count| count.checked_mul(self.backend.element_bytes(tensor.dtype)));
-        let bytes = bytes
-            .filter(|_| tensor.dtype.is_plain())
-            .ok_or_else(|| PoolError::Unsized(tensor.to_string()))?;
-        self.allocate(tensor.dtype, bytes)
+            .and_then(|count| count.checked_mul(unit))
+        {
+            Some(bytes) if tensor.dtype.is_plain() => self.allocate(tensor.dtype, bytes),
+            _ => Err(PoolError::Unsized(tensor.to_string()).into()),
+        }
     }
 
     /// The read-only tensor of ones that all who ask for this shape and type share.
@@ -239,25 +239,22 @@ impl<B: Backend> TensorPool<'_, B> {
     /// At least `bytes` of scratch, the same for each request with this `node` and `slot` that it is large
     /// enough for. Slot 0 is the plan's, if that has enough.
     pub fn scratch(&mut self, node: NodeId, slot: usize, bytes: u64) -> Result<TensorId, Error> {
-        let planned = self
-            .planned_scratch
-            .get(&node)
-            .copied()
-            .filter(|_| slot == 0);
-        let known = self
-            .scratch
-            .get(&(node, slot))
-            .copied()
-            .or_else(|| Some(self.slice(planned?, DType::U8)));
-        let tensor = match known.filter(|known| self.tensors[known.index as usize].bytes >= bytes) {
-            Some(tensor) => tensor,
-            None => self.allocate(DType::U8, bytes)?,
+        let mut known = self.scratch.get(&(node, slot)).copied();
+        if known.is_none()
+            && slot == 0
+            && let Some(&buffer) = self.planned_scratch.get(&node)
+        {
+            known = Some(self.slice(buffer, DType::U8));
+        }
+        let tensor = match known {
+            Some(tensor) if self.tensors[tensor.index as usize].bytes >= bytes => tensor,
+            _ => self.allocate(DType::U8, bytes)?,
         };
         self.scratch.insert((node, slot), tensor);
         Ok(tensor)
     }
 
-    /// Looks a tensor up.
+    /// The type, size and place of a tensor. Fails for another pool's.
     pub fn tensor(&self, id: TensorId) -> Result<&PoolTensor, PoolError> {
         if id.pool == self.id {
             Ok(&self.tensors[id.index as usize])
@@ -282,9 +279,8 @@ impl<B: Backend> TensorPool<'_, B> {
     }
 
     pub(crate) fn allocate(&mut self, dtype: DType, bytes: u64) -> Result<TensorId, Error> {
-        self.backend
-            .allocate(bytes)
-            .map(|memory| self.own(memory, dtype, bytes))
+        let memory = self.backend.allocate(bytes)?;
+        Ok(self.own(memory, dtype, bytes))
     }
 
     fn may_adopt(&self, plan: &CheckedPlan) -> Result<(), PoolError> {
@@ -294,21 +290,25 @@ impl<B: Backend> TensorPool<'_, B> {
         if !Arc::ptr_eq(&plan.graph, &self.graph) {
             return Err(PoolError::OtherGraph);
         }
-        let clashes = |value: &Value<'_>| {
-            matches!(plan.homes[value.id().index()], Home::Arena(_)) && self.is_bound(value.id())
-        };
-        self.graph.values().find(clashes).map_or(Ok(()), |value| {
-            Err(PoolError::AlreadyBound(value.name().into()))
-        })
+        for value in self.graph.values() {
+            let is_planned = matches!(plan.homes[value.id().index()], Home::Arena(_));
+            if is_planned && self.is_bound(value.id()) {
+                return Err(PoolError::AlreadyBound(value.name().into()));
+            }
+        }
+        Ok(())
     }
 
-    fn follow(&mut self, plan: Arc<CheckedPlan>, arenas: Vec<(usize, u64)>) {
-        let scratch = |command: &tenure_plan::Command| match command.action {
-            Action::Launch(node) => Some((node, command.scratch?)),
-            _ => None,
-        };
-        self.planned_scratch = plan.commands.iter().filter_map(scratch).collect();
-        (self.plan, self.arenas) = (Some(plan), arenas);
+    fn follow(&mut self, plan: Arc<CheckedPlan>, arenas: Vec<ArenaStart>) {
+        for command in &plan.commands {
+            if let Action::Launch(node) = command.action
+                && let Some(buffer) = command.scratch
+            {
+                self.planned_scratch.insert(node, buffer);
+            }
+        }
+        self.plan = Some(plan);
+        self.arenas = arenas;
     }
 
     /// Confirms that `value` is free to take a tensor of this type and size, and returns its type.
@@ -343,10 +343,10 @@ impl<B: Backend> TensorPool<'_, B> {
     }
 
     fn bytes_of(&self, root: Value<'_>) -> Result<u64, PoolError> {
-        let bytes = root
-            .max_bytes(&self.backend)
-            .filter(|_| root.dtype().is_plain());
-        bytes.ok_or_else(|| PoolError::Unsized(root.tensor_type().to_string()))
+        match root.max_bytes(&self.backend) {
+            Some(bytes) if root.dtype().is_plain() => Ok(bytes),
+            _ => Err(PoolError::Unsized(root.tensor_type().to_string())),
+        }
     }
 
     fn buffer_of(&self, value: ValueId) -> Option<BufferId> {
@@ -361,22 +361,14 @@ impl<B: Backend> TensorPool<'_, B> {
         if let Some(&tensor) = self.slices.get(&(id, dtype)) {
             return tensor;
         }
-        let buffer = &self
-            .plan
-            .as_ref()
-            .expect("buffers come from the plan")
-            .buffers[id.index()];
-        let (bytes, arena, block) = (
-            buffer.interval.size,
-            Some(buffer.arena),
-            self.arenas[buffer.arena].0,
-        );
+        let plan = self.plan.as_ref().expect("buffers come from the plan");
+        let buffer = &plan.buffers[id.index()];
         let tensor = self.add_tensor(PoolTensor {
             dtype,
-            bytes,
-            arena,
+            bytes: buffer.interval.size,
+            arena: Some(buffer.arena),
             offset: buffer.offset,
-            block,
+            block: self.arenas[buffer.arena].block,
             writable: true,
         });
         self.slices.insert((id, dtype), tensor);
@@ -385,7 +377,11 @@ impl<B: Backend> TensorPool<'_, B> {
 
     fn own(&mut self, memory: B::Memory, dtype: DType, bytes: u64) -> TensorId {
         self.own_bytes += bytes;
-        let block = self.add_block(Arc::new(memory));
+        self.add_whole_block(Arc::new(memory), dtype, bytes)
+    }
+
+    fn add_whole_block(&mut self, memory: Arc<B::Memory>, dtype: DType, bytes: u64) -> TensorId {
+        let block = self.add_block(memory);
         self.add_tensor(PoolTensor {
             dtype,
             bytes,
@@ -410,7 +406,9 @@ impl<B: Backend> TensorPool<'_, B> {
     }
 
     fn set(&mut self, value: ValueId, tensor: TensorId) -> TensorId {
-        *self.bound[self.graph.value(value).root().id().index()].insert(tensor)
+        let root = self.graph.value(value).root().id();
+        self.bound[root.index()] = Some(tensor);
+        tensor
     }
 }
 

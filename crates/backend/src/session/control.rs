@@ -1,19 +1,20 @@
-//! Steps through the commands.
+//! Carries out the commands in order, following branches and loops.
 
 use std::ops::Range;
 use std::time::Instant;
 
+use tenure_graph::ops::Loop;
 use tenure_graph::{Node, Op, ValueId};
 
-use super::Machine;
-use crate::program::Step;
+use super::executor::{Executor, LoopCounter};
+use crate::instruction::{Condition, Instruction};
 use crate::tables::Slot;
-use crate::{Backend, Error, Program, Wave};
+use crate::{Backend, Error, Fault, Program, Wave};
 
 /// The most bytes that the host reads for one command: 64 dimensions.
 const MAX_INSPECTED: usize = 64 * size_of::<i64>();
 
-impl<B: Backend> Machine<'_, B> {
+impl<B: Backend> Executor<'_, B> {
     pub(super) fn execute(&mut self, program: &Program<B>) -> Result<(), Error> {
         let commands = &program.plan.commands;
         let mut at = 0;
@@ -23,8 +24,10 @@ impl<B: Backend> Machine<'_, B> {
             let Some(node) = commands[at].action.node() else {
                 return Ok(());
             };
-            let done = self.step(program, at, program.plan.graph.node(node))?;
+
+            let done = self.carry_out(program, at, program.plan.graph.node(node))?;
             self.count(program, &commands[done].counts.after)?;
+            // Nothing dies on the jump back to a loop's start.
             if self.poisons && done >= at {
                 self.poison(program, at..=done);
             }
@@ -32,37 +35,55 @@ impl<B: Backend> Machine<'_, B> {
         }
     }
 
-    /// Carries out a command. Returns the one that control goes on below.
-    fn step(&mut self, program: &Program<B>, at: usize, node: Node<'_>) -> Result<usize, Error> {
-        match &program.steps[at] {
-            Step::Wave(calls) => self
-                .launch(program, calls.clone())
-                .map(|()| at + calls.len() - 1),
-            Step::Counted(call) => self
-                .launch_counted(program, *call, &program.plan.commands[at])
-                .map(|()| at),
-            Step::Inspect | Step::Return => self.inspect(program, node).map(|()| at),
-            Step::If { otherwise } => Ok(if self.holds(program, node.operand(0).id())? {
-                at
-            } else {
-                *otherwise
-            }),
-            Step::Else { end, moves } => self.hand_over(program, moves).map(|()| *end),
-            Step::EndIf { moves } => self.hand_over(program, moves).map(|()| at),
-            Step::Loop { end, moves } => {
-                self.hand_over(program, moves)?;
-                self.loops[at] = (0, self.trips(node)?);
-                self.iterate(program, node, at..*end, true)
+    /// Carries out the command `at`. Returns the one that control goes on below.
+    fn carry_out(
+        &mut self,
+        program: &Program<B>,
+        at: usize,
+        node: Node<'_>,
+    ) -> Result<usize, Error> {
+        match &program.instructions[at] {
+            Instruction::Wave(calls) => {
+                self.launch(program, calls.clone())?;
+                Ok(at + calls.len() - 1)
             }
-            Step::EndLoop {
+            Instruction::Counted(call) => {
+                self.launch_counted(program, *call, &program.plan.commands[at])?;
+                Ok(at)
+            }
+            Instruction::Inspect | Instruction::Return => {
+                self.inspect(program, node)?;
+                Ok(at)
+            }
+            Instruction::If { otherwise } => {
+                let holds = self.holds(program, node.operand(0).id())?;
+                Ok(if holds { at } else { *otherwise })
+            }
+            Instruction::Else { end, moves } => {
+                self.hand_over(program, moves)?;
+                Ok(*end)
+            }
+            Instruction::EndIf { moves } => {
+                self.hand_over(program, moves)?;
+                Ok(at)
+            }
+            Instruction::Loop { end, moves } => {
+                self.hand_over(program, moves)?;
+                self.loops[at] = LoopCounter {
+                    iteration: 0,
+                    trips: self.trips(node)?,
+                };
+                self.iterate(program, node, at..*end, Condition::Unknown)
+            }
+            Instruction::EndLoop {
                 start,
                 moves,
-                tests,
+                condition,
                 ..
             } => {
                 self.hand_over(program, moves)?;
-                self.loops[*start].0 += 1;
-                self.iterate(program, node, *start..at, *tests)
+                self.loops[*start].iteration += 1;
+                self.iterate(program, node, *start..at, *condition)
             }
         }
     }
@@ -70,104 +91,108 @@ impl<B: Backend> Machine<'_, B> {
     pub(super) fn launch(
         &mut self,
         program: &Program<B>,
-        mut calls: Range<usize>,
+        calls: Range<usize>,
     ) -> Result<(), Error> {
         if self.times.is_empty() {
-            return self.launch_wave(program, calls);
+            self.launch_wave(program, calls)
+        } else {
+            self.launch_timed(program, calls)
         }
-        calls.try_for_each(|call| {
+    }
+
+    /// Launches the calls one at a time and waits for each, since a device's work is asynchronous.
+    fn launch_timed(&mut self, program: &Program<B>, calls: Range<usize>) -> Result<(), Error> {
+        for call in calls {
             let start = Instant::now();
             self.launch_wave(program, call..call + 1)?;
             program.backend.finish(&mut self.queue, &mut [])?;
             self.times[call] += start.elapsed();
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
     fn launch_wave(&mut self, program: &Program<B>, calls: Range<usize>) -> Result<(), Error> {
-        let Program {
-            backend,
-            tables,
-            kernels,
-            ..
-        } = program;
         self.ready.clear();
         for call in calls {
-            if self.frame.prepare(tables, call)? {
+            if self.frame.prepare(&program.tables, call)? {
                 self.ready.push(call);
             }
         }
         if self.ready.is_empty() {
             return Ok(());
         }
-        let regions = |slot: Slot| self.pool.region(self.tensors[slot]?).ok();
-        backend.launch(
-            &mut self.queue,
-            Wave {
-                tables,
-                frame: &self.frame,
-                kernels,
-                calls: &self.ready,
-                regions: &regions,
-            },
-        )
+
+        let range_of = |slot: Slot| self.pool.region(self.tensors[slot]?).ok();
+        let wave = Wave {
+            tables: &program.tables,
+            frame: &self.frame,
+            kernels: &program.kernels,
+            calls: &self.ready,
+            range_of: &range_of,
+        };
+        program.backend.launch(&mut self.queue, wave)
     }
 
-    /// Starts the next iteration of the loop between these markers, or leaves it.
+    /// Starts the next iteration of the loop between these markers, or leaves it. Returns the marker that control
+    /// goes on below.
     fn iterate(
         &mut self,
         program: &Program<B>,
         node: Node<'_>,
         markers: Range<usize>,
-        tests: bool,
+        condition: Condition,
     ) -> Result<usize, Error> {
-        let (index, trips) = self.loops[markers.start];
+        let LoopCounter { iteration, trips } = self.loops[markers.start];
+        // A body's parameters are the counter, the condition, and then the carried values.
         let parameters = &node.regions()[0].parameters;
-        if index < trips && (!tests || self.holds(program, parameters[1])?) {
-            if program.tables.value(parameters[0]).slot.is_some() {
-                self.put(program, parameters[0], &index.to_le_bytes())?;
+
+        let goes_on = iteration < trips
+            && (condition == Condition::StillTrue || self.holds(program, parameters[1])?);
+        if goes_on {
+            let counter = parameters[0];
+            if program.tables.value(counter).slot.is_some() {
+                self.put(program, counter, &iteration.to_le_bytes())?;
             }
             return Ok(markers.start);
         }
-        if let Step::EndLoop { exits, .. } = &program.steps[markers.end] {
+
+        if let Instruction::EndLoop { exits, .. } = &program.instructions[markers.end] {
             self.hand_over(program, exits)?;
         }
         Ok(markers.end)
     }
 
     fn trips(&self, node: Node<'_>) -> Result<i64, Error> {
-        let Op::Loop(tenure_graph::ops::Loop { trips: Some(trips) }) = node.op() else {
+        let Op::Loop(Loop { trips: Some(trips) }) = node.op() else {
             return Ok(i64::MAX);
         };
-        let overflow = || Error::Kernel {
-            node: node.name().into(),
-            fault: crate::Fault::Other(format!("{trips} overflows")),
-        };
-        trips.eval(self.frame.symbols()).ok_or_else(overflow)
+        trips
+            .eval(self.frame.symbols())
+            .ok_or_else(|| Error::Kernel {
+                node: node.name().into(),
+                fault: Fault::Other(format!("{trips} overflows")),
+            })
     }
 
     fn holds(&mut self, program: &Program<B>, condition: ValueId) -> Result<bool, Error> {
         let mut byte = [0];
-        self.fetch(program, condition, &mut byte)
-            .map(|()| byte[0] != 0)
+        self.fetch(program, condition, &mut byte)?;
+        Ok(byte[0] != 0)
     }
 
     fn inspect(&mut self, program: &Program<B>, node: Node<'_>) -> Result<(), Error> {
         match node.op() {
             Op::ReadDims(read) if !read.0.is_empty() => {
-                let (operand, mut bytes) = (node.operand(0), [0; MAX_INSPECTED]);
+                let operand = node.operand(0);
                 let dtype = operand.dtype();
-                self.fetch(
-                    program,
-                    operand.id(),
-                    &mut bytes[..read.0.len() * dtype.bytes()],
-                )?;
-                for (symbol, element) in read.0.iter().zip(bytes.chunks(dtype.bytes())) {
-                    self.frame.set_symbol(
-                        &program.tables,
-                        symbol.index(),
-                        dtype.read_integer(element).unwrap_or(i64::MAX),
-                    );
+                let mut buffer = [0; MAX_INSPECTED];
+                let elements = &mut buffer[..read.0.len() * dtype.bytes()];
+                self.fetch(program, operand.id(), elements)?;
+
+                for (symbol, element) in read.0.iter().zip(elements.chunks(dtype.bytes())) {
+                    let length = dtype.read_integer(element).unwrap_or(i64::MAX);
+                    self.frame
+                        .set_symbol(&program.tables, symbol.index(), length);
                 }
                 Ok(())
             }

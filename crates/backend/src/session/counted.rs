@@ -3,19 +3,20 @@
 use tenure_graph::ValueId;
 use tenure_plan::{Command, Count};
 
-use super::Machine;
-use crate::host::{Counted, Raw, allowance_of};
-use crate::program::Move;
+use super::executor::{Executor, InTransit};
+use crate::host::{Raw, Storage, allowance_of};
+use crate::instruction::Move;
 use crate::tables::Slot;
-use crate::tensor::Lengths;
 use crate::{Allowance, Backend, Error, Handle, Kind, Program, StoreError};
 
-impl<B: Backend> Machine<'_, B> {
+impl<B: Backend> Executor<'_, B> {
     pub(super) fn count(&mut self, program: &Program<B>, counts: &[Count]) -> Result<(), Error> {
-        counts.iter().try_for_each(|&count| match count {
-            Count::Retain(value) => self.store.retain(self.handle(program, value)?),
-            Count::Release(value) => self.store.release(self.handle(program, value)?),
-        })?;
+        for &count in counts {
+            match count {
+                Count::Retain(value) => self.store.retain(self.handle(program, value)?)?,
+                Count::Release(value) => self.store.release(self.handle(program, value)?)?,
+            }
+        }
         Ok(())
     }
 
@@ -25,41 +26,50 @@ impl<B: Backend> Machine<'_, B> {
         call: usize,
         command: &Command,
     ) -> Result<(), Error> {
-        let tables = &program.tables;
-        let spec = &tables.calls[call];
+        let results = &program.tables.calls[call].results;
         let taken = if command.extends {
             self.take_over(program, call)?
         } else {
             None
         };
-        for &result in &spec.results[usize::from(taken.is_some())..] {
-            let value = tables.value(result);
-            let Some(slot) = value.slot.filter(|_| value.counted) else {
-                continue;
-            };
-            let elements = self.frame.evaluate(tables, result)?;
-            let mut draft = Counted::obtain(
-                &self.store,
-                allowance::<B>(&mut self.queue),
-                value.dtype,
-                elements,
-            )?;
-            self.frame.place(slot, draft.raw());
-            self.drafts.push((slot, draft));
+        let undrafted = if taken.is_some() {
+            &results[1..]
+        } else {
+            &results[..]
+        };
+        for &result in undrafted {
+            self.draft(program, result)?;
         }
+
         self.launch(program, call..call + 1)?;
+
         // The store counts the drafts from here on, even if there was nothing to launch.
         allowance::<B>(&mut self.queue).reset();
         for (slot, mut draft) in self.drafts.drain(..) {
             draft.measure();
             self.handles[slot] = Some(self.store.insert(draft)?);
         }
+
         // An operand that became the result still has its release to come, which this pays for.
         if let Some(slot) = taken {
-            let result = self.handle(program, spec.results[0])?;
+            let result = self.handle(program, results[0])?;
             self.store.retain(result)?;
             self.handles[slot] = Some(result);
         }
+        Ok(())
+    }
+
+    /// Gives `result` storage for a kernel to write, if it is counted.
+    fn draft(&mut self, program: &Program<B>, result: ValueId) -> Result<(), Error> {
+        let spec = program.tables.value(result);
+        let Some(slot) = spec.counted_slot() else {
+            return Ok(());
+        };
+        let elements = self.frame.evaluate(&program.tables, result)?;
+        let allowance = allowance::<B>(&mut self.queue);
+        let mut draft = Storage::obtain(&self.store, allowance, spec.dtype, elements)?;
+        self.frame.place(slot, draft.raw());
+        self.drafts.push((slot, draft));
         Ok(())
     }
 
@@ -100,37 +110,44 @@ impl<B: Backend> Machine<'_, B> {
     /// Hands values over all at once, since they may trade places.
     pub(super) fn hand_over(&mut self, program: &Program<B>, moves: &[Move]) -> Result<(), Error> {
         let tables = &program.tables;
-        self.moving.clear();
+        self.in_transit.clear();
         for Move { from, symbols, .. } in moves {
             self.frame.evaluate(tables, *from)?;
             let shape = self.frame.view(tables, *from).shape;
-            let lengths: Lengths = symbols.iter().map(|&(axis, _)| shape[axis]).collect();
-            let slot = tables.value(*from).slot;
-            self.moving.push((
-                slot.and_then(|slot| self.handles[slot]),
-                slot.map_or(Raw::NONE, |slot| self.frame.raws[slot]),
-                lengths,
-            ));
+            let lengths = symbols.iter().map(|target| shape[target.axis]).collect();
+            self.in_transit.push(match tables.value(*from).slot {
+                Some(slot) => InTransit {
+                    handle: self.handles[slot],
+                    raw: self.frame.raws[slot],
+                    lengths,
+                },
+                None => InTransit {
+                    handle: None,
+                    raw: Raw::NONE,
+                    lengths,
+                },
+            });
         }
-        for (Move { to, symbols, .. }, (handle, raw, lengths)) in moves.iter().zip(&self.moving) {
-            if let Some(slot) = tables.value(*to).slot.filter(|_| tables.value(*to).counted) {
-                self.handles[slot] = *handle;
-                self.frame.place(slot, *raw);
+
+        for (Move { to, symbols, .. }, value) in moves.iter().zip(&self.in_transit) {
+            if let Some(slot) = tables.value(*to).counted_slot() {
+                self.handles[slot] = value.handle;
+                self.frame.place(slot, value.raw);
             }
-            for (&(_, symbol), &length) in symbols.iter().zip(lengths) {
-                self.frame.set_symbol(tables, symbol, length as i64);
+            for (target, &length) in symbols.iter().zip(&value.lengths) {
+                self.frame.set_symbol(tables, target.symbol, length as i64);
             }
         }
         Ok(())
     }
 
     fn handle(&self, program: &Program<B>, value: ValueId) -> Result<Handle, StoreError> {
-        program
+        let slot = program
             .tables
             .value(value)
             .slot
-            .and_then(|slot| self.handles[slot])
-            .ok_or(StoreError::StaleHandle)
+            .ok_or(StoreError::StaleHandle)?;
+        self.handles[slot].ok_or(StoreError::StaleHandle)
     }
 }
 

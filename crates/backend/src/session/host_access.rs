@@ -5,12 +5,15 @@ use std::ops::RangeInclusive;
 use tenure_graph::ValueId;
 use tenure_plan::{BufferId, Home};
 
-use super::Machine;
+use super::executor::Executor;
+use super::outputs::Outputs;
 use crate::frame::Frame;
 use crate::tables::Tables;
-use crate::{Backend, Download, Elements, ElementsMut, Error, MemoryRange, Program};
+use crate::{
+    Backend, Download, Elements, ElementsMut, Error, MemoryRange, Program, TensorId, TensorPool,
+};
 
-impl<B: Backend> Machine<'_, B> {
+impl<B: Backend> Executor<'_, B> {
     /// Reads the first elements of a row-major value that the current command reads.
     pub(super) fn fetch(
         &mut self,
@@ -18,25 +21,22 @@ impl<B: Backend> Machine<'_, B> {
         id: ValueId,
         to: &mut [u8],
     ) -> Result<(), Error> {
-        self.frame.confirm(&program.tables, id)?;
+        let tables = &program.tables;
+        self.frame.confirm(tables, id)?;
         if program.backend.is_host() {
             // SAFETY: the checker proves that what a command reads is alive, and no kernel is running.
-            if let Elements::Bytes(bytes) =
-                unsafe { dense_elements(&self.frame, &program.tables, id) }
-            {
+            if let Elements::Bytes(bytes) = unsafe { dense_elements(&self.frame, tables, id) } {
                 to.copy_from_slice(&bytes[..to.len()]);
             }
             return Ok(());
         }
-        let from = dense_region(&self.pool, &self.tensors, &self.frame, &program.tables, id);
-        let download = from.map(|from| Download {
-            from,
-            dtype: program.tables.value(id).dtype,
-            to,
-        });
+
+        let dtype = tables.value(id).dtype;
+        let from = dense_range(&self.pool, &self.tensors, &self.frame, tables, id);
+        let mut download = from.map(|from| Download { from, dtype, to });
         program
             .backend
-            .finish(&mut self.queue, &mut Vec::from_iter(download))
+            .finish(&mut self.queue, download.as_mut_slice())
     }
 
     /// Writes all elements of an input or a loop's counter, which lies in the pool.
@@ -53,11 +53,12 @@ impl<B: Backend> Machine<'_, B> {
             return Ok(());
         }
         if !backend.is_host() {
-            let to = dense_region(&self.pool, &self.tensors, &self.frame, tables, id);
-            return to.map_or(Ok(()), |to| {
-                backend.upload(&mut self.queue, to, tables.value(id).dtype, elements)
-            });
+            let Some(to) = dense_range(&self.pool, &self.tensors, &self.frame, tables, id) else {
+                return Ok(());
+            };
+            return backend.upload(&mut self.queue, to, tables.value(id).dtype, elements);
         }
+
         // SAFETY: the pool is alive, `&mut self` excludes other borrows of it, and no kernel is running.
         if let ElementsMut::Bytes(bytes) = unsafe { self.frame.raw(tables, id).borrow_mut() } {
             bytes.copy_from_slice(elements);
@@ -99,7 +100,7 @@ impl<B: Backend> Machine<'_, B> {
     }
 }
 
-impl<E> super::Outputs<'_, E> {
+impl<E> Outputs<'_, E> {
     /// An output that lies on the host, and not in the caller's memory.
     pub(super) fn host_elements(&self, id: ValueId) -> Elements<'_> {
         // SAFETY: `self` borrows the session, whose pool, weights or store hold the output until it is dropped.
@@ -124,18 +125,19 @@ unsafe fn dense_elements<'a>(frame: &Frame, tables: &Tables, id: ValueId) -> Ele
 }
 
 /// Exactly the elements of a row-major value on a device, unless there are none.
-pub(super) fn dense_region<'a, B: Backend>(
-    pool: &'a crate::TensorPool<'_, B>,
-    tensors: &[Option<crate::TensorId>],
+pub(super) fn dense_range<'a, B: Backend>(
+    pool: &'a TensorPool<'_, B>,
+    tensors: &[Option<TensorId>],
     frame: &Frame,
     tables: &Tables,
     id: ValueId,
 ) -> Option<MemoryRange<'a, B::Memory>> {
-    let (spec, view) = (tables.value(id), frame.view(tables, id));
-    let whole = pool
-        .region(tensors[spec.slot?]?)
-        .ok()
-        .filter(|_| view.elements() > 0)?;
+    let spec = tables.value(id);
+    let view = frame.view(tables, id);
+    if view.elements() == 0 {
+        return None;
+    }
+    let whole = pool.region(tensors[spec.slot?]?).ok()?;
     Some(MemoryRange {
         offset: whole.offset + view.offset as u64 * spec.unit,
         bytes: view.elements() as u64 * spec.unit,

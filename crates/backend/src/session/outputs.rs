@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 
+use tenure_graph::Element;
 use tenure_plan::{Home, Plan};
 
-use super::Machine;
+use super::executor::Executor;
 use crate::frame::Frame;
-use crate::host::Counted;
+use crate::host::Storage;
 use crate::tables::Tables;
 use crate::{Backend, Elements, Error, Handle, PortError, Program, Store, Tensor, TensorView};
 
@@ -18,26 +19,19 @@ pub struct Outputs<'s, E = Error> {
     plan: &'s Plan,
     mirrors: &'s [Tensor],
     handles: &'s [Option<Handle>],
-    store: &'s Store<Counted>,
+    store: &'s Store<Storage>,
     error: PhantomData<fn() -> E>,
 }
 
-impl<B: Backend> Machine<'_, B> {
+impl<B: Backend> Executor<'_, B> {
     pub(super) fn outputs<'s, E>(&'s self, program: &'s Program<B>) -> Outputs<'s, E> {
-        let Self {
-            frame,
-            mirrors,
-            handles,
-            store,
-            ..
-        } = self;
         Outputs {
             tables: &program.tables,
-            frame,
+            frame: &self.frame,
             plan: &program.plan,
-            mirrors,
-            handles,
-            store,
+            mirrors: &self.mirrors,
+            handles: &self.handles,
+            store: &self.store,
             error: PhantomData,
         }
     }
@@ -51,27 +45,25 @@ impl<E: From<Error>> Outputs<'_, E> {
 
     /// The shape of one, wherever it was written.
     pub fn shape(&self, name: &str) -> Result<&[usize], E> {
-        Ok(self
-            .frame
-            .view(
-                self.tables,
-                self.plan.graph.outputs()[self.index(name)?].value,
-            )
-            .shape)
+        let id = self.plan.graph.outputs()[self.index(name)?].value;
+        Ok(self.frame.view(self.tables, id).shape)
     }
 
-    /// One that the session holds.
+    /// Borrows one. Fails for one that the plan puts in the caller's buffer.
     pub fn get(&self, name: &str) -> Result<TensorView<'_>, E> {
         let index = self.index(name)?;
         let id = self.plan.graph.outputs()[index].value;
+        if matches!(self.plan.homes[id.index()], Home::Output(_)) {
+            return Err(refusal(PortError::WithCaller(name.into())));
+        }
+
         let view = self.frame.view(self.tables, id);
-        let data = match (self.plan.homes[id.index()], self.mirrors.get(index)) {
-            (Home::Output(_), _) => return Err(refusal(PortError::WithCaller(name.into()))),
-            (_, Some(mirror)) => Elements::Bytes(
-                &mirror.view().as_bytes().unwrap_or_default()
-                    [..view.elements() * view.dtype.bytes()],
-            ),
-            (_, None) => self.host_elements(id),
+        let data = match self.mirrors.get(index) {
+            Some(mirror) => {
+                let bytes = mirror.view().as_bytes().unwrap_or_default();
+                Elements::Bytes(&bytes[..view.elements() * view.dtype.bytes()])
+            }
+            None => self.host_elements(id),
         };
         Ok(TensorView {
             dtype: view.dtype,
@@ -80,8 +72,8 @@ impl<E: From<Error>> Outputs<'_, E> {
         })
     }
 
-    /// The elements of one that the session holds, in row-major order.
-    pub fn slice<T: tenure_graph::Element>(&self, name: &str) -> Result<&[T], E> {
+    /// The elements of one, in row-major order. Fails as [`Outputs::get`] does, or if they are not of type `T`.
+    pub fn slice<T: Element>(&self, name: &str) -> Result<&[T], E> {
         let tensor = self.get(name)?;
         tensor.as_slice().ok_or_else(|| {
             refusal(PortError::Type {
@@ -106,16 +98,11 @@ fn refusal<E: From<Error>>(cause: PortError) -> E {
 
 impl<E> Drop for Outputs<'_, E> {
     fn drop(&mut self) {
-        let values = self
-            .plan
-            .graph
-            .outputs()
-            .iter()
-            .map(|output| self.tables.value(output.value));
-        for handle in values
-            .filter(|value| value.counted)
-            .filter_map(|value| self.handles[value.slot?])
-        {
+        for output in self.plan.graph.outputs() {
+            let slot = self.tables.value(output.value).counted_slot();
+            let Some(handle) = slot.and_then(|slot| self.handles[slot]) else {
+                continue;
+            };
             let released = self.store.release(handle);
             debug_assert!(
                 released.is_ok(),

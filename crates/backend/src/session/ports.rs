@@ -1,146 +1,141 @@
 //! Takes in the caller's tensors, and gives back the outputs.
 
-use tenure_graph::Value;
+use tenure_graph::{Graph, Value};
 use tenure_plan::Home;
 
-use super::Machine;
-use super::host_access::dense_region;
+use super::executor::Executor;
+use super::host_access::dense_range;
 use crate::host::Raw;
 use crate::shapes::wrong_shape;
+use crate::tensor::Lengths;
 use crate::{Backend, Download, ElementsMut, Error, OutputBuffer, PortError, Program, TensorView};
 
-impl<B: Backend> Machine<'_, B> {
+impl<B: Backend> Executor<'_, B> {
     /// Sets the symbols from the shapes of the inputs and states, and refuses all that would not fit the plan.
     pub(super) fn bind_shapes(
         &mut self,
         program: &Program<B>,
         inputs: &[(&str, TensorView<'_>)],
     ) -> Result<(), Error> {
-        let (graph, tables) = (&program.plan.graph, &program.tables);
+        let graph = &program.plan.graph;
+        let tables = &program.tables;
         match_names(
             "input",
             graph.inputs().map(Value::name),
             |name| graph.find_input(name),
-            inputs.iter().map(|input| input.0),
-            &mut self.given,
+            inputs.iter().map(|(name, _)| *name),
+            &mut self.input_places,
         )?;
+
         self.bindings.clear();
-        for (port, given) in graph.inputs().zip(&self.given) {
-            let tensor = &inputs[given.ok_or_else(|| PortError::Missing {
-                kind: "input",
-                name: port.name().into(),
-            })?]
-            .1;
+        for (port, &place) in graph.inputs().zip(&self.input_places) {
+            let Some(place) = place else {
+                return Err(missing("input", port.name()));
+            };
+            let (_, tensor) = &inputs[place];
             tensor.check(port.name(), port.dtype())?;
             self.bindings
                 .bind(port, &tables.value(port.id()).shape, tensor.shape())?;
         }
-        let states = graph.states().iter().zip(&self.shapes);
-        let states = states
-            .filter_map(|(state, shape)| Some((graph.value(state.before), &shape.as_ref()?[..])));
-        for (port, shape) in states.clone() {
+        for (port, shape) in written_states(graph, &self.state_shapes) {
             self.bindings
                 .bind(port, &tables.value(port.id()).shape, shape)?;
         }
-        // What only a new state mentions is zero, so that a cache starts empty.
-        for symbol in graph
-            .symbols()
-            .iter()
-            .filter(|symbol| !symbol.is_run_time())
-        {
-            self.frame.set_symbol(
-                tables,
-                symbol.index(),
-                self.bindings.get(symbol.index()).unwrap_or(0),
-            );
+
+        for symbol in graph.symbols() {
+            if !symbol.is_run_time() {
+                // What only a new state mentions is zero, so that a cache starts empty.
+                let length = self.bindings.get(symbol.index()).unwrap_or(0);
+                self.frame.set_symbol(tables, symbol.index(), length);
+            }
         }
-        let given = graph
-            .inputs()
-            .zip(self.given.iter().flatten())
-            .map(|(port, &at)| (port, inputs[at].1.shape()));
-        for (port, shape) in given.chain(states) {
+
+        // Binding passes over compound dimensions, which can be compared only now that the symbols are set.
+        let input_shapes = self
+            .input_places
+            .iter()
+            .flatten()
+            .map(|&place| inputs[place].1.shape());
+        let states = written_states(graph, &self.state_shapes);
+        for (port, shape) in graph.inputs().zip(input_shapes).chain(states) {
             self.frame.evaluate(tables, port.id())?;
             if self.frame.view(tables, port.id()).shape != shape {
                 return Err(wrong_shape(port, shape).into());
             }
         }
-        graph
-            .requirements()
-            .try_for_each(|(node, requirement)| self.frame.require(node, requirement))
+
+        for (node, requirement) in graph.requirements() {
+            self.frame.require(node, requirement)?;
+        }
+        Ok(())
     }
 
+    /// Copies each input that has a tensor in the pool, and borrows the others for the run.
     pub(super) fn accept_inputs(
         &mut self,
         program: &Program<B>,
         inputs: &[(&str, TensorView<'_>)],
     ) -> Result<(), Error> {
         for (index, port) in program.plan.graph.inputs().enumerate() {
-            let (Some(slot), Some(at)) = (program.tables.value(port.id()).slot, self.given[index])
-            else {
+            let Some(slot) = program.tables.value(port.id()).slot else {
                 continue;
             };
-            match self.tensors[slot] {
-                Some(_) => self.put(
-                    program,
-                    port.id(),
-                    inputs[at].1.as_bytes().unwrap_or_default(),
-                )?,
-                None => self.frame.place(slot, Raw::shared(inputs[at].1.data)),
+            let Some(place) = self.input_places[index] else {
+                continue;
+            };
+            let (_, tensor) = &inputs[place];
+            if self.tensors[slot].is_some() {
+                self.put(program, port.id(), tensor.as_bytes().unwrap_or_default())?;
+            } else {
+                self.frame.place(slot, Raw::shared(tensor.data));
             }
         }
         Ok(())
     }
 
+    /// Refuses buffers that do not suit their outputs, and borrows those that kernels write to directly.
     pub(super) fn accept_buffers(
         &mut self,
         program: &Program<B>,
         buffers: &mut [(&str, OutputBuffer<'_>)],
     ) -> Result<(), Error> {
-        let (plan, tables) = (&program.plan, &program.tables);
+        let plan = &program.plan;
+        let tables = &program.tables;
         let ports = plan.graph.outputs();
         match_names(
             "output",
             ports.iter().map(|port| &*port.name),
             |name| plan.graph.find_output(name),
-            buffers.iter().map(|buffer| buffer.0),
-            &mut self.taken,
+            buffers.iter().map(|(name, _)| *name),
+            &mut self.output_places,
         )?;
+
         for (index, port) in ports.iter().enumerate() {
-            let (spec, is_outside) = (
-                tables.value(port.value),
-                plan.homes[port.value.index()] == Home::Output(index),
-            );
-            let name = || port.name.clone();
-            let buffer = match self.taken[index] {
-                Some(at) => &mut buffers[at].1,
-                None if is_outside => {
-                    return Err(PortError::Missing {
-                        kind: "a buffer for output",
-                        name: name(),
-                    }
-                    .into());
-                }
+            let is_outside = plan.homes[port.value.index()] == Home::Output(index);
+            let buffer = match self.output_places[index] {
+                Some(place) => &mut buffers[place].1,
+                None if is_outside => return Err(missing("a buffer for output", &port.name)),
                 None => continue,
             };
+
+            let spec = tables.value(port.value);
             if buffer.dtype != spec.dtype {
-                return Err(PortError::Type {
-                    name: name(),
+                return Err(Error::Port(PortError::Type {
+                    name: port.name.clone(),
                     found: buffer.dtype,
                     expected: spec.dtype,
-                }
-                .into());
+                }));
             }
+            // A length that the run decides is checked on delivery.
             if !spec.run_time {
                 self.frame.evaluate(tables, port.value)?;
-                check_length(
-                    &port.name,
-                    buffer,
-                    self.frame.view(tables, port.value).elements(),
-                )?;
+                let needed = self.frame.view(tables, port.value).elements();
+                check_length(&port.name, buffer, needed)?;
             }
-            if let Some(slot) = spec
-                .slot
-                .filter(|_| is_outside && program.backend.is_host())
+
+            if is_outside
+                && program.backend.is_host()
+                && let Some(slot) = spec.slot
             {
                 self.frame
                     .place(slot, Raw::unique(ElementsMut::Bytes(buffer.bytes)));
@@ -155,75 +150,97 @@ impl<B: Backend> Machine<'_, B> {
         program: &Program<B>,
         buffers: &mut [(&str, OutputBuffer<'_>)],
     ) -> Result<(), Error> {
-        let Program {
-            backend,
-            plan,
-            tables,
-            ..
-        } = program;
-        let ports = plan.graph.outputs();
-        plan.graph
-            .results()
-            .try_for_each(|result| self.frame.confirm(tables, result.id()).map(drop))?;
-        let mut downloads = Vec::new();
-        for (port, mirror) in ports.iter().zip(&mut self.mirrors) {
-            let view = self.frame.view(tables, port.value);
-            let to = &mut mirror.bytes_mut()[..view.elements() * view.dtype.bytes()];
-            let from = dense_region(&self.pool, &self.tensors, &self.frame, tables, port.value);
-            downloads.extend(from.map(|from| Download {
-                from,
-                dtype: view.dtype,
-                to,
-            }));
+        let plan = &program.plan;
+        for result in plan.graph.results() {
+            self.frame.confirm(&program.tables, result.id())?;
         }
-        backend.finish(&mut self.queue, &mut downloads)?;
+        self.finish_and_download(program)?;
 
-        for (index, port) in ports.iter().enumerate() {
-            let Some(at) = self.taken[index] else {
+        for (index, port) in plan.graph.outputs().iter().enumerate() {
+            let Some(place) = self.output_places[index] else {
                 continue;
             };
-            let (view, buffer) = (self.frame.view(tables, port.value), &mut buffers[at].1);
+            let (_, buffer) = &mut buffers[place];
+            let view = self.frame.view(&program.tables, port.value);
             check_length(&port.name, buffer, view.elements())?;
-            match self.mirrors.get_mut(index) {
-                Some(mirror) => {
-                    let bytes = view.elements() * view.dtype.bytes();
-                    buffer.bytes[..bytes].copy_from_slice(&mirror.bytes_mut()[..bytes]);
-                }
-                None if plan.homes[port.value.index()] == Home::Output(index) => {}
-                None => self.copy_output(program, port.value, buffer.bytes),
+
+            if let Some(mirror) = self.mirrors.get_mut(index) {
+                let bytes = view.elements() * view.dtype.bytes();
+                buffer.bytes[..bytes].copy_from_slice(&mirror.bytes_mut()[..bytes]);
+            } else if plan.homes[port.value.index()] != Home::Output(index) {
+                self.copy_output(program, port.value, buffer.bytes);
             }
         }
         Ok(())
     }
+
+    /// Waits for all work, and reads a device's outputs into their mirrors.
+    fn finish_and_download(&mut self, program: &Program<B>) -> Result<(), Error> {
+        let tables = &program.tables;
+        // The host has no mirrors, so there the list stays empty and allocates nothing.
+        let mut downloads = Vec::new();
+        for (port, mirror) in program.plan.graph.outputs().iter().zip(&mut self.mirrors) {
+            let view = self.frame.view(tables, port.value);
+            let to = &mut mirror.bytes_mut()[..view.elements() * view.dtype.bytes()];
+            if let Some(from) =
+                dense_range(&self.pool, &self.tensors, &self.frame, tables, port.value)
+            {
+                downloads.push(Download {
+                    from,
+                    dtype: view.dtype,
+                    to,
+                });
+            }
+        }
+        program.backend.finish(&mut self.queue, &mut downloads)
+    }
+}
+
+/// The states that a run or the caller has written, each with its shape.
+fn written_states<'a>(
+    graph: &'a Graph,
+    shapes: &'a [Option<Lengths>],
+) -> impl Iterator<Item = (Value<'a>, &'a [usize])> {
+    let states = graph.states().iter().zip(shapes);
+    states.filter_map(|(state, shape)| Some((graph.value(state.before), shape.as_deref()?)))
 }
 
 /// Sets `places[i]` to the position among `given` of the `i`th of `known`, whose index `find` tells.
 fn match_names<'a>(
     kind: &'static str,
-    known: impl Iterator<Item = &'a str> + Clone,
+    known: impl Iterator<Item = &'a str>,
     find: impl Fn(&str) -> Option<usize>,
     given: impl Iterator<Item = &'a str>,
     places: &mut [Option<usize>],
 ) -> Result<(), PortError> {
     places.fill(None);
-    for (at, name) in given.enumerate() {
-        let index = find(name).ok_or_else(|| PortError::unknown(kind, name, known.clone()))?;
-        if places[index].replace(at).is_some() {
+    for (place, name) in given.enumerate() {
+        let Some(index) = find(name) else {
+            return Err(PortError::unknown(kind, name, known));
+        };
+        if places[index].is_some() {
             return Err(PortError::Repeated(name.into()));
         }
+        places[index] = Some(place);
     }
     Ok(())
 }
 
 fn check_length(name: &str, buffer: &OutputBuffer<'_>, needed: usize) -> Result<(), PortError> {
     let found = buffer.bytes.len() / buffer.dtype.bytes().max(1);
-    if found >= needed {
-        Ok(())
-    } else {
-        Err(PortError::Length {
+    if found < needed {
+        return Err(PortError::Length {
             name: name.into(),
             found,
             needed,
-        })
+        });
     }
+    Ok(())
+}
+
+fn missing(kind: &'static str, name: &str) -> Error {
+    Error::Port(PortError::Missing {
+        kind,
+        name: name.into(),
+    })
 }

@@ -5,8 +5,10 @@ mod corner;
 use tenure_graph::{DType, Value};
 use tenure_plan::Home;
 
-use super::{Machine, Session};
+use super::Session;
+use super::executor::Executor;
 use crate::shapes::wrong_shape;
+use crate::tensor::normalise_bools;
 use crate::{Backend, Error, PortError, Program, Tensor, TensorId, TensorView};
 use corner::Corner;
 
@@ -38,13 +40,13 @@ impl<B: Backend, E: From<Error>> Session<'_, B, E> {
         mut take: impl FnMut(&[u8]) -> Result<(), F>,
     ) -> Result<(), F> {
         let (index, port) = self.find_state(name).map_err(E::from)?;
-        let tensor = self.machine.state_tensor(&self.program, index);
+        let tensor = self.executor.state_tensor(&self.program, index);
         let corner = Corner::of(port, &self.shape_of(index, port));
         let mut dense = Vec::new();
         let mut stored = Vec::new();
         for piece in corner.pieces() {
             stored.resize(piece.stored_bytes(), 0);
-            self.machine
+            self.executor
                 .pool
                 .read_from(tensor, piece.first_stored(), &mut stored)
                 .map_err(E::from)?;
@@ -80,19 +82,21 @@ impl<B: Backend, E: From<Error>> Session<'_, B, E> {
         let (index, _) = self.find_state(name)?;
         let graph = &self.program.plan.graph;
         let port = graph.value(graph.states()[index].before);
-        self.machine
+        self.executor
             .check_state_shape(port, shape)
             .map_err(Error::from)?;
 
-        let tensor = self.machine.state_tensor(&self.program, index);
+        let tensor = self.executor.state_tensor(&self.program, index);
         let mut dense = Vec::new();
         let mut stored = Vec::new();
         for piece in Corner::of(port, shape).pieces() {
             dense.resize(piece.dense_bytes(), 0);
             fill(&mut dense);
             if port.dtype() == DType::Bool {
-                dense.iter_mut().for_each(|byte| *byte = (*byte).min(1));
+                normalise_bools(&mut dense);
             }
+
+            // The gaps between rows are written as zeros, so that a piece is one transfer.
             stored.clear();
             let mut rest = &dense[..];
             for row in piece.rows() {
@@ -101,25 +105,25 @@ impl<B: Backend, E: From<Error>> Session<'_, B, E> {
                 stored.extend_from_slice(elements);
                 rest = later;
             }
-            self.machine
+            self.executor
                 .pool
                 .write_from(tensor, piece.first_stored(), &stored)?;
         }
-        self.machine.shapes[index] = Some(shape.into());
+        self.executor.state_shapes[index] = Some(shape.into());
         Ok(())
     }
 
     /// Makes every state as it was in a new session: zeros, or empty where its length is its own.
     pub fn reset_state(&mut self) -> Result<(), E> {
-        for index in 0..self.machine.shapes.len() {
-            let tensor = self.machine.state_tensor(&self.program, index);
-            self.machine
+        for index in 0..self.executor.state_shapes.len() {
+            let tensor = self.executor.state_tensor(&self.program, index);
+            self.executor
                 .pool
                 .queue_fill(tensor, 0.0)
                 .map_err(Error::from)?;
         }
-        self.machine.shapes.fill(None);
-        self.machine.pool.flush_fills()?;
+        self.executor.state_shapes.fill(None);
+        self.executor.pool.flush_fills()?;
         Ok(())
     }
 
@@ -137,7 +141,7 @@ impl<B: Backend, E: From<Error>> Session<'_, B, E> {
     }
 
     fn shape_of(&self, index: usize, port: Value<'_>) -> Vec<usize> {
-        match &self.machine.shapes[index] {
+        match &self.executor.state_shapes[index] {
             Some(shape) => shape.to_vec(),
             None => port
                 .shape()
@@ -148,7 +152,7 @@ impl<B: Backend, E: From<Error>> Session<'_, B, E> {
     }
 }
 
-impl<B: Backend> Machine<'_, B> {
+impl<B: Backend> Executor<'_, B> {
     /// Makes what a run that has succeeded left in the states count.
     pub(super) fn commit_states(&mut self, program: &Program<B>) -> Result<(), Error> {
         let Program {
@@ -158,13 +162,16 @@ impl<B: Backend> Machine<'_, B> {
             ..
         } = program;
         let states = program.plan.graph.states();
-        let pairs = (0..states.len()).filter_map(|index| {
-            Some((
-                *slots.get(&Home::State(index))?,
-                *slots.get(&Home::NextState(index))?,
-            ))
-        });
-        for (now, next) in pairs.clone() {
+        let mut has_moved = false;
+        for index in 0..states.len() {
+            // A state that is updated in place has no second home.
+            let Some(&next) = slots.get(&Home::NextState(index)) else {
+                continue;
+            };
+            let Some(&now) = slots.get(&Home::State(index)) else {
+                continue;
+            };
+            has_moved = true;
             if backend.is_host() {
                 self.frame.raws.swap(now, next);
                 self.tensors.swap(now, next);
@@ -177,10 +184,11 @@ impl<B: Backend> Machine<'_, B> {
                 )?;
             }
         }
-        if pairs.count() > 0 {
+        if has_moved {
             backend.finish(&mut self.queue, &mut [])?;
         }
-        for (shape, state) in self.shapes.iter_mut().zip(states) {
+
+        for (shape, state) in self.state_shapes.iter_mut().zip(states) {
             *shape = Some(self.frame.view(tables, state.after.value).shape.into());
         }
         Ok(())
@@ -192,12 +200,10 @@ impl<B: Backend> Machine<'_, B> {
         self.bindings.forget(&dims);
         self.bindings.bind(port, &dims, shape)?;
         // Binding passes over compound dimensions, and a row that is too long would run into the next.
-        if dims
-            .iter()
-            .zip(shape)
-            .any(|(dim, &length)| length as i64 > dim.upper_bound())
-        {
-            return Err(wrong_shape(port, shape));
+        for (dim, &length) in dims.iter().zip(shape) {
+            if length as i64 > dim.upper_bound() {
+                return Err(wrong_shape(port, shape));
+            }
         }
         Ok(())
     }

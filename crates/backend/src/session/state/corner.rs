@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use tenure_graph::Value;
 
+use crate::tensor::element_count;
+
 /// The most of the room that one piece spans. Each piece is one transfer, so on a device rows share them.
 const PIECE_BYTES: usize = 1 << 20;
 
 /// A row-major tensor that lies in the corner of a larger one.
 pub(super) struct Corner {
-    /// The axes that have gaps between their steps, innermost first.
+    /// The axes that have gaps along them, innermost first.
     outer: Vec<Axis>,
     /// How many elements lie side by side.
     row: usize,
@@ -31,9 +33,7 @@ pub(super) struct Piece<'a> {
 impl Corner {
     /// The state `port` while it has `shape`, which must be within its bounds.
     pub fn of(port: Value<'_>, shape: &[usize]) -> Self {
-        let elements = shape
-            .iter()
-            .fold(1, |count: usize, &length| count.saturating_mul(length));
+        let elements = element_count(shape);
         let element_bytes = port.dtype().bytes();
         let strides: Option<Vec<_>> = port
             .layout()
