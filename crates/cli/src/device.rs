@@ -10,6 +10,15 @@ pub(crate) trait Job {
     fn on<B: Backend>(self, backend: B) -> Result<()>;
 }
 
+/// Whose limits a GPU keeps to.
+#[derive(Clone, Copy)]
+pub(crate) enum Limits {
+    /// Those of [`target`], which a saved plan was made for.
+    Portable,
+    /// Its own, which may allow larger buffers.
+    Adapter,
+}
+
 /// What to plan for. It needs no device.
 pub(crate) fn target(settings: &Settings) -> Result<Box<dyn Target>> {
     match settings.backend {
@@ -18,22 +27,25 @@ pub(crate) fn target(settings: &Settings) -> Result<Box<dyn Target>> {
     }
 }
 
-/// Opens the back end, and does `job` on it. If the job `is_planned` already, that was for [`target`].
+/// Opens the back end, and does `job` on it.
 pub(crate) fn open(
     settings: &Settings,
     adapter: &str,
-    is_planned: bool,
+    limits: Limits,
     job: impl Job,
 ) -> Result<()> {
     match settings.backend {
         BackendName::Cpu => job.on(cpu(settings)),
-        BackendName::Wgpu => gpu::open(settings, adapter, is_planned, job),
+        BackendName::Wgpu => gpu::open(settings, adapter, limits, job),
     }
 }
 
 fn cpu(settings: &Settings) -> Cpu {
     let cpu = Cpu::new(settings.threads.unwrap_or(1).into());
-    settings.align.into_iter().fold(cpu, Cpu::with_alignment)
+    match settings.align {
+        Some(alignment) => cpu.with_alignment(alignment),
+        None => cpu,
+    }
 }
 
 #[cfg(feature = "wgpu")]
@@ -42,6 +54,7 @@ mod gpu {
     use tenure_runtime::Target;
     use tenure_runtime::gpu::{Adapter, Profile};
 
+    use super::Limits;
     use crate::failure::WrongCall;
     use crate::settings::Settings;
 
@@ -52,26 +65,21 @@ mod gpu {
     pub(super) fn open(
         settings: &Settings,
         adapter: &str,
-        is_planned: bool,
+        limits: Limits,
         job: impl super::Job,
     ) -> Result<()> {
         let adapter = Adapter::find(adapter)?;
-        let profile = aligned(
-            if is_planned {
-                Profile::default()
-            } else {
-                adapter.profile()
-            },
-            settings,
-        )?;
+        let profile = match limits {
+            Limits::Portable => Profile::default(),
+            Limits::Adapter => adapter.profile(),
+        };
+        let profile = aligned(profile, settings)?;
         job.on(adapter.open()?.within(profile))
     }
 
     fn aligned(profile: Profile, settings: &Settings) -> Result<Profile> {
-        let (least, alignment) = (
-            profile.alignment,
-            settings.align.unwrap_or(profile.alignment),
-        );
+        let least = profile.alignment;
+        let alignment = settings.align.unwrap_or(least);
         ensure!(
             alignment >= least,
             WrongCall(format!("wgpu needs an alignment of at least {least}"))
@@ -88,13 +96,14 @@ mod gpu {
     use anyhow::{Result, bail};
     use tenure_runtime::Target;
 
+    use super::Limits;
     use crate::settings::Settings;
 
     pub(super) fn target(_: &Settings) -> Result<Box<dyn Target>> {
         bail!("this build has no wgpu back end; it needs the Cargo feature `wgpu`")
     }
 
-    pub(super) fn open(settings: &Settings, _: &str, _: bool, _: impl super::Job) -> Result<()> {
+    pub(super) fn open(settings: &Settings, _: &str, _: Limits, _: impl super::Job) -> Result<()> {
         target(settings).map(drop)
     }
 }

@@ -1,35 +1,26 @@
 //! Turns an error into a message and an exit status.
 
-use std::fmt;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use tenure_report::printable;
-use tenure_runtime::{Error, backend, plan, rewrite};
+use tenure_runtime::backend::{self, StoreError};
+use tenure_runtime::{Error, plan, rewrite};
+
+const FAILED: u8 = 1;
+/// The argument parser exits with this too.
+const WRONG_CALL: u8 = 2;
+const NOTHING_FITS: u8 = 3;
 
 /// A call that is wrong in a way that the argument parser cannot see.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub(crate) struct WrongCall(pub String);
 
-impl fmt::Display for WrongCall {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for WrongCall {}
-
 /// No layout was found within a capacity.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub(crate) struct NoFit(pub String);
-
-impl fmt::Display for NoFit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for NoFit {}
 
 pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
     // Whoever closed the pipe has all that they wanted.
@@ -40,34 +31,33 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     note(&format!("error: {error:#}"));
-    let stage = error.downcast_ref::<Error>();
-    if let Some(Error::Plan(plan::Error::UnboundSymbols(names))) = stage {
+    if let Some(Error::Plan(plan::Error::UnboundSymbols(names))) = error.downcast_ref() {
         note(&format!(
             "  fix each with `--dim {0}=N`, or bound it with `--max {0}=N`",
             names[0]
         ));
     }
-    let is_over_budget = error.is::<NoFit>()
-        || matches!(stage, Some(Error::Plan(plan::Error::OverBudget(_))))
-        || matches!(
-            stage,
-            Some(Error::Backend(backend::Error::Store(
-                backend::StoreError::OverBudget { .. }
-            )))
-        );
-    let is_wrong_call = error.is::<WrongCall>()
-        || matches!(
-            stage,
-            Some(
-                Error::Rewrite(rewrite::Error::Options(_) | rewrite::Error::Unknown { .. })
-                    | Error::Plan(plan::Error::Alignment(_))
-            )
-        );
-    ExitCode::from(if is_over_budget {
-        3
-    } else {
-        1 + u8::from(is_wrong_call)
-    })
+    ExitCode::from(status(error))
+}
+
+fn status(error: &anyhow::Error) -> u8 {
+    if error.is::<NoFit>() {
+        return NOTHING_FITS;
+    }
+    if error.is::<WrongCall>() {
+        return WRONG_CALL;
+    }
+    match error.downcast_ref::<Error>() {
+        Some(
+            Error::Plan(plan::Error::OverBudget(_))
+            | Error::Backend(backend::Error::Store(StoreError::OverBudget { .. })),
+        ) => NOTHING_FITS,
+        Some(
+            Error::Rewrite(rewrite::Error::Options(_) | rewrite::Error::Unknown { .. })
+            | Error::Plan(plan::Error::Alignment(_)),
+        ) => WRONG_CALL,
+        _ => FAILED,
+    }
 }
 
 /// Tells the user something that is not a result. Names within it may be a file's, so it is escaped.

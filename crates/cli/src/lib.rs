@@ -83,22 +83,13 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
             output::deliver(None, &script)
         }
     };
-    outcome.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => failure::report(&error),
+    }
 }
 
 fn start_tracing(verbose: u8) {
-    let from_environment = std::env::var("RUST_LOG")
-        .ok()
-        .and_then(|filter| filter.parse::<Targets>().ok());
-    let level = [
-        LevelFilter::OFF,
-        LevelFilter::INFO,
-        LevelFilter::DEBUG,
-        LevelFilter::TRACE,
-    ][usize::from(verbose.min(3))];
-    let filter = from_environment
-        .filter(|_| verbose == 0)
-        .unwrap_or_else(|| Targets::new().with_target("tenure", level));
     let layer = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)
         .with_span_events(FmtSpan::CLOSE);
@@ -106,6 +97,23 @@ fn start_tracing(verbose: u8) {
     // A caller that has a subscriber already keeps it.
     _ = tracing_subscriber::registry()
         .with(layer)
-        .with(filter)
+        .with(trace_filter(verbose))
         .try_init();
+}
+
+/// `RUST_LOG` counts only without `-v`.
+fn trace_filter(verbose: u8) -> Targets {
+    if verbose == 0
+        && let Ok(text) = std::env::var("RUST_LOG")
+        && let Ok(filter) = text.parse()
+    {
+        return filter;
+    }
+    let level = match verbose {
+        0 => LevelFilter::OFF,
+        1 => LevelFilter::INFO,
+        2 => LevelFilter::DEBUG,
+        _ => LevelFilter::TRACE,
+    };
+    Targets::new().with_target("tenure", level)
 }

@@ -81,47 +81,44 @@ impl PlanFile {
 
     /// The saved plan, checked; or a new one from its options, if the model is lowered differently now.
     pub fn restore(&self, model: &Model, target: &dyn Target) -> Result<CheckedPlan> {
-        let (name, fingerprint) = (&self.name, model.graph().fingerprint().to_string());
+        let name = &self.name;
+        let fingerprint = model.graph().fingerprint().to_string();
         if fingerprint != self.header.fingerprint {
             bail!(
                 "`{name}` is a plan for another graph: its fingerprint is {}, and the model's is {fingerprint}",
                 self.header.fingerprint
             );
         }
+
         let options = self.settings().options();
         let graph = model.lower(target, &options)?;
-        if plan::lowering_fingerprint(&graph, target, &options.plan)?.to_string()
-            != self.header.lowering
-        {
+        let lowering = plan::lowering_fingerprint(&graph, target, &options.plan)?;
+        if lowering.to_string() != self.header.lowering {
             note(&format!(
                 "note: `{name}` was made when the model was lowered differently (by another release, device or options); planned again from its options"
             ));
             return Ok(plan::plan(graph, target, &options.plan).map_err(Error::from)?);
         }
+
         let refused = || format!("`{name}` is refused");
         let stated: PlanJson = serde_json::from_str(&self.text).with_context(refused)?;
         let saved = stated.saved().with_context(refused)?;
         let plan = plan::restore(graph, target, &options.plan, &saved)
             .map_err(Error::from)
             .with_context(refused)?;
-        let (stated, actual) = (
-            serde_json::json!(stated.figures),
-            serde_json::json!(Figures::of(&plan)),
-        );
-        // Moving a buffer may rightly change the barriers, which are worked out again.
-        for (key, value) in actual
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(key, _)| key.ends_with("_bytes"))
-        {
-            ensure!(
-                stated[key] == *value,
-                "{}: it gives `{key}` as {}, but that is {value}",
-                refused(),
-                stated[key]
-            );
-        }
+        check_sizes(&stated.figures, &Figures::of(&plan)).with_context(refused)?;
         Ok(plan)
     }
+}
+
+/// Compares only the sizes. Moving a buffer may rightly change the barriers, which are worked out again.
+fn check_sizes(stated: &Figures, actual: &Figures) -> Result<()> {
+    let stated = serde_json::json!(stated);
+    let actual = serde_json::json!(actual);
+    for (key, value) in actual.as_object().into_iter().flatten() {
+        if key.ends_with("_bytes") && stated[key] != *value {
+            bail!("it gives `{key}` as {}, but that is {value}", stated[key]);
+        }
+    }
+    Ok(())
 }

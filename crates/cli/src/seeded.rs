@@ -7,6 +7,12 @@ use fastrand::Rng;
 use tenure_runtime::graph::{Graph, Op, Symbol, Term, Value, ValueId};
 use tenure_runtime::{Backend, DType, Session, Tensor};
 
+/// The length of an axis that is looked up in: enough for the indices to differ.
+const LOOKUP_LENGTH: i64 = 8;
+
+/// How many symbols may be raised to meet the requirements. Every subset of them is tried.
+const MOST_RAISED: usize = 12;
+
 /// Makes up the inputs, and the states that can grow, as large as their bounds allow.
 ///
 /// Floats lie between -1 and 1, and indices within what they index. Other integers are 1 and bools are true,
@@ -107,61 +113,78 @@ pub(crate) fn lengths(
     graph: &Graph,
     given: impl Fn(&Symbol) -> Option<u64>,
 ) -> Vec<(&Symbol, i64)> {
-    const ROOMY: i64 = 8;
-    const MOST_TRIES: u32 = 1 << 12;
-    let mut least: Vec<_> = graph
-        .symbols()
-        .iter()
-        .map(|symbol| given(symbol).map_or(1, |length| length as i64))
-        .collect();
     let is_open = |symbol: &Symbol| !symbol.is_run_time() && given(symbol).is_none();
     let open: Vec<_> = graph
         .symbols()
         .iter()
         .filter(|symbol| is_open(symbol))
         .collect();
-    let mut is_tied = vec![false; graph.symbols().len()];
-    for side in graph
-        .requirements()
-        .flat_map(|(_, requirement)| [&requirement.left, &requirement.right])
-    {
-        side.for_each_symbol(&mut |symbol| is_tied[symbol.index()] = true);
+
+    let mut least = Vec::new();
+    for symbol in graph.symbols() {
+        least.push(given(symbol).map_or(1, |length| length as i64));
     }
-    let lookups = graph
-        .nodes()
-        .into_iter()
-        .filter(|node| matches!(node.op(), Op::Gather(_) | Op::GatherNd(_)));
-    for dim in lookups.flat_map(|node| node.operand(0).shape()) {
-        if let Some(symbol) = dim
-            .as_symbol()
-            .filter(|symbol| is_open(symbol) && !is_tied[symbol.index()])
-        {
-            least[symbol.index()] = ROOMY;
+    for symbol in free_lookup_lengths(graph) {
+        if is_open(&symbol) {
+            least[symbol.index()] = LOOKUP_LENGTH;
         }
     }
-    let attempt = |raised: u32| {
-        let mut lengths = least.clone();
-        open.iter()
-            .take(31)
-            .enumerate()
-            .for_each(|(bit, symbol)| lengths[symbol.index()] += i64::from(raised >> bit & 1));
-        let values = graph.symbol_values(|symbol| lengths[symbol.index()]);
-        graph
-            .requirements()
-            .all(|(_, requirement)| requirement.holds(&values))
-            .then_some(lengths)
-    };
-    let lengths = (0..MOST_TRIES.min(1 << open.len().min(31)))
-        .find_map(attempt)
-        .unwrap_or_else(|| least.clone());
+
+    let lengths = raise_to_requirements(graph, &open, &least).unwrap_or(least);
     open.into_iter()
         .map(|symbol| (symbol, lengths[symbol.index()]))
         .collect()
 }
 
+/// The symbols that are the length of something that is looked up in, and that no requirement mentions.
+fn free_lookup_lengths(graph: &Graph) -> Vec<Symbol> {
+    let mut is_tied = vec![false; graph.symbols().len()];
+    for (_, requirement) in graph.requirements() {
+        for side in [&requirement.left, &requirement.right] {
+            side.for_each_symbol(&mut |symbol| is_tied[symbol.index()] = true);
+        }
+    }
+
+    let mut free = Vec::new();
+    for node in graph.nodes() {
+        if !matches!(node.op(), Op::Gather(_) | Op::GatherNd(_)) {
+            continue;
+        }
+        for dim in node.operand(0).shape() {
+            if let Some(symbol) = dim.as_symbol()
+                && !is_tied[symbol.index()]
+            {
+                free.push(symbol.clone());
+            }
+        }
+    }
+    free
+}
+
+/// The first lengths that meet the graph's requirements, where some of the `open` symbols are one more than `least`.
+fn raise_to_requirements(graph: &Graph, open: &[&Symbol], least: &[i64]) -> Option<Vec<i64>> {
+    let candidates = &open[..open.len().min(MOST_RAISED)];
+    // Each bit of `subset` tells whether one candidate is raised.
+    for subset in 0..1_i64 << candidates.len() {
+        let mut lengths = least.to_vec();
+        for (bit, symbol) in candidates.iter().enumerate() {
+            lengths[symbol.index()] += (subset >> bit) & 1;
+        }
+        let values = graph.symbol_values(|symbol| lengths[symbol.index()]);
+        if graph
+            .requirements()
+            .all(|(_, requirement)| requirement.holds(&values))
+        {
+            return Some(lengths);
+        }
+    }
+    None
+}
+
 /// For each root that is used as indices, the shortest axis that it indexes.
 fn index_limits(graph: &Graph) -> HashMap<ValueId, i64> {
-    let mut limits = HashMap::new();
+    let mut limits: HashMap<ValueId, i64> = HashMap::new();
+    // Going backwards carries a limit from the result of a cast to its operand.
     for node in graph.nodes().into_iter().rev() {
         let (indices, limit) = match node.op() {
             Op::Gather(gather) => (
@@ -176,10 +199,8 @@ fn index_limits(graph: &Graph) -> HashMap<ValueId, i64> {
             }
             _ => continue,
         };
-        limits
-            .entry(indices.root().id())
-            .and_modify(|known: &mut i64| *known = limit.min(*known))
-            .or_insert(limit);
+        let known = limits.entry(indices.root().id()).or_insert(limit);
+        *known = limit.min(*known);
     }
     limits
 }

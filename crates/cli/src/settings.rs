@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use tenure_runtime::plan::ParseError;
 use tenure_runtime::{Cpu, Options, Order, Reuse, Size, rewrite};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
@@ -68,36 +69,29 @@ impl Settings {
         let mut options = Options::new()
             .reuse(self.reuse)
             .order(self.order)
-            .fuse(!self.no_rewrite);
-        options = options
+            .fuse(!self.no_rewrite)
             .arena_inputs(self.arena_inputs)
             .caller_outputs(self.caller_outputs);
-        options = self.dim.iter().fold(options, |options, (name, length)| {
-            options.dim(name, *length)
-        });
-        options = self
-            .max
-            .iter()
-            .fold(options, |options, (name, most)| options.max(name, *most));
-        (options.rewrite.states, options.rewrite.keep) = (self.state.clone(), self.keep.clone());
+        for (name, length) in &self.dim {
+            options = options.dim(name, *length);
+        }
+        for (name, most) in &self.max {
+            options = options.max(name, *most);
+        }
+        options.rewrite.states = self.state.clone();
+        options.rewrite.keep = self.keep.clone();
         options.plan.budget = self.budget;
         options
     }
 
     /// Whether all that these settings state, `saved` states too.
     pub fn agrees_with(&self, saved: &Self) -> bool {
-        let [own, saved, default] =
-            [self, saved, &Self::default()].map(|settings| serde_json::json!(settings));
-        let agrees = |(key, value): (&String, &serde_json::Value)| match (
-            value.as_array(),
-            saved[key].as_array(),
-        ) {
-            (Some(items), Some(saved)) => {
-                HashSet::<_>::from_iter(items).is_subset(&saved.iter().collect())
-            }
-            _ => *value == default[key] || *value == saved[key],
-        };
-        own.as_object().into_iter().flatten().all(agrees)
+        // Comparing the saved form covers every option, those that are added later too.
+        let own = serde_json::json!(self);
+        let saved = serde_json::json!(saved);
+        let default = serde_json::json!(Self::default());
+        let mut options = own.as_object().into_iter().flatten();
+        options.all(|(key, value)| *value == default[key] || is_within(value, &saved[key]))
     }
 
     /// Tells whether an input of the model is fed back.
@@ -123,25 +117,47 @@ impl Settings {
     }
 }
 
-fn length(text: &str) -> Result<(String, u64), String> {
-    let (name, number) = text.rsplit_once('=').ok_or("expected NAME=N")?;
-    Ok((
-        name.into(),
-        number
-            .trim()
-            .parse()
-            .map_err(|_| format!("`{number}` is not a length"))?,
-    ))
+/// Whether an option is as it was saved, or lists nothing but what was saved.
+fn is_within(given: &serde_json::Value, saved: &serde_json::Value) -> bool {
+    match (given.as_array(), saved.as_array()) {
+        (Some(given), Some(saved)) => {
+            let saved: HashSet<_> = saved.iter().collect();
+            given.iter().all(|item| saved.contains(item))
+        }
+        _ => given == saved,
+    }
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=')
-        .map(|(input, output)| (input.into(), output.into()))
-        .ok_or("expected INPUT=OUTPUT")
+/// Why the text of an option was refused. The argument parser adds the option's name.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BadValue {
+    #[error("expected NAME=N")]
+    NamedLength,
+    #[error("`{0}` is not a length")]
+    Length(String),
+    #[error("expected INPUT=OUTPUT")]
+    Pair,
+    #[error("`{0}` is not a power of two")]
+    Alignment(String),
+    #[error("expected seconds, such as 10 or 0.5")]
+    Seconds,
+}
+
+fn length(text: &str) -> Result<(String, u64), BadValue> {
+    let (name, number) = text.rsplit_once('=').ok_or(BadValue::NamedLength)?;
+    match number.trim().parse() {
+        Ok(length) => Ok((name.into(), length)),
+        Err(_) => Err(BadValue::Length(number.into())),
+    }
+}
+
+fn pair(text: &str) -> Result<(String, String), BadValue> {
+    let (input, output) = text.split_once('=').ok_or(BadValue::Pair)?;
+    Ok((input.into(), output.into()))
 }
 
 /// A variable that is set to nothing counts as not set.
-fn reuse(text: &str) -> Result<Reuse, tenure_runtime::plan::ParseError> {
+fn reuse(text: &str) -> Result<Reuse, ParseError> {
     if text.is_empty() {
         Ok(Reuse::Auto)
     } else {
@@ -149,15 +165,15 @@ fn reuse(text: &str) -> Result<Reuse, tenure_runtime::plan::ParseError> {
     }
 }
 
-pub(crate) fn size(text: &str) -> Result<u64, tenure_runtime::plan::ParseError> {
+pub(crate) fn size(text: &str) -> Result<u64, ParseError> {
     text.parse().map(|Size(bytes)| bytes)
 }
 
-fn alignment(text: &str) -> Result<u64, String> {
-    size(text)
-        .ok()
-        .filter(|bytes| bytes.is_power_of_two())
-        .ok_or_else(|| format!("`{text}` is not a power of two"))
+fn alignment(text: &str) -> Result<u64, BadValue> {
+    match size(text) {
+        Ok(bytes) if bytes.is_power_of_two() => Ok(bytes),
+        _ => Err(BadValue::Alignment(text.into())),
+    }
 }
 
 fn as_text<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {

@@ -23,11 +23,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         Size(compiled.plan().arena_bytes())
     );
 
-    let (shape, ones, zeros) = (
-        [1, ids.len()],
-        vec![1_i64; ids.len()],
-        vec![0_i64; ids.len()],
-    );
+    let shape = [1, ids.len()];
+    let ones = vec![1_i64; ids.len()];
+    let zeros = vec![0_i64; ids.len()];
     let mut session = compiled.session()?;
     let outputs = session.run(&[
         ("input_ids", TensorView::new(&shape, &ids)),
@@ -36,10 +34,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     ])?;
 
     // The embedding is the direction of the sum of the tokens' vectors.
-    let (tokens, width) = (
-        outputs.slice::<f32>("last_hidden_state")?,
-        outputs.shape("last_hidden_state")?[2],
-    );
+    let tokens = outputs.slice::<f32>("last_hidden_state")?;
+    let width = outputs.shape("last_hidden_state")?[2];
     let sum: Vec<f32> = (0..width)
         .map(|column| tokens.iter().skip(column).step_by(width).sum())
         .collect();

@@ -31,7 +31,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         Size(compiled.plan().arena_bytes())
     );
 
-    let (mut session, mask) = (compiled.session()?, [1_i64; CONTEXT]);
+    let mut session = compiled.session()?;
+    let mask = [1_i64; CONTEXT];
     for position in 0..tokens.len() + NEW_TOKENS - 1 {
         let outputs = session.run(&[
             (

@@ -35,15 +35,18 @@ fn write(pool: &mut Pool<'_>, value: ValueId, element: impl Fn(usize) -> f32) ->
 fn main() -> Outcome<()> {
     let vector = TensorType::new(DType::F32, [4]);
     let mut b = Builder::new("fit");
-    let [x, y, w, seed] = ["x", "y", "w", "seed"].map(|name| b.input(name, DType::F32, [4]));
-    let (x, y, w, seed) = (x?, y?, w?, seed?);
+    let x = b.input("x", DType::F32, [4])?;
+    let y = b.input("y", DType::F32, [4])?;
+    let w = b.input("w", DType::F32, [4])?;
+    let seed = b.input("seed", DType::F32, [4])?;
     let mut op =
         |name, operands: &[ValueId]| b.apply(Opaque::new(name, [vector.clone()]), operands);
     let error = op("Error", &[w, x, y])?;
     let error_gradient = op("HalfSquareGradient", &[seed, error])?;
     let product_gradient = op("SubGradient", &[error_gradient])?;
 
-    let (mut xs, mut ys) = ([1.0_f32, 2.0, -1.0, 1.5], [2.0_f32, 6.0, -4.0, 7.5]);
+    let mut xs = [1.0_f32, 2.0, -1.0, 1.5];
+    let mut ys = [2.0_f32, 6.0, -4.0, 7.5];
     let mut pool = Pool::new(Arc::new(b.finish()), Cpu::default());
     pool.bind_slice(x, &mut xs)?;
     pool.bind_slice(y, &mut ys)?;
@@ -56,11 +59,14 @@ fn main() -> Outcome<()> {
     pool.alias(product_gradient, error_gradient)?;
 
     for _ in 0..60 {
-        let (weights, inputs, targets) = (read(&pool, w)?, read(&pool, x)?, read(&pool, y)?);
+        let weights = read(&pool, w)?;
+        let inputs = read(&pool, x)?;
+        let targets = read(&pool, y)?;
         write(&mut pool, error, |at| {
             weights[at] * inputs[at] - targets[at]
         })?;
-        let (seeds, errors) = (read(&pool, seed)?, read(&pool, error)?);
+        let seeds = read(&pool, seed)?;
+        let errors = read(&pool, error)?;
         write(&mut pool, error_gradient, |at| seeds[at] * errors[at])?;
         let gradients = read(&pool, product_gradient)?;
         write(&mut pool, w, |at| {

@@ -75,26 +75,30 @@ impl Model {
 
     /// The file again with the fixed dimensions known, if they choose between branches of different rank.
     fn reloaded(&self, options: &Options) -> Result<Option<Graph>, Error> {
-        let Some(file) = self.file.as_ref().filter(|_| self.graph.is_guessed()) else {
+        let Some(file) = &self.file else {
             return Ok(None);
         };
+        if !self.graph.is_guessed() {
+            return Ok(None);
+        }
+
         let is_known = |name: &str| {
             self.graph
                 .symbols()
                 .iter()
                 .any(|symbol| symbol.answers_to(name))
         };
-        let fixed = options
-            .rewrite
-            .dims
-            .iter()
-            .filter_map(|(name, bound)| match *bound {
-                crate::Bound::Exactly(length) if is_known(name) => {
-                    Some((name.as_str(), length.try_into().ok()?))
-                }
-                _ => None,
-            });
-        Ok(Some(file.import(&fixed.collect::<Vec<_>>())?))
+        let mut fixed = Vec::new();
+        for (name, bound) in &options.rewrite.dims {
+            // Rewriting reports the names and lengths that this passes over.
+            if let crate::Bound::Exactly(length) = *bound
+                && is_known(name)
+                && let Ok(length) = length.try_into()
+            {
+                fixed.push((name.as_str(), length));
+            }
+        }
+        Ok(Some(file.import(&fixed)?))
     }
 
     fn holds_bytes(&self) -> bool {
@@ -102,7 +106,9 @@ impl Model {
     }
 
     fn give_up_bytes(&self) {
-        self.file.iter().for_each(ModelFile::give_up);
+        if let Some(file) = &self.file {
+            file.give_up();
+        }
     }
 }
 
@@ -120,7 +126,7 @@ impl Model {
 }
 
 impl Model {
-    /// The graph.
+    /// The graph before any rewriting, with the names that options refer to.
     pub fn graph(&self) -> &Graph {
         &self.graph
     }
@@ -128,27 +134,19 @@ impl Model {
     /// The graph as `target` would run it.
     pub fn lower(&self, target: &dyn Target, options: &Options) -> Result<Graph, Error> {
         let reloaded = self.reloaded(options)?;
-        Ok(tenure_rewrite::rewrite(
-            reloaded.as_ref().unwrap_or(&self.graph),
-            target,
-            &options.rewrite,
-        )?)
+        let source = reloaded.as_ref().unwrap_or(&self.graph);
+        Ok(tenure_rewrite::rewrite(source, target, &options.rewrite)?)
     }
 
     /// Tells how many bytes the model needs on `target`, without allocating them or holding the weights.
     pub fn plan(&self, target: &dyn Target, options: &Options) -> Result<CheckedPlan, Error> {
-        Ok(tenure_plan::plan(
-            self.lower(target, options)?,
-            target,
-            &options.plan,
-        )?)
+        let graph = self.lower(target, options)?;
+        Ok(tenure_plan::plan(graph, target, &options.plan)?)
     }
 
     /// Plans the model, compiles its kernels and loads its weights.
     pub fn compile<B: Backend>(&self, backend: B, options: &Options) -> Result<Compiled<B>, Error> {
-        let reloaded = self.reloaded(options)?;
-        let source = reloaded.as_ref().unwrap_or(&self.graph);
-        let mut graph = tenure_rewrite::rewrite(source, &backend, &options.rewrite)?;
+        let mut graph = self.lower(&backend, options)?;
         if self.holds_bytes() {
             // The compiled model keeps this graph, and must not keep the bytes with it.
             graph.borrow_weights();

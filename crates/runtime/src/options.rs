@@ -13,7 +13,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// The defaults.
+    /// Fusion, automatic reuse and order, and no budget.
     pub fn new() -> Self {
         Self::default()
     }
@@ -56,7 +56,7 @@ impl Options {
         self
     }
 
-    /// The order of commands.
+    /// How to order the commands, which decides what is alive at once.
     pub fn order(mut self, order: Order) -> Self {
         self.plan.order = order;
         self

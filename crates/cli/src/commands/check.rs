@@ -28,7 +28,9 @@ impl Check {
         let file = PlanFile::read(&self.plan)?;
         let model = progress::during("loading", || Model::load(&self.model))?;
         let plan = file.restore(&model, &*device::target(file.settings())?)?;
-        let (buffers, arena) = (plan.buffers.len(), Size(plan.arena_bytes()));
+
+        let buffers = plan.buffers.len();
+        let arena = Size(plan.arena_bytes());
         let verdict = if plan.reason == Reason::Restored {
             "ok"
         } else {

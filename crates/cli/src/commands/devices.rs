@@ -52,7 +52,8 @@ impl Devices {
 }
 
 fn describe((position, adapter): (usize, &Adapter)) -> Device {
-    let (info, profile) = (adapter.info(), adapter.profile());
+    let info = adapter.info();
+    let profile = adapter.profile();
     let kind = match info.device_type {
         DeviceType::DiscreteGpu => "discrete",
         DeviceType::IntegratedGpu => "integrated",
@@ -87,25 +88,15 @@ fn table(devices: &[Device]) -> Table {
     ];
     let mut table = Table::with_heading("><<<>>><", &heading);
     for device in devices {
-        let Device {
-            adapter,
-            name,
-            kind,
-            api,
-            driver,
-            workgroups_per_dimension,
-            ..
-        } = device;
-        let (buffer, binding) = (Size(device.buffer_bytes), Size(device.binding_bytes));
         table.row(&[
-            adapter,
-            name,
-            kind,
-            api,
-            &buffer,
-            &binding,
-            workgroups_per_dimension,
-            driver,
+            &device.adapter,
+            &device.name,
+            &device.kind,
+            &device.api,
+            &Size(device.buffer_bytes),
+            &Size(device.binding_bytes),
+            &device.workgroups_per_dimension,
+            &device.driver,
         ]);
     }
     table

@@ -14,6 +14,7 @@ use tenure_report::Diagram;
 use tenure_runtime::Size;
 
 use crate::failure::{NoFit, note};
+use crate::settings::BadValue;
 use crate::{output, progress};
 
 /// A capacity is worth a longer search than a better layout is: about ten seconds.
@@ -75,7 +76,8 @@ impl Pack {
     }
 
     fn deliver(&self, table: &Table, solution: &Solution) -> Result<()> {
-        let (path, title) = (self.output.as_deref(), self.file.display().to_string());
+        let path = self.output.as_deref();
+        let title = self.file.display().to_string();
         let diagram = || {
             Diagram::of_layout(&title, table.problem(), solution, |buffer| {
                 table.id(buffer).into()
@@ -193,25 +195,16 @@ struct Row<'a> {
 }
 
 fn to_json(table: &Table, solution: &Solution) -> Result<String> {
-    let row = |(
-        index,
-        &Buffer {
-            lower, upper, size, ..
-        },
-    )| Row {
-        id: table.id(index),
-        lower,
-        upper,
-        size,
-        offset: solution.placements[index].offset,
-    };
-    let buffers = table
-        .problem()
-        .buffers
-        .iter()
-        .enumerate()
-        .map(row)
-        .collect();
+    let mut buffers = Vec::new();
+    for (index, buffer) in table.problem().buffers.iter().enumerate() {
+        buffers.push(Row {
+            id: table.id(index),
+            lower: buffer.lower,
+            upper: buffer.upper,
+            size: buffer.size,
+            offset: solution.placements[index].offset,
+        });
+    }
     let layout = Layout {
         arena_bytes: solution.total(),
         lower_bound_bytes: solution.lower_bound,
@@ -221,11 +214,10 @@ fn to_json(table: &Table, solution: &Solution) -> Result<String> {
     Ok(serde_json::to_string_pretty(&layout)? + "\n")
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.trim().trim_end_matches('s').parse().ok();
-    seconds
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .ok_or("expected seconds, such as 10 or 0.5")
+fn seconds(text: &str) -> Result<Duration, BadValue> {
+    let number = text.trim().trim_end_matches('s');
+    let seconds = number.parse().map_err(|_| BadValue::Seconds)?;
+    Duration::try_from_secs_f64(seconds).map_err(|_| BadValue::Seconds)
 }
 
 fn excess(bytes: u64, lower_bound: u64) -> String {
@@ -239,7 +231,8 @@ fn excess(bytes: u64, lower_bound: u64) -> String {
 }
 
 fn summary(solution: &Solution) -> String {
-    let (count, total) = (solution.placements.len(), solution.total());
+    let count = solution.placements.len();
+    let total = solution.total();
     let verdict = if solution.optimal {
         "optimal"
     } else {

@@ -1,5 +1,6 @@
 //! `tenure plan`
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use tenure_report::Diagram;
 use tenure_runtime::plan::BufferId;
-use tenure_runtime::{CheckedPlan, Error, Model, Target, plan};
+use tenure_runtime::{CheckedPlan, Error, Model, Options, Target, plan};
 
 use crate::failure::WrongCall;
 use crate::output::{deliver, deliver_text, protect};
@@ -75,22 +76,7 @@ impl Plan {
     fn report(&self, model: &Model, target: &dyn Target) -> Result<String> {
         let mut options = self.settings.options();
         if self.compare {
-            let graph = Arc::new(model.lower(target, &options)?);
-            let plan = |reuse, order| {
-                plan::plan(
-                    graph.clone(),
-                    target,
-                    &plan::Options {
-                        reuse,
-                        order,
-                        ..options.plan
-                    },
-                )
-            };
-            return Ok(tenure_report::comparison(|reuse, order| {
-                plan(reuse, order).map(CheckedPlan::into_inner)
-            })
-            .map_err(Error::from)?);
+            return compare(model, target, &options);
         }
         if self.format == Format::Csv {
             options.plan.reuse = plan::Reuse::Tight;
@@ -114,18 +100,33 @@ impl Plan {
     }
 }
 
+/// Plans in every reuse mode and order, from one lowering.
+fn compare(model: &Model, target: &dyn Target, options: &Options) -> Result<String> {
+    let graph = Arc::new(model.lower(target, options)?);
+    let table = tenure_report::comparison(|reuse, order| {
+        let options = plan::Options {
+            reuse,
+            order,
+            ..options.plan
+        };
+        plan::plan(graph.clone(), target, &options).map(CheckedPlan::into_inner)
+    });
+    Ok(table.map_err(Error::from)?)
+}
+
 fn problem(plan: &CheckedPlan) -> Result<String> {
     let problem = plan.tight_problem();
     // Ids must differ, but the parts of one node share its name.
-    let mut taken = std::collections::HashSet::new();
-    let id = |index: u32| {
+    let mut taken = HashSet::new();
+    let mut ids = Vec::new();
+    for index in 0..problem.buffers.len() as u32 {
         let mut id = plan.buffer_name(BufferId(index)).trim().to_owned();
         while id.is_empty() || !taken.insert(id.clone()) {
             id += &format!("#{index}");
         }
-        id
-    };
-    let ids: Vec<_> = (0..problem.buffers.len() as u32).map(id).collect();
+        ids.push(id);
+    }
+
     let mut csv = Vec::new();
     tenure_pack::csv::write_problem(
         ids.iter().map(String::as_str).zip(&problem.buffers),

@@ -9,11 +9,12 @@ use anyhow::Result;
 use clap::Args;
 use tenure_runtime::backend::{PortError, symbols_of};
 use tenure_runtime::graph::Symbol;
-use tenure_runtime::{Backend, Compiled, Model, Tensor, TensorView};
+use tenure_runtime::{Backend, Compiled, Model, Reuse, Tensor, TensorView};
 
 use super::run_report::{Format, Report};
 use super::run_summary::Summaries;
 use super::runner::{FirstStates, Runner};
+use crate::device::Limits;
 use crate::failure::{WrongCall, note};
 use crate::plan_file::PlanFile;
 use crate::seeded::Seeder;
@@ -69,59 +70,51 @@ impl Run {
         let start = Instant::now();
         let model = progress::during("loading", || Model::load(&self.model))?;
         let loading = start.elapsed();
+
         let given = self.inputs.as_deref().map(npz::read).transpose()?;
         match &saved {
             Some(saved) => self.adopt(saved.settings())?,
             None => self.fix_dimensions(&model, given.as_ref())?,
         }
         self.protect_sources(&model)?;
+
+        // The time to load counts the model and its compilation, but not the reading of the inputs in between.
         let start = Instant::now() - loading;
         let adapter = self.adapter.as_deref().unwrap_or_default();
-        device::open(
-            &self.settings,
-            adapter,
-            saved.is_some(),
-            Job {
-                run: &self,
-                model,
-                saved,
-                given,
-                start,
-            },
-        )
+        let limits = if saved.is_some() {
+            Limits::Portable
+        } else {
+            Limits::Adapter
+        };
+        let job = Job {
+            run: &self,
+            model,
+            saved,
+            given,
+            start,
+        };
+        device::open(&self.settings, adapter, limits, job)
     }
 
     fn protect_sources(&self, model: &Model) -> Result<()> {
+        let mut sources: Vec<_> = model.files().iter().chain(&self.plan).collect();
         // With states, writing the results over the inputs is how a step is saved.
-        let inputs = self
-            .inputs
-            .iter()
-            .filter(|_| self.settings.state.is_empty());
-        output::protect(
-            model.files().iter().chain(&self.plan).chain(inputs),
-            self.outputs.as_deref(),
-        )
+        if self.settings.state.is_empty() {
+            sources.extend(&self.inputs);
+        }
+        output::protect(sources, self.outputs.as_deref())
     }
 
     fn adopt(&mut self, saved: &Settings) -> Result<()> {
         // The environment's reuse mode is a default, and a saved plan overrides defaults.
         let is_default =
             std::env::var("TENURE_REUSE").is_ok_and(|mode| mode.parse() == Ok(self.settings.reuse));
-        let reuse = if is_default {
-            Default::default()
-        } else {
-            self.settings.reuse
-        };
-        if !(Settings {
-            reuse,
-            ..self.settings.clone()
-        })
-        .agrees_with(saved)
-        {
-            return Err(WrongCall(
-                "a saved plan brings its own options, and those given differ from them".into(),
-            )
-            .into());
+        if is_default {
+            self.settings.reuse = Reuse::default();
+        }
+        if !self.settings.agrees_with(saved) {
+            let message = "a saved plan brings its own options, and those given differ from them";
+            return Err(WrongCall(message.into()).into());
         }
         self.settings = saved.clone();
         Ok(())
@@ -141,16 +134,17 @@ impl Run {
             }
             None => seeded::lengths(graph, stated_for),
         };
-        let open = lengths
-            .into_iter()
-            .filter(|(symbol, _)| stated_for(symbol).is_none());
-        let open: Vec<_> = open
-            .map(|(symbol, length)| (symbol.name().to_owned(), length as u64))
-            .collect();
-        if given.is_none() {
-            open.iter().for_each(|(name, length)| {
-                note(&format!("note: taking `{name}` as {length}; --dim sets it"))
-            });
+
+        let mut open = Vec::new();
+        for (symbol, length) in lengths {
+            if stated_for(symbol).is_some() {
+                continue;
+            }
+            let name = symbol.name();
+            if given.is_none() {
+                note(&format!("note: taking `{name}` as {length}; --dim sets it"));
+            }
+            open.push((name.to_owned(), length as u64));
         }
         self.settings.dim.extend(open);
         Ok(())
@@ -166,6 +160,42 @@ impl Run {
                 name: name.into(),
             }),
             None => Ok(()),
+        }
+    }
+
+    /// Does every repeat, and hands the results of the last to the archive or to the report.
+    fn repeat<B: Backend>(&self, runner: &mut Runner<'_, B>, report: &mut Report) -> Result<()> {
+        for _ in 1..self.repeat {
+            report.times.add(runner.run()?);
+        }
+        let time = match &self.outputs {
+            Some(path) => {
+                let (time, writer) = runner.run_last(|| npz::Writer::open(path))?;
+                writer.commit()?;
+                time
+            }
+            None => {
+                let (time, summaries) = runner.run_last(|| Ok(Summaries::default()))?;
+                report.outputs = summaries.finish();
+                time
+            }
+        };
+        report.times.add(time);
+        Ok(())
+    }
+
+    fn print(&self, report: &str) -> Result<()> {
+        if self
+            .outputs
+            .as_deref()
+            .is_some_and(output::is_standard_output)
+        {
+            // Standard output holds the archive, which nothing may follow.
+            return Ok(anstream::stderr().write_all(report.as_bytes())?);
+        }
+        match self.format {
+            Format::Json => output::deliver(None, report.as_bytes()),
+            Format::Text => output::deliver_text(None, report),
         }
     }
 }
@@ -195,11 +225,13 @@ impl device::Job for Job<'_> {
             drop(model);
             anyhow::Ok(Compiled::new(plan, backend)?)
         })?;
-        let (plan, mut session) = (compiled.plan(), compiled.session()?);
+        let plan = compiled.plan();
+        let mut session = compiled.session()?;
         let load = start.elapsed();
         if run.profile {
             session.start_profile();
         }
+
         let seeded_inputs;
         let (inputs, states) = match &given {
             Some(given) => {
@@ -216,36 +248,10 @@ impl device::Job for Job<'_> {
                 (views(&seeded_inputs), FirstStates::Seeded(seeder))
             }
         };
+
         let mut report = Report::new(plan, load);
         let mut runner = Runner::new(&mut session, plan, inputs, states)?;
-        for _ in 1..run.repeat {
-            report.times.add(runner.run()?);
-        }
-        match &run.outputs {
-            Some(path) => {
-                let (time, writer) = runner.run_last(|| npz::Writer::open(path))?;
-                writer.commit()?;
-                report.times.add(time);
-            }
-            None => {
-                let (time, summaries) = runner.run_last(|| Ok(Summaries::default()))?;
-                report.outputs = summaries.finish();
-                report.times.add(time);
-            }
-        }
-
-        let text = report.finish(&session, run.format)?;
-        match run.format {
-            // Standard output holds the archive, which nothing may follow.
-            _ if run
-                .outputs
-                .as_deref()
-                .is_some_and(output::is_standard_output) =>
-            {
-                Ok(anstream::stderr().write_all(text.as_bytes())?)
-            }
-            Format::Json => output::deliver(None, text.as_bytes()),
-            Format::Text => output::deliver_text(None, &text),
-        }
+        run.repeat(&mut runner, &mut report)?;
+        run.print(&report.finish(&session, run.format)?)
     }
 }

@@ -47,6 +47,23 @@ fn milliseconds(time: Duration) -> f64 {
     time.as_nanos() as f64 / 1e6
 }
 
+/// What each operator takes in one of `runs`, slowest first.
+fn times_by_operator<B: Backend>(session: &Session<'_, B>, runs: f64) -> Vec<OperatorTime> {
+    let mut by_operator: BTreeMap<String, OperatorTime> = BTreeMap::new();
+    for (node, time) in session.profile() {
+        let entry = by_operator.entry(node.op().name()).or_default();
+        entry.commands += 1;
+        entry.ms += milliseconds(time) / runs;
+    }
+
+    let mut times: Vec<_> = by_operator
+        .into_iter()
+        .map(|(op, time)| OperatorTime { op, ..time })
+        .collect();
+    times.sort_by(|a, b| b.ms.total_cmp(&a.ms));
+    times
+}
+
 impl Report {
     pub fn new(plan: &CheckedPlan, load: Duration) -> Self {
         Self {
@@ -67,23 +84,11 @@ impl Report {
         session: &Session<'_, B>,
         format: Format,
     ) -> Result<String> {
-        let runs = self.times.count();
         self.median_ms = milliseconds(self.times.median());
-        (self.dynamic_peak_bytes, self.dynamic_peak_count) =
-            (session.counted().peak_bytes, session.counted().peak);
-        let mut by_operator: BTreeMap<String, OperatorTime> = BTreeMap::new();
-        for (node, time) in session.profile() {
-            let entry = by_operator.entry(node.op().name()).or_default();
-            (entry.commands, entry.ms) = (
-                entry.commands + 1,
-                entry.ms + milliseconds(time) / runs as f64,
-            );
-        }
-        self.profile = by_operator
-            .into_iter()
-            .map(|(op, time)| OperatorTime { op, ..time })
-            .collect();
-        self.profile.sort_by(|a, b| b.ms.total_cmp(&a.ms));
+        let counted = session.counted();
+        self.dynamic_peak_bytes = counted.peak_bytes;
+        self.dynamic_peak_count = counted.peak;
+        self.profile = times_by_operator(session, self.times.count() as f64);
         match format {
             Format::Json => Ok(tenure_report::to_json(&self)?),
             Format::Text => Ok(self.text()),
@@ -91,15 +96,22 @@ impl Report {
     }
 
     fn text(&self) -> String {
-        let Figures {
-            total_bytes,
-            weight_bytes,
-            arena_bytes,
-            state_bytes,
-            ..
-        } = self.figures;
-        let [total, weights, arena, state] =
-            [total_bytes, weight_bytes, arena_bytes, state_bytes].map(Size);
+        let mut tables = vec![self.figures_table().to_string()];
+        if !self.outputs.is_empty() {
+            tables.push(self.outputs_table().to_string());
+        }
+        if !self.profile.is_empty() {
+            tables.push(self.profile_table().to_string());
+        }
+        tables.join("\n")
+    }
+
+    fn figures_table(&self) -> Table {
+        let total = Size(self.figures.total_bytes);
+        let weights = Size(self.figures.weight_bytes);
+        let arena = Size(self.figures.arena_bytes);
+        let state = Size(self.figures.state_bytes);
+
         let mut figures = Table::new("<><");
         figures.row(&[
             &"total",
@@ -121,11 +133,18 @@ impl Report {
             String::new()
         };
         figures.row(&[&"run", &format!("{:.3} ms", self.median_ms), &median]);
+        figures
+    }
 
+    fn outputs_table(&self) -> Table {
         let mut outputs = Table::with_heading("<<<", &["output", "type", "values"]);
-        self.outputs
-            .iter()
-            .for_each(|output| outputs.row(&[&output.name, &output.tensor, &output.summary]));
+        for output in &self.outputs {
+            outputs.row(&[&output.name, &output.tensor, &output.summary]);
+        }
+        outputs
+    }
+
+    fn profile_table(&self) -> Table {
         let mut profile = Table::with_heading(">>><", &["ms", "share", "commands", "operator"]);
         let whole: f64 = self.profile.iter().map(|time| time.ms).sum();
         for OperatorTime { op, commands, ms } in &self.profile {
@@ -136,16 +155,6 @@ impl Report {
                 op,
             ]);
         }
-        let tables = [
-            (figures, 1),
-            (outputs, self.outputs.len()),
-            (profile, self.profile.len()),
-        ];
-        tables
-            .iter()
-            .filter(|(_, rows)| *rows > 0)
-            .map(|(table, _)| table.to_string())
-            .collect::<Vec<_>>()
-            .join("\n")
+        profile
     }
 }

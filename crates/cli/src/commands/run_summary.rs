@@ -105,10 +105,9 @@ struct Tally {
 
 impl Tally {
     fn new(dtype: DType) -> Self {
-        let first = Vec::new();
         Self {
             dtype,
-            first,
+            first: Vec::new(),
             count: 0,
             nans: 0,
             sum: 0.0,
@@ -132,13 +131,15 @@ impl Tally {
         };
         self.count += 1;
         if self.count <= SHOWN_ELEMENTS {
-            self.first.push(
-                integer.map_or_else(|| (number as f32).to_string(), |exact| exact.to_string()),
-            );
+            self.first.push(match integer {
+                Some(integer) => integer.to_string(),
+                None => (number as f32).to_string(),
+            });
         }
         if let Some(integer) = integer {
-            let (least, most) = self.exact.unwrap_or((integer, integer));
-            self.exact = Some((least.min(integer), most.max(integer)));
+            let (least, most) = self.exact.get_or_insert((integer, integer));
+            *least = integer.min(*least);
+            *most = integer.max(*most);
         }
         if number.is_nan() {
             self.nans += 1;

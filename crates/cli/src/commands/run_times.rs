@@ -24,10 +24,9 @@ impl Times {
     /// Zero if there was no run.
     pub fn median(&self) -> Duration {
         let count = self.count();
-        Duration::from_nanos(
-            self.ranked(count.saturating_sub(1) / 2)
-                .midpoint(self.ranked(count / 2)),
-        )
+        let lower = self.ranked(count.saturating_sub(1) / 2);
+        let upper = self.ranked(count / 2);
+        Duration::from_nanos(lower.midpoint(upper))
     }
 
     /// The time that `rank` runs come before.

@@ -29,9 +29,12 @@ impl FirstStates<'_> {
 
     fn set<B: Backend>(&self, session: &mut Session<'_, B>) -> Result<()> {
         match self {
-            Self::Given(states) => states
-                .iter()
-                .try_for_each(|(name, state)| Ok(session.set_state(name, state)?)),
+            Self::Given(states) => {
+                for (name, state) in states {
+                    session.set_state(name, state)?;
+                }
+                Ok(())
+            }
             Self::Seeded(seeder) => seeder.set_states(session),
         }
     }
@@ -58,12 +61,10 @@ impl<'a, B: Backend> Runner<'a, B> {
     ) -> Result<Self> {
         let mut outside = Vec::new();
         for output in plan.graph.outputs() {
-            let is_outside = matches!(plan.homes[output.value.index()], Home::Output(_));
-            outside.push(
-                is_outside
-                    .then(|| Tensor::with_room_for(plan.graph.value(output.value)))
-                    .transpose()?,
-            );
+            outside.push(match plan.homes[output.value.index()] {
+                Home::Output(_) => Some(Tensor::with_room_for(plan.graph.value(output.value))?),
+                _ => None,
+            });
         }
         first_states.set(session)?;
         Ok(Self {
@@ -78,7 +79,8 @@ impl<'a, B: Backend> Runner<'a, B> {
     }
 
     pub fn run(&mut self) -> Result<Duration> {
-        self.run_then(|_, _| Ok(())).map(|(time, ())| time)
+        let (time, ()) = self.run_then(|_, _| Ok(()))?;
+        Ok(time)
     }
 
     /// Runs, and if that succeeds, adds the outputs and then the states to what `open` makes.
@@ -130,16 +132,17 @@ impl<'a, B: Backend> Runner<'a, B> {
             }
             Err(error) => error,
         };
+
         // A given state with room for one step only is a step to be timed, so each repeat takes that step.
-        if !matches!(
+        let is_out_of_room = matches!(
             error,
             Error::Backend(backend::Error::Port(_) | backend::Error::Requirement { .. })
-        ) || self.first_states.is_empty()
-            || self.runs != 1
-        {
+        );
+        if !is_out_of_room || self.first_states.is_empty() || self.runs != 1 {
             return Err(error.into());
         }
-        if !std::mem::replace(&mut self.has_restarted, true) {
+        if !self.has_restarted {
+            self.has_restarted = true;
             note("note: the given state has room for one step only, so each repeat starts from it");
         }
         self.session.reset_state()?;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use npyz::{Endianness, NpyHeader, Order, TypeChar};
 use tenure_runtime::Tensor;
 use tenure_runtime::graph::MAX_RANK;
+use zip::ZipArchive;
 
 use super::CHARACTER_BYTES;
 
@@ -18,25 +19,28 @@ const ENDS_EARLY: &str = "its data ends early";
 /// Every array of the file, with its name.
 pub fn read(path: &Path) -> Result<Vec<(String, Tensor)>> {
     let file = File::open(path).with_context(|| format!("cannot read `{}`", path.display()))?;
-    let mut archive = zip::ZipArchive::new(BufReader::new(file)).with_context(|| {
+    let mut archive = ZipArchive::new(BufReader::new(file)).with_context(|| {
         format!(
             "`{}` is not an .npz file, as `numpy.savez` writes them",
             path.display()
         )
     })?;
-    let count = archive.len();
-    let named = |index| {
-        let mut entry = archive.by_index(index)?;
-        let name = entry.name()?;
-        let name = name.strip_suffix(".npy").unwrap_or(&name).to_owned();
-        let size = entry.size();
-        let tensor = array(&mut entry, size).with_context(|| format!("array `{name}`"))?;
-        Ok((name, tensor))
-    };
-    (0..count)
-        .map(named)
+    (0..archive.len())
+        .map(|index| named_array(&mut archive, index))
         .collect::<Result<_>>()
         .with_context(|| format!("cannot read `{}`", path.display()))
+}
+
+fn named_array(
+    archive: &mut ZipArchive<BufReader<File>>,
+    index: usize,
+) -> Result<(String, Tensor)> {
+    let mut entry = archive.by_index(index)?;
+    let name = entry.name()?;
+    let name = name.strip_suffix(".npy").unwrap_or(&name).to_owned();
+    let size = entry.size();
+    let tensor = array(&mut entry, size).with_context(|| format!("array `{name}`"))?;
+    Ok((name, tensor))
 }
 
 fn array(entry: &mut impl Read, entry_bytes: u64) -> Result<Tensor> {
@@ -58,15 +62,9 @@ fn array(entry: &mut impl Read, entry_bytes: u64) -> Result<Tensor> {
         .map(|&length| length.try_into())
         .collect::<Result<_, _>>()?;
     let width = code.num_bytes().context("its elements are too wide")?;
-    let count = shape
-        .iter()
-        .try_fold(1_usize, |count, &length| count.checked_mul(length));
-    let count = count.filter(|&count| {
-        count
-            .checked_mul(width.max(1))
-            .is_some_and(|bytes| bytes as u64 <= entry_bytes)
-    });
-    let count = count.with_context(|| format!("its data is too short for its shape {shape:?}"))?;
+    let Some(count) = count_within(&shape, width, entry_bytes) else {
+        bail!("its data is too short for its shape {shape:?}")
+    };
 
     let array = Array {
         shape,
@@ -99,6 +97,16 @@ fn array(entry: &mut impl Read, entry_bytes: u64) -> Result<Tensor> {
     Ok(tensor)
 }
 
+/// The number of elements of `shape`, if that many of `width` fit in `bytes`. A header may claim any shape.
+fn count_within(shape: &[usize], width: usize, bytes: u64) -> Option<usize> {
+    let mut count = 1_usize;
+    for &length in shape {
+        count = count.checked_mul(length)?;
+    }
+    let needed = count.checked_mul(width.max(1))?;
+    (needed as u64 <= bytes).then_some(count)
+}
+
 /// How the elements of an array are stored. Each is read straight to its place, so that none is held twice.
 struct Array {
     shape: Vec<usize>,
@@ -119,7 +127,9 @@ impl Array {
             }
         }
         if self.endianness == Endianness::Big {
-            bytes.chunks_mut(self.width).for_each(<[u8]>::reverse);
+            for element in bytes.chunks_mut(self.width) {
+                element.reverse();
+            }
         }
         Ok(())
     }
@@ -198,11 +208,10 @@ impl Array {
 /// The parser allocates whatever length a header claims and backtracks over brackets, so both are checked first.
 fn header(entry: &mut impl Read) -> Result<NpyHeader> {
     let mut start = [0; 12];
-    entry
-        .read_exact(&mut start)
-        .ok()
-        .filter(|()| start.starts_with(b"\x93NUMPY"))
-        .context("it is not an .npy array")?;
+    let is_array = entry.read_exact(&mut start).is_ok() && start.starts_with(b"\x93NUMPY");
+    ensure!(is_array, "it is not an .npy array");
+
+    // The header's length takes two bytes in version 1, and four in later ones.
     let [.., version, _, a, b, c, d] = start;
     let end = if version == 1 {
         10 + u16::from_le_bytes([a, b]) as usize

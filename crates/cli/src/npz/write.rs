@@ -37,16 +37,13 @@ impl<'a> Writer<'a> {
     }
 
     pub fn commit(self) -> Result<()> {
-        let commit = || {
-            anyhow::Ok(
-                self.archive
-                    .finish()
-                    .map_err(unwrapped)?
-                    .into_inner()
-                    .commit()?,
-            )
-        };
-        commit().with_context(|| cannot_write(self.path))
+        let context = || cannot_write(self.path);
+        let stream = self
+            .archive
+            .finish()
+            .map_err(unwrapped)
+            .with_context(context)?;
+        stream.into_inner().commit().with_context(context)
     }
 
     /// Starts an array whose elements have NumPy's `code`, and take `width` bytes each.

@@ -32,9 +32,10 @@ pub(crate) fn deliver(path: Option<&Path>, bytes: &[u8]) -> Result<()> {
         // Data is written as it is, except where a terminal would act on a name in it.
         None if io::stdout().is_terminal() => {
             let text = String::from_utf8_lossy(bytes);
-            Ok(text
-                .lines()
-                .try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))?)
+            for line in text.lines() {
+                writeln!(io::stdout(), "{}", printable(line))?;
+            }
+            Ok(())
         }
         None => Ok(io::stdout().write_all(bytes)?),
     }
