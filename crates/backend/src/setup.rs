@@ -53,6 +53,8 @@ struct Stage<'a, B: Backend> {
     readers: Vec<usize>,
     /// By [`Data::identity`]: how often the bytes have yet to be read. Several weights may have the same.
     reads: HashMap<(usize, usize), usize>,
+    /// The root that is computed straight into a part of a larger weight, and so needs no block.
+    in_place: Option<Slot>,
 }
 
 impl<'a, B: Backend> Stage<'a, B> {
@@ -99,6 +101,7 @@ impl<'a, B: Backend> Stage<'a, B> {
             blocks,
             readers,
             reads,
+            in_place: None,
         })
     }
 
@@ -125,6 +128,9 @@ impl<'a, B: Backend> Stage<'a, B> {
             self.load(operand.root())?;
         }
         for result in node.results() {
+            if self.in_place == Some(result.id().index()) {
+                continue;
+            }
             // A size that overflows is reported as memory that cannot be had.
             let bytes = result.max_bytes(self.backend).unwrap_or(u64::MAX);
             self.allocate(result.id().index(), bytes)?;
@@ -155,7 +161,7 @@ impl<'a, B: Backend> Stage<'a, B> {
         let backend = self.backend;
         let dtype = weight.dtype();
         let bytes = weight.max_bytes(backend).unwrap_or(u64::MAX);
-        let mut memory = backend.allocate(bytes)?;
+        let mut memory = upload::allocate(backend, bytes)?;
         let mut offset = 0;
         let mut elements = Vec::new();
         for graph in pieces.graphs().map(Arc::new) {
@@ -164,25 +170,35 @@ impl<'a, B: Backend> Stage<'a, B> {
             let mut stage = Stage::new(backend, &graph, std::slice::from_ref(&job))?;
             // The next piece may read the same bytes again.
             stage.reads.clear();
+
+            let piece_bytes = piece.max_bytes(backend).unwrap_or(0);
+            if let Some(host) = B::as_host(&memory) {
+                // Nothing else touches `memory` while the piece is computed.
+                let slot = piece.id().index();
+                stage
+                    .frame
+                    .place_block(slot, Some(host), offset, piece_bytes);
+                stage.in_place = Some(slot);
+            }
             stage.make(&job)?;
 
-            let block = stage.take(piece).expect("a piece holds numbers");
-            let from = MemoryRange {
-                memory: &block,
-                offset: 0,
-                bytes: piece.max_bytes(backend).unwrap_or(0),
-            };
-            elements.resize(
-                (from.bytes / backend.element_bytes(dtype)) as usize * dtype.bytes(),
-                0,
-            );
-            backend.read(Download {
-                from,
-                dtype,
-                to: &mut elements,
-            })?;
-            backend.write(&mut memory, offset, dtype, &elements)?;
-            offset += from.bytes;
+            // On a device the piece has a block of its own, as has one that is only read from the file.
+            if let Some(block) = stage.take(piece) {
+                let from = MemoryRange {
+                    memory: &block,
+                    offset: 0,
+                    bytes: piece_bytes,
+                };
+                let count = (piece_bytes / backend.element_bytes(dtype)) as usize;
+                elements.resize(count * dtype.bytes(), 0);
+                backend.read(Download {
+                    from,
+                    dtype,
+                    to: &mut elements,
+                })?;
+                backend.write(&mut memory, offset, dtype, &elements)?;
+            }
+            offset += piece_bytes;
         }
         self.hold(weight.id().index(), memory, bytes);
         for data in pieces.stored().iter().filter_map(|&stored| data_of(stored)) {
@@ -226,7 +242,7 @@ impl<'a, B: Backend> Stage<'a, B> {
     }
 
     fn allocate(&mut self, slot: Slot, bytes: u64) -> Result<(), Error> {
-        let memory = self.backend.allocate(bytes)?;
+        let memory = upload::allocate(self.backend, bytes)?;
         self.hold(slot, memory, bytes);
         Ok(())
     }

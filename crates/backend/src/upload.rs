@@ -27,7 +27,7 @@ pub(crate) fn weight<B: Backend>(
 
     let on_device =
         |host_bytes: usize| (host_bytes / dtype.bytes()) as u64 * backend.element_bytes(dtype);
-    let mut memory = backend.allocate(on_device(data.len()))?;
+    let mut memory = allocate(backend, on_device(data.len()))?;
     let mut buffer = vec![0; CHUNK_BYTES.min(data.len())];
     for start in (0..data.len()).step_by(CHUNK_BYTES) {
         let chunk = &mut buffer[..CHUNK_BYTES.min(data.len() - start)];
@@ -38,6 +38,15 @@ pub(crate) fn weight<B: Backend>(
         if let Some(done) = data.slice(start.saturating_sub(CHUNK_BYTES)..start + chunk.len()) {
             let_go(&done);
         }
+    }
+    Ok(memory)
+}
+
+/// A block for a constant, all of which is about to be written.
+pub(crate) fn allocate<B: Backend>(backend: &B, bytes: u64) -> Result<B::Memory, Error> {
+    let memory = backend.allocate(bytes)?;
+    if let Some(host) = B::as_host(&memory) {
+        host.prefer_huge_pages();
     }
     Ok(memory)
 }

@@ -85,6 +85,28 @@ impl HostMemory {
         }
     }
 
+    /// Tells the system that all of the block is about to be written. Huge pages then cost no further memory, and
+    /// save most of the time that its page faults would take.
+    #[cfg(all(target_os = "linux", not(miri)))]
+    pub(crate) fn prefer_huge_pages(&self) {
+        const HUGE_PAGE: usize = 2 << 20;
+        let skipped = self.start.addr().get().wrapping_neg() % HUGE_PAGE;
+        let bytes = self.len.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+        if bytes > 0 {
+            // SAFETY: the range lies within the block, and this advice changes no byte. A refusal does no harm.
+            unsafe {
+                libc::madvise(
+                    self.start.add(skipped).as_ptr().cast(),
+                    bytes,
+                    libc::MADV_HUGEPAGE,
+                )
+            };
+        }
+    }
+
+    #[cfg(not(all(target_os = "linux", not(miri))))]
+    pub(crate) fn prefer_huge_pages(&self) {}
+
     /// A pointer to `len` bytes at `offset`, which later borrows of the block do not invalidate.
     pub(crate) fn raw(&self, offset: u64, len: u64) -> Raw {
         let is_inside = offset
