@@ -3,31 +3,37 @@
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use tenure_backend::{Call, Error, Fault, MemoryRange};
-use tenure_plan::Size;
-use wgpu::{Buffer, BufferBinding, BufferUsages};
+use tenure_backend::{Backend, Call, Error, Fault, MemoryRange};
+use tenure_graph::{Dim, Node};
+use wgpu::{BindGroupEntry, Buffer, BufferBinding};
 
-use crate::backend::GRAIN;
 use crate::device::Device;
+use crate::kernel::Kernel;
+use crate::limits::ALIGNMENT;
+use crate::memory::{Memory, STORAGE, VECTOR_BYTES};
 use crate::pipeline::Pipeline;
-use crate::profile::ALIGNMENT;
+use crate::refusal::Refusal;
 use crate::shader::{
     Code, FAULT_BINDING, FIRST_TENSOR_BINDING, PARAMETERS_BINDING, Parameter, Placement, RESULT,
 };
-use crate::{Gpu, Memory};
 
 /// What `fail` in `basics.wgsl` writes: the kind of fault, the two words of an index, and a length.
 pub(crate) type FaultRecord = [u32; 4];
+
+// The kinds of fault, as the WGSL numbers them. Any other is a loop that was cut short.
+const NO_FAULT: u32 = 0;
+const INDEX_OUT_OF_RANGE: u32 = 1;
+const DIVISION_BY_ZERO: u32 = 2;
 
 #[derive(Debug)]
 pub(crate) struct Dispatch {
     pipeline: Arc<Pipeline>,
     bindings: wgpu::BindGroup,
     /// Where its parameters start among those of the session, in bytes.
-    pub parameters: u64,
+    pub parameter_offset: u64,
     /// Its own, since one that kernels shared would put a barrier between them.
     pub fault: Option<Buffer>,
-    pub node: String,
+    node_name: String,
 }
 
 /// The bytes that the parameters of `code` take among those of a session.
@@ -36,63 +42,53 @@ pub(crate) fn parameter_bytes(code: &Code) -> u64 {
 }
 
 impl Dispatch {
-    /// `None` if the result never has elements. `parameters` is the session's buffer, and a place in it.
-    pub fn new(
+    /// `None` if the result never has elements. `uniforms` holds the parameters of the whole session.
+    pub fn new<B>(
         device: &Device,
-        call: &Call<'_, '_, Gpu>,
-        parameters: (&Buffer, u64),
-    ) -> Result<Option<Self>, Error> {
-        let (kernel, node) = (call.kernel(), call.node());
-        let Some((placement, regions)) = place(call) else {
+        call: &Call<'_, '_, B>,
+        uniforms: &Buffer,
+        parameter_offset: u64,
+    ) -> Result<Option<Self>, Error>
+    where
+        B: Backend<Memory = Memory, Kernel = Kernel>,
+    {
+        let kernel = call.kernel();
+        let node = call.node();
+        let Some((placement, ranges)) = place(call) else {
             return Ok(None);
         };
-        let tensors = regions
-            .into_iter()
-            .map(|region| bind(device, call, region))
-            .collect::<Result<Vec<_>, _>>()?;
-        let pipeline = kernel.pipeline(device, &placement, &node.op().name())?;
-        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let fault = kernel
-            .code
-            .can_fail
-            .then(|| device.buffer("fault", size_of::<FaultRecord>() as u64, usage));
-        let fault = fault.transpose()?;
 
-        let (buffer, offset) = parameters;
-        let uniform = NonZeroU64::new(parameter_bytes(&kernel.code)).map(|size| {
-            (
-                PARAMETERS_BINDING,
-                BufferBinding {
-                    buffer,
-                    offset,
-                    size: Some(size),
-                },
-            )
-        });
-        let record = fault
-            .as_ref()
-            .map(|fault| (FAULT_BINDING, fault.as_entire_buffer_binding()));
-        let entries: Vec<_> = (uniform
-            .into_iter()
-            .chain(record)
-            .chain((FIRST_TENSOR_BINDING..).zip(tensors)))
-        .map(|(binding, range)| wgpu::BindGroupEntry {
-            binding,
-            resource: wgpu::BindingResource::Buffer(range),
-        })
-        .collect();
-        let descriptor = wgpu::BindGroupDescriptor {
+        let mut entries = Vec::new();
+        if let Some(size) = NonZeroU64::new(parameter_bytes(&kernel.code)) {
+            let parameters = BufferBinding {
+                buffer: uniforms,
+                offset: parameter_offset,
+                size: Some(size),
+            };
+            entries.push(entry(PARAMETERS_BINDING, parameters));
+        }
+        for (binding, range) in (FIRST_TENSOR_BINDING..).zip(ranges) {
+            entries.push(entry(binding, bind(device, node, range)?));
+        }
+        let mut fault = None;
+        if kernel.code.can_fail {
+            let buffer =
+                fault.insert(device.buffer("fault", size_of::<FaultRecord>() as u64, STORAGE)?);
+            entries.push(entry(FAULT_BINDING, buffer.as_entire_buffer_binding()));
+        }
+
+        let pipeline = kernel.pipeline(device, &placement, &node.op().name())?;
+        let bindings = device.raw.create_bind_group(&wgpu::BindGroupDescriptor {
             label: Some(node.name()),
             layout: &pipeline.layout,
             entries: &entries,
-        };
-        let bindings = device.raw.create_bind_group(&descriptor);
+        });
         Ok(Some(Self {
             pipeline,
             bindings,
-            parameters: offset,
+            parameter_offset,
             fault,
-            node: node.name().into(),
+            node_name: node.name().into(),
         }))
     }
 
@@ -102,131 +98,130 @@ impl Dispatch {
         pass.dispatch_workgroups(x, y, z);
     }
 
+    /// The value of one parameter in this run.
+    pub fn evaluate(&self, parameter: &Parameter, symbols: &[i64]) -> Result<i32, Error> {
+        match parameter {
+            Parameter::Whole(dim) => self.evaluate_whole(dim, symbols),
+            Parameter::Word(dim, shift) => match dim.eval(symbols) {
+                Some(value) => Ok((value >> shift) as i32),
+                None => Err(self.overflow(dim)),
+            },
+        }
+    }
+
+    fn evaluate_whole(&self, dim: &Dim, symbols: &[i64]) -> Result<i32, Error> {
+        match dim.eval(symbols).map(i32::try_from) {
+            Some(Ok(value)) => Ok(value),
+            _ => Err(self.overflow(dim)),
+        }
+    }
+
+    /// The workgroups of this run, folded into as many dimensions as `limit` makes necessary.
+    pub fn grid(&self, groups: &Dim, symbols: &[i64], limit: u32) -> Result<[u32; 3], Error> {
+        let groups = self.evaluate_whole(groups, symbols)?.max(1) as u32;
+        let rows = groups.div_ceil(limit);
+        let layers = rows.div_ceil(limit);
+        if layers > limit {
+            let reason =
+                format!("it needs {groups} workgroups, but the limit is {limit} a dimension");
+            return Err(self.error(Fault::Other(reason)));
+        }
+        Ok([groups.div_ceil(rows), rows.div_ceil(layers), layers])
+    }
+
     /// The error that its fault record tells of, if any.
     pub fn failure(&self, [kind, low, high, length]: FaultRecord) -> Option<Error> {
         let fault = match kind {
-            0 => return None,
-            1 => Fault::IndexOutOfRange {
+            NO_FAULT => return None,
+            INDEX_OUT_OF_RANGE => Fault::IndexOutOfRange {
                 index: i64::from(high as i32) << 32 | i64::from(low),
                 length: length as usize,
             },
-            2 => Fault::DivisionByZero,
+            DIVISION_BY_ZERO => Fault::DivisionByZero,
             _ => Fault::Other(
                 "the driver cut a loop short, as llvmpipe does after 65,535 iterations".into(),
             ),
         };
-        Some(Error::Kernel {
-            node: self.node.clone(),
+        Some(self.error(fault))
+    }
+
+    fn overflow(&self, dim: &Dim) -> Error {
+        let reason = format!("{dim} does not fit the device's integers");
+        self.error(Fault::Other(reason))
+    }
+
+    fn error(&self, fault: Fault) -> Error {
+        Error::Kernel {
+            node: self.node_name.clone(),
             fault,
-        })
+        }
     }
 }
 
-/// Gives each region one binding, the result's first. WebGPU forbids two writable bindings that overlap.
-fn place<'a>(call: &Call<'_, 'a, Gpu>) -> Option<(Placement, Vec<MemoryRange<'a, Memory>>)> {
+/// Gives each range one binding, the result's first. WebGPU forbids two writable bindings that overlap.
+fn place<'a, B>(call: &Call<'_, 'a, B>) -> Option<(Placement, Vec<MemoryRange<'a, Memory>>)>
+where
+    B: Backend<Memory = Memory, Kernel = Kernel>,
+{
     let code = &call.kernel().code;
-    let result = call
-        .results()
-        .next()?
-        .region
-        .filter(|region| region.bytes > 0)?;
-    let (mut bindings, mut regions) = (vec![None; code.slots.len()], vec![result]);
+    let result = with_bytes(call.results().next()?.region)?;
+    let mut ranges = vec![result];
+    let mut bindings = vec![None; code.slots.len()];
     bindings[RESULT] = Some(RESULT);
+
     for (operand, &slot) in call.operands().zip(&code.slot_of) {
-        let Some(region) = operand.region.filter(|region| region.bytes > 0) else {
+        let Some(range) = with_bytes(operand.region) else {
             continue;
         };
-        let is_same = |other: &MemoryRange<'_, Memory>| {
-            other.memory.buffer == region.memory.buffer && other.offset == region.offset
-        };
-        let binding = regions.iter().position(is_same).unwrap_or_else(|| {
-            regions.push(region);
-            regions.len() - 1
+        let same = ranges.iter().position(|other| {
+            other.memory.buffer == range.memory.buffer && other.offset == range.offset
         });
-        regions[binding].bytes = regions[binding].bytes.max(region.bytes);
-        bindings[slot] = Some(binding);
+        if let Some(binding) = same {
+            ranges[binding].bytes = ranges[binding].bytes.max(range.bytes);
+            bindings[slot] = Some(binding);
+        } else {
+            bindings[slot] = Some(ranges.len());
+            ranges.push(range);
+        }
     }
-    let writable = regions
+
+    // Within a dispatch, wgpu lets a buffer be either read-only or writable, whatever the ranges.
+    let writable = ranges
         .iter()
-        .map(|region| region.memory.buffer == result.memory.buffer)
+        .map(|range| range.memory.buffer == result.memory.buffer)
         .collect();
-    Some((Placement { bindings, writable }, regions))
+    Some((Placement { bindings, writable }, ranges))
+}
+
+/// A binding cannot be empty.
+fn with_bytes(range: Option<MemoryRange<'_, Memory>>) -> Option<MemoryRange<'_, Memory>> {
+    range.filter(|range| range.bytes > 0)
 }
 
 fn bind<'a>(
     device: &Device,
-    call: &Call<'_, '_, Gpu>,
-    region: MemoryRange<'a, Memory>,
+    node: Node<'_>,
+    range: MemoryRange<'a, Memory>,
 ) -> Result<BufferBinding<'a>, Error> {
-    let MemoryRange {
-        memory,
-        offset,
-        bytes,
-    } = region;
-    if !offset.is_multiple_of(ALIGNMENT) {
-        return Err(Error::WrongPlan(format!(
-            "wgpu needs buffers aligned to {ALIGNMENT} bytes"
-        )));
+    if !range.offset.is_multiple_of(ALIGNMENT) {
+        let reason = format!("wgpu needs buffers aligned to {ALIGNMENT} bytes");
+        return Err(Error::WrongPlan(reason));
     }
-    if bytes > device.profile.binding_bytes {
-        let reason = format!(
-            "it binds {}, but the limit is {}",
-            Size(bytes),
-            Size(device.profile.binding_bytes)
-        );
-        return Err(Error::unsupported("wgpu", call.node(), reason));
+    let bytes = range.bytes;
+    let limit = device.profile.binding_bytes;
+    if bytes > limit {
+        return Err(Refusal::BindingTooLarge { bytes, limit }.at(node));
     }
     Ok(BufferBinding {
-        buffer: &memory.buffer,
-        offset,
-        size: NonZeroU64::new(bytes.next_multiple_of(GRAIN)),
+        buffer: &range.memory.buffer,
+        offset: range.offset,
+        size: NonZeroU64::new(bytes.next_multiple_of(VECTOR_BYTES)),
     })
 }
 
-/// The value of one parameter in this run.
-pub(crate) fn evaluate(
-    call: &Call<'_, '_, Gpu>,
-    parameter: &Parameter,
-    symbols: &[i64],
-) -> Result<i32, Error> {
-    let (dim, value) = match parameter {
-        Parameter::Whole(dim) => (
-            dim,
-            dim.eval(symbols).and_then(|value| value.try_into().ok()),
-        ),
-        Parameter::Word(dim, shift) => {
-            (dim, dim.eval(symbols).map(|value| (value >> shift) as i32))
-        }
-    };
-    value.ok_or_else(|| too_large(call, format!("{dim} does not fit the device's integers")))
-}
-
-/// The workgroups of a call in this run, folded into as many dimensions as the limit makes necessary.
-pub(crate) fn grid(
-    call: &Call<'_, '_, Gpu>,
-    symbols: &[i64],
-    limit: u32,
-) -> Result<[u32; 3], Error> {
-    let groups = evaluate(
-        call,
-        &Parameter::Whole(call.kernel().code.groups.clone()),
-        symbols,
-    )?
-    .max(1) as u32;
-    let rows = groups.div_ceil(limit);
-    let layers = rows.div_ceil(limit);
-    if layers > limit {
-        return Err(too_large(
-            call,
-            format!("it needs {groups} workgroups, but the limit is {limit} a dimension"),
-        ));
-    }
-    Ok([groups.div_ceil(rows), rows.div_ceil(layers), layers])
-}
-
-fn too_large(call: &Call<'_, '_, Gpu>, reason: String) -> Error {
-    Error::Kernel {
-        node: call.node().name().into(),
-        fault: Fault::Other(reason),
+fn entry(binding: u32, range: BufferBinding<'_>) -> BindGroupEntry<'_> {
+    BindGroupEntry {
+        binding,
+        resource: wgpu::BindingResource::Buffer(range),
     }
 }

@@ -1,21 +1,11 @@
-//! Kernels, and the pipelines that they share.
+//! Compute pipelines, which kernels with the same text share.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use tenure_backend::Error;
-use wgpu::BufferBindingType;
+use wgpu::{BindGroupLayoutEntry, BufferBindingType};
 
-use crate::device::Device;
 use crate::shader::{Code, FAULT_BINDING, FIRST_TENSOR_BINDING, PARAMETERS_BINDING, Placement};
-
-/// The WGSL of one node, short of its bindings. Those depend on the buffers of a session.
-#[derive(Debug)]
-pub struct Kernel {
-    pub(crate) code: Code,
-    /// Keeps its pipeline for later sessions, and for other kernels with the same text.
-    pipeline: Mutex<Option<Arc<Pipeline>>>,
-}
 
 #[derive(Debug)]
 pub(crate) struct Pipeline {
@@ -24,64 +14,54 @@ pub(crate) struct Pipeline {
 }
 
 /// The pipelines that some kernel still holds, by their WGSL.
-pub(crate) type Pipelines = Mutex<HashMap<String, Weak<Pipeline>>>;
+#[derive(Debug, Default)]
+pub(crate) struct Pipelines(Mutex<HashMap<String, Weak<Pipeline>>>);
 
-impl Kernel {
-    pub(crate) fn new(code: Code) -> Self {
-        Self {
-            code,
-            pipeline: Mutex::default(),
-        }
+impl Pipelines {
+    pub fn find(&self, source: &str) -> Option<Arc<Pipeline>> {
+        self.lock().get(source)?.upgrade()
     }
 
-    pub(crate) fn pipeline(
-        &self,
-        device: &Device,
+    /// Also forgets the pipelines that have been dropped.
+    pub fn add(&self, source: String, pipeline: Pipeline) -> Arc<Pipeline> {
+        let pipeline = Arc::new(pipeline);
+        let mut known = self.lock();
+        known.retain(|_, other| other.strong_count() > 0);
+        known.insert(source, Arc::downgrade(&pipeline));
+        pipeline
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, Weak<Pipeline>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Pipeline {
+    /// Compiles `source`, which is that of `code` under `placement`.
+    pub fn new(
+        device: &wgpu::Device,
+        code: &Code,
         placement: &Placement,
         label: &str,
-    ) -> Result<Arc<Pipeline>, Error> {
-        let source = self.code.source(placement);
-        let known = || {
-            device
-                .pipelines
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-        };
-        let shared = known().get(&source).and_then(Weak::upgrade);
-        let pipeline = match shared {
-            Some(pipeline) => pipeline,
-            None => {
-                let _span = tracing::debug_span!("pipeline", label, bytes = source.len()).entered();
-                let made = device.guarded(source.len() as u64, || {
-                    Ok(self.build(device, placement, label, &source))
-                });
-                let (pipeline, mut known) = (Arc::new(made?), known());
-                known.retain(|_, other| other.strong_count() > 0);
-                known.insert(source, Arc::downgrade(&pipeline));
-                pipeline
-            }
-        };
-        *self.pipeline.lock().unwrap_or_else(PoisonError::into_inner) = Some(pipeline.clone());
-        Ok(pipeline)
-    }
-
-    fn build(&self, device: &Device, placement: &Placement, label: &str, source: &str) -> Pipeline {
-        let (device, label) = (&device.raw, Some(label));
-        let entries = self.entries(placement);
+        source: &str,
+    ) -> Self {
+        let label = Some(label);
         let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
             label,
-            entries: &entries,
+            entries: &layout_entries(code, placement),
         });
-        let whole = wgpu::PipelineLayoutDescriptor {
+        let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
             label,
             bind_group_layouts: &[Some(&layout)],
             immediate_size: 0,
-        };
+        });
         let source = wgpu::ShaderSource::Wgsl(source.into());
+        let module = device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source });
+
         let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label,
-            layout: Some(&device.create_pipeline_layout(&whole)),
-            module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source }),
+            layout: Some(&pipeline_layout),
+            module: &module,
             entry_point: Some("main"),
             // Every kernel writes its workgroup memory before it reads it.
             compilation_options: wgpu::PipelineCompilationOptions {
@@ -90,34 +70,37 @@ impl Kernel {
             },
             cache: None,
         });
-        Pipeline { raw, layout }
+        Self { raw, layout }
     }
+}
 
-    fn entries(&self, placement: &Placement) -> Vec<wgpu::BindGroupLayoutEntry> {
-        let storage = |writable: bool| BufferBindingType::Storage {
+fn layout_entries(code: &Code, placement: &Placement) -> Vec<BindGroupLayoutEntry> {
+    let mut entries = Vec::new();
+    if !code.parameters.is_empty() {
+        entries.push(layout_entry(PARAMETERS_BINDING, BufferBindingType::Uniform));
+    }
+    if code.can_fail {
+        let ty = BufferBindingType::Storage { read_only: false };
+        entries.push(layout_entry(FAULT_BINDING, ty));
+    }
+    for (binding, &writable) in (FIRST_TENSOR_BINDING..).zip(&placement.writable) {
+        let ty = BufferBindingType::Storage {
             read_only: !writable,
         };
-        let parameters = self
-            .code
-            .has_parameters()
-            .then_some((PARAMETERS_BINDING, BufferBindingType::Uniform));
-        let fault = self.code.can_fail.then_some((FAULT_BINDING, storage(true)));
-        let tensors = (FIRST_TENSOR_BINDING..).zip(placement.writable.iter().copied().map(storage));
-        let entry = |(binding, ty)| wgpu::BindGroupLayoutEntry {
-            binding,
-            visibility: wgpu::ShaderStages::COMPUTE,
-            ty: wgpu::BindingType::Buffer {
-                ty,
-                has_dynamic_offset: false,
-                min_binding_size: None,
-            },
-            count: None,
-        };
-        parameters
-            .into_iter()
-            .chain(fault)
-            .chain(tensors)
-            .map(entry)
-            .collect()
+        entries.push(layout_entry(binding, ty));
+    }
+    entries
+}
+
+fn layout_entry(binding: u32, ty: BufferBindingType) -> BindGroupLayoutEntry {
+    BindGroupLayoutEntry {
+        binding,
+        visibility: wgpu::ShaderStages::COMPUTE,
+        ty: wgpu::BindingType::Buffer {
+            ty,
+            has_dynamic_offset: false,
+            min_binding_size: None,
+        },
+        count: None,
     }
 }

@@ -3,12 +3,7 @@
 use tenure_graph::{Hazards, Limits, Node, Packing, Target};
 
 use crate::kernels::{self, Tuning};
-
-/// Kernels index with `i32`, and need room to step past the end.
-pub(crate) const MAX_ELEMENTS: u64 = 1 << 30;
-
-/// What the offset of a binding must be a multiple of, on the most demanding device that WebGPU allows.
-pub(crate) const ALIGNMENT: u64 = 256;
+use crate::limits::ALIGNMENT;
 
 /// A wgpu device as far as plans depend on it. It needs no adapter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +17,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// That of a device with these limits.
+    /// That of a device with these limits, which are rounded down to the alignment.
     pub fn new(limits: &wgpu::Limits) -> Self {
         let buffer_bytes = limits.max_buffer_size / ALIGNMENT * ALIGNMENT;
         let binding_bytes = limits.max_storage_buffer_binding_size / ALIGNMENT * ALIGNMENT;
@@ -66,7 +61,10 @@ impl Target for Profile {
         if node.is_view() || node.op().is_control() {
             return Ok(());
         }
-        kernels::generate(node, Tuning::Hardware).map(drop)
+        match kernels::generate(node, Tuning::Hardware) {
+            Ok(_) => Ok(()),
+            Err(refusal) => Err(refusal.to_string()),
+        }
     }
 
     fn packing(&self, node: Node<'_>, operand: usize) -> Option<Packing> {

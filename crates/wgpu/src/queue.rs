@@ -1,11 +1,12 @@
 //! Records the waves of one session.
 
-use tenure_backend::{Call, Download, Error, Wave, Wiring};
+use tenure_backend::{Backend, Call, Download, Error, Wave, Wiring};
 
-use crate::Gpu;
 use crate::device::Device;
 use crate::dispatch::{self, Dispatch, FaultRecord};
-use crate::staging::Batch;
+use crate::kernel::Kernel;
+use crate::memory::Memory;
+use crate::staging::{Batch, Fetch};
 
 /// A batch ends after this many passes, so that a long loop takes bounded memory and can be cancelled.
 const MAX_PASSES: usize = 1024;
@@ -14,7 +15,7 @@ const MAX_PASSES: usize = 1024;
 #[derive(Debug)]
 pub struct Queue {
     pub(crate) batch: Batch,
-    /// By call.
+    /// By call. One whose result never has elements has none.
     dispatches: Vec<Option<Dispatch>>,
     /// By call: the number of the last batch that it was in.
     recorded: Vec<u64>,
@@ -22,134 +23,148 @@ pub struct Queue {
     suspects: Vec<usize>,
     /// By call: whether it is among those.
     is_suspect: Vec<bool>,
+    /// Since the last `finish`.
     passes: usize,
 }
 
 impl Queue {
-    pub(crate) fn new(device: &Device, wiring: &Wiring<'_, Gpu>) -> Result<Self, Error> {
-        let codes = || wiring.calls.calls().map(|call| &call.kernel().code);
-        let records = codes()
-            .filter(|code| code.can_fail)
-            .map(|_| size_of::<FaultRecord>() as u64);
-        let downloads: Vec<_> = wiring.downloads.iter().copied().chain(records).collect();
-        let batch = Batch::new(
-            device,
-            codes().map(dispatch::parameter_bytes).sum(),
-            wiring.uploads,
-            &downloads,
-        )?;
-
-        let count = wiring
-            .calls
-            .calls()
-            .map(|call| call.index() + 1)
-            .max()
-            .unwrap_or(0);
-        let (mut dispatches, mut offset): (Vec<_>, _) = ((0..count).map(|_| None).collect(), 0);
+    pub(crate) fn new<B>(device: &Device, wiring: &Wiring<'_, B>) -> Result<Self, Error>
+    where
+        B: Backend<Memory = Memory, Kernel = Kernel>,
+    {
+        let mut count = 0;
+        let mut parameter_bytes = 0;
+        let mut downloads = wiring.downloads.to_vec();
         for call in wiring.calls.calls() {
-            dispatches[call.index()] = Dispatch::new(device, &call, (&batch.uniforms, offset))?;
+            let code = &call.kernel().code;
+            count = count.max(call.index() + 1);
+            parameter_bytes += dispatch::parameter_bytes(code);
+            if code.can_fail {
+                downloads.push(size_of::<FaultRecord>() as u64);
+            }
+        }
+        let batch = Batch::new(device, parameter_bytes, wiring.uploads, &downloads)?;
+
+        let mut dispatches = Vec::new();
+        dispatches.resize_with(count, || None);
+        let mut offset = 0;
+        for call in wiring.calls.calls() {
+            dispatches[call.index()] = Dispatch::new(device, &call, &batch.uniforms, offset)?;
             offset += dispatch::parameter_bytes(&call.kernel().code);
         }
-        let (recorded, is_suspect) = (vec![0; count], vec![false; count]);
+
         Ok(Self {
             batch,
             dispatches,
-            recorded,
+            recorded: vec![0; count],
             suspects: Vec::new(),
-            is_suspect,
+            is_suspect: vec![false; count],
             passes: 0,
         })
     }
 
     /// Records a wave as a pass of its own. wgpu then merges all the barriers that it needs into one.
-    pub(crate) fn launch(&mut self, device: &Device, wave: &Wave<'_, Gpu>) -> Result<(), Error> {
+    pub(crate) fn launch<B>(&mut self, device: &Device, wave: &Wave<'_, B>) -> Result<(), Error>
+    where
+        B: Backend<Kernel = Kernel>,
+    {
         self.passes += 1;
         if self.passes.is_multiple_of(MAX_PASSES) {
             self.batch.submit(device)?;
         }
-        wave.calls()
-            .try_for_each(|call| self.set_parameters(device, &call, wave.symbols()))?;
-        let number = self.batch.number;
-        let mut pass = self
-            .batch
-            .encoder(device)
-            .begin_compute_pass(&Default::default());
+        // This may submit the batch, which cannot be done once the pass has begun.
         for call in wave.calls() {
-            let Some(dispatch) = &self.dispatches[call.index()] else {
+            self.set_parameters(device, &call, wave.symbols())?;
+        }
+
+        let number = self.batch.number;
+        let encoder = self.batch.encoder(device);
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        for call in wave.calls() {
+            let index = call.index();
+            let Some(dispatch) = &self.dispatches[index] else {
                 continue;
             };
-            dispatch.record(
-                &mut pass,
-                dispatch::grid(&call, wave.symbols(), device.max_groups)?,
-            );
-            self.recorded[call.index()] = number;
-            if dispatch.fault.is_some()
-                && !std::mem::replace(&mut self.is_suspect[call.index()], true)
-            {
-                self.suspects.push(call.index());
+            let groups = &call.kernel().code.groups;
+            let grid = dispatch.grid(groups, wave.symbols(), device.max_groups)?;
+            dispatch.record(&mut pass, grid);
+
+            self.recorded[index] = number;
+            if dispatch.fault.is_some() && !self.is_suspect[index] {
+                self.is_suspect[index] = true;
+                self.suspects.push(index);
             }
         }
         Ok(())
     }
 
+    /// Runs all that is recorded, and downloads. Fails with the fault of the earliest call that has one.
     pub(crate) fn finish(
         &mut self,
         device: &Device,
-        downloads: &mut [Download<'_, crate::Memory>],
+        downloads: &mut [Download<'_, Memory>],
     ) -> Result<(), Error> {
         self.passes = 0;
-        self.suspects
-            .iter()
-            .for_each(|&call| self.is_suspect[call] = false);
-        let suspects: Vec<_> = self
-            .suspects
-            .drain(..)
-            .filter_map(|call| self.dispatches[call].as_ref())
-            .collect();
-        let mut records = vec![FaultRecord::default(); suspects.len()];
-        let faults = suspects
-            .iter()
-            .filter_map(|dispatch| dispatch.fault.as_ref());
-        let fetches = faults
-            .clone()
-            .zip(&mut records)
-            .map(|(fault, record)| (fault, 0, bytemuck::bytes_of_mut(record)));
-        let outputs = downloads
-            .iter_mut()
-            .map(|Download { from, to, .. }| (&from.memory.buffer, from.offset, &mut **to));
-        self.batch.fetch(device, fetches.chain(outputs))?;
+        let mut suspects = Vec::new();
+        for call in self.suspects.drain(..) {
+            self.is_suspect[call] = false;
+            if let Some(dispatch) = &self.dispatches[call]
+                && let Some(fault) = &dispatch.fault
+            {
+                suspects.push((dispatch, fault));
+            }
+        }
 
-        let mut failures = suspects
-            .iter()
-            .zip(records)
-            .filter_map(|(dispatch, record)| dispatch.failure(record));
-        let Some(first) = failures.next() else {
+        let mut records = vec![FaultRecord::default(); suspects.len()];
+        let faults = suspects.iter().zip(&mut records);
+        let faults = faults.map(|(&(_, from), record)| Fetch {
+            from,
+            offset: 0,
+            to: bytemuck::bytes_of_mut(record),
+        });
+        let outputs = downloads.iter_mut().map(|Download { from, to, .. }| Fetch {
+            from: &from.memory.buffer,
+            offset: from.offset,
+            to,
+        });
+        self.batch.fetch(device, faults.chain(outputs))?;
+
+        let mut results = suspects.iter().zip(records);
+        let Some(error) = results.find_map(|((dispatch, _), record)| dispatch.failure(record))
+        else {
             return Ok(());
         };
-        faults.for_each(|fault| self.batch.encoder(device).clear_buffer(fault, 0, None));
-        self.batch.submit(device).and(Err(first))
+        // The session stays usable, so the next run must not find these records.
+        for (_, fault) in suspects {
+            self.batch.encoder(device).clear_buffer(fault, 0, None);
+        }
+        self.batch.submit(device)?;
+        Err(error)
     }
 
-    fn set_parameters(
+    fn set_parameters<B>(
         &mut self,
         device: &Device,
-        call: &Call<'_, '_, Gpu>,
+        call: &Call<'_, '_, B>,
         symbols: &[i64],
-    ) -> Result<(), Error> {
+    ) -> Result<(), Error>
+    where
+        B: Backend<Kernel = Kernel>,
+    {
         let Some(dispatch) = &self.dispatches[call.index()] else {
             return Ok(());
         };
-        let places = (dispatch.parameters as usize..).step_by(size_of::<i32>());
-        for (at, parameter) in places.zip(&call.kernel().code.parameters) {
-            let bytes = dispatch::evaluate(call, parameter, symbols)?.to_le_bytes();
-            let place = at..at + bytes.len();
+        let mut start = dispatch.parameter_offset as usize;
+        for parameter in &call.kernel().code.parameters {
+            let bytes = dispatch.evaluate(parameter, symbols)?.to_le_bytes();
+            let end = start + bytes.len();
             // In a loop, an earlier iteration may still be waiting for the old value.
-            if self.batch.parameters[place.clone()] != bytes
-                && self.recorded[call.index()] == self.batch.number
-            {
+            let is_waiting = self.recorded[call.index()] == self.batch.number;
+            if is_waiting && self.batch.parameters[start..end] != bytes {
                 self.batch.submit(device)?;
             }
-            self.batch.parameters[place].copy_from_slice(&bytes);
+            self.batch.parameters[start..end].copy_from_slice(&bytes);
+            start = end;
         }
         Ok(())
     }

@@ -1,98 +1,110 @@
 //! Fused attention.
 
 use tenure_graph::ops::Attention;
-use tenure_graph::{Binary, Dim, Shape};
+use tenure_graph::{Binary, Dim};
 
 use super::tiling::{BUSY_THREADS, Tuning, covering, power_of_two};
-use super::{Generated, optional_input};
-use crate::shader::{MAX_SHARED_BYTES, Shader, scalar};
+use crate::limits::MAX_SHARED_BYTES;
+use crate::refusal::Refusal;
+use crate::shader::{Code, Shader, Tensor, View, scalar};
+
+const WGSL: &str = include_str!("../wgsl/attention.wgsl");
 
 /// A thread keeps a query and a sum of values in registers, so both must be short.
 const MAX_WIDTH: i64 = 256;
 
 const MAX_THREADS: i64 = 64;
 
-pub fn attention(mut shader: Shader<'_>, op: &Attention, tuning: Tuning) -> Generated {
-    let (node, shape) = (shader.node(), shader.node().result(0).shape());
-    let leading = shape.len() - 2;
-    let stacked = |shader: &Shader<'_>, index: usize, matrix: &[Dim]| {
-        let shape: Shape = shape[..leading].iter().chain(matrix).cloned().collect();
-        shader
-            .operand(index)
-            .broadcast(&shape)
-            .cut(&[leading, leading + 1])
-    };
-    let [queries, keys, values] = [0, 1, 2].map(|index| {
-        let own = node.operand(index).shape();
-        stacked(&shader, index, &own[own.len() - 2..])
-    });
-    let (key_quads, value_quads) = (quads(&queries.length(2))?, quads(&values.length(2))?);
-    let (heads, rows, length) = (queries.length(0), queries.length(1), keys.length(1));
-    for (name, view) in [("queries", &queries), ("keys", &keys), ("values", &values)] {
-        shader.input_quads(name, view);
-    }
-    shader.output_quads(&shader.result().cut(&[leading, leading + 1]));
+/// Fewer keys than this are not worth a thread.
+const KEYS_PER_SLICE: i64 = 8;
 
-    let (at, scores) = (op.operands(), [rows.clone(), length.clone()]);
-    let scale = at.scale.map(|index| shader.operand(index).flat());
-    let [keep, bias] =
-        [at.keep, at.bias].map(|index| index.map(|index| stacked(&shader, index, &scores)));
-    optional_input(&mut shader, "scale", scale.as_ref(), 1, Binary::Mul);
-    optional_input(&mut shader, "bias", bias.as_ref(), 3, Binary::Add);
-    keep.iter().for_each(|keep| shader.input("keep", keep));
-    let mask = |fill| {
-        format!(
-            "select({}, score, keep(head, row, key).x != 0u)",
-            scalar::float(fill)
-        )
-    };
-    shader.define(
-        "masked(score: f32, head: i32, row: i32, key: i32) -> f32",
-        &op.fill.map_or("score".into(), mask),
-    );
-    shader.flag("NAN_AS_ZERO", op.nan_as_zero);
+pub fn attention(mut shader: Shader<'_>, op: &Attention, tuning: Tuning) -> Result<Code, Refusal> {
+    let shape = shader.node().result(0).shape();
+    let leading = &shape[..shape.len() - 2];
+    let queries = by_head(shader.operand(0).stacked(leading));
+    let keys = by_head(shader.operand(1).stacked(leading));
+    let values = by_head(shader.operand(2).stacked(leading));
+    let key_quads = quads(queries.length(2))?;
+    let value_quads = quads(values.length(2))?;
+    let heads = queries.length(0);
+    let query_count = queries.length(1);
+    let key_count = keys.length(1);
 
-    let room = power_of_two(MAX_SHARED_BYTES / (16 * value_quads + 8), MAX_THREADS);
+    shader.input_quads("queries", &queries);
+    shader.input_quads("keys", &keys);
+    shader.input_quads("values", &values);
+    shader.output_quads(&by_head(shader.result()));
+    let scores = [leading, &[query_count.clone(), key_count.clone()]].concat();
+    define_adjustments(&mut shader, op, &scores);
+
+    // Each thread shares its sum of values, and two floats of its running softmax.
+    let most_threads = power_of_two(MAX_SHARED_BYTES / (16 * value_quads + 8), MAX_THREADS);
+    // With few queries, several threads divide the keys of each.
     let slices = match tuning {
         Tuning::Software => 1,
         Tuning::Hardware => {
-            let queries = heads.upper_bound().saturating_mul(rows.upper_bound());
-            covering(
-                BUSY_THREADS / queries.max(1),
-                power_of_two(length.upper_bound() / 8, room),
-            )
+            let all_queries = heads
+                .upper_bound()
+                .saturating_mul(query_count.upper_bound());
+            let useful = power_of_two(key_count.upper_bound() / KEYS_PER_SLICE, most_threads);
+            covering(BUSY_THREADS / all_queries.max(1), useful)
         }
     };
-    let together = covering(rows.upper_bound(), room / slices);
-    for (name, value) in [
-        ("KEY_QUADS", key_quads),
-        ("VALUE_QUADS", value_quads),
-        ("SLICES", slices),
-    ] {
-        shader.constant(name, value);
-    }
-    let tiles = rows.ceil_div(together);
-    shader.length("query_count", &rows);
+    let tile_queries = covering(query_count.upper_bound(), most_threads / slices);
+    let tiles = query_count.ceil_div(tile_queries);
+
+    shader.constant("KEY_QUADS", key_quads);
+    shader.constant("VALUE_QUADS", value_quads);
+    shader.constant("SLICES", slices);
+    shader.length("query_count", &query_count);
     shader.length("query_tiles", &tiles);
-    shader.length("key_count", &length);
+    shader.length("key_count", &key_count);
     let rescans = if op.nan_as_zero {
         Dim::from(value_quads).ceil_div(slices)
     } else {
         Dim::ZERO
     };
-    shader.loops(&(length.ceil_div(slices) + length * rescans));
-    Ok(shader.in_groups(
-        include_str!("../wgsl/attention.wgsl"),
-        together * slices,
-        heads * tiles,
-    ))
+    shader.loops(&(key_count.ceil_div(slices) + key_count * rescans));
+    Ok(shader.in_groups(WGSL, tile_queries * slices, heads * tiles))
 }
 
-fn quads(width: &Dim) -> Result<i64, String> {
-    let fixed = width
-        .as_const()
-        .filter(|width| (1..=MAX_WIDTH).contains(width));
-    fixed.map(|width| (width + 3) / 4).ok_or(format!(
-        "a head must have a fixed width from 1 to {MAX_WIDTH}, not {width}"
-    ))
+/// Defines what is done to the scores, which have the shape `scores`, and to their softmax.
+fn define_adjustments(shader: &mut Shader<'_>, op: &Attention, scores: &[Dim]) {
+    let at = op.operands();
+    let scale = at.scale.map(|index| shader.operand(index).flat());
+    shader.optional_input("scale", scale.as_ref(), 1, Binary::Mul);
+    let bias = at
+        .bias
+        .map(|index| by_head(shader.operand(index).broadcast(scores)));
+    shader.optional_input("bias", bias.as_ref(), 3, Binary::Add);
+
+    if let Some(index) = at.keep {
+        shader.input("keep", &by_head(shader.operand(index).broadcast(scores)));
+    }
+    let masked = match op.fill.map(scalar::float) {
+        Some(fill) => format!("select({fill}, score, keep(head, row, key).x != 0u)"),
+        None => "score".into(),
+    };
+    shader.define(
+        "masked(score: f32, head: i32, row: i32, key: i32) -> f32",
+        &masked,
+    );
+    shader.flag("NAN_AS_ZERO", op.nan_as_zero);
+}
+
+/// A stack of matrices as `[head, row, column]`.
+fn by_head(tensor: Tensor) -> View {
+    let rank = tensor.axes.len();
+    tensor.cut(&[rank - 2, rank - 1])
+}
+
+/// How many groups of four elements a head of this width takes.
+fn quads(width: Dim) -> Result<i64, Refusal> {
+    match width.as_const() {
+        Some(fixed @ 1..=MAX_WIDTH) => Ok((fixed + 3) / 4),
+        _ => Err(Refusal::HeadWidth {
+            width,
+            limit: MAX_WIDTH,
+        }),
+    }
 }

@@ -2,19 +2,22 @@
 
 use tenure_graph::{Dim, Formula};
 
-use super::Generated;
+use crate::refusal::Refusal;
 use crate::shader::view::memory_order;
 use crate::shader::{Code, Shader, View, scalar};
 
 const MAP: &str = include_str!("../wgsl/map.wgsl");
 
-pub fn map(mut shader: Shader<'_>, formula: &Formula) -> Generated {
-    let (node, result) = (shader.node(), shader.node().result(0));
-    let (shape, order) = (result.shape(), memory_order(result));
+pub fn map(mut shader: Shader<'_>, formula: &Formula) -> Result<Code, Refusal> {
+    let node = shader.node();
+    let shape = node.result(0).shape();
+    // In this order, neighbouring threads write neighbouring elements.
+    let order = memory_order(node.result(0));
     for index in 0..node.operands().len() {
         let operand = shader.operand(index).broadcast(&shape).permuted(&order);
         shader.input(&format!("operand{index}"), &operand.flat());
     }
+
     let body = scalar::formula(formula, |index| format!("operand{index}(index)"))?;
     let result = shader.result().permuted(&order).flat();
     Ok(fill(shader, &result, &body))
@@ -22,10 +25,8 @@ pub fn map(mut shader: Shader<'_>, formula: &Formula) -> Generated {
 
 /// The operand's elements in row-major order, under the result's shape.
 pub fn copy(shader: Shader<'_>) -> Code {
-    let (from, to) = (
-        shader.operand(0).bits().flat(),
-        shader.result().bits().flat(),
-    );
+    let from = shader.operand(0).bits().flat();
+    let to = shader.result().bits().flat();
     transfer(shader, &from, &to)
 }
 
@@ -37,15 +38,10 @@ pub fn transfer(mut shader: Shader<'_>, from: &View, to: &View) -> Code {
 
 pub fn dims(mut shader: Shader<'_>, dims: &[Dim]) -> Code {
     let elements: Vec<_> = dims.iter().map(|dim| shader.wide(dim)).collect();
+    let elements = elements.join(", ");
+    let body = format!("var elements = array({elements}); return elements[index];");
     let result = shader.result().flat();
-    fill(
-        shader,
-        &result,
-        &format!(
-            "var elements = array({}); return elements[index];",
-            elements.join(", ")
-        ),
-    )
+    fill(shader, &result, &body)
 }
 
 pub fn iota(shader: Shader<'_>) -> Code {
@@ -60,5 +56,5 @@ fn fill(mut shader: Shader<'_>, result: &View, body: &str) -> Code {
         body,
     );
     shader.output(result);
-    shader.for_each(MAP, &result.length(0))
+    shader.by_index(MAP, &result.length(0))
 }

@@ -4,10 +4,12 @@ use tenure_graph::ops::{CumSum, Normalize, Reduce, Reduction, Softmax, TopK};
 use tenure_graph::{Binary, DType, Dim};
 
 use super::tiling::{BUSY_THREADS, power_of_two};
-use super::{Generated, combine_by, define_total, optional_input};
-use crate::shader::{Code, MAX_THREADS, Shader, Tensor, View, scalar};
+use super::totals::{combine_by, define_total};
+use crate::limits::MAX_THREADS;
+use crate::refusal::Refusal;
+use crate::shader::{Axis, Code, Shader, Tensor, View, scalar};
 
-/// A ranking takes a pass over the row for each place.
+/// Top-k takes a pass over the row for each of its k places.
 const MAX_PLACES: i64 = 1024;
 
 /// Fewer elements than this are not worth a thread.
@@ -15,13 +17,17 @@ const ELEMENTS_PER_LANE: i64 = 4;
 
 /// The kernel of `file`, which goes `passes` times through each row of `x`.
 fn by_rows(mut shader: Shader<'_>, file: &str, x: &View, passes: impl Into<Dim>) -> Code {
-    let (rows, length) = (x.length(0), x.length(1));
+    let rows = x.length(0);
+    let length = x.length(1);
+
+    // The lanes are the threads that share one row.
     let useful = power_of_two(length.upper_bound() / ELEMENTS_PER_LANE, MAX_THREADS);
     let wanted = power_of_two(BUSY_THREADS / rows.upper_bound().max(1), MAX_THREADS);
     // Neighbouring threads should read neighbouring elements, be those of one row or of several.
     let is_along = x.is_adjacent(1) || !x.is_adjacent(0);
     let lanes = useful.min(if is_along { wanted.max(32) } else { wanted });
     let threads = lanes.max(64);
+
     shader.constant("LANES", lanes);
     shader.constant("LEVELS", lanes.ilog2().into());
     shader.constant("LANE_STEP", if is_along { 1 } else { threads / lanes });
@@ -40,26 +46,27 @@ fn along(tensor: &Tensor, axis: usize) -> View {
 }
 
 pub fn reduce(mut shader: Shader<'_>, op: &Reduce) -> Code {
-    let (x, result) = (shader.operand(0), shader.result());
+    let x = shader.operand(0);
+    let result = shader.result();
+
     // An axis is kept or reduced, but which may be known only in a run. So it is in both lists.
-    let (mut kept, mut reduced) = (x.axes.clone(), x.axes.clone());
-    for ((kept, reduced), length) in kept.iter_mut().zip(&mut reduced).zip(&op.shape) {
-        reduced.length = if kept.length == *length {
+    let mut kept = Vec::new();
+    let mut reduced = Vec::new();
+    for (axis, length) in x.axes.iter().zip(&op.shape) {
+        let terms = if axis.length == *length {
             Dim::ONE
         } else {
-            length.equals(1).select(&kept.length, 1)
+            length.equals(1).select(&axis.length, 1)
         };
-        kept.length = length.clone();
+        kept.push(Axis::new(length, &axis.stride));
+        reduced.push(Axis::new(terms, &axis.stride));
     }
+    let rows = x.view([kept, reduced]);
+
     shader.element(x.dtype);
     define_reduction(&mut shader, op.reduction, x.dtype, result.dtype);
     shader.output(&result.flat());
-    by_rows(
-        shader,
-        include_str!("../wgsl/reduce.wgsl"),
-        &x.view([kept, reduced]),
-        1,
-    )
+    by_rows(shader, include_str!("../wgsl/reduce.wgsl"), &rows, 1)
 }
 
 /// Defines how an element of `from` becomes a `term`, how terms make a total, and how to `finish` that as a `to`.
@@ -102,11 +109,14 @@ pub fn softmax(mut shader: Shader<'_>, op: &Softmax) -> Code {
 }
 
 pub fn normalize(mut shader: Shader<'_>, op: &Normalize) -> Code {
-    let (node, axis) = (shader.node(), shader.node().result(0).rank() - 1);
-    for (index, name, function) in [(1, "scale", Binary::Mul), (2, "bias", Binary::Add)] {
-        let vector = (index < node.operands().len()).then(|| shader.operand(index).flat());
-        optional_input(&mut shader, name, vector.as_ref(), 1, function);
-    }
+    let node = shader.node();
+    let axis = node.result(0).rank() - 1;
+    let mut vectors = (1..node.operands().len()).map(|index| shader.operand(index).flat());
+    let scale = vectors.next();
+    let bias = vectors.next();
+    shader.optional_input("scale", scale.as_ref(), 1, Binary::Mul);
+    shader.optional_input("bias", bias.as_ref(), 1, Binary::Add);
+
     shader.flag("IS_CENTERED", op.centered);
     let epsilon_root = op.epsilon.abs().sqrt().copysign(op.epsilon);
     shader.define("epsilon_root() -> f32", &scalar::float(epsilon_root));
@@ -115,37 +125,33 @@ pub fn normalize(mut shader: Shader<'_>, op: &Normalize) -> Code {
     by_rows(shader, include_str!("../wgsl/normalize.wgsl"), &x, 3)
 }
 
-pub fn rank(mut shader: Shader<'_>, op: &TopK) -> Generated {
+pub fn top_k(mut shader: Shader<'_>, op: &TopK) -> Result<Code, Refusal> {
     if op.count.upper_bound() > MAX_PLACES {
-        return Err(format!(
-            "it ranks at most {MAX_PLACES} elements of a row, not {}",
-            op.count
-        ));
+        return Err(Refusal::TopKTooLong {
+            count: op.count.clone(),
+            limit: MAX_PLACES,
+        });
     }
     let axis = shader.node().result(0).rank() - 1;
     let x = along(&shader.operand(0), axis);
+
+    // The kernel looks for the largest keys, which it compares as unsigned integers.
     let key = match x.dtype {
         DType::U64 => "value",
         dtype if dtype.is_float() => "float_key(value)",
         _ => "(value ^ Wide(0u, 0x80000000u))",
     };
-    shader.element(x.dtype);
+    let complement = if op.largest { "" } else { "~" };
     shader.define(
         "key_of(value: Element) -> Wide",
-        &if op.largest {
-            key.into()
-        } else {
-            format!("~{key}")
-        },
+        &format!("{complement}{key}"),
     );
+
+    shader.element(x.dtype);
     shader.length("place_count", &op.count);
     shader.output(&along(&shader.result(), axis));
-    Ok(by_rows(
-        shader,
-        include_str!("../wgsl/rank.wgsl"),
-        &x,
-        &op.count,
-    ))
+    let file = include_str!("../wgsl/top_k.wgsl");
+    Ok(by_rows(shader, file, &x, &op.count))
 }
 
 pub fn running_sum(mut shader: Shader<'_>, op: &CumSum) -> Code {

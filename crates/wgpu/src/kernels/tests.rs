@@ -4,7 +4,7 @@ use tenure_graph::ops::Map;
 use tenure_graph::ops::{
     Attention, LocalNorm, Normalize, Pool, Pooling, Reduction, Softmax, TopK, Window,
 };
-use tenure_graph::{Binary, Builder, DType, Formula, Graph, Step, Term, Unary};
+use tenure_graph::{Binary, Builder, DType, Formula, Graph, Op, Step, Term, Unary};
 use wgpu::naga::valid::{Capabilities, ValidationFlags, Validator};
 use wgpu::naga::{self, Expression, Literal, MathFunction, ScalarKind, Statement};
 
@@ -25,25 +25,7 @@ fn nodes_on_floats() -> Graph {
     use Binary::*;
     for function in [Add, Div, Pow, Min, Max, Equal, Less, LessOrEqual] {
         for literal in [f64::INFINITY, f64::NEG_INFINITY, f64::NAN] {
-            let mut formula = Formula::of([DType::F32]);
-            formula
-                .push(Step {
-                    term: Term::Literal(literal),
-                    dtype: DType::F32,
-                })
-                .unwrap();
-            let dtype = if matches!(function, Equal | Less | LessOrEqual) {
-                DType::Bool
-            } else {
-                DType::F32
-            };
-            formula
-                .push(Step {
-                    term: Term::Binary(function, 0, 1),
-                    dtype,
-                })
-                .unwrap();
-            b.apply(Map(formula), &[x]).unwrap();
+            b.apply(with_literal(function, literal), &[x]).unwrap();
         }
     }
     for dtype in [DType::F16, DType::I64, DType::Bool] {
@@ -53,43 +35,35 @@ fn nodes_on_floats() -> Graph {
         b.reduce(reduction, x, &[2]).unwrap();
     }
     for pooling in [Pooling::Max, Pooling::Average] {
-        b.apply(
-            Pool {
-                pooling,
-                windows: vec![Window::new(3, 1, 1)],
-                ceil: false,
-            },
-            &[x],
-        )
-        .unwrap();
+        let pool = Pool {
+            pooling,
+            windows: vec![Window::new(3, 1, 1)],
+            ceil: false,
+        };
+        b.apply(pool, &[x]).unwrap();
     }
-    b.apply(Softmax { axis: 2, log: true }, &[x]).unwrap();
-    b.apply(
-        Normalize {
+
+    let row_ops = [
+        Op::from(Softmax { axis: 2, log: true }),
+        Op::from(Normalize {
             centered: true,
             epsilon: 1e-5,
-        },
-        &[x],
-    )
-    .unwrap();
-    b.apply(
-        LocalNorm {
+        }),
+        Op::from(LocalNorm {
             size: 3,
             bias: 1.0,
             scale: 0.5,
             power: 0.75,
-        },
-        &[x],
-    )
-    .unwrap();
-    b.apply(
-        TopK {
+        }),
+        Op::from(TopK {
             count: 2.into(),
             largest: true,
-        },
-        &[x],
-    )
-    .unwrap();
+        }),
+    ];
+    for op in row_ops {
+        b.apply(op, &[x]).unwrap();
+    }
+
     let masked = Attention {
         fill: Some(f32::NEG_INFINITY),
         nan_as_zero: true,
@@ -97,6 +71,22 @@ fn nodes_on_floats() -> Graph {
     };
     b.apply(masked, &[x, x, x, keep]).unwrap();
     b.finish()
+}
+
+/// `function` of an `f32` operand and `literal`.
+fn with_literal(function: Binary, literal: f64) -> Map {
+    let mut formula = Formula::of([DType::F32]);
+    let term = Term::Literal(literal);
+    let dtype = DType::F32;
+    formula.push(Step { term, dtype }).unwrap();
+
+    let term = Term::Binary(function, 0, 1);
+    let dtype = match function {
+        Binary::Equal | Binary::Less | Binary::LessOrEqual => DType::Bool,
+        _ => DType::F32,
+    };
+    formula.push(Step { term, dtype }).unwrap();
+    Map(formula)
 }
 
 /// The first thing in `source` that would go wrong if no float were infinite or NaN.

@@ -1,6 +1,6 @@
 //! How the work of a product is divided among threads.
 
-use crate::shader::{MAX_SHARED_BYTES, MAX_THREADS};
+use crate::limits::{MAX_SHARED_BYTES, MAX_THREADS};
 
 /// About how many threads it takes to keep a large GPU busy.
 pub const BUSY_THREADS: i64 = 1 << 15;
@@ -30,19 +30,42 @@ const THREADS: i64 = 128;
 /// Eight quads are a whole cache line of `f32`, and one vector of threads on a CPU.
 const ACROSS: i64 = 8;
 
+/// The bytes of four `f32`.
+const QUAD_BYTES: i64 = 16;
+
+/// The most that each size of a product can be.
+#[derive(Clone, Copy, Debug)]
+pub struct Extents {
+    pub batch: i64,
+    pub rows: i64,
+    pub columns: i64,
+    /// The iterations of the inner loop, along the depth.
+    pub iterations: i64,
+}
+
 /// The constants of `tiled_product.wgsl`.
 #[derive(Clone, Copy, Debug)]
 pub struct Tiling {
+    /// The rows of one thread's tile.
     pub rows: i64,
+    /// Its columns, in fours.
     pub quads: i64,
+    /// The tiles of a workgroup along the columns.
     pub across: i64,
+    /// And along the rows.
     pub down: i64,
+    /// The threads that divide the depth of one tile.
     pub slices: i64,
 }
 
 impl Tiling {
-    /// For a product of at most these sizes, whose depth takes `steps` turns of the inner loop.
-    pub fn choose(tuning: Tuning, batch: i64, rows: i64, columns: i64, steps: i64) -> Self {
+    pub fn choose(tuning: Tuning, extents: Extents) -> Self {
+        let Extents {
+            batch,
+            rows,
+            columns,
+            iterations,
+        } = extents;
         let quads = columns.saturating_add(3) / 4;
         let across = covering(quads, ACROSS);
         if tuning == Tuning::Software {
@@ -55,38 +78,45 @@ impl Tiling {
                 slices: 1,
             };
         }
+
         // A larger tile loads less for each multiplication, but leaves fewer threads.
         let sums = batch.saturating_mul(rows).saturating_mul(quads);
-        let (tall, wide) = match sums / BUSY_THREADS {
-            16.. => (8, 2),
-            8.. => (8, 1),
-            _ => (4, 1),
-        };
-        let (tall, wide) = (covering(rows, tall), power_of_two(quads / across, wide));
-        let sharing = power_of_two(MAX_SHARED_BYTES / (16 * tall * wide), MAX_THREADS);
+        let sums_per_thread = sums / BUSY_THREADS;
+        let tall = covering(rows, if sums_per_thread >= 8 { 8 } else { 4 });
+        let wide = power_of_two(quads / across, if sums_per_thread >= 16 { 2 } else { 1 });
+
+        // Too few tiles are sliced along the depth. Their threads then add up whole tiles through
+        // workgroup memory, which limits how many a workgroup can have.
+        let sharing = power_of_two(MAX_SHARED_BYTES / (QUAD_BYTES * tall * wide), MAX_THREADS);
         let tiles = (sums / (tall * wide)).max(1);
-        let slices = covering(
-            BUSY_THREADS / tiles,
-            power_of_two(steps / 2, sharing / across),
-        );
+        let useful = power_of_two(iterations / 2, sharing / across);
+        let slices = covering(BUSY_THREADS / tiles, useful);
+
         let threads = if slices == 1 {
             THREADS
         } else {
             THREADS.min(sharing)
         };
-        let down = covering(
-            rows.saturating_add(tall - 1) / tall,
-            threads / (across * slices),
-        );
+        let row_tiles = rows.saturating_add(tall - 1) / tall;
         Self {
             rows: tall,
             quads: wide,
             across,
-            down,
+            down: covering(row_tiles, threads / (across * slices)),
             slices,
         }
     }
 
+    /// The quads of sums that each thread puts in workgroup memory.
+    pub fn shared_sums(self) -> i64 {
+        if self.slices > 1 {
+            self.rows * self.quads
+        } else {
+            0
+        }
+    }
+
+    /// The threads of one workgroup.
     pub fn threads(self) -> i64 {
         self.across * self.down * self.slices
     }

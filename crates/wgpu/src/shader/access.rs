@@ -1,13 +1,17 @@
 //! The functions through which a kernel reads and writes its views.
 
-use tenure_graph::{DType, Dim};
+use tenure_graph::{Binary, DType, Dim};
 
-use super::{Axis, Shader, View, scalar};
+use super::builder::Shader;
+use super::scalar;
+use super::view::{Axis, View};
 
 impl Shader<'_> {
     /// An expression for how far into `axes` the row-major `index` lies.
     pub fn locate(&mut self, index: &str, axes: &[Axis]) -> String {
-        let (mut terms, mut inner) = (Vec::new(), Dim::ONE);
+        let mut terms = Vec::new();
+        // How many positions the axes after this one have together.
+        let mut inner = Dim::ONE;
         for (at, axis) in axes.iter().enumerate().rev() {
             if axis.stride != 0 {
                 let mut term = index.to_owned();
@@ -31,15 +35,9 @@ impl Shader<'_> {
     /// Defines `name(i, ..., last)`, which reads an element. It is also defined in two halves, so that a loop
     /// can keep the first: `name_from(name_start(i, ...), last)`.
     pub fn input(&mut self, name: &str, view: &View) {
-        let (at, kind) = (self.position(name, view), scalar::type_name(view.dtype));
+        let at = self.position(name, view);
         let value = scalar::decode(view.dtype, &format!("read{}({at})", view.slot));
-        self.define(
-            &format!("{name}_from(start: i32, last: i32) -> {kind}"),
-            &value,
-        );
-        let (parameters, arguments) = outer_indices(view);
-        let value = format!("{name}_from({name}_start({arguments}), last)");
-        self.define(&format!("{name}({parameters}last: i32) -> {kind}"), &value);
+        self.define_reader(name, "", view, scalar::type_name(view.dtype), &value);
     }
 
     /// As [`Shader::input`], and also `name4` and `name4_from`, which read four floats from a multiple of
@@ -50,54 +48,76 @@ impl Shader<'_> {
             self.slots[view.slot].has_quads = true;
             format!("read_quad{}({})", view.slot, self.position(name, view))
         } else {
-            let length = self.dim(&view.length(view.indices.len() - 1));
-            let element = |at| {
+            let length = self.dim(&view.length(view.last_index()));
+            let mut elements = Vec::new();
+            for at in 0..4 {
+                // `select` evaluates both sides, so the read itself must stay within the view.
                 let value = format!("{name}_from(start, min(last + {at}, {length} - 1))");
-                format!("select(0.0, {value}, last + {at} < {length})")
-            };
-            format!("vec4f({})", [0, 1, 2, 3].map(element).join(", "))
+                elements.push(format!("select(0.0, {value}, last + {at} < {length})"));
+            }
+            format!("vec4f({})", elements.join(", "))
         };
+        self.define_reader(name, "4", view, "vec4f", &value);
+    }
+
+    /// Defines the two forms of a reader, given its `value` in terms of `start` and `last`.
+    fn define_reader(&mut self, name: &str, suffix: &str, view: &View, kind: &str, value: &str) {
+        let from = format!("{name}{suffix}_from");
+        self.define(&format!("{from}(start: i32, last: i32) -> {kind}"), value);
+
+        let parameters = outer_parameters(view);
+        let arguments = outer_arguments(view);
         self.define(
-            &format!("{name}4_from(start: i32, last: i32) -> vec4f"),
-            &value,
+            &format!("{name}{suffix}({parameters}last: i32) -> {kind}"),
+            &format!("{from}({name}_start({arguments}), last)"),
         );
-        let (parameters, arguments) = outer_indices(view);
-        let value = format!("{name}4_from({name}_start({arguments}), last)");
-        self.define(&format!("{name}4({parameters}last: i32) -> vec4f"), &value);
+    }
+
+    /// As [`Shader::input`]. Without a view, `name` takes as many `indices` and gives the identity of
+    /// `function`, which the driver then folds away.
+    pub fn optional_input(
+        &mut self,
+        name: &str,
+        view: Option<&View>,
+        indices: usize,
+        function: Binary,
+    ) {
+        if let Some(view) = view {
+            self.input(name, view);
+            return;
+        }
+        let dtype = self.result().dtype;
+        let parameters = index_parameters(indices);
+        let signature = format!("{name}({parameters}) -> {}", scalar::type_name(dtype));
+        self.define(&signature, &scalar::identity(function, dtype));
+        self.define(&format!("{name}4({parameters}) -> vec4f"), "vec4f()");
     }
 
     /// Defines `put(i, ..., last, value)`, which writes an element of the result.
     pub fn output(&mut self, view: &View) {
-        let (signature, start) = (
-            writer("put", view, scalar::type_name(view.dtype)),
-            start_of(view),
-        );
-        let (at, bits) = (
-            self.position("put", view),
-            scalar::encode(view.dtype, "value"),
-        );
+        let signature = writer("put", view, scalar::type_name(view.dtype));
+        let start = start_of(view);
+        let at = self.position("put", view);
+        let bits = scalar::encode(view.dtype, "value");
         self.function(&signature, &format!("{start} write_element({at}, {bits});"));
     }
 
     /// Defines `put4`, the reverse of [`Shader::input_quads`].
     pub fn output_quads(&mut self, view: &View) {
         let body = if view.has_quads() {
-            (self.slots[view.slot].has_quads, self.writes_quads) = (true, true);
-            format!(
-                "{} write_quad({}, value);",
-                start_of(view),
-                self.position("put", view)
-            )
+            self.slots[view.slot].has_quads = true;
+            let at = self.position("put", view);
+            format!("{} write_quad({at}, value);", start_of(view))
         } else {
             self.output(view);
-            let (length, (_, outer)) = (
-                self.dim(&view.length(view.indices.len() - 1)),
-                outer_indices(view),
-            );
-            let element = |at| {
-                format!("if last + {at} < {length} {{ put({outer}last + {at}, value[{at}]); }}")
-            };
-            [0, 1, 2, 3].map(element).join(" ")
+            let length = self.dim(&view.length(view.last_index()));
+            let outer = outer_arguments(view);
+            let mut writes = Vec::new();
+            for at in 0..4 {
+                let write = format!("put({outer}last + {at}, value[{at}]);");
+                writes.push(format!("if last + {at} < {length} {{ {write} }}"));
+            }
+            writes.join(" ")
         };
         self.function(&writer("put4", view, "vec4f"), &body);
     }
@@ -115,7 +135,7 @@ impl Shader<'_> {
             start = format!("{start} + {}", self.locate(&format!("index{at}"), axes));
         }
         self.define(
-            &format!("{name}_start({}) -> i32", outer_indices(view).0),
+            &format!("{name}_start({}) -> i32", outer_parameters(view)),
             &start,
         );
         format!("start + {}", self.locate("last", last))
@@ -123,16 +143,25 @@ impl Shader<'_> {
 }
 
 fn writer(name: &str, view: &View, kind: &str) -> String {
-    format!("{name}({}last: i32, value: {kind})", outer_indices(view).0)
+    format!("{name}({}last: i32, value: {kind})", outer_parameters(view))
 }
 
 fn start_of(view: &View) -> String {
-    format!("let start = put_start({});", outer_indices(view).1)
+    format!("let start = put_start({});", outer_arguments(view))
 }
 
-/// All indices but the last, as parameters and as arguments, each with a comma after it.
-fn outer_indices(view: &View) -> (String, String) {
-    (0..view.indices.len() - 1)
-        .map(|at| (format!("index{at}: i32, "), format!("index{at}, ")))
-        .unzip()
+/// All indices but the last, each with a comma after it.
+fn outer_arguments(view: &View) -> String {
+    (0..view.last_index())
+        .map(|at| format!("index{at}, "))
+        .collect()
+}
+
+fn outer_parameters(view: &View) -> String {
+    index_parameters(view.last_index())
+}
+
+/// The declarations of `count` indices, each with a comma after it.
+fn index_parameters(count: usize) -> String {
+    (0..count).map(|at| format!("index{at}: i32, ")).collect()
 }

@@ -14,53 +14,70 @@ static LIBRARY: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
         include_str!("../wgsl/library/specials.wgsl"),
         include_str!("../wgsl/library/spreads.wgsl"),
     ];
-    files.into_iter().flat_map(items).collect()
+    let items = files.into_iter().flat_map(items);
+    items.map(|item| (item.name, item.text)).collect()
 });
 
-/// The declarations of a file, by name. A blank line ends one, so none may contain a blank line.
-pub fn items(file: &str) -> impl Iterator<Item = (&str, &str)> {
-    file.split("\n\n").filter_map(|item| {
-        let mut words = words(item)
-            .skip_while(|word| !["fn", "const", "alias", "struct", "workgroup"].contains(word));
-        Some((words.nth(1)?, item))
-    })
+/// The words that come right before the name in a declaration. `workgroup` ends `var<workgroup>`.
+const KEYWORDS: [&str; 5] = ["fn", "const", "alias", "struct", "workgroup"];
+
+/// One declaration at the top level of a module.
+pub struct Item<'a> {
+    pub name: &'a str,
+    pub text: &'a str,
 }
 
-fn code(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().map(|line| {
-        line.split_once("//")
-            .map_or(line, |(code, _)| code)
-            .trim_end()
-    })
+/// The declarations of a file. A blank line ends one, so none may contain a blank line.
+pub fn items(file: &str) -> impl Iterator<Item = Item<'_>> {
+    file.split("\n\n").filter_map(item)
+}
+
+/// `None` if `text` is only a comment.
+fn item(text: &str) -> Option<Item<'_>> {
+    let mut words = words(text);
+    words.find(|word| KEYWORDS.contains(word))?;
+    let name = words.next()?;
+    Some(Item { name, text })
+}
+
+fn without_comment(line: &str) -> &str {
+    let end = line.find("//").unwrap_or(line.len());
+    line[..end].trim_end()
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    let is_gap = |character: char| !character.is_ascii_alphanumeric() && character != '_';
-    code(text)
-        .flat_map(move |line| line.split(is_gap))
+    text.lines()
+        .flat_map(|line| without_comment(line).split(ends_word))
         .filter(|word| !word.is_empty())
 }
 
-/// The items that `roots` need, from `own` or else the library. Leaving out the rest keeps compiling quick.
-pub fn reachable<'a>(
-    roots: &'a [String],
-    own: &'a HashMap<String, String>,
-) -> Vec<(&'a str, &'a str)> {
-    let (mut found, mut seen) = (Vec::new(), HashSet::new());
-    let mut pending: Vec<_> = roots
-        .iter()
-        .map(String::as_str)
-        .filter(|&root| seen.insert(root))
-        .collect();
+fn ends_word(character: char) -> bool {
+    !character.is_ascii_alphanumeric() && character != '_'
+}
+
+/// The items that `roots` need, from `own` or else the library. Leaving out the rest keeps
+/// compiling quick.
+pub fn reachable<'a>(roots: &'a [String], own: &'a HashMap<String, String>) -> Vec<Item<'a>> {
+    // The edges are the words of an item. A graph of them would mean reading the whole library for
+    // each kernel, where this reads only what is reached.
+    let mut seen = HashSet::new();
+    let mut pending: Vec<_> = roots.iter().map(String::as_str).collect();
+    pending.retain(|&root| seen.insert(root));
+
+    let mut found = Vec::new();
     while let Some(name) = pending.pop() {
-        if let Some(item) = own
-            .get(name)
-            .map(String::as_str)
-            .or_else(|| LIBRARY.get(name).copied())
-        {
-            pending.extend(words(item).filter(|&word| seen.insert(word)));
-            found.push((name, item));
+        let text = match (own.get(name), LIBRARY.get(name)) {
+            (Some(text), _) => text.as_str(),
+            (None, Some(text)) => text,
+            // A local, or a word of the language.
+            (None, None) => continue,
+        };
+        for word in words(text) {
+            if seen.insert(word) {
+                pending.push(word);
+            }
         }
+        found.push(Item { name, text });
     }
     found
 }
@@ -70,23 +87,23 @@ pub fn reachable<'a>(
 /// An array stays in registers only if all its indices are constants, and the counter that wgpu adds to each
 /// loop keeps drivers from unrolling it themselves.
 pub fn unroll(item: &str, constants: &HashMap<&str, i64>, module: &mut String) {
-    write_lines(
-        &code(item)
-            .filter(|line| !line.is_empty())
-            .collect::<Vec<_>>(),
-        constants,
-        module,
-    );
+    let mut lines: Vec<_> = item.lines().map(without_comment).collect();
+    lines.retain(|line| !line.is_empty());
+    write_lines(&lines, constants, module);
+}
+
+fn indent(line: &str) -> usize {
+    line.len() - line.trim_start().len()
 }
 
 fn write_lines(mut lines: &[&str], constants: &HashMap<&str, i64>, module: &mut String) {
-    let indent = |line: &str| line.len() - line.trim_start().len();
     while let Some((line, rest)) = lines.split_first() {
         lines = rest;
         let Some((counter, trips)) = counted_loop(line, constants) else {
             module.extend([line.trim_start(), "\n"]);
             continue;
         };
+        // The body keeps its closing brace, which then ends the block of each trip.
         let end = rest
             .iter()
             .position(|other| indent(other) == indent(line))
@@ -99,6 +116,7 @@ fn write_lines(mut lines: &[&str], constants: &HashMap<&str, i64>, module: &mut 
     }
 }
 
+/// The counter and the number of trips, if `line` opens a loop up to one of the `constants`.
 fn counted_loop<'a>(line: &'a str, constants: &HashMap<&str, i64>) -> Option<(&'a str, i64)> {
     let (counter, rest) = line
         .trim_start()

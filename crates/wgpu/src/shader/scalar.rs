@@ -5,6 +5,8 @@
 
 use tenure_graph::{Binary, DType, Formula, Term, Unary};
 
+use crate::refusal::Refusal;
+
 /// The WGSL type that elements of `dtype` are computed in.
 pub fn type_name(dtype: DType) -> &'static str {
     if dtype.is_float() { "f32" } else { "Wide" }
@@ -42,23 +44,28 @@ pub fn integer(value: i64) -> String {
 
 /// What leaves any element as it is under `Add`, `Mul`, `Min` or `Max`.
 pub fn identity(function: Binary, dtype: DType) -> String {
-    let (least, most) = dtype
-        .integer_range()
-        .filter(|_| dtype != DType::U64)
-        .unwrap_or((0, -1));
-    let (real, whole) = match function {
-        Binary::Mul => (1.0, 1),
-        Binary::Min => (f32::INFINITY, most),
-        Binary::Max => (f32::NEG_INFINITY, least),
-        _ => (0.0, 0),
-    };
     if dtype.is_float() {
-        float(real)
-    } else {
-        integer(whole)
+        return float(match function {
+            Binary::Mul => 1.0,
+            Binary::Min => f32::INFINITY,
+            Binary::Max => f32::NEG_INFINITY,
+            _ => 0.0,
+        });
     }
+    let (least, most) = match dtype.integer_range() {
+        Some(range) if dtype != DType::U64 => range,
+        // The largest `u64` has the bits of -1.
+        _ => (0, -1),
+    };
+    integer(match function {
+        Binary::Mul => 1,
+        Binary::Min => most,
+        Binary::Max => least,
+        _ => 0,
+    })
 }
 
+/// An integer, wrapped to the width of `dtype`.
 fn wrap(dtype: DType, x: &str) -> String {
     let bits = 8 * dtype.bytes();
     match dtype {
@@ -91,7 +98,7 @@ pub fn cast(from: DType, to: DType, x: &str) -> String {
 }
 
 fn unary(function: Unary, dtype: DType, x: &str) -> String {
-    let name = match function {
+    let callee = match function {
         Unary::Not => return format!("truth({x}.x == 0u)"),
         Unary::IsNan => return format!("truth(is_nan({x}))"),
         Unary::Relu if dtype.is_float() => "rectified",
@@ -116,7 +123,7 @@ fn unary(function: Unary, dtype: DType, x: &str) -> String {
         Unary::Gelu => "gelu",
         Unary::GeluTanh => "gelu_tanh",
     };
-    wrap(dtype, &format!("({name}({x}))"))
+    wrap(dtype, &format!("({callee}({x}))"))
 }
 
 pub fn binary(function: Binary, dtype: DType, a: &str, b: &str) -> String {
@@ -163,8 +170,8 @@ fn integer_binary(function: Binary, dtype: DType, a: &str, b: &str) -> String {
 }
 
 /// The body of a function that evaluates `formula`, given an expression for each operand.
-pub fn formula(formula: &Formula, operand: impl Fn(usize) -> String) -> Result<String, String> {
-    let (steps, name) = (formula.steps(), |step: usize| format!("step{step}"));
+pub fn formula(formula: &Formula, operand: impl Fn(usize) -> String) -> Result<String, Refusal> {
+    let steps = formula.steps();
     let mut body = String::new();
     for (at, step) in steps.iter().enumerate() {
         require_computable(step.dtype)?;
@@ -183,10 +190,15 @@ pub fn formula(formula: &Formula, operand: impl Fn(usize) -> String) -> Result<S
     Ok(format!("{body}return step{};", steps.len() - 1))
 }
 
-pub fn require_computable(dtype: DType) -> Result<(), String> {
+/// The variable that holds a step's value.
+fn name(step: usize) -> String {
+    format!("step{step}")
+}
+
+pub fn require_computable(dtype: DType) -> Result<(), Refusal> {
     match dtype {
-        DType::F64 => Err("WGSL cannot compute with f64".into()),
-        DType::String | DType::Object(_) => Err(format!("{dtype} values stay on the host")),
+        DType::F64 => Err(Refusal::F64),
+        DType::String | DType::Object(_) => Err(Refusal::HostOnly(dtype)),
         _ => Ok(()),
     }
 }

@@ -2,28 +2,15 @@
 
 use tenure_graph::DType;
 
-use super::{Code, RESULT};
+use super::code::{Code, FIRST_TENSOR_BINDING, Placement, RESULT, Slot};
 
-/// The bindings that come before those of tensors.
-pub const PARAMETERS_BINDING: u32 = 0;
-pub const FAULT_BINDING: u32 = 1;
-pub const FIRST_TENSOR_BINDING: u32 = 2;
-
-/// The storage of one root, as a kernel uses it.
-#[derive(Clone, Copy, Debug)]
-pub struct Slot {
-    pub dtype: DType,
-    /// Whether four elements are read or written at once.
-    pub has_quads: bool,
-}
-
-/// Which bindings one call's slots lie in.
-#[derive(Debug, Default)]
-pub struct Placement {
-    /// By slot: its binding, counted from [`FIRST_TENSOR_BINDING`], unless it never has elements.
-    pub bindings: Vec<Option<usize>>,
-    /// By binding: whether it lies in the result's buffer, and so cannot be bound read-only.
-    pub writable: Vec<bool>,
+/// One of the bindings that hold tensors.
+#[derive(Clone, Copy)]
+struct Binding {
+    /// Counted from [`FIRST_TENSOR_BINDING`].
+    index: usize,
+    cell: Cell,
+    is_writable: bool,
 }
 
 /// What a binding is an array of.
@@ -40,110 +27,133 @@ impl Code {
     /// The whole module.
     pub fn source(&self, placement: &Placement) -> String {
         let mut source = self.text.clone();
-        let cells: Vec<_> = (0..placement.writable.len())
-            .map(|binding| self.cell(placement, binding))
-            .collect();
-        for (binding, (cell, &writable)) in cells.iter().zip(&placement.writable).enumerate() {
-            source += &declaration(binding, *cell, writable);
-        }
-        for (index, (slot, &binding)) in self.slots.iter().zip(&placement.bindings).enumerate() {
-            source += &readers(
+        let mut bindings = Vec::new();
+        for (index, &is_writable) in placement.writable.iter().enumerate() {
+            let binding = Binding {
                 index,
-                slot,
-                binding.map(|binding| (binding, cells[binding])),
-            );
+                cell: self.cell(placement, index),
+                is_writable,
+            };
+            source += &binding.declaration();
+            bindings.push(binding);
         }
+
+        for (index, slot) in self.slots.iter().enumerate() {
+            let binding = placement.bindings[index].map(|at| bindings[at]);
+            source += &element_reader(index, slot, binding);
+            if slot.has_quads {
+                source += &quad_reader(index, slot, binding);
+            }
+        }
+
         let is_in_place =
             self.slots.len() > 1 && placement.bindings[1] == placement.bindings[RESULT];
         source += &format!("const FIRST_OPERAND_IS_RESULT = {is_in_place};\n");
-        let dtype = self.slots[RESULT].dtype;
+
+        let result = self.slots[RESULT];
+        if result.has_quads {
+            source += &quad_writer(result.dtype);
+        } else {
+            source += &element_writer(result.dtype);
+        }
         source
-            + &if self.writes_quads {
-                quad_writer(dtype)
-            } else {
-                element_writer(dtype)
-            }
     }
 
     fn cell(&self, placement: &Placement, binding: usize) -> Cell {
+        // Four elements take as many words as one takes bytes.
         if binding == RESULT {
-            let bytes = self.slots[RESULT].dtype.bytes();
-            return match (self.writes_quads, bytes) {
-                (true, _) => Cell::Vector(bytes),
-                (false, ..4) => Cell::Atomic,
-                (false, _) => Cell::Word,
+            let result = self.slots[RESULT];
+            return match result.dtype.bytes() {
+                bytes if result.has_quads => Cell::Vector(bytes),
+                ..4 => Cell::Atomic,
+                _ => Cell::Word,
             };
         }
-        let mut slots = self.slots.iter().zip(&placement.bindings);
-        let with_quads = slots.find(|(slot, at)| slot.has_quads && **at == Some(binding));
-        with_quads.map_or(Cell::Word, |(slot, _)| Cell::Vector(slot.dtype.bytes()))
+        for (slot, &at) in self.slots.iter().zip(&placement.bindings) {
+            if slot.has_quads && at == Some(binding) {
+                return Cell::Vector(slot.dtype.bytes());
+            }
+        }
+        Cell::Word
     }
 }
 
-fn declaration(binding: usize, cell: Cell, writable: bool) -> String {
-    let (kind, word) = match cell {
-        Cell::Word => ("u32".into(), format!("tensor{binding}[at]")),
-        Cell::Vector(words) => (
-            format!("vec{words}u"),
-            format!("tensor{binding}[at / {words}u][at % {words}u]"),
-        ),
-        Cell::Atomic => (
-            "atomic<u32>".into(),
-            format!("atomicLoad(&tensor{binding}[at])"),
-        ),
+impl Binding {
+    /// The variable, and a function that reads any one of its words.
+    fn declaration(self) -> String {
+        let index = self.index;
+        let number = FIRST_TENSOR_BINDING + index as u32;
+        let access = if self.is_writable {
+            "read_write"
+        } else {
+            "read"
+        };
+        let kind = match self.cell {
+            Cell::Word => "u32".into(),
+            Cell::Vector(words) => format!("vec{words}u"),
+            Cell::Atomic => "atomic<u32>".into(),
+        };
+        let word = match self.cell {
+            Cell::Word => format!("tensor{index}[at]"),
+            Cell::Vector(words) => format!("tensor{index}[at / {words}u][at % {words}u]"),
+            Cell::Atomic => format!("atomicLoad(&tensor{index}[at])"),
+        };
+        format!(
+            "@group(0) @binding({number}) var<storage, {access}> tensor{index}: array<{kind}>;
+        fn word{index}(at: u32) -> u32 {{ return {word}; }}\n"
+        )
+    }
+
+    /// A `Wide` expression for the bits of the element `at`, which is `bytes` wide.
+    fn element(self, bytes: usize) -> String {
+        let word = format!("word{}", self.index);
+        match bytes {
+            8 => format!("Wide({word}(2u * at), {word}(2u * at + 1u))"),
+            4 => format!("Wide({word}(at), 0u)"),
+            _ => {
+                let share = 4 / bytes;
+                let width = 8 * bytes;
+                let shared = format!("{word}(at / {share}u)");
+                format!("Wide(extractBits({shared}, at % {share}u * {width}u, {width}u), 0u)")
+            }
+        }
+    }
+
+    /// An expression for the vector `at`, which has this many `words`.
+    fn vector(self, words: usize) -> String {
+        let index = self.index;
+        if self.cell == Cell::Vector(words) {
+            return format!("tensor{index}[at]");
+        }
+        let mut parts = Vec::new();
+        for part in 0..words {
+            parts.push(format!("word{index}(at * {words}u + {part}u)"));
+        }
+        format!("vec{words}u({})", parts.join(", "))
+    }
+}
+
+/// `read`, which gives the bits of an element. A slot without a binding has no elements to read.
+fn element_reader(index: usize, slot: &Slot, binding: Option<Binding>) -> String {
+    let bits = match binding {
+        Some(binding) => binding.element(slot.dtype.bytes()),
+        None => "Wide()".into(),
     };
-    let (number, access) = (
-        FIRST_TENSOR_BINDING + binding as u32,
-        if writable { "read_write" } else { "read" },
-    );
-    format!(
-        "@group(0) @binding({number}) var<storage, {access}> tensor{binding}: array<{kind}>;
-        fn word{binding}(at: u32) -> u32 {{ return {word}; }}\n"
-    )
+    format!("fn read{index}(position: i32) -> Wide {{ let at = u32(position); return {bits}; }}\n")
 }
 
-/// `read`, which gives the bits of an element, and `read_quad`, which gives four floats.
-fn readers(index: usize, slot: &Slot, binding: Option<(usize, Cell)>) -> String {
-    let bytes = slot.dtype.bytes();
-    let (bits, words) = binding.map_or(
-        ("Wide()".into(), format!("vec{bytes}u()")),
-        |(binding, cell)| {
-            let word = |at: &str| format!("word{binding}({at})");
-            let bits = match bytes {
-                8 => format!("Wide({}, {})", word("2u * at"), word("2u * at + 1u")),
-                4 => format!("Wide({}, 0u)", word("at")),
-                _ => {
-                    let (share, width) = (4 / bytes, 8 * bytes);
-                    let word = word(&format!("at / {share}u"));
-                    format!("Wide(extractBits({word}, at % {share}u * {width}u, {width}u), 0u)")
-                }
-            };
-            let parts: Vec<_> = (0..bytes)
-                .map(|part| word(&format!("at * {bytes}u + {part}u")))
-                .collect();
-            let is_direct = cell == Cell::Vector(bytes);
-            (
-                bits,
-                if is_direct {
-                    format!("tensor{binding}[at]")
-                } else {
-                    format!("vec{bytes}u({})", parts.join(", "))
-                },
-            )
-        },
-    );
-    let read = format!(
-        "fn read{index}(position: i32) -> Wide {{ let at = u32(position); return {bits}; }}\n"
-    );
-    if !slot.has_quads {
-        return read;
-    }
+/// `read_quad`, which gives four floats.
+fn quad_reader(index: usize, slot: &Slot, binding: Option<Binding>) -> String {
+    let dtype = slot.dtype;
+    let words = match binding {
+        Some(binding) => binding.vector(dtype.bytes()),
+        None => format!("vec{}u()", dtype.bytes()),
+    };
     format!(
-        "{read}fn read_quad{index}(position: i32) -> vec4f {{
+        "fn read_quad{index}(position: i32) -> vec4f {{
             let at = u32(position) / 4u;
-            return from_{}_quad({words});
-        }}\n",
-        slot.dtype
+            return from_{dtype}_quad({words});
+        }}\n"
     )
 }
 

@@ -25,17 +25,9 @@ pub fn count(axes: &[Axis]) -> Dim {
 
 /// The same lengths, with a step along one axis only.
 pub fn only_along(axes: &[Axis], chosen: usize, stride: &Dim) -> Vec<Axis> {
-    let step = |at| {
-        if at == chosen {
-            stride.clone()
-        } else {
-            Dim::ZERO
-        }
-    };
-    axes.iter()
-        .enumerate()
-        .map(|(at, axis)| Axis::new(&axis.length, step(at)))
-        .collect()
+    let mut axes: Vec<_> = axes.iter().map(|axis| Axis::new(&axis.length, 0)).collect();
+    axes[chosen].stride = stride.clone();
+    axes
 }
 
 /// The axes of a value that owns its bytes, from the slowest in memory to the fastest.
@@ -50,6 +42,11 @@ pub fn memory_order(value: Value<'_>) -> Vec<usize> {
         .unwrap_or(AxisOrder::RowMajor)
         .axes(value.rank())
         .to_vec()
+}
+
+/// Where `axis` stands in `order`.
+pub fn position_in(order: &[usize], axis: usize) -> usize {
+    order.iter().take_while(|&&other| other != axis).count()
 }
 
 /// An operand or the result.
@@ -80,17 +77,32 @@ impl Tensor {
 
     /// Repeated to `shape`, by NumPy's rule.
     pub fn broadcast(self, shape: &[Dim]) -> Self {
-        let added = shape.len() - self.axes.len();
-        let axis =
-            |(at, length): (usize, &Dim)| match at.checked_sub(added).map(|own| &self.axes[own]) {
-                Some(own) if own.length == *length => own.clone(),
-                Some(own) => Axis::new(length, own.length.equals(1).select(0, &own.stride)),
-                None => Axis::new(length, 0),
-            };
-        Self {
-            axes: shape.iter().enumerate().map(axis).collect(),
-            ..self
+        let (added, aligned) = shape.split_at(shape.len() - self.axes.len());
+        let mut axes: Vec<_> = added.iter().map(|length| Axis::new(length, 0)).collect();
+        for (own, length) in self.axes.iter().zip(aligned) {
+            if own.length == *length {
+                axes.push(own.clone());
+            } else {
+                // Whether its own length is 1 may be known only in a run.
+                let stride = own.length.equals(1).select(0, &own.stride);
+                axes.push(Axis::new(length, stride));
+            }
         }
+        Self { axes, ..self }
+    }
+
+    /// As a stack of matrices, repeated to the `leading` lengths.
+    pub fn stacked(self, leading: &[Dim]) -> Self {
+        let mut shape = leading.to_vec();
+        for axis in &self.axes[self.axes.len() - 2..] {
+            shape.push(axis.length.clone());
+        }
+        self.broadcast(&shape)
+    }
+
+    /// The axes of an image but for its channels: the batch, and then the spatial ones.
+    pub fn pixels(&self) -> Vec<Axis> {
+        [&self.axes[..1], &self.axes[2..]].concat()
     }
 
     /// With these of its axes, in this order.
@@ -141,13 +153,15 @@ impl Tensor {
 /// Joins the axes that can be walked as one, so that an index needs fewer divisions.
 fn merged(axes: Vec<Axis>) -> Vec<Axis> {
     let mut runs: Vec<Axis> = Vec::new();
-    for axis in axes.into_iter().filter(|axis| axis.length != 1) {
-        match runs
-            .last_mut()
-            .filter(|run| run.stride == &axis.stride * &axis.length)
-        {
-            Some(run) => *run = Axis::new(&run.length * axis.length, axis.stride),
-            None => runs.push(axis),
+    for axis in axes {
+        if axis.length == 1 {
+            continue;
+        }
+        match runs.last_mut() {
+            Some(run) if run.stride == &axis.stride * &axis.length => {
+                *run = Axis::new(&run.length * axis.length, axis.stride);
+            }
+            _ => runs.push(axis),
         }
     }
     runs
@@ -179,12 +193,19 @@ impl View {
 
     /// Whether the last index walks through whole, aligned groups of four elements.
     pub fn has_quads(&self) -> bool {
-        let is_whole = |dim: &Dim| dim.floor_div(4) * 4 == *dim;
-        let last = self.indices.len() - 1;
         let mut axes = self.indices.iter().flatten().rev();
-        self.is_adjacent(last)
-            && axes.next().is_some_and(|axis| is_whole(&axis.length))
-            && axes.all(|axis| is_whole(&axis.stride))
-            && is_whole(&self.offset)
+        self.is_adjacent(self.last_index())
+            && axes.next().is_some_and(|axis| is_multiple(&axis.length, 4))
+            && axes.all(|axis| is_multiple(&axis.stride, 4))
+            && is_multiple(&self.offset, 4)
     }
+
+    pub fn last_index(&self) -> usize {
+        self.indices.len() - 1
+    }
+}
+
+/// Whether `dim` is a multiple of `factor` in every run.
+pub fn is_multiple(dim: &Dim, factor: i64) -> bool {
+    dim.floor_div(factor) * factor == *dim
 }

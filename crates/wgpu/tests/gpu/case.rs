@@ -88,7 +88,7 @@ impl Case {
                 element.copy_from_slice(&dtype.encode(number)[..dtype.bytes()]);
             }
         });
-        let root = self.input(tensor, lay == Lay::Bounded);
+        let root = self.input(tensor, lay);
         let copy = self.b.apply(Duplicate::Fresh, &[root]).unwrap();
         let back: Vec<_> = (0..rank)
             .map(|axis| order.iter().position(|&at| at == axis).unwrap())
@@ -107,21 +107,23 @@ impl Case {
     }
 
     pub fn given<T: Element>(&mut self, shape: &[usize], elements: &[T]) -> ValueId {
-        self.input(
-            Tensor::from_bytes(T::DTYPE, shape, bytemuck::cast_slice(elements)).unwrap(),
-            false,
-        )
+        let tensor = Tensor::from_bytes(T::DTYPE, shape, bytemuck::cast_slice(elements)).unwrap();
+        self.input(tensor, Lay::Dense)
     }
 
-    pub fn input(&mut self, tensor: Tensor, is_bounded: bool) -> ValueId {
-        let (name, view) = (format!("x{}", self.inputs.len()), tensor.view());
-        let mut dim = |&length: &usize| match is_bounded && length != 1 {
-            true => self
-                .b
-                .bounded_symbol(&format!("n{length}"), length as i64 + 3),
-            false => Dim::from(length),
-        };
-        let shape: Vec<_> = view.shape().iter().map(&mut dim).collect();
+    /// An input with these elements. Its lengths are fixed, unless `lay` is [`Lay::Bounded`].
+    pub fn input(&mut self, tensor: Tensor, lay: Lay) -> ValueId {
+        let name = format!("x{}", self.inputs.len());
+        let view = tensor.view();
+        let mut shape = Vec::new();
+        for &length in view.shape() {
+            if lay == Lay::Bounded && length != 1 {
+                let symbol = format!("n{length}");
+                shape.push(self.b.bounded_symbol(&symbol, length as i64 + 3));
+            } else {
+                shape.push(Dim::from(length));
+            }
+        }
         let value = self.b.input(&name, view.dtype(), shape).unwrap();
         drop(view);
         self.inputs.push((name, tensor));
@@ -154,9 +156,10 @@ impl Case {
 
     #[track_caller]
     pub fn compare(self, gpu: Option<Gpu>, scale: impl Fn(f64, f64) -> f64) {
-        let (Some(gpu), graph) = (gpu, self.b.finish()) else {
+        let Some(gpu) = gpu else {
             return;
         };
+        let graph = self.b.finish();
         let expected = run(&graph, Cpu::default(), Reuse::None, &self.inputs).unwrap();
         for (tuning, reuse) in [
             (Tuning::Hardware, Reuse::Tight),
@@ -231,19 +234,18 @@ fn difference(
     expected: &Tensor,
     scale: impl Fn(f64, f64) -> f64,
 ) -> Option<String> {
-    let (found, expected) = (found.view(), expected.view());
-    assert_eq!(
-        (found.dtype(), found.shape()),
-        (expected.dtype(), expected.shape())
-    );
+    let found = found.view();
+    let expected = expected.view();
+    assert_eq!(found.dtype(), expected.dtype());
+    assert_eq!(found.shape(), expected.shape());
     let dtype = found.dtype();
     let tolerance = match dtype {
         DType::F16 => 2e-3,
         DType::BF16 => 2e-2,
         _ => 2e-5,
     };
-    let [found, expected] =
-        [found, expected].map(|view| view.as_bytes().unwrap().chunks(dtype.bytes()));
+    let found = found.as_bytes().unwrap().chunks(dtype.bytes());
+    let expected = expected.as_bytes().unwrap().chunks(dtype.bytes());
     let finite = expected
         .clone()
         .filter_map(|bytes| dtype.read_float(bytes))

@@ -21,8 +21,14 @@ fn floats() -> Vec<f32> {
     sizes.flat_map(|size| [size, -size]).collect()
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Zero {
+    Included,
+    Excluded,
+}
+
 /// Numbers on both sides of every carry, wrapped to `dtype`.
-fn integers(case: &mut Case, dtype: DType, without_zero: bool) -> ValueId {
+fn integers(case: &mut Case, dtype: DType, zero: Zero) -> ValueId {
     let small = [
         1,
         -1,
@@ -45,17 +51,15 @@ fn integers(case: &mut Case, dtype: DType, without_zero: bool) -> ValueId {
         i64::MIN,
         0,
     ];
-    let elements = small
-        .into_iter()
-        .chain(large)
-        .map(|x: i64| x.to_le_bytes()[..dtype.bytes()].to_vec());
-    let elements: Vec<_> = elements
-        .filter(|bytes| !without_zero || bytes.iter().any(|&byte| byte != 0))
-        .collect();
-    case.input(
-        Tensor::from_bytes(dtype, &[elements.len()], &elements.concat()).unwrap(),
-        false,
-    )
+    let mut elements = Vec::new();
+    for number in small.into_iter().chain(large) {
+        let bytes = i64::to_le_bytes(number)[..dtype.bytes()].to_vec();
+        if zero == Zero::Included || bytes.iter().any(|&byte| byte != 0) {
+            elements.push(bytes);
+        }
+    }
+    let tensor = Tensor::from_bytes(dtype, &[elements.len()], &elements.concat()).unwrap();
+    case.input(tensor, Lay::Dense)
 }
 
 fn column(case: &mut Case, x: ValueId) -> ValueId {
@@ -101,8 +105,8 @@ fn integer_arithmetic_is_exact_and_wraps() {
     use Binary::*;
     for dtype in [DType::I8, DType::U16, DType::I32, DType::I64, DType::U64] {
         let mut case = Case::new();
-        let [x, divisors] =
-            [false, true].map(|without_zero| integers(&mut case, dtype, without_zero));
+        let x = integers(&mut case, dtype, Zero::Included);
+        let divisors = integers(&mut case, dtype, Zero::Excluded);
         let other = column(&mut case, x);
         for function in [Add, Sub, Mul, Div, Pow, Min, Max, Equal, Less, LessOrEqual] {
             let y = case
@@ -126,8 +130,8 @@ fn casts_round_and_wrap_to_the_bit() {
     // Ties and subnormals of f16 and bf16.
     reals.extend([2049.0, 2051.0, 257.0, 259.0, 6.0e-8, 2.9e-8, 3.1e-8, 6.1e-5]);
     let reals = case.given(&[reals.len()], &reals);
-    let [signed, unsigned] =
-        [DType::I64, DType::U64].map(|dtype| integers(&mut case, dtype, false));
+    let signed = integers(&mut case, DType::I64, Zero::Included);
+    let unsigned = integers(&mut case, DType::U64, Zero::Included);
     for dtype in INTEGERS
         .into_iter()
         .chain([DType::F32, DType::F16, DType::BF16, DType::Bool])
@@ -149,8 +153,10 @@ fn operands_broadcast_in_any_layout() {
         (DType::I8, Lay::Bounded),
     ] {
         let mut case = Case::new();
-        let [a, b] = [&[2, 3, 5, 7][..], &[3, 1, 7]].map(|shape| case.random(dtype, shape, lay));
-        let [p, q] = [&[5, 1][..], &[2, 1, 1, 7]].map(|shape| case.random(DType::Bool, shape, lay));
+        let a = case.random(dtype, &[2, 3, 5, 7], lay);
+        let b = case.random(dtype, &[3, 1, 7], lay);
+        let p = case.random(DType::Bool, &[5, 1], lay);
+        let q = case.random(DType::Bool, &[2, 1, 1, 7], lay);
         let either = case.b.binary(Binary::Or, p, q).unwrap();
         let not_q = case.b.unary(Unary::Not, q).unwrap();
         let condition = case.b.binary(Binary::And, either, not_q).unwrap();
@@ -181,7 +187,7 @@ fn dimensions_become_tensors() {
 #[test]
 fn division_by_zero_fails_the_run() {
     let mut case = Case::new();
-    let x = integers(&mut case, DType::I64, false);
+    let x = integers(&mut case, DType::I64, Zero::Included);
     let y = case.b.binary(Binary::Div, x, x).unwrap();
     case.output(y);
     let Some(result) = case.run() else { return };

@@ -30,7 +30,8 @@ fn expect_binary(
 ) {
     let mut case = Case::new();
     let (left, right): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
-    let [left, right] = [left, right].map(|elements| case.given(&[pairs.len()], &elements));
+    let left = case.given(&[pairs.len()], &left);
+    let right = case.given(&[pairs.len()], &right);
     let y = case.b.binary(function, left, right).unwrap();
     case.output(y);
     let expected: Vec<_> = pairs

@@ -12,10 +12,9 @@ use super::products::full_epilogue;
 const BINDING_BYTES: u64 = 4096;
 
 fn small_limits() -> wgpu::Limits {
-    let (max_storage_buffer_binding_size, max_buffer_size) = (BINDING_BYTES, 2 * BINDING_BYTES);
     wgpu::Limits {
-        max_storage_buffer_binding_size,
-        max_buffer_size,
+        max_storage_buffer_binding_size: BINDING_BYTES,
+        max_buffer_size: 2 * BINDING_BYTES,
         ..Default::default()
     }
 }
@@ -51,9 +50,11 @@ fn a_weight_past_the_binding_limit_serves_gathers_and_products() {
     ] {
         case.apply(Gather { axis }, &[data, indices]);
     }
-    let [narrow, wide, scale, bias, residual] =
-        [&[2, 2, 12][..], &[2, 2, 203], &[], &[12], &[2, 2, 12]]
-            .map(|shape| case.random(DType::F32, shape, Lay::Dense));
+    let narrow = case.random(DType::F32, &[2, 2, 12], Lay::Dense);
+    let wide = case.random(DType::F32, &[2, 2, 203], Lay::Dense);
+    let scale = case.random(DType::F32, &[], Lay::Dense);
+    let bias = case.random(DType::F32, &[12], Lay::Dense);
+    let residual = case.random(DType::F32, &[2, 2, 12], Lay::Dense);
     case.apply(MatMul::default(), &[narrow, transposed]);
     case.apply(
         MatMul {
@@ -71,11 +72,10 @@ fn a_weight_past_the_binding_limit_serves_gathers_and_products() {
 #[test]
 fn a_split_weight_is_held_once_and_still_checks_its_indices() {
     let mut b = Builder::new("tied");
-    let (table, ids) = (table(&mut b), b.input("ids", DType::I64, [1]).unwrap());
-    let (embedded, transposed) = (
-        b.gather(table, ids, 0).unwrap(),
-        b.transpose(table, &[1, 0]).unwrap(),
-    );
+    let table = table(&mut b);
+    let ids = b.input("ids", DType::I64, [1]).unwrap();
+    let embedded = b.gather(table, ids, 0).unwrap();
+    let transposed = b.transpose(table, &[1, 0]).unwrap();
     let logits = b.matmul(embedded, transposed).unwrap();
     b.output("logits", logits).unwrap();
     let Some(gpu) = small_device() else { return };
@@ -128,7 +128,8 @@ fn packed_filters_give_the_same_convolution() {
 #[test]
 fn what_cannot_be_split_is_refused_with_the_limit() {
     let mut b = Builder::new("whole");
-    let (table, x) = (table(&mut b), b.input("x", DType::F32, [1]).unwrap());
+    let table = table(&mut b);
+    let x = b.input("x", DType::F32, [1]).unwrap();
     let scaled = b.mul(table, x).unwrap();
     b.output("scaled", scaled).unwrap();
     let profile = Profile::new(&small_limits());

@@ -62,8 +62,8 @@ fn scatters_apply_repeated_indices_in_order() {
         .zip(kinds)
     {
         let mut case = Case::new();
-        let [data, updates] =
-            [&[30, 5, 3][..], &[2, 2, 3]].map(|shape| case.random(dtype, shape, lay));
+        let data = case.random(dtype, &[30, 5, 3], lay);
+        let updates = case.random(dtype, &[2, 2, 3], lay);
         let indices = case.given(&[2, 2, 2], &[29_i64, 4, 0, 1, -1, -1, 13, 0]);
         case.apply(ScatterNd { combine }, &[data, indices, updates]);
         case.agree();
@@ -92,7 +92,8 @@ fn concatenations_and_copies() {
 fn resampling() {
     for (dtype, lay) in [(DType::F32, Lay::ChannelsLast), (DType::F16, Lay::Bounded)] {
         let mut case = Case::new();
-        let [x, fill] = [&[2, 3, 4, 5][..], &[]].map(|shape| case.random(dtype, shape, lay));
+        let x = case.random(dtype, &[2, 3, 4, 5], lay);
+        let fill = case.random(dtype, &[], lay);
         let single = case.given(&[6, 1], &[-1_i64, 0, 3, 2, 4, 1 << 32]);
         let double = case.given(&[3, 2], &[0_i64, 1, 2, 3, 3, 9]);
         let weights = case.random(DType::F32, &[3, 2], Lay::Transposed);

@@ -35,12 +35,11 @@ fn products_at_sizes_that_do_not_divide_a_tile() {
         (DType::I32, [5, 9, 6], [Lay::Sparse, Lay::Dense]),
     ] {
         let mut case = Case::new();
-        let (left, right) = (
-            case.random(dtype, &[m, k], lays[0]),
-            case.random(dtype, &[k, n], lays[1]),
-        );
-        let [scale, bias, residual] =
-            [&[][..], &[n], &[m, n]].map(|shape| case.random(dtype, shape, lays[0]));
+        let left = case.random(dtype, &[m, k], lays[0]);
+        let right = case.random(dtype, &[k, n], lays[1]);
+        let scale = case.random(dtype, &[], lays[0]);
+        let bias = case.random(dtype, &[n], lays[0]);
+        let residual = case.random(dtype, &[m, n], lays[0]);
         case.apply(
             MatMul {
                 epilogue: full_epilogue(Unary::Abs, dtype),
@@ -94,15 +93,11 @@ fn attention() {
         (DType::F16, Lay::Dense, [70, 90, 8, 8]),
     ] {
         let mut case = Case::new();
-        let shapes = [
-            &[2, 2, m, d][..],
-            &[2, 1, n, d],
-            &[2, n, e],
-            &[],
-            &[2, 1, 1, n],
-        ];
-        let [queries, keys, values, scale, bias] =
-            shapes.map(|shape| case.random(dtype, shape, lay));
+        let queries = case.random(dtype, &[2, 2, m, d], lay);
+        let keys = case.random(dtype, &[2, 1, n, d], lay);
+        let values = case.random(dtype, &[2, n, e], lay);
+        let scale = case.random(dtype, &[], lay);
+        let bias = case.random(dtype, &[2, 1, 1, n], lay);
         let keep = case.random(DType::Bool, &[m, n], lay);
         case.apply(op.clone(), &[queries, keys, values, scale, keep, bias]);
         case.agree();
@@ -111,7 +106,8 @@ fn attention() {
 
 #[test]
 fn attention_keeps_what_masked_rows_and_nan_do() {
-    let (m, n) = (5, 100);
+    let m = 5;
+    let n = 100;
     // Row 0 is fully masked and row 1 nearly; rows 2 and 3 have a NaN and an infinity.
     let keep: Vec<_> = (0..m * n).map(|at| at >= 2 * n - 3).collect();
     let mut bias = vec![0.0; m * n];
@@ -119,7 +115,8 @@ fn attention_keeps_what_masked_rows_and_nan_do() {
     let mut values: Vec<_> = (0..n * 3).map(|at| (at % 7) as f32).collect();
     values[23] = f32::NAN;
     let mut case = Case::new();
-    let [queries, keys] = [[m, 3], [n, 3]].map(|shape| case.random(DType::F32, &shape, Lay::Dense));
+    let queries = case.random(DType::F32, &[m, 3], Lay::Dense);
+    let keys = case.random(DType::F32, &[n, 3], Lay::Dense);
     let operands = [
         queries,
         keys,

@@ -26,7 +26,8 @@ fn reductions() {
 #[test]
 fn rows_that_are_empty_or_not_finite() {
     let mut case = Case::new();
-    let (infinity, nan) = (f32::INFINITY, f32::NAN);
+    let infinity = f32::INFINITY;
+    let nan = f32::NAN;
     let odd = case.given(
         &[4, 3],
         &[
@@ -68,8 +69,10 @@ fn softmax_and_normalisation() {
     ] {
         let mut case = Case::new();
         for flag in [false, true] {
-            let [x, y, scale, bias] = [&[3, 2, length][..], &[3, 2, length], &[length], &[length]]
-                .map(|shape| case.random(dtype, shape, lay));
+            let x = case.random(dtype, &[3, 2, length], lay);
+            let y = case.random(dtype, &[3, 2, length], lay);
+            let scale = case.random(dtype, &[length], lay);
+            let bias = case.random(dtype, &[length], lay);
             case.apply(
                 Softmax {
                     axis: if flag { 0 } else { 2 },
@@ -120,7 +123,8 @@ fn rankings_and_running_sums() {
 
 #[test]
 fn a_very_long_loop_is_right_or_fails() {
-    let (mut case, length) = (Case::new(), 256 * 70_000);
+    let mut case = Case::new();
+    let length = 256 * 70_000;
     let one = case.given(&[1], &[1_i32]);
     let ones = case.b.broadcast(one, [length]).unwrap();
     let sum = case.b.reduce(Reduction::Sum, ones, &[0]).unwrap();

@@ -16,7 +16,8 @@ fn uneven() -> Window {
 
 #[test]
 fn convolutions() {
-    let (padded, point) = (Window::new(3, 1, 1), Window::new(1, 1, 0));
+    let padded = Window::new(3, 1, 1);
+    let point = Window::new(1, 1, 0);
     for (dtype, lay, image, outputs, groups, windows) in [
         (
             DType::F32,
@@ -74,13 +75,15 @@ fn convolutions() {
             .into_iter()
             .chain(sizes)
             .collect();
-        let [x, filters] = [image, &filters].map(|shape| case.random(dtype, shape, lay));
+        let x = case.random(dtype, image, lay);
+        let filters = case.random(dtype, &filters, lay);
         let plain = Conv {
             groups: groups as i64,
             ..Conv::new(windows)
         };
         let sums = case.b.apply(plain.clone(), &[x, filters]).unwrap();
-        let [scale, bias] = [&[][..], &[outputs]].map(|shape| case.random(dtype, shape, lay));
+        let scale = case.random(dtype, &[], lay);
+        let bias = case.random(dtype, &[outputs], lay);
         case.apply(
             Conv {
                 epilogue: full_epilogue(Unary::Relu, dtype),

@@ -5,11 +5,12 @@
 use tenure_graph::ops::{ConvTranspose, Epilogue, Spread};
 use tenure_graph::{Dim, Node};
 
-use super::Generated;
-use super::product::{Product, grouped};
+use super::conv::{grouped, method};
+use super::product::Product;
 use super::tiling::Tuning;
+use crate::refusal::Refusal;
 use crate::shader::view::{count, only_along};
-use crate::shader::{Axis, Shader, Tensor};
+use crate::shader::{Axis, Code, Shader};
 
 /// What the indices of the product count through. The axes have no strides.
 struct Indices {
@@ -38,6 +39,13 @@ impl Indices {
         Self { batch, rows, turns }
     }
 
+    /// An axis of channels as the batch, and the channels of one group. Every phase has the same groups.
+    fn batched(&self, channels: &Axis, op: &ConvTranspose) -> [Vec<Axis>; 2] {
+        let phases = &self.batch[..op.spreads.len()];
+        let [groups, within] = grouped(channels, op.groups);
+        [[phases, &groups].concat(), within]
+    }
+
     /// Defines the functions that lead from these indices to pixels and taps.
     fn define_lookups(&self, shader: &mut Shader<'_>, op: &ConvTranspose) {
         let mut source = coordinate(shader, "row", &self.rows, 0);
@@ -63,52 +71,45 @@ impl Indices {
     }
 }
 
-pub fn conv_transpose(mut shader: Shader<'_>, op: &ConvTranspose, tuning: Tuning) -> Generated {
+pub fn conv_transpose(
+    mut shader: Shader<'_>,
+    op: &ConvTranspose,
+    tuning: Tuning,
+) -> Result<Code, Refusal> {
     let indices = Indices::new(shader.node(), op);
     indices.define_lookups(&mut shader, op);
 
-    // Every phase has the same groups of channels.
-    let phases = &indices.batch[..op.spreads.len()];
-    let batched = |channels: &Axis| {
-        let [groups, within] = grouped(channels, op.groups);
-        [[phases, &groups].concat(), within]
-    };
-    let pixels = |image: &Tensor| [&image.axes[..1], &image.axes[2..]].concat();
     let image = shader.operand(0);
     let filters = shader.operand(1);
     let result = shader.result();
     let outputs = Axis::new(&result.axes[1].length, &filters.axes[0].stride);
-    let tap_count: Dim = op
-        .spreads
-        .iter()
-        .map(|spread| Dim::from(spread.size))
-        .product();
+    let tap_count: Dim = op.spreads.iter().map(|it| Dim::from(it.size)).product();
     let taps = Axis::new(tap_count, &outputs.length * &outputs.stride);
-    let [image_batch, channels] = batched(&image.axes[1]);
-    let [filter_batch, filter_columns] = batched(&outputs);
-    let [result_batch, columns] = batched(&result.axes[1]);
-    let product = Product {
-        left: image.view([image_batch, pixels(&image), vec![], channels]),
-        right: filters.view([
-            filter_batch,
-            vec![taps],
-            vec![filters.axes[1].clone()],
-            filter_columns,
-        ]),
-        bias: op
-            .bias
-            .then(|| shader.operand(2))
-            .map(|bias| bias.view(batched(&bias.axes[0]))),
+    let depth = filters.axes[1].clone();
+
+    let [image_batch, channels] = indices.batched(&image.axes[1], op);
+    let [filter_batch, filter_columns] = indices.batched(&outputs, op);
+    let [result_batch, columns] = indices.batched(&result.axes[1], op);
+    let mut product = Product {
+        left: image.view([image_batch, image.pixels(), vec![], channels]),
+        right: filters.view([filter_batch, vec![taps], vec![depth], filter_columns]),
+        bias: None,
         residual: None,
-        result: result.view([result_batch, pixels(&result), columns]),
+        result: result.view([result_batch, result.pixels(), columns]),
         rows: count(&indices.rows),
         taps: count(&indices.turns),
     };
+    if op.bias {
+        let bias = shader.operand(2);
+        product.bias = Some(bias.view(indices.batched(&bias.axes[0], op)));
+    }
+
     let epilogue = Epilogue {
         bias: op.bias,
         ..Epilogue::default()
     };
-    product.generate_grouped(shader, &epilogue, op.groups, tuning)
+    let method = method(&product, op.groups, tuning);
+    product.generate(shader, &epilogue, method)
 }
 
 /// The distance between the taps that reach the same elements: the stride over its common divisor with the dilation.
@@ -116,7 +117,9 @@ fn period(spread: &Spread) -> i64 {
     let mut divisor = spread.stride;
     let mut rest = spread.dilation;
     while rest != 0 {
-        (divisor, rest) = (rest, divisor % rest);
+        let remainder = divisor % rest;
+        divisor = rest;
+        rest = remainder;
     }
     spread.stride / divisor
 }
@@ -126,19 +129,17 @@ fn coordinate(shader: &mut Shader<'_>, index: &str, axes: &[Axis], axis: usize) 
     shader.locate(index, &only_along(axes, axis, &Dim::ONE))
 }
 
+/// An expression for the `Spread` of `spreads.wgsl`.
 fn literal(shader: &mut Shader<'_>, spread: &Spread, image_length: &Dim) -> String {
     let Spread {
         size,
         stride,
         dilation,
-        before,
-        length,
+        ..
     } = spread;
-    let lengths = [before, image_length, length]
-        .map(|dim| shader.dim(dim))
-        .join(", ");
-    format!(
-        "Spread({size}, {stride}, {dilation}, {}, {lengths})",
-        period(spread)
-    )
+    let period = period(spread);
+    let before = shader.dim(&spread.before);
+    let source = shader.dim(image_length);
+    let result = shader.dim(&spread.length);
+    format!("Spread({size}, {stride}, {dilation}, {period}, {before}, {source}, {result})")
 }
