@@ -1,4 +1,4 @@
-use tenure_graph::ops::{Conv, LocalNorm, Pool, Pooling, Window};
+use tenure_graph::ops::{Conv, ConvTranspose, LocalNorm, Pool, Pooling, Spread, Window};
 use tenure_graph::{DType, Unary};
 
 use super::case::{Case, Lay};
@@ -164,4 +164,46 @@ fn local_normalisation() {
         );
     }
     case.agree();
+}
+
+#[test]
+fn transposed_convolutions() {
+    let down = Spread {
+        size: 3,
+        stride: 2,
+        dilation: 1,
+        before: 1.into(),
+        length: 9.into(),
+    };
+    let across = Spread {
+        size: 2,
+        stride: 4,
+        dilation: 6,
+        before: 2.into(),
+        length: 13.into(),
+    };
+    let channels = 8;
+    let outputs = 8;
+    let taps = 6;
+    // Eight groups are too narrow for the tiled kernel.
+    for (groups, bias, lay) in [
+        (1, true, Lay::ChannelsLast),
+        (2, false, Lay::Dense),
+        (8, true, Lay::Sparse),
+    ] {
+        let mut case = Case::new();
+        let image = case.random(DType::F32, &[2, channels, 5, 3], lay);
+        let filters = case.random(DType::F32, &[taps * outputs, channels / groups], lay);
+        let mut operands = vec![image, filters];
+        if bias {
+            operands.push(case.random(DType::F32, &[outputs], lay));
+        }
+        let op = ConvTranspose {
+            spreads: vec![down.clone(), across.clone()],
+            groups: groups as i64,
+            bias,
+        };
+        case.apply(op, &operands);
+        case.agree();
+    }
 }
