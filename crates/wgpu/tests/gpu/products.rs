@@ -111,7 +111,8 @@ fn attention_keeps_what_masked_rows_and_nan_do() {
     // Row 0 is fully masked and row 1 nearly; rows 2 and 3 have a NaN and an infinity.
     let keep: Vec<_> = (0..m * n).map(|at| at >= 2 * n - 3).collect();
     let mut bias = vec![0.0; m * n];
-    (bias[2 * n + 5], bias[3 * n + 90]) = (f32::NAN, f32::INFINITY);
+    bias[2 * n + 5] = f32::NAN;
+    bias[3 * n + 90] = f32::INFINITY;
     let mut values: Vec<_> = (0..n * 3).map(|at| (at % 7) as f32).collect();
     values[23] = f32::NAN;
     let mut case = Case::new();
