@@ -31,15 +31,19 @@ pub(crate) fn common_alignment(instance: &Instance) -> u64 {
 
 /// The number that divides the height of every layout in which no item could lie lower.
 pub(crate) fn grain(instance: &Instance) -> u64 {
-    let grain = instance.items.iter().fold(0, |grain, item| {
-        gcd(gcd(grain, item.size), item.pin.unwrap_or(0))
-    });
+    let mut of_sizes = 0;
+    for item in &instance.items {
+        of_sizes = gcd(gcd(of_sizes, item.size), item.pin.unwrap_or(0));
+    }
+
     // Rounding up to a divisor of the grain changes nothing; any other alignment refines it.
-    let coarse = instance
-        .items
-        .iter()
-        .filter(|item| !grain.is_multiple_of(item.alignment));
-    let grain = coarse.fold(grain, |grain, item| gcd(grain, item.alignment));
+    let mut grain = of_sizes;
+    for item in &instance.items {
+        if !of_sizes.is_multiple_of(item.alignment) {
+            grain = gcd(grain, item.alignment);
+        }
+    }
+
     let holds = instance
         .items
         .iter()
@@ -75,8 +79,13 @@ fn heavy_clique(instance: &Instance, conflicts: &Lists<u32>) -> u64 {
         .map(|item| (promise(item), item))
         .collect();
     seeds.sort_unstable_by_key(|&seed| Reverse(seed));
+
+    // Every clique gives a bound, so stopping early only weakens it.
     let mut work_left = 4 * conflicts.values().len() + 10_000;
-    let (mut marks, mut stamp, mut best) = (vec![0usize; instance.len()], 0, 0);
+    // An item conflicts with the newest member if its mark is the current stamp.
+    let mut marks = vec![0usize; instance.len()];
+    let mut stamp = 0;
+    let mut best = 0;
     for (promise, seed) in seeds {
         if promise <= best || work_left == 0 {
             break;
@@ -87,9 +96,9 @@ fn heavy_clique(instance: &Instance, conflicts: &Lists<u32>) -> u64 {
         while let Some(member) = candidates.pop() {
             bytes += size(&member);
             stamp += 1;
-            conflicts[member as usize]
-                .iter()
-                .for_each(|&other| marks[other as usize] = stamp);
+            for &other in &conflicts[member as usize] {
+                marks[other as usize] = stamp;
+            }
             candidates.retain(|&other| marks[other as usize] == stamp);
             work_left = work_left.saturating_sub(conflicts[member as usize].len());
         }

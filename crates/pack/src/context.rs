@@ -84,35 +84,24 @@ impl<'a> Context<'a> {
         job: impl Fn(usize) -> T + Sync,
         wins: impl Fn(&T) -> bool + Sync,
     ) -> Vec<T> {
-        let (next, end) = (AtomicUsize::new(0), AtomicUsize::new(count));
+        let next = AtomicUsize::new(0);
+        let end = AtomicUsize::new(count);
         let work = || {
-            let claim =
-                || Some(next.fetch_add(1, Relaxed)).filter(|&index| index < end.load(Relaxed));
-            let run = |index| {
+            let mut results = Vec::new();
+            loop {
+                let index = next.fetch_add(1, Relaxed);
+                if index >= end.load(Relaxed) {
+                    return results;
+                }
                 let result = job(index);
                 if wins(&result) {
                     end.fetch_min(index + 1, Relaxed);
                 }
-                (index, result)
-            };
-            std::iter::from_fn(claim).map(run).collect::<Vec<_>>()
-        };
-        let mut results = std::thread::scope(|scope| {
-            // A thread that cannot be started only leaves more for the others.
-            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
-            let helpers: Vec<_> = (1..self.options.threads.min(count))
-                .filter_map(spawn)
-                .collect();
-            let mut results = work();
-            for helper in helpers {
-                results.extend(
-                    helper
-                        .join()
-                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                );
+                results.push((index, result));
             }
-            results
-        });
+        };
+
+        let mut results = on_threads(self.options.threads.min(count), work);
         results.sort_unstable_by_key(|&(index, _)| index);
         results
             .into_iter()
@@ -120,4 +109,26 @@ impl<'a> Context<'a> {
             .map(|(_, result)| result)
             .collect()
     }
+}
+
+/// Runs `work` on this thread and on up to `threads - 1` others, and joins their results.
+fn on_threads<T: Send>(threads: usize, work: impl Fn() -> Vec<T> + Sync) -> Vec<T> {
+    std::thread::scope(|scope| {
+        let mut helpers = Vec::new();
+        for _ in 1..threads {
+            // A thread that cannot be started only leaves more for the others.
+            if let Ok(helper) = std::thread::Builder::new().spawn_scoped(scope, &work) {
+                helpers.push(helper);
+            }
+        }
+
+        let mut results = work();
+        for helper in helpers {
+            match helper.join() {
+                Ok(more) => results.extend(more),
+                Err(panic) => std::panic::resume_unwind(panic),
+            }
+        }
+        results
+    })
 }

@@ -1,9 +1,5 @@
 //! Sets of bytes.
 
-use std::ops::Range;
-
-use crate::instance::Item;
-
 /// A half-open range of bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Extent {
@@ -41,40 +37,4 @@ impl Extents {
         };
         self.0.drain(first + 1..first + touched);
     }
-}
-
-/// The lowest address in `room` at which `item` meets none of `lists`, each sorted by start.
-///
-/// Alignment is counted from the start of `room`.
-pub(crate) fn lowest_fit(
-    lists: &mut [&[Extent]],
-    item: &Item,
-    room: Range<u64>,
-    work: &mut u64,
-) -> Option<u64> {
-    if room.start > 0 {
-        lists.iter_mut().for_each(|list| {
-            *list = &list[list.partition_point(|extent| extent.end <= room.start)..]
-        });
-    }
-    let mut start = room.start;
-    while start + item.size <= room.end {
-        let before = start;
-        for list in lists.iter_mut() {
-            while let Some((extent, rest)) = list.split_first()
-                && extent.start < room.end.min(start + item.size)
-            {
-                if extent.end > start {
-                    start = room.start + item.align(extent.end - room.start);
-                }
-                *list = rest;
-                *work += 1;
-            }
-        }
-        *work += lists.len() as u64;
-        if start == before {
-            return Some(start);
-        }
-    }
-    None
 }

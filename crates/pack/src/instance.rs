@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use crate::Buffer;
-use crate::extents::Extent;
+use crate::item::Item;
 use crate::lists::Lists;
 
 /// A half-open run of sections.
@@ -23,7 +23,8 @@ impl Span {
     /// The nodes that together cover exactly this span, in a tree over `leaves` sections in which
     /// node `n` has children `2n` and `2n + 1`, and the second half is the leaves.
     pub fn nodes(self, leaves: usize) -> impl Iterator<Item = usize> {
-        let (mut start, mut end) = (leaves + self.start as usize, leaves + self.end as usize);
+        let mut start = leaves + self.start as usize;
+        let mut end = leaves + self.end as usize;
         std::iter::from_fn(move || {
             while start < end {
                 if start % 2 == 1 {
@@ -33,7 +34,8 @@ impl Span {
                     end -= 1;
                     return Some(end);
                 }
-                (start, end) = (start / 2, end / 2);
+                start /= 2;
+                end /= 2;
             }
             None
         })
@@ -53,43 +55,6 @@ impl Span {
 
     pub fn overlaps(self, other: Self) -> bool {
         self.start < other.end && other.start < self.end
-    }
-}
-
-/// A buffer without its lifetime.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Item {
-    pub size: u64,
-    pub alignment: u64,
-    pub pin: Option<u64>,
-}
-
-impl Item {
-    pub fn at(&self, offset: u64) -> Extent {
-        Extent {
-            start: offset,
-            end: offset + self.size,
-        }
-    }
-
-    /// The lowest aligned offset that is at least `offset`.
-    pub fn align(&self, offset: u64) -> u64 {
-        let mask = self.alignment - 1;
-        if self.alignment & mask == 0 {
-            (offset + mask) & !mask
-        } else {
-            offset.next_multiple_of(self.alignment)
-        }
-    }
-}
-
-impl From<&Buffer> for Item {
-    fn from(buffer: &Buffer) -> Self {
-        Self {
-            size: buffer.size,
-            alignment: buffer.alignment,
-            pin: buffer.pin,
-        }
     }
 }
 
@@ -116,7 +81,7 @@ pub(crate) struct Instance {
 impl Instance {
     /// Takes each item's stretches of time, which must be ordered, apart and not empty.
     pub fn new(items: Vec<Item>, times: &Lists<Range<u64>>) -> Self {
-        let (spans, sections) = in_sections(times, items.len());
+        let (spans, sections) = in_sections(times);
         Self::from_sections(items, spans, sections)
     }
 
@@ -141,14 +106,14 @@ impl Instance {
             }
         }
         changes.pop();
+
+        let mut totals = Vec::with_capacity(changes.len());
         let mut total = 0;
-        changes
-            .into_iter()
-            .map(|change| {
-                total += change;
-                total as u64
-            })
-            .collect()
+        for change in changes {
+            total += change;
+            totals.push(total as u64);
+        }
+        totals
     }
 
     pub fn alive_in(&self, section: usize) -> impl Iterator<Item = usize> {
@@ -161,8 +126,7 @@ impl Instance {
 
     pub fn from_buffers(buffers: &[Buffer]) -> Self {
         // Sorting the times takes the most memory of any stage, so the items are made after it.
-        let (spans, sections) =
-            in_sections(&buffers.iter().map(Buffer::spans).collect(), buffers.len());
+        let (spans, sections) = in_sections(&buffers.iter().map(Buffer::spans).collect());
         Self::from_sections(buffers.iter().map(Item::from).collect(), spans, sections)
     }
 
@@ -243,15 +207,22 @@ impl Instance {
 
     /// Whether two different items may not share bytes.
     pub fn in_conflict(&self, a: usize, b: usize) -> bool {
-        match &self.conflicts {
-            Some(conflicts) => conflicts[a].contains(&(b as u32)),
-            None => self.spans[a].iter().any(|span| {
-                let others = &self.spans[b];
-                others
-                    .get(others.partition_point(|other| other.end <= span.start))
-                    .is_some_and(|other| other.overlaps(*span))
-            }),
+        if let Some(conflicts) = &self.conflicts {
+            return conflicts[a].contains(&(b as u32));
         }
+        let others = &self.spans[b];
+        for span in &self.spans[a] {
+            let next = others.partition_point(|other| other.end <= span.start);
+            if next < others.len() && others[next].overlaps(*span) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Where `item` ends, given an offset for every item.
+    pub fn top(&self, item: u32, offsets: &[u64]) -> u64 {
+        offsets[item as usize] + self.items[item as usize].size
     }
 
     pub fn layout(&self, offsets: Vec<u64>) -> Layout {
@@ -272,31 +243,31 @@ impl Instance {
     }
 }
 
-/// The spans of `count` items with these `times`, and the number of sections.
-fn in_sections(times: &Lists<Range<u64>>, count: usize) -> (Lists<Span>, usize) {
-    let mut spans: Lists<Span> = (0..count)
-        .map(|item| times[item].iter().map(|_| Span::default()))
-        .collect();
-    let sections = number_sections(times.values(), spans.values_mut());
-    (spans, sections)
-}
-
-/// Rewrites times as sections, and counts them. A section ends at the first death after a birth.
-fn number_sections(times: &[Range<u64>], spans: &mut [Span]) -> usize {
-    let sorted = |time: fn(&Range<u64>) -> u64| {
-        let mut events: Vec<(u64, u32)> = times.iter().map(time).zip(0..).collect();
-        events.sort_unstable_by_key(|event| event.0);
-        events.into_iter()
-    };
-    let mut births = sorted(|time| time.start).peekable();
+/// Rewrites `times` as spans, and counts the sections. A section ends at the first death after a birth.
+fn in_sections(times: &Lists<Range<u64>>) -> (Lists<Span>, usize) {
+    let mut spans = vec![Span::default(); times.values().len()];
+    let mut births = sorted_events(times.values(), |time| time.start).peekable();
     let mut sections = 0;
-    for (death, dying) in sorted(|time| time.end) {
+    for (death, dying) in sorted_events(times.values(), |time| time.end) {
         let current = sections;
-        while let Some((_, born)) = births.next_if(|birth| birth.0 < death) {
+        while let Some((_, born)) = births.next_if(|&(birth, _)| birth < death) {
             spans[born as usize].start = current;
             sections = current + 1;
         }
         spans[dying as usize].end = sections;
     }
-    sections as usize
+
+    // This is the peak of memory, so the events go before the lists are made.
+    drop(births);
+    (times.with_values(spans), sections as usize)
+}
+
+/// One end of each of `times` with its index, earliest first.
+fn sorted_events(
+    times: &[Range<u64>],
+    end: fn(&Range<u64>) -> u64,
+) -> std::vec::IntoIter<(u64, u32)> {
+    let mut events: Vec<(u64, u32)> = times.iter().map(end).zip(0..).collect();
+    events.sort_unstable_by_key(|&(time, _)| time);
+    events.into_iter()
 }

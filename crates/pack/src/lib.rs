@@ -11,6 +11,7 @@ mod extents;
 mod greedy;
 mod guard;
 mod instance;
+mod item;
 mod lists;
 mod minimize;
 mod options;

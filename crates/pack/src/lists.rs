@@ -29,8 +29,13 @@ impl<T> Lists<T> {
         &self.values
     }
 
-    pub fn values_mut(&mut self) -> &mut [T] {
-        &mut self.values
+    /// Lists of the same lengths as these, filled with `values` in order.
+    pub fn with_values<U>(&self, values: Vec<U>) -> Lists<U> {
+        assert_eq!(values.len(), self.values.len());
+        Lists {
+            starts: self.starts.clone(),
+            values,
+        }
     }
 }
 
@@ -38,14 +43,19 @@ impl<T: Copy + Default> Lists<T> {
     /// Sorts `(list, value)` pairs into `count` lists, each in the order given.
     pub fn grouped(count: usize, pairs: impl Iterator<Item = (usize, T)> + Clone) -> Self {
         let mut starts = vec![0; count + 1];
-        pairs.clone().for_each(|(list, _)| starts[list + 1] += 1);
-        (0..count).for_each(|list| starts[list + 1] += starts[list]);
+        for (list, _) in pairs.clone() {
+            starts[list + 1] += 1;
+        }
+        for list in 0..count {
+            starts[list + 1] += starts[list];
+        }
+
         let mut values = vec![T::default(); starts[count]];
         let mut next = starts.clone();
-        pairs.for_each(|(list, value)| {
+        for (list, value) in pairs {
             values[next[list]] = value;
             next[list] += 1;
-        });
+        }
         Self { starts, values }
     }
 }
@@ -61,7 +71,9 @@ impl<T> Index<usize> for Lists<T> {
 impl<T, L: IntoIterator<Item = T>> FromIterator<L> for Lists<T> {
     fn from_iter<I: IntoIterator<Item = L>>(lists: I) -> Self {
         let mut all = Self::default();
-        lists.into_iter().for_each(|list| all.push(list));
+        for list in lists {
+            all.push(list);
+        }
         all
     }
 }

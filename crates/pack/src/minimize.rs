@@ -31,6 +31,8 @@ pub(crate) fn minimize(
     };
     let (mut best, passes) = greedy::begin(instance);
     context.report(best.height);
+
+    // A large instance defers most passes: repairs usually gain more for the same work.
     let conflicts = instance
         .conflicts
         .as_ref()
@@ -39,6 +41,7 @@ pub(crate) fn minimize(
     let (eager, deferred) = passes.split_at(passes.len().min(affordable));
     greedy::improve(instance, eager, aim.goal(), &mut best, context);
     context.report(best.height);
+
     if !deferred.is_empty() {
         search(
             instance,
@@ -80,7 +83,8 @@ fn search(
     if aim.is_settled(best.height) || !context.allows(until) {
         return;
     }
-    let (cost, mut repair) = (Model::cost(instance), Repair::new(instance));
+    let cost = Model::cost(instance);
+    let mut repair = Repair::new(instance);
     if cost > Model::MAX_COST || context.after(4 * cost) > until {
         // Repairs seldom prove anything, so a third of the work without any gain is a sign to stop.
         let patience = ((until - context.work()) / 3).max(1);
@@ -90,7 +94,8 @@ fn search(
         return;
     }
     // A first turn of repairs often reaches the goal for less than the model costs.
-    let (started, slice) = (context.work(), REPAIR_SLICE * instance.len() as u64);
+    let started = context.work();
+    let slice = REPAIR_SLICE * instance.len() as u64;
     repair.run(
         best,
         aim,
@@ -104,6 +109,7 @@ fn search(
     context.spend(cost);
     let model = Model::new(instance);
     let mut whole = Search::new(&model, 0);
+    // The share of the work that repairs get.
     let repair_eighths = if instance.len() <= SMALL { 1 } else { 6 };
     while !aim.is_settled(best.height) && context.allows(until) {
         let before = context.work();

@@ -39,7 +39,7 @@ impl Cancel {
         self.0.store(true, Ordering::Relaxed);
     }
 
-    /// Whether [`cancel`](Self::cancel) was called.
+    /// Whether this or any clone was cancelled. The flag is never cleared.
     pub fn is_cancelled(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }
@@ -81,7 +81,7 @@ impl fmt::Debug for ProgressHook {
 pub struct Options {
     /// The most that the arenas may add up to. The search ends at the first layout that fits.
     pub capacity: Option<u64>,
-    /// How much to search.
+    /// The search ends when this is spent, unless it has a proof sooner.
     pub effort: Effort,
     /// How many threads to use; 0 means 1. It changes the time taken, never the result.
     pub threads: usize,

@@ -13,7 +13,7 @@ pub struct Buffer {
     pub lower: u64,
     /// The first time at which it is dead.
     pub upper: u64,
-    /// Its length in bytes.
+    /// In bytes. Nothing is added for alignment.
     pub size: u64,
     /// Its offset is a multiple of this, which need not be a power of two.
     pub alignment: u64,
@@ -100,6 +100,8 @@ impl Buffer {
                     starts.push((gap.bytes.start, gap.time.end));
                     ends.push((Reverse(gap.bytes.end), gap.time.end));
                 }
+
+                // The bytes held stay the same until a window opens, or an innermost edge closes.
                 let (start, start_closes) = innermost(&mut starts, time).unwrap_or((0, u64::MAX));
                 let (Reverse(end), end_closes) =
                     innermost(&mut ends, time).unwrap_or((Reverse(self.size), u64::MAX));
@@ -123,18 +125,16 @@ impl Buffer {
 
     /// The stretches of time between its [`gaps`](Self::gaps), in order, unless it has no bytes.
     pub fn spans(&self) -> impl Iterator<Item = Range<u64>> + use<> {
-        let mut gaps: Vec<_> = self
-            .gaps
-            .iter()
-            .filter(|gap| !gap.is_empty())
-            .cloned()
-            .collect();
+        let mut gaps = self.gaps.clone();
+        gaps.retain(|gap| !gap.is_empty());
         gaps.sort_unstable_by_key(|gap| gap.start);
         let upper = if self.size == 0 {
             self.lower
         } else {
             self.upper
         };
+
+        // An empty gap at the very end closes the last span.
         let mut time = self.lower;
         gaps.into_iter()
             .chain(std::iter::once(upper..upper))
@@ -182,7 +182,7 @@ pub struct Separation {
 /// Buffers, and the constraints among them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Problem {
-    /// The buffers to place.
+    /// Everything else names a buffer by its index here.
     pub buffers: Vec<Buffer>,
     /// Restricts sharing to what dependencies alone make safe.
     pub guard: Option<Guard>,

@@ -70,20 +70,27 @@ fn pack_whole(
 ) -> Result<Outcome, PackError> {
     let lifetimes = Instance::from_buffers(&problem.buffers);
     let lower_bound = lifetimes.peak();
-    let over_capacity = options
-        .capacity
-        .filter(|&capacity| capacity < lower_bound)
-        .map(|capacity| {
-            let times = problem.buffers.iter().map(Buffer::spans).collect();
-            peak_over_capacity(&lifetimes, &times, |buffer| buffer, capacity)
-        });
+    let mut over_capacity = None;
+    if let Some(capacity) = options.capacity
+        && capacity < lower_bound
+    {
+        let times = problem.buffers.iter().map(Buffer::spans).collect();
+        over_capacity = Some(peak_over_capacity(
+            &lifetimes,
+            &times,
+            |buffer| buffer,
+            capacity,
+        ));
+    }
     // A fault in the problem matters more than the capacity, so it is looked for first.
     let Reduced {
         instance,
         item_of,
         is_exact,
     } = reduce(problem, lifetimes)?;
-    over_capacity.map_or(Ok(()), Err)?;
+    if let Some(error) = over_capacity {
+        return Err(error);
+    }
 
     let rules = Rules::new(problem, &instance, |buffer| {
         item_of.as_ref().map_or(buffer, |items| items[buffer])
@@ -113,7 +120,9 @@ fn pack_parts(
     let parts = Parts::new(&problem.buffers);
     parts.check_pins()?;
     let lower_bound = parts.instance.peak();
-    if let Some(capacity) = options.capacity.filter(|&capacity| capacity < lower_bound) {
+    if let Some(capacity) = options.capacity
+        && capacity < lower_bound
+    {
         return Err(peak_over_capacity(
             &parts.instance,
             &parts.times,
@@ -157,40 +166,49 @@ struct Reduced {
     is_exact: bool,
 }
 
+/// Under a guard, lists the conflicts if they are few enough, and else takes the better of two safe
+/// approximations: stretched lifetimes, or slots.
 fn reduce(problem: &Problem, lifetimes: Instance) -> Result<Reduced, PackError> {
-    let checked = |instance, is_exact| {
-        greedy::check_pins(&instance).map(|()| Reduced {
-            instance,
-            item_of: None,
-            is_exact,
-        })
-    };
     let Some(guard) = &problem.guard else {
-        return checked(lifetimes, true);
+        greedy::check_pins(&lifetimes)?;
+        return Ok(Reduced {
+            instance: lifetimes,
+            item_of: None,
+            is_exact: true,
+        });
     };
     let guarded = Guarded::new(&problem.buffers, guard)?;
     if let Some(listed) = guarded.listed() {
-        return checked(listed, guarded.ancestry.is_exact());
+        greedy::check_pins(&listed)?;
+        return Ok(Reduced {
+            instance: listed,
+            item_of: None,
+            is_exact: guarded.ancestry.is_exact(),
+        });
     }
-    let stretched = checked(guarded.stretched(), false)?;
-    let slots = Slots::new(
-        &guarded,
-        &arenas::memberships(problem, problem.buffers.len(), |buffer| buffer),
-    );
+
+    let stretched = guarded.stretched();
+    greedy::check_pins(&stretched)?;
+    let memberships = arenas::memberships(problem, problem.buffers.len(), |buffer| buffer);
+    let slots = Slots::new(&guarded, &memberships);
     let slotted = slots.instance();
     tracing::debug!(
-        stretched = stretched.instance.peak(),
+        stretched = stretched.peak(),
         slotted = slotted.peak(),
         "too wide to list conflicts"
     );
-    if slotted.peak() < stretched.instance.peak() {
+    if slotted.peak() < stretched.peak() {
         return Ok(Reduced {
             instance: slotted,
             item_of: Some(slots.slot_of),
             is_exact: false,
         });
     }
-    Ok(stretched)
+    Ok(Reduced {
+        instance: stretched,
+        item_of: None,
+        is_exact: false,
+    })
 }
 
 /// `times` has the stretches of each item of `instance`, and `buffer_of` tells whose it is.
@@ -208,16 +226,20 @@ fn peak_over_capacity(
         .unwrap_or(0);
     let mut alive: Vec<usize> = instance.alive_in(section).collect();
     alive.sort_by_key(|&item| Reverse(instance.items[item].size));
-    let since = |&item: &usize| {
-        let mut spans = instance.spans[item].iter().zip(&times[item]);
-        spans
-            .find(|(sections, _)| sections.range().contains(&section))
-            .map(|(_, times)| times.start)
-    };
+
+    // The peak begins when the last of them comes alive.
+    let mut time = 0;
+    for &item in &alive {
+        for (span, stretch) in instance.spans[item].iter().zip(&times[item]) {
+            if span.range().contains(&section) {
+                time = time.max(stretch.start);
+            }
+        }
+    }
     PackError::PeakOverCapacity {
         capacity,
         needed,
-        time: alive.iter().filter_map(since).max().unwrap_or(0),
+        time,
         alive: alive.into_iter().map(buffer_of).collect(),
     }
 }

@@ -1,6 +1,6 @@
 //! Rejects malformed problems, so that later stages need no checked arithmetic.
 
-use crate::{Buffer, Guard, PackError, Problem};
+use crate::{Buffer, Guard, PackError, Problem, Separation};
 
 pub(crate) fn validate(problem: &Problem) -> Result<(), PackError> {
     let spans = problem
@@ -9,7 +9,8 @@ pub(crate) fn validate(problem: &Problem) -> Result<(), PackError> {
         .map(|buffer| pieces(buffer) + buffer.gaps.len())
         .sum();
     check_count("buffers and gaps", spans)?;
-    let (mut bytes, mut highest_pin) = (0u64, 0);
+    let mut bytes = 0u64;
+    let mut highest_pin = 0;
     for (index, buffer) in problem.buffers.iter().enumerate() {
         check_buffer(index, buffer, problem.max_arena_size.unwrap_or(u64::MAX))?;
         let padded = buffer.size.saturating_add(buffer.alignment - 1);
@@ -54,41 +55,46 @@ fn check_buffer(index: usize, buffer: &Buffer, limit: u64) -> Result<(), PackErr
     let bad_gap = gaps.find(|gap| ![lower, gap.start, gap.end, upper].is_sorted());
     let mut windows = buffer.partial_gaps.iter().map(|gap| &gap.bytes);
     let bad_window = windows.find(|window| ![window.start, window.end, size].is_sorted());
+
     if upper < lower {
-        Err(PackError::ReversedLifetime {
+        return Err(PackError::ReversedLifetime {
             buffer: index,
             lower,
             upper,
-        })
-    } else if let Some(gap) = bad_gap {
-        Err(PackError::BadGap {
+        });
+    }
+    if let Some(gap) = bad_gap {
+        return Err(PackError::BadGap {
             buffer: index,
             gap: gap.clone(),
             lifetime: lower..upper,
-        })
-    } else if let Some(window) = bad_window {
-        Err(PackError::BadWindow {
+        });
+    }
+    if let Some(window) = bad_window {
+        return Err(PackError::BadWindow {
             buffer: index,
             window: window.clone(),
             size,
-        })
-    } else if alignment == 0 {
-        Err(PackError::ZeroAlignment { buffer: index })
-    } else if !offset.is_multiple_of(alignment) {
-        Err(PackError::MisalignedPin {
+        });
+    }
+    if alignment == 0 {
+        return Err(PackError::ZeroAlignment { buffer: index });
+    }
+    if !offset.is_multiple_of(alignment) {
+        return Err(PackError::MisalignedPin {
             buffer: index,
             offset,
             alignment,
-        })
-    } else if needed > limit {
-        Err(PackError::BufferTooLarge {
+        });
+    }
+    if needed > limit {
+        return Err(PackError::BufferTooLarge {
             buffer: index,
             needed,
             limit,
-        })
-    } else {
-        Ok(())
+        });
     }
+    Ok(())
 }
 
 fn check_touches(guard: &Guard, buffers: &[Buffer]) -> Result<(), PackError> {
@@ -99,7 +105,8 @@ fn check_touches(guard: &Guard, buffers: &[Buffer]) -> Result<(), PackError> {
         });
     }
     for (index, (buffer, touches)) in buffers.iter().zip(&guard.touches).enumerate() {
-        let (lower, steps) = (buffer.lower, guard.steps);
+        let lower = buffer.lower;
+        let steps = guard.steps;
         let mut touches = touches.iter().map(|&step| u64::from(step)).chain([lower]);
         if let Some(step) = touches.find(|step| !(lower..steps as u64).contains(step)) {
             return Err(PackError::BadTouch {
@@ -115,38 +122,34 @@ fn check_touches(guard: &Guard, buffers: &[Buffer]) -> Result<(), PackError> {
 
 fn check_separations(problem: &Problem) -> Result<(), PackError> {
     let buffers = problem.buffers.len();
-    let mut last_seen = vec![
-        None;
-        if problem.separations.is_empty() {
-            0
-        } else {
-            buffers
-        }
-    ];
-    for (separation, sets) in problem
-        .separations
-        .iter()
-        .map(|each| &each.sets)
-        .enumerate()
-    {
-        let mut pinned = None;
+    if problem.separations.is_empty() {
+        return Ok(());
+    }
+
+    // For each buffer, the separation and the set that named it last.
+    let mut last_seen = vec![None; buffers];
+    for (separation, Separation { sets }) in problem.separations.iter().enumerate() {
+        // Every pin is in arena 0, so only one set of a separation may have any.
+        let mut first_pinned = None;
         for (set, members) in sets.iter().enumerate() {
             for &buffer in members {
-                let Some(seen) = last_seen.get_mut(buffer) else {
+                if buffer >= buffers {
                     return Err(PackError::UnknownBuffer {
                         separation,
                         buffer,
                         buffers,
                     });
-                };
-                if seen
-                    .replace((separation, set))
-                    .is_some_and(|seen| seen.0 == separation && seen.1 != set)
+                }
+                if let Some((last_separation, last_set)) = last_seen[buffer]
+                    && last_separation == separation
+                    && last_set != set
                 {
                     return Err(PackError::SeparatedFromItself { separation, buffer });
                 }
+                last_seen[buffer] = Some((separation, set));
+
                 if problem.buffers[buffer].pin.is_some() {
-                    let (first_set, first) = *pinned.get_or_insert((set, buffer));
+                    let (first_set, first) = *first_pinned.get_or_insert((set, buffer));
                     if first_set != set {
                         return Err(PackError::CollidingPins {
                             first,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use fastrand::Rng;
 
-use super::{Membership, Rules, Spread};
+use super::rules::{Membership, Rules, Spread};
 use crate::context::Context;
 use crate::greedy::Occupancy;
 use crate::instance::Instance;
@@ -23,18 +23,26 @@ pub(super) struct Recipe {
     pub opens_freely: bool,
 }
 
-/// Places the movable items by `recipe`, and then the rest. Gives up at the deadline if it `may_stop`.
+/// Whether an assignment gives up when time is up. The first may not, so that there is a layout to return.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Deadline {
+    Heeded,
+    Ignored,
+}
+
+/// Places the movable items by `recipe`, and then the rest.
 pub(super) fn assign(
     rules: &Rules,
     recipe: &Recipe,
     context: &mut Context,
-    may_stop: bool,
+    deadline: Deadline,
 ) -> Result<Option<Spread>, PackError> {
     let Instance { items, spans, .. } = rules.instance;
-    let (mut assignment, pinned) = (Assignment::new(rules), rules.instance.pinned());
-    pinned
-        .into_iter()
-        .for_each(|(offset, item)| assignment.record(item, Placement { arena: 0, offset }));
+    let mut assignment = Assignment::new(rules);
+    for (offset, item) in rules.instance.pinned() {
+        assignment.record(item, Placement { arena: 0, offset });
+    }
+
     let idle = (0..items.len()).filter(|&item| items[item].pin.is_none() && spans[item].is_empty());
     for (count, item) in recipe
         .order
@@ -43,10 +51,10 @@ pub(super) fn assign(
         .chain(idle)
         .enumerate()
     {
-        if may_stop && count % 256 == 0 && context.is_stopped() {
+        if deadline == Deadline::Heeded && count % 256 == 0 && context.is_stopped() {
             return Ok(None);
         }
-        assignment.place(item, recipe.opens_freely)?;
+        assignment.place(item, recipe)?;
         context.spend(WORK_PER_MEMBERSHIP * (1 + rules.memberships(item).len() as u64));
     }
     context.spend(assignment.occupancy.work);
@@ -66,16 +74,17 @@ struct Claims {
 
 impl Claims {
     fn allow(&self, memberships: &[Membership], arena: usize) -> bool {
-        memberships.iter().all(|&(separation, set)| {
+        memberships.iter().all(|&Membership { separation, set }| {
             self.owners
                 .get(&(separation, arena))
                 .is_none_or(|&owner| owner == set)
         })
     }
 
-    fn add(&mut self, (separation, set): Membership, arena: usize) {
+    fn add(&mut self, membership: Membership, arena: usize) {
+        let Membership { separation, set } = membership;
         self.owners.insert((separation, arena), set);
-        self.latest.insert((separation, set), arena);
+        self.latest.insert(membership, arena);
         let unclaimed = self.unclaimed.entry(separation).or_default();
         while self.owners.contains_key(&(separation, *unclaimed)) {
             *unclaimed += 1;
@@ -90,7 +99,7 @@ impl Claims {
         }
         let unclaimed = memberships
             .iter()
-            .filter_map(|(separation, _)| self.unclaimed.get(separation).copied())
+            .filter_map(|membership| self.unclaimed.get(&membership.separation).copied())
             .max()
             .unwrap_or(0);
         let runs = [0, unclaimed, count - OFFERS]
@@ -145,21 +154,22 @@ impl<'a> Assignment<'a> {
         }
     }
 
-    fn place(&mut self, item: usize, opens_freely: bool) -> Result<(), PackError> {
-        let (limit, size, heights) = (
-            self.limit,
-            self.rules.instance.items[item].size,
-            &self.spread.heights,
-        );
+    fn place(&mut self, item: usize, recipe: &Recipe) -> Result<(), PackError> {
+        let limit = self.limit;
+        let size = self.rules.instance.items[item].size;
+        let heights = &self.spread.heights;
         let base = |arena: usize| arena as u64 * (limit + 1);
-        let to_beat = if opens_freely { size.max(1) } else { u64::MAX };
-        let mut best = (
-            to_beat,
-            Placement {
-                arena: heights.len(),
-                offset: 0,
-            },
-        );
+
+        // The item opens a new arena unless an old one grows by less than this.
+        let mut least_growth = if recipe.opens_freely {
+            size.max(1)
+        } else {
+            u64::MAX
+        };
+        let mut placement = Placement {
+            arena: heights.len(),
+            offset: 0,
+        };
         for arena in self.claims.offers(
             self.rules.memberships(item),
             heights.len(),
@@ -173,14 +183,15 @@ impl<'a> Assignment<'a> {
             };
             let offset = address - base(arena);
             let growth = (offset + size).saturating_sub(heights[arena]);
-            if growth < best.0 {
-                best = (growth, Placement { arena, offset });
+            if growth < least_growth {
+                least_growth = growth;
+                placement = Placement { arena, offset };
             }
             if growth == 0 {
                 break;
             }
         }
-        let placement = best.1;
+
         if base(placement.arena) > 2 * Problem::MAX_BYTES {
             return Err(PackError::TooManyBytes { buffer: item });
         }
@@ -199,9 +210,8 @@ impl<'a> Assignment<'a> {
         heights[placement.arena] =
             heights[placement.arena].max(placement.offset + self.rules.instance.items[item].size);
         placements[item] = placement;
-        self.rules
-            .memberships(item)
-            .iter()
-            .for_each(|&membership| self.claims.add(membership, placement.arena));
+        for &membership in self.rules.memberships(item) {
+            self.claims.add(membership, placement.arena);
+        }
     }
 }

@@ -1,6 +1,9 @@
 //! Decides how many arenas there are and what goes in each, keeping their sum small.
 
 mod assign;
+mod rules;
+
+pub(crate) use rules::{Membership, Rules, Spread, memberships};
 
 use std::cmp::Reverse;
 
@@ -8,99 +11,16 @@ use fastrand::Rng;
 
 use crate::context::Context;
 use crate::greedy::Priority;
-use crate::instance::{Instance, Layout};
+use crate::instance::Instance;
 use crate::lists::Lists;
 use crate::minimize::minimize;
-use crate::{Effort, PackError, Placement, Problem};
-use assign::{Recipe, assign};
+use crate::{Effort, PackError};
+use assign::{Deadline, Recipe, assign};
 
 /// Assignments in varied orders end after this many in a row that gain nothing.
 const PATIENCE: usize = 200;
 /// The most effort for each of several arenas, lest the first take all of an unlimited effort.
 const MAX_EFFORT_PER_ARENA: u64 = 10 * Effort::DEFAULT.0;
-
-/// A separation, and one of its sets.
-pub(crate) type Membership = (usize, usize);
-
-/// For each of `count` items, the sets that its buffers belong to.
-pub(crate) fn memberships(
-    problem: &Problem,
-    count: usize,
-    item_of: impl Fn(usize) -> usize,
-) -> Lists<Membership> {
-    let mut pairs = Vec::new();
-    for (index, separation) in problem.separations.iter().enumerate() {
-        if separation.sets.iter().filter(|set| !set.is_empty()).count() > 1 {
-            for (set, buffers) in separation.sets.iter().enumerate() {
-                pairs.extend(
-                    buffers
-                        .iter()
-                        .map(|&buffer| (item_of(buffer), (index, set))),
-                );
-            }
-        }
-    }
-    Lists::grouped(count, pairs.into_iter())
-}
-
-/// Items, and what limits their arenas.
-pub(crate) struct Rules<'a> {
-    instance: &'a Instance,
-    /// Absent if there are no separations.
-    memberships: Option<Lists<Membership>>,
-    max_arena_size: Option<u64>,
-}
-
-impl<'a> Rules<'a> {
-    pub fn new(
-        problem: &Problem,
-        instance: &'a Instance,
-        item_of: impl Fn(usize) -> usize,
-    ) -> Self {
-        let memberships = (!problem.separations.is_empty())
-            .then(|| memberships(problem, instance.len(), item_of));
-        Self {
-            instance,
-            memberships: memberships.filter(|lists| !lists.values().is_empty()),
-            max_arena_size: problem.max_arena_size,
-        }
-    }
-
-    /// Whether nothing calls for a second arena, whatever the layout.
-    pub fn is_one_arena(&self) -> bool {
-        self.memberships.is_none() && self.max_arena_size.is_none()
-    }
-
-    fn memberships(&self, item: usize) -> &[Membership] {
-        self.memberships.as_ref().map_or(&[], |lists| &lists[item])
-    }
-}
-
-/// A place for every item.
-pub(crate) struct Spread {
-    pub placements: Vec<Placement>,
-    pub heights: Vec<u64>,
-}
-
-impl Spread {
-    pub fn total(&self) -> u64 {
-        self.heights.iter().sum()
-    }
-}
-
-impl From<Layout> for Spread {
-    fn from(layout: Layout) -> Self {
-        let placements = layout
-            .offsets
-            .into_iter()
-            .map(|offset| Placement { arena: 0, offset })
-            .collect();
-        Self {
-            placements,
-            heights: vec![layout.height],
-        }
-    }
-}
 
 /// Returns the best placements found, and a total that none are below.
 pub(crate) fn arrange(
@@ -109,7 +29,8 @@ pub(crate) fn arrange(
     effort: Effort,
     context: &mut Context,
 ) -> Result<(Spread, u64), PackError> {
-    let (until, peak) = (context.after(effort.0), rules.instance.peak());
+    let until = context.after(effort.0);
+    let peak = rules.instance.peak();
     let limit = rules.max_arena_size.unwrap_or(u64::MAX);
     if rules.memberships.is_none() && peak <= limit {
         let is_limited = rules.max_arena_size.is_some();
@@ -150,8 +71,8 @@ fn choose_arenas(
         order: Priority::Largest.order(instance),
         opens_freely: false,
     };
-    let mut best =
-        assign(rules, &recipe, context, false)?.expect("the first assignment is never interrupted");
+    let mut best = assign(rules, &recipe, context, Deadline::Ignored)?
+        .expect("the first assignment is never interrupted");
     let is_separated = rules.memberships.is_some();
     let mut others = [
         Priority::Largest,
@@ -161,34 +82,37 @@ fn choose_arenas(
     ]
     .into_iter()
     .skip(usize::from(!is_separated));
-    let (mut random, mut tried, mut fruitless) = (Rng::with_seed(0), 0, 0);
+    let mut random = Rng::with_seed(0);
+    let mut tried = 0;
+    let mut fruitless = 0;
     // The first alternative can be several times smaller, so it is tried at any effort.
     while best.total() > goal
         && fruitless < PATIENCE.min(4 * instance.len())
         && (tried == 0 || context.allows(until))
     {
         context.report(best.total());
-        let order = others.next().map_or_else(
-            || promote(&recipe.order, &best, instance, &mut random),
-            |priority| priority.order(instance),
-        );
+        let order = match others.next() {
+            Some(priority) => priority.order(instance),
+            None => promote(&recipe.order, &best, instance, &mut random),
+        };
+        // Under separations, every eighth try opens arenas the other way than the best so far.
         let next = Recipe {
             order,
             opens_freely: is_separated && recipe.opens_freely != (tried % 8 == 0),
         };
-        let Some(spread) = assign(rules, &next, context, true)? else {
+        let Some(spread) = assign(rules, &next, context, Deadline::Heeded)? else {
             break;
         };
-        (tried, fruitless) = (
-            tried + 1,
-            if spread.total() < best.total() {
-                0
-            } else {
-                fruitless + 1
-            },
-        );
+
+        tried += 1;
+        if spread.total() < best.total() {
+            fruitless = 0;
+        } else {
+            fruitless += 1;
+        }
         if (spread.total(), spread.heights.len()) <= (best.total(), best.heights.len()) {
-            (best, recipe) = (spread, next);
+            best = spread;
+            recipe = next;
         }
     }
     context.report(best.total());
@@ -223,7 +147,8 @@ fn promote(order: &[u32], spread: &Spread, instance: &Instance, random: &mut Rng
 
 /// Packs each arena again by itself, with an even share of the effort that is left.
 fn tighten(instance: &Instance, spread: &mut Spread, goal: u64, until: u64, context: &mut Context) {
-    let (count, mut total) = (spread.heights.len(), spread.total());
+    let count = spread.heights.len();
+    let mut total = spread.total();
     let members = Lists::grouped(
         count,
         spread
@@ -249,7 +174,8 @@ fn tighten(instance: &Instance, spread: &mut Spread, goal: u64, until: u64, cont
             context,
         );
         if layout.height < spread.heights[arena] {
-            (spread.heights[arena], total) = (layout.height, context.elsewhere + layout.height);
+            spread.heights[arena] = layout.height;
+            total = context.elsewhere + layout.height;
             for (&item, offset) in members[arena].iter().zip(layout.offsets) {
                 spread.placements[item as usize].offset = offset;
             }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::CsvFault;
+use super::error::CsvFault;
 
 /// Whether a spreadsheet would run `text` as a formula, were it not for any apostrophes before it.
 fn is_formula(text: &str) -> bool {
@@ -44,9 +44,10 @@ pub(super) fn read(raw: &str) -> &str {
             .and_then(|text| text.strip_suffix('"'))
             .unwrap_or(text);
     }
-    text.strip_prefix('\'')
-        .filter(|rest| is_formula(rest))
-        .unwrap_or(text)
+    match text.strip_prefix('\'') {
+        Some(rest) if is_formula(rest) => rest,
+        _ => text,
+    }
 }
 
 /// The digits of a whole number such as `1.024000e+03`, which `numpy.savetxt` writes. All of them must be there:
@@ -60,6 +61,10 @@ fn without_exponent(text: &str) -> Option<String> {
         .then(|| format!("{whole}{moved}"))
 }
 
+fn is_whole(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 pub(super) fn number(column: &str, text: &str) -> Result<u64, CsvFault> {
     // Data frames write 1024.0 in a column that has blanks. But 1.000 may mean a thousand.
     let digits = text
@@ -68,18 +73,19 @@ pub(super) fn number(column: &str, text: &str) -> Result<u64, CsvFault> {
         .unwrap_or(text);
     let expanded = without_exponent(text);
     let digits = expanded.as_deref().unwrap_or(digits);
-    digits.parse().map_err(|_| {
-        let is_whole =
-            |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-        let (column, text) = (column.to_owned(), text.to_owned());
-        if text.is_empty() {
-            CsvFault::Empty { column }
-        } else if digits.strip_prefix('-').is_some_and(is_whole) {
-            CsvFault::Negative { column, text }
-        } else if is_whole(digits) {
-            CsvFault::Overflow { column, text }
-        } else {
-            CsvFault::NotANumber { column, text }
-        }
-    })
+    if let Ok(number) = digits.parse() {
+        return Ok(number);
+    }
+
+    let column = column.to_owned();
+    let text = text.to_owned();
+    if text.is_empty() {
+        Err(CsvFault::Empty { column })
+    } else if digits.strip_prefix('-').is_some_and(is_whole) {
+        Err(CsvFault::Negative { column, text })
+    } else if is_whole(digits) {
+        Err(CsvFault::Overflow { column, text })
+    } else {
+        Err(CsvFault::NotANumber { column, text })
+    }
 }

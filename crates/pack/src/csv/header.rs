@@ -1,6 +1,9 @@
 //! Finds the header, and reads rows by it.
 
-use super::{CsvError, CsvFault, cell, rows};
+use std::ops::Range;
+
+use super::error::{CsvError, CsvFault};
+use super::{cell, text};
 use crate::{Buffer, Holding};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -32,13 +35,15 @@ pub(super) struct Header {
 impl Header {
     /// Returns the first line that names every required column, and the text after it.
     pub fn find(text: &str) -> Result<(Self, &str), CsvError> {
-        let mut nearest = (1, missing_columns(&[]));
+        // If no line will do, the error is about the one that came nearest.
+        let mut nearest_line = 1;
+        let mut nearest_missing = missing_columns(&[]);
         let lines = (1..)
-            .zip(rows::lines(text))
+            .zip(text::lines(text))
             .filter(|(_, (line, _))| !line.trim().is_empty());
         for (line, (content, body)) in lines.take(SEARCHED_LINES) {
             for delimiter in DELIMITERS {
-                let record = rows::reader(content, delimiter)
+                let record = text::reader(content, delimiter)
                     .into_records()
                     .flatten()
                     .next()
@@ -49,51 +54,33 @@ impl Header {
                     .collect();
                 let missing = missing_columns(&names);
                 if missing.is_empty() {
-                    return Ok((
-                        Self::new(line, delimiter, names)
-                            .map_err(|fault| CsvError { line, fault })?,
-                        body,
-                    ));
-                } else if missing.len() < nearest.1.len() {
-                    nearest = (line, missing);
+                    let header = Self::new(line, delimiter, names)
+                        .map_err(|fault| CsvError { line, fault })?;
+                    return Ok((header, body));
+                }
+                if missing.len() < nearest_missing.len() {
+                    nearest_line = line;
+                    nearest_missing = missing;
                 }
             }
         }
         Err(CsvError {
-            line: nearest.0,
-            fault: CsvFault::MissingColumns { missing: nearest.1 },
+            line: nearest_line,
+            fault: CsvFault::MissingColumns {
+                missing: nearest_missing,
+            },
         })
     }
 
     fn new(line: u64, delimiter: u8, mut names: Vec<String>) -> Result<Self, CsvFault> {
         while names.pop_if(|name| name.is_empty()).is_some() {}
-        let mut claim = |aliases: &[&str]| match *columns(&names, aliases).collect::<Vec<_>>() {
-            [] => Ok(None),
-            [column] => {
-                names[column] = normalize(&names[column]);
-                Ok(Some(column))
-            }
-            [first, second, ..] => Err(CsvFault::RepeatedColumn {
-                first: names[first].clone(),
-                second: names[second].clone(),
-            }),
-        };
-        let (offset, alignment, gaps) = (
-            claim(&["offset"])?,
-            claim(&["alignment"])?,
-            claim(&["gaps"])?,
-        );
-        let mut require = |aliases: &[&'static str]| {
-            claim(aliases)?.ok_or(CsvFault::MissingColumns {
-                missing: vec![aliases[0]],
-            })
-        };
-        let (id, lower, upper, size) = (
-            require(ID)?,
-            require(LOWER)?,
-            require(UPPER)?,
-            require(SIZE)?,
-        );
+        let offset = claim(&mut names, &["offset"])?;
+        let alignment = claim(&mut names, &["alignment"])?;
+        let gaps = claim(&mut names, &["gaps"])?;
+        let id = require(&mut names, ID)?;
+        let lower = require(&mut names, LOWER)?;
+        let upper = require(&mut names, UPPER)?;
+        let size = require(&mut names, SIZE)?;
         Ok(Self {
             line,
             delimiter,
@@ -120,13 +107,13 @@ impl Header {
             });
         }
         let number = |column: usize| cell::number(&self.names[column], cell(column));
-        let optional = |column: Option<usize>| {
-            column
-                .filter(|&column| !cell(column).is_empty())
-                .map(number)
-                .transpose()
+        let optional = |column: Option<usize>| match column {
+            Some(column) if !cell(column).is_empty() => number(column).map(Some),
+            _ => Ok(None),
         };
-        let (lower, end) = (number(self.lower)?, number(self.upper)?);
+
+        let lower = number(self.lower)?;
+        let end = number(self.upper)?;
         if self.inclusive() == 1 && end < lower {
             return Err(CsvFault::ReversedEnd { lower, end });
         }
@@ -159,20 +146,44 @@ impl Header {
 
     /// The time of a gap, and the bytes that it keeps.
     fn gap(&self, text: &str, buffer: &Buffer) -> Option<Holding> {
-        let pair = |text: &str, separator| {
-            let (low, high) = text.split_once(separator)?;
-            Some((low.parse::<u64>().ok()?, high.parse::<u64>().ok()?))
-                .filter(|(low, high)| low <= high)
-        };
-        let (span, window) = text.split_once('@').unwrap_or((text, "0:0"));
-        let ((start, end), (from, to)) = (pair(span, '-')?, pair(window, ':')?);
-        let end = end.checked_add(self.inclusive())?;
-        let is_inside = buffer.lower <= start && end <= buffer.upper && to <= buffer.size;
-        is_inside.then_some(Holding {
-            time: start..end,
-            bytes: from..to,
-        })
+        let (time, bytes) = text.split_once('@').unwrap_or((text, "0:0"));
+        let mut time = range(time, '-')?;
+        let bytes = range(bytes, ':')?;
+        time.end = time.end.checked_add(self.inclusive())?;
+        let is_inside =
+            buffer.lower <= time.start && time.end <= buffer.upper && bytes.end <= buffer.size;
+        is_inside.then_some(Holding { time, bytes })
     }
+}
+
+/// Two numbers around `separator`, unless they are reversed.
+fn range(text: &str, separator: char) -> Option<Range<u64>> {
+    let (start, end) = text.split_once(separator)?;
+    let start = start.parse().ok()?;
+    let end = end.parse().ok()?;
+    (start <= end).then_some(start..end)
+}
+
+/// Finds the column with one of `aliases`, and normalizes its name. Fails if there are two.
+fn claim(names: &mut [String], aliases: &[&str]) -> Result<Option<usize>, CsvFault> {
+    let found: Vec<usize> = columns(names, aliases).collect();
+    match found[..] {
+        [] => Ok(None),
+        [column] => {
+            names[column] = normalize(&names[column]);
+            Ok(Some(column))
+        }
+        [first, second, ..] => Err(CsvFault::RepeatedColumn {
+            first: names[first].clone(),
+            second: names[second].clone(),
+        }),
+    }
+}
+
+fn require(names: &mut [String], aliases: &[&'static str]) -> Result<usize, CsvFault> {
+    claim(names, aliases)?.ok_or(CsvFault::MissingColumns {
+        missing: vec![aliases[0]],
+    })
 }
 
 fn normalize(name: &str) -> String {

@@ -25,16 +25,20 @@
 //! Other columns are carried along.
 
 mod cell;
+mod column;
 mod error;
 mod header;
 mod rows;
+mod text;
 
 pub use error::{CsvError, CsvFault};
 
 use std::collections::HashMap;
 use std::io;
+use std::iter::once;
 
-use crate::{Buffer, Holding, Problem, Solution};
+use crate::{Buffer, Problem, Solution};
+use column::Column;
 use header::Header;
 use rows::Rows;
 
@@ -60,21 +64,19 @@ impl Table {
         let mut buffers = Vec::with_capacity(rows.len());
         let mut seen = HashMap::with_capacity(rows.len());
         for row in 0..rows.len() {
-            let at_line = |fault| CsvError {
-                line: rows.line(row),
-                fault,
-            };
-            buffers.push(
-                header
-                    .buffer(|column| rows.cell(row, column))
-                    .map_err(at_line)?,
-            );
+            let line = rows.line(row);
+            match header.buffer(|column| rows.cell(row, column)) {
+                Ok(buffer) => buffers.push(buffer),
+                Err(fault) => return Err(CsvError { line, fault }),
+            }
+
             let id = rows.cell(row, header.id);
             if let Some(first) = seen.insert(id, row) {
-                return Err(at_line(CsvFault::DuplicateId {
+                let fault = CsvFault::DuplicateId {
                     id: id.into(),
                     first_line: rows.line(first),
-                }));
+                };
+                return Err(CsvError { line, fault });
             }
         }
         let table = Self {
@@ -96,12 +98,8 @@ impl Table {
             id.trim_end_matches(':').to_lowercase().as_str(),
             "total" | "totals" | "grand total"
         );
-        let is_sum = others.len() > 1
-            && others
-                .iter()
-                .map(|buffer| u128::from(buffer.size))
-                .sum::<u128>()
-                == last.size.into();
+        let sum: u128 = others.iter().map(|buffer| u128::from(buffer.size)).sum();
+        let is_sum = others.len() > 1 && sum == last.size.into();
         if is_named_so && is_sum {
             return Err(CsvError {
                 line: self.rows.line(others.len()),
@@ -116,7 +114,7 @@ impl Table {
         &self.problem
     }
 
-    /// The id of a buffer.
+    /// The text of a buffer's `id` cell, which no other row has.
     ///
     /// # Panics
     ///
@@ -184,55 +182,22 @@ pub fn write_problem<'a>(
     buffers: impl Iterator<Item = (&'a str, &'a Buffer)> + Clone,
     output: impl io::Write,
 ) -> io::Result<()> {
-    let any = |needs: fn(&Buffer) -> bool| buffers.clone().any(|(_, buffer)| needs(buffer));
-    let shown = [
-        true,
-        true,
-        true,
-        true,
-        any(|buffer| buffer.alignment != 1),
-        any(|buffer| !buffer.gaps.is_empty() || !buffer.partial_gaps.is_empty()),
-        any(|buffer| buffer.pin.is_some()),
-    ];
+    let mut columns = vec![Column::Lower, Column::Upper, Column::Size];
+    for column in [Column::Alignment, Column::Gaps, Column::Offset] {
+        if buffers.clone().any(|(_, buffer)| column.is_needed(buffer)) {
+            columns.push(column);
+        }
+    }
+
     let mut writer = csv::Writer::from_writer(output);
-    let mut write = |cells: [&str; 7]| {
+    let names = columns.iter().map(|column| column.name());
+    cell::write_row(&mut writer, once("id").chain(names))?;
+    for (id, buffer) in buffers {
+        let cells: Vec<String> = columns.iter().map(|column| column.cell(buffer)).collect();
         cell::write_row(
             &mut writer,
-            cells
-                .into_iter()
-                .zip(shown)
-                .filter_map(|(cell, shown)| shown.then_some(cell)),
-        )
-    };
-    write([
-        "id",
-        "lower",
-        "upper",
-        "size",
-        "alignment",
-        "gaps",
-        "offset",
-    ])?;
-    for (id, buffer) in buffers {
-        let [lower, upper, size, alignment] =
-            [buffer.lower, buffer.upper, buffer.size, buffer.alignment]
-                .map(|number| number.to_string());
-        let mut gaps: Vec<String> = buffer
-            .gaps
-            .iter()
-            .map(|gap| format!("{}-{}", gap.start, gap.end))
-            .collect();
-        for Holding { time, bytes } in &buffer.partial_gaps {
-            gaps.push(format!(
-                "{}-{}@{}:{}",
-                time.start, time.end, bytes.start, bytes.end
-            ));
-        }
-        let pin = buffer
-            .pin
-            .map(|offset| offset.to_string())
-            .unwrap_or_default();
-        write([id, &lower, &upper, &size, &alignment, &gaps.join(" "), &pin])?;
+            once(id).chain(cells.iter().map(String::as_str)),
+        )?;
     }
     writer.flush()
 }

@@ -1,7 +1,9 @@
 //! The cells under the header.
 
+use super::cell;
+use super::error::{CsvError, CsvFault};
 use super::header::Header;
-use super::{CsvError, CsvFault, cell};
+use super::text::{lines, reader};
 
 /// Every row that is not empty, with all cells in one string.
 #[derive(Clone, Debug)]
@@ -25,18 +27,23 @@ impl Rows {
         };
         let mut reader = reader(body, header.delimiter);
         let mut record = csv::StringRecord::new();
-        let (mut line, mut counted) = (header.line + 1, 0);
+        let mut line = header.line + 1;
+        let mut counted = 0;
         loop {
             // The parser's own line numbers miss the empty lines that it skips.
             let rest = body[reader.position().byte() as usize..].trim_start_matches(['\r', '\n']);
             line += lines(&body[counted..body.len() - rest.len()]).count() as u64;
             counted = body.len() - rest.len();
-            if !reader.read_record(&mut record).map_err(|error| CsvError {
-                line,
-                fault: CsvFault::Syntax(error.to_string()),
-            })? {
-                return Ok(rows);
+            match reader.read_record(&mut record) {
+                Ok(true) => {}
+                Ok(false) => return Ok(rows),
+                Err(error) => {
+                    let fault = CsvFault::Syntax(error.to_string());
+                    return Err(CsvError { line, fault });
+                }
             }
+
+            // Spreadsheets pad rows with empty cells, which do not count.
             let cells = (0..record.len())
                 .rfind(|&column| !cell::read(&record[column]).is_empty())
                 .map_or(0, |last| last + 1);
@@ -80,22 +87,4 @@ impl Rows {
             ""
         }
     }
-}
-
-pub(super) fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
-    csv::ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .from_reader(text.as_bytes())
-}
-
-/// Each line with the text that follows it. Like the parser, it takes LF, CRLF or CR as an end.
-pub(super) fn lines(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
-    std::iter::from_fn(move || {
-        let (line, rest) = (!text.is_empty())
-            .then(|| text.split_at(text.find(['\r', '\n']).unwrap_or(text.len())))?;
-        text = rest.strip_prefix("\r\n").or(rest.get(1..)).unwrap_or("");
-        Some((line, text))
-    })
 }

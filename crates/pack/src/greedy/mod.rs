@@ -49,6 +49,7 @@ pub(crate) fn begin(instance: &Instance) -> (Layout, Vec<Pass>) {
         Pass::FirstFit(Longest),
         Pass::FirstFit(Earliest),
     ];
+    // The skyline knows nothing of listed conflicts, and can only build on top of all pins.
     if instance.conflicts.is_some() || instance.items.iter().any(|item| item.pin.is_some()) {
         passes.retain(|pass| matches!(pass, Pass::FirstFit(_)));
     }
@@ -81,29 +82,23 @@ pub(crate) fn improve(
     if best.height <= goal {
         return;
     }
+
+    // A pass stops as soon as it is higher than a finished one, which spares the losers most of their work.
     let ceilings: Vec<AtomicU64> = passes
         .iter()
         .map(|_| AtomicU64::new(best.height - 1))
         .collect();
+    let limit = WORK_PER_ITEM * instance.spans.values().len() as u64;
     let run = |index: usize| {
-        let limit = WORK_PER_ITEM * instance.spans.values().len() as u64;
-        let layout = passes[index].run(
-            instance,
-            &mut Allowance {
-                context,
-                ceiling: &ceilings[index],
-                limit,
-                next_poll: 0,
-            },
-        )?;
+        let mut allowance = Allowance {
+            context,
+            ceiling: &ceilings[index],
+            limit,
+            next_poll: 0,
+        };
+        let layout = passes[index].run(instance, &mut allowance)?;
         tracing::debug!(pass = ?passes[index], layout.height, "made a greedy layout");
-        // An earlier pass wins a tie, whichever of the two ends first.
-        for (other, ceiling) in ceilings.iter().enumerate() {
-            ceiling.fetch_min(
-                (layout.height - u64::from(other > index)).max(goal),
-                Relaxed,
-            );
-        }
+        lower_ceilings(&ceilings, index, layout.height, goal);
         Some(layout)
     };
     let layouts = context.race(passes.len(), run, |layout| {
@@ -118,27 +113,40 @@ pub(crate) fn improve(
     }
 }
 
+/// Tells every pass that pass `finished` has reached `height`.
+fn lower_ceilings(ceilings: &[AtomicU64], finished: usize, height: u64, goal: u64) {
+    for (pass, ceiling) in ceilings.iter().enumerate() {
+        // An earlier pass wins a tie, whichever of the two ends first.
+        let useful = if pass > finished { height - 1 } else { height };
+        ceiling.fetch_min(useful.max(goal), Relaxed);
+    }
+}
+
 impl Pass {
     fn run(self, instance: &Instance, allowance: &mut Allowance) -> Option<Layout> {
+        if allowance.context.is_stopped() {
+            return None;
+        }
         let offsets = match self {
-            _ if allowance.context.is_stopped() => None,
             Self::Skyline(priority) => {
                 let mut work = 0;
+                let go_on = |top| {
+                    work += SKYLINE_WORK_PER_ITEM;
+                    top <= allowance.ceiling() && allowance.covers(work)
+                };
                 skyline(
                     instance,
                     &priority.order(instance),
                     &ground(instance),
-                    |top| {
-                        work += SKYLINE_WORK_PER_ITEM;
-                        top <= allowance.ceiling() && allowance.covers(work)
-                    },
-                )
+                    go_on,
+                )?
             }
-            Self::FirstFit(priority) => first_fit(instance, &priority.order(instance), |work| {
-                allowance.covers(work).then(|| allowance.ceiling())
-            }),
+            Self::FirstFit(priority) => {
+                let ceiling = |work| allowance.covers(work).then(|| allowance.ceiling());
+                first_fit(instance, &priority.order(instance), ceiling)?
+            }
         };
-        offsets.map(|offsets| instance.layout(offsets))
+        Some(instance.layout(offsets))
     }
 }
 
@@ -181,7 +189,8 @@ fn first_fit(
     order: &[u32],
     mut ceiling: impl FnMut(u64) -> Option<u64>,
 ) -> Option<Vec<u64>> {
-    let (mut occupancy, mut offsets) = (Occupancy::new(instance), instance.pins());
+    let mut occupancy = Occupancy::new(instance);
+    let mut offsets = instance.pins();
     for item in order.iter().map(|&item| item as usize) {
         offsets[item] = occupancy.lowest(item, 0..ceiling(occupancy.work)?)?;
         occupancy.place(item, offsets[item]);

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::timeline::Timeline;
 use crate::PackError;
-use crate::extents::{Extent, lowest_fit};
+use crate::extents::Extent;
 use crate::instance::Instance;
+use crate::item::Item;
 
 const UNPLACED: u64 = u64::MAX;
 /// The work of walking the timeline for one item, apart from the extents that it meets.
@@ -39,10 +40,9 @@ impl<'a> Occupancy<'a> {
     /// Starts with the pinned items in place.
     pub fn new(instance: &'a Instance) -> Self {
         let mut occupancy = Self::empty(instance);
-        instance
-            .pinned()
-            .into_iter()
-            .for_each(|(pin, item)| occupancy.place(item, pin));
+        for (pin, item) in instance.pinned() {
+            occupancy.place(item, pin);
+        }
         occupancy
     }
 
@@ -50,9 +50,9 @@ impl<'a> Occupancy<'a> {
         self.addresses[item] = address;
         if let Some(timeline) = &mut self.timeline {
             let extent = self.instance.items[item].at(address);
-            self.instance.spans[item]
-                .iter()
-                .for_each(|&span| timeline.insert(span, extent));
+            for &span in &self.instance.spans[item] {
+                timeline.insert(span, extent);
+            }
         }
     }
 
@@ -67,19 +67,20 @@ impl<'a> Occupancy<'a> {
         let mut lists = Vec::with_capacity(32);
         self.loose.clear();
         if let Some(timeline) = &self.timeline {
-            spans[item]
-                .iter()
-                .for_each(|&span| timeline.collect(span, &mut lists, &mut self.loose));
+            for &span in &spans[item] {
+                timeline.collect(span, &mut lists, &mut self.loose);
+            }
         }
         if let Some(conflicts) = conflicts {
-            let placed = conflicts[item]
-                .iter()
-                .map(|&other| other as usize)
-                .filter(|&other| self.addresses[other] != UNPLACED);
-            self.loose
-                .extend(placed.map(|other| items[other].at(self.addresses[other])));
+            for &other in &conflicts[item] {
+                let address = self.addresses[other as usize];
+                if address != UNPLACED {
+                    self.loose.push(items[other as usize].at(address));
+                }
+            }
             self.work += conflicts[item].len() as u64;
         }
+
         self.loose
             .retain(|extent| extent.end > room.start && extent.start < room.end);
         self.loose.sort_by_key(|extent| extent.start);
@@ -97,20 +98,57 @@ pub(crate) fn check_pins(instance: &Instance) -> Result<(), PackError> {
     }
     let mut occupancy = Occupancy::empty(instance);
     for (count, &(pin, item)) in pinned.iter().enumerate() {
-        let collides = |&&(start, other): &&(u64, usize)| {
-            start + instance.items[other].size > pin && instance.in_conflict(other, item)
-        };
-        if occupancy
-            .lowest(item, pin..pin + instance.items[item].size)
-            .is_none()
-            && let Some(&(_, other)) = pinned[..count].iter().find(collides)
-        {
-            return Err(PackError::CollidingPins {
-                first: item.min(other),
-                second: item.max(other),
-            });
+        // The occupancy tells quickly whether there is a collision. Only then is the other item looked for.
+        let bytes = pin..pin + instance.items[item].size;
+        if occupancy.lowest(item, bytes).is_none() {
+            for &(start, other) in &pinned[..count] {
+                if start + instance.items[other].size > pin && instance.in_conflict(other, item) {
+                    return Err(PackError::CollidingPins {
+                        first: item.min(other),
+                        second: item.max(other),
+                    });
+                }
+            }
         }
         occupancy.place(item, pin);
     }
     Ok(())
+}
+
+/// The lowest address in `room` at which `item` meets none of `lists`, each sorted by start.
+///
+/// Alignment is counted from the start of `room`.
+fn lowest_fit(
+    lists: &mut [&[Extent]],
+    item: &Item,
+    room: Range<u64>,
+    work: &mut u64,
+) -> Option<u64> {
+    if room.start > 0 {
+        for list in lists.iter_mut() {
+            *list = &list[list.partition_point(|extent| extent.end <= room.start)..];
+        }
+    }
+
+    // Moving past one list may run into another, so all are walked until none moves the start.
+    let mut start = room.start;
+    while start + item.size <= room.end {
+        let before = start;
+        for list in lists.iter_mut() {
+            while let Some((extent, rest)) = list.split_first()
+                && extent.start < room.end.min(start + item.size)
+            {
+                if extent.end > start {
+                    start = room.start + item.align(extent.end - room.start);
+                }
+                *list = rest;
+                *work += 1;
+            }
+        }
+        *work += lists.len() as u64;
+        if start == before {
+            return Some(start);
+        }
+    }
+    None
 }

@@ -43,7 +43,8 @@ impl Pressure {
             before.push(before[section] + squared(load as f64 / peak, self.squarings) + 1e-6);
         }
         let key = |item: usize| {
-            let (hull, size) = (instance.hull(item), instance.items[item].size as f64);
+            let hull = instance.hull(item);
+            let size = instance.items[item].size as f64;
             let merit =
                 (before[hull.end as usize] - before[hull.start as usize]) * root(size, self.roots);
             let merit = (merit * (1.0 + self.noise * random.f64())) as f32;

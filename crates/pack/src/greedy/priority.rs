@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use fastrand::Rng;
 
-use super::Pressure;
+use super::pressure::Pressure;
 use crate::instance::{Instance, Span};
 
 /// Which items go first. Ties go to the larger, the earlier, the longer, and then by index.
@@ -55,7 +55,8 @@ impl Priority {
 fn sorted(instance: &Instance, key: impl Fn(usize) -> u128) -> Vec<u32> {
     let mut order: Vec<u32> = instance.movable().map(|item| item as u32).collect();
     order.sort_by_cached_key(|&item| {
-        let (item, hull) = (item as usize, instance.hull(item as usize));
+        let item = item as usize;
+        let hull = instance.hull(item);
         Reverse((
             key(item),
             instance.items[item].size,
@@ -68,10 +69,8 @@ fn sorted(instance: &Instance, key: impl Fn(usize) -> u128) -> Vec<u32> {
 
 fn degrees(instance: &Instance) -> impl Fn(usize) -> u128 {
     // How many hulls start before each boundary between sections, and how many end by it.
-    let (mut started, mut ended) = (
-        vec![0u32; instance.loads.len() + 2],
-        vec![0u32; instance.loads.len() + 2],
-    );
+    let mut started = vec![0u32; instance.loads.len() + 2];
+    let mut ended = vec![0u32; instance.loads.len() + 2];
     for hull in (0..instance.len()).map(|item| instance.hull(item)) {
         started[hull.start as usize + 1] += 1;
         ended[hull.end as usize] += 1;
@@ -92,8 +91,8 @@ fn degrees(instance: &Instance) -> impl Fn(usize) -> u128 {
 pub(crate) fn peaks(loads: &[u64]) -> impl Fn(Span) -> u64 + use<> {
     let leaves = loads.len();
     let mut tree = [loads, loads].concat();
-    (1..leaves)
-        .rev()
-        .for_each(|node| tree[node] = tree[2 * node].max(tree[2 * node + 1]));
+    for node in (1..leaves).rev() {
+        tree[node] = tree[2 * node].max(tree[2 * node + 1]);
+    }
     move |span| span.nodes(leaves).map(|node| tree[node]).fold(0, u64::max)
 }

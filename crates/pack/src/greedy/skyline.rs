@@ -37,6 +37,8 @@ pub(crate) fn skyline(
         {
             ledge.span = ledge.span.hull(level.span);
         }
+
+        // Walk downhill to a valley. Fill it if any item fits, and else raise it to its lower wall.
         if let Some(lower) = behind.pop_if(|last| last.height < ledge.height) {
             ahead.extend([ledge, lower]);
         } else if ahead.last().is_some_and(|next| next.height < ledge.height) {
@@ -47,31 +49,19 @@ pub(crate) fn skyline(
             if !go_on(top) {
                 return None;
             }
-            let (before, after) = (
-                Span {
-                    end: hull.start,
-                    ..ledge.span
-                },
-                Span {
-                    start: hull.end,
-                    ..ledge.span
-                },
-            );
-            let pieces = [
-                Ledge {
-                    span: after,
-                    ..ledge
-                },
-                Ledge {
-                    span: hull,
-                    height: top,
-                },
-                Ledge {
-                    span: before,
-                    ..ledge
-                },
-            ];
-            ahead.extend(pieces.into_iter().filter(|piece| piece.span.len() > 0));
+            let before = Span {
+                end: hull.start,
+                ..ledge.span
+            };
+            let after = Span {
+                start: hull.end,
+                ..ledge.span
+            };
+            for (span, height) in [(after, ledge.height), (hull, top), (before, ledge.height)] {
+                if span.len() > 0 {
+                    ahead.push(Ledge { span, height });
+                }
+            }
         } else if let Some(wall) = behind
             .last()
             .into_iter()
@@ -90,18 +80,16 @@ pub(crate) fn skyline(
 
 fn ledges_from_last(heights: &[u64]) -> Vec<Ledge> {
     let mut end = heights.len() as u32;
-    let ledge = |level: &[u64]| {
-        let span = Span {
-            start: end - level.len() as u32,
-            end,
-        };
-        end = span.start;
-        Ledge {
-            span,
+    let mut ledges = Vec::new();
+    for level in heights.chunk_by(|a, b| a == b).rev() {
+        let start = end - level.len() as u32;
+        ledges.push(Ledge {
+            span: Span { start, end },
             height: level[0],
-        }
-    };
-    heights.chunk_by(|a, b| a == b).rev().map(ledge).collect()
+        });
+        end = start;
+    }
+    ledges
 }
 
 /// The earliest end and the best rank among some items.
@@ -139,9 +127,10 @@ struct Query {
 impl Waiting {
     fn new(instance: &Instance, order: &[u32]) -> Self {
         let mut ranks = vec![u32::MAX; instance.len()];
-        (0..)
-            .zip(order)
-            .for_each(|(rank, &item)| ranks[item as usize] = rank);
+        for (rank, &item) in (0..).zip(order) {
+            ranks[item as usize] = rank;
+        }
+
         let sections = instance.loads.len();
         let births = Lists::grouped(
             sections,
@@ -171,7 +160,8 @@ impl Waiting {
     }
 
     fn summary(&self, node: usize) -> Summary {
-        let (early, late) = (self.tree[2 * node], self.tree[2 * node + 1]);
+        let early = self.tree[2 * node];
+        let late = self.tree[2 * node + 1];
         Summary {
             end: early.end.min(late.end),
             rank: early.rank.min(late.rank),
@@ -190,11 +180,14 @@ impl Waiting {
             node: None,
             visits: 0,
         };
-        leaves
-            .nodes(self.leaves.len())
-            .for_each(|node| self.search(node, &mut query));
+        for node in leaves.nodes(self.leaves.len()) {
+            self.search(node, &mut query);
+        }
         let mut node = query.node?;
-        let ((item, start), end) = (self.leaves[node - self.leaves.len()], self.tree[node].end);
+        let (item, start) = self.leaves[node - self.leaves.len()];
+        let end = self.tree[node].end;
+
+        // Above a summary that stays the same, none changes.
         let mut summary = Summary::NONE;
         while std::mem::replace(&mut self.tree[node], summary) != summary && node > 1 {
             node /= 2;
@@ -214,8 +207,10 @@ impl Waiting {
     fn descend(&self, node: usize, query: &mut Query) {
         query.visits += 1;
         if node >= self.leaves.len() {
-            (query.rank, query.node) = (self.tree[node].rank, Some(node));
+            query.rank = self.tree[node].rank;
+            query.node = Some(node);
         } else {
+            // The child with the best rank goes first, so that the other is usually cut off.
             let better = 2 * node + usize::from(self.tree[2 * node].rank != self.tree[node].rank);
             self.search(better, query);
             self.search(better ^ 1, query);

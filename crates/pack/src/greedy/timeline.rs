@@ -35,8 +35,9 @@ impl Timeline {
             ends[span.start as usize] += 1;
             ends[span.end as usize] += 1;
         }
-        let (mut bounds, mut leaf_of_section, mut inside) =
-            (Vec::new(), Vec::with_capacity(sections), 0);
+        let mut bounds = Vec::new();
+        let mut leaf_of_section = Vec::with_capacity(sections);
+        let mut inside = 0;
         for (section, &ends) in (0..).zip(&ends[..sections]) {
             inside += ends;
             if section == 0 || inside > ENDS_PER_LEAF {
@@ -45,6 +46,7 @@ impl Timeline {
             }
             leaf_of_section.push(bounds.len() as u32 - 1);
         }
+
         let leaves = bounds.len();
         bounds.push(sections as u32);
         let mut timeline = Self {
@@ -53,11 +55,12 @@ impl Timeline {
             fragments: vec![Vec::new(); leaves],
             levels: Vec::new(),
         };
+
         let longest = instance
             .spans
             .values()
             .iter()
-            .map(|&span| timeline.reach(span).whole.len())
+            .map(|&span| timeline.leaves_of(span).whole.len())
             .max();
         let levels = 0..=longest.unwrap_or(0).max(1).ilog2();
         timeline.levels = levels
@@ -66,12 +69,12 @@ impl Timeline {
         timeline
     }
 
-    fn reach(&self, span: Span) -> Reach {
+    fn leaves_of(&self, span: Span) -> Leaves {
         let first = self.leaf_of_section[span.start as usize] as usize;
         let last = self.leaf_of_section[span.end as usize - 1] as usize;
         let start = first + usize::from(self.bounds[first] < span.start);
         let end = last + usize::from(self.bounds[last + 1] == span.end);
-        Reach {
+        Leaves {
             first,
             last,
             whole: start..end.max(start),
@@ -79,8 +82,8 @@ impl Timeline {
     }
 
     pub fn insert(&mut self, span: Span, extent: Extent) {
-        let reach = self.reach(span);
-        for leaf in reach.partial_leaves() {
+        let leaves = self.leaves_of(span);
+        for leaf in leaves.partial_leaves() {
             let fragments = &mut self.fragments[leaf];
             fragments.insert(
                 fragments.partition_point(|(_, other)| other.start < extent.start),
@@ -88,7 +91,7 @@ impl Timeline {
             );
         }
         for (level, nodes) in self.levels.iter_mut().enumerate() {
-            reach.for_each_node(level, |index, covered| {
+            leaves.for_each_node(level, |index, covered| {
                 nodes[index].sometime.insert(extent);
                 if covered {
                     nodes[index].throughout.insert(extent);
@@ -104,18 +107,19 @@ impl Timeline {
         lists: &mut Vec<&'a [Extent]>,
         loose: &mut Vec<Extent>,
     ) {
-        let reach = self.reach(span);
-        for leaf in reach.partial_leaves() {
-            loose.extend(
-                self.fragments[leaf]
-                    .iter()
-                    .filter(|(other, _)| other.overlaps(span))
-                    .map(|&(_, extent)| extent),
-            );
+        let leaves = self.leaves_of(span);
+        for leaf in leaves.partial_leaves() {
+            for &(other, extent) in &self.fragments[leaf] {
+                if other.overlaps(span) {
+                    loose.push(extent);
+                }
+            }
         }
         for (level, nodes) in self.levels.iter().enumerate() {
-            reach.for_each_node(level, |index, covered| {
+            leaves.for_each_node(level, |index, covered| {
                 let node = &nodes[index];
+                // If the span covers the node, it meets all that the node ever holds. If not, it
+                // surely meets what lasts throughout, and the nodes below answer for the rest.
                 let extents = if covered {
                     &node.sometime.0
                 } else {
@@ -130,13 +134,13 @@ impl Timeline {
 }
 
 /// The leaves that a span meets, and those of them that it covers.
-struct Reach {
+struct Leaves {
     first: usize,
     last: usize,
     whole: std::ops::Range<usize>,
 }
 
-impl Reach {
+impl Leaves {
     fn partial_leaves(&self) -> impl Iterator<Item = usize> {
         let ends = [self.first, self.last]
             .into_iter()
@@ -150,7 +154,8 @@ impl Reach {
         let covers = |level: usize, node: usize| {
             self.whole.start <= node << level && (node + 1) << level <= self.whole.end
         };
-        let (first, last) = (self.first >> level, self.last >> level);
+        let first = self.first >> level;
+        let last = self.last >> level;
         let early = first..=last.min(first + 1);
         let late = last.saturating_sub(1).max(first + 2)..=last;
         for node in early

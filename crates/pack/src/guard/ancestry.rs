@@ -2,6 +2,9 @@
 
 use std::cmp::Reverse;
 
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::DfsPostOrder;
+
 use crate::PackError;
 use crate::instance::Span;
 use crate::lists::Lists;
@@ -18,6 +21,7 @@ const MIN_RUNS: usize = 32;
 /// consecutive ranks, and each step keeps a bounded number of such runs. The answer is exact up to
 /// 4,096 steps, and for larger graphs unless they are badly tangled. Then `true` is still right,
 /// but `false` may mean "unknown".
+// A transitive closure, such as petgraph's, takes quadratic space.
 #[derive(Clone, Debug)]
 pub struct Ancestry {
     ranks: Vec<u32>,
@@ -48,20 +52,18 @@ impl Ancestry {
     }
 
     fn with_limit(steps: usize, edges: &[(u32, u32)], limit: usize) -> Self {
-        let parents = Lists::grouped(steps, edges.iter().map(|&(from, to)| (to as usize, from)));
+        let parents = toward_parents(steps, edges);
         let mut ancestry = Self {
-            ranks: rank(steps, &parents),
+            ranks: rank(&parents),
             runs: Lists::default(),
             exact: true,
         };
         let mut runs = Vec::new();
         for step in 0..steps {
             let rank = ancestry.ranks[step];
-            runs.extend(
-                parents[step]
-                    .iter()
-                    .flat_map(|&parent| &ancestry.runs[parent as usize]),
-            );
+            for parent in parents.neighbors(NodeIndex::new(step)) {
+                runs.extend(&ancestry.runs[parent.index()]);
+            }
             runs.push(Span {
                 start: rank,
                 end: rank + 1,
@@ -81,7 +83,8 @@ impl Ancestry {
         if earlier >= later || later as usize >= self.ranks.len() {
             return false;
         }
-        let (rank, runs) = (self.ranks[earlier as usize], &self.runs[later as usize]);
+        let rank = self.ranks[earlier as usize];
+        let runs = &self.runs[later as usize];
         runs.get(runs.partition_point(|run| run.end <= rank))
             .is_some_and(|run| run.start <= rank)
     }
@@ -97,12 +100,19 @@ impl Ancestry {
         let mut by_rank = vec![0; steps as usize];
         // Leads from a rank to the next whose horizon is still open.
         let mut open: Vec<u32> = (0..=steps).collect();
-        for step in (0..steps).rev().filter(|&step| matters[step as usize]) {
+        let sentinel = Span {
+            start: steps,
+            end: steps,
+        };
+
+        // Going backward, the first step that a rank does not precede sets its horizon. Those are the
+        // ranks between that step's runs, and each is closed once, so the whole walk is about linear.
+        for step in (0..steps).rev() {
+            if !matters[step as usize] {
+                continue;
+            }
             let mut rank = 0;
-            for run in self.runs[step as usize].iter().chain([&Span {
-                start: steps,
-                end: steps,
-            }]) {
+            for run in self.runs[step as usize].iter().chain([&sentinel]) {
                 rank = next_open(&mut open, rank);
                 while rank < run.start {
                     by_rank[rank as usize] = step + 1;
@@ -112,6 +122,7 @@ impl Ancestry {
                 rank = rank.max(run.end);
             }
         }
+
         self.ranks
             .iter()
             .zip(1..)
@@ -120,6 +131,7 @@ impl Ancestry {
     }
 }
 
+/// A union-find whose root must be the highest rank of its set, which petgraph's does not promise.
 fn next_open(open: &mut [u32], mut rank: u32) -> u32 {
     while open[rank as usize] != rank {
         open[rank as usize] = open[open[rank as usize] as usize];
@@ -128,24 +140,28 @@ fn next_open(open: &mut [u32], mut rank: u32) -> u32 {
     rank
 }
 
+/// The graph with each edge turned round, so that a step's neighbours are those that it depends on.
+fn toward_parents(steps: usize, edges: &[(u32, u32)]) -> DiGraph<(), ()> {
+    let mut graph = DiGraph::with_capacity(steps, edges.len());
+    for _ in 0..steps {
+        graph.add_node(());
+    }
+    for &(from, to) in edges {
+        graph.add_edge(to.into(), from.into(), ());
+    }
+    graph
+}
+
 /// Numbers the steps as a depth-first walk from the last step toward its ancestors leaves them.
-fn rank(steps: usize, parents: &Lists<u32>) -> Vec<u32> {
-    const UNSEEN: u32 = u32::MAX;
-    let mut ranks = vec![UNSEEN; steps];
+fn rank(parents: &DiGraph<(), ()>) -> Vec<u32> {
+    let mut ranks = vec![0; parents.node_count()];
     let mut next = 0;
-    let mut stack = Vec::new();
-    for root in (0..steps).rev() {
-        if ranks[root] == UNSEEN {
-            stack.push((root, parents[root].iter()));
-        }
-        while let Some((step, rest)) = stack.last_mut() {
-            if let Some(&parent) = rest.find(|&&parent| ranks[parent as usize] == UNSEEN) {
-                stack.push((parent as usize, parents[parent as usize].iter()));
-            } else {
-                ranks[*step] = next;
-                next += 1;
-                stack.pop();
-            }
+    let mut walk = DfsPostOrder::empty(parents);
+    for root in parents.node_indices().rev() {
+        walk.move_to(root);
+        while let Some(step) = walk.next(parents) {
+            ranks[step.index()] = next;
+            next += 1;
         }
     }
     ranks

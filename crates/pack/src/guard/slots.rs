@@ -7,13 +7,14 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::Guarded;
+use super::guarded::Guarded;
 use crate::arenas::Membership;
-use crate::instance::{Instance, Item};
+use crate::instance::Instance;
+use crate::item::Item;
 use crate::lists::Lists;
 
 /// How many dead buffers each step passes on to its children as candidates.
-const ESTATE: usize = 16;
+const MAX_CANDIDATES: usize = 16;
 /// A buffer that ends at more unordered steps than this is too costly to test again and again.
 const MAX_FINALS: usize = 32;
 /// A buffer and its slot differ in size by at most this factor.
@@ -38,7 +39,8 @@ pub(crate) struct Slots {
 impl Slots {
     /// `memberships` gives the sets of each buffer. Those that must lie apart never share a slot.
     pub fn new(guarded: &Guarded, memberships: &Lists<Membership>) -> Self {
-        let (buffers, steps) = (guarded.buffers, guarded.guard.steps);
+        let buffers = guarded.buffers;
+        let steps = guarded.guard.steps;
         let mut slots = Self {
             slots: Vec::new(),
             sets: HashMap::new(),
@@ -66,31 +68,48 @@ impl Slots {
             steps,
             heritable.map(|buffer| (guarded.finals[buffer][0] as usize, buffer as u32)),
         );
-        let (mut estates, mut estate) = (Lists::<u32>::default(), Vec::<u32>::new());
+
+        let mut passed_on = Lists::<u32>::default();
+        let mut candidates = Vec::<u32>::new();
         for step in 0..steps {
-            estate.extend(
-                parents[step]
-                    .iter()
-                    .flat_map(|&parent| &estates[parent as usize]),
-            );
+            for &parent in &parents[step] {
+                candidates.extend(&passed_on[parent as usize]);
+            }
             // Once a buffer is released, the packer can give its bytes to anything, with no slot.
-            estate.retain(|&buffer| {
+            candidates.retain(|&buffer| {
                 slots.slot(buffer).owner == buffer
                     && guarded.releases[buffer as usize] > step as u64
             });
-            keep_latest(&mut estate, guarded);
+            keep_latest(&mut candidates, guarded);
             for &heir in &births[step] {
-                slots.assign(guarded, heir, &memberships[heir as usize], &estate);
+                slots.assign(guarded, heir, &memberships[heir as usize], &candidates);
             }
-            estate.extend(&deaths[step]);
-            keep_latest(&mut estate, guarded);
-            estates.push(estate.drain(..));
+            candidates.extend(&deaths[step]);
+            keep_latest(&mut candidates, guarded);
+            passed_on.push(candidates.drain(..));
         }
         slots
     }
 
     fn slot(&self, buffer: u32) -> &Slot {
         &self.slots[self.slot_of[buffer as usize]]
+    }
+
+    /// Whether `owner` still has its slot, and that is near enough to `item` to waste little.
+    fn is_on_offer(&self, owner: u32, item: Item) -> bool {
+        let slot = self.slot(owner);
+        slot.owner == owner
+            && slot.item.alignment == item.alignment
+            && slot.item.size.max(item.size) / SIZE_RATIO <= slot.item.size.min(item.size)
+    }
+
+    /// Whether a buffer of these sets may lie in the same arena as all that `slot` has held.
+    fn admits(&self, slot: usize, memberships: &[Membership]) -> bool {
+        memberships.iter().all(|&Membership { separation, set }| {
+            self.sets
+                .get(&(slot, separation))
+                .is_none_or(|&own| own == set)
+        })
     }
 
     /// Gives `heir` the slot of the candidate that suits it best, or a new one.
@@ -101,53 +120,32 @@ impl Slots {
         memberships: &[Membership],
         candidates: &[u32],
     ) {
-        let (item, lifetime) = (
-            Item::from(&guarded.buffers[heir as usize]),
-            guarded.stretched_lifetime(heir as usize),
-        );
-        let suits = |&owner: &u32| {
-            let slot = self.slot(owner);
-            let is_alike = slot.item.alignment == item.alignment
-                && slot.item.size.max(item.size) / SIZE_RATIO <= slot.item.size.min(item.size);
-            slot.owner == owner
-                && is_alike
-                && guarded.is_movable(heir as usize)
-                && guarded.may_inherit(heir as usize, owner as usize)
-        };
-        let agrees = |&owner: &u32| {
-            let slot = self.slot_of[owner as usize];
-            memberships.iter().all(|&(separation, set)| {
-                self.sets
-                    .get(&(slot, separation))
-                    .is_none_or(|&own| own == set)
-            })
-        };
-        let growth_then_size = |&owner: &u32| {
-            (
-                item.size.saturating_sub(self.slot(owner).item.size),
-                self.slot(owner).item.size,
-            )
-        };
-        let index = candidates
+        let item = Item::from(&guarded.buffers[heir as usize]);
+        let lifetime = guarded.stretched_lifetime(heir as usize);
+        let is_movable = guarded.is_movable(heir as usize);
+        let best = candidates
             .iter()
             .copied()
-            .filter(suits)
-            .filter(agrees)
-            .min_by_key(growth_then_size)
-            .map_or(self.slots.len(), |owner| self.slot_of[owner as usize]);
+            .filter(|&owner| is_movable && self.is_on_offer(owner, item))
+            .filter(|&owner| guarded.may_inherit(heir as usize, owner as usize))
+            .map(|owner| self.slot_of[owner as usize])
+            .filter(|&slot| self.admits(slot, memberships))
+            .min_by_key(|&slot| {
+                // The slot that grows least, and of those the smallest.
+                let size = self.slots[slot].item.size;
+                (item.size.saturating_sub(size), size)
+            });
+
+        let index = best.unwrap_or(self.slots.len());
         self.slot_of[heir as usize] = index;
-        self.sets.extend(
-            memberships
-                .iter()
-                .map(|&(separation, set)| ((index, separation), set)),
-        );
+        for &Membership { separation, set } in memberships {
+            self.sets.insert((index, separation), set);
+        }
         match self.slots.get_mut(index) {
             Some(slot) => {
-                (slot.item.size, slot.lifetime.end, slot.owner) = (
-                    slot.item.size.max(item.size),
-                    slot.lifetime.end.max(lifetime.end),
-                    heir,
-                )
+                slot.item.size = slot.item.size.max(item.size);
+                slot.lifetime.end = slot.lifetime.end.max(lifetime.end);
+                slot.owner = heir;
             }
             None => self.slots.push(Slot {
                 item,
@@ -170,10 +168,10 @@ impl Slots {
     }
 }
 
-fn keep_latest(estate: &mut Vec<u32>, guarded: &Guarded) {
-    estate.sort_unstable_by_key(|&buffer| {
+fn keep_latest(candidates: &mut Vec<u32>, guarded: &Guarded) {
+    candidates.sort_unstable_by_key(|&buffer| {
         std::cmp::Reverse((guarded.finals[buffer as usize][0], buffer))
     });
-    estate.dedup();
-    estate.truncate(ESTATE);
+    candidates.dedup();
+    candidates.truncate(MAX_CANDIDATES);
 }

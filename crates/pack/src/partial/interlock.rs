@@ -4,10 +4,11 @@
 //! lowest buffer to build on. Instead, every buffer stays at the lowest offset that the decisions so far allow.
 //! Where two parts then overlap, one must go above the other, and both ways are tried.
 
-use super::Parts;
+use super::parts::Parts;
 use crate::bounds::gcd;
 use crate::context::Context;
-use crate::instance::{Instance, Item};
+use crate::instance::Instance;
+use crate::item::Item;
 
 /// The search looks at the clock after this much work.
 const WORK_PER_POLL: u64 = 1 << 16;
@@ -17,6 +18,13 @@ pub(super) enum Answer {
     Fits(Vec<u64>),
     CannotFit,
     Unknown,
+}
+
+/// What came of imposing a stacking.
+enum Imposed {
+    Fits,
+    DeadEnd,
+    OutOfWork,
 }
 
 /// Byte `start` of the member `upper` is no lower than byte `end` of the member `lower`.
@@ -120,9 +128,9 @@ impl Interlock {
                     other_way,
                 });
                 match self.impose(stacking, until, context) {
-                    Some(true) => break,
-                    Some(false) => {}
-                    None => break 'search Answer::Unknown,
+                    Imposed::Fits => break,
+                    Imposed::DeadEnd => {}
+                    Imposed::OutOfWork => break 'search Answer::Unknown,
                 }
                 let Some(untried) = self.backtrack(&mut choices) else {
                     break 'search Answer::CannotFit;
@@ -141,6 +149,8 @@ impl Interlock {
     }
 
     /// The overlap that reaches highest even if it is mended the better way, with that way first.
+    ///
+    /// It is the likeliest to fail both ways, which ends a hopeless branch near its root.
     fn worst_clash(&mut self) -> Option<[Stacking; 2]> {
         self.work += self.clashes.len() as u64;
         let is_broken = |stacking: &Stacking| self.needed(*stacking) > self.offsets[stacking.upper];
@@ -154,8 +164,11 @@ impl Interlock {
         Some(ways)
     }
 
-    /// Adds `stacking`, and raises what it pushes. Tells whether all still fits, unless the work runs out.
-    fn impose(&mut self, stacking: Stacking, until: u64, context: &mut Context) -> Option<bool> {
+    /// Adds `stacking`, and raises what it pushes.
+    ///
+    /// Each member rises no further than it must, so one that passes the target does so in every
+    /// layout with these stackings.
+    fn impose(&mut self, stacking: Stacking, until: u64, context: &mut Context) -> Imposed {
         self.carried[stacking.lower].push(stacking);
         // If the push comes round to where it started, alignment may yet absorb it, but only within one period.
         let endless = self.offsets[stacking.lower].saturating_add(self.period);
@@ -165,7 +178,7 @@ impl Interlock {
             if self.work >= WORK_PER_POLL {
                 context.spend(std::mem::take(&mut self.work));
                 if !context.allows(until) {
-                    return None;
+                    return Imposed::OutOfWork;
                 }
             }
             let item = self.items[push.upper];
@@ -175,13 +188,13 @@ impl Interlock {
             }
             let is_endless = push.upper == stacking.lower && offset >= endless;
             if is_endless || item.pin.is_some() || offset + item.size > self.target {
-                return Some(false);
+                return Imposed::DeadEnd;
             }
             self.trail.push((push.upper, self.offsets[push.upper]));
             self.offsets[push.upper] = offset;
             pushes.extend(&self.carried[push.upper]);
         }
-        Some(true)
+        Imposed::Fits
     }
 
     /// Takes choices back, up to the last that can go the other way.

@@ -58,6 +58,8 @@ pub(crate) fn minimize_parts(
         loose_height: u64::MAX,
         random: Rng::with_seed(0),
     };
+
+    // It is not known which side will settle the problem, so each gets a share of rounds that grow.
     packer.try_priorities(context);
     loop {
         packer.raise_floor(Effort(round.0 / SHARE), context);
@@ -135,9 +137,7 @@ impl Packer<'_> {
     fn try_variations(&mut self, until: u64, context: &mut Context) {
         while context.allows(until) && !self.is_done(context) {
             let mut order = rising(self.whole, &self.best);
-            let top = |buffer: u32| {
-                self.best.offsets[buffer as usize] + self.whole.items[buffer as usize].size
-            };
+            let top = |buffer: u32| self.whole.top(buffer, &self.best.offsets);
             let Some(highest) = (0..order.len()).max_by_key(|&turn| top(order[turn])) else {
                 return;
             };
@@ -199,9 +199,7 @@ impl Packer<'_> {
     }
 
     fn height(&self, group: &[u32]) -> u64 {
-        let top = |&buffer: &u32| {
-            self.best.offsets[buffer as usize] + self.whole.items[buffer as usize].size
-        };
+        let top = |&buffer: &u32| self.whole.top(buffer, &self.best.offsets);
         group.iter().map(top).max().unwrap_or(0)
     }
 }

@@ -6,7 +6,8 @@ use std::ops::Range;
 use crate::bounds::gcd;
 use crate::extents::Extent;
 use crate::greedy::{Occupancy, check_pins};
-use crate::instance::{Instance, Item};
+use crate::instance::Instance;
+use crate::item::Item;
 use crate::lists::Lists;
 use crate::{Buffer, PackError};
 
@@ -80,6 +81,7 @@ impl Parts {
         let mut occupancy = Occupancy::new(&self.instance);
         let mut offsets = whole.pins();
         for buffer in order.iter().map(|&buffer| buffer as usize) {
+            // Making room for one part may push another into something, so all are tried until none moves.
             let mut offset = 0;
             loop {
                 let tried = offset;

@@ -5,7 +5,7 @@
 
 use fastrand::Rng;
 
-use super::Attempt;
+use super::attempt::Attempt;
 use super::index::TimeIndex;
 use crate::context::Context;
 use crate::greedy::{Pressure, SKYLINE_WORK_PER_ITEM, skyline};
@@ -23,10 +23,8 @@ pub(super) fn restack(
     random: &mut Rng,
     context: &Context,
 ) -> Attempt {
-    let (hull, top) = (
-        instance.hull(highest),
-        offsets[highest] + instance.items[highest].size,
-    );
+    let hull = instance.hull(highest);
+    let top = offsets[highest] + instance.items[highest].size;
     let moment = random.u32(hull.start..hull.end);
     // Waste anywhere beneath the top may be to blame, but lifting less keeps more of what is good.
     let cut = if random.bool() {
@@ -34,16 +32,12 @@ pub(super) fn restack(
     } else {
         random.u64(0..=offsets[highest])
     };
-    let cone = Cone::new(
-        instance,
-        index,
-        offsets,
-        Span {
-            start: moment,
-            end: moment + 1,
-        },
-        cut,
-    );
+    let tip = Span {
+        start: moment,
+        end: moment + 1,
+    };
+    let cone = Cone::new(instance, index, offsets, tip, cut);
+
     let lifted = cone.instance(instance);
     let ground = cone.ground(instance, offsets);
     let brims: Vec<u64> = ground
@@ -52,9 +46,11 @@ pub(super) fn restack(
         .map(|(ground, load)| ground + load)
         .collect();
     let mut work = cone.work + 10 * brims.len() as u64;
+    // No order can stack a section lower than its bytes reach.
     if brims.iter().any(|&brim| brim >= top) || context.is_stopped() {
         return Attempt { moves: None, work };
     }
+
     work += SKYLINE_WORK_PER_ITEM * lifted.len() as u64;
     let order = Pressure::draw(random).order(&lifted, &brims, random);
     let mut placed = 0;
@@ -79,12 +75,13 @@ struct Cone {
 impl Cone {
     /// Lifts the items that meet `tip` from offset `cut` up, and whatever may rest on them.
     fn new(instance: &Instance, index: &TimeIndex, offsets: &[u64], tip: Span, cut: u64) -> Self {
-        let (mut reach, mut work) = (tip, 0);
+        let mut known = tip;
+        let mut work = 0;
         loop {
-            let margin = 8 * reach.len().min(u32::MAX / 16);
+            let margin = 8 * known.len().min(u32::MAX / 16);
             let searched = Span {
-                start: reach.start.saturating_sub(margin),
-                end: (instance.loads.len() as u32).min(reach.end + margin),
+                start: known.start.saturating_sub(margin),
+                end: (instance.loads.len() as u32).min(known.end + margin),
             };
             let mut near: Vec<(u64, u32, Span)> = index
                 .overlapping(searched)
@@ -109,10 +106,11 @@ impl Cone {
                     cone.beneath.push((hull, item));
                 }
             }
+            // A cone that outgrew the search may have missed items, so it is found again.
             if searched.hull(cone.span) == searched {
                 return cone;
             }
-            reach = cone.span;
+            known = cone.span;
         }
     }
 
@@ -147,12 +145,14 @@ impl Cone {
         let leaves = self.span.len() as usize;
         let mut tree = vec![0; 2 * leaves];
         for &(hull, item) in &self.beneath {
-            let top = offsets[item as usize] + instance.items[item as usize].size;
-            self.localize(hull)
-                .nodes(leaves)
-                .for_each(|node| tree[node] = top.max(tree[node]));
+            let top = instance.top(item, offsets);
+            for node in self.localize(hull).nodes(leaves) {
+                tree[node] = tree[node].max(top);
+            }
         }
-        (2..2 * leaves).for_each(|node| tree[node] = tree[node].max(tree[node / 2]));
+        for node in 2..2 * leaves {
+            tree[node] = tree[node].max(tree[node / 2]);
+        }
         tree.split_off(leaves)
     }
 }

@@ -30,9 +30,10 @@ impl TimeIndex {
 
     /// The items that start before `section`.
     pub fn started_before(&self, section: u32) -> &[(Span, u32)] {
-        &self.by_start[..self
+        let count = self
             .by_start
-            .partition_point(|(hull, _)| hull.start < section)]
+            .partition_point(|(hull, _)| hull.start < section);
+        &self.by_start[..count]
     }
 
     pub fn overlapping(&self, span: Span) -> impl Iterator<Item = (Span, u32)> {

@@ -1,8 +1,9 @@
 //! Local improvement: rearranges the items around the highest one, again and again.
 
+mod attempt;
 mod cone;
 mod index;
-mod window;
+mod subproblem;
 
 use std::collections::BinaryHeap;
 
@@ -11,35 +12,32 @@ use fastrand::Rng;
 use crate::context::Context;
 use crate::instance::{Instance, Layout};
 use crate::search::Aim;
+use attempt::Moves;
 use index::TimeIndex;
-use window::Window;
+use subproblem::Subproblem;
 
-/// How many items a window frees: the first number, doubled after each failure up to the second.
-const WINDOW_ITEMS: (usize, usize) = (32, 512);
+/// How many items the first subproblem frees. Each failure doubles it...
+const FEWEST_FREED: usize = 32;
+/// ...up to this many, and then it starts over.
+const MOST_FREED: usize = 512;
 /// How many cones are tried at once, and so how many threads can help.
 const CONES_PER_ROUND: u64 = 8;
 
-/// Cones may fail for this many times as long as windows.
+/// Cones may fail for this many times as long as subproblems.
 const CONE_SHARE: u64 = 8;
-
-/// Items with their new offsets.
-type Moves = Vec<(u32, u64)>;
-
-struct Attempt {
-    moves: Option<Moves>,
-    work: u64,
-}
 
 pub(crate) struct Repair<'a> {
     instance: &'a Instance,
     index: TimeIndex,
     /// Whether the skyline pass, which cones rely on, suits the instance.
     has_cones: bool,
-    /// The work that cones and windows have each done since they last gained anything.
-    fruitless: [u64; 2],
+    /// The work that cones have done since they last gained anything.
+    fruitless_cones: u64,
+    /// The same for subproblems.
+    fruitless_subproblems: u64,
     /// The work that the last cone took.
     cone_work: u64,
-    window_items: usize,
+    freed: usize,
     random: Rng,
 }
 
@@ -50,9 +48,10 @@ impl<'a> Repair<'a> {
             instance,
             index: TimeIndex::new(instance),
             has_cones,
-            fruitless: [0; 2],
+            fruitless_cones: 0,
+            fruitless_subproblems: 0,
             cone_work: u64::MAX,
-            window_items: WINDOW_ITEMS.0,
+            freed: FEWEST_FREED,
             random: Rng::with_seed(0),
         }
     }
@@ -66,17 +65,17 @@ impl<'a> Repair<'a> {
         until: u64,
         context: &mut Context,
     ) -> bool {
-        let mut has_moved = false;
-        let items = &self.instance.items;
-        let top = |item: u32, offset: u64| (offset + items[item as usize].size, item);
-        let tops = self
-            .instance
+        let instance = self.instance;
+        let mut too_high: BinaryHeap<(u64, u32)> = instance
             .movable()
-            .map(|item| top(item as u32, layout.offsets[item]));
-        let mut too_high: BinaryHeap<(u64, u32)> =
-            tops.filter(|&(top, _)| top > aim.goal()).collect();
+            .map(|item| (instance.top(item as u32, &layout.offsets), item as u32))
+            .filter(|&(top, _)| top > aim.goal())
+            .collect();
+
+        let mut has_moved = false;
         while let Some(&(height, highest)) = too_high.peek() {
-            if top(highest, layout.offsets[highest as usize]).0 != height {
+            // An item that moves is pushed again, and leaves its old entry behind.
+            if instance.top(highest, &layout.offsets) != height {
                 too_high.pop();
                 continue;
             }
@@ -84,19 +83,24 @@ impl<'a> Repair<'a> {
             if aim.is_settled(height) || !context.allows(until) {
                 break;
             }
-            for (item, offset) in self
-                .lower(highest, &layout.offsets, aim, until, context)
-                .unwrap_or_default()
-            {
-                (layout.offsets[item as usize], has_moved) = (offset, true);
-                too_high.extend(Some(top(item, offset)).filter(|&(top, _)| top > aim.goal()));
+
+            let Some(moves) = self.lower(highest, &layout.offsets, aim, until, context) else {
+                continue;
+            };
+            for (item, offset) in moves {
+                layout.offsets[item as usize] = offset;
+                has_moved = true;
+                let top = instance.top(item, &layout.offsets);
+                if top > aim.goal() {
+                    too_high.push((top, item));
+                }
             }
         }
         *layout = self.instance.layout(std::mem::take(&mut layout.offsets));
         has_moved
     }
 
-    /// Cones gain more often, so windows get their turn only after cones have failed for longer.
+    /// Cones gain more often, so subproblems get their turn only after cones have failed for longer.
     fn lower(
         &mut self,
         highest: u32,
@@ -105,15 +109,20 @@ impl<'a> Repair<'a> {
         until: u64,
         context: &mut Context,
     ) -> Option<Moves> {
-        let [cones, windows] = self.fruitless;
-        let by_window = !self.has_cones || cones / CONE_SHARE > windows;
+        let by_subproblem =
+            !self.has_cones || self.fruitless_cones / CONE_SHARE > self.fruitless_subproblems;
         let before = context.work();
-        let moves = if by_window {
-            self.try_window(highest, offsets, aim, until, context)
+        let moves = if by_subproblem {
+            self.try_subproblem(highest, offsets, aim, until, context)
         } else {
             self.try_cones(highest, offsets, until, context)
         };
-        let fruitless = &mut self.fruitless[usize::from(by_window)];
+
+        let fruitless = if by_subproblem {
+            &mut self.fruitless_subproblems
+        } else {
+            &mut self.fruitless_cones
+        };
         *fruitless = if moves.is_some() {
             0
         } else {
@@ -121,7 +130,7 @@ impl<'a> Repair<'a> {
         };
         tracing::trace!(
             highest,
-            by_window,
+            by_subproblem,
             lowered = moves.is_some(),
             "tried a repair"
         );
@@ -149,17 +158,16 @@ impl<'a> Repair<'a> {
             )
         };
         let attempts = context.race(seeds.len(), restack, |attempt| attempt.moves.is_some());
-        attempts
-            .iter()
-            .for_each(|attempt| context.spend(attempt.work));
-        self.cone_work = attempts
-            .iter()
-            .map(|attempt| attempt.work)
-            .fold(1, u64::max);
+
+        self.cone_work = 1;
+        for attempt in &attempts {
+            context.spend(attempt.work);
+            self.cone_work = self.cone_work.max(attempt.work);
+        }
         attempts.into_iter().find_map(|attempt| attempt.moves)
     }
 
-    fn try_window(
+    fn try_subproblem(
         &mut self,
         highest: u32,
         offsets: &[u64],
@@ -167,22 +175,25 @@ impl<'a> Repair<'a> {
         until: u64,
         context: &mut Context,
     ) -> Option<Moves> {
-        let window = Window::new(
+        let subproblem = Subproblem::new(
             self.instance,
             &self.index,
             highest,
-            self.window_items,
+            self.freed,
             &mut self.random,
         );
-        let moves = window.lower(self.instance, offsets, aim.goal(), until, context);
+        let moves = subproblem.lower(self.instance, offsets, aim.goal(), until, context);
         if moves.is_none() {
-            aim.floor = window
-                .floor(self.instance, offsets, aim.goal(), until, context)
-                .unwrap_or(aim.floor);
-            self.window_items = if self.window_items < WINDOW_ITEMS.1 {
-                2 * self.window_items
+            // Items that cannot go lower may be the proof that nothing can.
+            if let Some(floor) =
+                subproblem.floor(self.instance, offsets, aim.goal(), until, context)
+            {
+                aim.floor = floor;
+            }
+            self.freed = if self.freed < MOST_FREED {
+                2 * self.freed
             } else {
-                WINDOW_ITEMS.0
+                FEWEST_FREED
             };
         }
         moves

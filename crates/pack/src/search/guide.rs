@@ -1,6 +1,7 @@
 //! Decides where the search branches next, and learns from where it fails.
 //!
-//! Only arithmetic that IEEE 754 defines exactly is used, so that every machine decides alike.
+//! Its choices affect only how soon the search ends: any piece at the floor of a valley is a sound one
+//! to branch on. Only arithmetic that IEEE 754 defines exactly is used, so that every machine decides alike.
 
 use fastrand::Rng;
 
@@ -14,6 +15,17 @@ const BLAME_GROWTH: f64 = 1.005;
 /// Blame is scaled down when a single dead end would count this much.
 const BLAME_LIMIT: f64 = 1e50;
 
+/// What a lane is good at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Temper {
+    /// Targets that leave no slack. Only for those does counting choices pay.
+    Tight,
+    /// Targets with room to spare.
+    Loose,
+    /// Proofs, which need one run long enough to exhaust the tree.
+    Dogged,
+}
+
 /// How to choose among the sections in which a piece can be placed. Blame weighs on each.
 #[derive(Clone, Copy)]
 enum Focus {
@@ -26,8 +38,7 @@ enum Focus {
 #[derive(Clone)]
 pub(super) struct Guide {
     random: Rng,
-    /// Whether its targets leave no slack. Only then does counting choices pay.
-    is_tight: bool,
+    temper: Temper,
     focus: Focus,
     /// For each piece, how early it is tried.
     merits: Vec<f64>,
@@ -37,10 +48,10 @@ pub(super) struct Guide {
 }
 
 impl Guide {
-    pub fn new(model: &Model, seed: u64, is_tight: bool) -> Self {
+    pub fn new(model: &Model, seed: u64, temper: Temper) -> Self {
         Self {
             random: Rng::with_seed(seed),
-            is_tight,
+            temper,
             focus: Focus::LowestFloor,
             merits: Vec::new(),
             blames: vec![1.0; model.sections],
@@ -48,20 +59,21 @@ impl Guide {
         }
     }
 
-    /// Draws new tastes for the next run.
+    /// Draws a new focus and new merits, so that the next run does not repeat the mistakes of the last.
     pub fn vary(&mut self, model: &Model) {
         let is_first = self.merits.is_empty();
         self.focus = if !model.is_plain {
             Focus::LowestFloor
-        } else if self.is_tight && !is_first && self.random.bool() {
+        } else if self.temper == Temper::Tight && !is_first && self.random.bool() {
             Focus::FewestChoices
         } else {
             Focus::LeastSlack
         };
+
         let mut blame_before = vec![0.0];
-        self.blames
-            .iter()
-            .for_each(|blame| blame_before.push(blame_before[blame_before.len() - 1] + blame));
+        for (section, blame) in self.blames.iter().enumerate() {
+            blame_before.push(blame_before[section] + blame);
+        }
         let peak = model
             .pieces
             .iter()
@@ -69,13 +81,16 @@ impl Guide {
             .max()
             .unwrap_or(1) as f64;
         let taste = if is_first { 0 } else { self.random.u32(0..9) };
+
         self.merits.clear();
         for piece in &model.pieces {
-            let (length, size) = (f64::from(piece.hull.len()), piece.item.size as f64);
+            let length = f64::from(piece.hull.len());
+            let size = piece.item.size as f64;
             let blame = (blame_before[piece.hull.end as usize]
                 - blame_before[piece.hull.start as usize])
                 / blame_before[model.sections];
             let contention = || squared(piece.contention as f64 / peak, 7);
+            // Long pieces go first in every taste: once the floor is ragged, they waste the most.
             let merit = match taste {
                 0..3 => contention() * length * root(size, 7),
                 3..6 => (blame + 1e-3) * root(length, 3) * root(size, 7),
@@ -90,9 +105,9 @@ impl Guide {
         self.blames[section] += self.next_blame;
         self.next_blame *= BLAME_GROWTH;
         if self.next_blame > BLAME_LIMIT {
-            self.blames
-                .iter_mut()
-                .for_each(|blame| *blame = (*blame / BLAME_LIMIT).max(1.0 / BLAME_LIMIT));
+            for blame in &mut self.blames {
+                *blame = (*blame / BLAME_LIMIT).max(1.0 / BLAME_LIMIT);
+            }
             self.next_blame /= BLAME_LIMIT;
         }
     }
@@ -106,16 +121,11 @@ impl Guide {
         loop {
             let section = self.choose_section(state, part);
             state.work += state.model.members[section].len() as u64;
-            // A postponed piece at the floor only shows that the floor is out of date.
-            let rank = |&piece: &usize| {
-                if state.is_postponed(piece) {
-                    f64::INFINITY
-                } else {
-                    self.merits[piece]
-                }
-            };
             let piece = at_floor(state, section)
-                .max_by(|a, b| rank(a).total_cmp(&rank(b)))
+                .max_by(|&a, &b| {
+                    self.precedence(state, a)
+                        .total_cmp(&self.precedence(state, b))
+                })
                 .expect("an unfinished section has a piece at its floor");
             if !state.is_postponed(piece) {
                 return Ok(piece);
@@ -124,37 +134,51 @@ impl Guide {
         }
     }
 
+    /// A postponed piece comes first: at the floor, it only shows that the floor is out of date.
+    fn precedence(&self, state: &State, piece: usize) -> f64 {
+        if state.is_postponed(piece) {
+            f64::INFINITY
+        } else {
+            self.merits[piece]
+        }
+    }
+
     /// The most urgent section of any valley: a level stretch of floor with none lower beside it.
+    ///
+    /// A piece at the floor of a valley lies wholly within it, so none of its neighbours is lower.
+    /// Any valley will do, and not only the lowest, so the search can go where it fails soonest.
     fn choose_section(&self, state: &mut State, part: Span) -> usize {
         let floors = &state.floors[part.range()];
+        let first = part.start as usize;
         let lowest = match self.focus {
             Focus::LowestFloor => floors.iter().copied().min(),
-            _ => None,
+            Focus::FewestChoices | Focus::LeastSlack => None,
         };
-        let (mut best, mut start, mut work) = ((f64::INFINITY, 0), 0, 2 * floors.len());
+
+        let mut best = 0;
+        let mut least_ease = f64::INFINITY;
+        let mut work = 2 * floors.len();
+        let mut start = 0;
         for level in floors.chunk_by(|a, b| a == b) {
-            let (floor, end) = (level[0], start + level.len());
-            let is_wall = |index: Option<usize>| {
-                index
-                    .and_then(|index| floors.get(index))
-                    .is_none_or(|&other| other > floor)
-            };
-            if floor != DONE
-                && lowest.is_none_or(|lowest| floor == lowest)
-                && is_wall(start.checked_sub(1))
-                && is_wall(Some(end))
+            let floor = level[0];
+            let end = start + level.len();
+            let is_open = floor != DONE && lowest.is_none_or(|lowest| floor == lowest);
+            if is_open
+                && (start == 0 || floors[start - 1] > floor)
+                && (end == floors.len() || floors[end] > floor)
             {
-                for section in part.start as usize + start..part.start as usize + end {
+                for section in first + start..first + end {
                     let ease = self.ease(state, section, &mut work) / self.blames[section];
-                    if ease < best.0 {
-                        best = (ease, section);
+                    if ease < least_ease {
+                        least_ease = ease;
+                        best = section;
                     }
                 }
             }
             start = end;
         }
         state.work += work as u64;
-        best.1
+        best
     }
 
     /// Lower for a section that is more likely to fail, and so better tried early.
@@ -166,6 +190,7 @@ impl Guide {
         match self.focus {
             Focus::FewestChoices => {
                 *work += state.model.members[section].len() / 2;
+                // With slack, leaving the floor empty is one more choice. A forced move costs no branch.
                 let choices = at_floor(state, section).count() + usize::from(slack > 0);
                 if choices == 1 { 0.0 } else { choices as f64 }
             }
@@ -177,7 +202,8 @@ impl Guide {
 }
 
 fn at_floor(state: &State, section: usize) -> impl Iterator<Item = usize> {
-    let (floor, members) = (state.floors[section], &state.model.members[section]);
+    let floor = state.floors[section];
+    let members = &state.model.members[section];
     members
         .iter()
         .map(|&piece| piece as usize)

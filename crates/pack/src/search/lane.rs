@@ -1,6 +1,9 @@
 //! One depth-first search with restarts, which can be paused and resumed.
+//!
+//! A bad early choice can take exponential time to refute, so a run is cut short after some dead
+//! ends. The runs grow without bound, so one of them exhausts the tree: the search stays complete.
 
-use super::guide::Guide;
+use super::guide::{Guide, Temper};
 use super::model::Model;
 use super::state::{DeadEnd, State};
 use crate::instance::Span;
@@ -13,17 +16,6 @@ const DEAD_ENDS_PER_RUN: u64 = 50;
 pub(super) enum Verdict {
     Fits,
     CannotFit,
-}
-
-/// What a lane is good at.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Temper {
-    /// Targets that leave no slack.
-    Tight,
-    /// Targets with room to spare.
-    Loose,
-    /// Proofs, which need one run long enough to exhaust the tree.
-    Dogged,
 }
 
 /// A piece that was placed, and can still be refused instead.
@@ -58,7 +50,7 @@ impl<'a> Lane<'a> {
     pub fn new(model: &'a Model, seed: u64, temper: Temper) -> Self {
         Self {
             state: State::new(model),
-            guide: Guide::new(model, seed, temper == Temper::Tight),
+            guide: Guide::new(model, seed, temper),
             choices: Vec::new(),
             agenda: Vec::new(),
             temper,
@@ -74,6 +66,7 @@ impl<'a> Lane<'a> {
         }
         let until = self.state.work + work;
         while self.state.work < until {
+            // A run that has ended, or was for another target, has no patience left.
             let verdict = if self.patience == 0 {
                 self.restart(target)
             } else {
@@ -87,6 +80,7 @@ impl<'a> Lane<'a> {
         None
     }
 
+    /// Begins a new run. Only the guide's blames carry over, and steer it to where the last one failed.
     fn restart(&mut self, target: u64) -> Option<Verdict> {
         let model = self.state.model;
         self.runs += 1;
@@ -96,11 +90,13 @@ impl<'a> Lane<'a> {
             luby(self.runs)
         };
         self.patience = DEAD_ENDS_PER_RUN * length;
+
         self.choices.clear();
         self.agenda.clear();
         if self.state.reset(target).is_err() {
             return Some(Verdict::CannotFit);
         }
+
         self.guide.vary(model);
         self.state.work += 16 * model.pieces.len() as u64;
         self.split(Span {
@@ -119,27 +115,32 @@ impl<'a> Lane<'a> {
         else {
             return Some(Verdict::Fits);
         };
+        // The parts solved since this one came apart share no conflict with it. If it fails, no other
+        // layout of theirs can help, so their choices are dropped: parts cost their sum, not their product.
         self.choices.truncate(depth);
         self.state.work += 30;
+
         let mut outcome = self.branch(part);
         while let Err(dead_end) = outcome {
             self.guide.blame(dead_end);
             self.patience = self.patience.saturating_sub(1);
+            // With no choice left to refuse, both sides of every branch have failed.
             let Some(choice) = self.choices.pop() else {
                 return Some(Verdict::CannotFit);
             };
-            while self
-                .agenda
-                .pop_if(|part| part.depth > self.choices.len())
-                .is_some()
-            {}
+
+            // Parts that came apart after that choice are joined again by undoing it.
+            let made = self.choices.len();
+            while self.agenda.pop_if(|part| part.depth > made).is_some() {}
             self.state.undo(choice.mark);
-            (part, outcome) = (choice.part, self.state.refuse(choice.piece));
+            part = choice.part;
+            outcome = self.state.refuse(choice.piece);
         }
         self.split(part);
         None
     }
 
+    /// Tries placing a piece first: that leads toward a layout, and refusing it is left for a failure.
     fn branch(&mut self, part: Span) -> Result<(), DeadEnd> {
         let piece = self.guide.choose(&mut self.state, part)?;
         self.choices.push(Choice {
@@ -152,7 +153,8 @@ impl<'a> Lane<'a> {
 
     /// Puts the independent parts of `span` on the agenda, with the one that fails most on top.
     fn split(&mut self, span: Span) {
-        let (first, mut start) = (self.agenda.len(), span.start);
+        let first = self.agenda.len();
+        let mut start = span.start;
         for tied in self.state.ties[span.range()].chunk_by(|_, &ties| ties > 0) {
             let end = start + tied.len() as u32;
             if self.state.remaining[start as usize] > 0 {
@@ -163,6 +165,8 @@ impl<'a> Lane<'a> {
             }
             start = end;
         }
+
+        // A part that cannot fit is best found before work goes into the others.
         // Sums of blame are positive, so their bits sort as they do.
         self.agenda[first..].sort_by_cached_key(|part| self.guide.blame_in(part.span).to_bits());
     }

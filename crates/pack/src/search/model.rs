@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::bounds;
 use crate::extents::{Extent, Extents};
 use crate::greedy::peaks;
-use crate::instance::{Instance, Item, Span};
+use crate::instance::{Instance, Span};
+use crate::item::Item;
 use crate::lists::Lists;
 
 /// What the search knows of one item.
@@ -16,8 +18,9 @@ pub(super) struct Piece {
     /// Its size, rounded up to the common alignment.
     pub padded: u64,
     pub hull: Span,
-    /// Its hull, extended to the start of every neighbour.
-    pub reach: Span,
+    /// Its hull, extended to the start of every neighbour. So the extended hulls of two neighbours
+    /// overlap even if a guard makes them conflict while their lifetimes are apart.
+    pub extended_hull: Span,
     /// Equal for pieces that differ in nothing but size.
     pub shape: u32,
     /// The highest load during its life.
@@ -52,19 +55,14 @@ impl Model {
     /// About the work that [`new`](Self::new) takes, and that one descent to a layout takes.
     pub fn cost(instance: &Instance) -> u64 {
         let movable = instance.movable().count() as u64;
-        let pairs = movable.saturating_mul(instance.spans.values().len() as u64);
-        pairs.saturating_add(
-            instance
-                .spans
-                .values()
-                .iter()
-                .map(|span| 2 * u64::from(span.len()))
-                .sum(),
-        )
+        let spans = instance.spans.values();
+        let pairs = movable.saturating_mul(spans.len() as u64);
+        let memberships: u64 = spans.iter().map(|span| u64::from(span.len())).sum();
+        pairs.saturating_add(2 * memberships)
     }
 
     pub fn new(instance: &Instance) -> Self {
-        let unit = crate::bounds::common_alignment(instance);
+        let unit = bounds::common_alignment(instance);
         let mut pieces = pieces(instance, unit);
         let spans: Lists<Span> = pieces
             .iter()
@@ -72,20 +70,15 @@ impl Model {
             .collect();
         let (neighbours, obstacles) = relations(instance, &pieces);
         for index in 0..pieces.len() {
-            let starts = neighbours[index]
-                .iter()
-                .map(|&other| pieces[other as usize].hull.start + 1);
-            pieces[index].reach.end = starts.fold(pieces[index].hull.end, u32::max);
+            let mut end = pieces[index].hull.end;
+            for &other in &neighbours[index] {
+                end = end.max(pieces[other as usize].hull.start + 1);
+            }
+            pieces[index].extended_hull.end = end;
         }
+
         let sections = instance.loads.len();
-        let mut by_length: Vec<u32> = (0..pieces.len() as u32).collect();
-        by_length.sort_by_key(|&piece| pieces[piece as usize].hull.len());
-        let memberships = by_length.iter().flat_map(|&piece| {
-            spans[piece as usize]
-                .iter()
-                .flat_map(move |span| span.range().map(move |section| (section, piece)))
-        });
-        let members = Lists::grouped(sections, memberships);
+        let members = members_by_section(sections, &pieces, &spans);
         let pinned = pinned_by_section(instance, &members, unit);
         Self {
             pieces,
@@ -96,16 +89,18 @@ impl Model {
             pinned,
             sections,
             unit,
-            grain: crate::bounds::grain(instance),
+            grain: bounds::grain(instance),
             is_plain: instance.is_plain(),
         }
     }
 
     /// The lowest offset from `offset` up that is aligned and clear of pinned items.
     pub(super) fn settle(&self, piece: usize, offset: u64) -> u64 {
-        let (item, obstacles) = (&self.pieces[piece].item, &self.obstacles[piece]);
+        let item = &self.pieces[piece].item;
+        let obstacles = &self.obstacles[piece];
         let mut offset = item.align(offset);
-        for obstacle in &obstacles[obstacles.partition_point(|obstacle| obstacle.end <= offset)..] {
+        let first_above = obstacles.partition_point(|obstacle| obstacle.end <= offset);
+        for obstacle in &obstacles[first_above..] {
             if offset + item.size <= obstacle.start {
                 break;
             }
@@ -115,12 +110,14 @@ impl Model {
     }
 
     /// Whether two pieces, one directly on the other, could always trade places.
+    ///
+    /// Equal shapes have the same neighbours, and with no padding the pair fills the same bytes either way.
     pub(super) fn can_swap(&self, a: usize, b: usize) -> bool {
-        let (a, b) = (&self.pieces[a], &self.pieces[b]);
+        let a = &self.pieces[a];
+        let b = &self.pieces[b];
         a.shape == b.shape
-            && [a, b]
-                .iter()
-                .all(|piece| piece.item.size.is_multiple_of(piece.item.alignment))
+            && a.item.size.is_multiple_of(a.item.alignment)
+            && b.item.size.is_multiple_of(b.item.alignment)
     }
 
     /// Where the highest movable item ends, given the offsets of the whole instance.
@@ -136,65 +133,81 @@ impl Model {
 fn pieces(instance: &Instance, unit: u64) -> Vec<Piece> {
     let peak = peaks(&instance.loads);
     let mut shapes = BTreeMap::new();
-    let piece = |origin: usize| {
-        let (item, hull, next) = (
-            instance.items[origin],
-            instance.hull(origin),
-            shapes.len() as u32,
-        );
+    let mut pieces = Vec::new();
+    for origin in instance.movable() {
+        let item = instance.items[origin];
+        let hull = instance.hull(origin);
+
         // Listed conflicts can differ between items that live at the same times.
         let identity = instance.conflicts.is_some().then_some(origin);
+        let unused = shapes.len() as u32;
         let shape = *shapes
             .entry((&instance.spans[origin], item.alignment, identity))
-            .or_insert(next);
-        Piece {
+            .or_insert(unused);
+
+        pieces.push(Piece {
             item,
             origin,
             padded: item.size.next_multiple_of(unit),
             hull,
-            reach: hull,
+            extended_hull: hull,
             shape,
             contention: peak(hull),
-        }
-    };
-    instance.movable().map(piece).collect()
+        });
+    }
+    pieces
 }
 
 /// The neighbours and the obstacles of each piece.
 fn relations(instance: &Instance, pieces: &[Piece]) -> (Lists<u32>, Lists<Extent>) {
     let mut piece_of = vec![None; instance.len()];
-    (0..)
-        .zip(pieces)
-        .for_each(|(index, piece)| piece_of[piece.origin] = Some(index));
+    for (index, piece) in (0..).zip(pieces) {
+        piece_of[piece.origin] = Some(index);
+    }
     let mut hulls: Vec<(usize, Span)> = (0..instance.len())
         .map(|item| (item, instance.hull(item)))
         .collect();
+    // Extents are cheapest to merge from the lowest up.
     hulls.sort_by_key(|&(item, _)| instance.items[item].pin);
     let is_plain = instance.is_plain();
-    let (mut neighbours, mut obstacles, mut rivals) =
-        (Lists::default(), Lists::default(), Vec::new());
+
+    let mut neighbours = Lists::default();
+    let mut obstacles = Lists::default();
+    let mut rivals = Vec::new();
     for piece in pieces {
         if let Some(conflicts) = &instance.conflicts {
             rivals.extend(conflicts[piece.origin].iter().map(|&other| other as usize));
         } else {
-            let near = hulls
-                .iter()
-                .filter(|(other, hull)| hull.overlaps(piece.hull) && *other != piece.origin)
-                .map(|&(other, _)| other);
-            rivals.extend(
-                near.filter(|&other| is_plain || instance.in_conflict(piece.origin, other)),
-            );
+            for &(other, hull) in &hulls {
+                let is_near = hull.overlaps(piece.hull) && other != piece.origin;
+                if is_near && (is_plain || instance.in_conflict(piece.origin, other)) {
+                    rivals.push(other);
+                }
+            }
         }
         neighbours.push(rivals.iter().filter_map(|&other| piece_of[other]));
+
         let mut taken = Extents::default();
-        for item in rivals.drain(..).map(|other| instance.items[other]) {
-            item.pin
-                .into_iter()
-                .for_each(|pin| taken.insert(item.at(pin)));
+        for other in rivals.drain(..) {
+            let item = instance.items[other];
+            if let Some(pin) = item.pin {
+                taken.insert(item.at(pin));
+            }
         }
         obstacles.push(taken.0);
     }
     (neighbours, obstacles)
+}
+
+fn members_by_section(sections: usize, pieces: &[Piece], spans: &Lists<Span>) -> Lists<u32> {
+    // Short pieces have few neighbours to lift them, so a scan for one still at the floor ends sooner.
+    let mut by_length: Vec<u32> = (0..pieces.len() as u32).collect();
+    by_length.sort_by_key(|&piece| pieces[piece as usize].hull.len());
+    let memberships = by_length.iter().flat_map(|&piece| {
+        let sections = spans[piece as usize].iter().flat_map(|span| span.range());
+        sections.map(move |section| (section, piece))
+    });
+    Lists::grouped(sections, memberships)
 }
 
 fn pinned_by_section(instance: &Instance, members: &Lists<u32>, unit: u64) -> Lists<Extent> {
@@ -204,10 +217,11 @@ fn pinned_by_section(instance: &Instance, members: &Lists<u32>, unit: u64) -> Li
             start,
             end: start + instance.items[index].size.next_multiple_of(unit),
         };
-        let sections = instance.spans[index].iter().flat_map(|span| span.range());
-        sections
-            .filter(|&section| !members[section].is_empty())
-            .for_each(|section| taken[section].insert(extent));
+        for section in instance.spans[index].iter().flat_map(|span| span.range()) {
+            if !members[section].is_empty() {
+                taken[section].insert(extent);
+            }
+        }
     }
     taken.into_iter().map(|extents| extents.0).collect()
 }

@@ -2,8 +2,12 @@
 //!
 //! If any layout fits, then so does one with the least sum of size times offset, and in that one
 //! no piece could drop. Every deduction here holds for such layouts, which keeps the search complete.
+//!
+//! The search builds from the bottom up. It takes a piece that no neighbour can lie below, and either
+//! [places](State::place) it at its lowest offset or [refuses](State::refuse) it that offset. Both
+//! only ever raise the lowest offsets of the others, until a piece or a section no longer fits.
 
-use super::model::Model;
+use super::model::{Model, Piece};
 use crate::instance::Span;
 
 /// Above every real offset: marks a placed piece, and a section with nothing left to place.
@@ -21,6 +25,7 @@ struct Footing {
     postponed: bool,
 }
 
+/// An entry of the trail: the values that a change overwrote.
 #[derive(Clone, Copy)]
 enum Change {
     Piece {
@@ -59,6 +64,7 @@ pub(super) struct State<'a> {
     /// For each section, the unplaced pieces that tie it to the one before.
     pub ties: Vec<u32>,
     trail: Vec<Change>,
+    /// A count of elementary operations. It stands in for the clock, so that results can be repeated.
     pub work: u64,
 }
 
@@ -67,26 +73,30 @@ impl<'a> State<'a> {
         let lows: Vec<u64> = (0..model.pieces.len())
             .map(|piece| model.settle(piece, 0))
             .collect();
-        let lowest = |section: usize| {
-            model.members[section]
-                .iter()
-                .map(|&piece| (lows[piece as usize], piece))
-                .min_by_key(|lowest| lowest.0)
-        };
-        let (floors, witnesses) = (0..model.sections)
-            .map(|section| lowest(section).unwrap_or((DONE, 0)))
-            .unzip();
+        let mut footings = Vec::with_capacity(lows.len());
+        for &rest in &lows {
+            footings.push(Footing {
+                rest,
+                postponed: false,
+            });
+        }
+
+        let mut floors = vec![DONE; model.sections];
+        let mut witnesses = vec![0; model.sections];
+        for section in 0..model.sections {
+            for &piece in &model.members[section] {
+                if lows[piece as usize] < floors[section] {
+                    floors[section] = lows[piece as usize];
+                    witnesses[section] = piece;
+                }
+            }
+        }
+
         let mut state = Self {
             model,
             target: 0,
             padded_target: 0,
-            footings: lows
-                .iter()
-                .map(|&rest| Footing {
-                    rest,
-                    postponed: false,
-                })
-                .collect(),
+            footings,
             offsets: vec![0; lows.len()],
             lows,
             floors,
@@ -96,18 +106,26 @@ impl<'a> State<'a> {
             trail: Vec::new(),
             work: 0,
         };
-        (0..model.pieces.len()).for_each(|piece| state.put_back(piece));
+        for piece in 0..model.pieces.len() {
+            state.put_back(piece);
+        }
         state
     }
 
     /// Starts afresh, with a new height to stay within.
     pub fn reset(&mut self, target: u64) -> Result<(), DeadEnd> {
         self.undo(0);
-        (self.target, self.padded_target) = (target, target.next_multiple_of(self.model.unit));
+        self.target = target;
+        self.padded_target = target.next_multiple_of(self.model.unit);
         self.work += (self.lows.len() + self.floors.len()) as u64;
-        (0..self.lows.len()).try_for_each(|piece| self.check_piece(piece, self.lows[piece]))?;
-        (0..self.floors.len())
-            .try_for_each(|section| self.check_section(section, self.floors[section]))
+
+        for (piece, &low) in self.lows.iter().enumerate() {
+            self.check_piece(piece, low)?;
+        }
+        for (section, &floor) in self.floors.iter().enumerate() {
+            self.check_section(section, floor)?;
+        }
+        Ok(())
     }
 
     /// A point to [`undo`](Self::undo) to.
@@ -124,50 +142,55 @@ impl<'a> State<'a> {
                     piece,
                     low,
                     footing,
-                } => (self.lows[piece as usize], self.footings[piece as usize]) = (low, footing),
+                } => {
+                    self.lows[piece as usize] = low;
+                    self.footings[piece as usize] = footing;
+                }
                 Change::Floor {
                     section,
                     floor,
                     witness,
                 } => {
-                    (
-                        self.floors[section as usize],
-                        self.witnesses[section as usize],
-                    ) = (floor, witness)
+                    self.floors[section as usize] = floor;
+                    self.witnesses[section as usize] = witness;
                 }
                 Change::Placed { piece } => self.put_back(piece as usize),
             }
         }
     }
 
+    /// Counts `piece` as unplaced in `remaining` and `ties`.
     fn put_back(&mut self, piece: usize) {
-        let (padded, reach) = (
-            self.model.pieces[piece].padded,
-            self.model.pieces[piece].reach,
-        );
+        let Piece {
+            padded,
+            extended_hull,
+            ..
+        } = self.model.pieces[piece];
         for span in &self.model.spans[piece] {
-            self.remaining[span.range()]
-                .iter_mut()
-                .for_each(|bytes| *bytes += padded);
+            for bytes in &mut self.remaining[span.range()] {
+                *bytes += padded;
+            }
         }
-        self.ties[reach.range()][1..]
-            .iter_mut()
-            .for_each(|ties| *ties += 1);
+        for ties in &mut self.ties[extended_hull.range()][1..] {
+            *ties += 1;
+        }
     }
 
+    /// The reverse of [`put_back`](Self::put_back).
     fn take_out(&mut self, piece: usize) {
-        let (padded, reach) = (
-            self.model.pieces[piece].padded,
-            self.model.pieces[piece].reach,
-        );
+        let Piece {
+            padded,
+            extended_hull,
+            ..
+        } = self.model.pieces[piece];
         for span in &self.model.spans[piece] {
-            self.remaining[span.range()]
-                .iter_mut()
-                .for_each(|bytes| *bytes -= padded);
+            for bytes in &mut self.remaining[span.range()] {
+                *bytes -= padded;
+            }
         }
-        self.ties[reach.range()][1..]
-            .iter_mut()
-            .for_each(|ties| *ties -= 1);
+        for ties in &mut self.ties[extended_hull.range()][1..] {
+            *ties -= 1;
+        }
         self.trail.push(Change::Placed {
             piece: piece as u32,
         });
@@ -179,7 +202,8 @@ impl<'a> State<'a> {
             low: self.lows[piece],
             footing: self.footings[piece],
         });
-        (self.lows[piece], self.footings[piece]) = (low, footing);
+        self.lows[piece] = low;
+        self.footings[piece] = footing;
     }
 
     pub fn is_postponed(&self, piece: usize) -> bool {
@@ -189,7 +213,8 @@ impl<'a> State<'a> {
     /// Fixes `piece` at its low. No neighbour may have a lower one, so all of them go above it.
     pub fn place(&mut self, piece: usize) -> Result<(), DeadEnd> {
         let model = self.model;
-        let (offset, mut touched) = (self.lows[piece], model.pieces[piece].hull);
+        let offset = self.lows[piece];
+        let mut touched = model.pieces[piece].hull;
         let top = offset + model.pieces[piece].item.size;
         self.offsets[piece] = offset;
         self.update(
@@ -202,14 +227,19 @@ impl<'a> State<'a> {
         );
         self.take_out(piece);
         self.work += model.neighbours[piece].len() as u64 + u64::from(touched.len());
-        for other in model.neighbours[piece].iter().map(|&other| other as usize) {
+
+        for &other in &model.neighbours[piece] {
+            let other = other as usize;
             let old = self.footings[other];
+            // It is placed, or something placed holds it higher already.
             if old.rest >= top {
                 continue;
             }
+
             let rest = model.settle(other, top);
             let low = rest.max(self.lows[other]);
             // Directly on `piece` it could swap with it, into the place that was ruled out for it.
+            // So a stack of pieces with one lifetime is tried in one order, and not in every one.
             let is_mirror =
                 old.postponed && old.rest == offset && rest == top && model.can_swap(piece, other);
             self.check_piece(other, low)?;
@@ -227,17 +257,21 @@ impl<'a> State<'a> {
         self.raise_floors(touched)
     }
 
-    /// Records that `piece` does not lie at its low. Then neither do its twins.
+    /// Records that `piece` does not lie at its low.
+    ///
+    /// Then neither do its twins, since one that did could trade names with it. Without this rule, a
+    /// failure among `n` equal pieces would be found again for each of them.
     pub fn refuse(&mut self, piece: usize) -> Result<(), DeadEnd> {
-        let (model, refused) = (self.model, &self.model.pieces[piece]);
+        let model = self.model;
+        let refused = &model.pieces[piece];
         let low = self.lows[piece];
-        for other in model.members[refused.hull.start as usize]
-            .iter()
-            .map(|&other| other as usize)
-        {
+        // Twins share all their sections, so the members of any one include them all, and `piece` itself.
+        for &other in &model.members[refused.hull.start as usize] {
+            let other = other as usize;
+            let candidate = &model.pieces[other];
             if self.lows[other] == low
-                && (model.pieces[other].shape, model.pieces[other].item)
-                    == (refused.shape, refused.item)
+                && candidate.shape == refused.shape
+                && candidate.item == refused.item
             {
                 self.postpone(other)?;
             }
@@ -246,20 +280,28 @@ impl<'a> State<'a> {
     }
 
     /// Lifts `piece` onto the lowest neighbour that could keep it from dropping to its rest.
+    ///
+    /// It does not lie at its rest and cannot drop, so an unplaced neighbour must take some of the
+    /// bytes there, and it lies above that one. This skips every offset in between at once.
     pub fn postpone(&mut self, piece: usize) -> Result<(), DeadEnd> {
-        let (model, rest) = (self.model, self.footings[piece].rest);
-        let (hull, size) = (model.pieces[piece].hull, model.pieces[piece].item.size);
+        let model = self.model;
+        let rest = self.footings[piece].rest;
+        let hull = model.pieces[piece].hull;
+        let size = model.pieces[piece].item.size;
         self.work += model.neighbours[piece].len() as u64;
-        let supports = model.neighbours[piece]
-            .iter()
-            .map(|&other| other as usize)
-            .filter(|&other| self.lows[other] < rest + size);
-        let support = supports
-            .map(|other| self.lows[other] + model.pieces[other].item.size)
-            .min();
-        let low = model
-            .settle(piece, support.ok_or(DeadEnd(hull.start as usize))?)
-            .max(self.lows[piece]);
+
+        let mut support = u64::MAX;
+        for &other in &model.neighbours[piece] {
+            let low = self.lows[other as usize];
+            if low < rest + size {
+                support = support.min(low + model.pieces[other as usize].item.size);
+            }
+        }
+        if support == u64::MAX {
+            return Err(DeadEnd(hull.start as usize));
+        }
+
+        let low = model.settle(piece, support).max(self.lows[piece]);
         self.check_piece(piece, low)?;
         self.update(
             piece,
@@ -272,31 +314,40 @@ impl<'a> State<'a> {
         self.raise_floors(hull)
     }
 
+    /// Brings the floors of `span` up to date, and checks each section whose witness has risen.
     fn raise_floors(&mut self, span: Span) -> Result<(), DeadEnd> {
         self.work += u64::from(span.len());
         for section in span.range() {
-            let (old, witness) = (self.floors[section], self.witnesses[section]);
+            let old = self.floors[section];
+            let witness = self.witnesses[section];
+            // The witness spares most sections a scan of their members.
             if self.lows[witness as usize] == old || old == DONE {
                 continue;
             }
-            let mut lowest = (DONE, witness);
+
+            let mut floor = DONE;
+            let mut lowest = witness;
             for &piece in &self.model.members[section] {
                 self.work += 1;
-                if self.lows[piece as usize] < lowest.0 {
-                    lowest = (self.lows[piece as usize], piece);
-                    if lowest.0 == old {
+                if self.lows[piece as usize] < floor {
+                    floor = self.lows[piece as usize];
+                    lowest = piece;
+                    // Lows only rise, so nothing is below the old floor.
+                    if floor == old {
                         break;
                     }
                 }
             }
+
             self.work += 2 + self.model.pinned[section].len() as u64;
-            self.check_section(section, lowest.0)?;
+            self.check_section(section, floor)?;
             self.trail.push(Change::Floor {
                 section: section as u32,
                 floor: old,
                 witness,
             });
-            (self.floors[section], self.witnesses[section]) = lowest;
+            self.floors[section] = floor;
+            self.witnesses[section] = lowest;
         }
         Ok(())
     }
@@ -313,10 +364,10 @@ impl<'a> State<'a> {
     /// The lowest that the remaining pieces of `section` could end, were they poured in from `floor`.
     pub fn brim(&self, section: usize, floor: u64) -> u64 {
         let mut brim = floor + self.remaining[section];
-        for pinned in self.model.pinned[section]
-            .iter()
-            .filter(|pinned| pinned.end > floor)
-        {
+        for pinned in &self.model.pinned[section] {
+            if pinned.end <= floor {
+                continue;
+            }
             if pinned.start >= brim {
                 break;
             }
@@ -325,17 +376,24 @@ impl<'a> State<'a> {
         brim
     }
 
+    /// The unplaced pieces of a section all conflict, and none lies below its floor, so they must fit
+    /// between that and the target. This finds a dead end as soon as the bytes wasted beneath the floor
+    /// exceed the section's slack, long before any one piece sticks out.
     fn check_section(&self, section: usize, floor: u64) -> Result<(), DeadEnd> {
         let excess = self.brim(section, floor).saturating_sub(self.target);
-        // The highest piece needs no padding.
-        let is_spared = |&piece: &u32| {
-            let spared = self.model.pieces[piece as usize].padded
-                - self.model.pieces[piece as usize].item.size;
-            self.lows[piece as usize] != DONE && spared >= excess
-        };
-        let fits = floor == DONE
-            || excess == 0
-            || (excess < self.model.unit && self.model.members[section].iter().any(is_spared));
-        if fits { Ok(()) } else { Err(DeadEnd(section)) }
+        if floor == DONE || excess == 0 {
+            return Ok(());
+        }
+
+        // The brim counts every piece as padded, but the highest needs no padding.
+        if excess < self.model.unit {
+            for &member in &self.model.members[section] {
+                let piece = &self.model.pieces[member as usize];
+                if self.lows[member as usize] != DONE && piece.padded - piece.item.size >= excess {
+                    return Ok(());
+                }
+            }
+        }
+        Err(DeadEnd(section))
     }
 }

@@ -11,10 +11,9 @@ use crate::{generate, oracle};
 /// Greedy layouts miss its bound, and search does not settle it soon.
 fn stubborn() -> Problem {
     let mut problem = generate::tiled(&mut Rng::with_seed(1), 50, 1000);
-    problem
-        .buffers
-        .iter_mut()
-        .for_each(|buffer| buffer.alignment = 1 + buffer.size % 7);
+    for buffer in &mut problem.buffers {
+        buffer.alignment = 1 + buffer.size % 7;
+    }
     problem
 }
 
@@ -61,8 +60,10 @@ fn no_time_still_gives_a_layout() {
 
 #[test]
 fn cancelling_returns_the_best_layout_reported() {
-    let (cancel, reports) = (Cancel::default(), Arc::new(Mutex::new(Vec::new())));
-    let (flag, log) = (cancel.clone(), reports.clone());
+    let cancel = Cancel::default();
+    let reports = Arc::new(Mutex::new(Vec::new()));
+    let flag = cancel.clone();
+    let log = reports.clone();
     let progress = Some(ProgressHook::new(move |progress| {
         log.lock().unwrap().push(progress.best);
         if progress.work > 500_000 {

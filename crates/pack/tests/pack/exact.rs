@@ -68,9 +68,11 @@ fn with_one_alignment() {
 fn with_pins_and_twins() {
     check_many(|random| {
         let mut problem = generate::plain(random, 8, 4);
-        let (alignment, scale) = (random.u64(1..3), random.u64(1..4));
+        let alignment = random.u64(1..3);
+        let scale = random.u64(1..4);
         for buffer in &mut problem.buffers {
-            (buffer.size, buffer.alignment) = (scale * (1 + buffer.size % 4), alignment);
+            buffer.size = scale * (1 + buffer.size % 4);
+            buffer.alignment = alignment;
         }
         generate::pin(random, &mut problem);
         problem

@@ -110,7 +110,8 @@ pub fn separate(random: &mut Rng, problem: &mut Problem) {
 
 /// Cuts a full rectangle into buffers from the bottom up, so that `height` is known to be enough.
 pub fn tiled(random: &mut Rng, times: usize, height: u64) -> Problem {
-    let (mut levels, mut buffers) = (vec![0; times], Vec::new());
+    let mut levels = vec![0; times];
+    let mut buffers = Vec::new();
     while let Some(lowest) = levels
         .iter()
         .copied()
