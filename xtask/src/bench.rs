@@ -6,10 +6,11 @@ use anyhow::Result;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
 
+use crate::cases::{self, Case};
 use crate::tools;
 
 /// Each case of `bench.py`, and the model that it needs.
-const CASES: [(&str, Option<&str>); 10] = [
+const CASES: [Case; 10] = [
     ("minilm-1x128", Some("minilm")),
     ("minilm-8x256", Some("minilm")),
     ("resnet18", Some("resnet18")),
@@ -41,16 +42,8 @@ pub struct Bench {
 
 impl Bench {
     pub fn run(self) -> Result<()> {
-        let is_chosen =
-            |case: &str| self.cases.is_empty() || self.cases.iter().any(|chosen| chosen == case);
-        let (cases, models): (Vec<_>, Vec<_>) = CASES
-            .into_iter()
-            .filter(|(case, _)| is_chosen(case))
-            .unzip();
         let mut bench = tools::script(&tools::python()?, "bench.py");
-        bench.args(cases).arg("--models").arg(tools::models(
-            &models.into_iter().flatten().collect::<Vec<_>>(),
-        )?);
+        cases::pass_to(&mut bench, &CASES, &self.cases)?;
         bench
             .arg("--tenure")
             .arg(tools::tenure(&["--no-default-features"])?);
@@ -58,7 +51,8 @@ impl Bench {
         if let Some(other) = self.beside {
             return tools::run(bench.arg("--beside").arg(other));
         }
-        if is_chosen("generate") {
+
+        if cases::is_chosen("generate", &self.cases) {
             tools::run(tools::cargo().args([
                 "build",
                 "--quiet",
@@ -72,11 +66,12 @@ impl Bench {
                 .arg("--generate")
                 .arg(tools::target().join("release/examples/generate"));
         }
-        tools::run(if self.check {
-            bench.arg("--check")
+        if self.check {
+            bench.arg("--check");
         } else {
-            bench.arg("--rten").arg(rten()?)
-        })
+            bench.arg("--rten").arg(rten()?);
+        }
+        tools::run(&mut bench)
     }
 }
 

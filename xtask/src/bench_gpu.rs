@@ -4,10 +4,11 @@ use anyhow::Result;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
 
+use crate::cases::{self, Case};
 use crate::tools;
 
 /// Each case of `bench_gpu.py`, and the model that it needs.
-const CASES: [(&str, Option<&str>); 6] = [
+const CASES: [Case; 6] = [
     ("minilm-1x128", Some("minilm")),
     ("minilm-8x256", Some("minilm")),
     ("minilm-f16", Some("minilm_f16")),
@@ -29,12 +30,6 @@ pub struct BenchGpu {
 
 impl BenchGpu {
     pub fn run(self) -> Result<()> {
-        let is_chosen =
-            |case: &str| self.cases.is_empty() || self.cases.iter().any(|chosen| chosen == case);
-        let (cases, models): (Vec<_>, Vec<_>) = CASES
-            .into_iter()
-            .filter(|(case, _)| is_chosen(case))
-            .unzip();
         // It has the name of the ordinary package, and so needs an environment of its own.
         let python = tools::python_with(
             "webgpu",
@@ -42,12 +37,8 @@ impl BenchGpu {
             &["onnx", "onnxruntime-webgpu"],
         )?;
         let mut bench = tools::script(&python, "bench_gpu.py");
-        bench
-            .args(cases)
-            .args(["--rounds", &self.rounds.to_string()]);
-        bench.arg("--models").arg(tools::models(
-            &models.into_iter().flatten().collect::<Vec<_>>(),
-        )?);
+        cases::pass_to(&mut bench, &CASES, &self.cases)?;
+        bench.args(["--rounds", &self.rounds.to_string()]);
         tools::run(bench.arg("--tenure").arg(tools::tenure(&[])?))
     }
 }

@@ -12,10 +12,8 @@ const BUFFERS: u32 = 20_000;
 
 /// Tries the HTML reports of MiniLM and of a large layout in Chromium, and leaves screenshots beside them.
 pub fn run() -> Result<()> {
-    let (tenure, folder) = (
-        tools::tenure(&["--no-default-features"])?,
-        tools::cache("browser"),
-    );
+    let tenure = tools::tenure(&["--no-default-features"])?;
+    let folder = tools::cache("browser");
     std::fs::create_dir_all(&folder)?;
     let report = |command: &str, input: &Path, options: &[&str]| {
         let page = folder
@@ -53,13 +51,12 @@ pub fn run() -> Result<()> {
 
 fn large_problem() -> String {
     let mut random = fastrand::Rng::with_seed(0);
-    (0..BUFFERS).fold("id,lower,upper,size\n".into(), |mut csv, id| {
-        _ = writeln!(
-            csv,
-            "<b>{id}</b>,{id},{},{}",
-            id + random.u32(1..200),
-            random.u32(64..65_536)
-        );
-        csv
-    })
+    let mut csv = String::from("id,lower,upper,size\n");
+    for id in 0..BUFFERS {
+        let upper = id + random.u32(1..200);
+        let size = random.u32(64..65_536);
+        // The page must show the markup in an id as text.
+        _ = writeln!(csv, "<b>{id}</b>,{id},{upper},{size}");
+    }
+    csv
 }

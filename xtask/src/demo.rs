@@ -15,7 +15,8 @@ const WIDTH: usize = 128;
 const MAX_TOKENS: usize = 128;
 
 pub fn run() -> Result<()> {
-    let (model, cpu) = (Model::from(encoder()?), Cpu::default());
+    let model = Model::from(encoder()?);
+    let cpu = Cpu::default();
     let options = Options::new().max("tokens", MAX_TOKENS as u64);
     let as_written = model
         .plan(&cpu, &options.clone().fuse(false))?
@@ -37,7 +38,8 @@ pub fn run() -> Result<()> {
     for tokens in [MAX_TOKENS, 32, 5] {
         let start = Instant::now();
         let outputs = session.run(&[("ids", TensorView::new(&[tokens], &ids[..tokens]))])?;
-        let (time, hidden) = (start.elapsed(), outputs.slice::<f32>("hidden")?);
+        let time = start.elapsed();
+        let hidden = outputs.slice::<f32>("hidden")?;
         writeln!(
             out,
             "{tokens:>5} tokens in {time:>7.2?}: hidden{:?} = {:.3?} ...",

@@ -6,6 +6,7 @@ mod bench;
 mod bench_gpu;
 mod bench_pack;
 mod browser;
+mod cases;
 mod conformance;
 mod demo;
 mod memcheck;

@@ -46,14 +46,14 @@ pub fn python_with(name: &str, variable: &str, packages: &[&str]) -> Result<Path
         return Ok(python.into());
     }
     let folder = cache(name);
-    let (python, stamp) = (
-        folder.join(if cfg!(windows) {
-            "Scripts/python"
-        } else {
-            "bin/python"
-        }),
-        folder.join("packages"),
-    );
+    let python = folder.join(if cfg!(windows) {
+        "Scripts/python"
+    } else {
+        "bin/python"
+    });
+
+    // Written last, so an installation that was cut short is made again.
+    let stamp = folder.join("packages");
     if std::fs::read_to_string(&stamp).ok() != Some(packages.join(" ")) {
         run(Command::new("python3").args(["-m", "venv"]).arg(&folder))?;
         run(Command::new(&python)
@@ -83,10 +83,10 @@ pub fn script(python: &Path, name: &str) -> Command {
 /// Fetches or exports the reference models called `names`, and returns their folder.
 pub fn models(names: &[&str]) -> Result<PathBuf> {
     let folder = env::var_os("TENURE_MODELS").map_or_else(|| cache("models"), PathBuf::from);
-    for name in names
-        .iter()
-        .filter(|name| !folder.join(format!("{name}.onnx")).exists())
-    {
+    for name in names {
+        if folder.join(format!("{name}.onnx")).exists() {
+            continue;
+        }
         let exporters = ["torch", "timm", "transformers", "onnx", "onnxscript"];
         let python = if name.starts_with("minilm") {
             python()?

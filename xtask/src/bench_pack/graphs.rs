@@ -55,11 +55,9 @@ impl Steps {
     }
 
     fn block(&mut self, input: ValueId, mask: ValueId) -> Result<ValueId> {
-        let (query, key, value) = (
-            self.add(&[input])?,
-            self.add(&[input])?,
-            self.add(&[input])?,
-        );
+        let query = self.add(&[input])?;
+        let key = self.add(&[input])?;
+        let value = self.add(&[input])?;
         let scores = self.add(&[query, key, mask])?;
         let mixed = self.add(&[scores, value])?;
         self.add(&[mixed, input])
@@ -79,7 +77,8 @@ impl Steps {
     fn tangle(&mut self, input: ValueId, commands: usize) -> Result<ValueId> {
         let mut recent = vec![input; 1_000];
         for command in 0..commands {
-            let (oldest, any) = (command % recent.len(), self.random.usize(..recent.len()));
+            let oldest = command % recent.len();
+            let any = self.random.usize(..recent.len());
             recent[oldest] = self.add(&[recent[oldest], recent[any]])?;
         }
         self.add(&recent)

@@ -4,13 +4,11 @@ mod graphs;
 mod problems;
 
 use std::path::{Path, PathBuf};
-
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
-
 use tenure_pack::{Effort, Options, Problem};
 use tenure_runtime::graph::Aligned;
 use tenure_runtime::{Order, Reuse, Size, plan};
@@ -66,10 +64,12 @@ struct Score {
 impl Score {
     /// The geometric mean of the ratios, and the sum of the times.
     fn overall(scores: &[Self]) -> Option<Self> {
-        let ratio =
-            (scores.iter().map(|score| score.ratio.ln()).sum::<f64>() / scores.len() as f64).exp();
-        (!scores.is_empty()).then(|| Self {
-            ratio,
+        if scores.is_empty() {
+            return None;
+        }
+        let logarithms: f64 = scores.iter().map(|score| score.ratio.ln()).sum();
+        Some(Self {
+            ratio: (logarithms / scores.len() as f64).exp(),
             seconds: scores.iter().map(|score| score.seconds).sum(),
         })
     }
@@ -80,23 +80,32 @@ impl BenchPack {
         if !self.graphs.is_empty() {
             return plan_graphs(&self.graphs);
         }
-        let install = || tools::python_with("omnimalloc", "TENURE_PYTHON", &["omnimalloc"]);
-        let python = (!self.alone).then(install).transpose()?;
+        let python = if self.alone {
+            None
+        } else {
+            Some(tools::python_with(
+                "omnimalloc",
+                "TENURE_PYTHON",
+                &["omnimalloc"],
+            )?)
+        };
+
         println!(
             "| Problem | Variant | Buffers | % above bound | Seconds | omnimalloc, % | Seconds | Time, ours / theirs |"
         );
         println!("|---|---|---|---|---|---|---|---|");
         for &variant in &self.variants {
-            let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+            let mut ours = Vec::new();
+            let mut theirs = Vec::new();
             for (name, problem) in self.problems()? {
                 let problem = variant.apply(problem);
                 let (own, lower_bound) = self
                     .run_tenure(&problem)
                     .with_context(|| format!("on `{name}`"))?;
-                let peer = python
-                    .as_ref()
-                    .map(|python| self.run_peer(python, &problem, lower_bound))
-                    .transpose()?;
+                let peer = match &python {
+                    Some(python) => Some(self.run_peer(python, &problem, lower_bound)?),
+                    None => None,
+                };
                 print_row(
                     &name,
                     variant,
@@ -199,19 +208,23 @@ fn print_row(
     ours: Option<Score>,
     theirs: Option<Score>,
 ) {
-    let cells = |score: Option<Score>| {
-        score.map_or("|".into(), |score| {
-            format!("{:.5} | {:.3}", 100.0 * (score.ratio - 1.0), score.seconds)
-        })
+    let time = match (ours, theirs) {
+        (Some(ours), Some(theirs)) => format!("{:.3}", ours.seconds / theirs.seconds),
+        _ => String::new(),
     };
-    let time = ours.zip(theirs).map_or(String::new(), |(ours, theirs)| {
-        format!("{:.3}", ours.seconds / theirs.seconds)
-    });
     println!(
         "| {name} | {variant:?} | {buffers} | {} | {} | {time} |",
         cells(ours),
         cells(theirs)
     );
+}
+
+/// The percentage above the bound and the seconds, or two empty cells.
+fn cells(score: Option<Score>) -> String {
+    match score {
+        Some(Score { ratio, seconds }) => format!("{:.5} | {seconds:.3}", 100.0 * (ratio - 1.0)),
+        None => "|".into(),
+    }
 }
 
 fn plan_graphs(counts: &[usize]) -> Result<()> {
@@ -231,7 +244,8 @@ fn plan_graphs(counts: &[usize]) -> Result<()> {
                 let (checked, planning) =
                     timed(|| plan::plan(graph.clone(), &Aligned(256), &options));
                 let plan = checked?.into_inner();
-                let (arena, unpacked) = (Size(plan.arena_bytes()), Size(plan.unpacked_bytes()));
+                let arena = Size(plan.arena_bytes());
+                let unpacked = Size(plan.unpacked_bytes());
                 let (checked, checking) = timed(|| plan::check(plan, &Aligned(256)));
                 checked?;
                 println!(

@@ -16,13 +16,12 @@ pub fn read_folder(folder: &Path) -> Result<BTreeMap<String, Problem>> {
         .with_context(|| format!("cannot list `{}`", folder.display()))?
     {
         let path = entry?.path();
-        if let Some(name) = path
-            .file_stem()
-            .filter(|_| path.extension().is_some_and(|extension| extension == "csv"))
+        if let Some(name) = path.file_stem()
+            && path.extension() == Some("csv".as_ref())
         {
-            let read = || anyhow::Ok(Table::read(&std::fs::read_to_string(&path)?)?);
-            let table = read().with_context(|| format!("cannot read `{}`", path.display()))?;
-            problems.insert(name.to_string_lossy().into_owned(), table.problem().clone());
+            let problem =
+                read(&path).with_context(|| format!("cannot read `{}`", path.display()))?;
+            problems.insert(name.to_string_lossy().into_owned(), problem);
         }
     }
     ensure!(
@@ -31,6 +30,11 @@ pub fn read_folder(folder: &Path) -> Result<BTreeMap<String, Problem>> {
         folder.display()
     );
     Ok(problems)
+}
+
+fn read(path: &Path) -> Result<Problem> {
+    let table = Table::read(&std::fs::read_to_string(path)?)?;
+    Ok(table.problem().clone())
 }
 
 /// Uniform starts, lengths up to 200 and sizes up to 1 MiB, so about 100 buffers are alive at once.
@@ -64,8 +68,9 @@ impl Variant {
                     .max()
                     .unwrap_or(0);
                 for buffer in &mut problem.buffers {
-                    (buffer.lower, buffer.upper) =
-                        (end - buffer.upper, end.saturating_sub(buffer.lower));
+                    let lifetime = buffer.lower..buffer.upper;
+                    buffer.lower = end - lifetime.end;
+                    buffer.upper = end.saturating_sub(lifetime.start);
                     let partial = buffer.partial_gaps.iter_mut().map(|gap| &mut gap.time);
                     for gap in buffer.gaps.iter_mut().chain(partial) {
                         *gap = end - gap.end..end - gap.start;
@@ -86,13 +91,15 @@ pub fn verify(problem: &Problem, solution: &Solution) -> Result<()> {
             events.push((time.end, false, index, nth));
         }
     }
+    // At one time, deaths sort before births.
     events.sort_unstable();
     let mut taken = BTreeMap::new();
     for (_, is_birth, index, nth) in events {
         let buffer = &problem.buffers[index as usize];
         let offset = solution.placements[index as usize].offset;
         let bytes = buffer.holdings().swap_remove(nth as usize).bytes;
-        let (start, end) = (offset + bytes.start, offset + bytes.end);
+        let start = offset + bytes.start;
+        let end = offset + bytes.end;
         if is_birth {
             let is_free = taken
                 .range(..end)

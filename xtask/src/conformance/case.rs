@@ -17,12 +17,6 @@ pub enum Verdict {
     Panicked,
 }
 
-impl Verdict {
-    pub fn is_failure(&self) -> bool {
-        matches!(self, Self::Wrong(_) | Self::Panicked)
-    }
-}
-
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let line = |reason: &anyhow::Error| format!("{reason:#}").replace('\n', "");
@@ -41,10 +35,11 @@ fn refused(reason: impl Into<anyhow::Error>) -> Verdict {
 }
 
 pub fn judge(folder: &Path, backend: &impl Backend) -> Verdict {
-    let outcome = catch_unwind(AssertUnwindSafe(|| check(folder, backend)));
-    outcome.map_or(Verdict::Panicked, |outcome| {
-        outcome.err().unwrap_or(Verdict::Passed)
-    })
+    match catch_unwind(AssertUnwindSafe(|| check(folder, backend))) {
+        Ok(Ok(())) => Verdict::Passed,
+        Ok(Err(verdict)) => verdict,
+        Err(_) => Verdict::Panicked,
+    }
 }
 
 /// Each run is made for its exact shapes in the fewest bytes, and again under looser bounds if it has symbols.
@@ -58,39 +53,37 @@ fn check(folder: &Path, backend: &impl Backend) -> Result<(), Verdict> {
             .copied()
             .zip(run.inputs.iter().map(Tensor::view))
             .collect();
-        let (mut exact, mut bounded) = (Options::new().reuse(Reuse::Tight), Options::new());
+        let mut exact = Options::new().reuse(Reuse::Tight);
+        let mut bounded = Options::new();
         for (port, (_, tensor)) in model.graph().inputs().zip(&inputs) {
             for (dim, &length) in port.shape().iter().zip(tensor.shape()) {
                 if let Some(symbol) = dim.as_symbol() {
-                    (exact, bounded) = (
-                        exact.dim(symbol.name(), length as u64),
-                        bounded.max(symbol.name(), length as u64 + 3),
-                    );
+                    exact = exact.dim(symbol.name(), length as u64);
+                    bounded = bounded.max(symbol.name(), length as u64 + 3);
                 }
             }
         }
-        let bounded = (!bounded.rewrite.dims.is_empty()).then_some(("bounded", bounded));
-        for (plan, options) in [("exact", exact)].into_iter().chain(bounded) {
+        let mut plans = vec![("exact", exact)];
+        if !bounded.rewrite.dims.is_empty() {
+            plans.push(("bounded", bounded));
+        }
+
+        for (plan, options) in plans {
             let compiled = model.compile(backend.clone(), &options).map_err(refused)?;
             let mut session = compiled.session().map_err(refused)?;
             session.poison_dead_bytes(true);
             let outputs = session.run(&inputs).map_err(refused)?;
-            let compare_all = |halves| {
-                ensure!(
-                    outputs.names().len() == run.outputs.len(),
-                    "the number of outputs differs"
-                );
-                outputs
-                    .names()
-                    .zip(&run.outputs)
-                    .try_for_each(|(name, expected)| {
-                        let context = || format!("`{name}` under the {plan} plan");
-                        run.compare(&outputs.get(name)?, &expected.view(), halves)
-                            .with_context(context)
-                    })
-            };
-            compare_all(2.0 / 1024.0).map_err(Verdict::Wrong)?;
-            near = near.and(compare_all(0.0));
+
+            let mut found = Vec::new();
+            for name in outputs.names() {
+                let view = outputs
+                    .get(name)
+                    .map_err(|error| Verdict::Wrong(error.into()))?;
+                found.push((name, view));
+            }
+            run.compare_all(&found, plan, 2.0 / 1024.0)
+                .map_err(Verdict::Wrong)?;
+            near = near.and(run.compare_all(&found, plan, 0.0));
         }
     }
     near.map_err(Verdict::Near)
@@ -109,29 +102,35 @@ impl Run {
         let (relative, absolute) = tolerance
             .split_once(' ')
             .context("a tolerance is two numbers")?;
-        let read = |path| {
+
+        let mut runs = Vec::new();
+        loop {
+            let path = folder.join(format!("data_{}.onnx", runs.len()));
+            if !path.exists() {
+                break;
+            }
             let data = Model::load(path)?;
-            let named = |prefix| {
-                data.graph()
-                    .results()
-                    .filter(move |it| it.name().starts_with(prefix))
-                    .map(tensor)
-                    .collect::<Result<_>>()
-            };
-            Ok(Self {
-                inputs: named("input")?,
-                outputs: named("output")?,
+            runs.push(Self {
+                inputs: tensors(&data, "input")?,
+                outputs: tensors(&data, "output")?,
                 relative: relative.parse()?,
                 absolute: absolute.parse()?,
-            })
-        };
-        let paths = (0..).map(|index| folder.join(format!("data_{index}.onnx")));
-        let runs: Vec<_> = paths
-            .take_while(|path| path.exists())
-            .map(read)
-            .collect::<Result<_>>()?;
+            });
+        }
         ensure!(!runs.is_empty(), "the case has no data");
         Ok(runs)
+    }
+
+    fn compare_all(&self, found: &[(&str, TensorView<'_>)], plan: &str, halves: f64) -> Result<()> {
+        ensure!(
+            found.len() == self.outputs.len(),
+            "the number of outputs differs"
+        );
+        for ((name, found), expected) in found.iter().zip(&self.outputs) {
+            self.compare(found, &expected.view(), halves)
+                .with_context(|| format!("`{name}` under the {plan} plan"))?;
+        }
+        Ok(())
     }
 
     /// `halves` is the least relative error that `f16` is allowed.
@@ -141,12 +140,11 @@ impl Run {
         expected: &TensorView<'_>,
         halves: f64,
     ) -> Result<()> {
-        let [own, other] =
-            [found, expected].map(|tensor| format!("{}{:?}", tensor.dtype(), tensor.shape()));
+        let dtype = found.dtype();
+        let own = format!("{dtype}{:?}", found.shape());
+        let other = format!("{}{:?}", expected.dtype(), expected.shape());
         ensure!(own == other, "it is {own}, not {other}");
-        let (dtype, Some((found, expected))) =
-            (found.dtype(), found.as_bytes().zip(expected.as_bytes()))
-        else {
+        let Some((found, expected)) = found.as_bytes().zip(expected.as_bytes()) else {
             ensure!(
                 found.as_strings() == expected.as_strings(),
                 "the strings differ"
@@ -183,6 +181,15 @@ impl Run {
         }
         Ok(())
     }
+}
+
+/// The results of `data` whose names begin with `prefix`.
+fn tensors(data: &Model, prefix: &str) -> Result<Vec<Tensor>> {
+    let results = data.graph().results();
+    results
+        .filter(|result| result.name().starts_with(prefix))
+        .map(tensor)
+        .collect()
 }
 
 fn tensor(weight: Value<'_>) -> Result<Tensor> {

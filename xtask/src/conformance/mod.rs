@@ -5,7 +5,7 @@ mod case;
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
@@ -52,16 +52,28 @@ impl Suite {
     }
 }
 
+/// How many cases a back end may refuse before the task fails.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Refusals {
+    Few,
+    Any,
+}
+
 impl Conformance {
     pub fn run(self) -> Result<()> {
         #[cfg(feature = "wgpu")]
         if self.wgpu {
-            return self.run_on(&tenure_runtime::Gpu::new()?, false);
+            return self.run_on(&tenure_runtime::Gpu::new()?, Refusals::Any);
         }
-        self.run_on(&Cpu::default(), self.only.is_empty())
+        let refusals = if self.only.is_empty() {
+            Refusals::Few
+        } else {
+            Refusals::Any
+        };
+        self.run_on(&Cpu::default(), refusals)
     }
 
-    fn run_on(&self, backend: &impl Backend, counts: bool) -> Result<()> {
+    fn run_on(&self, backend: &impl Backend, refusals: Refusals) -> Result<()> {
         let suites = if self.suites.is_empty() {
             Suite::value_variants()
         } else {
@@ -81,51 +93,51 @@ impl Conformance {
             }
             let verdicts = self.judge(&folder, backend)?;
             let passed = report(name, &verdicts, &folder.with_extension("tsv"))?;
-            ensure!(passed >= least || !counts, "fewer than {least} cases pass");
+            ensure!(
+                passed >= least || refusals == Refusals::Any,
+                "fewer than {least} cases pass"
+            );
         }
         Ok(())
     }
 
     fn judge(&self, folder: &Path, backend: &impl Backend) -> Result<BTreeMap<String, Verdict>> {
-        let cases: Vec<PathBuf> = fs::read_dir(folder)?
-            .map(|entry| Ok(entry?.path()))
-            .collect::<Result<_>>()?;
-        let named = cases
-            .iter()
-            .filter_map(|case| Some((case.file_name()?.to_str()?, case)));
-        Ok(named
-            .filter(|(name, _)| name.contains(&self.only))
-            .map(|(name, case)| (name.into(), case::judge(case, backend)))
-            .collect())
+        let mut verdicts = BTreeMap::new();
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            if let Ok(name) = entry.file_name().into_string()
+                && name.contains(&self.only)
+            {
+                verdicts.insert(name, case::judge(&entry.path(), backend));
+            }
+        }
+        Ok(verdicts)
     }
 }
 
 /// Prints the counts and what went wrong, and writes every verdict to `list`. Returns how many cases passed.
 fn report(name: &str, verdicts: &BTreeMap<String, Verdict>, list: &Path) -> Result<usize> {
-    fs::write(
-        list,
-        verdicts
-            .iter()
-            .map(|(case, verdict)| format!("{case}\t{verdict}\n"))
-            .collect::<String>(),
-    )?;
-    let count =
-        |test: fn(&Verdict) -> bool| verdicts.values().filter(|verdict| test(verdict)).count();
-    let (passed, failed) = (
-        count(|it| matches!(it, Verdict::Passed)),
-        count(Verdict::is_failure),
-    );
-    let (near, refused) = (
-        count(|it| matches!(it, Verdict::Near(_))),
-        count(|it| matches!(it, Verdict::Refused(_))),
-    );
     let mut out = anstream::stdout();
-    for (case, verdict) in verdicts
-        .iter()
-        .filter(|(_, it)| !matches!(it, Verdict::Passed | Verdict::Refused(_)))
-    {
-        writeln!(out, "{case}\t{verdict}")?;
+    let mut lines = String::new();
+    let mut passed = 0;
+    let mut near = 0;
+    let mut refused = 0;
+    let mut failed = 0;
+    for (case, verdict) in verdicts {
+        let line = format!("{case}\t{verdict}\n");
+        match verdict {
+            Verdict::Passed => passed += 1,
+            Verdict::Near(_) => near += 1,
+            Verdict::Refused(_) => refused += 1,
+            Verdict::Wrong(_) | Verdict::Panicked => failed += 1,
+        }
+        if !matches!(verdict, Verdict::Passed | Verdict::Refused(_)) {
+            write!(out, "{line}")?;
+        }
+        lines.push_str(&line);
     }
+    fs::write(list, lines)?;
+
     writeln!(
         out,
         "{name}: {passed} pass, {near} are near, {refused} are refused and {failed} fail"
