@@ -50,15 +50,12 @@ fn assert_no_allocation(what: &str, work: impl FnOnce()) {
 /// A convolution and attention over a growing cache, large enough for threads to share.
 fn network() -> Result<Model, Error> {
     let mut b = Builder::new("network");
-    let (rows, past) = (b.symbol("rows"), b.symbol("past"));
-    let (image, cache) = (
-        b.input("image", DType::F32, shape![1, 8, &rows, 32])?,
-        b.input("cache", DType::F32, shape![past, 64])?,
-    );
-    let (filters, matrix) = (
-        b.weight("filters", [64, 8, 3, 3], vec![0.01_f32; 4608])?,
-        b.weight("matrix", [64, 64], vec![0.01_f32; 4096])?,
-    );
+    let rows = b.symbol("rows");
+    let past = b.symbol("past");
+    let image = b.input("image", DType::F32, shape![1, 8, &rows, 32])?;
+    let cache = b.input("cache", DType::F32, shape![past, 64])?;
+    let filters = b.weight("filters", [64, 8, 3, 3], vec![0.01_f32; 4608])?;
+    let matrix = b.weight("matrix", [64, 64], vec![0.01_f32; 4096])?;
     let x = b.apply(Conv::new(vec![Window::new(3, 1, 1); 2]), &[image, filters])?;
     let x = b.apply(
         Pool {

@@ -12,7 +12,7 @@ use crate::{Named, assert_close, assert_same, run_in, views};
 pub struct Case {
     /// Its folder and name, as in `reuse/two_chains`.
     pub name: String,
-    /// The graph.
+    /// As its `.onnxtxt` file has it, with every dimension still free.
     pub model: Model,
     /// The runs that its JSON file lists.
     pub trials: Vec<Trial>,
@@ -77,7 +77,7 @@ pub fn path(name: &str) -> PathBuf {
         .with_extension("onnxtxt")
 }
 
-/// The graph called `name`.
+/// Loads a case such as `reuse/two_chains`, or panics.
 pub fn model(name: &str) -> Model {
     Model::load(path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
 }
@@ -187,24 +187,19 @@ fn options(words: &Json) -> Options {
 }
 
 fn tensors(model: &Model, object: &Json) -> Named {
-    let dtype = |name: &str| {
-        model
-            .graph()
-            .values()
-            .find(|value| value.name() == name)
-            .expect("the model has it")
-            .dtype()
-    };
-    object
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(name, json)| (name.clone(), tensor(dtype(name), json)))
-        .collect()
+    let mut tensors = Named::new();
+    for (name, json) in object.as_object().into_iter().flatten() {
+        let value = model.graph().values().find(|value| value.name() == name);
+        let dtype = value.expect("the model has it").dtype();
+        tensors.push((name.clone(), tensor(dtype, json)));
+    }
+    tensors
 }
 
 fn tensor(dtype: DType, json: &Json) -> Tensor {
-    let (mut shape, mut level) = (Vec::new(), vec![json]);
+    // Each level of nesting gives one dimension, and the last level is the elements.
+    let mut shape = Vec::new();
+    let mut level = vec![json];
     while let Some(row) = level.first().and_then(|first| first.as_array()) {
         shape.push(row.len());
         level = level
@@ -222,13 +217,12 @@ fn tensor(dtype: DType, json: &Json) -> Tensor {
                 .collect(),
         );
     }
-    let number = |json: &Json| {
-        json.as_f64()
-            .unwrap_or(f64::from(json.as_bool() == Some(true)))
-    };
-    let bytes: Vec<u8> = level
-        .iter()
-        .flat_map(|json| dtype.encode(number(json)).into_iter().take(dtype.bytes()))
-        .collect();
+
+    let mut bytes = Vec::new();
+    for element in level {
+        let truth = element.as_bool() == Some(true);
+        let number = element.as_f64().unwrap_or(truth.into());
+        bytes.extend(&dtype.encode(number)[..dtype.bytes()]);
+    }
     Tensor::from_bytes(dtype, &shape, &bytes).expect("the rows are of one length")
 }

@@ -35,18 +35,18 @@ pub fn model(seed: u64, extremes: bool) -> Model {
 /// Inputs for a model from [`model`], with its symbol at `length`.
 pub fn inputs(model: &Model, length: usize) -> Named {
     let mut rng = Rng::with_seed(length as u64);
-    let input = |input: tenure_runtime::graph::Value<'_>| {
+    let mut inputs = Named::new();
+    for input in model.graph().inputs() {
         let shape: Vec<_> = input
             .shape()
             .iter()
             .map(|dim| dim.eval(&[length as i64]).unwrap_or(0) as usize)
             .collect();
-        let elements: Vec<_> = (0..shape.iter().product())
-            .map(|_: usize| rng.f32() * 2.0 - 1.0)
-            .collect();
-        (input.name().into(), tensor(&shape, &elements))
-    };
-    model.graph().inputs().map(input).collect()
+        let count: usize = shape.iter().product();
+        let elements: Vec<_> = (0..count).map(|_| rng.f32() * 2.0 - 1.0).collect();
+        inputs.push((input.name().into(), tensor(&shape, &elements)));
+    }
+    inputs
 }
 
 struct Generator {
@@ -65,29 +65,29 @@ impl Generator {
         self.values.push(first);
         for _ in 0..self.rng.usize(4..28) {
             let x = self.pick();
-            let value = self.step(x)?;
-            if self
-                .b
-                .value(value)
-                .tensor_type()
-                .elements()
+            let value = self.operation(x)?;
+            // Nothing is built on a large value, so that the tests stay quick.
+            let elements = self.b.value(value).tensor_type().elements();
+            if elements
                 .eval(&[MAX_LENGTH as i64])
                 .is_some_and(|count| count < 4000)
             {
                 self.values.push(value);
             }
         }
+
         let last = self.values.len() - 1;
-        let outputs: Vec<_> = (0..=last)
-            .filter(|&index| index == last || self.rng.u8(..5) == 0)
-            .collect();
-        outputs
-            .into_iter()
-            .try_for_each(|index| self.b.output(&format!("out{index}"), self.values[index]))
+        for (index, &value) in self.values.iter().enumerate() {
+            if index == last || self.rng.u8(..5) == 0 {
+                self.b.output(&format!("out{index}"), value)?;
+            }
+        }
+        Ok(())
     }
 
-    fn step(&mut self, x: ValueId) -> Built {
-        let (shape, rank) = (self.b.value(x).shape(), self.b.value(x).rank());
+    fn operation(&mut self, x: ValueId) -> Built {
+        let shape = self.b.value(x).shape();
+        let rank = self.b.value(x).rank();
         let axis = self.rng.usize(..rank.max(1));
         match self.rng.u8(..20) {
             0..=2 => self.activation(x),
@@ -119,9 +119,9 @@ impl Generator {
                 self.b.transpose(x, &axes)
             }
             1 => {
-                let (start, end, step) =
-                    [(1, 9, 1), (0, -1, 1), (0, 9, 2), (-1, -99, -1), (2, 2, 1)]
-                        [self.rng.usize(..5)];
+                // Each is a start, an end and a step: some pass the end, one goes backward, one is empty.
+                let cuts = [(1, 9, 1), (0, -1, 1), (0, 9, 2), (-1, -99, -1), (2, 2, 1)];
+                let (start, end, step) = cuts[self.rng.usize(..cuts.len())];
                 self.b.slice(
                     x,
                     axis,
@@ -147,17 +147,16 @@ impl Generator {
 
     fn combine(&mut self, x: ValueId) -> Built {
         let mut shape = self.b.value(x).shape();
-        shape.drain(
-            ..if self.rng.u8(..4) == 0 {
-                self.rng.usize(..=shape.len())
-            } else {
-                0
-            },
-        );
-        shape
-            .iter_mut()
-            .filter(|_| self.rng.u8(..6) == 0)
-            .for_each(|dim| *dim = Dim::ONE);
+        // Now and then the other operand is broadcast: it lacks leading axes, or has some of length 1.
+        if self.rng.u8(..4) == 0 {
+            shape.drain(..self.rng.usize(..=shape.len()));
+        }
+        for dim in shape.iter_mut() {
+            if self.rng.u8(..6) == 0 {
+                *dim = Dim::ONE;
+            }
+        }
+
         let other = self.like(shape)?;
         let function = [
             Binary::Add,
@@ -166,12 +165,11 @@ impl Generator {
             Binary::Mul,
             Binary::Max,
         ][self.rng.usize(..5)];
-        let [a, b] = if self.rng.bool() {
-            [x, other]
+        if self.rng.bool() {
+            self.b.binary(function, x, other)
         } else {
-            [other, x]
-        };
-        self.b.binary(function, a, b)
+            self.b.binary(function, other, x)
+        }
     }
 
     fn activation(&mut self, x: ValueId) -> Built {
@@ -207,8 +205,9 @@ impl Generator {
     }
 
     fn convolution(&mut self) -> Built {
-        let (channels, filters, size) =
-            (self.rng.i64(1..4), self.rng.i64(1..6), self.rng.i64(1..4));
+        let channels = self.rng.i64(1..4);
+        let filters = self.rng.i64(1..6);
+        let size = self.rng.i64(1..4);
         let image = self.like(shape![1, channels, 6, 5])?;
         let weights = self.weight(&[filters, channels, size, size])?;
         let windows = vec![Window::new(size, self.rng.i64(1..3), size / 2); 2];
@@ -265,18 +264,19 @@ impl Generator {
         let Some(width) = self.b.value(x).dim(last).as_const() else {
             return Ok(normal);
         };
-        let (scale, bias) = (self.weight(&[width])?, self.weight(&[width])?);
+        let scale = self.weight(&[width])?;
+        let bias = self.weight(&[width])?;
         let scaled = self.b.mul(normal, scale)?;
         self.b.add(scaled, bias)
     }
 
     fn attention(&mut self) -> Built {
-        let (rows, keys, width) = (self.length.clone(), self.rng.i64(1..10), self.rng.i64(1..6));
+        let rows = self.length.clone();
+        let keys = self.rng.i64(1..10);
+        let width = self.rng.i64(1..6);
         let queries = self.like(shape![1, 2, &rows, width])?;
-        let (transposed, values) = (
-            self.like(shape![1, 2, width, keys])?,
-            self.like(shape![1, 2, keys, width])?,
-        );
+        let transposed = self.like(shape![1, 2, width, keys])?;
+        let values = self.like(shape![1, 2, keys, width])?;
         let queries = if self.rng.bool() {
             self.with(Binary::Mul, queries, 0.5)?
         } else {
@@ -295,18 +295,16 @@ impl Generator {
             },
         )?;
         let columns = if self.rng.bool() { keys } else { 1 };
-        let (zero, noise) = (
-            self.b.scalar(DType::F32, 0.0)?,
-            self.input(shape![rows, columns])?,
-        );
+        let zero = self.b.scalar(DType::F32, 0.0)?;
+        let noise = self.input(shape![rows, columns])?;
         let keep = self.b.binary(Binary::Less, zero, noise)?;
         scores = match self.rng.u8(..4) {
             0 => self.b.select(keep, scores, masked)?,
             1 => self.b.select(keep, masked, scores)?,
-            2 => self
-                .b
-                .select(keep, zero, masked)
-                .and_then(|bias| self.b.add(bias, scores))?,
+            2 => {
+                let bias = self.b.select(keep, zero, masked)?;
+                self.b.add(bias, scores)?
+            }
             _ => scores,
         };
         let scores = self.open(scores);
@@ -325,7 +323,9 @@ impl Generator {
 
     /// Now and then lets others read a value from inside a pattern.
     fn open(&mut self, value: ValueId) -> ValueId {
-        self.values.extend((self.rng.u8(..6) == 0).then_some(value));
+        if self.rng.u8(..6) == 0 {
+            self.values.push(value);
+        }
         value
     }
 
@@ -356,14 +356,15 @@ impl Generator {
     }
 
     fn shape(&mut self) -> Shape {
-        let dim = |_| {
+        let mut shape = Shape::new();
+        for _ in 0..3 {
             if self.rng.u8(..3) == 0 {
-                self.length.clone()
+                shape.push(self.length.clone());
             } else {
-                self.rng.usize(1..5).into()
+                shape.push(self.rng.usize(1..5).into());
             }
-        };
-        (0..3).map(dim).collect()
+        }
+        shape
     }
 
     fn input(&mut self, shape: Shape) -> Built {
@@ -388,6 +389,7 @@ impl Generator {
             shape.iter().copied(),
             elements,
         )?;
+        // Some weights are stored narrower than they are used, as in a half-precision export.
         let stored = self.b.cast(
             weight,
             [DType::F16, DType::F32, DType::BF16, DType::F32, DType::F32][self.leaves % 5],

@@ -6,7 +6,9 @@ pub mod cases;
 pub mod graphs;
 pub mod programs;
 
-use tenure_runtime::{Backend, Compiled, Error, Reuse, Session, Tensor, TensorView};
+use tenure_runtime::{
+    Backend, Compiled, DType, Error, Reuse, Session, Tensor, TensorView, backend,
+};
 
 /// Tensors by name.
 pub type Named = Vec<(String, Tensor)>;
@@ -22,7 +24,7 @@ pub fn views(tensors: &Named) -> Vec<(&str, TensorView<'_>)> {
         .collect()
 }
 
-/// A tensor of these elements.
+/// Panics unless the elements fill the shape.
 pub fn tensor<T: tenure_runtime::graph::Element>(shape: &[usize], elements: &[T]) -> Tensor {
     TensorView::new(shape, elements)
         .to_tensor()
@@ -58,33 +60,47 @@ pub fn run_in<B: Backend>(session: &mut Session<'_, B>, inputs: &Named) -> Resul
         .map(|(name, tensor)| (name.as_str(), tensor.as_buffer()))
         .collect();
     let outputs = session.run_into(&views(inputs), &mut buffers)?;
-    let copy = |name: &str| {
+
+    let mut copies = Named::new();
+    for name in outputs.names() {
         let view = match outside.iter().find(|(known, _)| known == name) {
             Some((_, buffer)) => buffer.view().start(outputs.shape(name)?),
             None => outputs.get(name)?,
         };
-        Ok::<_, Error>((name.into(), view.to_tensor()?))
-    };
-    outputs.names().map(copy).collect()
+        copies.push((name.into(), view.to_tensor()?));
+    }
+    Ok(copies)
+}
+
+/// All that two tensors must share to be the same.
+#[derive(Debug, PartialEq)]
+struct Contents<'a> {
+    name: &'a str,
+    dtype: DType,
+    shape: Vec<usize>,
+    bytes: Option<Vec<u8>>,
+    strings: Option<Vec<String>>,
+}
+
+/// In the order of their names.
+fn contents(tensors: &Named) -> Vec<Contents<'_>> {
+    let mut contents = Vec::new();
+    for (name, view) in views(tensors) {
+        contents.push(Contents {
+            name,
+            dtype: view.dtype(),
+            shape: view.shape().to_vec(),
+            bytes: view.as_bytes().map(Vec::from),
+            strings: view.as_strings().map(Vec::from),
+        });
+    }
+    contents.sort_by_key(|tensor| tensor.name);
+    contents
 }
 
 /// Panics unless both have the same names, types, shapes and bits.
 #[track_caller]
 pub fn assert_same(found: &Named, expected: &Named, context: &str) {
-    let contents = |tensors: &Named| -> Vec<_> {
-        let mut sorted = views(tensors);
-        sorted.sort_by_key(|(name, _)| *name);
-        let parts = |(name, view): (&str, TensorView<'_>)| {
-            (
-                name.to_owned(),
-                view.dtype(),
-                view.shape().to_vec(),
-                view.as_bytes().map(Vec::from),
-                view.as_strings().map(Vec::from),
-            )
-        };
-        sorted.into_iter().map(parts).collect()
-    };
     assert_eq!(contents(found), contents(expected), "{context}");
 }
 
@@ -94,10 +110,8 @@ pub fn assert_close(found: &Named, expected: &Named, tolerance: f32, context: &s
     assert_eq!(found.len(), expected.len(), "{context}");
     for ((name, found), (_, expected)) in views(found).into_iter().zip(views(expected)) {
         assert_eq!(found.shape(), expected.shape(), "`{name}` of {context}");
-        let (found, expected) = (
-            found.as_slice::<f32>().expect("f32"),
-            expected.as_slice::<f32>().expect("f32"),
-        );
+        let found = found.as_slice::<f32>().expect("f32");
+        let expected = expected.as_slice::<f32>().expect("f32");
         let scale = expected
             .iter()
             .filter(|x| x.is_finite())

@@ -69,7 +69,8 @@ fn one_symbol_with_two_lengths_names_both_inputs() {
     let compiled = cases::model("sizes/one_symbol_twice")
         .compile(Cpu::default(), &Options::new().max("N", 8))
         .unwrap();
-    let (mut session, zeros) = (compiled.session().unwrap(), [0_f32; 3]);
+    let mut session = compiled.session().unwrap();
+    let zeros = [0_f32; 3];
     for left in [2, 1] {
         let inputs = [
             ("left", TensorView::new(&[left], &zeros[..left])),

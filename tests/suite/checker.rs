@@ -74,7 +74,8 @@ fn two_buffers_that_one_command_touches_cannot_share_bytes() {
     for (seed, plan) in random_plans(60) {
         let launches = |at: &&u32| !plan.commands[**at as usize].action.is_fence();
         for (a, b) in (0..plan.buffers.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
-            let [first, second] = [a, b].map(|index| &plan.buffers[index].interval);
+            let first = &plan.buffers[a].interval;
+            let second = &plan.buffers[b].interval;
             if first
                 .touches
                 .iter()
@@ -149,7 +150,8 @@ fn a_loop_body_may_not_overwrite_what_the_next_iteration_reads() {
             .find(|&index| plan.buffer_name(plan::BufferId(index as u32)) == name)
             .unwrap()
     };
-    let (late, outer) = (named("late"), named("outer"));
+    let late = named("late");
+    let outer = named("outer");
     let moved = verdict(plan, |plan| {
         plan.buffers[late].offset = plan.buffers[outer].offset
     });
@@ -199,9 +201,9 @@ fn position(plan: &Plan, name: &str) -> usize {
 fn verdict_on_move(mut plan: Plan, from: usize, to: usize) -> String {
     let command = plan.commands.remove(from);
     plan.commands.insert(to, command);
-    plan.commands
-        .iter_mut()
-        .for_each(|command| command.starts_wave = true);
+    for command in &mut plan.commands {
+        command.starts_wave = true;
+    }
     if let Err(CheckError::Barriers { floor, .. }) = check(plan.clone(), &Cpu::default()) {
         plan.barrier_floor = floor;
     }
@@ -254,7 +256,8 @@ fn a_state_grows_before_its_new_rows_are_read() {
          }",
         Options::new().max("past", 4).state("cache", "grown"),
     );
-    let (sum, append) = (position(&plan, "y"), position(&plan, "grown"));
+    let sum = position(&plan, "y");
+    let append = position(&plan, "grown");
     assert_eq!(
         verdict_on_move(plan, sum, append),
         "command 0 (`y`) reads `grown` before it is written"
@@ -269,7 +272,8 @@ fn a_counted_value_is_extended_only_where_it_dies() {
          }",
         Options::new(),
     );
-    let (early, last) = (position(&plan, "y"), position(&plan, "z"));
+    let early = position(&plan, "y");
+    let last = position(&plan, "z");
     let [Count::Release(ones)] = plan.commands[last].counts.after[..] else {
         panic!()
     };

@@ -97,7 +97,8 @@ impl HostBackend for Faulty {
 fn a_failure_at_any_command_leaves_nothing_alive() {
     let mut failures = 0;
     for seed in seeds(60) {
-        let (program, countdown) = (Program::new(seed, true), Arc::new(AtomicI64::new(-1)));
+        let program = Program::new(seed, true);
+        let countdown = Arc::new(AtomicI64::new(-1));
         let backend = Faulty {
             cpu: Cpu::default(),
             calls_until_failure: countdown.clone(),
@@ -337,8 +338,12 @@ fn a_users_kind_goes_through_a_loop() {
     b.output("last", last).unwrap();
 
     let cpu = Cpu::default().with_kernel("Extend", |mut call| {
-        let (before, index) = (call.operands.get(0), call.operands.get(1));
-        let (Elements::Objects(before), Elements::Bytes(index)) = (before.data, index.data) else {
+        let before = call.operands.get(0);
+        let index = call.operands.get(1);
+        let Elements::Objects(before) = before.data else {
+            panic!()
+        };
+        let Elements::Bytes(index) = index.data else {
             panic!()
         };
         let ElementsMut::Objects(after) = call.results.next().unwrap().data else {

@@ -216,11 +216,12 @@ fn wide_kernels_read_16_bit_weights_as_they_read_their_casts() {
     b.output("y", y).unwrap();
 
     let model = Model::from(b.finish());
-    let [narrow, wide] = [true, false].map(|fuse| {
-        model
-            .compile(Cpu::default(), &Options::new().fuse(fuse))
-            .unwrap()
-    });
+    let narrow = model
+        .compile(Cpu::default(), &Options::new().fuse(true))
+        .unwrap();
+    let wide = model
+        .compile(Cpu::default(), &Options::new().fuse(false))
+        .unwrap();
     assert_eq!(narrow.plan().weight_bytes() * 2, wide.plan().weight_bytes());
     let inputs = graphs::inputs(&model, 0);
     assert_close(

@@ -75,7 +75,8 @@ fn random_graphs_agree_with_the_cpu_in_every_mode() {
         } else {
             Tuning::Hardware
         });
-        let (model, is_bounded) = (graphs::model(seed, seed % 4 == 3), seed % 5 < 2);
+        let model = graphs::model(seed, seed % 4 == 3);
+        let is_bounded = seed % 5 < 2;
         let options = Options::new().fuse(seed % 2 == 1);
         let options = if is_bounded {
             options.max(SYMBOL, MAX_LENGTH as u64)
@@ -94,13 +95,12 @@ fn random_graphs_agree_with_the_cpu_in_every_mode() {
                 .compile(gpu.clone(), &options.clone().reuse(reuse))
                 .unwrap()
         }) {
-            let (plan, mut session) = (compiled.plan(), compiled.session().unwrap());
+            let plan = compiled.plan();
+            let mut session = compiled.session().unwrap();
             assert!(plan.barriers() == plan.barrier_floor || plan.reuse == Reuse::Tight);
             for inputs in lengths.iter().map(|&length| graphs::inputs(&model, length)) {
-                let (found, expected) = (
-                    run_in(&mut session, &inputs).unwrap(),
-                    run(&on_cpu, &inputs).unwrap(),
-                );
+                let found = run_in(&mut session, &inputs).unwrap();
+                let expected = run(&on_cpu, &inputs).unwrap();
                 assert_close(
                     &found,
                     &expected,
@@ -117,7 +117,8 @@ fn random_programs_with_regions_match_the_interpreter() {
     let Some(gpu) = gpu() else { return };
     for seed in seeds(12) {
         let program = Program::new(seed, false);
-        let (model, options) = (program.model(), Options::new().fuse(seed % 2 == 0));
+        let model = program.model();
+        let options = Options::new().fuse(seed % 2 == 0);
         for compiled in &MODES.map(|reuse| {
             model
                 .compile(gpu.clone(), &options.clone().reuse(reuse))
@@ -152,7 +153,8 @@ fn guarded_plans_have_only_the_barriers_of_the_floor() {
         let plan = model.plan(&Profile::default(), &options).unwrap();
         (plan.barriers(), plan.barrier_floor)
     };
-    let (chains, branches) = (cases::model("reuse/two_chains"), eight_branches());
+    let chains = cases::model("reuse/two_chains");
+    let branches = eight_branches();
     assert_eq!(barriers(&chains, Reuse::Guarded, Order::Barriers), (1, 1));
     assert_eq!(barriers(&branches, Reuse::Guarded, Order::Barriers), (2, 2));
     for &order in Order::ALL {

@@ -10,11 +10,9 @@ use crate::{model, plain};
 /// Without a back end's scratch, so that tuning a kernel changes no snapshot.
 fn layout(model: &Model, options: &Options) -> String {
     let plan = model.plan(&Aligned(256), options).unwrap();
-    let (arena, bound, barriers) = (
-        plan.arena_bytes(),
-        plan.lower_bound_bytes(),
-        plan.barriers(),
-    );
+    let arena = plan.arena_bytes();
+    let bound = plan.lower_bound_bytes();
+    let barriers = plan.barriers();
     let heading = format!(
         "{arena} bytes (bound {bound}), {barriers} barriers (floor {})",
         plan.barrier_floor

@@ -19,11 +19,10 @@ fn check(operands: &[&str], nodes: &str, shape: &[usize], expected: &[i16]) {
         .collect();
     let variable = model(&format!("g ({}) => (real) {body}", ports.join(", ")));
     let input = |weight: tenure_runtime::graph::Value<'_>| {
-        let (Some(Constant::Bytes(data)), Some(shape)) =
-            (weight.weight(), weight.tensor_type().fixed_shape())
-        else {
+        let Some(Constant::Bytes(data)) = weight.weight() else {
             panic!("{weight:?}")
         };
+        let shape = weight.tensor_type().fixed_shape().unwrap();
         (
             weight.name().into(),
             Tensor::from_bytes(weight.dtype(), &shape, data.bytes()).unwrap(),
@@ -120,7 +119,8 @@ fn padding_crops_before_it_repeats() {
 
 #[test]
 fn resizing_follows_its_modes() {
-    let (x, twice) = ("float[2] x = {0, 12}", "float[1] s = {2}");
+    let x = "float[2] x = {0, 12}";
+    let twice = "float[1] s = {2}";
     check(&[x, twice], "y = Resize(x, , s)", &[4], &[0, 0, 12, 12]);
     check(
         &[x, twice],

@@ -10,17 +10,13 @@ use tenure_runtime::{Builder, CheckedPlan, Cpu, DType, plan};
 /// `x` and `w`, then a chain of three values of 64 bytes that cannot run in place, and a view of the last.
 fn chain() -> (Arc<Graph>, [ValueId; 6]) {
     let mut b = Builder::new("chain");
-    let (x, w) = (
-        b.input("x", DType::F32, [16]).unwrap(),
-        b.weight("w", [16], [0.5_f32; 16]).unwrap(),
-    );
+    let x = b.input("x", DType::F32, [16]).unwrap();
+    let w = b.weight("w", [16], [0.5_f32; 16]).unwrap();
     let stage =
         tenure_runtime::graph::ops::Opaque::new("Stage", [TensorType::new(DType::F32, [16])]);
-    let mut last = x;
-    let [p, q, r] = [0; 3].map(|_| {
-        last = b.apply(stage.clone(), &[last, w]).unwrap();
-        last
-    });
+    let p = b.apply(stage.clone(), &[x, w]).unwrap();
+    let q = b.apply(stage.clone(), &[p, w]).unwrap();
+    let r = b.apply(stage, &[q, w]).unwrap();
     let view = b.reshape(r, [4, 4]).unwrap();
     b.output("y", view).unwrap();
     (Arc::new(b.finish()), [x, w, p, q, r, view])
@@ -49,7 +45,10 @@ fn planned_values_are_slices_of_the_arena() {
         [128]
     );
 
-    let [p, q, r, view] = [p, q, r, view].map(|value| pool.materialise(value).unwrap());
+    let p = pool.materialise(p).unwrap();
+    let q = pool.materialise(q).unwrap();
+    let r = pool.materialise(r).unwrap();
+    let view = pool.materialise(view).unwrap();
     let address = |tensor| pool.host_bytes(tensor).unwrap().as_ptr();
     assert!(address(p) == address(r) && address(p) != address(q) && view == r);
     assert_eq!(
@@ -99,7 +98,9 @@ fn without_a_plan_values_have_storage_of_their_own_that_stays_put() {
     assert!(pool.is_bound(w) && !pool.is_bound(p));
     let first = pool.materialise(p).unwrap();
     let address = pool.host_bytes(first).unwrap().as_ptr();
-    (0..100).for_each(|_| _ = pool.create(&TensorType::new(DType::U8, [1])).unwrap());
+    for _ in 0..100 {
+        pool.create(&TensorType::new(DType::U8, [1])).unwrap();
+    }
     assert_eq!(
         (
             pool.alias(q, p),
@@ -159,7 +160,8 @@ fn ones_and_scratch_are_shared_and_fills_wait_for_the_flush() {
 #[test]
 fn what_cannot_be_had_is_an_error() {
     let (graph, [x, ..]) = chain();
-    let [mut pool, mut other] = [0; 2].map(|_| TensorPool::new(graph.clone(), Cpu::default()));
+    let mut pool = TensorPool::new(graph.clone(), Cpu::default());
+    let mut other = TensorPool::new(graph.clone(), Cpu::default());
     assert!(matches!(
         pool.create(&TensorType::new(DType::U8, [1_i64 << 60])),
         Err(Error::OutOfMemory { .. })
@@ -177,10 +179,9 @@ fn arenas_whose_sum_wraps_do_not_fit_in_the_callers_memory() {
     let (graph, _) = chain();
     let mut edited = Plan::clone(&planned(&graph));
     edited.arenas.insert(0, 0_u64.wrapping_sub(64));
-    edited
-        .buffers
-        .iter_mut()
-        .for_each(|buffer| buffer.arena = 1);
+    for buffer in &mut edited.buffers {
+        buffer.arena = 1;
+    }
     let refusal = plan::check(edited.clone(), &Cpu::default())
         .unwrap_err()
         .to_string();

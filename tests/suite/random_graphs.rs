@@ -15,10 +15,8 @@ fn options(seed: u64) -> Options {
 #[test]
 fn every_mode_and_order_gives_the_bits_of_none() {
     for seed in seeds(80) {
-        let (model, cpu) = (
-            graphs::model(seed, false),
-            Cpu::new(1 + seed as usize % 2).with_alignment(4 << (seed % 5)),
-        );
+        let model = graphs::model(seed, false);
+        let cpu = Cpu::new(1 + seed as usize % 2).with_alignment(4 << (seed % 5));
         let inputs = graphs::inputs(&model, 5);
         let apart = model
             .compile(
@@ -68,8 +66,8 @@ fn the_automatic_order_is_never_larger_than_source() {
 /// The same offsets, with the commands in a random order in which each comes after the makers of what it reads.
 fn shuffled(mut plan: Plan, rng: &mut fastrand::Rng) -> Plan {
     let graph = plan.graph.clone();
-    let (mut pending, mut order): (Vec<_>, Vec<usize>) =
-        ((0..plan.commands.len() - 1).collect(), Vec::new());
+    let mut pending: Vec<usize> = (0..plan.commands.len() - 1).collect();
+    let mut order: Vec<usize> = Vec::new();
     while !pending.is_empty() {
         let is_ready = |&at: &usize| {
             let operands = graph
@@ -104,7 +102,8 @@ fn shuffled(mut plan: Plan, rng: &mut fastrand::Rng) -> Plan {
                 .filter(|(_, old)| interval.touches.contains(&(**old as u32)))
                 .map(|(new, _)| new)
         };
-        (interval.first, interval.last) = (touches().min().unwrap(), touches().max().unwrap());
+        interval.first = touches().min().unwrap();
+        interval.last = touches().max().unwrap();
     }
     Plan {
         reuse: Reuse::Tight,
@@ -130,9 +129,11 @@ fn check_with_its_floor(
 
 #[test]
 fn guarded_plans_are_right_in_any_order_and_tight_ones_are_not() {
-    let (cpu, mut tight_refused) = (Cpu::default(), 0);
+    let cpu = Cpu::default();
+    let mut tight_refused = 0;
     for seed in seeds(60) {
-        let (model, mut rng) = (graphs::model(seed, false), fastrand::Rng::with_seed(seed));
+        let model = graphs::model(seed, false);
+        let mut rng = fastrand::Rng::with_seed(seed);
         let inputs = graphs::inputs(&model, 5);
         let [apart, guarded, _, tight] =
             MODES.map(|reuse| model.plan(&cpu, &options(seed).reuse(reuse)).unwrap());
@@ -162,11 +163,12 @@ fn rewriting_changes_only_the_rounding() {
     for seed in seeds(200) {
         let model = graphs::model(seed, seed % 2 == 1);
         let inputs = graphs::inputs(&model, 5);
-        let [with, without] = [true, false].map(|fuse| {
-            model
-                .compile(Cpu::default(), &options(seed).fuse(fuse))
-                .unwrap()
-        });
+        let with = model
+            .compile(Cpu::default(), &options(seed).fuse(true))
+            .unwrap();
+        let without = model
+            .compile(Cpu::default(), &options(seed).fuse(false))
+            .unwrap();
         assert_close(
             &run(&with, &inputs).unwrap(),
             &run(&without, &inputs).unwrap(),

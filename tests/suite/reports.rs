@@ -78,11 +78,9 @@ fn names_stay_text_in_every_format() {
 
     let diagram = Diagram::of_plan(&plan);
     let json = tenure_report::to_json(&tenure_report::PlanJson::of(&plan, &TARGET)).unwrap();
-    let [svg, html, dot] = [
-        tenure_report::svg(&diagram),
-        tenure_report::html(&diagram),
-        tenure_report::dot(&plan),
-    ];
+    let svg = tenure_report::svg(&diagram);
+    let html = tenure_report::html(&diagram);
+    let dot = tenure_report::dot(&plan);
     let texts = [
         tenure_report::summary(&plan, &TARGET),
         tenure_report::listing(&plan),

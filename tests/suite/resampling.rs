@@ -124,7 +124,8 @@ fn ties_go_the_way_of_the_nearest_mode() {
 #[test]
 fn positions_are_exact_far_along_an_axis() {
     // Some lie nearer to a tie than `f32` can tell.
-    let (from, to) = (3001_i64, 40_003_i64);
+    let from = 3001_i64;
+    let to = 40_003_i64;
     let text = format!(
         "g (float[{from}] x) => (y) <int64[1] size = {{{to}}}> {{ y = Resize(x, , , size) }}"
     );
@@ -364,14 +365,15 @@ fn a_transposed_convolution_multiplies_only_what_its_taps_touch() {
         let spreads = (0..rank)
             .map(|_| Spread::random(&mut random, [70, 9, 3][rank - 1]))
             .collect();
-        let (groups, channels, outputs) = [
+        let groupings = [
             (1, 3, 5),
             (5, 1, 1),
             (2, 4, 8),
             (1, 8, 1),
             (3, 2, 2),
             (1, 1, 1),
-        ][seed as usize / 3 % 6];
+        ];
+        let (groups, channels, outputs) = groupings[seed as usize / 3 % 6];
         let kind = if seed % 4 == 3 { FLOAT16 } else { FLOAT };
         Transposed {
             spreads,

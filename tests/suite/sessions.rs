@@ -157,7 +157,8 @@ fn outputs_go_to_the_callers_buffers_and_kept_values_stay_readable() {
             .unwrap()
             .session()
             .unwrap();
-        let (mut y, mut b) = ([0_f32; 5], [0_f32; 4]);
+        let mut y = [0_f32; 5];
+        let mut b = [0_f32; 4];
         session
             .run_into(
                 &x,
@@ -207,13 +208,13 @@ fn threads_share_a_model_and_keep_their_own_state() {
             let compiled = &compiled;
             scope.spawn(move || {
                 let mut session = compiled.session().unwrap();
-                (0..200).for_each(|_| {
+                for _ in 0..200 {
                     drop(
                         session
                             .run(&[("step", TensorView::new(&[1], &[size]))])
                             .unwrap(),
                     )
-                });
+                }
                 assert_eq!(state(&session, "count"), [200.0 * size]);
             });
         }
@@ -231,10 +232,8 @@ fn equal_columns_give_equal_sums() {
     for (rows, is_weight) in [(1, true), (1, false), (4, true), (4, false)] {
         let mut b = Builder::new("product");
         let x = b.input("x", DType::F32, [rows, 300]).unwrap();
-        let (given, stored) = (
-            b.input("w", DType::F32, [300, 40]),
-            b.weight("stored", [300, 40], &columns[..]),
-        );
+        let given = b.input("w", DType::F32, [300, 40]);
+        let stored = b.weight("stored", [300, 40], &columns[..]);
         let y = b
             .matmul(x, if is_weight { stored } else { given }.unwrap())
             .unwrap();

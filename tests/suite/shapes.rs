@@ -96,7 +96,8 @@ fn check_bounded(model: &Model, most: usize, context: &str) {
             .max()
             .unwrap()
     };
-    let (bound, needed) = (longest(&bounded.plan().graph), longest(&fixed));
+    let bound = longest(&bounded.plan().graph);
+    let needed = longest(&fixed);
     assert!(
         bound <= needed + 16,
         "{bound} elements for {needed} in {context}"

@@ -13,7 +13,8 @@ use crate::model;
 
 #[test]
 fn stale_and_foreign_handles_are_errors() {
-    let [store, other] = [0; 2].map(|_| Store::<String>::new(None));
+    let store = Store::<String>::new(None);
+    let other = Store::<String>::new(None);
     let old = store.insert("old".into()).unwrap();
     store.release(old).unwrap();
     let new = store.insert("new".into()).unwrap();
@@ -70,10 +71,9 @@ fn threads_share_values_and_every_count_ends_at_zero() {
             .concat()
     });
     assert_eq!(store.stats().live, 2001);
-    handles
-        .into_iter()
-        .chain([shared])
-        .for_each(|handle| store.release(handle).unwrap());
+    for handle in handles.into_iter().chain([shared]) {
+        store.release(handle).unwrap();
+    }
     assert_eq!((store.stats().live, store.stats().live_bytes), (0, 0));
 }
 

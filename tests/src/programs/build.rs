@@ -4,7 +4,7 @@ use tenure_runtime::graph::ops::{Cut, Reduction};
 use tenure_runtime::graph::{Binary, Constant, Error, Next, TensorType, ValueId, Values, shape};
 use tenure_runtime::{Builder, DType};
 
-use super::{Block, Loop, Statement};
+use super::syntax::{Block, Loop, Statement};
 
 pub(super) fn build(
     b: &mut Builder,
@@ -24,55 +24,60 @@ fn first(b: &mut Builder, fixed: ValueId) -> Result<ValueId, Error> {
 }
 
 fn is_positive(b: &mut Builder, fixed: ValueId) -> Result<ValueId, Error> {
-    let (zero, head) = (b.scalar(DType::I64, 0.0)?, first(b, fixed)?);
+    let zero = b.scalar(DType::I64, 0.0)?;
+    let head = first(b, fixed)?;
     b.binary(Binary::Less, zero, head)
 }
 
 fn build_statement(b: &mut Builder, statement: &Statement, v: &[ValueId]) -> Result<Values, Error> {
     let value = match *statement {
-        Statement::FixedLiteral(numbers) => b.weight("literal", [3], numbers),
-        Statement::TextLiteral(text) => b.constant(
-            "literal",
-            TensorType::new(DType::String, shape![]),
-            Constant::Strings([text.into()].into()),
-        ),
-        Statement::Add(x, y) => b.add(v[x], v[y]),
-        Statement::Reverse(x) => b.slice(
-            v[x],
-            0,
-            Cut {
+        Statement::FixedLiteral(numbers) => b.weight("literal", [3], numbers)?,
+        Statement::TextLiteral(text) => {
+            let scalar = TensorType::new(DType::String, shape![]);
+            b.constant("literal", scalar, Constant::Strings([text.into()].into()))?
+        }
+        Statement::Add(x, y) => b.add(v[x], v[y])?,
+        Statement::Reverse(x) => {
+            let backward = Cut {
                 start: (-1).into(),
                 end: i64::MIN.into(),
                 step: (-1).into(),
-            },
-        ),
-        Statement::Same(x) => b.cast(v[x], b.value(v[x]).dtype()),
-        Statement::AddSum(x, list) => b
-            .reduce(Reduction::Sum, v[list], &[0])
-            .and_then(|sum| b.add(v[x], sum)),
-        Statement::Append {
-            list: x,
-            more: y,
-            cuts,
-        } => b.concat(&[v[x], v[y]], 0).and_then(|list| {
+            };
+            b.slice(v[x], 0, backward)?
+        }
+        Statement::Same(x) => b.cast(v[x], b.value(v[x]).dtype())?,
+        Statement::AddSum(x, list) => {
+            let sum = b.reduce(Reduction::Sum, v[list], &[0])?;
+            b.add(v[x], sum)?
+        }
+        Statement::Append { list, more, cuts } => {
+            let joined = b.concat(&[v[list], v[more]], 0)?;
             if cuts {
-                b.slice(list, 0, Cut::range(0, 9))
+                b.slice(joined, 0, Cut::range(0, 9))?
             } else {
-                Ok(list)
+                joined
             }
-        }),
-        Statement::Positions(x) => b
-            .non_zero(v[x])
-            .and_then(|found| b.reshape(found, [b.value(found).dim(1)])),
-        Statement::Take(list, by) => b
-            .dims_of(v[by])
-            .and_then(|dims| b.slice(v[list], 0, Cut::range(0, &dims[0]))),
-        Statement::Spell(x) => first(b, v[x]).and_then(|head| b.cast(head, DType::String)),
-        Statement::Join(x, y) => b.binary(Binary::Join, v[x], v[y]),
+        }
+        Statement::Positions(x) => {
+            let found = b.non_zero(v[x])?;
+            b.reshape(found, [b.value(found).dim(1)])?
+        }
+        Statement::Take(list, by) => {
+            let dims = b.dims_of(v[by])?;
+            b.slice(v[list], 0, Cut::range(0, &dims[0]))?
+        }
+        Statement::Spell(x) => {
+            let head = first(b, v[x])?;
+            b.cast(head, DType::String)?
+        }
+        Statement::Join(x, y) => b.binary(Binary::Join, v[x], v[y])?,
         Statement::Choose {
             by,
             between: [x, y],
-        } => is_positive(b, v[by]).and_then(|condition| b.select(condition, v[x], v[y])),
+        } => {
+            let condition = is_positive(b, v[by])?;
+            b.select(condition, v[x], v[y])?
+        }
         Statement::If { by, ref branches } => {
             let condition = is_positive(b, v[by])?;
             return b.branch(condition, |b, taken| {
@@ -81,25 +86,16 @@ fn build_statement(b: &mut Builder, statement: &Statement, v: &[ValueId]) -> Res
         }
         Statement::Loop(ref repeat) => return build_loop(b, repeat, v),
     };
-    Ok([value?].into_iter().collect())
+    Ok([value].into_iter().collect())
 }
 
-fn build_loop(
-    b: &mut Builder,
-    &Loop {
-        trips,
-        stops,
-        sums,
-        ref first,
-        ref body,
-    }: &Loop,
-    v: &[ValueId],
-) -> Result<Values, Error> {
-    let (first, count): (Vec<_>, _) = (first.iter().map(|&index| v[index]).collect(), first.len());
-    let mut results = b.repeat(Some(trips.into()), None, &first, |b, step| {
+fn build_loop(b: &mut Builder, repeat: &Loop, v: &[ValueId]) -> Result<Values, Error> {
+    let first: Vec<_> = repeat.first.iter().map(|&index| v[index]).collect();
+    let count = first.len();
+    let mut results = b.repeat(Some(repeat.trips.into()), None, &first, |b, step| {
         let counter = b.broadcast(step.index, [3])?;
-        let yields = build(b, body, [v, &[counter], &step.carried].concat())?;
-        let condition = if stops {
+        let yields = build(b, &repeat.body, [v, &[counter], &step.carried].concat())?;
+        let condition = if repeat.stops {
             is_positive(b, yields[count + 1])?
         } else {
             step.condition
@@ -110,11 +106,13 @@ fn build_loop(
             rows: yields[count..=count].into(),
         })
     })?;
-    results[count] = match sums {
-        true => b
-            .reduce(Reduction::Sum, results[count], &[0])
-            .and_then(|sum| b.reshape(sum, [3]))?,
-        false => b.reshape(results[count], [b.value(results[count]).elements()])?,
+
+    let stack = results[count];
+    results[count] = if repeat.sums {
+        let sum = b.reduce(Reduction::Sum, stack, &[0])?;
+        b.reshape(sum, [3])?
+    } else {
+        b.reshape(stack, [b.value(stack).elements()])?
     };
     Ok(results)
 }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::{Block, Kind, Loop, Statement};
+use super::syntax::{Block, Kind, Loop, Statement};
 
 pub(super) struct Generator {
     pub rng: Rng,
@@ -45,7 +45,8 @@ impl Generator {
             Add, AddSum, Append, Choose, FixedLiteral, If, Join, Positions, Reverse, Same, Spell,
             Take, TextLiteral,
         };
-        let (fixed, kind) = (self.pick(Fixed), self.some_kinds(1)[0]);
+        let fixed = self.pick(Fixed);
+        let kind = self.some_kinds(1)[0];
         let (statement, made) = match self.rng.u8(..if self.counted { 17 } else { 10 }) {
             0 | 1 if depth > 0 => {
                 let kinds = self.some_kinds(3);
@@ -92,17 +93,16 @@ impl Generator {
     }
 
     fn repeat(&mut self, depth: usize) -> Statement {
-        let (kinds, outer) = (self.some_kinds(3), self.kinds.len());
+        let kinds = self.some_kinds(3);
+        let outer = self.kinds.len();
         let first = kinds.iter().map(|&kind| self.pick(kind)).collect();
         self.kinds.push(Kind::Fixed);
         self.kinds.extend(&kinds);
         let body = self.block(&[&kinds[..], &[Kind::Fixed; 2]].concat(), depth - 1);
         self.kinds.truncate(outer);
         self.kinds.extend(kinds);
-        let (stops, sums) = (
-            self.counted && self.rng.bool(),
-            !self.counted || self.rng.bool(),
-        );
+        let stops = self.counted && self.rng.bool();
+        let sums = !self.counted || self.rng.bool();
         self.kinds.push(if sums { Kind::Fixed } else { Kind::List });
         Statement::Loop(Loop {
             trips: self.rng.i64(0..4),

@@ -2,7 +2,7 @@
 
 use tenure_runtime::Tensor;
 
-use super::{Block, Loop, Statement};
+use super::syntax::{Block, Loop, Statement};
 use crate::tensor;
 
 #[derive(Clone, Debug)]
@@ -70,11 +70,13 @@ fn evaluate(statement: &Statement, v: &[Datum]) -> Vec<Datum> {
         }
         Statement::Take(list, by) => {
             let end = v[by].numbers()[0];
-            numbers(&mut n(list).take(if end < 0 {
-                (n(list).len() as i64 + end).max(0)
+            // A negative end counts from the back, as in a slice.
+            let count = if end < 0 {
+                n(list).len() as i64 + end
             } else {
                 end
-            } as usize))
+            };
+            numbers(&mut n(list).take(count.max(0) as usize))
         }
         Statement::Spell(x) => Datum::Text(v[x].numbers()[0].to_string()),
         Statement::Join(x, y) => Datum::Text([v[x].text(), v[y].text()].concat()),
@@ -88,41 +90,25 @@ fn evaluate(statement: &Statement, v: &[Datum]) -> Vec<Datum> {
     }]
 }
 
-fn evaluate_loop(
-    &Loop {
-        trips,
-        stops,
-        sums,
-        ref first,
-        ref body,
-    }: &Loop,
-    v: &[Datum],
-) -> Vec<Datum> {
-    let (mut carried, mut stack): (Vec<_>, Vec<i64>) = (
-        first.iter().map(|&index| v[index].clone()).collect(),
-        Vec::new(),
-    );
-    for trip in 0..trips {
-        carried = interpret(
-            body,
-            [v, &[Datum::Numbers(vec![trip; 3])], &carried].concat(),
-        );
-        let rest = carried.split_off(first.len());
+fn evaluate_loop(repeat: &Loop, v: &[Datum]) -> Vec<Datum> {
+    let mut carried: Vec<_> = repeat.first.iter().map(|&index| v[index].clone()).collect();
+    let mut stack: Vec<i64> = Vec::new();
+    for trip in 0..repeat.trips {
+        let counter = Datum::Numbers(vec![trip; 3]);
+        carried = interpret(&repeat.body, [v, &[counter], &carried].concat());
+        let rest = carried.split_off(repeat.first.len());
         stack.extend(rest[0].numbers());
-        if stops && rest[1].numbers()[0] <= 0 {
+        if repeat.stops && rest[1].numbers()[0] <= 0 {
             break;
         }
     }
-    if sums {
-        stack = (0..3)
-            .map(|column| {
-                stack
-                    .iter()
-                    .skip(column)
-                    .step_by(3)
-                    .fold(0, |sum: i64, x| sum.wrapping_add(*x))
-            })
-            .collect();
+
+    if repeat.sums {
+        let mut sums = vec![0_i64; 3];
+        for (at, &number) in stack.iter().enumerate() {
+            sums[at % 3] = sums[at % 3].wrapping_add(number);
+        }
+        stack = sums;
     }
     carried.push(Datum::Numbers(stack));
     carried

@@ -4,6 +4,7 @@
 mod build;
 mod generate;
 mod interpret;
+mod syntax;
 
 use fastrand::Rng;
 use tenure_runtime::graph::{Error, shape};
@@ -12,68 +13,7 @@ use tenure_runtime::{Builder, DType, Model};
 use crate::Named;
 use generate::Generator;
 use interpret::{Datum, interpret};
-
-/// What a variable holds.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
-    /// `i64[3]`
-    Fixed,
-    /// `i64[?]`
-    List,
-    /// A string of rank 0.
-    Text,
-}
-
-/// Defines the next variables. Numbers name earlier ones.
-#[derive(Debug)]
-enum Statement {
-    FixedLiteral([i64; 3]),
-    TextLiteral(&'static str),
-    Add(usize, usize),
-    Reverse(usize),
-    /// The same value again, through a cast that does nothing.
-    Same(usize),
-    /// A fixed tensor plus the sum of a list.
-    AddSum(usize, usize),
-    /// A list and then another, or a fixed tensor. If it `cuts`, at most 9 elements of that.
-    Append {
-        list: usize,
-        more: usize,
-        cuts: bool,
-    },
-    Positions(usize),
-    /// The first elements of a list, as many as the first element of a fixed tensor says.
-    Take(usize, usize),
-    Spell(usize),
-    Join(usize, usize),
-    Choose {
-        by: usize,
-        between: [usize; 2],
-    },
-    If {
-        by: usize,
-        branches: [Block; 2],
-    },
-    Loop(Loop),
-}
-
-/// The body gets the counter as a fixed tensor and then the carried values. It yields their next values, a fixed
-/// tensor to stack, and one whose sign ends a loop that `stops`. The stack is the last result: as a list, or
-/// summed to a fixed tensor.
-#[derive(Debug)]
-struct Loop {
-    trips: i64,
-    stops: bool,
-    sums: bool,
-    first: Vec<usize>,
-    body: Block,
-}
-
-#[derive(Debug)]
-struct Block {
-    statements: Vec<Statement>,
-    yields: Vec<usize>,
-}
+use syntax::{Block, Kind};
 
 /// A program that starts with two fixed tensors, `a` and `b`, and with counted values also a list and a string.
 #[derive(Debug)]
@@ -90,12 +30,9 @@ impl Program {
             counted,
             kinds: vec![Kind::Fixed; 2],
         };
-        generator.kinds.extend(
-            counted
-                .then_some([Kind::List, Kind::Text])
-                .into_iter()
-                .flatten(),
-        );
+        if counted {
+            generator.kinds.extend([Kind::List, Kind::Text]);
+        }
         let outputs = generator.some_kinds(4);
         Self {
             counted,
@@ -103,28 +40,29 @@ impl Program {
         }
     }
 
-    /// It as a graph.
+    /// Panics, and shows the program, if the builder refuses it.
     pub fn model(&self) -> Model {
         let mut b = Builder::new("program");
-        let mut build = || {
-            let mut variables = vec![
-                b.input("a", DType::I64, [3])?,
-                b.input("b", DType::I64, [3])?,
-            ];
-            if self.counted {
-                variables.extend([
-                    b.input("list", DType::I64, [2])?,
-                    b.input("text", DType::String, shape![])?,
-                ]);
-            }
-            let outputs = build::build(&mut b, &self.body, variables)?;
-            outputs
-                .into_iter()
-                .enumerate()
-                .try_for_each(|(index, value)| b.output(&format!("out{index}"), value))
-        };
-        build().unwrap_or_else(|error: Error| panic!("{error} in {self:#?}"));
+        if let Err(error) = self.build(&mut b) {
+            panic!("{error} in {self:#?}");
+        }
         b.finish().into()
+    }
+
+    fn build(&self, b: &mut Builder) -> Result<(), Error> {
+        let mut variables = vec![
+            b.input("a", DType::I64, [3])?,
+            b.input("b", DType::I64, [3])?,
+        ];
+        if self.counted {
+            variables.push(b.input("list", DType::I64, [2])?);
+            variables.push(b.input("text", DType::String, shape![])?);
+        }
+        let outputs = build::build(b, &self.body, variables)?;
+        for (index, value) in outputs.into_iter().enumerate() {
+            b.output(&format!("out{index}"), value)?;
+        }
+        Ok(())
     }
 
     /// Inputs for `seed`, and the outputs that the interpreter gives.
