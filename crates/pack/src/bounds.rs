@@ -10,7 +10,7 @@ pub(crate) fn floor(instance: &Instance) -> u64 {
     let highest = instance
         .items
         .iter()
-        .map(|item| item.pin.unwrap_or(0) + item.size)
+        .map(|item| item.pin().unwrap_or(0) + item.size)
         .max()
         .unwrap_or(0);
     let clique = instance
@@ -33,7 +33,7 @@ pub(crate) fn common_alignment(instance: &Instance) -> u64 {
 pub(crate) fn grain(instance: &Instance) -> u64 {
     let mut of_sizes = 0;
     for item in &instance.items {
-        of_sizes = gcd(gcd(of_sizes, item.size), item.pin.unwrap_or(0));
+        of_sizes = gcd(gcd(of_sizes, item.size), item.pin().unwrap_or(0));
     }
 
     // Rounding up to a divisor of the grain changes nothing; any other alignment refines it.

@@ -125,7 +125,7 @@ impl Instance {
     }
 
     pub fn from_buffers(buffers: &[Buffer]) -> Self {
-        // Sorting the times takes the most memory of any stage, so the items are made after it.
+        // Sorting the times takes much memory, so the items are made after it.
         let (spans, sections) = in_sections(&buffers.iter().map(Buffer::spans).collect());
         Self::from_sections(buffers.iter().map(Item::from).collect(), spans, sections)
     }
@@ -158,7 +158,7 @@ impl Instance {
     /// The items that are not pinned and hold bytes at some time. Only they need a decision.
     pub fn movable(&self) -> impl Iterator<Item = usize> + Clone {
         (0..self.len())
-            .filter(|&item| self.items[item].pin.is_none() && !self.spans[item].is_empty())
+            .filter(|&item| self.items[item].pin().is_none() && !self.spans[item].is_empty())
     }
 
     /// Each pin with its item, lowest first, in which order extents are cheap to merge.
@@ -167,7 +167,7 @@ impl Instance {
             .items
             .iter()
             .enumerate()
-            .filter_map(|(index, item)| Some((item.pin?, index)))
+            .filter_map(|(index, item)| Some((item.pin()?, index)))
             .collect();
         pinned.sort_unstable();
         pinned
@@ -177,7 +177,7 @@ impl Instance {
     pub fn pins(&self) -> Vec<u64> {
         self.items
             .iter()
-            .map(|item| item.pin.unwrap_or(0))
+            .map(|item| item.pin().unwrap_or(0))
             .collect()
     }
 
@@ -256,9 +256,6 @@ fn in_sections(times: &Lists<Range<u64>>) -> (Lists<Span>, usize) {
         }
         spans[dying as usize].end = sections;
     }
-
-    // This is the peak of memory, so the events go before the lists are made.
-    drop(births);
     (times.with_values(spans), sections as usize)
 }
 

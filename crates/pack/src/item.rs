@@ -3,15 +3,32 @@
 use crate::Buffer;
 use crate::extents::Extent;
 
+/// No pin is this high, since a problem's bytes are limited.
+const UNPINNED: u64 = u64::MAX;
+
 /// A buffer without its lifetime.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Item {
     pub size: u64,
     pub alignment: u64,
-    pub pin: Option<u64>,
+    /// An `Option` would make every item a third larger, and items are the largest table.
+    pin: u64,
 }
 
 impl Item {
+    pub fn new(size: u64, alignment: u64, pin: Option<u64>) -> Self {
+        Self {
+            size,
+            alignment,
+            pin: pin.unwrap_or(UNPINNED),
+        }
+    }
+
+    /// The offset that it must have, if any.
+    pub fn pin(&self) -> Option<u64> {
+        (self.pin != UNPINNED).then_some(self.pin)
+    }
+
     pub fn at(&self, offset: u64) -> Extent {
         Extent {
             start: offset,
@@ -32,10 +49,6 @@ impl Item {
 
 impl From<&Buffer> for Item {
     fn from(buffer: &Buffer) -> Self {
-        Self {
-            size: buffer.size,
-            alignment: buffer.alignment,
-            pin: buffer.pin,
-        }
+        Self::new(buffer.size, buffer.alignment, buffer.pin)
     }
 }

@@ -24,6 +24,11 @@ impl<T> Lists<T> {
         self.starts.push(self.values.len());
     }
 
+    /// Where a list begins among [`values`](Self::values). One past the last list gives their end.
+    pub fn start(&self, list: usize) -> usize {
+        self.starts[list]
+    }
+
     /// Every list's values, end to end.
     pub fn values(&self) -> &[T] {
         &self.values

@@ -43,7 +43,8 @@ pub(super) fn assign(
         assignment.record(item, Placement { arena: 0, offset });
     }
 
-    let idle = (0..items.len()).filter(|&item| items[item].pin.is_none() && spans[item].is_empty());
+    let idle =
+        (0..items.len()).filter(|&item| items[item].pin().is_none() && spans[item].is_empty());
     for (count, item) in recipe
         .order
         .iter()
@@ -138,7 +139,12 @@ impl<'a> Assignment<'a> {
             .iter()
             .map(|item| item.size + item.alignment - 1)
             .sum();
-        let stacked = bytes + items.iter().filter_map(|item| item.pin).max().unwrap_or(0);
+        let stacked = bytes
+            + items
+                .iter()
+                .filter_map(|item| item.pin())
+                .max()
+                .unwrap_or(0);
         Self {
             limit: rules
                 .max_arena_size

@@ -50,7 +50,7 @@ pub(crate) fn begin(instance: &Instance) -> (Layout, Vec<Pass>) {
         Pass::FirstFit(Earliest),
     ];
     // The skyline knows nothing of listed conflicts, and can only build on top of all pins.
-    if instance.conflicts.is_some() || instance.items.iter().any(|item| item.pin.is_some()) {
+    if instance.conflicts.is_some() || instance.items.iter().any(|item| item.pin().is_some()) {
         passes.retain(|pass| matches!(pass, Pass::FirstFit(_)));
     }
     let offsets = match instance.conflicts {
@@ -155,7 +155,7 @@ fn ground(instance: &Instance) -> Vec<u64> {
     let pinned = instance
         .items
         .iter()
-        .filter_map(|item| Some(item.pin? + item.size));
+        .filter_map(|item| Some(item.pin()? + item.size));
     vec![pinned.max().unwrap_or(0); instance.loads.len()]
 }
 

@@ -107,11 +107,10 @@ impl Summary {
 }
 
 /// The unplaced items, as the leaves of a tree in order of their starts.
-struct Waiting {
-    /// For each leaf, its item and that item's first section.
-    leaves: Vec<(u32, u32)>,
-    /// For each boundary between sections, the first leaf that starts there or later.
-    first_leaves: Vec<u32>,
+struct Waiting<'a> {
+    instance: &'a Instance,
+    /// For each section, the items that start in it. End to end, they are the leaves.
+    births: Lists<u32>,
     /// Node `n` has children `2n` and `2n + 1`; the second half is the leaves.
     tree: Vec<Summary>,
 }
@@ -124,8 +123,8 @@ struct Query {
     visits: u32,
 }
 
-impl Waiting {
-    fn new(instance: &Instance, order: &[u32]) -> Self {
+impl<'a> Waiting<'a> {
+    fn new(instance: &'a Instance, order: &[u32]) -> Self {
         let mut ranks = vec![u32::MAX; instance.len()];
         for (rank, &item) in (0..).zip(order) {
             ranks[item as usize] = rank;
@@ -138,25 +137,28 @@ impl Waiting {
                 .movable()
                 .map(|item| (instance.hull(item).start as usize, item as u32)),
         );
-        let mut waiting = Self {
-            leaves: Vec::with_capacity(order.len()),
-            first_leaves: vec![0],
-            tree: vec![Summary::NONE; order.len()],
-        };
-        for section in 0..sections {
-            for &item in &births[section] {
-                waiting.leaves.push((item, section as u32));
-                waiting.tree.push(Summary {
-                    end: instance.hull(item as usize).end,
-                    rank: ranks[item as usize],
-                });
-            }
-            waiting.first_leaves.push(waiting.leaves.len() as u32);
+
+        let mut tree = vec![Summary::NONE; 2 * order.len()];
+        for (leaf, &item) in tree[order.len()..].iter_mut().zip(births.values()) {
+            *leaf = Summary {
+                end: instance.hull(item as usize).end,
+                rank: ranks[item as usize],
+            };
         }
+        let mut waiting = Self {
+            instance,
+            births,
+            tree,
+        };
         for node in (1..order.len()).rev() {
             waiting.tree[node] = waiting.summary(node);
         }
         waiting
+    }
+
+    /// The number of leaves, which is also the node of the first.
+    fn leaves(&self) -> usize {
+        self.tree.len() / 2
     }
 
     fn summary(&self, node: usize) -> Summary {
@@ -171,8 +173,8 @@ impl Waiting {
     /// Removes the first item of the order that lies within `span`, and returns it with its hull.
     fn take_best(&mut self, span: Span) -> Option<(usize, Span)> {
         let leaves = Span {
-            start: self.first_leaves[span.start as usize],
-            end: self.first_leaves[span.end as usize],
+            start: self.births.start(span.start as usize) as u32,
+            end: self.births.start(span.end as usize) as u32,
         };
         let mut query = Query {
             end: span.end,
@@ -180,12 +182,11 @@ impl Waiting {
             node: None,
             visits: 0,
         };
-        for node in leaves.nodes(self.leaves.len()) {
+        for node in leaves.nodes(self.leaves()) {
             self.search(node, &mut query);
         }
         let mut node = query.node?;
-        let (item, start) = self.leaves[node - self.leaves.len()];
-        let end = self.tree[node].end;
+        let item = self.births.values()[node - self.leaves()] as usize;
 
         // Above a summary that stays the same, none changes.
         let mut summary = Summary::NONE;
@@ -193,7 +194,7 @@ impl Waiting {
             node /= 2;
             summary = self.summary(node);
         }
-        Some((item as usize, Span { start, end }))
+        Some((item, self.instance.hull(item)))
     }
 
     #[inline]
@@ -206,7 +207,7 @@ impl Waiting {
 
     fn descend(&self, node: usize, query: &mut Query) {
         query.visits += 1;
-        if node >= self.leaves.len() {
+        if node >= self.leaves() {
             query.rank = self.tree[node].rank;
             query.node = Some(node);
         } else {

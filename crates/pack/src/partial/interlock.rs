@@ -104,7 +104,7 @@ impl Interlock {
             clashes,
             period: period(&items).unwrap_or(u64::MAX),
             target,
-            offsets: items.iter().map(|item| item.pin.unwrap_or(0)).collect(),
+            offsets: items.iter().map(|item| item.pin().unwrap_or(0)).collect(),
             carried: vec![Vec::new(); items.len()],
             trail: Vec::new(),
             work: 0,
@@ -187,7 +187,7 @@ impl Interlock {
                 continue;
             }
             let is_endless = push.upper == stacking.lower && offset >= endless;
-            if is_endless || item.pin.is_some() || offset + item.size > self.target {
+            if is_endless || item.pin().is_some() || offset + item.size > self.target {
                 return Imposed::DeadEnd;
             }
             self.trail.push((push.upper, self.offsets[push.upper]));

@@ -34,11 +34,9 @@ impl Parts {
         let mut firsts = vec![0];
         for (index, buffer) in buffers.iter().enumerate() {
             for (extent, held) in times_by_bytes(buffer) {
-                items.push(Item {
-                    size: extent.end - extent.start,
-                    alignment: gcd(extent.start, buffer.alignment),
-                    pin: buffer.pin.map(|pin| pin + extent.start),
-                });
+                let alignment = gcd(extent.start, buffer.alignment);
+                let pin = buffer.pin.map(|pin| pin + extent.start);
+                items.push(Item::new(extent.end - extent.start, alignment, pin));
                 times.push(held);
                 owners.push(index);
                 bytes.push(extent);

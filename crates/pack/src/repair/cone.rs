@@ -98,7 +98,7 @@ impl Cone {
             for (offset, item, hull) in near {
                 if offset >= cut
                     && hull.overlaps(cone.span)
-                    && instance.items[item as usize].pin.is_none()
+                    && instance.items[item as usize].pin().is_none()
                 {
                     cone.span = cone.span.hull(hull);
                     cone.lifted.push((hull, item));

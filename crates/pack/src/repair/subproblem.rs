@@ -6,6 +6,7 @@ use super::attempt::Moves;
 use super::index::TimeIndex;
 use crate::context::Context;
 use crate::instance::{Instance, Span};
+use crate::item::Item;
 use crate::search::{Aim, Model, Search};
 
 /// A subproblem is left after this many times its model's cost without progress.
@@ -78,7 +79,9 @@ impl Subproblem {
         let (mut subproblem, mut local) = excerpt(instance, &self.members, offsets, context);
         for ((item, member), &offset) in subproblem.items.iter_mut().zip(&self.members).zip(&local)
         {
-            item.pin = self.free.binary_search(member).is_err().then_some(offset);
+            let is_free = self.free.binary_search(member).is_ok();
+            let pin = if is_free { None } else { Some(offset) };
+            *item = Item::new(item.size, item.alignment, pin);
         }
         if !self
             .search(&subproblem, &mut local, goal, until, context)?
@@ -158,7 +161,7 @@ fn nearest(
     let first = middle.saturating_sub(count);
     let end = index.by_start.len().min(middle + count);
     let mut near = index.by_start[first..end].to_vec();
-    near.retain(|&(_, item)| instance.items[item as usize].pin.is_none() && item != except);
+    near.retain(|&(_, item)| instance.items[item as usize].pin().is_none() && item != except);
     near.sort_by_key(|(hull, _)| {
         moment
             .abs_diff(hull.start)

@@ -168,7 +168,7 @@ fn relations(instance: &Instance, pieces: &[Piece]) -> (Lists<u32>, Lists<Extent
         .map(|item| (item, instance.hull(item)))
         .collect();
     // Extents are cheapest to merge from the lowest up.
-    hulls.sort_by_key(|&(item, _)| instance.items[item].pin);
+    hulls.sort_by_key(|&(item, _)| instance.items[item].pin());
     let is_plain = instance.is_plain();
 
     let mut neighbours = Lists::default();
@@ -190,7 +190,7 @@ fn relations(instance: &Instance, pieces: &[Piece]) -> (Lists<u32>, Lists<Extent
         let mut taken = Extents::default();
         for other in rivals.drain(..) {
             let item = instance.items[other];
-            if let Some(pin) = item.pin {
+            if let Some(pin) = item.pin() {
                 taken.insert(item.at(pin));
             }
         }
