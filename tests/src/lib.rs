@@ -6,9 +6,7 @@ pub mod cases;
 pub mod graphs;
 pub mod programs;
 
-use tenure_runtime::{
-    Backend, Compiled, DType, Error, Reuse, Session, Tensor, TensorView, backend,
-};
+use tenure_runtime::{Backend, Compiled, DType, Error, Reuse, Session, Tensor, TensorView};
 
 /// Tensors by name.
 pub type Named = Vec<(String, Tensor)>;
