@@ -1,6 +1,6 @@
 //! Files mapped into memory.
 
-#![allow(unsafe_code)]
+#![allow(unsafe_code, reason = "a mapping changes with its file")]
 
 use std::path::Path;
 
@@ -20,9 +20,10 @@ impl Source for Mapped {
     fn release(&self, range: std::ops::Range<usize>) {
         use memmap2::UncheckedAdvice::DontNeed;
         // Reading a page maps its neighbours too, as far as a huge page reaches.
-        const REACH: usize = 2 << 20;
-        let range =
-            range.start / REACH * REACH..range.end.next_multiple_of(REACH).min(self.0.len());
+        const HUGE_PAGE: usize = 2 << 20;
+        let start = range.start / HUGE_PAGE * HUGE_PAGE;
+        let end = range.end.next_multiple_of(HUGE_PAGE).min(self.0.len());
+        let range = start..end;
         if !range.is_empty() {
             // SAFETY: the range lies in a read-only mapping of a file, so its pages come back with the same
             // bytes when they are next read. If the hint fails, they only stay resident.

@@ -6,8 +6,8 @@ use crate::ops::{
     Softmax, Transpose,
 };
 use crate::{
-    Binary, Constant, DType, Data, Dim, Error, Formula, Relation, Requirement, Shape, Step,
-    TensorType, Term, Unary, Value, ValueId, Values,
+    Binary, Constant, DType, Data, Dim, Error, Formula, Refusal, Relation, Requirement, Shape,
+    Step, TensorType, Term, Unary, ValueId, Values,
 };
 
 type Built = Result<ValueId, Error>;
@@ -242,12 +242,7 @@ impl Builder {
         Ok(id)
     }
 
-    /// As [`Builder::value`], but an error if the region being built may not use it.
-    pub(crate) fn checked(&self, id: ValueId) -> Result<Value<'_>, Error> {
-        self.visible(id)
-    }
-
     fn no_axis(&self, op: &str, x: ValueId, axis: usize) -> Error {
-        self.refusal(op, &[x], format!("there is no axis {axis}"))
+        self.refuse(op, &[x], Refusal::NoSuchAxis(axis))
     }
 }

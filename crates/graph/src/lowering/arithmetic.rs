@@ -64,7 +64,7 @@ impl Builder {
         x: ValueId,
         argument: impl Into<Argument>,
     ) -> Result<ValueId, Error> {
-        let dtype = self.checked(x)?.dtype();
+        let dtype = self.visible(x)?.dtype();
         let right = match argument.into() {
             Argument::Value(value) => value,
             Argument::Number(number) => self.scalar(dtype, number)?,
@@ -105,8 +105,8 @@ impl Builder {
 
     /// The remainder of integers with the sign of the divisor.
     pub fn modulo(&mut self, x: ValueId, divisor: ValueId) -> Result<ValueId, Error> {
-        let dividend = self.checked(x)?;
-        if let Some(rests) = modulo_of_dims(dividend, self.checked(divisor)?) {
+        let dividend = self.visible(x)?;
+        if let Some(rests) = modulo_of_dims(dividend, self.visible(divisor)?) {
             return self.tensor_of(&rests, dividend.tensor_type());
         }
 

@@ -75,8 +75,8 @@ impl Builder {
         bias: Option<ValueId>,
         options: &TransposedConv,
     ) -> Result<ValueId, LoweringError> {
-        let image_shape = self.checked(image)?.shape();
-        let filter_shape = self.checked(filters)?.shape();
+        let image_shape = self.visible(image)?.shape();
+        let filter_shape = self.visible(filters)?.shape();
         options.check(&image_shape, &filter_shape)?;
         for (window, size) in options.windows.iter().zip(&filter_shape[2..]) {
             self.require_that(

@@ -13,6 +13,8 @@ mod pad;
 mod range;
 mod resample;
 mod resize;
+#[cfg(test)]
+mod tests;
 mod windows;
 
 pub use arithmetic::Argument;

@@ -65,7 +65,7 @@ impl Builder {
         margins: &[Margin],
         mode: PadMode,
     ) -> Result<ValueId, LoweringError> {
-        let shape = self.checked(x)?.shape();
+        let shape = self.visible(x)?.shape();
         if margins.len() != shape.len() {
             return Err(LoweringError::NotOnePerAxis("margin"));
         }

@@ -23,7 +23,7 @@ impl Builder {
         delta: ValueId,
         precision: DType,
     ) -> Result<ValueId, LoweringError> {
-        let dtype = self.checked(start)?.dtype();
+        let dtype = self.visible(start)?.dtype();
         let computed = if matches!(dtype, DType::F16 | DType::BF16) {
             precision
         } else {
@@ -91,7 +91,7 @@ impl Bounds {
 }
 
 fn as_number(b: &mut Builder, x: ValueId, dtype: DType) -> Result<ValueId, LoweringError> {
-    if b.checked(x)?.dtype() != dtype || !dtype.is_number() {
+    if b.visible(x)?.dtype() != dtype || !dtype.is_number() {
         return Err(LoweringError::MixedTypes);
     }
     Ok(b.reshape(x, Shape::new())?)

@@ -8,8 +8,16 @@ use tenure_graph::Data;
 use super::proto::Fields;
 use crate::{Error, Result};
 
+// The kinds of field, which the three lowest bits of a key give.
+const VARINT: u64 = 0;
+const FIXED_64: u64 = 1;
+const DELIMITED: u64 = 2;
+const GROUP_START: u64 = 3;
+const GROUP_END: u64 = 4;
+const FIXED_32: u64 = 5;
+
 /// Headers are read this much at a time: enough for many nodes, and little of the weight that follows one.
-const WINDOW_BYTES: usize = 4096;
+const CACHE_BYTES: usize = 4096;
 
 pub(super) const MAX_VARINT_BYTES: usize = 10;
 
@@ -32,11 +40,12 @@ impl Unread {
 
 pub(super) struct Wire<'f> {
     file: &'f Data,
-    window: RefCell<Window>,
+    cache: RefCell<ReadCache>,
 }
 
+/// The bytes that were read last, and where in the file they start.
 #[derive(Default)]
-struct Window {
+struct ReadCache {
     start: usize,
     bytes: Vec<u8>,
 }
@@ -45,7 +54,7 @@ impl<'f> Wire<'f> {
     pub fn new(file: &'f Data) -> Self {
         Self {
             file,
-            window: RefCell::default(),
+            cache: RefCell::default(),
         }
     }
 
@@ -74,9 +83,9 @@ impl<'f> Wire<'f> {
                 let is_outermost = open_groups == 0;
                 let mut is_wanted = is_outermost && M::TAGS.contains(&tag);
                 match key & 7 {
-                    0 => _ = self.varint(&mut rest)?,
-                    1 => _ = take(&mut rest, 8)?,
-                    2 => {
+                    VARINT => _ = self.varint(&mut rest)?,
+                    FIXED_64 => _ = take(&mut rest, 8)?,
+                    DELIMITED => {
                         let length = self.varint(&mut rest)?;
                         let contents = take(&mut rest, length)?;
                         is_wanted &= !is_left(tag, contents.len());
@@ -84,9 +93,10 @@ impl<'f> Wire<'f> {
                             unread.push((tag, contents));
                         }
                     }
-                    3 => open_groups += 1,
-                    4 if !is_outermost => open_groups -= 1,
-                    5 => _ = take(&mut rest, 4)?,
+                    // Groups are obsolete, but a reader must still be able to skip them.
+                    GROUP_START => open_groups += 1,
+                    GROUP_END if !is_outermost => open_groups -= 1,
+                    FIXED_32 => _ = take(&mut rest, 4)?,
                     _ => return Err(damaged("a field is of no known kind")),
                 }
                 if is_wanted {
@@ -111,7 +121,7 @@ impl<'f> Wire<'f> {
     }
 
     fn append(&self, span: Span, bytes: &mut Vec<u8>) -> Result<()> {
-        if span.len() <= WINDOW_BYTES {
+        if span.len() <= CACHE_BYTES {
             return self.look(span, |found| bytes.extend_from_slice(found));
         }
         let end = bytes.len();
@@ -129,21 +139,20 @@ impl<'f> Wire<'f> {
         Ok(number)
     }
 
-    /// Shows `visit` the bytes of `span`, which is no longer than the window.
+    /// Shows `visit` the bytes of `span`, which is no longer than the cache.
     fn look<T>(&self, span: Span, visit: impl FnOnce(&[u8]) -> T) -> Result<T> {
-        let mut window = self.window.borrow_mut();
-        if span.start < window.start || span.end > window.start + window.bytes.len() {
-            let mut bytes = std::mem::take(&mut window.bytes);
-            bytes.resize(WINDOW_BYTES.min(self.file.len() - span.start), 0);
+        let mut cache = self.cache.borrow_mut();
+        if span.start < cache.start || span.end > cache.start + cache.bytes.len() {
+            let mut bytes = std::mem::take(&mut cache.bytes);
+            bytes.resize(CACHE_BYTES.min(self.file.len() - span.start), 0);
             self.file.read(span.start, &mut bytes)?;
-            *window = Window {
+            *cache = ReadCache {
                 start: span.start,
                 bytes,
             };
         }
-        Ok(visit(
-            &window.bytes[span.start - window.start..span.end - window.start],
-        ))
+        let start = span.start - cache.start;
+        Ok(visit(&cache.bytes[start..start + span.len()]))
     }
 }
 

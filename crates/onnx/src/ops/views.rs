@@ -123,11 +123,8 @@ pub(super) fn expand(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Value
 
 pub(super) fn slice(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
     let x = node.operand(0)?;
-    let starts = node.integers(b, "starts", 10, 1)?;
-    let ends = node.integers(b, "ends", 10, 2)?;
-    let (Some(starts), Some(ends)) = (starts, ends) else {
-        return Err(node.refuse("its starts or ends are missing"));
-    };
+    let starts = bounds(b, node, "starts", 1)?;
+    let ends = bounds(b, node, "ends", 2)?;
     let listed = match node.integers(b, "axes", 10, 3)? {
         Some(listed) => listed,
         None => (0..starts.len()).map(Dim::from).collect(),
@@ -165,6 +162,12 @@ pub(super) fn slice(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueI
         });
     }
     Ok(b.apply(Slice { cuts }, &[x])?)
+}
+
+/// The starts or the ends of a slice.
+fn bounds(b: &mut Builder, node: &NodeReader<'_, '_>, name: &str, at: usize) -> Result<Vec<Dim>> {
+    let bounds = node.integers(b, name, 10, at)?;
+    bounds.ok_or_else(|| node.refuse("its starts or ends are missing"))
 }
 
 pub(super) fn split(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Values> {

@@ -21,7 +21,7 @@ impl Builder {
     /// As [`Builder::cast`]. Floats that shapes and weights determine become integers that they determine, so
     /// that a length which is computed in floating point is still planned.
     pub fn cast_known(&mut self, x: ValueId, dtype: DType) -> Result<ValueId, Error> {
-        let value = self.checked(x)?;
+        let value = self.visible(x)?;
         if value.dtype().is_float()
             && matches!(dtype, DType::I32 | DType::I64)
             && let Some(integers) = truncated_elements(value)
@@ -114,18 +114,26 @@ impl Search {
             Op::Map(map) => (0..count)
                 .map(|index| evaluate(&map.0, &operands, index))
                 .collect(),
-            Op::Concat(_) => Some(operands.concat()),
-            Op::Gather(_) if node.operand(0).rank() == 1 => {
-                let pick = |index: &Real| {
-                    operands[0]
-                        .get(usize::try_from(index.whole()?.as_const()?).ok()?)
-                        .cloned()
-                };
-                operands[1].iter().map(pick).collect()
+            Op::Concat(concat) => {
+                let parts: Vec<_> = operands.iter().map(Vec::as_slice).collect();
+                Some(concat.join(&parts, &[count]))
+            }
+            Op::Gather(gather) if node.operand(0).rank() == 1 => {
+                let data = &operands[0];
+                gather.pick(data, &[data.len()], &indices_from_front(&operands[1])?)
             }
             _ => None,
         }
     }
+}
+
+/// `None` if an index counts from the back, which the search does not follow.
+fn indices_from_front(elements: &[Real]) -> Option<Vec<Dim>> {
+    let indices: Vec<_> = elements.iter().map(Real::whole).collect::<Option<_>>()?;
+    if indices.iter().any(|index| index.lower_bound() < 0) {
+        return None;
+    }
+    Some(indices)
 }
 
 /// Element `index` of the result of `formula`.

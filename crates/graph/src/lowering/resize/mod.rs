@@ -17,7 +17,7 @@ use crate::{Builder, DType, Error, Unary, ValueId, chain};
 impl Builder {
     /// `x` with other lengths along some of its axes.
     pub fn resize(&mut self, x: ValueId, options: &Resize) -> Result<ValueId, LoweringError> {
-        let shape = self.checked(x)?.shape();
+        let shape = self.visible(x)?.shape();
         let rank = shape.len();
         let mut from = Vec::new();
         for &axis in &options.axes {

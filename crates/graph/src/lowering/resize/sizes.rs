@@ -105,7 +105,7 @@ pub(super) fn by_scales(
     from: &[Dim],
     scales: ValueId,
 ) -> Result<Vec<Stretch>, LoweringError> {
-    if b.checked(scales)?.tensor_type() != TensorType::new(DType::F32, [from.len()]) {
+    if b.visible(scales)?.tensor_type() != TensorType::new(DType::F32, [from.len()]) {
         return Err(LoweringError::NotOnePerAxis("f32 scale"));
     }
     match known_scales(b.value(scales)) {
