@@ -1,4 +1,4 @@
-//! Tenure's CPU back end: vector kernels that write into the bytes they are given, and never allocate.
+//! Tenure's CPU back end: it chooses a method of [`tenure_kernels`] for each node, and lends it threads.
 //!
 //! ```
 //! use tenure_backend::{Program, Session, TensorView};
@@ -22,18 +22,18 @@
 //! The instruction set is chosen at run time. On one machine, results have the same bits on any number of
 //! threads and under any plan.
 
-mod call;
+mod arguments;
+mod compiled;
+mod convert;
 mod cpu;
-mod kernels;
-mod lanes;
-mod machine;
-mod product;
-mod simd;
-mod tensor;
-mod threads;
+mod items;
+mod packing;
+mod padding;
+mod select;
+mod support;
+mod text;
+mod wave;
+mod workers;
 
-pub use cpu::{Compiled, Cpu};
-use tenure_backend::Fault;
-
-/// How a kernel, or a part of one, ended.
-type Outcome = Result<(), Fault>;
+pub use compiled::Compiled;
+pub use cpu::Cpu;

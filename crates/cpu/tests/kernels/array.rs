@@ -45,7 +45,8 @@ impl Array {
 
     /// The elements along `axis` through `index`.
     pub fn line(&self, index: &[usize], axis_from_end: usize) -> Vec<f64> {
-        let (mut index, length) = (index.to_vec(), self.shape[self.shape.len() - axis_from_end]);
+        let mut index = index.to_vec();
+        let length = self.shape[self.shape.len() - axis_from_end];
         let axis = index.len() - axis_from_end;
         let element = |at| {
             index[axis] = at;

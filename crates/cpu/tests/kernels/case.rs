@@ -50,7 +50,8 @@ fn decode(dtype: DType, bytes: &[u8]) -> f64 {
 
 /// The byte at which each element of a value starts.
 fn starts(value: Value<'_>, shape: &[usize]) -> impl Iterator<Item = usize> {
-    let (fixed, layout) = (|dim: &Dim| dim.as_const().unwrap(), value.layout());
+    let fixed = |dim: &Dim| dim.as_const().unwrap();
+    let layout = value.layout();
     indices(shape).map(move |index| {
         let steps = index
             .iter()
@@ -150,7 +151,8 @@ impl Case {
                 }
             });
         assert!(alone == shared, "threads or reuse change the result");
-        let ((shape, bytes), dtype) = (alone?, graph.value(result).dtype());
+        let (shape, bytes) = alone?;
+        let dtype = graph.value(result).dtype();
         Ok(Array {
             shape,
             values: bytes
@@ -167,7 +169,8 @@ fn input(
     index: usize,
     (dtype, array, lay): &(DType, Array, Lay),
 ) -> ((String, Tensor), ValueId) {
-    let (name, rank) = (format!("x{index}"), array.shape.len());
+    let name = format!("x{index}");
+    let rank = array.shape.len();
     let mut order: Vec<_> = (0..rank).collect();
     match lay {
         Lay::Transposed if rank >= 2 => order.swap(rank - 2, rank - 1),

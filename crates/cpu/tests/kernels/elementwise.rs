@@ -43,7 +43,9 @@ fn a_chain_matches_on_broadcast_operands_of_every_type() {
             let [a, b, c] =
                 [&shape[..], &[shape[1], 1], &[]].map(|shape| case.random(dtype, shape, lay));
             let expected = Array::from_fn(&shape, |at| {
-                let (a, b, c) = (a.at(at), b.at(at), c.at(at));
+                let a = a.at(at);
+                let b = b.at(at);
+                let c = c.at(at);
                 c + if a < b { (a * b).max(c) } else { a }
             });
             case.run(formula(&[dtype; 3], &terms))
@@ -55,9 +57,9 @@ fn a_chain_matches_on_broadcast_operands_of_every_type() {
 
 fn binary(function: Binary, dtype: DType, a: f64, b: f64) -> Result<f64, Fault> {
     let mut case = Case::new();
-    [a, b]
-        .iter()
-        .for_each(|&value| case.operand(dtype, &Array::new(&[], &[value]), Lay::Dense));
+    for value in [a, b] {
+        case.operand(dtype, &Array::new(&[], &[value]), Lay::Dense);
+    }
     Ok(case
         .run(formula(&[dtype; 2], &[Term::Binary(function, 0, 1)]))?
         .values[0])
@@ -107,7 +109,8 @@ fn a_cast_within_a_chain_rounds_and_wraps() {
         (Bool, -0.5, 1.0),
         (I32, -2.7, -2.0),
     ] {
-        let (mut case, mut formula) = (Case::new(), Formula::of([F64]));
+        let mut case = Case::new();
+        let mut formula = Formula::of([F64]);
         formula
             .push(Step {
                 term: Term::Cast(0),

@@ -17,7 +17,8 @@ fn copies_and_concatenations_match() {
     for ((dtype, lay), axis) in
         types_and_lays().flat_map(|case| (0..3).map(move |axis| (case, axis)))
     {
-        let (mut case, mut shape) = (Case::new(), [3, 4, 23]);
+        let mut case = Case::new();
+        let mut shape = [3, 4, 23];
         let first = case.random(dtype, &shape, lay);
         assert_eq!(case.run(Duplicate::Dense).unwrap(), first);
         let [_, last] = [0, 1].map(|length| {
@@ -42,7 +43,8 @@ fn gathers_match_and_count_from_the_end() {
     for ((dtype, lay), axis) in
         types_and_lays().flat_map(|case| (0..3).map(move |axis| (case, axis)))
     {
-        let (mut case, mut shape) = (Case::new(), [3; 3]);
+        let mut case = Case::new();
+        let mut shape = [3; 3];
         let data = case.random(dtype, &shape, lay);
         case.operand(DType::I32, &indices, lay);
         shape[axis] = 41;

@@ -56,10 +56,8 @@ fn products_match_for_every_path_and_stride() {
 fn every_tile_height_matches() {
     for m in 1..=13 {
         let mut case = Case::new();
-        let (a, b) = (
-            case.random(DType::F32, &[m, 7], Lay::Dense),
-            case.random(DType::F32, &[7, 21], Lay::Dense),
-        );
+        let a = case.random(DType::F32, &[m, 7], Lay::Dense);
+        let b = case.random(DType::F32, &[7, 21], Lay::Dense);
         case.run(MatMul::default())
             .unwrap()
             .assert_close(&product(&a, &b, &[m, 21]), 1e-5);
@@ -75,10 +73,8 @@ fn stacks_broadcast() {
     ] {
         for dtype in [DType::F32, DType::BF16, DType::F64, DType::I32] {
             let mut case = Case::new();
-            let (a, b) = (
-                case.random(dtype, left, Lay::HeadsTogether),
-                case.random(dtype, right, Lay::Dense),
-            );
+            let a = case.random(dtype, left, Lay::HeadsTogether);
+            let b = case.random(dtype, right, Lay::Dense);
             case.run(MatMul::default())
                 .unwrap()
                 .assert_close(&product(&a, &b, &[2, 3, 5, 18]), tolerance(dtype));
@@ -124,14 +120,13 @@ fn attention(
     [queries, keys, values, scale, keep, bias]: [&Array; 6],
     shape: &[usize],
 ) -> Array {
-    let (last, mut weights) = (shape.len() - 1, Vec::new());
+    let last = shape.len() - 1;
+    let mut weights = Vec::new();
     Array::from_fn(shape, |index| {
         if index[last] == 0 {
             let score = |key| {
-                let (at, row) = (
-                    [&index[..last], &[key]].concat(),
-                    [&index[..last - 1], &[key, 0]].concat(),
-                );
+                let at = [&index[..last], &[key]].concat();
+                let row = [&index[..last - 1], &[key, 0]].concat();
                 let score = scale.at(&[]) * dot(&queries.line(index, 1), &keys.line(&row, 1));
                 bias.at(&at)
                     + if keep.at(&at) == 0.0 {
@@ -145,10 +140,11 @@ fn attention(
                     .map(score)
                     .collect::<Vec<_>>(),
             );
-            weights
-                .iter_mut()
-                .filter(|weight| op.nan_as_zero && weight.is_nan())
-                .for_each(|weight| *weight = 0.0);
+            for weight in &mut weights {
+                if op.nan_as_zero && weight.is_nan() {
+                    *weight = 0.0;
+                }
+            }
         }
         dot(&weights, &values.line(index, 2))
     })
@@ -177,10 +173,8 @@ fn attention_matches_the_unfused_graph() {
             let mut case = Case::new();
             let shapes = [&[2, 2, m, d][..], &[2, 1, n, d], &[2, n, e], &[]];
             let [queries, keys, values, scale] = shapes.map(|shape| case.random(dtype, shape, lay));
-            let (keep, bias) = (
-                case.random(DType::Bool, &[m, n], lay),
-                case.random(dtype, &[2, 1, 1, n], lay),
-            );
+            let keep = case.random(DType::Bool, &[m, n], lay);
+            let bias = case.random(dtype, &[2, 1, 1, n], lay);
             let expected = attention(
                 &op,
                 [&queries, &keys, &values, &scale, &keep, &bias],
@@ -195,7 +189,8 @@ fn attention_matches_the_unfused_graph() {
 
 #[test]
 fn attention_keeps_what_masked_rows_and_nan_do() {
-    let (m, n) = (6, 300);
+    let m = 6;
+    let n = 300;
     // Row 0 is fully masked, row 1 only in its first block of keys; rows 2 and 3 have a NaN and an infinity.
     let keep = Array::from_fn(&[m, n], |at| {
         (at[0] > 1 || at[0] == 1 && at[1] > 280).into()
@@ -213,15 +208,13 @@ fn attention_keeps_what_masked_rows_and_nan_do() {
         }
     });
     for nan_as_zero in [false, true] {
-        let (op, mut case) = (
-            Attention {
-                scale: true,
-                fill: Some(f32::NEG_INFINITY),
-                bias: true,
-                nan_as_zero,
-            },
-            Case::new(),
-        );
+        let op = Attention {
+            scale: true,
+            fill: Some(f32::NEG_INFINITY),
+            bias: true,
+            nan_as_zero,
+        };
+        let mut case = Case::new();
         let [queries, keys] =
             [[m, 3], [n, 3]].map(|shape| case.random(DType::F32, &shape, Lay::Dense));
         case.operand(DType::F32, &values, Lay::Dense);

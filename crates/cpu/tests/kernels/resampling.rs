@@ -6,7 +6,8 @@ use super::case::{Case, Lay, tolerance};
 
 /// Resamples the last two axes of an image, at positions that pass both ends.
 fn check(dtype: DType, lay: Lay, taps: usize, has_fill: bool) {
-    let (mut case, weighted) = (Case::new(), taps > 1);
+    let mut case = Case::new();
+    let weighted = taps > 1;
     let x = case.random(dtype, &[1, 3, 4, 9], lay);
     let fill = has_fill.then(|| case.random(dtype, &[], lay).values[0]);
     let tables = [(5, 6), (261, 11)].map(|(length, period)| {
@@ -25,7 +26,8 @@ fn check(dtype: DType, lay: Lay, taps: usize, has_fill: bool) {
     });
     let expected = Array::from_fn(&[1, 3, 5, 261], |at| {
         let term = |tap: Vec<usize>| {
-            let (mut source, mut weight) = (at.to_vec(), 1.0);
+            let mut source = at.to_vec();
+            let mut weight = 1.0;
             for (axis, (positions, weights)) in (2..).zip(&tables) {
                 let wanted = positions.at(&[at[axis], tap[axis - 2]]);
                 source[axis] = (wanted as usize).min(x.shape[axis] - 1);

@@ -32,7 +32,8 @@ fn softmax_matches_along_any_axis() {
 
 #[test]
 fn softmax_of_what_is_not_finite() {
-    let (infinity, nan) = (f64::INFINITY, f64::NAN);
+    let infinity = f64::INFINITY;
+    let nan = f64::NAN;
     let x = Array::new(
         &[4, 2],
         &[
@@ -114,7 +115,8 @@ fn reductions_match_over_any_axes() {
                     .filter(is_member)
                     .map(|index| x.at(&index))
                     .collect();
-                let (sum, count) = (group.iter().sum::<f64>(), group.len() as f64);
+                let sum = group.iter().sum::<f64>();
+                let count = group.len() as f64;
                 match reduction {
                     Mean if dtype.is_float() => sum / count,
                     Mean => (sum / count.max(1.0)).trunc(),

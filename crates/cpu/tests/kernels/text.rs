@@ -96,10 +96,8 @@ fn strings_are_joined_compared_and_moved() {
     let result = on_text(&["a", "b", "c"], |b, x| {
         let indices = b.weight("indices", [3], vec![2_i64, 1, 0])?;
         let reversed = b.gather(x, indices, 0)?;
-        let (same, joined) = (
-            b.binary(Binary::Equal, x, reversed)?,
-            b.binary(Binary::Join, x, reversed)?,
-        );
+        let same = b.binary(Binary::Equal, x, reversed)?;
+        let joined = b.binary(Binary::Join, x, reversed)?;
         let chosen = b.select(same, x, joined)?;
         let both = b.concat(&[chosen, x], 0)?;
         let places = b.weight("places", [3, 1], vec![5_i64, 4, 3])?;

@@ -26,11 +26,11 @@ fn two_branches(cpu: Cpu) -> Result<Arc<Program<Cpu>>, Error> {
 }
 
 fn copy(mut call: Invocation<'_>) -> Result<(), Fault> {
-    let (Elements::Bytes(x), Some(ElementsMut::Bytes(y))) = (
-        call.operands.get(0).data,
-        call.results.next().map(|y| y.data),
-    ) else {
+    let Elements::Bytes(x) = call.operands.get(0).data else {
         panic!("the operator takes bytes")
+    };
+    let ElementsMut::Bytes(y) = call.results.next().unwrap().data else {
+        panic!("the operator gives bytes")
     };
     y.copy_from_slice(x);
     if x[0] == 0 {
@@ -73,7 +73,9 @@ fn one_cpu_serves_many_threads() {
     std::thread::scope(|scope| {
         for x in 1..5 {
             scope.spawn(move || {
-                (0..8).for_each(|_| assert_eq!(run(program, x).unwrap(), [2 * x; LENGTH]))
+                for _ in 0..8 {
+                    assert_eq!(run(program, x).unwrap(), [2 * x; LENGTH]);
+                }
             });
         }
     });

@@ -50,7 +50,8 @@ fn pixel(x: &Array, image: usize, coordinates: &[i64]) -> Option<Vec<usize>> {
 }
 
 fn convolved(x: &Array, filters: &Array, windows: &[Window], groups: usize) -> Array {
-    let (outputs, channels) = (filters.shape[0], filters.shape[1]);
+    let outputs = filters.shape[0];
+    let channels = filters.shape[1];
     Array::from_fn(&slid(&x.shape, outputs, windows, false), |at| {
         let mut sum = 0.0;
         for (tap, coordinates) in taps(windows, &at[2..]) {
@@ -151,10 +152,8 @@ fn convolutions_match_for_every_path() {
                 &windows,
                 groups,
             );
-            let (bias, residual) = (
-                case.random(dtype, &[outputs], lay),
-                case.random(dtype, &sums.shape, lay),
-            );
+            let bias = case.random(dtype, &[outputs], lay);
+            let residual = case.random(dtype, &sums.shape, lay);
             let expected = Array::from_fn(&sums.shape, |at| {
                 (sums.at(at) + bias.at(&at[1..2]) + residual.at(at)).max(0.0)
             });
@@ -226,7 +225,8 @@ fn filters_three_wide_match() {
 
 #[test]
 fn an_infinity_reaches_only_the_windows_that_hold_it() {
-    let (mut case, windows) = (Case::new(), vec![window(3, 1, 1, 1, 1)]);
+    let mut case = Case::new();
+    let windows = vec![window(3, 1, 1, 1, 1)];
     let x = Array::from_fn(&[1, 32, 41], |at| {
         if at == [0, 5, 9] { f64::INFINITY } else { 1.0 }
     });
@@ -253,7 +253,8 @@ fn check_each_window(x: &Array, filters: &Array) {
     let absolute = |array: &Array| Array::from_fn(&array.shape, |at| array.at(at).abs());
     let sizes = convolved(&absolute(x), &absolute(filters), &windows, 1);
     for at in indices(&found.shape) {
-        let (found, expected) = (found.at(&at), expected.at(&at));
+        let found = found.at(&at);
+        let expected = expected.at(&at);
         let is_right = if expected.is_finite() {
             (found - expected).abs() <= 1e-5 * sizes.at(&at)
         } else {
@@ -323,7 +324,8 @@ fn a_convolution_is_right_near_the_limits() {
 /// Only the direct method is exact for small integers, which tells the two apart.
 #[test]
 fn rectified_pixels_keep_the_fast_method() {
-    let (mut case, windows) = (Case::new(), vec![window(3, 1, 1, 1, 1)]);
+    let mut case = Case::new();
+    let windows = vec![window(3, 1, 1, 1, 1)];
     let mut random = fastrand::Rng::with_seed(0);
     let x = Array::from_fn(&[1, 32, 44], |_| random.i32(-20..9).max(0).into());
     let filters = Array::from_fn(&[32, 32, 3], |_| random.i32(-7..8).into());
@@ -375,7 +377,8 @@ fn pools_match_in_either_order() {
 #[test]
 fn a_convolution_pools_its_pixels_as_they_come() {
     for (groups, outputs) in [(1, 20), (3, 3)] {
-        let (mut case, windows) = (Case::new(), vec![window(3, 1, 1, 1, 1); 2]);
+        let mut case = Case::new();
+        let windows = vec![window(3, 1, 1, 1, 1); 2];
         let x = case.random(DType::F32, &[2, 3, 14, 13], Lay::Dense);
         let sums = convolved(
             &x,

@@ -1,0 +1,119 @@
+//! The choice of how to compute a node. Planning sizes scratch by it, and compiling keeps it for every run.
+
+mod conv;
+mod product;
+
+use tenure_graph::ops::{self, Reduction};
+use tenure_graph::{Node, Op};
+use tenure_kernels::{Concat, CumSum, Duplicate, Gather, GatherNd, Iota, LocalNorm, Map, Method};
+use tenure_kernels::{
+    NonZero, Normalize, Pack, Quantize, Reduce, Resample, ScatterNd, Softmax, TopK,
+};
+
+use crate::support::{self, Refusal};
+use crate::{convert, packing};
+
+/// How a built-in operator is computed.
+#[allow(
+    clippy::large_enum_variant,
+    reason = "nearly all are methods, and a box is one more load in each call"
+)]
+pub enum Choice {
+    /// By a kernel, on plain bytes.
+    Method(Method),
+    /// By moving strings or objects to where this method would move bytes.
+    Items(Method),
+    /// By interpreting its formula, which has strings or objects in it.
+    Text,
+    /// By evaluating its dimensions.
+    Dims,
+}
+
+/// Chooses from the node's types, strides, packings and bounds, so that the choice holds for any run.
+pub fn select(node: Node<'_>) -> Result<Choice, Refusal> {
+    support::check(node)?;
+    let method: Method = match node.op() {
+        Op::Dims(_) => return Ok(Choice::Dims),
+        Op::Map(op) if !support::is_numeric(&op.0) => return Ok(Choice::Text),
+        Op::Map(op) => Map(convert::formula(&op.0)).into(),
+
+        Op::MatMul(op) => product::matmul(op, node).into(),
+        Op::IntegerMatMul(_) => product::integer_matmul(node).into(),
+        Op::Attention(op) => product::attention(op, node).into(),
+        Op::Conv(op) => conv::conv(op, node).into(),
+        Op::ConvTranspose(op) => conv::conv_transpose(op, node).into(),
+        Op::Pool(op) => conv::pool(op).into(),
+
+        Op::Duplicate(_) | Op::Reshape(_) => Duplicate.into(),
+        Op::Append(op) => Concat { axis: op.axis }.into(),
+        Op::Concat(op) => Concat { axis: op.axis }.into(),
+        Op::Gather(op) => Gather { axis: op.axis }.into(),
+        Op::GatherNd(op) => GatherNd {
+            batch_axes: op.batch_axes,
+        }
+        .into(),
+        Op::ScatterNd(op) => ScatterNd {
+            combine: op.combine.map(convert::binary),
+        }
+        .into(),
+        Op::Pack(op) => Pack(packing::decode(op.0)).into(),
+        Op::Resample(op) => resample(op).into(),
+
+        Op::CumSum(op) => CumSum {
+            axis: op.axis,
+            exclusive: op.exclusive,
+        }
+        .into(),
+        Op::Iota(_) => Iota.into(),
+        Op::LocalNorm(op) => LocalNorm {
+            size: op.size,
+            bias: op.bias,
+            scale: op.scale,
+            power: op.power,
+        }
+        .into(),
+        Op::NonZero(_) => NonZero.into(),
+        Op::Normalize(op) => Normalize {
+            centered: op.centered,
+            epsilon: op.epsilon,
+        }
+        .into(),
+        Op::Quantize(_) => Quantize.into(),
+        Op::Reduce(op) => reduce(op.reduction).into(),
+        Op::Softmax(op) => Softmax {
+            axis: op.axis,
+            log: op.log,
+        }
+        .into(),
+        Op::TopK(op) => TopK {
+            largest: op.largest,
+        }
+        .into(),
+        _ => return Err(Refusal::NoKernel),
+    };
+
+    if node.result(0).dtype().is_plain() {
+        Ok(Choice::Method(method))
+    } else {
+        Ok(Choice::Items(method))
+    }
+}
+
+fn resample(op: &ops::Resample) -> Resample {
+    Resample {
+        axes: op.axes.iter().map(|axis| 1 << axis).sum(),
+        weighted: op.weighted,
+        fill: op.fill,
+    }
+}
+
+fn reduce(reduction: Reduction) -> Reduce {
+    match reduction {
+        Reduction::Sum => Reduce::Sum,
+        Reduction::Mean => Reduce::Mean,
+        Reduction::Product => Reduce::Product,
+        Reduction::Min => Reduce::Min,
+        Reduction::Max => Reduce::Max,
+        Reduction::Count => Reduce::Count,
+    }
+}

@@ -1,0 +1,101 @@
+//! Methods for matrix products and attention.
+
+use tenure_graph::{DType, Dim, Node, Term, Unary, Value, ops};
+use tenure_kernels::{
+    Activation, Attention, Buffers, Epilogue, IntegerMatMul, MatMul, THIN_ROWS, WIDTH,
+};
+
+use crate::convert::{self, most, most_of};
+
+pub fn matmul(op: &ops::MatMul, node: Node<'_>) -> MatMul {
+    MatMul {
+        packed: node.operand(1).packing().is_some(),
+        epilogue: epilogue(&op.epilogue),
+        buffers: matmul_buffers(node),
+    }
+}
+
+fn matmul_buffers(node: Node<'_>) -> Buffers {
+    let left = node.operand(0);
+    let right = node.operand(1);
+    if !convert::dtype(left.dtype()).is_single() {
+        return Buffers::NONE;
+    }
+
+    let shape = node.result(0).shape();
+    let columns = &shape[shape.len() - 1];
+    let rows = most_of(&shape[..shape.len() - 1]);
+    let is_thin = rows <= THIN_ROWS;
+
+    let mut buffers = Buffers::for_product(rows, most_from_end(left, 1), most(columns));
+    if is_thin || has_adjacent_f32_rows(left) {
+        buffers.rows = 0;
+    }
+    if is_thin
+        || (right.packing().is_some() && right.dtype() == DType::F32 && fills_panels(columns, 1))
+    {
+        buffers.panel = 0;
+    }
+    if left.dtype() == DType::F32 {
+        buffers.sums = 0;
+    }
+    buffers
+}
+
+/// Whether a product can read the rows of `value` where they lie, in every run.
+fn has_adjacent_f32_rows(value: Value<'_>) -> bool {
+    value.dtype() == DType::F32 && value.layout().strides[value.rank() - 1] == 1
+}
+
+/// Whether each of `groups` equal parts of `columns` is certain to be whole panels.
+pub fn fills_panels(columns: &Dim, groups: i64) -> bool {
+    columns
+        .as_const()
+        .is_some_and(|columns| ((columns / groups) as usize).is_multiple_of(WIDTH))
+}
+
+pub fn integer_matmul(node: Node<'_>) -> IntegerMatMul {
+    let shape = node.result(0).shape();
+    IntegerMatMul {
+        packed: node.operand(1).packing().is_some(),
+        max_rows: most_of(&shape[..shape.len() - 1]),
+        max_depth: most_from_end(node.operand(0), 1),
+    }
+}
+
+pub fn attention(op: &ops::Attention, node: Node<'_>) -> Attention {
+    let at = op.operands();
+    Attention {
+        scale: at.scale,
+        keep: at.keep,
+        fill: op.fill.unwrap_or(0.0),
+        bias: at.bias,
+        nan_as_zero: op.nan_as_zero,
+        max_queries: most_from_end(node.operand(0), 2),
+        max_keys: most_from_end(node.operand(1), 2),
+        max_depth: most_from_end(node.operand(0), 1),
+        max_width: most_from_end(node.operand(2), 1),
+    }
+}
+
+pub fn epilogue(epilogue: &ops::Epilogue) -> Epilogue {
+    let activation = match &epilogue.activation {
+        None => Activation::Identity,
+        Some(formula) if formula.as_single() == Some(Term::Unary(Unary::Relu, 0)) => {
+            Activation::Relu
+        }
+        Some(formula) => Activation::Formula(convert::formula(formula)),
+    };
+    let at = epilogue.operands();
+    Epilogue {
+        scale: at.scale,
+        bias: at.bias,
+        residual: at.residual,
+        activation,
+    }
+}
+
+/// The most that an axis can be long, where the last is number 1.
+fn most_from_end(value: Value<'_>, axis: usize) -> usize {
+    most(&value.dim(value.rank() - axis))
+}

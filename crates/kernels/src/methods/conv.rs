@@ -1,0 +1,277 @@
+//! Convolution: for each group, the product of its windows and its packed filters.
+
+use super::depthwise;
+use super::pack::Arrangement;
+use super::pack::channels_last_strides;
+use super::patches::Patches;
+use super::pool::{Pool, Pooler};
+use super::window::{Image, SPATIAL_AXES, Window, Windows, spatial};
+use super::winograd::{self, Origin, Winograd};
+use crate::error::Outcome;
+use crate::kernel::{Arguments, Kernel};
+use crate::product::{BoundEpilogue, Buffers, Epilogue, Left, Right, Workspace, multiply};
+use crate::simd::WIDTH;
+use crate::team::Team;
+use crate::team::{Block, Grid, ScratchSize};
+use crate::tensor::{Output, Source};
+
+/// Convolves `[batch, channels, ...]` with filters `[outputs, channels / groups, ...]`, to a channels-last result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Conv {
+    /// An image with fewer axes has [`Window::UNIT`] first.
+    pub windows: [Window; SPATIAL_AXES],
+    /// How many independent groups the channels form.
+    pub groups: usize,
+    /// Whether the image is in [`Arrangement::ChannelsLast`], whatever its strides say.
+    pub packed_image: bool,
+    /// [`Arrangement::Filters`] for a product, or [`Arrangement::Depthwise`].
+    pub filters: Arrangement,
+    /// Its operands follow the image and the filters.
+    pub epilogue: Epilogue,
+    /// Pools `f32` pixels as they are computed, so that they are never all stored. It needs a buffer for sums.
+    pub pool: Option<Pool>,
+    /// With a buffer for rows, windows are gathered there. Without, they are read where they lie, which takes
+    /// adjacent `f32` channels, filters with channels inner, and at least [`WIDTH`] channels a group.
+    pub buffers: Buffers,
+    /// [`Conv::winograd_buffers`], to use Winograd's method on each image that is large enough. It is for `f32`
+    /// with adjacent channels, one group, no pooling, and filters 3 wide and at most 3 high that move by 1.
+    pub winograd: Option<Buffers>,
+}
+
+impl Conv {
+    /// Whether Winograd's method suits this many input and output channels.
+    pub fn winograd_takes(channels: usize, outputs: usize) -> bool {
+        // Fewer outputs would not repay transforming the pixels.
+        channels >= WIDTH && outputs >= 2 * WIDTH && (channels | outputs).is_multiple_of(WIDTH)
+    }
+
+    /// What Winograd's method needs for a result of at most this size, from at most this many channels.
+    pub fn winograd_buffers(height: usize, width: usize, channels: usize) -> Buffers {
+        winograd::buffers(height, width, channels)
+    }
+}
+
+impl Kernel for Conv {
+    fn run(&self, arguments: Arguments<'_>) -> Outcome {
+        let Arguments {
+            operands,
+            result,
+            team,
+        } = arguments;
+        let mut image = operands[0];
+        let strides;
+        if self.packed_image {
+            strides = channels_last_strides(image.shape);
+            image.strides = &strides;
+        }
+        let filters = &operands[1];
+        let convolution = Convolution {
+            method: self,
+            image: Image::new(image, Windows::new(&self.windows, spatial(image.shape, 1))),
+            filters: filters.source,
+            epilogue: BoundEpilogue::new(&self.epilogue, operands, result.order()),
+            channels: filters.shape[1],
+            outputs: filters.shape[0] / self.groups,
+        };
+
+        if let Some(pool) = &self.pool {
+            return convolution.run_pooled(pool, result, team);
+        }
+        if let Some(buffers) = self.winograd
+            && let Some(winograd) = convolution.as_winograd()
+        {
+            return convolution.run_winograd(&winograd, buffers, result, team);
+        }
+        convolution.run(result, team)
+    }
+
+    fn scratch(&self) -> ScratchSize {
+        // A run takes one set of buffers or the other.
+        let winograd = self.winograd.unwrap_or(Buffers::NONE);
+        ScratchSize::of(&[
+            self.buffers.rows.max(winograd.rows),
+            self.buffers.panel.max(winograd.panel),
+            self.buffers.sums.max(winograd.sums),
+        ])
+    }
+}
+
+/// A [`Conv`] with its operands.
+struct Convolution<'a> {
+    method: &'a Conv,
+    image: Image<'a>,
+    filters: Source<'a>,
+    epilogue: BoundEpilogue<'a>,
+    /// The inputs and the outputs of one group.
+    channels: usize,
+    outputs: usize,
+}
+
+impl Convolution<'_> {
+    /// The pixels of all images, before any pooling.
+    fn pixels(&self) -> usize {
+        self.image.tensor.shape[0] * self.image.windows.count()
+    }
+
+    /// The output channels of all groups.
+    fn columns(&self) -> usize {
+        self.outputs * self.method.groups
+    }
+
+    fn work(&self) -> usize {
+        // However short a sum is, it has to be started and stored.
+        let depth = self.patches(0, 0).depth().max(WIDTH);
+        self.pixels()
+            .saturating_mul(self.columns())
+            .saturating_mul(depth)
+    }
+
+    fn run(&self, result: Output<'_>, mut team: Team<'_>) -> Outcome {
+        let buffers = self.method.buffers;
+        let columns = self.columns();
+        let grid = buffers.grid(
+            1,
+            self.pixels(),
+            columns,
+            result.dtype.bytes(),
+            team.threads_for(self.work()),
+        );
+        team.share(result.bytes, grid, self.work(), &|task, scratch| {
+            let (mut workspace, sums) = buffers.take(scratch);
+            let first = task.row * columns + task.column;
+            self.epilogue
+                .produce(task.block, first, columns, sums, &mut |out| {
+                    self.compute(task.row, task.column, out, &mut workspace)
+                })
+        })
+    }
+
+    /// `None` where sizes that were only bounded turn out not to suit.
+    fn as_winograd(&self) -> Option<Winograd<'_>> {
+        if !self.has_channels_inner() || !Conv::winograd_takes(self.channels, self.outputs) {
+            return None;
+        }
+        Winograd::new(&self.image, self.filters.bytes)
+    }
+
+    fn run_winograd(
+        &self,
+        winograd: &Winograd<'_>,
+        buffers: Buffers,
+        result: Output<'_>,
+        mut team: Team<'_>,
+    ) -> Outcome {
+        let grid = winograd.grid(result.shape[0], self.outputs, team.threads_for(self.work()));
+        team.share(result.bytes, grid, self.work(), &|task, scratch| {
+            let (mut workspace, sums) = buffers.take(scratch);
+            let origin = Origin {
+                image: task.layer,
+                pixel: task.row,
+                column: task.column,
+            };
+            let finish = self.epilogue.finish(task.column);
+            let first = (task.layer * grid.rows + task.row) * grid.columns + task.column;
+            self.epilogue
+                .produce(task.block, first, grid.columns, &mut [], &mut |out| {
+                    winograd.compute(origin, finish, out, &mut workspace, sums)
+                })
+        })
+    }
+
+    fn run_pooled(&self, pool: &Pool, result: Output<'_>, mut team: Team<'_>) -> Outcome {
+        let pooler = Pooler::new(pool, self.image.windows.places(), &result);
+        let buffers = self.method.buffers;
+        let layers = result.shape[0];
+        let rows = pooler.windows.count();
+        let [.., width] = pooler.windows.places();
+
+        // Few bands, of whole rows, since the pixels between two are computed for both.
+        let bands = team.threads_for(self.work()).div_ceil(layers);
+        let block_rows =
+            rows.div_ceil(bands)
+                .next_multiple_of(if rows > width { width } else { 1 });
+        let grid = Grid {
+            layers,
+            rows,
+            columns: self.columns(),
+            element: size_of::<f32>(),
+            block_rows,
+            block_columns: buffers.most_columns(),
+        };
+
+        team.share(result.bytes, grid, self.work(), &|mut task, scratch| {
+            let (mut workspace, sums) = buffers.take(scratch);
+            let first = task.layer * self.image.windows.count();
+            pooler.consume(
+                task.row,
+                &mut task.block.cast(),
+                buffers.most_rows(),
+                sums,
+                &mut |pixel, out| {
+                    self.compute(first + pixel, task.column, out, &mut workspace);
+                    self.epilogue.activate(out)
+                },
+            )
+        })
+    }
+
+    fn has_channels_inner(&self) -> bool {
+        matches!(
+            self.method.filters,
+            Arrangement::Filters {
+                channels_inner: true,
+                ..
+            }
+        )
+    }
+
+    fn patches(&self, first: usize, group: usize) -> Patches<'_> {
+        Patches {
+            image: &self.image,
+            first,
+            first_channel: group * self.channels,
+            channels: self.channels,
+            channels_inner: self.has_channels_inner(),
+            gathers: self.method.buffers.rows > 0,
+        }
+    }
+
+    /// Fills `out` with the pixels from `pixel` on, and the output channels from `first` on.
+    fn compute(
+        &self,
+        pixel: usize,
+        first: usize,
+        out: &mut Block<'_, f32>,
+        workspace: &mut Workspace<'_>,
+    ) {
+        let finish = self.epilogue.finish(first);
+        if self.method.filters == Arrangement::Depthwise {
+            return depthwise::convolve(&self.image, self.filters, pixel, first, finish, out);
+        }
+
+        // Tasks are cut without regard to groups, so a block may span several.
+        let columns = self.outputs;
+        let end = first + out.columns();
+        for group in first / columns..end.div_ceil(columns) {
+            let patches = self.patches(pixel, group);
+            let depth = patches.depth();
+            let right = Right::Packed {
+                source: self.filters,
+                offset: group * columns * depth,
+                depth,
+                columns,
+            };
+            let own = first.max(group * columns)..end.min((group + 1) * columns);
+            let finish = finish.from(own.start - first);
+            let mut out = out.part(own.start - first..own.end - first);
+            multiply(
+                &patches,
+                &right,
+                own.start - group * columns,
+                finish,
+                &mut out,
+                workspace,
+            );
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! All methods as one type.
+
+use super::{attention, conv, conv_transpose, copy, index, integer_matmul, map, matmul};
+use super::{normalize, pack, pool, quantize, reduce, resample, running, softmax, top_k};
+use crate::error::Outcome;
+use crate::kernel::{Arguments, Kernel};
+use crate::team::ScratchSize;
+
+macro_rules! methods {
+    ($($module:ident::$name:ident,)*) => {
+        /// Any [`Kernel`] of this crate. Running one links them all, so a program that must be small runs the
+        /// values inside.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        #[allow(missing_docs, reason = "each variant is named after what it holds")]
+        #[allow(clippy::large_enum_variant, reason = "there is no allocator to box them")]
+        pub enum Method {
+            $($name($module::$name),)*
+        }
+
+        impl Kernel for Method {
+            #[inline]
+            fn run(&self, arguments: Arguments<'_>) -> Outcome {
+                match self {
+                    $(Self::$name(method) => method.run(arguments),)*
+                }
+            }
+
+            fn scratch(&self) -> ScratchSize {
+                match self {
+                    $(Self::$name(method) => method.scratch(),)*
+                }
+            }
+        }
+
+        $(impl From<$module::$name> for Method {
+            fn from(method: $module::$name) -> Self {
+                Self::$name(method)
+            }
+        })*
+    };
+}
+
+methods! {
+    attention::Attention,
+    conv::Conv,
+    conv_transpose::ConvTranspose,
+    copy::Concat,
+    copy::Duplicate,
+    index::Gather,
+    index::GatherNd,
+    index::Iota,
+    index::NonZero,
+    index::ScatterNd,
+    integer_matmul::IntegerMatMul,
+    map::Map,
+    matmul::MatMul,
+    normalize::Normalize,
+    pack::Pack,
+    pool::Pool,
+    quantize::Quantize,
+    reduce::Reduce,
+    resample::Resample,
+    running::CumSum,
+    running::LocalNorm,
+    softmax::Softmax,
+    top_k::TopK,
+}

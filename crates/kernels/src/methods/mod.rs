@@ -1,0 +1,45 @@
+//! One or more methods for each operator.
+
+mod attention;
+mod conv;
+mod conv_transpose;
+mod copy;
+mod depthwise;
+mod index;
+mod integer_matmul;
+mod map;
+mod matmul;
+mod method;
+mod normalize;
+mod pack;
+mod patches;
+mod pool;
+mod quantize;
+mod reduce;
+mod resample;
+mod running;
+mod scatter_add;
+mod softmax;
+mod top_k;
+mod window;
+mod winograd;
+
+pub use attention::Attention;
+pub use conv::Conv;
+pub use conv_transpose::{ConvTranspose, Spread};
+pub use copy::{Concat, Duplicate};
+pub use index::{Gather, GatherNd, Iota, NonZero, ScatterNd};
+pub use integer_matmul::IntegerMatMul;
+pub use map::Map;
+pub use matmul::MatMul;
+pub use method::Method;
+pub use normalize::Normalize;
+pub use pack::{Arrangement, Pack};
+pub use pool::{Pool, Pooling};
+pub use quantize::Quantize;
+pub use reduce::Reduce;
+pub use resample::Resample;
+pub use running::{CumSum, LocalNorm};
+pub use softmax::Softmax;
+pub use top_k::TopK;
+pub use window::{SPATIAL_AXES, Window};

@@ -1,0 +1,128 @@
+//! Layer and RMS normalisation. A row is copied to the result and worked on there, while it is in cache.
+
+use crate::dtype::DType;
+use crate::error::Outcome;
+#[cfg(not(feature = "std"))]
+#[allow(unused_imports, reason = "see the module")]
+use crate::float::Float;
+use crate::formula::Binary;
+use crate::kernel::{Arguments, Kernel};
+use crate::lanes::{CHUNK, Real, modify};
+use crate::simd::{WIDTH, vectorize};
+use crate::tensor::Tensor;
+
+/// The multiply-adds that an element takes as long as.
+pub const COST: usize = 16;
+
+/// Gives each row along the last axis unit variance. A second operand scales the columns, and a third is their
+/// bias. The first may lie in the result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Normalize {
+    /// Whether the mean is subtracted first.
+    pub centered: bool,
+    /// Added to the variance, to keep the divisor from zero.
+    pub epsilon: f32,
+}
+
+impl Kernel for Normalize {
+    fn run(&self, arguments: Arguments<'_>) -> Outcome {
+        match arguments.result.dtype {
+            DType::F64 => self.run_in::<f64>(arguments),
+            _ => self.run_in::<f32>(arguments),
+        }
+    }
+}
+
+impl Normalize {
+    fn run_in<L: Real>(self, arguments: Arguments<'_>) -> Outcome {
+        let dtype = arguments.result.dtype;
+        let shape = arguments.result.shape;
+        let scale = arguments.operands.get(1).map(Tensor::reader);
+        let bias = arguments.operands.get(2).map(Tensor::reader);
+
+        each_row::<L>(arguments, shape[shape.len() - 1], |row, buffer| {
+            // All in `f64`, where the mean of a flat row is exact, and no square of an `f32` is out of range.
+            let mean = self.center::<L>(dtype, row);
+            let variance = mean_of::<L>(dtype, row, |x| (x - mean) * (x - mean));
+            let factor = (variance + f64::from(self.epsilon)).sqrt().recip();
+            modify::<L>(dtype, row, |first, x| {
+                vectorize!(_ => standardize(x, mean, factor));
+                let buffer = &mut buffer[..x.len()];
+                if let Some(scale) = &scale {
+                    L::accumulate(Binary::Mul, dtype, scale.run(first, buffer), x);
+                }
+                if let Some(bias) = &bias {
+                    L::accumulate(Binary::Add, dtype, bias.run(first, buffer), x);
+                }
+            });
+        })
+    }
+
+    /// What is subtracted from each element of `row`.
+    fn center<L: Real>(self, dtype: DType, row: &mut [u8]) -> f64 {
+        if !self.centered {
+            return 0.0;
+        }
+        let mean = mean_of::<L>(dtype, row, |x| x);
+        if dtype != DType::F64 {
+            return mean;
+        }
+        // Here the sum has rounded, and what is left over says by how much.
+        mean + mean_of::<L>(dtype, row, |x| x - mean)
+    }
+}
+
+#[inline(always)]
+fn standardize<L: Real>(x: &mut [L], mean: f64, factor: f64) {
+    for x in x {
+        *x = L::rounded(((*x).into() - mean) * factor);
+    }
+}
+
+/// Gives `change` each row of `length` in the result, once it holds the first operand's, and a buffer.
+pub fn each_row<L: Real>(
+    arguments: Arguments<'_>,
+    length: usize,
+    change: impl Fn(&mut [u8], &mut [L; CHUNK]) + Sync,
+) -> Outcome {
+    let Arguments {
+        operands,
+        result,
+        mut team,
+    } = arguments;
+    let x = operands[0].reader_unless_in_result();
+    let bytes = length * result.dtype.bytes();
+    team.share_items(result.bytes, bytes, COST * length, &|first, rows| {
+        let mut buffer = [L::default(); CHUNK];
+        for (index, row) in (first..).zip(rows.chunks_exact_mut(bytes)) {
+            if let Some(x) = &x {
+                x.copy(index * length, row);
+            }
+            change(row, &mut buffer);
+        }
+        Ok(())
+    })
+}
+
+/// The mean of `term` over the elements of `row`.
+fn mean_of<L: Real>(dtype: DType, row: &mut [u8], term: impl Fn(f64) -> f64) -> f64 {
+    let mut total = 0.0;
+    modify::<L>(dtype, row, |_, x| {
+        let (lines, rest) = x.as_chunks::<WIDTH>();
+        // A sum for each lane, since the compiler may not reorder one sum of floats.
+        let sums = vectorize!(_ => {
+            let mut sums = [0.0; WIDTH];
+            for line in lines {
+                for (sum, &x) in sums.iter_mut().zip(line) {
+                    *sum += term(x.into());
+                }
+            }
+            sums
+        });
+        total += sums
+            .into_iter()
+            .chain(rest.iter().map(|&x| term(x.into())))
+            .sum::<f64>();
+    });
+    total / (row.len() / dtype.bytes()) as f64
+}

@@ -1,0 +1,217 @@
+//! The right operand of a product, and how it becomes panels.
+
+use fearless_simd::{f32x4, prelude::*};
+
+use crate::dtype::DType;
+use crate::simd::{Line, WIDTH, vectorize};
+use crate::slices::elements;
+use crate::tensor::{Source, Tensor};
+
+/// A matrix with any strides.
+#[derive(Clone, Copy, Debug)]
+pub struct Matrix<'a> {
+    pub source: Source<'a>,
+    pub offset: isize,
+    pub row_stride: isize,
+    pub column_stride: isize,
+}
+
+impl<'a> Matrix<'a> {
+    /// The first matrix of a stack.
+    pub fn last_axes_of(tensor: &Tensor<'a>) -> Self {
+        let row_stride = tensor.strides[tensor.rank() - 2];
+        let column_stride = tensor.strides[tensor.rank() - 1];
+        Self {
+            source: tensor.source,
+            offset: tensor.offset,
+            row_stride,
+            column_stride,
+        }
+    }
+
+    /// With rows for columns.
+    pub fn transposed(&self) -> Self {
+        Self {
+            row_stride: self.column_stride,
+            column_stride: self.row_stride,
+            ..*self
+        }
+    }
+
+    /// The position of one element.
+    #[inline(always)]
+    pub fn at(&self, row: usize, column: usize) -> isize {
+        self.offset + row as isize * self.row_stride + column as isize * self.column_stride
+    }
+
+    /// The part that starts at this element.
+    pub fn from(&self, row: usize, column: usize) -> Self {
+        Self {
+            offset: self.at(row, column),
+            ..*self
+        }
+    }
+
+    /// Its first `rows` rows and `width` columns as a panel, copied to `buffer` unless they are one.
+    pub fn as_panel(&self, rows: usize, width: usize, buffer: &'a mut [f32]) -> &'a [Line] {
+        let source = self.source;
+        if self.column_stride == 1 && self.row_stride == WIDTH as isize {
+            let stored = source.bytes.len() / source.dtype.bytes();
+            // A narrow matrix with these strides may end before its last line does.
+            if stored >= self.offset as usize + rows * WIDTH {
+                if source.dtype == DType::F32 {
+                    return elements::<f32>(source.slice(self.offset, rows * WIDTH))
+                        .as_chunks()
+                        .0;
+                }
+                return source
+                    .run(self.offset, 1, &mut buffer[..rows * WIDTH])
+                    .as_chunks()
+                    .0;
+            }
+        }
+
+        let panel = &mut buffer.as_chunks_mut().0[..rows];
+        if width < WIDTH {
+            // Garbage in the unused columns could be subnormal, and so slow.
+            panel.fill([0.0; WIDTH]);
+        }
+        if self.row_stride == 1 && self.column_stride != 1 {
+            self.transpose(width, panel);
+        } else if source.dtype == DType::F32 && self.column_stride == 1 {
+            let values = elements::<f32>(source.bytes);
+            for (row, line) in panel.iter_mut().enumerate() {
+                // Past the last column lie other elements, whose products are never stored.
+                let values = &values[self.at(row, 0) as usize..];
+                match values.first_chunk() {
+                    Some(whole) => *line = *whole,
+                    None => line[..width].copy_from_slice(&values[..width]),
+                }
+            }
+        } else {
+            for (row, line) in panel.iter_mut().enumerate() {
+                source.read(self.at(row, 0), self.column_stride, &mut line[..width]);
+            }
+        }
+        panel
+    }
+
+    /// Fills `panel` from a matrix whose columns lie together.
+    fn transpose(&self, width: usize, panel: &mut [Line]) {
+        const SPAN: usize = 64;
+        // A last group of fewer than four repeats the last column.
+        let column = |group: usize, index: usize| (4 * group + index).min(width - 1);
+        if self.source.dtype == DType::F32 {
+            let values = elements::<f32>(self.source.bytes);
+            return vectorize!(simd => for group in 0..width.div_ceil(4) {
+                let mut columns = [&[][..]; 4];
+                for (index, run) in columns.iter_mut().enumerate() {
+                    *run = &values[self.at(0, column(group, index)) as usize..][..panel.len()];
+                }
+                interleave(simd, columns, group, panel);
+            });
+        }
+        let mut buffers = [[0.0; SPAN]; 4];
+        for (first, panel) in (0..).step_by(SPAN).zip(panel.chunks_mut(SPAN)) {
+            for group in 0..width.div_ceil(4) {
+                for (index, buffer) in buffers.iter_mut().enumerate() {
+                    self.source.read(
+                        self.at(first, column(group, index)),
+                        1,
+                        &mut buffer[..panel.len()],
+                    );
+                }
+                let columns = buffers.each_ref().map(<[f32; SPAN]>::as_slice);
+                vectorize!(simd => interleave(simd, columns, group, panel));
+            }
+        }
+    }
+}
+
+/// Writes four columns as the `group`th four of `panel`.
+#[inline(always)]
+fn interleave<S: Simd>(simd: S, columns: [&[f32]; 4], group: usize, panel: &mut [Line]) {
+    let (squares, rest) = panel.as_chunks_mut::<4>();
+    let whole = 4 * squares.len();
+    for (index, square) in squares.iter_mut().enumerate() {
+        let mut loaded = [f32x4::splat(simd, 0.0); 4];
+        for (loaded, column) in loaded.iter_mut().zip(columns) {
+            *loaded = f32x4::from_slice(simd, &column[4 * index..][..4]);
+        }
+        // Two rounds of interleaving transpose a square of four.
+        let even = loaded[0].interleave(loaded[2]);
+        let odd = loaded[1].interleave(loaded[3]);
+        let upper = even.0.interleave(odd.0);
+        let lower = even.1.interleave(odd.1);
+        for (line, row) in square.iter_mut().zip([upper.0, upper.1, lower.0, lower.1]) {
+            row.store_array(&mut line.as_chunks_mut().0[group]);
+        }
+    }
+    for (row, line) in (whole..).zip(rest) {
+        line.as_chunks_mut().0[group] = columns.map(|column| column[row]);
+    }
+}
+
+/// The right operand of a product.
+#[derive(Clone, Copy, Debug)]
+pub enum Right<'a> {
+    /// As the graph has it.
+    Strided(Matrix<'a>),
+    /// Row-major panels of [`WIDTH`] columns, one after another. The last is narrower, so nothing is padded.
+    Packed {
+        source: Source<'a>,
+        offset: usize,
+        depth: usize,
+        columns: usize,
+    },
+}
+
+impl<'a> Right<'a> {
+    /// What lies from `row` and `column` on, and how many of the columns before `end` are in that panel.
+    pub(super) fn panel(&self, row: usize, column: usize, end: usize) -> (Matrix<'a>, usize) {
+        match *self {
+            Self::Strided(matrix) => (matrix.from(row, column), WIDTH.min(end - column)),
+            Self::Packed {
+                source,
+                offset,
+                depth,
+                columns,
+            } => {
+                let first = column / WIDTH * WIDTH;
+                let width = WIDTH.min(columns - first);
+                let offset = (offset + first * depth) as isize;
+                let panel = Matrix {
+                    source,
+                    offset,
+                    row_stride: width as isize,
+                    column_stride: 1,
+                };
+                (
+                    panel.from(row, column - first),
+                    end.min(first + width) - column,
+                )
+            }
+        }
+    }
+
+    /// Where the panel at `row` and `column` lies, if it is packed.
+    pub(super) fn address(&self, row: usize, column: usize) -> Option<*const Line> {
+        let Self::Packed {
+            source,
+            offset,
+            depth,
+            ..
+        } = *self
+        else {
+            return None;
+        };
+        let position = offset + column * depth + row * WIDTH;
+        Some(
+            source
+                .bytes
+                .as_ptr()
+                .wrapping_add(position * source.dtype.bytes())
+                .cast(),
+        )
+    }
+}

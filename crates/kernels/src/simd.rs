@@ -1,0 +1,111 @@
+//! The vector type of every kernel, and the choice of instructions at run time.
+
+use fearless_simd::{Level, f32x16, prelude::*};
+
+/// The `f32` elements of a vector, which fill a cache line. It is also the width of a packed panel.
+pub const WIDTH: usize = 16;
+
+/// One register with AVX-512, two with AVX2 and four with NEON.
+pub type Vector<S> = f32x16<S>;
+
+/// The elements of a [`Vector`], in memory.
+pub type Line = [f32; WIDTH];
+
+/// The best instructions that the processor is known to have.
+#[inline(always)]
+pub fn level() -> Level {
+    Level::try_detect().unwrap_or(Level::baseline())
+}
+
+/// The vector instructions that kernels use on this processor, for a log.
+pub fn instructions() -> impl core::fmt::Debug {
+    level()
+}
+
+/// Compiles `$body` once for each instruction set, and runs the best that this CPU has.
+///
+/// All that it calls must be `#[inline(always)]`, closures too, or it is compiled for the baseline.
+#[cfg(target_arch = "x86_64")]
+macro_rules! vectorize {
+    ($simd:pat => $body:expr) => {
+        // SSE4.2 has no multiply-add, so it would be a fourth copy of each kernel for little gain.
+        match $crate::simd::level() {
+            fearless_simd::Level::Avx512(token) => $crate::simd::vectorize!(token, $simd => $body),
+            fearless_simd::Level::Avx2(token) => $crate::simd::vectorize!(token, $simd => $body),
+            level => {
+                let token = level.as_sse2().expect("x86-64 includes SSE2");
+                $crate::simd::vectorize!(token, $simd => $body)
+            }
+        }
+    };
+    ($token:ident, $simd:pat => $body:expr) => {
+        fearless_simd::Simd::vectorize($token, #[inline(always)] || {
+            let $simd = $token;
+            $body
+        })
+    };
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+macro_rules! vectorize {
+    ($simd:pat => $body:expr) => {
+        fearless_simd::dispatch!($crate::simd::level(), $simd => $body)
+    };
+}
+
+pub(crate) use vectorize;
+
+#[inline(always)]
+pub fn splat<S: Simd>(simd: S, value: f32) -> Vector<S> {
+    Vector::splat(simd, value)
+}
+
+#[inline(always)]
+pub fn load<S: Simd>(simd: S, values: &[f32; WIDTH]) -> Vector<S> {
+    Vector::load_array_ref(simd, values)
+}
+
+/// Fewer values than fill a vector, and then `padding`.
+#[inline(always)]
+pub fn load_padded<S: Simd>(simd: S, values: &[f32], padding: f32) -> Vector<S> {
+    let mut padded = [padding; WIDTH];
+    copy_few(values, &mut padded[..values.len()]);
+    load(simd, &padded)
+}
+
+/// Stores as many lanes as `out` has room for.
+#[inline(always)]
+pub fn store_partly<S: Simd>(vector: Vector<S>, out: &mut [f32]) {
+    copy_few(&vector.to_array()[..out.len()], out);
+}
+
+/// Copies at most [`WIDTH`] values as two pieces that overlap, which is quicker than a call.
+#[inline(always)]
+fn copy_few(from: &[f32], to: &mut [f32]) {
+    #[inline(always)]
+    fn ends<const N: usize>(from: &[f32], to: &mut [f32]) {
+        let last = from.len() - N;
+        to[..N].copy_from_slice(&from[..N]);
+        to[last..][..N].copy_from_slice(&from[last..][..N]);
+    }
+    match from.len() {
+        0 => {}
+        1 => to[0] = from[0],
+        2..4 => ends::<2>(from, to),
+        4..8 => ends::<4>(from, to),
+        _ => ends::<8>(from, to),
+    }
+}
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+#[allow(unsafe_code, reason = "the portable intrinsic is not stable")]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: x86-64 includes SSE, and a prefetch never faults.
+    unsafe {
+        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
