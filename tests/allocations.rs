@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use tenure_runtime::graph::ops::{Conv, Cut, Normalize, Pool, Pooling, Reduction, Window};
 use tenure_runtime::graph::{Error, shape};
-use tenure_runtime::{Builder, Cpu, DType, Model, Options, TensorView};
+use tenure_runtime::{Builder, Cpu, DType, Model, Options, TensorView, Tiling};
+use tenure_tests::networks::{BATCH, HEIGHT, Network};
 use tenure_tests::{cases, graphs, programs::Program, views};
 
 struct Counting;
@@ -152,6 +153,23 @@ fn runs_do_not_allocate() {
             );
         }
     });
+
+    let mut tiled_runs = 0;
+    for seed in 0..6 {
+        let network = Network::new(seed);
+        let options = Options::new()
+            .dim(BATCH, 1)
+            .max(HEIGHT, 64)
+            .tiling(Tiling::Smallest);
+        let compiled = network.model.compile(cpu.clone(), &options).unwrap();
+        tiled_runs += compiled.plan().graph.tiled_runs();
+        let mut session = compiled.session().unwrap();
+        for inputs in [64, 1, 23].map(|height| network.inputs(1, height)) {
+            let inputs = views(&inputs);
+            assert_no_allocation("tiles", || drop(session.run(&inputs).unwrap()));
+        }
+    }
+    assert!(tiled_runs >= 3, "{tiled_runs}");
 
     for seed in 0..40 {
         let model = graphs::model(seed, false);

@@ -4,6 +4,7 @@
 
 pub mod cases;
 pub mod graphs;
+pub mod networks;
 pub mod programs;
 
 use tenure_runtime::{Backend, Compiled, DType, Error, Reuse, Session, Tensor, TensorView};

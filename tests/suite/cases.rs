@@ -6,7 +6,7 @@ use tenure_tests::cases;
 #[test]
 fn every_case_is_right_in_every_mode_order_and_ownership() {
     let all = cases::all();
-    assert_eq!(all.len(), 31);
+    assert_eq!(all.len(), 33);
     for case in &all {
         for trial in &case.trials {
             for options in variations(&trial.options) {
@@ -21,6 +21,10 @@ fn every_case_is_right_in_every_mode_order_and_ownership() {
 }
 
 fn variations(options: &Options) -> Vec<Options> {
+    // A case with a budget is too large to run often, and fits only when it is rewritten. `tiling.rs` varies the modes.
+    if options.plan.budget.is_some() {
+        return vec![options.clone()];
+    }
     let mut variations = Vec::new();
     for &reuse in Reuse::ALL {
         for &order in Order::ALL {

@@ -46,7 +46,9 @@ fn every_case_is_right_in_every_mode_or_refused_by_name() {
             .flat_map(|trial| MODES.map(|reuse| (trial, reuse)))
         {
             for moved in [false, true] {
-                let options = trial.options.clone().reuse(reuse).fuse(!moved);
+                // A budget may need tiling, which is a rewrite.
+                let fuse = !moved || trial.options.plan.budget.is_some();
+                let options = trial.options.clone().reuse(reuse).fuse(fuse);
                 let options = options.arena_inputs(moved).caller_outputs(moved);
                 let context = format!("{} with {options:?}", case.name);
                 match case.model.compile(gpu.clone(), &options) {

@@ -20,7 +20,9 @@ mod sessions;
 mod shapes;
 mod states;
 mod store;
+mod tiling;
 mod weights;
+mod windows;
 
 use std::ops::Range;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tempfile::{TempDir, tempdir};
 use tenure_runtime::graph::loading::{self, Method};
 use tenure_runtime::graph::{Aligned, ReadError};
-use tenure_runtime::{Compiled, Cpu, Error, Model, Options, Reuse, backend, plan};
+use tenure_runtime::{Compiled, Cpu, Error, Model, Options, Reuse, Tiling, backend, plan};
 use tenure_tests::{Named, assert_same, cases, run, tensor};
 
 use crate::model;
@@ -21,10 +21,13 @@ fn is_over_budget(planned: Result<plan::CheckedPlan, Error>) -> bool {
 fn the_temporaries_of_a_constant_count_against_the_budget() {
     let model = cases::model("budget/constant_temporary");
     for fuse in [true, false] {
-        assert!(is_over_budget(
-            model.plan(&Cpu::default(), &Options::new().fuse(fuse).budget(MIB))
-        ));
+        let options = Options::new().fuse(fuse).tiling(Tiling::Off).budget(MIB);
+        assert!(is_over_budget(model.plan(&Cpu::default(), &options)));
     }
+    let tiled = model
+        .plan(&Cpu::default(), &Options::new().budget(MIB))
+        .unwrap();
+    assert!(tiled.total_bytes() + tiled.weight_bytes() <= MIB);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use tenure_graph::{Graph, Node, Value};
 use tenure_plan::{Action, CheckedPlan, Home};
 
 use crate::{Backend, Error};
+use tenure_graph::WindowKind;
 
 pub(crate) fn check<B: Backend>(plan: &CheckedPlan, backend: &B) -> Result<(), Error> {
     if plan.target != backend.name() {
@@ -38,6 +39,10 @@ pub(crate) fn compile<B: Backend>(backend: &B, node: Node<'_>) -> Result<B::Kern
             let reason = format!("`{name}` is not laid out for it; lower the graph first");
             return Err(Error::unsupported(backend.name(), node, reason));
         }
+    }
+    if WindowKind::of_result(node) > backend.writes_windows(node) {
+        let reason = "it cannot write that window; lower the graph first";
+        return Err(Error::unsupported(backend.name(), node, reason));
     }
     backend.compile(node)
 }

@@ -8,6 +8,7 @@ use tenure_graph::{DType, Dim, Requirement, ValueId};
 use crate::Error;
 use crate::host::{HostMemory, Raw};
 use crate::tables::{Slot, Tables, ValueSpec};
+use tenure_graph::ops::Tiles;
 
 /// Where a tensor's elements lie within its storage, counted in elements. All of them are in bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +98,33 @@ impl Frame {
         if !tables.graph.symbols()[index].is_run_time() {
             self.input_epoch += 1;
         }
+    }
+
+    /// Sets the symbols of iteration `index` of `tiles`, and confirms what its region requires of them.
+    pub fn enter_tile(
+        &mut self,
+        tables: &Tables,
+        node: &str,
+        tiles: &Tiles,
+        index: i64,
+    ) -> Result<(), Error> {
+        self.set_symbol(tables, tiles.index.index(), index);
+        for (symbol, definition) in &tiles.definitions {
+            // Buffers and scratch are sized for the symbol's range.
+            let Some(value) = definition
+                .eval(&self.symbols)
+                .filter(|&value| symbol.allows(value))
+            else {
+                return Err(Error::WrongPlan(format!(
+                    "in `{node}`, {definition} leaves the range of a tile"
+                )));
+            };
+            self.set_symbol(tables, symbol.index(), value);
+        }
+        for (node, requirement) in &tiles.requirements {
+            self.require(node, requirement)?;
+        }
+        Ok(())
     }
 
     pub fn place(&mut self, slot: Slot, raw: Raw) {

@@ -97,7 +97,7 @@ impl PlanFile {
             note(&format!(
                 "note: `{name}` was made when the model was lowered differently (by another release, device or options); planned again from its options"
             ));
-            return Ok(plan::plan(graph, target, &options.plan).map_err(Error::from)?);
+            return Ok(model.plan(target, &options)?);
         }
 
         let refused = || format!("`{name}` is refused");

@@ -113,7 +113,7 @@ pub(crate) fn lengths(
     graph: &Graph,
     given: impl Fn(&Symbol) -> Option<u64>,
 ) -> Vec<(&Symbol, i64)> {
-    let is_open = |symbol: &Symbol| !symbol.is_run_time() && given(symbol).is_none();
+    let is_open = |symbol: &Symbol| symbol.is_input() && given(symbol).is_none();
     let open: Vec<_> = graph
         .symbols()
         .iter()

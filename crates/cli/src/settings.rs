@@ -7,7 +7,7 @@ use std::str::FromStr;
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tenure_runtime::plan::ParseError;
-use tenure_runtime::{Cpu, Options, Order, Reuse, Size, rewrite};
+use tenure_runtime::{Cpu, Options, Order, Reuse, Size, Tiling, rewrite};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -44,9 +44,13 @@ pub(crate) struct Settings {
     /// Align buffers to this power of two [default: 64 on the CPU, 256 on wgpu]
     #[arg(long, value_name = "N", value_parser = alignment)]
     pub align: Option<u64>,
-    /// The most that arenas and state may take, such as 8MiB
-    #[arg(long, value_name = "SIZE", value_parser = size)]
-    pub budget: Option<u64>,
+    /// The most that arenas and state may take, such as 8MiB; or `min` for the least that they can
+    #[arg(long, value_name = "SIZE|min", value_parser = budget)]
+    pub budget: Option<Budget>,
+    /// Hold every tensor whole
+    #[arg(long)]
+    #[serde(default = "before_tiling")]
+    pub no_tiling: bool,
     /// Put inputs inside the arena
     #[arg(long)]
     pub arena_inputs: bool,
@@ -62,6 +66,15 @@ pub(crate) struct Settings {
     /// Plan the operators as written, with only shapes and constants folded
     #[arg(long)]
     pub no_rewrite: bool,
+}
+
+/// In a saved plan it is a number, or the word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Budget {
+    Min,
+    #[serde(untagged)]
+    Bytes(u64),
 }
 
 impl Settings {
@@ -80,7 +93,19 @@ impl Settings {
         }
         options.rewrite.states = self.state.clone();
         options.rewrite.keep = self.keep.clone();
-        options.plan.budget = self.budget;
+        if let Some(Budget::Bytes(bytes)) = self.budget {
+            options.plan.budget = Some(bytes);
+        }
+        let wants_least = self.budget == Some(Budget::Min);
+        if self.no_tiling || self.no_rewrite {
+            options.tiling = Tiling::Off;
+            // With whole tensors, the tightest layout is all that is left to ask for.
+            if wants_least && self.reuse == Reuse::Auto {
+                options.plan.reuse = Reuse::Tight;
+            }
+        } else if wants_least {
+            options.tiling = Tiling::Smallest;
+        }
         options
     }
 
@@ -167,6 +192,19 @@ fn reuse(text: &str) -> Result<Reuse, ParseError> {
 
 pub(crate) fn size(text: &str) -> Result<u64, ParseError> {
     text.parse().map(|Size(bytes)| bytes)
+}
+
+fn budget(text: &str) -> Result<Budget, tenure_runtime::plan::ParseError> {
+    if text.trim().eq_ignore_ascii_case("min") {
+        Ok(Budget::Min)
+    } else {
+        size(text).map(Budget::Bytes)
+    }
+}
+
+/// A saved plan that does not mention tiling has whole tensors.
+fn before_tiling() -> bool {
+    true
 }
 
 fn alignment(text: &str) -> Result<u64, BadValue> {

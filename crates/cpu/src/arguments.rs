@@ -38,6 +38,6 @@ pub fn output(Destination { view, data }: Destination<'_>) -> (Output<'_>, Eleme
     let ElementsMut::Bytes(bytes) = data else {
         return (output, data);
     };
-    output.bytes = bytes;
+    output.bytes = &mut bytes[view.offset * view.dtype.bytes()..];
     (output, ElementsMut::Bytes(&mut []))
 }

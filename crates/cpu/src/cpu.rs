@@ -5,10 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use tenure_backend::{Error, Failure, Fault, HostBackend, HostWave, Invocation};
-use tenure_graph::{Node, Op, Packing, Target, Value};
+use tenure_graph::{Costs, Node, Op, Packing, Target, Value, WindowKind};
 use tenure_kernels::{Kernel, Threads};
 
 use crate::compiled::{Compiled, UserKernel};
+use crate::costs;
 use crate::select::{Choice, select};
 use crate::support::{self, Refusal};
 use crate::workers::Workers;
@@ -123,6 +124,22 @@ impl Target for Cpu {
 
     fn packing_cut(&self, value: Value<'_>, packing: Packing) -> Option<(usize, usize)> {
         packing::cut(packing, value.rank())
+    }
+
+    fn writes_windows(&self, node: Node<'_>) -> WindowKind {
+        match node.op() {
+            Op::Duplicate(_) => WindowKind::Strided,
+            Op::Conv(_) => WindowKind::Pitched,
+            Op::Opaque(_) => WindowKind::None,
+            _ => WindowKind::Contiguous,
+        }
+    }
+
+    fn costs(&self, node: Node<'_>) -> Option<Costs> {
+        match select(node).ok()? {
+            Choice::Method(method) => Some(costs::of(node, &method, self.threads())),
+            _ => None,
+        }
     }
 }
 

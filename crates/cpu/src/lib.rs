@@ -25,6 +25,7 @@
 mod arguments;
 mod compiled;
 mod convert;
+mod costs;
 mod cpu;
 mod items;
 mod packing;

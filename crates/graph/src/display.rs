@@ -45,11 +45,15 @@ impl Graph {
             let results = joined(node.results().map(typed));
             let operands = joined(node.operands().map(Value::name));
             let assign = if results.is_empty() { "" } else { " = " };
-            writeln!(
+            write!(
                 f,
                 "{indent}{results}{assign}{}({operands})",
                 node.op().name()
             )?;
+            match node.window() {
+                Some(window) => writeln!(f, " into {}", window.root().name())?,
+                None => writeln!(f)?,
+            }
             for inner in node.regions() {
                 writeln!(f, "{indent}  region({})", names(&inner.parameters))?;
                 self.write_region(f, inner, depth + 2)?;

@@ -32,6 +32,8 @@ pub(crate) struct NodeEntry {
     pub op: Op,
     pub operands: Values,
     pub results: Values,
+    /// The view of a room that its one result is written to.
+    pub window: Option<ValueId>,
     pub regions: Vec<Region>,
     pub is_unread: bool,
 }
@@ -42,6 +44,8 @@ pub struct Graph {
     pub(crate) name: String,
     pub(crate) source: Option<Fingerprint>,
     pub(crate) is_guessed: bool,
+    tiled_runs: usize,
+    extra_work: f64,
     pub(crate) table: ValueTable,
     pub(crate) constants: Vec<Constant>,
 
@@ -63,6 +67,8 @@ impl Graph {
             name,
             source: None,
             is_guessed: false,
+            tiled_runs: 0,
+            extra_work: 0.0,
             table: ValueTable::new(context),
             constants: Vec::new(),
             nodes: Vec::new(),
@@ -86,6 +92,22 @@ impl Graph {
     /// rank. Building it again with [`Builder::fix`](crate::Builder::fix) takes the right branch.
     pub fn is_guessed(&self) -> bool {
         self.is_guessed
+    }
+
+    /// The multiply-adds that it repeats in order to hold less, as a share of those that the model needs.
+    pub fn extra_work(&self) -> f64 {
+        self.extra_work
+    }
+
+    /// How many runs of nodes were made to work in parts.
+    pub fn tiled_runs(&self) -> usize {
+        self.tiled_runs
+    }
+
+    /// Records [`Graph::tiled_runs`] and [`Graph::extra_work`], for reports. A rewrite does not carry them over.
+    pub fn record_tiling(&mut self, runs: usize, extra_work: f64) {
+        self.tiled_runs = runs;
+        self.extra_work = extra_work;
     }
 
     /// The context that holds its tensors' metadata.

@@ -23,6 +23,7 @@
 
 mod builder;
 mod constant;
+mod costs;
 mod dim;
 mod display;
 mod dtype;
@@ -46,9 +47,11 @@ mod target;
 mod text;
 mod types;
 mod value;
+mod window_kind;
 
 pub use builder::{Builder, Folding, Iteration, MAX_NESTING, Next};
 pub use constant::{Constant, Data, ReadError, Reader, Source};
+pub use costs::Costs;
 pub use dim::{Dim, Symbol};
 pub use dtype::{DType, Element};
 pub use error::Error;
@@ -67,6 +70,7 @@ pub use substitution::Substitution;
 pub use target::{Aligned, Hazards, Limits, Target};
 pub use types::{AxisOrder, Layout, MAX_RANK, Shape, TensorType};
 pub use value::Value;
+pub use window_kind::WindowKind;
 
 #[cfg(target_endian = "big")]
 compile_error!("tensor data is little-endian, and is read in place");

@@ -4,7 +4,8 @@ use std::fmt;
 
 use crate::graph::{Graph, NodeEntry, Region};
 use crate::ids::NodeId;
-use crate::ops::Op;
+use crate::ops::{Accumulation, Needs, Op};
+use crate::table::ValueInfo;
 use crate::value::Value;
 
 /// A node and the graph that it belongs to.
@@ -76,6 +77,44 @@ impl<'g> Node<'g> {
         self.entry().is_unread
     }
 
+    /// The window of a [`Room`](crate::ops::Room) that it was given to write its result to.
+    pub fn window(self) -> Option<Value<'g>> {
+        self.entry().window.map(|id| self.graph.value(id))
+    }
+
+    /// The value in whose storage its kernel writes, if the result has none of its own: its window, or a state
+    /// that it grows.
+    pub fn destination(self) -> Option<Value<'g>> {
+        let grown = self
+            .op()
+            .definition()
+            .destination()
+            .map(|operand| self.operand(operand));
+        self.window().or(grown)
+    }
+
+    /// What a range along `axis` of its result needs of each operand, if that can be computed alone.
+    pub fn needs(self, axis: usize) -> Option<Needs> {
+        self.op()
+            .definition()
+            .needs(&self.infos(), &self.result(0).shape(), axis)
+    }
+
+    /// The axes that it reduces, and can go through in parts.
+    pub fn accumulations(self) -> Vec<Accumulation> {
+        self.op().definition().accumulations(&self.infos())
+    }
+
+    /// The most multiply-adds of its products, for any shapes within the bounds.
+    pub fn multiply_adds(self) -> f64 {
+        let Some(result) = self.results().next() else {
+            return 0.0;
+        };
+        self.op()
+            .definition()
+            .multiply_adds(&self.infos(), &result.shape())
+    }
+
     /// Its branches or its body.
     pub fn regions(self) -> &'g [Region] {
         &self.entry().regions
@@ -93,7 +132,11 @@ impl<'g> Node<'g> {
             .yields
             .iter()
             .map(move |&id| self.graph.value(id));
-        yielded.zip(self.carried().chain(self.results()))
+        // What tiles yield lies in their rooms already, and is handed to nothing.
+        yielded.zip(
+            self.carried()
+                .chain(self.results().filter(|result| result.is_root())),
+        )
     }
 
     /// For a loop, each parameter with the result that it is handed to at the end.
@@ -115,8 +158,8 @@ impl<'g> Node<'g> {
 
     /// Whether it only names bytes that exist already, and so needs no command.
     pub fn is_view(self) -> bool {
-        // Its result lies in the state's storage, but a kernel has to put it there.
-        if matches!(self.op(), Op::Append(_)) {
+        // These results lie in another value's storage, but commands have to put them there.
+        if self.destination().is_some() || self.op().is_control() {
             return false;
         }
         self.results()
@@ -134,7 +177,13 @@ impl<'g> Node<'g> {
         let has_work = self
             .results()
             .any(|result| !result.is_empty() || result.is_counted());
-        has_work && !self.is_view() && !self.op().is_control()
+        has_work && !self.is_view() && !self.op().is_control() && !matches!(self.op(), Op::Room(_))
+    }
+
+    /// Its operands, as its operator's declarations take them.
+    pub(crate) fn infos(self) -> Vec<ValueInfo<'g>> {
+        let operands = self.entry().operands.iter();
+        operands.map(|&id| self.graph.table.info(id)).collect()
     }
 
     fn entry(self) -> &'g NodeEntry {

@@ -149,6 +149,16 @@ pub enum Refusal {
     #[error("it starts with and its body yields {0}")]
     CarriedValuesDiffer(Box<Mismatch>),
 
+    // Rooms and their windows.
+    #[error("its operands must be the windows of one room, side by side")]
+    NotSideBySide,
+    #[error("it must fill a room of its own region, or one that its tiles were given whole")]
+    NotWritable,
+    #[error("it cannot read the room that it writes")]
+    ReadsItsRoom,
+    #[error("it cannot fill a window of {0}")]
+    WindowType(Box<TensorType>),
+
     /// What a front end or a rewrite gave to [`Builder::refusal`](crate::Builder::refusal).
     #[error("{0}")]
     Other(String),

@@ -3,6 +3,9 @@
 use crate::builder::Builder;
 use crate::dim::{Dim, Symbol};
 use crate::graph::Graph;
+use crate::ops::Op;
+use crate::types::TensorType;
+use crate::value::Value;
 
 /// Carries the dimensions of a graph over to one that is being built from it, in time that does not depend on
 /// how deep they lie.
@@ -46,5 +49,22 @@ impl<'g> Substitution<'g> {
     pub fn apply(&self, dim: &Dim) -> Dim {
         let symbol = |symbol: &Symbol| self.symbols[symbol.index()].clone().unwrap_or_default();
         dim.substitute_with(&symbol, &|derived| self.derived[derived.index].clone())
+    }
+
+    /// The type of a value of the old graph, in the new one.
+    pub fn tensor_type(&self, value: Value<'_>) -> TensorType {
+        TensorType::new(
+            value.dtype(),
+            value.shape().iter().map(|dim| self.apply(dim)),
+        )
+    }
+
+    /// An operator of the old graph, in the new one.
+    pub fn op(&self, op: &Op) -> Op {
+        let mut op = op.clone();
+        for dim in op.dims_mut() {
+            *dim = self.apply(dim);
+        }
+        op
     }
 }

@@ -1,9 +1,11 @@
 //! What the planner may ask about a back end, without a device.
 
+use crate::costs::Costs;
 use crate::dtype::DType;
 use crate::node::Node;
 use crate::packing::Packing;
 use crate::value::Value;
+use crate::window_kind::WindowKind;
 
 /// When two commands may not run at once, beyond their data dependencies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -77,6 +79,24 @@ pub trait Target: Send + Sync {
     fn packing_cut(&self, _value: Value<'_>, _packing: Packing) -> Option<(usize, usize)> {
         None
     }
+
+    /// The windows of a longer tensor that the kernel can write its result to. For any other, it gets bytes of its own,
+    /// which are then copied.
+    fn writes_windows(&self, _node: Node<'_>) -> WindowKind {
+        WindowKind::None
+    }
+
+    /// What the kernel's time is estimated from. Without that, the node is never cut into parts. A target that gives
+    /// any must be able to [`Duplicate`](crate::ops::Duplicate) into every kind of window.
+    fn costs(&self, _node: Node<'_>) -> Option<Costs> {
+        None
+    }
+
+    /// The most that tiles may multiply the estimated time by. Past some point, each halving of the parts saves
+    /// little memory and costs much time.
+    fn most_slowdown(&self) -> f64 {
+        1.3
+    }
 }
 
 /// A target with nothing but an alignment, for planning graphs that something else will run.
@@ -113,7 +133,7 @@ impl Node<'_> {
     /// The operator and the target must allow it, the two must address the same elements, and every other
     /// operand with the same root must qualify too.
     pub fn may_overwrite(self, operand: usize, target: &dyn Target) -> bool {
-        let Some(result) = self.results().next() else {
+        let Some(result) = self.results().next().filter(|result| result.is_root()) else {
             return false;
         };
         if !self.may_coincide(operand, result, target) {

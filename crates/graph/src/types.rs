@@ -106,6 +106,14 @@ impl Layout {
     pub fn steps_like(&self, other: &Layout, shape: &[Dim]) -> bool {
         (0..shape.len()).all(|axis| shape[axis] == 1 || self.strides[axis] == other.strides[axis])
     }
+
+    /// The same steps, from position `start` of `axis` on.
+    pub fn from(&self, axis: usize, start: &Dim) -> Self {
+        Self {
+            offset: &self.offset + start * &self.strides[axis],
+            strides: self.strides.clone(),
+        }
+    }
 }
 
 /// How the axes of a tensor that owns its bytes are nested in memory.

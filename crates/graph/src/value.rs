@@ -162,6 +162,28 @@ impl<'g> Value<'g> {
     fn info(self) -> ValueInfo<'g> {
         self.graph.table.info(self.id)
     }
+
+    /// The order in which its elements lie without gaps, or else the one that comes nearest.
+    pub fn axis_order(self) -> AxisOrder {
+        let orders = [
+            AxisOrder::RowMajor,
+            AxisOrder::ChannelsLast,
+            AxisOrder::HeadsTogether,
+        ];
+        if let Some(order) = orders.into_iter().find(|&order| self.is_dense_in(order)) {
+            order
+        } else if self.rank() >= 3 && self.dim(1) != 1 && self.layout().strides[1] == 1 {
+            AxisOrder::ChannelsLast
+        } else {
+            AxisOrder::RowMajor
+        }
+    }
+
+    /// Whether it is a [`Room`](crate::ops::Room), which is written window by window.
+    pub fn is_room(self) -> bool {
+        self.producer()
+            .is_some_and(|node| matches!(node.op(), Op::Room(_)))
+    }
 }
 
 impl From<Value<'_>> for ValueId {

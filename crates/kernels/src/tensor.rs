@@ -252,7 +252,8 @@ impl<'a> Tensor<'a> {
     }
 }
 
-/// A result. It is dense, and row-major unless its method says otherwise.
+/// A result. It is dense and row-major, unless its method says otherwise. A convolution's is channels-last, and may
+/// have gaps between its pixels.
 #[derive(Debug)]
 pub struct Output<'a> {
     /// What the bytes will hold.
@@ -261,7 +262,7 @@ pub struct Output<'a> {
     pub shape: &'a [usize],
     /// In elements.
     pub strides: &'a [isize],
-    /// Exactly its elements, aligned for their type.
+    /// From its first element to its last, aligned for their type.
     pub bytes: &'a mut [u8],
 }
 
@@ -271,5 +272,15 @@ impl Output<'_> {
         let mut axes: PerAxis<usize> = (0..self.shape.len()).collect();
         axes.sort_unstable_by_key(|&axis| Reverse(self.strides[axis]));
         axes.into_iter()
+    }
+
+    /// The elements from one pixel of a channels-last image to the next. It is more than the channels where the result
+    /// is some of the channels of a wider image.
+    pub(crate) fn pixel_pitch(&self) -> usize {
+        let mut axes = (2..self.shape.len()).rev().chain([0]);
+        match axes.find(|&axis| self.shape[axis] > 1) {
+            Some(axis) => self.strides[axis] as usize,
+            None => self.shape[1],
+        }
     }
 }

@@ -53,7 +53,7 @@ fn push_region(graph: &Graph, region: &Region, actions: &mut Vec<Action>) {
         let node = graph.node(id);
         let markers: &[Action] = match node.op() {
             Op::If(_) => &[Action::If(id), Action::Else(id), Action::EndIf(id)],
-            Op::Loop(_) => &[Action::Loop(id), Action::EndLoop(id)],
+            Op::Loop(_) | Op::Tiles(_) => &[Action::Loop(id), Action::EndLoop(id)],
             op if op.is_control() => &[Action::Inspect(id)],
             _ if node.is_kernel() && !node.is_constant() => &[Action::Launch(id)],
             _ => &[],

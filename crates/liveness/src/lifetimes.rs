@@ -78,11 +78,11 @@ impl Lifetimes {
                 }
                 scratch[at as usize] = sweep.open_scratch(node, at);
             } else {
-                // A fence writes only a loop's counter. The loop's two markers always touch it, so
-                // it needs bytes only if a third command does.
-                for &counter in &command.writes {
-                    if sweep.touches[counter.index()].len() > 2 {
-                        sweep.open_if_homeless(counter, at)?;
+                // A fence writes only a loop's counter, or the rooms that tiles fill. The two
+                // markers always touch a counter, so it needs bytes only if a third command does.
+                for &owner in &command.writes {
+                    if graph.value(owner).is_room() || sweep.touches[owner.index()].len() > 2 {
+                        sweep.open_if_homeless(owner, at)?;
                     }
                 }
             }

@@ -1,7 +1,7 @@
 //! The commands in one order, with what each touches and what it waits for.
 
 use smallvec::SmallVec;
-use tenure_graph::{Graph, Node, Op, Value, ValueId, Values};
+use tenure_graph::{Graph, Node, Op, Region, Value, ValueId, Values};
 
 use crate::{Action, Error, action, owners};
 
@@ -101,8 +101,8 @@ impl<'g> Schedule<'g> {
     fn with_accesses(&self, actions: Vec<Action>) -> Vec<ScheduledCommand> {
         // For each open region, the values from just outside it that are read within.
         let mut captured: Vec<Vec<Value<'g>>> = Vec::new();
-        // By root: how many regions were open where it was defined.
         let mut depths = vec![0; self.owners.len()];
+        set_depths(self.graph, self.graph.body(), 0, &mut depths);
 
         let mut commands = Vec::with_capacity(actions.len());
         for (source, action) in (0..).zip(actions) {
@@ -119,9 +119,6 @@ impl<'g> Schedule<'g> {
                     reads.extend(captured.pop().unwrap_or_default())
                 }
                 _ => {}
-            }
-            for value in defined_by(self.graph, action) {
-                depths[value.id().index()] = captured.len();
             }
 
             commands.push(ScheduledCommand {
@@ -149,7 +146,7 @@ impl<'g> Schedule<'g> {
     }
 
     /// Finds what each command follows: the writer of what it touches, the readers of what it
-    /// writes again (a carried value or a growing state), and the fences around it.
+    /// writes again (a carried value, a room or a growing state), and the fences around it.
     fn link(&mut self) {
         let mut writer: Vec<Option<u32>> = vec![None; self.owners.len()];
         let mut readers: Vec<Vec<u32>> = vec![Vec::new(); self.owners.len()];
@@ -186,10 +183,16 @@ pub(crate) fn read_by(graph: &Graph, action: Action) -> Vec<Value<'_>> {
         Action::Launch(id) | Action::Inspect(id) | Action::If(id) | Action::Loop(id) => {
             graph.node(id).operands().collect()
         }
+        // The rooms of tiles last from the first iteration to the end of the last.
+        Action::EndLoop(id) if is_tiles(graph.node(id)) => graph.node(id).operands().collect(),
         Action::Else(id) | Action::EndLoop(id) => yielded(graph.node(id), 0),
         Action::EndIf(id) => yielded(graph.node(id), 1),
         Action::Return => graph.results().collect(),
     }
+}
+
+fn is_tiles(node: Node<'_>) -> bool {
+    matches!(node.op(), Op::Tiles(_))
 }
 
 fn yielded(node: Node<'_>, region: usize) -> Vec<Value<'_>> {
@@ -200,21 +203,23 @@ fn yielded(node: Node<'_>, region: usize) -> Vec<Value<'_>> {
 fn written_by(graph: &Graph, action: Action) -> Vec<Value<'_>> {
     match action {
         Action::Launch(id) => graph.node(id).results().collect(),
+        Action::Loop(id) if is_tiles(graph.node(id)) => graph.node(id).results().collect(),
         Action::Loop(id) | Action::EndLoop(id) => graph.node(id).counter().into_iter().collect(),
         _ => Vec::new(),
     }
 }
 
-/// The values that come into being at a command.
-fn defined_by(graph: &Graph, action: Action) -> SmallVec<[Value<'_>; 4]> {
-    let Some(id) = action.node() else {
-        return SmallVec::new();
-    };
-    let node = graph.node(id);
-    match (action, node.op()) {
-        (Action::Loop(_), _) => node.counter().into_iter().chain(node.carried()).collect(),
-        // Its result is a view of a state, which was there from the start.
-        (_, Op::Append(_)) => SmallVec::new(),
-        _ => node.results().collect(),
+/// Records, by value, how many regions lie around the one that defines it.
+fn set_depths(graph: &Graph, region: &Region, depth: usize, depths: &mut [usize]) {
+    for parameter in &region.parameters {
+        depths[parameter.index()] = depth;
+    }
+    for node in region.nodes.iter().map(|&id| graph.node(id)) {
+        for result in node.results() {
+            depths[result.id().index()] = depth;
+        }
+        for inner in node.regions() {
+            set_depths(graph, inner, depth + 1, depths);
+        }
     }
 }

@@ -36,6 +36,7 @@ mod refusals;
 mod saved;
 mod size;
 mod tasks;
+mod tradeoff;
 
 pub use check::{CheckError, CheckedPlan, Imbalance, Mismatch, Misplacement, Side, check};
 pub use error::{Error, OverBudget};
@@ -46,3 +47,4 @@ pub use refusals::Refusal;
 pub use saved::{Saved, SavedBuffer, lowering_fingerprint, restore};
 pub use size::{ParseError, Size};
 pub use tenure_liveness::{Action, BufferId, Count, Counts, Home, Interval, Ownership};
+pub use tradeoff::Tradeoff;

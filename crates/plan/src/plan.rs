@@ -263,7 +263,7 @@ impl Plan {
             };
             for result in self.graph.node(node).results() {
                 if let Home::Arena(id) = self.homes[result.id().index()] {
-                    held[id.index()] = Some(result.id());
+                    held[id.index()] = Some(result.root().id());
                 }
             }
         }

@@ -1,5 +1,6 @@
 //! Rectangles of bytes over time: what a plan and a bare layout have in common.
 
+use crate::tiles::type_of;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -197,7 +198,7 @@ pub(crate) fn detail(plan: &Plan, interval: &Interval) -> String {
         .take(SHOWN)
         .map(|&value| plan.graph.value(value).name())
         .collect();
-    let tensor = plan.graph.value(first).tensor_type();
+    let tensor = type_of(plan.graph.value(first));
     match rest.len() {
         0 => tensor.to_string(),
         1..=SHOWN => format!("{tensor}, then in place {}", names.join(", ")),

@@ -8,6 +8,7 @@ use tenure_graph::Value;
 use tenure_plan::{Home, Plan, Size};
 
 use crate::printable;
+use crate::tiles::type_of;
 
 /// The graph without its views and weights, each value with its place.
 pub fn dot(plan: &Plan) -> String {
@@ -75,7 +76,7 @@ fn label(plan: &Plan, value: Value<'_>) -> String {
     };
     format!(
         "{}\n{place}",
-        text(&format!("{}: {}", value.name(), value.tensor_type()))
+        text(&format!("{}: {}", value.name(), type_of(value)))
     )
 }
 

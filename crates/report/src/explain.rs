@@ -5,14 +5,18 @@ use std::ops::Range;
 use tenure_graph::{Node, Origin, Target, Value};
 use tenure_plan::{Action, Buffer, BufferId, Home, Plan, Reuse, Size};
 
-use crate::{Table, printable};
+use crate::{Table, printable, tiles};
 
 /// Why the tensor called `name` lives as long as it does, whose bytes it took, and why it does or does not
 /// run in place. `None` if the plan's graph has no such tensor.
 pub fn explain(plan: &Plan, target: &dyn Target, name: &str) -> Option<String> {
     let value = find(plan, name)?;
     let mut facts = Table::new("<<");
-    if !value.is_root() {
+    for (index, fact) in tiles::explanation(plan, value).iter().enumerate() {
+        let heading = if index == 0 { "tiled" } else { "" };
+        facts.row(&[&heading, fact]);
+    }
+    if !value.is_root() && !value.root().is_room() {
         let root = value.root().name();
         let view =
             format!("of `{root}`, whose bytes these are; reading a view keeps its root alive");
@@ -23,7 +27,7 @@ pub fn explain(plan: &Plan, target: &dyn Target, name: &str) -> Option<String> {
         home => facts.row(&[&"where", &outside(home)]),
     }
 
-    let tensor = printable(&value.tensor_type().to_string());
+    let tensor = printable(&tiles::type_of(value));
     Some(format!("`{}`: {tensor}\n\n{facts}", printable(name)))
 }
 
@@ -37,9 +41,17 @@ fn find<'p>(plan: &'p Plan, name: &str) -> Option<Value<'p>> {
         }
     }
 
-    // Names need not be unique, and one that has bytes is more likely the one that is meant.
+    // Names need not be unique, and one that has bytes is more likely the one that is meant. Of the
+    // parts of a tiled tensor, that is the largest that owns its bytes.
     let named = graph.values().filter(|value| value.name() == name);
-    named.max_by_key(|&value| home(plan, value) != Home::Nowhere)
+    named.max_by_key(|&value| {
+        let has_bytes = home(plan, value) != Home::Nowhere;
+        (
+            has_bytes,
+            value.is_root(),
+            value.tensor_type().max_elements(),
+        )
+    })
 }
 
 fn home(plan: &Plan, value: Value<'_>) -> Home {

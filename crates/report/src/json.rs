@@ -8,7 +8,7 @@ use crate::escape::is_active;
 use crate::listing::{describe, describe_count};
 
 /// A plan's sizes and counts. The methods of [`Plan`] with these names say what they are.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "as in `Plan`")]
 pub struct Figures {
     pub arena_bytes: u64,
@@ -22,6 +22,9 @@ pub struct Figures {
     pub order: String,
     pub barriers: usize,
     pub barrier_floor: usize,
+    /// As in [`Graph::extra_work`](tenure_graph::Graph::extra_work).
+    #[serde(default)]
+    pub extra_work: f64,
 }
 
 impl Figures {
@@ -39,12 +42,13 @@ impl Figures {
             order: plan.order.to_string(),
             barriers: plan.barriers(),
             barrier_floor: plan.barrier_floor,
+            extra_work: plan.graph.extra_work(),
         }
     }
 }
 
 /// All that there is to say of a plan.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PlanJson {
     /// Its sizes and counts.
     #[serde(flatten)]

@@ -29,6 +29,8 @@ mod listing;
 mod summary;
 mod svg;
 mod table;
+mod tiles;
+mod tradeoff;
 
 pub use compare::comparison;
 pub use diagram::{Block, Diagram};
@@ -41,3 +43,5 @@ pub use listing::listing;
 pub use summary::{layout_summary, summary};
 pub use svg::svg;
 pub use table::Table;
+
+pub use tradeoff::{tradeoff_html, tradeoff_json, tradeoff_svg, tradeoff_table};

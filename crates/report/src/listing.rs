@@ -5,6 +5,7 @@ use tenure_plan::{Action, BufferId, Count, Plan};
 
 use crate::Table;
 use crate::diagram::detail;
+use crate::tiles;
 
 /// The buffers with their places, the counted values, and the commands by wave.
 pub fn listing(plan: &Plan) -> String {
@@ -90,6 +91,8 @@ pub(crate) fn describe(plan: &Plan, action: Action) -> String {
     };
     let operands = names(node.operands());
     match (action, node.op()) {
+        (Action::Loop(_), Op::Tiles(tiles)) => tiles::opening(node, tiles),
+        (Action::EndLoop(_), Op::Tiles(_)) => "end parts".into(),
         (Action::If(_), _) => format!("if {operands}"),
         (Action::Else(_), _) => format!("{}; else", hand_overs(node, 0)),
         (Action::EndIf(_), _) => format!("{}; end if", hand_overs(node, 1)),

@@ -7,6 +7,7 @@ use tenure_plan::{Count, Plan, Size};
 use crate::chart::chart;
 use crate::escape::tail;
 use crate::table::STRONG;
+use crate::tiles;
 use crate::{Block, Diagram, Table, printable};
 
 /// The most tensors listed at the peak.
@@ -37,7 +38,7 @@ pub fn summary(plan: &Plan, target: &dyn Target) -> String {
     let mut alive = Vec::new();
     for buffer in peak.alive {
         let tensor = match buffer.value {
-            Some(value) => plan.graph.value(value).tensor_type().to_string(),
+            Some(value) => tiles::type_of(plan.graph.value(value)),
             None => String::new(),
         };
         alive.push(AtPeak {
@@ -72,6 +73,9 @@ fn figures(plan: &Plan, target: &dyn Target) -> Table {
     let floor = format!("the floor is {}", plan.barrier_floor);
     figures.row(&[&"barriers", &plan.barriers(), &floor]);
     figures.row(&[&"reuse", &plan.reuse, &plan.reason]);
+    if let Some((runs, remark)) = tiles::summary(plan) {
+        figures.row(&[&"tiled", &runs, &remark]);
+    }
     counted_rows(&mut figures, plan);
 
     let refusals = plan.refusals(target);

@@ -6,6 +6,7 @@ use tenure_graph::{Graph, Node, NodeId, Op, Output, State, Value, ValueId};
 
 use crate::new_graph::{Built, NewGraph};
 use crate::options::Bound;
+use crate::splice::Splice;
 
 type Build<'g> = dyn Fn(&mut NewGraph<'_>, &[ValueId]) -> Built + 'g;
 
@@ -36,6 +37,8 @@ pub(crate) enum Use {
 /// The differences between a graph and the next. Ids are those of the old graph.
 pub(crate) struct Edits<'g> {
     pub replacements: HashMap<NodeId, Replacement<'g>>,
+    /// By the node in whose place each is built.
+    pub splices: HashMap<NodeId, Splice<'g>>,
     /// The copies and packings that a value passes through, in order, on its way to one use.
     pub conversions: HashMap<Use, Vec<Op>>,
     /// Constant nodes that are left to the run, with all that is computed from them.
@@ -55,6 +58,7 @@ impl<'g> Edits<'g> {
     pub fn none(graph: &Graph) -> Self {
         Self {
             replacements: HashMap::new(),
+            splices: HashMap::new(),
             conversions: HashMap::new(),
             deferred: HashSet::new(),
             bounds: HashMap::new(),
@@ -92,7 +96,7 @@ impl<'g> Edits<'g> {
         self.conversions.get(&place).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether they leave every node as it is. Bounds, outputs and states do not count.
+    /// Whether they leave every node as it is. Bounds, outputs, states and splices do not count.
     pub fn is_empty(&self) -> bool {
         self.replacements.is_empty() && self.conversions.is_empty() && self.deferred.is_empty()
     }

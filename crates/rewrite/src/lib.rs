@@ -37,16 +37,19 @@ mod ports;
 mod rebuild;
 mod simplify;
 mod specialise;
+mod splice;
 mod uses;
 
 use tenure_graph::{Graph, Target};
 
 pub use error::Error;
 pub use fuse::fuse;
-pub use lower::lower;
+pub use lower::{insert_copies, lower, stage_windows};
 pub use options::{Bound, Options};
+pub use pass::splice;
 pub use ports::starred;
 pub use specialise::specialise;
+pub use splice::Splice;
 
 /// [`specialise`](fn@specialise), then [`fuse`](fn@fuse) if the options say so, then [`lower`](fn@lower).
 pub fn rewrite(graph: &Graph, target: &dyn Target, options: &Options) -> Result<Graph, Error> {

@@ -2,6 +2,8 @@
 
 use tenure_graph::{Builder, Dim, Error, Op, Shape, Substitution, Symbol, Value, ValueId, Values};
 
+use crate::splice::Splice;
+
 /// A value of the new graph, or why the builder refused it.
 pub(crate) type Built = Result<ValueId, Error>;
 
@@ -28,7 +30,7 @@ impl<'g> NewGraph<'g> {
 
     /// The shape of a value of the old graph, in the new one's symbols.
     pub fn shape(&self, value: Value<'_>) -> Shape {
-        value.shape().iter().map(|dim| self.dim(dim)).collect()
+        self.symbols.tensor_type(value).shape
     }
 
     /// Adds a node whose attributes are in the old graph's symbols, and returns its first result.
@@ -37,11 +39,19 @@ impl<'g> NewGraph<'g> {
     }
 
     /// As [`Self::apply`], with all the results.
-    pub fn apply_all(&mut self, mut op: Op, operands: &[ValueId]) -> Result<Values, Error> {
-        for dim in op.dims_mut() {
-            *dim = self.dim(dim);
-        }
-        self.builder.apply_all(op, operands)
+    pub fn apply_all(&mut self, op: Op, operands: &[ValueId]) -> Result<Values, Error> {
+        self.builder.apply_all(self.symbols.op(&op), operands)
+    }
+
+    /// As [`Self::apply`], for a node that writes its result to `window`.
+    pub fn apply_into(&mut self, op: &Op, operands: &[ValueId], window: ValueId) -> Built {
+        self.builder
+            .apply_into(self.symbols.op(op), operands, window)
+    }
+
+    /// Adds the nodes of `splice`, and returns the counterparts of its results.
+    pub fn splice(&mut self, splice: &Splice<'_>, operands: &[ValueId]) -> Result<Values, Error> {
+        (splice.build)(&mut self.builder, &self.symbols, operands)
     }
 
     /// A value of the new graph, reshaped to one axis.

@@ -5,6 +5,7 @@ use tenure_graph::Graph;
 use crate::edits::Edits;
 use crate::error::Error;
 use crate::rebuild::rebuild;
+use crate::splice::Splice;
 
 /// The graph with the edits of `pass`. Without any, it is not rebuilt.
 pub(crate) fn run(graph: Graph, pass: impl FnOnce(&Graph) -> Edits<'_>) -> Result<Graph, Error> {
@@ -28,4 +29,13 @@ fn edited(graph: &Graph, pass: impl FnOnce(&Graph) -> Edits<'_>) -> Result<Optio
         return Ok(None);
     }
     rebuild(graph, &edits).map(Some)
+}
+
+/// The graph with `splices` in it, and without what nothing reads any more.
+pub fn splice(graph: &Graph, splices: Vec<Splice<'_>>) -> Result<Graph, Error> {
+    let mut edits = Edits::none(graph);
+    edits
+        .splices
+        .extend(splices.into_iter().map(|splice| (splice.at, splice)));
+    rebuild(graph, &edits)
 }

@@ -17,10 +17,7 @@ pub(crate) fn edits(graph: &Graph) -> Edits<'_> {
                 let contents: Vec<_> = contents.iter().map(|dim| new.dim(dim)).collect();
                 new.builder.tensor_of(&contents, result.tensor_type())
             });
-        } else if result.is_empty()
-            && result.dtype().is_plain()
-            && !matches!(node.op(), Op::Append(_))
-        {
+        } else if result.is_empty() && result.dtype().is_plain() && node.destination().is_none() {
             edits.replace(node, nothing, move |new, _| {
                 let zero = new.builder.scalar(result.dtype(), 0.0)?;
                 new.builder.broadcast(zero, new.shape(result))

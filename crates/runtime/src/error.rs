@@ -29,6 +29,17 @@ pub enum Error {
     Backend(#[from] tenure_backend::Error),
 }
 
+impl Error {
+    /// Whether a graph that holds less at once might not have it.
+    pub(crate) fn is_want_of_memory(&self) -> bool {
+        use tenure_plan::Error::{OverBudget, OverLimit, TooLarge};
+        matches!(
+            self,
+            Self::Plan(OverBudget(_) | OverLimit { .. } | TooLarge(_))
+        )
+    }
+}
+
 fn one_per_line(refusals: &[Refusal]) -> String {
     refusals
         .iter()

@@ -26,12 +26,13 @@
 #![forbid(unsafe_code)]
 
 mod error;
+mod fit;
 mod model;
 mod options;
 
 pub use error::Error;
 pub use model::{Compiled, Model, Outputs, Session};
-pub use options::Options;
+pub use options::{Options, Tiling};
 pub use tenure_backend::{self as backend, Backend, OutputBuffer, Tensor, TensorView};
 pub use tenure_cpu::Cpu;
 pub use tenure_graph::{self as graph, Builder, DType, Target};
@@ -39,5 +40,6 @@ pub use tenure_graph::{self as graph, Builder, DType, Target};
 pub use tenure_onnx as onnx;
 pub use tenure_plan::{self as plan, CheckedPlan, Order, Reuse, Size};
 pub use tenure_rewrite::{self as rewrite, Bound};
+pub use tenure_tile as tile;
 #[cfg(feature = "wgpu")]
 pub use tenure_wgpu::{self as gpu, Gpu};

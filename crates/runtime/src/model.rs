@@ -6,8 +6,9 @@ use tenure_backend::{Backend, Program};
 use tenure_graph::{Graph, Target};
 #[cfg(feature = "onnx")]
 use tenure_onnx::ModelFile;
-use tenure_plan::CheckedPlan;
+use tenure_plan::{CheckedPlan, Tradeoff};
 
+use crate::fit::Fit;
 use crate::{Error, Options};
 
 /// One thread's arena and state for a [`Compiled`] model. Its methods are [the back end's](tenure_backend::Session).
@@ -131,27 +132,41 @@ impl Model {
         &self.graph
     }
 
-    /// The graph as `target` would run it.
+    /// The graph as `target` would run it. Its tiles are chosen by planning it, unless they are turned off.
     pub fn lower(&self, target: &dyn Target, options: &Options) -> Result<Graph, Error> {
-        let reloaded = self.reloaded(options)?;
-        let source = reloaded.as_ref().unwrap_or(&self.graph);
-        Ok(tenure_rewrite::rewrite(source, target, &options.rewrite)?)
+        self.fit(target, options)?.lower()
     }
 
     /// Tells how many bytes the model needs on `target`, without allocating them or holding the weights.
     pub fn plan(&self, target: &dyn Target, options: &Options) -> Result<CheckedPlan, Error> {
-        let graph = self.lower(target, options)?;
-        Ok(tenure_plan::plan(graph, target, &options.plan)?)
+        self.fit(target, options)?.plan()
+    }
+
+    /// The front of memory against estimated time: first whole tensors, and then about `count` ever smaller plans.
+    pub fn tradeoffs(
+        &self,
+        target: &dyn Target,
+        options: &Options,
+        count: usize,
+    ) -> Result<Vec<Tradeoff>, Error> {
+        self.fit(target, options)?.tradeoffs(count)
+    }
+
+    fn fit<'a>(&self, target: &'a dyn Target, options: &'a Options) -> Result<Fit<'a>, Error> {
+        let reloaded = self.reloaded(options)?;
+        Fit::new(reloaded.as_ref().unwrap_or(&self.graph), target, options)
     }
 
     /// Plans the model, compiles its kernels and loads its weights.
     pub fn compile<B: Backend>(&self, backend: B, options: &Options) -> Result<Compiled<B>, Error> {
-        let mut graph = self.lower(&backend, options)?;
+        let mut fit = self.fit(&backend, options)?;
         if self.holds_bytes() {
-            // The compiled model keeps this graph, and must not keep the bytes with it.
-            graph.borrow_weights();
+            // The compiled model keeps its graph, and must not keep the bytes with it.
+            fit.graph.borrow_weights();
         }
-        Compiled::new(tenure_plan::plan(graph, &backend, &options.plan)?, backend)
+        let plan = fit.plan()?;
+        drop(fit);
+        Compiled::new(plan, backend)
     }
 
     /// As [`Model::compile`], for a model that is not needed again. One that was made from bytes frees those of

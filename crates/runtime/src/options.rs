@@ -10,6 +10,20 @@ pub struct Options {
     pub rewrite: tenure_rewrite::Options,
     /// Reuse, order, ownership and the budget.
     pub plan: tenure_plan::Options,
+    /// How far large tensors are computed in parts.
+    pub tiling: Tiling,
+}
+
+/// How far large tensors are computed in parts. Without [fusion](Options::fuse), none is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tiling {
+    /// Wherever that costs no time; or, under a [budget](Options::budget), for the fastest plan that fits.
+    #[default]
+    Auto,
+    /// For the smallest arena that takes not much more time.
+    Smallest,
+    /// Not at all.
+    Off,
 }
 
 impl Options {
@@ -65,6 +79,12 @@ impl Options {
     /// The most that arenas, state and counted values may take together.
     pub fn budget(mut self, bytes: u64) -> Self {
         self.plan.budget = Some(bytes);
+        self
+    }
+
+    /// How far large tensors are computed in parts.
+    pub fn tiling(mut self, tiling: Tiling) -> Self {
+        self.tiling = tiling;
         self
     }
 

@@ -9,6 +9,7 @@ use tenure_graph::{Hazards, Limits, Node, Packing, Target};
 use crate::device::Device;
 use crate::kernels::Tuning;
 use crate::profile::Profile;
+use tenure_graph::{Costs, WindowKind};
 
 /// A device with its queue. A clone is another handle to the same device, and shares its pipelines.
 #[derive(Clone, Debug)]
@@ -89,5 +90,17 @@ impl Target for Gpu {
 
     fn packing(&self, node: Node<'_>, operand: usize) -> Option<Packing> {
         self.profile.packing(node, operand)
+    }
+
+    fn writes_windows(&self, node: Node<'_>) -> WindowKind {
+        self.profile.writes_windows(node)
+    }
+
+    fn costs(&self, node: Node<'_>) -> Option<Costs> {
+        self.profile.costs(node)
+    }
+
+    fn most_slowdown(&self) -> f64 {
+        self.profile.most_slowdown()
     }
 }

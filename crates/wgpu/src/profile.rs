@@ -4,6 +4,7 @@ use tenure_graph::{Hazards, Limits, Node, Packing, Target};
 
 use crate::kernels::{self, Tuning};
 use crate::limits::ALIGNMENT;
+use tenure_graph::{Costs, Op, WindowKind};
 
 /// A wgpu device as far as plans depend on it. It needs no adapter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,5 +70,31 @@ impl Target for Profile {
 
     fn packing(&self, node: Node<'_>, operand: usize) -> Option<Packing> {
         kernels::packing(node, operand)
+    }
+
+    // A copy goes through its result's view, whatever that is. Other kernels store whole vectors.
+    fn writes_windows(&self, node: Node<'_>) -> WindowKind {
+        match node.op() {
+            Op::Duplicate(_) => WindowKind::Strided,
+            _ => WindowKind::None,
+        }
+    }
+
+    // These are for a modest GPU, on which one dispatch takes as long as millions of multiply-adds.
+    fn costs(&self, _: Node<'_>) -> Option<Costs> {
+        Some(Costs {
+            launch: 10_000.0,
+            multiply_add: 0.002,
+            cached_byte: 0.01,
+            uncached_byte: 0.01,
+            cache_bytes: 0,
+            weight_byte: 0.01,
+            block_rows: 64.0,
+            lanes: 16,
+        })
+    }
+
+    fn most_slowdown(&self) -> f64 {
+        5.0
     }
 }

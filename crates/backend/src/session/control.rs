@@ -143,6 +143,14 @@ impl<B: Backend> Executor<'_, B> {
         condition: Condition,
     ) -> Result<usize, Error> {
         let LoopCounter { iteration, trips } = self.loops[markers.start];
+        if let Op::Tiles(tiles) = node.op() {
+            if iteration >= trips {
+                return Ok(markers.end);
+            }
+            self.frame
+                .enter_tile(&program.tables, node.name(), tiles, iteration)?;
+            return Ok(markers.start);
+        }
         // A body's parameters are the counter, the condition, and then the carried values.
         let parameters = &node.regions()[0].parameters;
 
@@ -163,8 +171,10 @@ impl<B: Backend> Executor<'_, B> {
     }
 
     fn trips(&self, node: Node<'_>) -> Result<i64, Error> {
-        let Op::Loop(Loop { trips: Some(trips) }) = node.op() else {
-            return Ok(i64::MAX);
+        let trips = match node.op() {
+            Op::Loop(Loop { trips: Some(trips) }) => trips,
+            Op::Tiles(tiles) => &tiles.trips,
+            _ => return Ok(i64::MAX),
         };
         trips
             .eval(self.frame.symbols())

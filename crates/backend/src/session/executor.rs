@@ -16,6 +16,7 @@ use crate::tensor::Lengths;
 use crate::{
     Backend, Elements, Error, Handle, Program, Store, Tensor, TensorId, TensorPool, Wave, Wiring,
 };
+use tenure_graph::Op;
 
 /// The mutable half of a session. It is apart from the program so that the two can be borrowed at once.
 pub(super) struct Executor<'m, B: Backend> {
@@ -215,7 +216,10 @@ fn open_queue<B: Backend>(
             continue;
         };
         let node = graph.node(id);
-        if let Some(operand) = node.operands().next() {
+        // The operands of tiles are their rooms, which stay on the device.
+        if let Some(operand) = node.operands().next()
+            && !matches!(node.op(), Op::Tiles(_))
+        {
             downloads.push(max_bytes(operand));
         }
         if node.counter().is_some() {

@@ -43,7 +43,7 @@ impl<B: Backend> Executor<'_, B> {
         }
 
         for symbol in graph.symbols() {
-            if !symbol.is_run_time() {
+            if symbol.is_input() {
                 // What only a new state mentions is zero, so that a cache starts empty.
                 let length = self.bindings.get(symbol.index()).unwrap_or(0);
                 self.frame.set_symbol(tables, symbol.index(), length);

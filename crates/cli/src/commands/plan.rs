@@ -21,6 +21,7 @@ use crate::{device, plan_file, progress};
   tenure plan model.onnx --dim batch=1 --max seq=256
   tenure plan model.onnx --budget 4MiB --format json -o plan.json
   tenure plan model.onnx --format html -o plan.html
+  tenure plan model.onnx --tradeoff
   tenure plan model.onnx --compare")]
 pub(crate) struct Plan {
     /// An .onnx or .onnxtxt file
@@ -37,6 +38,9 @@ pub(crate) struct Plan {
     /// Show every reuse mode in every order, side by side
     #[arg(long, conflicts_with_all = ["full", "budget"])]
     compare: bool,
+    /// Show memory against estimated time, from whole tensors down to the smallest parts
+    #[arg(long, conflicts_with_all = ["full", "compare", "budget", "no_tiling", "no_rewrite"])]
+    tradeoff: bool,
     #[command(flatten)]
     settings: Settings,
 }
@@ -63,6 +67,11 @@ impl Plan {
         if self.format != Format::Text && (self.compare || self.full) {
             return Err(WrongCall("--compare and --full are for the text format".into()).into());
         }
+        if self.tradeoff && matches!(self.format, Format::Csv | Format::Dot) {
+            return Err(
+                WrongCall("--tradeoff is for the formats text, json, svg and html".into()).into(),
+            );
+        }
         let model = progress::during("loading", || Model::load(&self.model))?;
         protect(model.files(), self.output.as_deref())?;
         let target = device::target(&self.settings)?;
@@ -77,6 +86,9 @@ impl Plan {
         let mut options = self.settings.options();
         if self.compare {
             return compare(model, target, &options);
+        }
+        if self.tradeoff {
+            return tradeoff(model, target, &options, self.format);
         }
         if self.format == Format::Csv {
             options.plan.reuse = plan::Reuse::Tight;
@@ -98,6 +110,24 @@ impl Plan {
             Format::Dot => tenure_report::dot(&plan),
         })
     }
+}
+
+fn tradeoff(
+    model: &Model,
+    target: &dyn Target,
+    options: &Options,
+    format: Format,
+) -> Result<String> {
+    // As many as fit on a screen.
+    const ROWS: usize = 16;
+    let plans = model.tradeoffs(target, options, ROWS)?;
+    let title = model.graph().name();
+    Ok(match format {
+        Format::Json => tenure_report::to_json(&tenure_report::tradeoff_json(&plans))?,
+        Format::Svg => tenure_report::tradeoff_svg(title, &plans),
+        Format::Html => tenure_report::tradeoff_html(title, &plans),
+        _ => tenure_report::tradeoff_table(&plans),
+    })
 }
 
 /// Plans in every reuse mode and order, from one lowering.

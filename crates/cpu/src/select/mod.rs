@@ -4,7 +4,7 @@ mod conv;
 mod product;
 
 use tenure_graph::ops::{self, Reduction};
-use tenure_graph::{Node, Op};
+use tenure_graph::{Node, Op, WindowKind};
 use tenure_kernels::{Concat, CumSum, Duplicate, Gather, GatherNd, Iota, LocalNorm, Map, Method};
 use tenure_kernels::{
     NonZero, Normalize, Pack, Quantize, Reduce, Resample, ScatterNd, Softmax, TopK,
@@ -44,6 +44,10 @@ pub fn select(node: Node<'_>) -> Result<Choice, Refusal> {
         Op::ConvTranspose(op) => conv::conv_transpose(op, node).into(),
         Op::Pool(op) => conv::pool(op).into(),
 
+        // A concatenation of one operand is a copy to any strides.
+        Op::Duplicate(_) if WindowKind::of_result(node) > WindowKind::Contiguous => {
+            Concat { axis: 0 }.into()
+        }
         Op::Duplicate(_) | Op::Reshape(_) => Duplicate.into(),
         Op::Append(op) => Concat { axis: op.axis }.into(),
         Op::Concat(op) => Concat { axis: op.axis }.into(),

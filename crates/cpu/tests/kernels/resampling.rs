@@ -49,6 +49,7 @@ fn check(dtype: DType, lay: Lay, taps: usize, has_fill: bool) {
             axes: vec![2, 3],
             weighted,
             fill: has_fill,
+            localities: Vec::new(),
         })
         .unwrap();
     found.assert_close(

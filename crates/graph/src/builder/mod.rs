@@ -11,6 +11,7 @@ mod operators;
 mod read_dims;
 mod regions;
 mod scope;
+mod tiles;
 mod unread;
 
 pub use base::{Builder, Folding};

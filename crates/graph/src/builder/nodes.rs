@@ -33,6 +33,16 @@ impl Builder {
     /// Adds a node, and returns all of its results.
     pub fn apply_all(&mut self, op: impl Into<Op>, operands: &[ValueId]) -> Result<Values, Error> {
         let mut op = op.into();
+        let drafts = self.results_of(&mut op, operands)?;
+        self.add_node(op, operands, drafts, Vec::new())
+    }
+
+    /// The results that `op` would have. What it requires of the dimensions is required from here on.
+    pub(super) fn results_of(
+        &mut self,
+        op: &mut Op,
+        operands: &[ValueId],
+    ) -> Result<Vec<Draft>, Error> {
         for dim in op.dims_mut() {
             self.derivations().shorten(dim);
         }
@@ -44,17 +54,17 @@ impl Builder {
             mut types,
             requirements,
         } = self
-            .infer(&op, operands)
+            .infer(op, operands)
             .map_err(|cause| self.refuse(&op.name(), operands, cause))?;
         for tensor in &mut types {
             self.derivations().shorten_shape(&mut tensor.shape);
         }
 
-        let is_constant = self.is_constant(&mut op, operands);
-        let name = self.result_name(&op);
+        let is_constant = self.is_constant(op, operands);
+        let name = self.result_name(op);
         let mut drafts = Vec::with_capacity(types.len());
         for tensor in types {
-            let mut draft = describe(&name, &op, &self.infos(operands), tensor);
+            let mut draft = describe(&name, op, &self.infos(operands), tensor);
             // A view has nothing to compute, so it is as constant as its root even where folding is deferred.
             let is_folded = self.folding == Folding::AtCompileTime || draft.view_of.is_some();
             draft.constant = is_constant && is_folded && !draft.counted;
@@ -65,7 +75,7 @@ impl Builder {
         for requirement in requirements {
             self.require(requirement)?;
         }
-        self.add_node(op, operands, drafts, Vec::new())
+        Ok(drafts)
     }
 
     /// Makes runs fail unless `requirement` holds: before any work, if the shapes of the inputs decide it.
@@ -89,9 +99,11 @@ impl Builder {
 
         // A check in a region or in unread work counts only if the run gets there.
         let is_run_time = requirement.left.is_run_time() || requirement.right.is_run_time();
+        let node = self.label_or_number();
         if self.is_outermost() && !self.is_unread && !is_run_time {
-            let node = self.label_or_number();
             self.graph.requirements.push((node, requirement));
+        } else if !is_run_time && let Some(prologue) = &mut self.scope().prologue {
+            prologue.requirements.push((node, requirement));
         } else {
             self.add_node(Require(requirement).into(), &[], Vec::new(), Vec::new())?;
         }
@@ -149,6 +161,7 @@ impl Builder {
             op,
             operands: operands.into(),
             results: results.clone(),
+            window: None,
             regions,
             is_unread: self.is_unread,
         });
@@ -180,7 +193,7 @@ impl Builder {
         }
     }
 
-    fn infos(&self, values: &[ValueId]) -> SmallVec<[ValueInfo<'_>; 4]> {
+    pub(super) fn infos(&self, values: &[ValueId]) -> SmallVec<[ValueInfo<'_>; 4]> {
         values.iter().map(|&id| self.graph.table.info(id)).collect()
     }
 

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::dim::Dim;
+use crate::dim::{Dim, Symbol};
 use crate::graph::Region;
-use crate::ids::ValueId;
+use crate::ids::{ValueId, Values};
 use crate::requirement::Requirement;
 
 /// A region that is being built.
@@ -20,6 +20,8 @@ pub(super) struct Scope {
     pub required: HashSet<Requirement>,
     /// The tensors that have been read as dimensions in it.
     pub read: HashMap<ValueId, Vec<Dim>>,
+    /// Only the region of a loop over tiles has one.
+    pub prologue: Option<Prologue>,
 }
 
 impl Scope {
@@ -38,3 +40,14 @@ pub(super) struct LoopKey {
 
 /// For each axis of each carried value in turn, whether an iteration changes its length.
 pub(super) type Changes = Vec<bool>;
+
+/// What the region of a loop over tiles under construction has asked of each iteration.
+#[derive(Debug, Default)]
+pub(super) struct Prologue {
+    /// The roots of its operands.
+    pub rooms: Values,
+    pub definitions: Vec<(Symbol, Dim)>,
+    /// By expression and bound, so that equal parts have equal shapes.
+    pub known: HashMap<(Dim, i64), Dim>,
+    pub requirements: Vec<(Arc<str>, Requirement)>,
+}

@@ -11,9 +11,11 @@ pub(crate) enum SymbolKind {
     Input,
     /// Data, during the run.
     RunTime,
+    /// Each iteration of a loop over tiles.
+    Tile,
 }
 
-/// A named integer: the length of an input's axis, or a number that a run reads from data.
+/// A named integer: the length of an input's axis, a number that a run reads from data, or the size or place of a tile.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Symbol(Arc<SymbolInfo>);
 
@@ -79,6 +81,16 @@ impl Symbol {
     /// Whether it is known only during a run, and not from the shapes of the inputs.
     pub fn is_run_time(&self) -> bool {
         self.0.kind == SymbolKind::RunTime
+    }
+
+    /// Whether the shape of an input or a state gives it its value.
+    pub fn is_input(&self) -> bool {
+        self.0.kind == SymbolKind::Input
+    }
+
+    /// Whether `value` lies in its range.
+    pub fn allows(&self, value: i64) -> bool {
+        (self.0.bounds.low..=self.0.bounds.high).contains(&value)
     }
 
     pub(super) fn bounds(&self) -> Interval {

@@ -2,7 +2,7 @@
 
 use super::error::LoweringError;
 use super::resample::Table;
-use crate::ops::{Cut, Slice};
+use crate::ops::{Cut, Locality, Slice};
 use crate::{Builder, DType, Dim, Error, Unary, ValueId, chain, shape};
 
 /// What lies beyond the ends of an axis.
@@ -38,6 +38,26 @@ impl Margin {
     /// other modes repeat what cropping has left.
     fn crops_first(&self, mode: PadMode) -> bool {
         !self.may_grow() || !matches!(mode, PadMode::Fill(_))
+    }
+
+    /// Where the table that pads reads the operand, once that is cropped.
+    fn locality(&self, mode: PadMode) -> Option<Locality> {
+        let front = self.before.maximum(0);
+        let back = self.after.maximum(0);
+        let (before, after) = match mode {
+            PadMode::Fill(_) => (self.before.clone(), -&self.before),
+            // The rows of each margin read the nearest end, which is as far off as the margin is long.
+            PadMode::Edge => (front + back, Dim::ZERO),
+            PadMode::Reflect => (&front + back * 2, front),
+            PadMode::Wrap => return None,
+        };
+        Some(Locality {
+            from: Dim::ONE,
+            to: Dim::ONE,
+            before,
+            after,
+            widening: 0,
+        })
     }
 }
 
@@ -90,6 +110,7 @@ impl Builder {
                 axis,
                 positions,
                 weights: None,
+                locality: margin.locality(mode),
             });
         }
 

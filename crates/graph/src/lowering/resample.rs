@@ -1,16 +1,17 @@
 //! Reading a tensor through tables of positions, which is what padding and resizing come down to.
 
-use crate::ops::Resample;
+use crate::ops::{Locality, Resample};
 use crate::{Builder, Dim, Error, ValueId, Values, chain};
 
 /// Where the result's elements come from along one axis.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Table {
     pub axis: usize,
     /// `i64[length, taps]`. Without weights there is one tap.
     pub positions: ValueId,
     /// `f32[length, taps]`.
     pub weights: Option<ValueId>,
+    pub locality: Option<Locality>,
 }
 
 impl Builder {
@@ -36,6 +37,7 @@ impl Builder {
             axes: tables.iter().map(|table| table.axis).collect(),
             weighted: tables[0].weights.is_some(),
             fill: fill.is_some(),
+            localities: tables.iter().map(|table| table.locality.clone()).collect(),
         };
         let mut operands = Values::from_elem(x, 1);
         operands.extend(fill);

@@ -1,6 +1,7 @@
 //! The transposed convolution, which spreads each pixel over a window of the result.
 
 use super::operator::Operator;
+use super::parts::{Need, Needs, Piece, Reach, most_elements};
 use super::site::{Inferred, Site, common_float, ensure, one};
 use crate::dim::Dim;
 use crate::refusal::Refusal;
@@ -98,5 +99,45 @@ impl Operator for ConvTranspose {
             .iter_mut()
             .flat_map(|spread| [&mut spread.before, &mut spread.length])
             .collect()
+    }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], _: &[Dim], axis: usize) -> Option<Needs> {
+        let image = match axis {
+            0 => Need::same(0),
+            1 => return None,
+            _ => {
+                let Spread {
+                    size,
+                    stride,
+                    dilation,
+                    before,
+                    ..
+                } = &self.spreads[axis - 2];
+                let last_tap = Dim::from((size - 1) * dilation);
+                let reach = Reach::Near {
+                    times: 1,
+                    per: *stride,
+                    before: (last_tap - before).floor_div(*stride).upper_bound(),
+                    after: before.ceil_div(*stride).upper_bound(),
+                };
+                Need::Part { axis, reach }
+            }
+        };
+        Some(Need::of_first(image, operands.len()))
+    }
+
+    fn restrict(&mut self, piece: &Piece, _: &[ValueInfo<'_>]) {
+        if let Some(spatial) = piece.axis.checked_sub(2) {
+            let spread = &mut self.spreads[spatial];
+            spread.before = &spread.before + &piece.start - &piece.origin * spread.stride;
+            spread.length = piece.length.clone();
+        }
+    }
+
+    fn multiply_adds(&self, operands: &[ValueInfo<'_>], _: &[Dim]) -> f64 {
+        let image = operands[0].shape();
+        most_elements(&image[..1])
+            * most_elements(&image[2..])
+            * most_elements(&operands[1].shape())
     }
 }

@@ -4,6 +4,7 @@
 
 use super::layout::order_of_images;
 use super::operator::Operator;
+use super::parts::{Need, Needs};
 use super::site::{Inferred, Site, common_dtype, ensure, has_axis, one};
 use crate::dim::Dim;
 use crate::dtype::DType;
@@ -13,6 +14,7 @@ use crate::refusal::Refusal;
 use crate::requirement::Relation;
 use crate::table::ValueInfo;
 use crate::types::{AxisOrder, Layout, Shape};
+use smallvec::smallvec;
 
 fn are_indices(value: ValueInfo<'_>) -> Result<(), Refusal> {
     ensure(
@@ -74,6 +76,17 @@ impl Operator for Gather {
         let data = operands[0].contents()?;
         let shape = operands[0].tensor_type().fixed_shape()?;
         self.pick(data, &shape, operands[1].contents()?)
+    }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], _: &[Dim], axis: usize) -> Option<Needs> {
+        let index_axes = operands[1].rank();
+        Some(if axis < self.axis {
+            smallvec![Need::same(axis), Need::Whole]
+        } else if axis < self.axis + index_axes {
+            smallvec![Need::Whole, Need::same(axis - self.axis)]
+        } else {
+            smallvec![Need::same(axis + 1 - index_axes), Need::Whole]
+        })
     }
 }
 
@@ -207,6 +220,10 @@ impl Operator for Concat {
             operands.iter().map(|operand| operand.contents()).collect();
         Some(self.join(&parts?, result))
     }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], _: &[Dim], axis: usize) -> Option<Needs> {
+        (axis != self.axis).then(|| Needs::from_elem(Need::same(axis), operands.len()))
+    }
 }
 
 /// A [`Concat`] of a state and one more operand, written into the room that the state's layout leaves.
@@ -238,6 +255,10 @@ impl Operator for Append {
 
     fn view(&self, _: &[Dim], layout: &Layout) -> Option<Layout> {
         Some(layout.clone())
+    }
+
+    fn destination(&self) -> Option<usize> {
+        Some(0)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::layout::{order_of_images, positions};
 use super::operator::Operator;
+use super::parts::{Need, Needs};
 use super::site::{Inferred, Site, ensure, one};
 use crate::dim::Dim;
 use crate::dtype::DType;
@@ -67,6 +68,13 @@ impl Operator for Map {
         }
         Some(contents)
     }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], result: &[Dim], axis: usize) -> Option<Needs> {
+        operands
+            .iter()
+            .map(|&operand| Need::broadcast(operand, result, axis))
+            .collect()
+    }
 }
 
 /// Integers may be divided by zero, and strings need memory that a run may lack.
@@ -119,6 +127,11 @@ impl Operator for Duplicate {
 
     fn is_foldable(&self) -> bool {
         *self == Self::Dense
+    }
+
+    fn needs(&self, _: &[ValueInfo<'_>], _: &[Dim], axis: usize) -> Option<Needs> {
+        // The others exist to own their bytes, which a tensor that is written in windows does not.
+        (*self == Self::Dense).then(|| Need::of_first(Need::same(axis), 1))
     }
 }
 

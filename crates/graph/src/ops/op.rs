@@ -6,15 +6,19 @@ use super::index::{Append, Concat, Gather, GatherNd, NonZero, ScatterNd};
 use super::map::{Duplicate, Map, Pack};
 use super::opaque::Opaque;
 use super::operator::Operator;
+use super::parts::Piece;
+use super::product::Epilogue;
 use super::product::{Attention, MatMul};
 use super::quantized::{IntegerMatMul, Quantize};
 use super::reduce::{Normalize, Reduce, Softmax};
 use super::resample::Resample;
+use super::room::{Join, Narrow, Room, Tiles};
 use super::sequence::{CumSum, LocalNorm, TopK};
 use super::source::{Dims, Iota};
 use super::view::{Broadcast, Reshape, Slice, Transpose};
 use super::window::{Conv, Pool};
 use crate::dim::Dim;
+use crate::table::ValueInfo;
 
 macro_rules! operators {
     ($($name:ident),* $(,)?) => {
@@ -36,6 +40,12 @@ macro_rules! operators {
             pub fn dims_mut(&mut self) -> Vec<&mut Dim> {
                 match self {
                     $(Self::$name(op) => op.dims_mut(),)*
+                }
+            }
+
+            pub(crate) fn restrict(&mut self, piece: &Piece, operands: &[ValueInfo<'_>]) {
+                match self {
+                    $(Self::$name(op) => op.restrict(piece, operands),)*
                 }
             }
 
@@ -63,7 +73,8 @@ operators! {
     Resample, TopK, CumSum, LocalNorm,
     Quantize, IntegerMatMul,
     Gather, GatherNd, ScatterNd, Concat, Append, NonZero,
-    If, Loop, ReadDims, Require, Fail,
+    Room, Narrow, Join,
+    If, Loop, Tiles, ReadDims, Require, Fail,
     Opaque,
 }
 
@@ -72,8 +83,43 @@ impl Op {
     pub fn is_control(&self) -> bool {
         matches!(
             self,
-            Self::If(_) | Self::Loop(_) | Self::ReadDims(_) | Self::Require(_) | Self::Fail(_)
+            Self::If(_)
+                | Self::Loop(_)
+                | Self::Tiles(_)
+                | Self::ReadDims(_)
+                | Self::Require(_)
+                | Self::Fail(_)
         )
+    }
+
+    /// Whether the same operands always give the same result, and nothing else comes of running it.
+    pub fn is_pure(&self) -> bool {
+        self.definition().is_foldable()
+    }
+
+    /// The axis along which its result is its operands side by side, if it is.
+    pub fn concatenates(&self) -> Option<usize> {
+        match self {
+            Self::Concat(concat) => Some(concat.axis),
+            _ => None,
+        }
+    }
+
+    /// What follows its sums, if it is a product.
+    pub fn epilogue_mut(&mut self) -> Option<&mut Epilogue> {
+        match self {
+            Self::MatMul(product) => Some(&mut product.epilogue),
+            Self::Conv(conv) => Some(&mut conv.epilogue),
+            _ => None,
+        }
+    }
+
+    /// If it is two operators fused that each slide a window: the first, and the one that takes its result.
+    pub fn stages(&self) -> Option<(Op, Op)> {
+        let Self::Conv(conv) = self else { return None };
+        let mut first = conv.clone();
+        let second = first.pool.take()?;
+        Some((first.into(), second.into()))
     }
 
     /// Whether the first result may be written over this operand, where they address the same elements.

@@ -1,5 +1,6 @@
 //! What each operator declares about itself.
 
+use super::parts::{Accumulation, Needs, Piece};
 use super::site::{Inferred, Site};
 use crate::dim::Dim;
 use crate::table::ValueInfo;
@@ -47,5 +48,28 @@ pub(crate) trait Operator {
     /// Every dimension among its attributes.
     fn dims_mut(&mut self) -> Vec<&mut Dim> {
         Vec::new()
+    }
+
+    /// The operand in whose storage a kernel writes the result, if it does.
+    fn destination(&self) -> Option<usize> {
+        None
+    }
+
+    /// What a range along `axis` of the result needs of each operand, if that can be computed alone.
+    fn needs(&self, _operands: &[ValueInfo<'_>], _result: &[Dim], _axis: usize) -> Option<Needs> {
+        None
+    }
+
+    /// Changes its attributes so that it computes `piece` from `operands`, the parts that this needs.
+    fn restrict(&mut self, _piece: &Piece, _operands: &[ValueInfo<'_>]) {}
+
+    /// The axes that it reduces, and can go through in parts.
+    fn accumulations(&self, _operands: &[ValueInfo<'_>]) -> Vec<Accumulation> {
+        Vec::new()
+    }
+
+    /// The most multiply-adds of its products.
+    fn multiply_adds(&self, _operands: &[ValueInfo<'_>], _result: &[Dim]) -> f64 {
+        0.0
     }
 }

@@ -1,6 +1,7 @@
 //! Matrix products, and what can be fused into them.
 
 use super::operator::Operator;
+use super::parts::{Accumulation, Combine, Need, Needs, Reach, most_elements};
 use super::site::{Inferred, Site, common_float, ensure, one, product_dtype};
 use crate::dim::Dim;
 use crate::dtype::DType;
@@ -8,6 +9,7 @@ use crate::formula::{Formula, Term};
 use crate::refusal::Refusal;
 use crate::table::ValueInfo;
 use crate::types::{AxisOrder, Shape};
+use smallvec::smallvec;
 
 /// What happens to each sum of a product or convolution before it is stored:
 /// `activation(scale * sum + bias + residual)`.
@@ -112,6 +114,46 @@ impl Epilogue {
         }
         suffix
     }
+
+    /// Adds what its operands are needed for along `axis` of a result whose channels lie along `channels`.
+    pub(super) fn add_needs(&self, needs: &mut Needs, axis: usize, channels: usize) {
+        if self.scale {
+            needs.push(Need::Whole);
+        }
+        if self.bias {
+            needs.push(if axis == channels {
+                Need::same(0)
+            } else {
+                Need::Whole
+            });
+        }
+        if self.residual {
+            needs.push(Need::same(axis));
+        }
+    }
+
+    /// The sum over `axis` of the first operand and `weight_axis` of the second, if it can be taken in parts.
+    pub(super) fn accumulation(
+        &self,
+        operands: &[ValueInfo<'_>],
+        axis: usize,
+        weight_axis: usize,
+    ) -> Option<Accumulation> {
+        // The sum so far is stored between the parts, which would round it in a narrower type.
+        if !matches!(operands[0].dtype(), DType::F32 | DType::F64) {
+            return None;
+        }
+        let mut needs = Need::of_first(Need::same(axis), self.operand_count());
+        needs[1] = Need::Part {
+            axis: weight_axis,
+            reach: Reach::Fixed,
+        };
+        Some(Accumulation {
+            axis,
+            needs,
+            combine: Combine::Residual,
+        })
+    }
 }
 
 /// The shape of a stack of matrices.
@@ -167,6 +209,30 @@ pub struct MatMul {
     pub epilogue: Epilogue,
 }
 
+/// What `axis` of a product of stacks of matrices needs of its two operands.
+pub(super) fn stacked_needs(
+    operands: &[ValueInfo<'_>],
+    result: &[Dim],
+    axis: usize,
+) -> Option<Needs> {
+    let left = operands[0];
+    let right = operands[1];
+    let mut needs: Needs = match result.len() - axis {
+        1 => smallvec![Need::Whole, Need::same(right.rank() - 1)],
+        2 => smallvec![Need::same(left.rank() - 2), Need::Whole],
+        _ => smallvec![
+            Need::broadcast(left, result, axis)?,
+            Need::broadcast(right, result, axis)?
+        ],
+    };
+    if let Need::Part { reach, .. } = &mut needs[1]
+        && right.is_constant()
+    {
+        *reach = Reach::Fixed;
+    }
+    Some(needs)
+}
+
 impl Operator for MatMul {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         site.count(self.epilogue.operand_count())?;
@@ -185,6 +251,24 @@ impl Operator for MatMul {
 
     fn overwrites(&self, operand: usize) -> bool {
         self.epilogue.operands().residual == Some(operand)
+    }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], result: &[Dim], axis: usize) -> Option<Needs> {
+        let mut needs = stacked_needs(operands, result, axis)?;
+        self.epilogue.add_needs(&mut needs, axis, result.len() - 1);
+        Some(needs)
+    }
+
+    fn accumulations(&self, operands: &[ValueInfo<'_>]) -> Vec<Accumulation> {
+        let depth = operands[0].rank() - 1;
+        self.epilogue
+            .accumulation(operands, depth, operands[1].rank() - 2)
+            .into_iter()
+            .collect()
+    }
+
+    fn multiply_adds(&self, operands: &[ValueInfo<'_>], result: &[Dim]) -> f64 {
+        most_elements(result) * most_elements(&operands[0].shape()[operands[0].rank() - 1..])
     }
 }
 
@@ -271,5 +355,29 @@ impl Operator for Attention {
 
     fn overwrites(&self, operand: usize) -> bool {
         operand == 0
+    }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], result: &[Dim], axis: usize) -> Option<Needs> {
+        let is_queries = axis + 2 == result.len();
+        if axis + 1 == result.len() {
+            return None;
+        }
+        let mut needs = Needs::new();
+        for (index, &operand) in operands.iter().enumerate() {
+            // Every query meets all the keys and values.
+            let is_whole = is_queries && matches!(index, 1 | 2);
+            needs.push(if is_whole {
+                Need::Whole
+            } else {
+                Need::broadcast(operand, result, axis)?
+            });
+        }
+        Some(needs)
+    }
+
+    fn multiply_adds(&self, operands: &[ValueInfo<'_>], result: &[Dim]) -> f64 {
+        let queries = most_elements(&result[..result.len() - 1]);
+        let matrix = |value: ValueInfo<'_>| most_elements(&value.shape()[value.rank() - 2..]);
+        queries * (matrix(operands[1]) + matrix(operands[2]))
     }
 }

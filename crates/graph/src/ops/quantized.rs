@@ -1,11 +1,15 @@
 //! Operators on 8-bit integers that stand for real numbers.
 
 use super::operator::Operator;
+use super::parts::most_elements;
+use super::parts::{Need, Needs};
 use super::product::Matrices;
+use super::product::stacked_needs;
 use super::site::{Inferred, Site, common_dtype, ensure, one};
 use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::refusal::Refusal;
+use crate::table::ValueInfo;
 
 /// `round(x / scale) + zero`, with ties to even, clamped to the type of `zero`.
 ///
@@ -26,6 +30,10 @@ impl Operator for Quantize {
             Refusal::ScaleNotScalar,
         )?;
         one(zero.dtype(), x.shape())
+    }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], _: &[Dim], axis: usize) -> Option<Needs> {
+        Some(Need::of_first(Need::same(axis), operands.len()))
     }
 }
 
@@ -69,5 +77,20 @@ impl Operator for IntegerMatMul {
             DType::F32
         };
         one(dtype, product.shape())
+    }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], result: &[Dim], axis: usize) -> Option<Needs> {
+        if axis + 1 == result.len() {
+            return None;
+        }
+        let mut needs = stacked_needs(operands, result, axis)?;
+        for &operand in &operands[2..] {
+            needs.push(Need::broadcast(operand, result, axis)?);
+        }
+        Some(needs)
+    }
+
+    fn multiply_adds(&self, operands: &[ValueInfo<'_>], result: &[Dim]) -> f64 {
+        most_elements(result) * most_elements(&operands[0].shape()[operands[0].rank() - 1..])
     }
 }

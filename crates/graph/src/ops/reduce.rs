@@ -1,9 +1,11 @@
 //! Operators that combine the elements along axes.
 
 use super::operator::Operator;
+use super::parts::{Accumulation, Combine, Need, Needs, Piece};
 use super::site::{Inferred, Site, common_float, ensure, has_axis, one};
 use crate::dim::Dim;
 use crate::dtype::DType;
+use crate::formula::Binary;
 use crate::refusal::Refusal;
 use crate::table::ValueInfo;
 use crate::types::Shape;
@@ -79,6 +81,37 @@ impl Operator for Reduce {
     fn dims_mut(&mut self) -> Vec<&mut Dim> {
         self.shape.iter_mut().collect()
     }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], result: &[Dim], axis: usize) -> Option<Needs> {
+        (result[axis] == operands[0].dim(axis)).then(|| Need::of_first(Need::same(axis), 1))
+    }
+
+    fn restrict(&mut self, piece: &Piece, _: &[ValueInfo<'_>]) {
+        self.shape[piece.axis] = piece.length.clone();
+    }
+
+    fn accumulations(&self, operands: &[ValueInfo<'_>]) -> Vec<Accumulation> {
+        let dtype = operands[0].dtype();
+        let combine = match self.reduction {
+            Reduction::Min if dtype.is_number() => Combine::Binary(Binary::Min),
+            Reduction::Max if dtype.is_number() => Combine::Binary(Binary::Max),
+            // The kernels sum 16-bit floats in 32 bits, which a result so far would not keep.
+            _ if matches!(dtype, DType::F16 | DType::BF16) => return Vec::new(),
+            Reduction::Sum => Combine::Binary(Binary::Add),
+            Reduction::Product => Combine::Binary(Binary::Mul),
+            Reduction::Mean if dtype.is_float() => Combine::Mean,
+            _ => return Vec::new(),
+        };
+        let reduced = (0..self.shape.len())
+            .filter(|&axis| self.shape[axis] == 1 && operands[0].dim(axis) != 1);
+        reduced
+            .map(|axis| Accumulation {
+                axis,
+                needs: Need::of_first(Need::same(axis), 1),
+                combine,
+            })
+            .collect()
+    }
 }
 
 /// `exp(x) / sum(exp(x))` along an axis.
@@ -103,6 +136,10 @@ impl Operator for Softmax {
 
     fn overwrites(&self, _: usize) -> bool {
         true
+    }
+
+    fn needs(&self, _: &[ValueInfo<'_>], _: &[Dim], axis: usize) -> Option<Needs> {
+        (axis != self.axis).then(|| Need::of_first(Need::same(axis), 1))
     }
 }
 
@@ -141,5 +178,9 @@ impl Operator for Normalize {
 
     fn overwrites(&self, operand: usize) -> bool {
         operand == 0
+    }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], result: &[Dim], axis: usize) -> Option<Needs> {
+        (axis + 1 < result.len()).then(|| Need::of_first(Need::same(axis), operands.len()))
     }
 }

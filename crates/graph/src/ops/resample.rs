@@ -2,6 +2,7 @@
 
 use super::layout::order_of_images;
 use super::operator::Operator;
+use super::parts::{Need, Needs, Reach, whole_ratio};
 use super::site::{Inferred, Site, common_dtype, ensure, has_axis, one};
 use crate::dim::Dim;
 use crate::dtype::DType;
@@ -23,6 +24,44 @@ pub struct Resample {
     pub weighted: bool,
     /// Whether a scalar stands in for each element with a tap out of range. If not, taps are clamped.
     pub fill: bool,
+    /// For each of `axes`, where its positions lie. Along an axis without one, the result cannot be made in parts.
+    pub localities: Vec<Option<Locality>>,
+}
+
+/// What the maker of a table knows of its positions: those of row `i` lie from `i * from / to - before` up to
+/// `(i + 1) * from / to + after`, once they are clamped to the axis or known to read the fill.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs, reason = "named in the formula")]
+pub struct Locality {
+    pub from: Dim,
+    pub to: Dim,
+    pub before: Dim,
+    pub after: Dim,
+    /// Both margins are wider by this many times `from / to`, rounded up.
+    pub widening: i64,
+}
+
+impl Locality {
+    /// `None` unless `from / to` is the same for all lengths.
+    fn reach(&self) -> Option<Reach> {
+        let (times, per) = if let Some(per) = whole_ratio(&self.to, &self.from) {
+            (1, per)
+        } else if let Some(times) = whole_ratio(&self.from, &self.to) {
+            (times, 1)
+        } else {
+            (self.from.as_const()?, self.to.as_const()?)
+        };
+        if times <= 0 || per <= 0 {
+            return None;
+        }
+        let wider = Dim::from(times).ceil_div(per) * self.widening;
+        Some(Reach::Near {
+            times,
+            per,
+            before: (&self.before + &wider).upper_bound(),
+            after: (&self.after + &wider).upper_bound(),
+        })
+    }
 }
 
 impl Resample {
@@ -79,5 +118,25 @@ impl Operator for Resample {
 
     fn order(&self, operands: &[ValueInfo<'_>], result: &[Dim]) -> AxisOrder {
         order_of_images(&operands[..1], result)
+    }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], _: &[Dim], axis: usize) -> Option<Needs> {
+        let Some(nth) = self.axes.iter().position(|&own| own == axis) else {
+            return Some(Need::of_first(Need::same(axis), operands.len()));
+        };
+        let reach = self.localities.get(nth)?.as_ref()?.reach()?;
+        let mut needs = Need::of_first(Need::Part { axis, reach }, operands.len());
+        needs[self.positions(nth)] = Need::Positions { of: 0 };
+        if self.weighted {
+            needs[self.positions(nth) + 1] = Need::same(0);
+        }
+        Some(needs)
+    }
+
+    fn dims_mut(&mut self) -> Vec<&mut Dim> {
+        let localities = self.localities.iter_mut().flatten();
+        localities
+            .flat_map(|it| [&mut it.from, &mut it.to, &mut it.before, &mut it.after])
+            .collect()
     }
 }

@@ -1,6 +1,7 @@
 //! Operators in which an element depends on others along one axis.
 
 use super::operator::Operator;
+use super::parts::{Need, Needs};
 use super::site::{Inferred, Site, common_float, ensure, has_axis, one};
 use crate::dim::Dim;
 use crate::dtype::DType;
@@ -33,6 +34,10 @@ impl Operator for TopK {
     fn dims_mut(&mut self) -> Vec<&mut Dim> {
         vec![&mut self.count]
     }
+
+    fn needs(&self, _: &[ValueInfo<'_>], result: &[Dim], axis: usize) -> Option<Needs> {
+        (axis + 1 < result.len()).then(|| Need::of_first(Need::same(axis), 1))
+    }
 }
 
 /// Running sums along an axis.
@@ -50,6 +55,10 @@ impl Operator for CumSum {
         has_axis(x, self.axis)?;
         ensure(x.dtype().is_number(), Refusal::NotNumbers)?;
         one(x.dtype(), x.shape())
+    }
+
+    fn needs(&self, _: &[ValueInfo<'_>], _: &[Dim], axis: usize) -> Option<Needs> {
+        (axis != self.axis).then(|| Need::of_first(Need::same(axis), 1))
     }
 }
 
@@ -74,5 +83,9 @@ impl Operator for LocalNorm {
 
     fn order(&self, _: &[ValueInfo<'_>], _: &[Dim]) -> AxisOrder {
         AxisOrder::ChannelsLast
+    }
+
+    fn needs(&self, _: &[ValueInfo<'_>], _: &[Dim], axis: usize) -> Option<Needs> {
+        (axis != 1).then(|| Need::of_first(Need::same(axis), 1))
     }
 }

@@ -2,11 +2,14 @@
 
 use super::cut::Cut;
 use super::operator::Operator;
+use super::parts::{Need, Needs, Piece, Reach, whole_ratio};
 use super::site::{Inferred, Site, ensure, one};
 use crate::dim::Dim;
 use crate::refusal::Refusal;
 use crate::requirement::Relation;
+use crate::table::ValueInfo;
 use crate::types::{Layout, Shape};
+use smallvec::smallvec;
 
 /// The same elements, in row-major order, under another shape. It copies only if no strides can say that.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,6 +67,29 @@ impl Operator for Reshape {
 
     fn dims_mut(&mut self) -> Vec<&mut Dim> {
         self.shape.iter_mut().collect()
+    }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], result: &[Dim], axis: usize) -> Option<Needs> {
+        // An axis of the operand matches if as many elements lie before it. The two then differ only in what they hold.
+        let shape = operands[0].shape();
+        let outer: Dim = result[..axis].iter().product();
+        let starts_alike =
+            |&own: &usize| shape[own] != 1 && shape[..own].iter().product::<Dim>() == outer;
+        let own = (0..shape.len()).find(starts_alike)?;
+
+        let reach = if shape[own] == result[axis] {
+            Reach::SAME
+        } else if let Some(times) = whole_ratio(&shape[own], &result[axis]) {
+            Reach::Scaled { times, per: 1 }
+        } else {
+            let per = whole_ratio(&result[axis], &shape[own])?;
+            Reach::Scaled { times: 1, per }
+        };
+        Some(smallvec![Need::Part { axis: own, reach }])
+    }
+
+    fn restrict(&mut self, piece: &Piece, _: &[ValueInfo<'_>]) {
+        self.shape[piece.axis] = piece.length.clone();
     }
 }
 
@@ -125,6 +151,10 @@ impl Operator for Transpose {
             strides,
         })
     }
+
+    fn needs(&self, _: &[ValueInfo<'_>], _: &[Dim], axis: usize) -> Option<Needs> {
+        Some(smallvec![Need::same(self.axes[axis])])
+    }
 }
 
 /// A part of each axis.
@@ -167,6 +197,17 @@ impl Operator for Slice {
             .flat_map(|cut| [&mut cut.start, &mut cut.end, &mut cut.step])
             .collect()
     }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], _: &[Dim], axis: usize) -> Option<Needs> {
+        let cut = &self.cuts[axis];
+        let start = cut.first(&operands[0].dim(axis));
+        let reach = Reach::Shifted(start);
+        (cut.step == 1).then(|| smallvec![Need::Part { axis, reach }])
+    }
+
+    fn restrict(&mut self, piece: &Piece, _: &[ValueInfo<'_>]) {
+        self.cuts[piece.axis] = Cut::all();
+    }
 }
 
 /// The operand repeated along its axes of length 1, and along new leading axes.
@@ -202,5 +243,13 @@ impl Operator for Broadcast {
 
     fn dims_mut(&mut self) -> Vec<&mut Dim> {
         self.shape.iter_mut().collect()
+    }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], result: &[Dim], axis: usize) -> Option<Needs> {
+        Some(smallvec![Need::broadcast(operands[0], result, axis)?])
+    }
+
+    fn restrict(&mut self, piece: &Piece, _: &[ValueInfo<'_>]) {
+        self.shape[piece.axis] = piece.length.clone();
     }
 }

@@ -2,6 +2,8 @@
 
 use super::layout::order_of_images;
 use super::operator::Operator;
+use super::parts::most_elements;
+use super::parts::{Accumulation, Need, Needs, Piece, Reach};
 use super::product::Epilogue;
 use super::site::{Inferred, Site, ensure, one, product_dtype};
 use crate::dim::Dim;
@@ -9,6 +11,7 @@ use crate::refusal::Refusal;
 use crate::requirement::Relation;
 use crate::table::ValueInfo;
 use crate::types::{AxisOrder, Shape};
+use smallvec::smallvec;
 
 /// How a window moves along one axis.
 #[derive(Clone, Debug, PartialEq)]
@@ -74,6 +77,14 @@ impl Window {
     fn travel(&self, length: &Dim) -> Dim {
         length + &self.before + &self.after - self.extent()
     }
+
+    fn reach(&self) -> Reach {
+        Reach::Window {
+            stride: self.stride,
+            before: self.before.clone(),
+            overlap: (self.extent() - self.stride).maximum(0),
+        }
+    }
 }
 
 /// The shape of `image` once `windows` have slid over it, each taking as many `places` as that function says.
@@ -105,6 +116,26 @@ fn paddings(windows: &mut [Window]) -> impl Iterator<Item = &mut Dim> {
     windows
         .iter_mut()
         .flat_map(|window| [&mut window.before, &mut window.after])
+}
+
+/// What `axis` of a result needs of the image that `windows` slide over.
+fn image_need(windows: &[Window], axis: usize) -> Need {
+    match axis.checked_sub(2) {
+        Some(spatial) => Need::Part {
+            axis,
+            reach: windows[spatial].reach(),
+        },
+        None => Need::same(axis),
+    }
+}
+
+/// Pads the axis of `piece` as its part of the image must be.
+fn pad_for(piece: &Piece, windows: &mut [Window]) {
+    if let Some((before, after)) = &piece.padding {
+        let window = &mut windows[piece.axis - 2];
+        window.before = before.clone();
+        window.after = after.clone();
+    }
 }
 
 /// What a [`Pool`] makes of each window.
@@ -163,6 +194,24 @@ impl Operator for Pool {
 
     fn dims_mut(&mut self) -> Vec<&mut Dim> {
         paddings(&mut self.windows).collect()
+    }
+
+    fn needs(&self, _: &[ValueInfo<'_>], _: &[Dim], axis: usize) -> Option<Needs> {
+        // In a part, what hangs over the end is padding, which that mean would count.
+        let counts_overhang = self.ceil && self.pooling == Pooling::PaddedAverage && axis >= 2;
+        (!counts_overhang).then(|| smallvec![image_need(&self.windows, axis)])
+    }
+
+    fn restrict(&mut self, piece: &Piece, operands: &[ValueInfo<'_>]) {
+        if self.ceil && piece.padding.is_some() {
+            // The padding of the part is exact, so the other axes must say theirs too.
+            self.ceil = false;
+            for (window, length) in self.windows.iter_mut().zip(&operands[0].shape()[2..]) {
+                let end = (window.places(length, true) - 1) * window.stride + window.extent();
+                window.after = (end - length - &window.before).maximum(0);
+            }
+        }
+        pad_for(piece, &mut self.windows);
     }
 }
 
@@ -251,5 +300,49 @@ impl Operator for Conv {
         paddings(&mut self.windows)
             .chain(self.pool.iter_mut().flat_map(Pool::dims_mut))
             .collect()
+    }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], _: &[Dim], axis: usize) -> Option<Needs> {
+        let filters = operands[1];
+        let cut_filters = Need::Part {
+            axis: 0,
+            reach: Reach::Fixed,
+        };
+        let is_depthwise = filters.dim(0) == self.groups && filters.dim(1) == 1;
+        let mut needs: Needs = match axis {
+            1 if self.groups == 1 => smallvec![Need::Whole, cut_filters],
+            1 if is_depthwise => smallvec![Need::same(1), cut_filters],
+            1 => return None,
+            2.. if self.pool.is_some() => return None,
+            _ => smallvec![image_need(&self.windows, axis), Need::Whole],
+        };
+        self.epilogue.add_needs(&mut needs, axis, 1);
+        Some(needs)
+    }
+
+    fn restrict(&mut self, piece: &Piece, _: &[ValueInfo<'_>]) {
+        if piece.axis == 1 && self.groups > 1 {
+            self.groups = piece.length.upper_bound();
+        }
+        pad_for(piece, &mut self.windows);
+    }
+
+    fn accumulations(&self, operands: &[ValueInfo<'_>]) -> Vec<Accumulation> {
+        if self.groups > 1 || self.pool.is_some() {
+            return Vec::new();
+        }
+        self.epilogue
+            .accumulation(operands, 1, 1)
+            .into_iter()
+            .collect()
+    }
+
+    fn multiply_adds(&self, operands: &[ValueInfo<'_>], _: &[Dim]) -> f64 {
+        let image = operands[0].shape();
+        let lengths = self.windows.iter().zip(&image[2..]);
+        let places: Shape = lengths
+            .map(|(window, length)| window.places(length, false))
+            .collect();
+        most_elements(&image[..1]) * most_elements(&places) * most_elements(&operands[1].shape())
     }
 }

@@ -136,7 +136,8 @@ impl Convolution<'_> {
             result.dtype.bytes(),
             team.threads_for(self.work()),
         );
-        team.share(result.bytes, grid, self.work(), &|task, scratch| {
+        let pitch = result.pixel_pitch();
+        team.share_pitched(result.bytes, grid, pitch, self.work(), &|task, scratch| {
             let (mut workspace, sums) = buffers.take(scratch);
             let first = task.row * columns + task.column;
             self.epilogue
@@ -162,7 +163,8 @@ impl Convolution<'_> {
         mut team: Team<'_>,
     ) -> Outcome {
         let grid = winograd.grid(result.shape[0], self.outputs, team.threads_for(self.work()));
-        team.share(result.bytes, grid, self.work(), &|task, scratch| {
+        let pitch = result.pixel_pitch();
+        team.share_pitched(result.bytes, grid, pitch, self.work(), &|task, scratch| {
             let (mut workspace, sums) = buffers.take(scratch);
             let origin = Origin {
                 image: task.layer,
@@ -199,20 +201,27 @@ impl Convolution<'_> {
             block_columns: buffers.most_columns(),
         };
 
-        team.share(result.bytes, grid, self.work(), &|mut task, scratch| {
-            let (mut workspace, sums) = buffers.take(scratch);
-            let first = task.layer * self.image.windows.count();
-            pooler.consume(
-                task.row,
-                &mut task.block.cast(),
-                buffers.most_rows(),
-                sums,
-                &mut |pixel, out| {
-                    self.compute(first + pixel, task.column, out, &mut workspace);
-                    self.epilogue.activate(out)
-                },
-            )
-        })
+        let pitch = result.pixel_pitch();
+        team.share_pitched(
+            result.bytes,
+            grid,
+            pitch,
+            self.work(),
+            &|mut task, scratch| {
+                let (mut workspace, sums) = buffers.take(scratch);
+                let first = task.layer * self.image.windows.count();
+                pooler.consume(
+                    task.row,
+                    &mut task.block.cast(),
+                    buffers.most_rows(),
+                    sums,
+                    &mut |pixel, out| {
+                        self.compute(first + pixel, task.column, out, &mut workspace);
+                        self.epilogue.activate(out)
+                    },
+                )
+            },
+        )
     }
 
     fn has_channels_inner(&self) -> bool {

@@ -5,7 +5,8 @@ use crate::dtype::DType;
 use crate::error::Outcome;
 use crate::evaluator::Evaluator;
 use crate::formula::Formula;
-use crate::lanes::Lane;
+use crate::lanes::{CHUNK, Lane};
+use crate::slices::pieces;
 use crate::team::Block;
 use crate::tensor::{Reader, Tensor};
 
@@ -131,10 +132,30 @@ impl<'a> BoundEpilogue<'a> {
         };
         let mut sums = sums.joined();
         Evaluator::with(formula, sums.rows() * sums.columns(), &mut |evaluator| {
+            if sums.rows() > 1 && 2 * sums.columns() <= CHUNK {
+                return apply_to_short_rows(evaluator, &mut sums);
+            }
             for row in 0..sums.rows() {
                 evaluator.apply::<f32>(sums.row(row))?;
             }
             Ok(())
         })
     }
+}
+
+/// Starting a formula costs more than a few elements do, so rows with gaps between them are gathered first.
+fn apply_to_short_rows(evaluator: &mut Evaluator<'_>, sums: &mut Block<'_, f32>) -> Outcome {
+    let columns = sums.columns().max(1);
+    let mut buffer = [0.0; CHUNK];
+    for rows in pieces(sums.rows(), CHUNK / columns) {
+        let gathered = &mut buffer[..rows.len() * sums.columns()];
+        for (row, place) in rows.clone().zip(gathered.chunks_exact_mut(columns)) {
+            place.copy_from_slice(sums.row(row));
+        }
+        evaluator.apply::<f32>(gathered)?;
+        for (row, place) in rows.zip(gathered.chunks_exact(columns)) {
+            sums.row(row).copy_from_slice(place);
+        }
+    }
+    Ok(())
 }

@@ -174,6 +174,8 @@ pub struct Task<'a> {
 pub(super) struct Dealer<'a> {
     bytes: *mut u8,
     grid: Grid,
+    /// The elements from one row to the next.
+    pitch: usize,
     dealt: AtomicUsize,
     borrow: PhantomData<&'a mut [u8]>,
 }
@@ -182,14 +184,18 @@ pub(super) struct Dealer<'a> {
 unsafe impl Sync for Dealer<'_> {}
 
 impl<'a> Dealer<'a> {
-    pub(super) fn new(bytes: &'a mut [u8], grid: Grid) -> Self {
-        let size = [grid.rows, grid.columns, grid.element]
+    pub(super) fn new(bytes: &'a mut [u8], grid: Grid, pitch: usize) -> Self {
+        // Rows must not overlap, and the last needs no gap after it.
+        assert!(grid.columns <= pitch);
+        let size = [grid.rows, pitch, grid.element]
             .into_iter()
             .try_fold(grid.layers, usize::checked_mul);
-        assert!(size.is_some_and(|size| size <= bytes.len()));
+        let gap = (pitch - grid.columns).saturating_mul(grid.element);
+        assert!(size.is_some_and(|size| size.saturating_sub(gap) <= bytes.len()));
         Self {
             bytes: bytes.as_mut_ptr(),
             grid,
+            pitch,
             dealt: AtomicUsize::new(0),
             borrow: PhantomData,
         }
@@ -207,12 +213,12 @@ impl<'a> Dealer<'a> {
         let index = index % grid.blocks_in_layer();
         let row = index / grid.blocks_across() * grid.block_rows;
         let column = index % grid.blocks_across() * grid.block_columns;
-        let start = ((layer * grid.rows + row) * grid.columns + column) * grid.element;
+        let start = ((layer * grid.rows + row) * self.pitch + column) * grid.element;
         let block = Block {
             first: self.bytes.wrapping_add(start),
             rows: grid.block_rows.min(grid.rows - row),
             columns: grid.block_columns.min(grid.columns - column) * grid.element,
-            stride: grid.columns * grid.element,
+            stride: self.pitch * grid.element,
             borrow: PhantomData,
         };
         Some(Task {

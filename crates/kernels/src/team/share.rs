@@ -61,8 +61,20 @@ impl<'a> Team<'a> {
         work: usize,
         task: &(dyn Fn(Task<'_>, Scratch<'_>) -> Outcome + Sync),
     ) -> Outcome {
+        self.share_pitched(result, grid, grid.columns, work, task)
+    }
+
+    /// As [`Team::share`], for a result whose rows start `pitch` elements apart.
+    pub(crate) fn share_pitched(
+        &mut self,
+        result: &mut [u8],
+        grid: Grid,
+        pitch: usize,
+        work: usize,
+        task: &(dyn Fn(Task<'_>, Scratch<'_>) -> Outcome + Sync),
+    ) -> Outcome {
         let is_shared = self.threads_for(work) > 1 && grid.count() > 1;
-        let tasks = Dealer::new(result, grid);
+        let tasks = Dealer::new(result, grid, pitch);
         let drain = |scratch: &mut [u8]| {
             while let Some(next) = tasks.deal() {
                 task(next, Scratch(elements_mut(scratch)))?;
@@ -81,6 +93,7 @@ impl<'a> Team<'a> {
         let shares = Dealer::new(
             bytemuck::cast_slice_mut(lines),
             Grid::of_items(threads, each, 1),
+            threads,
         );
         self.threads.run(&|| match shares.deal() {
             Some(mut share) => drain(share.block.row(0)),

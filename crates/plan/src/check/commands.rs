@@ -89,7 +89,7 @@ fn check_node(plan: &Plan, node: Node<'_>, at: usize) -> Result<usize, CheckErro
             let second = check_region(plan, &regions[0], at + 1, Action::Else(id))?;
             check_region(plan, &regions[1], second, Action::EndIf(id))
         }
-        (Action::Loop(id), Op::Loop(_)) => {
+        (Action::Loop(id), Op::Loop(_) | Op::Tiles(_)) => {
             check_region(plan, &regions[0], at + 1, Action::EndLoop(id))
         }
         (Action::Inspect(_), Op::ReadDims(_) | Op::Require(_) | Op::Fail(_)) => Ok(at + 1),

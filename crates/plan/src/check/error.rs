@@ -26,6 +26,9 @@ pub enum CheckError {
     /// A command reads what nothing has written.
     #[error("{command} reads `{value}` before it is written")]
     Unwritten { command: String, value: String },
+    /// A command has moved across a write to a room that it touches.
+    #[error("{command} is out of order with the writes to a tensor that it shares")]
+    WindowOrder { command: String },
     /// A command needs a value whose bytes another has taken.
     #[error("{command} needs `{value}`, but {writer} put `{by}` over {bytes}")]
     Overwritten {
@@ -102,6 +105,8 @@ pub enum Mismatch {
     NotAWeight,
     #[error("no command reads the weight `{weight}`")]
     UnreadWeight { weight: String },
+    #[error("the size or place of a tile overflows")]
+    TileOverflows,
     #[error("its states differ")]
     States,
     #[error("an arena is past the target's limit")]

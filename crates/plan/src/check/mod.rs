@@ -13,6 +13,8 @@
 //! 5. [`promise`]: bytes are reused no sooner than the reuse mode allows.
 //! 6. [`waves`]: no two commands of a wave conflict, and the barrier count is honest.
 //! 7. [`counts`]: on every path, each counted value is alive where used, and freed exactly once.
+//! 8. [`windows`]: a room is touched in the graph's order, and every row read from it was written.
+
 //!
 //! [`memory`] and [`history`] enforce nothing. They keep the replay's books, so read them before
 //! rule 4.
@@ -28,6 +30,7 @@
 //!   its size. It gets an allocation of its own, which is freed by reference counts.
 //! - A *region* is a branch or a loop's body. In `yields(n)`, `n` is 0 for the first branch or the
 //!   body, and 1 for the second branch.
+//! - A *room* is a root that no one command computes: each of several writes a *window* of it.
 //! - A *fence* is a command that the host carries out between kernels: any but a launch.
 //! - A *hand-over* gives a value a second name without moving it. The graph lists them as
 //!   `(from, to)` pairs: `entries` from a loop's operands to its parameters, `yields` from a region to
@@ -50,6 +53,7 @@ mod promise;
 mod replay;
 mod tables;
 mod waves;
+mod windows;
 
 use std::ops::Deref;
 
@@ -73,6 +77,7 @@ pub fn check(plan: Plan, target: &dyn Target) -> Result<CheckedPlan, CheckError>
     promise::check(&plan, &history, &dependencies)?;
     waves::check(&plan, &history, &dependencies, target.hazards())?;
     counts::check(&plan, target)?;
+    windows::check(&plan)?;
 
     Ok(CheckedPlan {
         plan,

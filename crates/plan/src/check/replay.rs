@@ -11,7 +11,7 @@
 //! Both branches are replayed one after the other, which is stricter than any run. A loop's body
 //! is replayed once, since rules 4c and 4d make every iteration like the first.
 
-use tenure_graph::{Node, Op, Origin, Target, Value, ValueId};
+use tenure_graph::{Node, Origin, Target, Value, ValueId};
 
 use super::error::{CheckError, Mismatch, Misplacement, describe};
 use super::history::{History, TenantId};
@@ -107,6 +107,9 @@ impl<'a> Replay<'a> {
     fn launch(&mut self, node: Node<'a>, scratch: Option<BufferId>) -> Result<(), CheckError> {
         self.read_all(node.operands())?;
         self.has_run[node.id().index()] = true;
+        if let Some(window) = node.window() {
+            self.require_room_intact(window)?;
+        }
 
         // Only the first result may run in place, so all else must spare every operand.
         let scratch = scratch.map(|id| self.write_scratch(id));
@@ -138,8 +141,7 @@ impl<'a> Replay<'a> {
         if self.home(node.operand(index)) != self.home(node.result(0)) {
             return false;
         }
-        let appends = index == 0 && matches!(node.op(), Op::Append(_));
-        appends || node.may_overwrite(index, self.target)
+        node.destination() == Some(node.operand(index)) || node.may_overwrite(index, self.target)
     }
 
     /// Rule 4c, for `(from, to)` pairs. Each is one value under two names, and no bytes move.
@@ -176,6 +178,10 @@ impl<'a> Replay<'a> {
             self.write(counter, Some(self.at));
         }
         self.hand_over(node.entries())?;
+        for room in rooms(node) {
+            self.require_room_intact(room)?;
+            self.write(room, Some(self.at));
+        }
 
         for (next, parameter) in node.yields(0) {
             self.parameter_of[next.id().index()] = Some(parameter.id());
@@ -191,6 +197,8 @@ impl<'a> Replay<'a> {
     fn leave_loop(&mut self, node: Node<'a>) -> Result<(), CheckError> {
         self.hand_over(node.yields(0))?;
         self.hand_over(node.exits())?;
+        // The next iteration finds in its rooms what this one left.
+        self.read_all(rooms(node))?;
 
         // The host writes the counter before each iteration, so nothing else may be there.
         if let Some(counter) = node.counter()
@@ -279,6 +287,14 @@ impl<'a> Replay<'a> {
         }
     }
 
+    /// Rule 4a, for a room: the windows that are written already must still be there when the next is.
+    fn require_room_intact(&self, window: Value<'_>) -> Result<(), CheckError> {
+        match self.binding(window) {
+            Some(binding) => self.require_not_evicted(binding.tenant),
+            None => Ok(()),
+        }
+    }
+
     /// The exception to rule 4a: the caller or the back end supplies `value`, or it has no bytes.
     fn needs_no_write(&self, value: Value<'_>) -> bool {
         let root = value.root();
@@ -360,9 +376,9 @@ impl<'a> Replay<'a> {
         }
 
         // Two kinds of write update a value by design: a loop's next value updates its parameter,
-        // and an `Append`, the only kernel whose result is a view, updates its state. All views of
-        // that state then look intact, and are: an `Append` spares the old elements, and the graph
-        // allows only one for each state, outside any region.
+        // and a result that is a view updates its root, a state or a room. All views of that root
+        // then look intact. For a state they are: an `Append` spares the old elements, and the graph
+        // allows only one for each state, outside any region. For a room, rule 8 sees to it.
         let root = value.root().id();
         let updated = if value.is_root() {
             self.parameter_of[root.index()]
@@ -440,8 +456,11 @@ impl<'a> Replay<'a> {
 
 /// Whether `value` is `state` with rows added in place.
 fn is_appended_to(value: Value<'_>, state: ValueId) -> bool {
-    let Some(node) = value.producer() else {
-        return false;
-    };
-    matches!(node.op(), Op::Append(_)) && node.operand(0).id() == state
+    let destination = value.producer().and_then(Node::destination);
+    destination.map(Value::id) == Some(state)
+}
+
+/// The rooms that a loop fills, if it is one over tiles.
+fn rooms(node: Node<'_>) -> impl Iterator<Item = Value<'_>> {
+    node.results().filter(|result| result.root().is_room())
 }

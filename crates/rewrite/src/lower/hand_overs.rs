@@ -202,7 +202,7 @@ fn made_in(graph: &Graph, region: &Region) -> HashSet<ValueId> {
 /// Whether a state's next value is the state itself, or the state appended to.
 fn stays_in_place(state: ValueId, after: Value<'_>) -> bool {
     match after.producer() {
-        Some(node) => matches!(node.op(), Op::Append(_)) && node.operand(0).id() == state,
+        Some(node) => node.destination().map(Value::id) == Some(state),
         None => after.id() == state,
     }
 }

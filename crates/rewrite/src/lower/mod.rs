@@ -5,8 +5,9 @@ mod large_weights;
 mod long_concats;
 mod packing;
 mod strides;
+mod windows;
 
-use tenure_graph::{Graph, Target};
+use tenure_graph::{Graph, Op, Target};
 
 use crate::error::Error;
 use crate::{fold, pass};
@@ -19,10 +20,27 @@ pub fn lower(graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
     let graph = pass::run(graph, |graph| large_weights::edits(graph, target))?;
     let graph = pass::run(graph, |graph| long_concats::edits(graph, target))?;
     let graph = pass::run(graph, |graph| packing::edits(graph, target))?;
-    // A copy can change the layouts downstream, and with them who needs one.
-    let graph = pass::run_to_fixed_point(graph, |graph| strides::edits(graph, target))?;
-    let graph = pass::run(graph, |graph| hand_overs::edits(graph, target))?;
+    let graph = with_copies(graph, target)?;
     // Copies and packings of constants are constants too, and a copy of a broadcast can be of any size.
     let graph = fold::defer_growth(graph, |_| false)?;
     fold::defer_temporaries(graph, target)
+}
+
+/// The graph with the copies that [`lower`] would insert, and its weights as they are.
+pub fn insert_copies(graph: &Graph, target: &dyn Target) -> Result<Graph, Error> {
+    with_copies(pass::splice(graph, Vec::new())?, target)
+}
+
+/// `graph`, with every result that is computed in a window computed in bytes of its own and then copied there.
+pub fn stage_windows(graph: Graph) -> Result<Graph, Error> {
+    pass::run(graph, |graph| {
+        windows::staging(graph, |node| !matches!(node.op(), Op::Duplicate(_)))
+    })
+}
+
+fn with_copies(graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
+    // A copy can change the layouts downstream, and with them who needs one.
+    let graph = pass::run_to_fixed_point(graph, |graph| strides::edits(graph, target))?;
+    let graph = pass::run(graph, |graph| windows::edits(graph, target))?;
+    pass::run(graph, |graph| hand_overs::edits(graph, target))
 }

@@ -31,7 +31,7 @@ fn needs_dense(node: Node<'_>, index: usize, target: &dyn Target) -> bool {
         // This is the copy, so every target takes any strides for it.
         Op::Duplicate(_) => false,
         // A state grows where it is.
-        Op::Append(_) if index == 0 => false,
+        _ if node.destination() == Some(node.operand(index)) => false,
         // These become views once their operand is dense.
         Op::Reshape(_)
         | Op::Opaque(Opaque {

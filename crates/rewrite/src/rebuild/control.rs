@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use tenure_graph::ops::Duplicate;
+use tenure_graph::ops::{Duplicate, Tiles};
 use tenure_graph::{
     Builder, Dim, Error, Iteration, Next, Node, Origin, Shape, TensorType, Value, ValueId, Values,
 };
@@ -69,13 +69,45 @@ impl Rebuilder<'_> {
         })
     }
 
+    pub fn tiles(
+        &mut self,
+        node: Node<'_>,
+        tiles: &Tiles,
+        rooms: &[ValueId],
+    ) -> Result<Values, Error> {
+        let trips = self.new.dim(&tiles.trips);
+        let mut builder = self.take_builder();
+        let results = builder.tiles(trips, rooms, |builder, index| {
+            self.with_builder(builder, |this| this.tile_body(node, tiles, index))
+        });
+        self.new.builder = builder;
+        results
+    }
+
+    /// The requirements of the old body are not carried over, since its nodes state them again.
+    fn tile_body(&mut self, node: Node<'_>, tiles: &Tiles, index: Dim) -> Result<Values, Error> {
+        self.new.substitute(&tiles.index, index);
+        for (symbol, definition) in &tiles.definitions {
+            let value = self.new.dim(definition);
+            let defined = self
+                .new
+                .builder
+                .define(value, symbol.limit().unwrap_or(i64::MAX));
+            self.new.substitute(symbol, defined);
+        }
+        self.nodes(&node.regions()[0])?;
+        self.yields(node, 0)
+    }
+
     /// Builds one of a node's regions, and returns what it yields.
     fn region(&mut self, node: Node<'_>, region: usize) -> Result<Values, Error> {
         match self.nodes(&node.regions()[region]) {
             Ok(()) => self.yields(node, region),
             // The region does not suit the new dimensions, which is a fault only in a run that
-            // reaches it.
-            Err(error @ (Error::Operands { .. } | Error::Tensor { .. })) => {
+            // reaches it. A splice changes no dimension, so its fault is its own.
+            Err(error @ (Error::Operands { .. } | Error::Tensor { .. }))
+                if self.edits.splices.is_empty() =>
+            {
                 self.new.builder.fail(&error.to_string())?;
                 node.yields(region)
                     .map(|(_, to)| self.stand_in(to))

@@ -10,7 +10,7 @@ impl Rebuilder<'_> {
     /// Declares the symbols that the caller sets. The nodes that set the others declare them.
     pub fn symbols(&mut self) {
         for symbol in self.old.symbols() {
-            if symbol.is_run_time() {
+            if !symbol.is_input() {
                 continue;
             }
             let builder = &mut self.new.builder;

@@ -44,6 +44,14 @@ impl Live {
         // Backwards, every reader of a value is seen before its producer.
         for &id in region.nodes.iter().rev() {
             let node = graph.node(id);
+            if let Some(splice) = edits.splices.get(&id) {
+                // The nodes that computed its results are no longer needed for them.
+                for result in &splice.results {
+                    self.values[result.index()] = false;
+                }
+                self.mark(splice.operands.iter().copied());
+                continue;
+            }
             if !self.has_node(node) {
                 continue;
             }
@@ -52,7 +60,7 @@ impl Live {
             }
             match edits.replacements.get(&id) {
                 Some(replacement) => self.mark(replacement.operands.iter().copied()),
-                None => self.mark(node.operands().map(Value::id)),
+                None => self.mark(node.operands().chain(node.window()).map(Value::id)),
             }
         }
     }

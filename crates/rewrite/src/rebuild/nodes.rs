@@ -5,12 +5,18 @@ use tenure_graph::{Error, Folding, Node, Op, Region, Value, Values};
 use super::rebuilder::Rebuilder;
 use crate::edits::{Replacement, Use};
 use crate::new_graph::NewGraph;
+use crate::splice::Splice;
 
 impl Rebuilder<'_> {
     /// Rebuilds the live nodes of `region`, in order, where the builder now stands.
     pub fn nodes(&mut self, region: &Region) -> Result<(), Error> {
         for &id in &region.nodes {
             let node = self.old.node(id);
+            if let Some(splice) = self.edits.splices.get(&id) {
+                self.new.builder.label(node.name());
+                self.splice(splice)?;
+                continue;
+            }
             if !self.live.has_node(node) {
                 continue;
             }
@@ -30,6 +36,19 @@ impl Rebuilder<'_> {
         Ok(())
     }
 
+    fn splice(&mut self, splice: &Splice<'_>) -> Result<(), Error> {
+        let operands: Values = splice
+            .operands
+            .iter()
+            .map(|&old| self.counterpart(old))
+            .collect();
+        let results = self.with_folding(Folding::Deferred, |new| new.splice(splice, &operands))?;
+        for (&old, new) in splice.results.iter().zip(results) {
+            self.define(self.old.value(old), new)?;
+        }
+        Ok(())
+    }
+
     fn replace(&mut self, node: Node<'_>, replacement: &Replacement<'_>) -> Result<Values, Error> {
         let olds = &replacement.operands;
         let operands: Values = olds.iter().map(|&old| self.counterpart(old)).collect();
@@ -44,7 +63,16 @@ impl Rebuilder<'_> {
             operands.push(self.read(old.id(), Use::Operand(node.id(), index))?);
         }
 
+        if let Some(window) = node.window() {
+            let window = self.counterpart(window.id());
+            return Ok(Values::from_iter([self.new.apply_into(
+                node.op(),
+                &operands,
+                window,
+            )?]));
+        }
         match node.op() {
+            Op::Tiles(tiles) => self.tiles(node, tiles, &operands),
             Op::If(_) => self.branch(node, operands[0]),
             Op::Loop(op) => self.repeat(node, op.trips.as_ref(), &operands),
             Op::ReadDims(read) => {

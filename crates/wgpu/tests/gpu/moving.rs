@@ -103,6 +103,7 @@ fn resampling() {
                 axes: vec![2, 3],
                 weighted,
                 fill: fills,
+                localities: Vec::new(),
             };
             case.apply(op(false), &[first, &[single, single]].concat());
             case.apply(

@@ -46,6 +46,7 @@ pub(super) fn table(
         axis,
         positions,
         weights: Some(weights),
+        locality: None,
     })
 }
 

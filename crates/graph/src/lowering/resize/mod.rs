@@ -6,12 +6,13 @@ pub(super) mod options;
 mod positions;
 mod sizes;
 
-use options::{Interpolation, NewSize, Resize, Transform};
+use options::{FilterShape, Interpolation, NewSize, Resize, Rounding, Transform};
 use positions::{CropBounds, Positions};
 use sizes::Stretch;
 
 use super::error::LoweringError;
 use super::resample::Table;
+use crate::ops::Locality;
 use crate::{Builder, DType, Error, Unary, ValueId, chain};
 
 impl Builder {
@@ -62,7 +63,9 @@ fn tables(b: &mut Builder, options: &Resize, stretches: &[Stretch]) -> Result<Ve
             tables.push(table);
         } else if !stretch.is_unit() {
             let centres = Positions::new(b, options.transform, stretch)?;
-            tables.push(table(b, axis, centres, stretch, options.interpolation)?);
+            let mut table = table(b, axis, centres, stretch, options.interpolation)?;
+            table.locality = locality(options, stretch);
+            tables.push(table);
         }
     }
     tables.sort_by_key(|table| table.axis);
@@ -82,8 +85,54 @@ fn table(
             axis,
             positions: centres.rounded(b, rounding, stretch)?,
             weights: None,
+            locality: None,
         }),
     }
+}
+
+/// Where the taps of an axis lie, if its scale is a fraction.
+fn locality(options: &Resize, stretch: &Stretch) -> Option<Locality> {
+    let ratio = stretch.ratio.as_ref()?;
+    // An enlargement by a whole factor in one of these modes only repeats each element.
+    let repeats = ratio.denominator == 1
+        && matches!(
+            (options.transform, options.interpolation),
+            (
+                Transform::Asymmetric,
+                Interpolation::Nearest(Rounding::Down)
+            ) | (
+                Transform::HalfPixel,
+                Interpolation::Nearest(Rounding::HalfDown | Rounding::HalfUp)
+            )
+        );
+    // A centre lies within half an element of its row's share of the operand, and its taps around it.
+    let (mut margin, mut widening) = match options.interpolation {
+        _ if repeats => (0, 0),
+        Interpolation::Nearest(_) => (1, 0),
+        Interpolation::Filter(filter) => {
+            let radius = if matches!(filter.shape, FilterShape::Linear) {
+                1
+            } else {
+                2
+            };
+            (radius, if filter.antialias { radius } else { 0 })
+        }
+    };
+    // These spread the rounding of the result's length over the axis.
+    if matches!(
+        options.transform,
+        Transform::AlignCorners | Transform::HalfPixelSymmetric
+    ) {
+        margin += 1;
+        widening += 1;
+    }
+    Some(Locality {
+        from: ratio.denominator.clone(),
+        to: ratio.numerator.clone(),
+        before: margin.into(),
+        after: margin.into(),
+        widening,
+    })
 }
 
 /// Puts a tap out of range, where it reads the fill, only if its centre is outside the operand.

@@ -1,0 +1,207 @@
+//! The ways to tile a graph that no other beats in both bytes and time.
+
+use tenure_graph::{Graph, Target};
+use tenure_rewrite::{Error, insert_copies, lower, splice, stage_windows};
+
+use crate::profile::{multiply_adds, time};
+use crate::search::{Cut, Search};
+use crate::{concat, emit, variants};
+
+/// Each point takes at most this share of the bytes of the one before.
+const SPACING: f64 = 0.97;
+
+/// How much slower than with whole tensors a point may be, by estimate.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Allowance {
+    /// A share of the time with whole tensors.
+    pub share: f64,
+    /// The nanoseconds that are allowed however short that time is, so that a small graph can be cut at all.
+    pub least: f64,
+}
+
+impl Allowance {
+    /// No more than is lost in the noise of a measurement.
+    pub const FREE: Self = Self {
+        share: 0.02,
+        least: 0.0,
+    };
+
+    /// What memory is worth at the most on `target`.
+    pub fn most(target: &dyn Target) -> Self {
+        Self {
+            share: target.most_slowdown() - 1.0,
+            least: 1e6,
+        }
+    }
+}
+
+/// One way to run the graph.
+#[derive(Clone, Debug)]
+pub struct Point {
+    /// The estimated peak of the arena.
+    pub bytes: u64,
+    /// The estimated time, over that with whole tensors.
+    pub time: f64,
+    variant: usize,
+    cuts: Vec<Cut>,
+}
+
+/// A graph that computes the same, in which runs are sought.
+#[derive(Debug)]
+struct Variant {
+    graph: Graph,
+    /// Nanoseconds past the time of the original.
+    extra_time: f64,
+    extra_work: f64,
+    /// How many runs of it are tiled already.
+    runs: usize,
+}
+
+/// The points of one graph on one target.
+#[derive(Debug)]
+pub struct Front {
+    variants: Vec<Variant>,
+    points: Vec<Point>,
+    whole_time: f64,
+    most_extra_time: f64,
+}
+
+impl Front {
+    /// Searches `graph`, which is specialised and fused but not lowered. It has no points if `target` gives no
+    /// [costs](Target::costs).
+    pub fn new(graph: &Graph, target: &dyn Target, allowance: Allowance) -> Result<Self, Error> {
+        let _span = tracing::info_span!("tile").entered();
+        // The copies that lowering will make take memory too, and can be cut like any other node.
+        let original = insert_copies(graph, target)?;
+        let whole_time = time(&original, target);
+        let whole_work = multiply_adds(&original);
+        let mut front = Self {
+            variants: Vec::new(),
+            points: Vec::new(),
+            whole_time,
+            most_extra_time: allowance.least.max(whole_time * allowance.share),
+        };
+        if whole_time == 0.0 {
+            return Ok(front);
+        }
+
+        for graph in variants::of(original, target)? {
+            let variant = Variant {
+                extra_time: time(&graph, target) - whole_time,
+                extra_work: (multiply_adds(&graph) - whole_work) / whole_work.max(1.0),
+                runs: 0,
+                graph,
+            };
+            front.search(variant, target);
+        }
+        front.search_within_the_smallest(target)?;
+        tracing::debug!(points = front.points.len(), "found the front");
+        Ok(front)
+    }
+
+    /// From the fastest to the smallest.
+    pub fn points(&self) -> &[Point] {
+        &self.points
+    }
+
+    /// Whether the graph of `point` is any other than the one with whole tensors.
+    pub fn changes(&self, point: &Point, target: &dyn Target) -> bool {
+        let graph = &self.variants[point.variant].graph;
+        point.variant > 0 || !point.cuts.is_empty() || !concat::placements(graph, target).is_empty()
+    }
+
+    /// The graph of one of [`Front::points`], lowered for the same `target`.
+    pub fn build(&self, point: &Point, target: &dyn Target) -> Result<Graph, Error> {
+        let tiled = self.cut(point)?;
+        let placed = splice(&tiled, concat::placements(&tiled, target))?;
+        let mut graph = lower(placed, target)?;
+        let variant = &self.variants[point.variant];
+        graph.record_tiling(variant.runs + point.cuts.len(), variant.extra_work);
+        Ok(graph)
+    }
+
+    fn cut(&self, point: &Point) -> Result<Graph, Error> {
+        let graph = &self.variants[point.variant].graph;
+        splice(
+            graph,
+            point
+                .cuts
+                .iter()
+                .map(|cut| emit::splice(graph, cut))
+                .collect(),
+        )
+    }
+
+    /// Adds the points of `variant`, by asking for ever fewer bytes.
+    fn search(&mut self, variant: Variant, target: &dyn Target) {
+        let time_left = self.most_extra_time - variant.extra_time;
+        if time_left < 0.0 {
+            return;
+        }
+        let search = Search::new(&variant.graph, variant.graph.body(), target, time_left);
+        let mut limit = u64::MAX;
+        while let Some(outcome) = search.best(limit)
+            && outcome.extra_time <= time_left
+        {
+            tracing::debug!(
+                variant = self.variants.len(),
+                bytes = outcome.peak,
+                runs = outcome.cuts.len(),
+                extra_time = outcome.extra_time,
+                "found a point"
+            );
+            self.points.push(Point {
+                bytes: outcome.peak,
+                time: 1.0 + (variant.extra_time + outcome.extra_time) / self.whole_time,
+                variant: self.variants.len(),
+                cuts: outcome.cuts,
+            });
+            if outcome.peak == 0 {
+                break;
+            }
+            limit = (outcome.peak as f64 * SPACING) as u64;
+        }
+        self.variants.push(variant);
+        self.drop_beaten_points();
+    }
+
+    /// Looks for runs inside the loops of the smallest point, such as bands within one item of a batch.
+    fn search_within_the_smallest(&mut self, target: &dyn Target) -> Result<(), Error> {
+        let Some(smallest) = self.points.last() else {
+            return Ok(());
+        };
+        if !smallest.cuts.iter().any(Cut::is_independent) {
+            return Ok(());
+        }
+        let looped = Variant {
+            graph: self.cut(smallest)?,
+            extra_time: (smallest.time - 1.0) * self.whole_time,
+            extra_work: self.variants[smallest.variant].extra_work,
+            runs: smallest.cuts.len(),
+        };
+        // A kernel that writes a window is in no run, so the last of each loop can be cut only if a copy follows it.
+        let graph = stage_windows(self.cut(smallest)?)?;
+        let copying_time = time(&graph, target) - time(&looped.graph, target);
+        let staged = Variant {
+            graph,
+            extra_time: looped.extra_time + copying_time,
+            ..looped
+        };
+        self.search(looped, target);
+        self.search(staged, target);
+        Ok(())
+    }
+
+    fn drop_beaten_points(&mut self) {
+        self.points
+            .sort_by(|a, b| a.time.total_cmp(&b.time).then(a.bytes.cmp(&b.bytes)));
+        let mut limit = u64::MAX;
+        self.points.retain(|point| {
+            let is_smaller = point.bytes < limit;
+            if is_smaller {
+                limit = (point.bytes as f64 * SPACING) as u64 + 1;
+            }
+            is_smaller
+        });
+    }
+}
