@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -39,8 +40,12 @@ def sentences(batch: int, length: int) -> Tensors:
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
 
 
+def noise(*shape: int) -> Tensors:
+    return {"x": np.random.default_rng(0).standard_normal(shape, np.float32)}
+
+
 def image() -> Tensors:
-    return {"x": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)}
+    return noise(1, 3, 224, 224)
 
 
 def token_after(past: int) -> Tensors:
@@ -77,6 +82,13 @@ MODELS = {
     "minilm-8x256": Case("minilm", lambda: sentences(8, 256), 2, {"batch_size": 8, "sequence_length": 256}),
     "resnet18": Case("resnet18", image, 11),
     "resnet50": Case("resnet50", image, 5),
+    "mobilenetv2": Case("mobilenetv2", image, 21),
+    "efficientnet": Case("efficientnet", image, 11),
+    "vit": Case("vit", image, 5),
+    "unet": Case("unet", lambda: noise(1, 3, 512, 512), 2, {"height": 512, "width": 512}),
+    "upscaler": Case("upscaler", lambda: noise(1, 3, 540, 960), 1, {"height": 540, "width": 960}),
+    "dilated": Case("dilated", lambda: noise(1, 3, 256, 256), 3, {"height": 256, "width": 256}),
+    "whisper-encoder": Case("whisper_encoder", lambda: noise(1, 80, 3000), 1),
     "distilgpt2": Case("distilgpt2", lambda: token_after(511), 11, {"seq": 1, "past": 511, "total": 512}, AS_STATE),
     "minilm-f16": Case("minilm_f16", lambda: sentences(1, 128), 11, SHORT, tolerance=1e-2),
 }
@@ -125,6 +137,44 @@ def compare(name: str, args: argparse.Namespace) -> str:
         f"{error:.0e}",
     ]
     return f"| {' | '.join(cells)} |"
+
+
+def compare_tilings(name: str, args: argparse.Namespace) -> str:
+    """A row for whole tensors, the default and the smallest plan, which take turns."""
+    case = MODELS[name]
+    model = args.models / f"{case.model}.onnx"
+    inputs = case.inputs()
+    options = [*case.options, "--threads", str(args.threads)]
+    choices = [["--no-tiling"], [], ["--budget", "min"]]
+    rounds = [
+        [run_tenure(args.tenure, model, inputs, [*options, *choice], case.repeat) for choice in choices]
+        for _ in range(ROUNDS)
+    ]
+    expected = OnnxRuntime(model, args.threads).run(inputs)
+    error = max(relative_error(run.outputs, expected) for run in rounds[0])
+    require(error <= case.tolerance, f"{name} is {error:.1e} from ONNX Runtime")
+
+    def time_ratio(choice: int) -> str:
+        ratios = (runs[choice].report["median_ms"] / runs[0].report["median_ms"] for runs in rounds)
+        return f"{statistics.median(ratios):.2f}"
+
+    sizes = [f"--dim={dim}={length}" for dim, length in case.sizes.items() if not case.options]
+    start = time.perf_counter()
+    subprocess.run([args.tenure, "plan", model, *sizes, *options, *choices[2]], stdout=subprocess.DEVNULL, check=True)
+    planning = time.perf_counter() - start
+
+    arenas = [f"{run.report['arena_bytes'] / MIB:.2f}" for run in rounds[0]]
+    extra_work = f"{rounds[0][2].report['extra_work']:.0%}"
+    cells = [name, *arenas, time_ratio(1), time_ratio(2), extra_work, f"{planning:.2f}", f"{error:.0e}"]
+    return f"| {' | '.join(cells)} |"
+
+
+def tilings(args: argparse.Namespace) -> None:
+    print("| Model | Whole, MiB | Default, MiB | `min`, MiB | Default's time | `min`'s time", end="")
+    print(" | `min`'s extra work | Planning `min`, s | Error |\n" + "|---" * 9 + "|")
+    for name in args.cases:
+        if name in MODELS:
+            print(compare_tilings(name, args), flush=True)
 
 
 def compare_builds(name: str, model: Path, case: Case, args: argparse.Namespace) -> str:
@@ -249,7 +299,11 @@ def main() -> None:
         parser.add_argument(option, type=Path)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--check", action="store_true")
+    parser.add_argument("--tiling", action="store_true")
     args = parser.parse_args()
+    if args.tiling:
+        tilings(args)
+        return
     if args.beside:
         beside(args)
         return

@@ -53,7 +53,8 @@ def tenure_json(args: argparse.Namespace, *arguments: object) -> Any:
 
 def arena_bytes(args: argparse.Namespace, model: Path, case: Case, backend: str, reuse: str) -> int:
     sizes = [part for name, size in case.sizes.items() for part in ("--dim", f"{name}={size}")]
-    return int(tenure_json(args, "plan", model, *sizes, "--backend", backend, "--reuse", reuse)["arena_bytes"])
+    options = ["--backend", backend, "--reuse", reuse, "--no-tiling"]
+    return int(tenure_json(args, "plan", model, *sizes, *options)["arena_bytes"])
 
 
 def compare(name: str, case: Case, model: Path, args: argparse.Namespace) -> list[str]:
@@ -67,7 +68,8 @@ def compare(name: str, case: Case, model: Path, args: argparse.Namespace) -> lis
 
     rounds = []
     for _ in range(args.rounds):
-        runs = [run_tenure(args.tenure, model, inputs, ["--backend", "wgpu", "--reuse", m], repeat) for m in MODES]
+        options = ["--backend", "wgpu", "--no-tiling", "--reuse"]
+        runs = [run_tenure(args.tenure, model, inputs, [*options, mode], repeat) for mode in MODES]
         rounds.append([*(run.report["median_ms"] for run in runs), peer.median_ms(inputs, repeat)])
     error = max(relative_error(run.outputs, expected) for run in runs)
     require(error <= max(case.tolerance, 1e-3), f"{name} is {error:.1e} from ONNX Runtime")

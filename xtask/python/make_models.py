@@ -64,6 +64,35 @@ def distilgpt2(target: Path) -> None:
     )
 
 
+def image_network(name: str, target: Path) -> None:
+    """These have seeded random weights, which take the same memory and time as trained ones."""
+    import timm
+    import torchvision
+
+    import networks
+
+    fixed = {
+        "mobilenetv2": torchvision.models.mobilenet_v2,
+        "efficientnet": torchvision.models.efficientnet_b0,
+        "vit": partial(timm.create_model, "vit_small_patch16_224"),
+    }
+    if name in fixed:
+        networks.export(fixed[name], 224, target)
+    else:
+        build = {"unet": networks.UNet, "upscaler": networks.upscaler, "dilated": networks.dilated}[name]
+        networks.export(build, 128, target, any_size=True)
+
+
+def whisper_encoder(target: Path) -> None:
+    import torch
+    from transformers import WhisperModel
+
+    encoder = WhisperModel.from_pretrained("openai/whisper-tiny").encoder.eval()
+    features = torch.randn(1, 80, 3000)
+    torch.onnx.export(encoder, (features,), target, input_names=["x"], output_names=["y"], dynamo=False)
+
+
+IMAGE_NETWORKS = ["mobilenetv2", "efficientnet", "vit", "unet", "upscaler", "dilated"]
 MAKERS: dict[str, Callable[[Path], None]] = {
     "minilm": partial(minilm, "onnx/model.onnx"),
     "minilm_q8": partial(minilm, "onnx/model_quantized.onnx"),
@@ -71,6 +100,8 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "resnet18": partial(resnet, "resnet18"),
     "resnet50": partial(resnet, "resnet50"),
     "distilgpt2": distilgpt2,
+    "whisper_encoder": whisper_encoder,
+    **{name: partial(image_network, name) for name in IMAGE_NETWORKS},
 }
 
 

@@ -10,11 +10,18 @@ use crate::cases::{self, Case};
 use crate::tools;
 
 /// Each case of `bench.py`, and the model that it needs.
-const CASES: [Case; 10] = [
+const CASES: [Case; 17] = [
     ("minilm-1x128", Some("minilm")),
     ("minilm-8x256", Some("minilm")),
     ("resnet18", Some("resnet18")),
     ("resnet50", Some("resnet50")),
+    ("mobilenetv2", Some("mobilenetv2")),
+    ("efficientnet", Some("efficientnet")),
+    ("vit", Some("vit")),
+    ("unet", Some("unet")),
+    ("upscaler", Some("upscaler")),
+    ("dilated", Some("dilated")),
+    ("whisper-encoder", Some("whisper_encoder")),
     ("distilgpt2", Some("distilgpt2")),
     ("minilm-f16", Some("minilm_f16")),
     ("minilm-int8", Some("minilm_q8")),
@@ -38,6 +45,9 @@ pub struct Bench {
     /// Take turns with this other build of `tenure`, in place of the peers
     #[arg(long, value_name = "PROGRAM", conflicts_with = "check")]
     beside: Option<PathBuf>,
+    /// Let whole tensors, the default and the smallest plan take turns, in place of the peers
+    #[arg(long, conflicts_with_all = ["check", "beside"])]
+    tiling: bool,
 }
 
 impl Bench {
@@ -50,6 +60,9 @@ impl Bench {
         bench.args(["--threads", &self.threads.to_string()]);
         if let Some(other) = self.beside {
             return tools::run(bench.arg("--beside").arg(other));
+        }
+        if self.tiling {
+            return tools::run(bench.arg("--tiling"));
         }
 
         if cases::is_chosen("generate", &self.cases) {

@@ -87,7 +87,14 @@ pub fn models(names: &[&str]) -> Result<PathBuf> {
         if folder.join(format!("{name}.onnx")).exists() {
             continue;
         }
-        let exporters = ["torch", "timm", "transformers", "onnx", "onnxscript"];
+        let exporters = [
+            "torch",
+            "torchvision",
+            "timm",
+            "transformers",
+            "onnx",
+            "onnxscript",
+        ];
         let python = if name.starts_with("minilm") {
             python()?
         } else {
