@@ -12,6 +12,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = std::env::args().skip(1);
     let path = arguments.next().ok_or("usage: embed MODEL ID...")?;
     let ids: Vec<i64> = arguments.map(|id| id.parse()).collect::<Result<_, _>>()?;
+    if ids.is_empty() {
+        return Err("give at least one token's id".into());
+    }
 
     let options = Options::new()
         .dim("batch_size", 1)
