@@ -23,7 +23,11 @@ pub(crate) fn run_to_fixed_point(
     Ok(graph)
 }
 
-fn edited(graph: &Graph, pass: impl FnOnce(&Graph) -> Edits<'_>) -> Result<Option<Graph>, Error> {
+/// The graph after `pass`, if that finds anything to edit.
+pub(crate) fn edited(
+    graph: &Graph,
+    pass: impl FnOnce(&Graph) -> Edits<'_>,
+) -> Result<Option<Graph>, Error> {
     let edits = pass(graph);
     if edits.is_empty() {
         return Ok(None);

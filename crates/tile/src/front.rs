@@ -180,15 +180,15 @@ impl Front {
             runs: smallest.cuts.len(),
         };
         // A kernel that writes a window is in no run, so the last of each loop can be cut only if a copy follows it.
-        let graph = stage_windows(self.cut(smallest)?)?;
-        let copying_time = time(&graph, target) - time(&looped.graph, target);
-        let staged = Variant {
+        let staged = stage_windows(&looped.graph)?.map(|graph| Variant {
+            extra_time: looped.extra_time + (time(&graph, target) - time(&looped.graph, target)),
             graph,
-            extra_time: looped.extra_time + copying_time,
             ..looped
-        };
+        });
         self.search(looped, target);
-        self.search(staged, target);
+        if let Some(staged) = staged {
+            self.search(staged, target);
+        }
         Ok(())
     }
 

@@ -32,8 +32,9 @@ pub fn insert_copies(graph: &Graph, target: &dyn Target) -> Result<Graph, Error>
 }
 
 /// `graph`, with every result that is computed in a window computed in bytes of its own and then copied there.
-pub fn stage_windows(graph: Graph) -> Result<Graph, Error> {
-    pass::run(graph, |graph| {
+/// `None` if only copies write windows already.
+pub fn stage_windows(graph: &Graph) -> Result<Option<Graph>, Error> {
+    pass::edited(graph, |graph| {
         windows::staging(graph, |node| !matches!(node.op(), Op::Duplicate(_)))
     })
 }

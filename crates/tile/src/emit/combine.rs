@@ -39,8 +39,9 @@ impl Reducer {
         operands: &[ValueId],
         part: &Rows,
     ) -> Result<ValueId, Error> {
-        let (Some(so_far), false) = (so_far, self.combine == Combine::Residual) else {
-            return self.add_product(builder, so_far, operands, part);
+        let so_far = match so_far {
+            Some(so_far) if self.combine != Combine::Residual => so_far,
+            _ => return self.add_product(builder, so_far, operands, part),
         };
         let partial = builder.apply(self.op.clone(), operands)?;
         match self.combine {
