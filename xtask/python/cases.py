@@ -9,10 +9,12 @@ import argparse
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 from variations import Case, variations
 
@@ -24,7 +26,21 @@ def node_cases() -> Iterator[Case]:
         collected = collect_testcases(None)
     for case in collected:
         assert case.model is not None and case.data_sets is not None
-        yield Case(case.name.removeprefix("test_"), case.model, case.data_sets, case.rtol, case.atol)
+        runs = case.data_sets
+        if [node.op_type for node in case.model.graph.node] == ["DFT"]:
+            runs = [(inputs, in_doubles(case.model, inputs)) for inputs, _ in runs]
+        yield Case(case.name.removeprefix("test_"), case.model, runs, case.rtol, case.atol)
+
+
+def in_doubles(model: onnx.ModelProto, inputs: Sequence[Any]) -> list[Any]:
+    """The result of ONNX's reference in `f64`, rounded once.
+
+    The package's own results are from a transform in `f32`, whose error is past the tolerance where they should be 0.
+    """
+    signal, *others = inputs
+    names = [port.name for port in model.graph.input]
+    feeds = dict(zip(names, [signal.astype(np.float64), *others], strict=True))
+    return [np.asarray(result, signal.dtype) for result in ReferenceEvaluator(model).run(None, feeds)]
 
 
 def light_models() -> Iterator[Case]:

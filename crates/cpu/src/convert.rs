@@ -25,13 +25,14 @@ pub fn dtype(dtype: graph::DType) -> DType {
 }
 
 fn unary(function: graph::Unary) -> Unary {
-    same_names!(function, Unary: Abs Neg Relu Ceil Floor Round Sqrt Reciprocal Exp Log Sin Cos
-        Erf Tanh Sigmoid Gelu GeluTanh IsNan Not;)
+    same_names!(function, Unary: Abs Neg Relu Ceil Floor Round Sqrt Reciprocal Exp Expm1 Log Log1p
+        Sin Cos Atan Erf Tanh Sigmoid Gelu GeluTanh IsNan Not Scramble;)
 }
 
 /// A function of numbers.
 pub fn binary(function: graph::Binary) -> Binary {
-    same_names!(function, Binary: Add Sub Mul Div Pow Min Max Equal Less LessOrEqual And Or;
+    same_names!(function, Binary: Add Sub Mul Div Remainder Pow Min Max Equal Less LessOrEqual
+        And Or BitAnd BitOr BitXor ShiftLeft ShiftRight;
         graph::Binary::Join => unreachable!("only strings are joined"))
 }
 

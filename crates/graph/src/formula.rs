@@ -17,9 +17,14 @@ pub enum Unary {
     Sqrt,
     Reciprocal,
     Exp,
+    /// `exp(x) - 1`, with all its digits near zero.
+    Expm1,
     Log,
+    /// `log(1 + x)`, with all its digits near zero.
+    Log1p,
     Sin,
     Cos,
+    Atan,
     Erf,
     Tanh,
     Sigmoid,
@@ -29,6 +34,8 @@ pub enum Unary {
     GeluTanh,
     IsNan,
     Not,
+    /// The output function of SplitMix64, which makes a counter of type `u64` look random.
+    Scramble,
 }
 
 impl Unary {
@@ -36,6 +43,7 @@ impl Unary {
         let is_taken = match self {
             Self::Abs | Self::Neg | Self::Relu => operand.is_number(),
             Self::Not => operand == DType::Bool,
+            Self::Scramble => operand == DType::U64,
             _ => operand.is_float(),
         };
         let result = if self == Self::IsNan {
@@ -66,6 +74,8 @@ pub enum Binary {
     Mul,
     /// Integers round toward zero, and a zero divisor fails the run.
     Div,
+    /// Of floats, and exact. It has the sign of the dividend.
+    Remainder,
     Pow,
     /// NaN if either is.
     Min,
@@ -76,6 +86,13 @@ pub enum Binary {
     LessOrEqual,
     And,
     Or,
+    BitAnd,
+    BitOr,
+    BitXor,
+    /// A count that is negative or past the type's width shifts all bits out.
+    ShiftLeft,
+    /// It repeats the sign bit of a signed type. Counts are as for `ShiftLeft`.
+    ShiftRight,
     /// One string after the other.
     Join,
 }
@@ -86,6 +103,12 @@ impl Binary {
             Self::Equal if operands.is_built_in() => Some(DType::Bool),
             Self::Less | Self::LessOrEqual if operands.is_number() => Some(DType::Bool),
             Self::And | Self::Or if operands == DType::Bool => Some(operands),
+            Self::Remainder if operands.is_float() => Some(operands),
+            Self::BitAnd | Self::BitOr | Self::BitXor | Self::ShiftLeft | Self::ShiftRight
+                if operands.is_integer() =>
+            {
+                Some(operands)
+            }
             Self::Join if operands == DType::String => Some(operands),
             Self::Add | Self::Sub | Self::Mul | Self::Div | Self::Pow | Self::Min | Self::Max
                 if operands.is_number() =>
@@ -110,7 +133,7 @@ impl Binary {
             Self::Equal => a.equals(b),
             Self::Less => a.less(b),
             Self::LessOrEqual => Dim::ONE - b.less(a),
-            Self::Div | Self::Pow | Self::Join => return None,
+            _ => return None,
         })
     }
 }

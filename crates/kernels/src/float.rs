@@ -32,9 +32,11 @@ float_methods!(
     round_ties_even = rint,
     sqrt = sqrt,
     exp = exp,
+    exp_m1 = expm1,
     ln = log,
     ln_1p = log1p,
     sin = sin,
     cos = cos,
+    atan = atan,
     tanh = tanh
 );

@@ -18,9 +18,14 @@ pub enum Unary {
     Sqrt,
     Reciprocal,
     Exp,
+    /// `exp(x) - 1`, with all its digits near zero.
+    Expm1,
     Log,
+    /// `log(1 + x)`, with all its digits near zero.
+    Log1p,
     Sin,
     Cos,
+    Atan,
     Erf,
     Tanh,
     Sigmoid,
@@ -29,6 +34,8 @@ pub enum Unary {
     GeluTanh,
     IsNan,
     Not,
+    /// The output function of SplitMix64, which makes a counter of type `u64` look random.
+    Scramble,
 }
 
 /// A function of two elements of one type. Integers wrap, and `Min` and `Max` let a NaN through.
@@ -39,6 +46,8 @@ pub enum Binary {
     Sub,
     Mul,
     Div,
+    /// Of floats, and exact. It has the sign of the dividend.
+    Remainder,
     Pow,
     Min,
     Max,
@@ -47,6 +56,13 @@ pub enum Binary {
     LessOrEqual,
     And,
     Or,
+    BitAnd,
+    BitOr,
+    BitXor,
+    /// A count that is negative or past the type's width shifts all bits out.
+    ShiftLeft,
+    /// It repeats the sign bit of a signed type. Counts are as for `ShiftLeft`.
+    ShiftRight,
 }
 
 /// What a [`Step`] computes. The indices are bytes, to keep a [`Formula`] small.

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::HashMap;
 
+use tenure_graph::ValueId;
+
 use crate::external::Folder;
 use crate::limits::MAX_EXPANSION;
 use crate::syntax::{Functions, Setting};
@@ -18,6 +20,8 @@ pub(crate) struct Shared<'a> {
     pub written: usize,
     /// Whether the outputs depend on a product or a convolution.
     pub is_network: bool,
+    /// How many runs came before, if the outputs depend on random numbers.
+    pub runs: Option<ValueId>,
     /// The cost that the import may still incur.
     pub budget: Cell<usize>,
 }

@@ -147,6 +147,11 @@ impl<'s, 'a> NodeReader<'s, 'a> {
         self.frame.shared.is_network
     }
 
+    /// How many runs came before, if the outputs of the model depend on random numbers.
+    pub fn run_counter(&self) -> Option<ValueId> {
+        self.frame.shared.runs
+    }
+
     pub fn check_operands(&self, allowed: RangeInclusive<usize>) -> Result<()> {
         // Operands that are left out at the end do not count.
         let count = match self.operands.iter().rposition(Option::is_some) {

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::{fmt, fs};
 
 use anyhow::{Context, Result, bail, ensure};
+use tenure_runtime::graph::lowering::RUN_COUNTER;
 use tenure_runtime::graph::{Constant, Value};
 use tenure_runtime::{Backend, DType, Model, Options, Reuse, Tensor, TensorView};
 
@@ -12,6 +13,8 @@ pub enum Verdict {
     Passed,
     /// Past the case's tolerance, which is about one rounding of a half, but within two.
     Near(anyhow::Error),
+    /// The expected values are one draw of NumPy's generator, so only types and shapes can be compared.
+    Random,
     Refused(anyhow::Error),
     Wrong(anyhow::Error),
     Panicked,
@@ -23,6 +26,7 @@ impl fmt::Display for Verdict {
         match self {
             Self::Passed => write!(f, "passed"),
             Self::Near(reason) => write!(f, "near\t{}", line(reason)),
+            Self::Random => write!(f, "random"),
             Self::Refused(reason) => write!(f, "refused\t{}", line(reason)),
             Self::Wrong(reason) => write!(f, "WRONG\t{}", line(reason)),
             Self::Panicked => write!(f, "PANICKED"),
@@ -81,6 +85,10 @@ fn check(folder: &Path, backend: &impl Backend) -> Result<(), Verdict> {
                     .map_err(|error| Verdict::Wrong(error.into()))?;
                 found.push((name, view));
             }
+            if model.graph().find_state_before(RUN_COUNTER).is_some() {
+                run.compare_types(&found).map_err(Verdict::Wrong)?;
+                return Err(Verdict::Random);
+            }
             run.compare_all(&found, plan, 2.0 / 1024.0)
                 .map_err(Verdict::Wrong)?;
             near = near.and(run.compare_all(&found, plan, 0.0));
@@ -121,11 +129,22 @@ impl Run {
         Ok(runs)
     }
 
-    fn compare_all(&self, found: &[(&str, TensorView<'_>)], plan: &str, halves: f64) -> Result<()> {
+    fn compare_types(&self, found: &[(&str, TensorView<'_>)]) -> Result<()> {
         ensure!(
             found.len() == self.outputs.len(),
             "the number of outputs differs"
         );
+        for ((name, found), expected) in found.iter().zip(&self.outputs) {
+            let expected = expected.view();
+            let own = format!("{}{:?}", found.dtype(), found.shape());
+            let other = format!("{}{:?}", expected.dtype(), expected.shape());
+            ensure!(own == other, "`{name}` is {own}, not {other}");
+        }
+        Ok(())
+    }
+
+    fn compare_all(&self, found: &[(&str, TensorView<'_>)], plan: &str, halves: f64) -> Result<()> {
+        self.compare_types(found)?;
         for ((name, found), expected) in found.iter().zip(&self.outputs) {
             self.compare(found, &expected.view(), halves)
                 .with_context(|| format!("`{name}` under the {plan} plan"))?;
@@ -141,9 +160,6 @@ impl Run {
         halves: f64,
     ) -> Result<()> {
         let dtype = found.dtype();
-        let own = format!("{dtype}{:?}", found.shape());
-        let other = format!("{}{:?}", expected.dtype(), expected.shape());
-        ensure!(own == other, "it is {own}, not {other}");
         let Some((found, expected)) = found.as_bytes().zip(expected.as_bytes()) else {
             ensure!(
                 found.as_strings() == expected.as_strings(),

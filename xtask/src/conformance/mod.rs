@@ -121,6 +121,7 @@ fn report(name: &str, verdicts: &BTreeMap<String, Verdict>, list: &Path) -> Resu
     let mut lines = String::new();
     let mut passed = 0;
     let mut near = 0;
+    let mut random = 0;
     let mut refused = 0;
     let mut failed = 0;
     for (case, verdict) in verdicts {
@@ -128,10 +129,14 @@ fn report(name: &str, verdicts: &BTreeMap<String, Verdict>, list: &Path) -> Resu
         match verdict {
             Verdict::Passed => passed += 1,
             Verdict::Near(_) => near += 1,
+            Verdict::Random => random += 1,
             Verdict::Refused(_) => refused += 1,
             Verdict::Wrong(_) | Verdict::Panicked => failed += 1,
         }
-        if !matches!(verdict, Verdict::Passed | Verdict::Refused(_)) {
+        if !matches!(
+            verdict,
+            Verdict::Passed | Verdict::Random | Verdict::Refused(_)
+        ) {
             write!(out, "{line}")?;
         }
         lines.push_str(&line);
@@ -140,7 +145,7 @@ fn report(name: &str, verdicts: &BTreeMap<String, Verdict>, list: &Path) -> Resu
 
     writeln!(
         out,
-        "{name}: {passed} pass, {near} are near, {refused} are refused and {failed} fail"
+        "{name}: {passed} pass, {near} are near, {random} are random, {refused} are refused and {failed} fail"
     )?;
     writeln!(
         out,

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use tenure_runtime::graph::lowering::RUN_COUNTER;
 use tenure_runtime::plan::Home;
 use tenure_runtime::{Backend, CheckedPlan, Error, Outputs, Session, Tensor, TensorView, backend};
 
@@ -101,6 +102,8 @@ impl<'a, B: Backend> Runner<'a, B> {
         let graph = &self.plan.graph;
         // One output may feed several states, and be kept as well.
         let mut added: HashSet<&str> = graph.outputs().iter().map(|output| &*output.name).collect();
+        // It is no tensor of the model's own.
+        added.insert(RUN_COUNTER);
         for state in graph.states() {
             if added.insert(&state.after.name) {
                 let port = graph.value(state.before);

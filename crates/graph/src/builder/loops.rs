@@ -118,6 +118,14 @@ impl Builder {
         Ok(results[1..].into())
     }
 
+    /// The iteration's number in each loop that is being built, from the outermost.
+    pub(crate) fn iteration_numbers(&self) -> Values {
+        let regions = self.scopes.iter().map(|scope| &scope.region);
+        regions
+            .filter_map(|region| region.parameters.first().copied())
+            .collect()
+    }
+
     /// Builds one attempt at a loop's body, and returns what it yields. Each row becomes one more carried value,
     /// whose first type is added to `stacks`.
     fn body<E: From<Error>>(

@@ -1,7 +1,9 @@
 //! The arithmetic that lowerings are written in.
 
 use crate::ops::Iota;
-use crate::{Binary, Builder, Constant, DType, Dim, Error, Shape, TensorType, Value, ValueId};
+use crate::{
+    Binary, Builder, Constant, DType, Dim, Error, Shape, TensorType, Unary, Value, ValueId,
+};
 
 /// Applies each [`Binary`] function in turn, to the result so far and an [`Argument`]. Errors leave through `?`.
 ///
@@ -56,6 +58,15 @@ impl From<Dim> for Argument {
     }
 }
 
+/// The type in which to compute something that must end as `dtype`.
+pub fn widened(dtype: DType) -> DType {
+    if matches!(dtype, DType::F16 | DType::BF16) {
+        DType::F32
+    } else {
+        dtype
+    }
+}
+
 impl Builder {
     /// As [`Builder::binary`], where the right operand may be a plain number.
     pub fn combine(
@@ -90,20 +101,29 @@ impl Builder {
 
     /// `0, 1, 2, ...` as `i64[length, 1]`.
     pub fn column(&mut self, length: &Dim) -> Result<ValueId, Error> {
+        self.positions(length, 0, 2)
+    }
+
+    /// `0, 1, 2, ...` as `i64` along `axis` of a tensor of `rank`, which broadcasts along the other axes.
+    pub fn positions(&mut self, length: &Dim, axis: usize, rank: usize) -> Result<ValueId, Error> {
         let iota = Iota {
             length: length.clone(),
         };
         let numbers = self.apply(iota, &[])?;
-        self.reshape(numbers, [length, &Dim::ONE])
+        let shape = (0..rank).map(|at| if at == axis { length.clone() } else { Dim::ONE });
+        self.reshape(numbers, shape)
     }
 
-    /// The remainder of integers with the sign of the dividend.
+    /// The remainder with the sign of the dividend.
     pub fn remainder(&mut self, x: ValueId, divisor: ValueId) -> Result<ValueId, Error> {
+        if self.visible(x)?.dtype().is_float() {
+            return self.binary(Binary::Remainder, x, divisor);
+        }
         let multiple = chain!(self, x; Div divisor, Mul divisor);
         self.sub(x, multiple)
     }
 
-    /// The remainder of integers with the sign of the divisor.
+    /// The remainder with the sign of the divisor.
     pub fn modulo(&mut self, x: ValueId, divisor: ValueId) -> Result<ValueId, Error> {
         let dividend = self.visible(x)?;
         if let Some(rests) = modulo_of_dims(dividend, self.visible(divisor)?) {
@@ -116,7 +136,15 @@ impl Builder {
         let signs_agree = chain!(self, rest_is_negative; Equal divisor_is_negative);
         let is_right = chain!(self, rest; Equal 0.0, Or signs_agree);
         let corrected = self.add(rest, divisor)?;
-        self.select(is_right, rest, corrected)
+        if !self.value(rest).dtype().is_float() {
+            return self.select(is_right, rest, corrected);
+        }
+
+        // A zero takes the divisor's sign too.
+        let size = self.select(is_right, rest, corrected)?;
+        let size = self.unary(Unary::Abs, size)?;
+        let negated = self.neg(size)?;
+        self.select(divisor_is_negative, negated, size)
     }
 
     /// Floats as the nearest integers that `dtype` holds, given that they are whole already. For any other

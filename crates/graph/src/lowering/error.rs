@@ -31,6 +31,12 @@ pub enum LoweringError {
     MixedTypes,
     #[error("its length is not finite")]
     Endless,
+    #[error("it takes floating-point numbers")]
+    NotFloats,
+    #[error("the last axis must hold a real number, or the two parts of a complex one")]
+    NotSignal,
+    #[error("a one-sided transform is between a real signal and a complex spectrum")]
+    NotOneSided,
     /// The builder refused one of the operation's nodes.
     #[error(transparent)]
     Graph(#[from] Error),

@@ -29,6 +29,16 @@ impl Builder {
         Ok(self.require(requirement)?)
     }
 
+    /// Requires that `operand` has this shape.
+    pub fn require_shape(&mut self, operand: ValueId, shape: &[Dim]) -> Result<(), LoweringError> {
+        let own = self.visible(operand)?.shape();
+        self.require_that("an operand's rank", own.len(), Relation::Equal, shape.len())?;
+        for (own, wanted) in own.iter().zip(shape) {
+            self.require_that("an operand's length", own, Relation::Equal, wanted)?;
+        }
+        Ok(())
+    }
+
     /// `number` as the length of an axis. A run in which it is negative fails.
     pub fn length(&mut self, number: Dim) -> Result<Dim, LoweringError> {
         self.require_length(&number)?;

@@ -7,8 +7,11 @@
 mod arithmetic;
 mod conv_transpose;
 mod error;
+mod fourier;
+mod functions;
 mod known;
 mod lengths;
+mod noise;
 mod pad;
 mod range;
 mod resample;
@@ -17,9 +20,12 @@ mod resize;
 mod tests;
 mod windows;
 
-pub use arithmetic::Argument;
+pub use arithmetic::{Argument, widened};
 pub use conv_transpose::TransposedConv;
 pub use error::LoweringError;
+pub use fourier::{Fourier, Spectrum, Way};
+pub use functions::Function;
+pub use noise::{Distribution, Noise, RUN_COUNTER};
 pub use pad::{Margin, PadMode};
 pub use resize::options::{
     AspectRatio, Filter, FilterShape, Interpolation, NewSize, Resize, Rounding, Transform,

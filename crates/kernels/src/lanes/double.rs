@@ -61,15 +61,20 @@ impl Lane for f64 {
             Unary::Sqrt => f64::sqrt,
             Unary::Reciprocal => f64::recip,
             Unary::Exp => f64::exp,
+            Unary::Expm1 => f64::exp_m1,
             Unary::Log => f64::ln,
+            Unary::Log1p => f64::ln_1p,
             Unary::Sin => f64::sin,
             Unary::Cos => f64::cos,
+            Unary::Atan => f64::atan,
             Unary::Erf => libm::erf,
             Unary::Tanh => f64::tanh,
             Unary::Sigmoid => |x| 1.0 / (1.0 + (-x).exp()),
             Unary::Gelu => |x| 0.5 * x * (1.0 + libm::erf(x * FRAC_1_SQRT_2)),
             Unary::GeluTanh => gelu_tanh,
-            Unary::IsNan | Unary::Not => unreachable!("{function:?} does not give a float"),
+            Unary::IsNan | Unary::Not | Unary::Scramble => {
+                unreachable!("{function:?} does not give a float")
+            }
         };
         map(x, out, function);
     }

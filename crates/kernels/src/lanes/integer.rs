@@ -38,6 +38,7 @@ impl Lane for i64 {
             Unary::Relu => map(x, out, |x| x.max(0)),
             Unary::Neg => map(x, out, i64::wrapping_neg),
             Unary::Not => map(x, out, |x| x ^ 1),
+            Unary::Scramble => map(x, out, |x| scramble(x as u64) as i64),
             _ => unreachable!("{function:?} takes no integer"),
         }
         wrap(dtype, out);
@@ -54,8 +55,14 @@ impl Lane for i64 {
             }
             Binary::Div => zip(a, b, out, i64::wrapping_div),
             Binary::Pow => zip(a, b, out, |a, b| power(dtype, a, b)),
-            Binary::And => zip(a, b, out, |a, b| a & b),
-            Binary::Or => zip(a, b, out, |a, b| a | b),
+            Binary::And | Binary::BitAnd => zip(a, b, out, |a, b| a & b),
+            Binary::Or | Binary::BitOr => zip(a, b, out, |a, b| a | b),
+            Binary::BitXor => zip(a, b, out, |a, b| a ^ b),
+            Binary::ShiftLeft => zip(a, b, out, |a, b| a.unbounded_shl(shift_count(b))),
+            Binary::ShiftRight if dtype == DType::U64 => zip(a, b, out, |a, b| {
+                (a as u64).unbounded_shr(shift_count(b)) as i64
+            }),
+            Binary::ShiftRight => zip(a, b, out, |a, b| a.unbounded_shr(shift_count(b))),
             _ => {
                 out.copy_from_slice(a);
                 Self::accumulate(function, dtype, b, out);
@@ -136,4 +143,15 @@ fn power(dtype: DType, mut base: i64, exponent: i64) -> i64 {
         exponent >>= 1;
     }
     result
+}
+
+/// A negative count shifts as far as the largest.
+fn shift_count(count: i64) -> u32 {
+    u32::try_from(count).unwrap_or(u32::MAX)
+}
+
+fn scramble(mut bits: u64) -> u64 {
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
 }

@@ -1,6 +1,6 @@
 //! The types that kernels compute in, and the loops that they share.
 
-use core::ops::{Add, Div, Mul, Sub};
+use core::ops::{Add, Div, Mul, Rem, Sub};
 
 use bytemuck::Pod;
 
@@ -85,6 +85,7 @@ pub trait Real:
     + Sub<Output = Self>
     + Mul<Output = Self>
     + Div<Output = Self>
+    + Rem<Output = Self>
 {
     /// The nearest lane.
     fn rounded(value: f64) -> Self;
@@ -175,6 +176,7 @@ pub(super) fn real_binary<L: Real>(
         Binary::Sub => zip(a, b, out, |a, b| a - b),
         Binary::Mul => zip(a, b, out, |a, b| a * b),
         Binary::Div => zip(a, b, out, |a, b| a / b),
+        Binary::Remainder => zip(a, b, out, |a, b| a % b),
         Binary::Min => zip(a, b, out, minimum),
         Binary::Max => zip(a, b, out, maximum),
         Binary::Pow if is_always(two) => map(a, out, |a| a * a),

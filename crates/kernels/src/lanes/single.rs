@@ -40,6 +40,9 @@ impl Lane for f32 {
     fn unary(function: Unary, _: DType, x: &[Self], out: &mut [Self]) {
         match function {
             Unary::Log => map(x, out, f32::ln),
+            Unary::Log1p => map(x, out, f32::ln_1p),
+            Unary::Expm1 => map(x, out, f32::exp_m1),
+            Unary::Atan => map(x, out, f32::atan),
             Unary::Sin => map(x, out, f32::sin),
             Unary::Cos => map(x, out, f32::cos),
             _ => vectorize!(simd => vector_unary(simd, function, x, out)),

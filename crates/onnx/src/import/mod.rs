@@ -12,11 +12,12 @@ use std::collections::{HashMap, HashSet};
 use tenure_graph::{Builder, MAX_NESTING};
 
 use scope::Scope;
+use survey::Findings;
 
 use crate::external::Folder;
 use crate::frame::{Frame, Shared};
 use crate::limits::MAX_EXPANSION;
-use crate::syntax::{Graph, Model};
+use crate::syntax::{Functions, Graph, Model};
 use crate::{Error, NEWEST_OPSET, Result, fingerprint};
 
 /// The graph of `model`, with `dims` fixed from the start.
@@ -32,6 +33,31 @@ pub(crate) fn import<'a>(
         .map(|function| (function.name, function))
         .collect();
     let findings = survey::survey(model, &functions)?;
+    match build(model, functions, &findings, folder, dims) {
+        // What a file states of an unknown operator's results is often too vague for the nodes after it.
+        Err(error @ (Error::Node { .. } | Error::Graph(_))) if !findings.unknown.is_empty() => {
+            tracing::debug!(%error, "the unknown operators cannot be left opaque");
+            Err(Error::UnknownOperators(findings.unknown))
+        }
+        built => built,
+    }
+}
+
+fn build<'a>(
+    model: &'a Model<'a>,
+    functions: Functions<'a>,
+    findings: &Findings,
+    folder: Option<&'a Folder>,
+    dims: &[(&str, i64)],
+) -> Result<tenure_graph::Graph> {
+    let graph = &model.graph;
+    let mut b = builder_for(graph, findings.expanded)?;
+    for &(name, length) in dims {
+        b.fix(name, length);
+    }
+    b.set_source(fingerprint::of(model));
+    let runs = findings.is_random.then(|| b.count_runs()).transpose()?;
+
     // The body of a loop whose shapes change is imported again for each loop around it.
     let budget = (MAX_NESTING + 4) * findings.written + 4 * findings.expanded + MAX_EXPANSION;
     let shared = Shared {
@@ -39,6 +65,7 @@ pub(crate) fn import<'a>(
         folder,
         written: findings.written,
         is_network: findings.is_network,
+        runs,
         budget: Cell::new(budget),
     };
     let frame = Frame {
@@ -47,13 +74,6 @@ pub(crate) fn import<'a>(
         prefix: String::new(),
         settings: HashMap::new(),
     };
-
-    let graph = &model.graph;
-    let mut b = builder_for(graph, findings.expanded)?;
-    for &(name, length) in dims {
-        b.fix(name, length);
-    }
-    b.set_source(fingerprint::of(model));
 
     let mut scope = Scope::new(&frame, None, graph, 0)?;
     for input in graph.parameters() {

@@ -19,6 +19,10 @@ pub(super) struct Findings {
     pub expanded: usize,
     /// Whether its outputs depend on a product or a convolution.
     pub is_network: bool,
+    /// Whether its outputs depend on random numbers.
+    pub is_random: bool,
+    /// The operators that will be opaque, sorted.
+    pub unknown: Vec<String>,
 }
 
 /// Refuses a model that cannot be planned or expands too far.
@@ -30,6 +34,7 @@ pub(super) fn survey<'a>(model: &'a Model<'a>, functions: &Functions<'a>) -> Res
         unknown: BTreeSet::new(),
         lacks_shapes: false,
         is_network: false,
+        is_random: false,
     };
     let cost = survey.graph(&model.graph, 0)?;
     if survey.lacks_shapes {
@@ -46,6 +51,8 @@ pub(super) fn survey<'a>(model: &'a Model<'a>, functions: &Functions<'a>) -> Res
         written: survey.written,
         expanded: cost,
         is_network: survey.is_network,
+        is_random: survey.is_random,
+        unknown: survey.unknown.into_iter().collect(),
     })
 }
 
@@ -57,6 +64,7 @@ struct Survey<'s, 'a> {
     unknown: BTreeSet<String>,
     lacks_shapes: bool,
     is_network: bool,
+    is_random: bool,
 }
 
 impl<'a> Survey<'_, 'a> {
@@ -79,6 +87,7 @@ impl<'a> Survey<'_, 'a> {
             }
             if ops::find(node.op).is_some() {
                 self.is_network |= PRODUCTS.contains(&node.op.name);
+                self.is_random |= ops::RANDOM.contains(&node.op.name);
                 continue;
             }
             if let Some(function) = self.functions.get(&node.op) {

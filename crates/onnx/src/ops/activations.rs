@@ -1,50 +1,58 @@
 //! Activation functions with attributes, or that are made of several simpler ones.
 
-use tenure_graph::{Binary, Builder, Unary, ValueId, chain};
+use tenure_graph::lowering::Function;
+use tenure_graph::{Builder, Unary, ValueId, chain};
 
+use super::elementwise::real_type;
 use super::products::broadcasts_to;
 use crate::Result;
 use crate::reader::NodeReader;
 
+pub(super) fn function(
+    b: &mut Builder,
+    node: &NodeReader<'_, '_>,
+    function: Function,
+) -> Result<ValueId> {
+    Ok(b.function(function, node.float_operand(b, 0)?)?)
+}
+
+/// A float attribute.
+pub(super) fn number(node: &NodeReader<'_, '_>, name: &str, default: f32) -> Result<f64> {
+    Ok(node.or(name, default)?.into())
+}
+
 pub(super) fn gelu(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    gelu_of(b, node, node.operand(0)?)
+}
+
+fn gelu_of(b: &mut Builder, node: &NodeReader<'_, '_>, x: ValueId) -> Result<ValueId> {
     let forms = [("none", Unary::Gelu), ("tanh", Unary::GeluTanh)];
-    let function = node.choice("approximate", &forms)?;
-    Ok(b.unary(function, node.operand(0)?)?)
+    Ok(b.unary(node.choice("approximate", &forms)?, x)?)
 }
 
 pub(super) fn leaky_relu(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
-    let x = node.float_operand(b, 0)?;
-    let alpha = node.or("alpha", 0.01_f32)?;
-    let scaled = chain!(b, x; Mul f64::from(alpha));
-    // Without a comparison every step has one type, so that it can join a convolution's epilogue.
-    if 0.0 < alpha && alpha <= 1.0 {
-        Ok(b.binary(Binary::Max, x, scaled)?)
-    } else {
-        where_negative(b, x, scaled)
-    }
+    let slope = number(node, "alpha", 0.01)?;
+    function(b, node, Function::LeakyRelu { slope })
 }
 
-fn where_negative(b: &mut Builder, x: ValueId, instead: ValueId) -> Result<ValueId> {
-    let is_negative = chain!(b, x; Less 0.0);
-    Ok(b.select(is_negative, instead, x)?)
+pub(super) fn thresholded_relu(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let threshold = number(node, "alpha", 1.0)?;
+    function(b, node, Function::ThresholdedRelu { threshold })
 }
 
 pub(super) fn hard_sigmoid(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
-    let x = node.float_operand(b, 0)?;
-    let slope = node.or("alpha", 0.2_f32)?;
-    let offset = node.or("beta", 0.5_f32)?;
-    ramp(b, x, slope.into(), offset.into())
+    let slope = number(node, "alpha", 0.2)?;
+    let offset = number(node, "beta", 0.5)?;
+    function(b, node, Function::Ramp { slope, offset })
 }
 
 pub(super) fn hard_swish(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
-    let x = node.float_operand(b, 0)?;
-    let gate = ramp(b, x, 1.0 / 6.0, 0.5)?;
-    Ok(b.mul(x, gate)?)
-}
-
-/// `slope * x + offset`, kept between 0 and 1.
-fn ramp(b: &mut Builder, x: ValueId, slope: f64, offset: f64) -> Result<ValueId> {
-    Ok(chain!(b, x; Mul slope, Add offset, Max 0.0, Min 1.0))
+    let ramp = Function::Ramp {
+        slope: 1.0 / 6.0,
+        offset: 0.5,
+    };
+    let gate = function(b, node, ramp)?;
+    Ok(b.mul(node.operand(0)?, gate)?)
 }
 
 pub(super) fn prelu(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
@@ -52,20 +60,76 @@ pub(super) fn prelu(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueI
     let slope = node.operand(1)?;
     broadcasts_to(b, node, slope, x)?;
     let scaled = b.mul(x, slope)?;
-    where_negative(b, x, scaled)
+    Ok(b.where_negative(x, scaled)?)
 }
 
 pub(super) fn elu(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let depth = number(node, "alpha", 1.0)?;
+    function(b, node, Function::Elu { depth })
+}
+
+pub(super) fn selu(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let depth = number(node, "alpha", 1.673_263_2)?;
+    let scale = number(node, "gamma", 1.050_701)?;
+    function(b, node, Function::Selu { depth, scale })
+}
+
+pub(super) fn celu(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let depth = number(node, "alpha", 1.0)?;
+    function(b, node, Function::Celu { depth })
+}
+
+pub(super) fn shrink(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
     let x = node.operand(0)?;
-    let alpha = f64::from(node.or("alpha", 1.0_f32)?);
-    // `exp(x) - 1` would lose its digits near zero, and `2t / (1 - t)` for `t = tanh(x / 2)` does not.
-    let half = chain!(b, x; Min 0.0, Mul 0.5);
-    let tangent = b.unary(Unary::Tanh, half)?;
-    Ok(chain!(b, tangent; Div chain!(b, tangent; Sub 1.0), Mul -2.0 * alpha, Add b.relu(x)?))
+    let dtype = b.value(x).dtype();
+    let bias = number(node, "bias", 0.0)?;
+    let threshold = number(node, "lambd", 0.5)?;
+    let computed = real_type(dtype);
+    let x = b.cast(x, computed)?;
+
+    let is_above = chain!(b, b.scalar(computed, threshold)?; Less x);
+    let lowered = chain!(b, x; Sub bias);
+    let zero = b.zero(computed)?;
+    let otherwise = b.select(is_above, lowered, zero)?;
+    let is_below = chain!(b, x; Less -threshold);
+    let raised = chain!(b, x; Add bias);
+    let shrunk = b.select(is_below, raised, otherwise)?;
+    Ok(b.cast(shrunk, dtype)?)
 }
 
 pub(super) fn swish(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
-    let x = node.operand(0)?;
-    let scaled = chain!(b, x; Mul f64::from(node.or("alpha", 1.0_f32)?));
+    swish_of(b, node, node.operand(0)?)
+}
+
+fn swish_of(b: &mut Builder, node: &NodeReader<'_, '_>, x: ValueId) -> Result<ValueId> {
+    let scaled = chain!(b, x; Mul number(node, "alpha", 1.0)?);
     Ok(chain!(b, x; Mul b.unary(Unary::Sigmoid, scaled)?))
+}
+
+pub(super) fn gated_gelu(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    gated(b, node, gelu_of)
+}
+
+pub(super) fn gated_swish(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    gated(b, node, swish_of)
+}
+
+/// The second operand times `activate` of the first.
+fn gated(
+    b: &mut Builder,
+    node: &NodeReader<'_, '_>,
+    activate: fn(&mut Builder, &NodeReader<'_, '_>, ValueId) -> Result<ValueId>,
+) -> Result<ValueId> {
+    let gate = node.float_operand(b, 0)?;
+    let values = node.operand(1)?;
+    let tensor = b.value(gate).tensor_type();
+    node.ensure(
+        b.value(values).dtype() == tensor.dtype,
+        "the element types differ",
+    )?;
+    node.require_shape(b, values, &tensor.shape)?;
+    b.in_wide_type(gate, |b, gate| {
+        let values = b.cast(values, b.value(gate).dtype())?;
+        Ok(chain!(b, activate(b, node, gate)?; Mul values))
+    })
 }

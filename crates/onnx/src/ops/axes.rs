@@ -18,6 +18,16 @@ impl NodeReader<'_, '_> {
         self.lowered(b.require_that(what, left, relation, right))
     }
 
+    /// Refuses the node, or else any run, in which `operand` does not have this shape.
+    pub(super) fn require_shape(
+        &self,
+        b: &mut Builder,
+        operand: ValueId,
+        shape: &[Dim],
+    ) -> Result<()> {
+        self.lowered(b.require_shape(operand, shape))
+    }
+
     /// `axis` counted from the front.
     pub(super) fn axis_of(&self, axis: i64, rank: usize) -> Result<usize> {
         let from_front = if axis < 0 { axis + rank as i64 } else { axis };

@@ -1,16 +1,17 @@
 //! Operators on single elements. Each is spelled out in simple functions, which fusion later joins into one pass.
 
+pub(super) use tenure_graph::lowering::widened;
 use tenure_graph::{Binary, Builder, DType, Dim, Relation, Shape, Unary, ValueId, Values, chain};
 
 use crate::Result;
 use crate::reader::NodeReader;
 
-/// The type in which to compute something that must end as `dtype`.
-pub(super) fn widened(dtype: DType) -> DType {
-    if matches!(dtype, DType::F16 | DType::BF16) {
-        DType::F32
+/// The floating-point type in which to compute something that must end as `dtype`, which may be an integer.
+pub(super) fn real_type(dtype: DType) -> DType {
+    if dtype.is_integer() {
+        DType::F64
     } else {
-        dtype
+        widened(dtype)
     }
 }
 
@@ -228,13 +229,22 @@ pub(super) fn mean(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId
 pub(super) fn remainder(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
     let x = node.operand(0)?;
     let divisor = node.operand(1)?;
-    node.ensure(
-        b.value(x).dtype().is_integer(),
-        "only integers are supported",
-    )?;
     if node.flag("fmod")? {
         Ok(b.remainder(x, divisor)?)
     } else {
         Ok(b.modulo(x, divisor)?)
     }
+}
+
+pub(super) fn bitwise_not(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    let x = node.operand(0)?;
+    node.ensure(b.value(x).dtype().is_integer(), "it takes integers")?;
+    // In two's complement, which unsigned integers follow too as they wrap.
+    Ok(chain!(b, b.neg(x)?; Sub 1.0))
+}
+
+pub(super) fn bit_shift(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    node.required::<&str>("direction")?;
+    let directions = [("LEFT", Binary::ShiftLeft), ("RIGHT", Binary::ShiftRight)];
+    binary(b, node, node.choice("direction", &directions)?)
 }

@@ -1,7 +1,7 @@
 //! Operators that move elements.
 
-use tenure_graph::ops::{Cut, GatherNd, Iota, ScatterNd};
-use tenure_graph::{Binary, Builder, DType, Dim, MAX_RANK, Shape, ValueId, chain, shape};
+use tenure_graph::ops::{Cut, GatherNd, Iota};
+use tenure_graph::{Builder, DType, Dim, MAX_RANK, Shape, ValueId, chain, shape};
 
 use super::views::swapped_with_last;
 use crate::Result;
@@ -27,36 +27,6 @@ pub(super) fn gather_nd(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Va
         GatherNd { batch_axes },
         &[node.operand(0)?, node.operand(1)?],
     )?)
-}
-
-pub(super) fn scatter_nd(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
-    use Binary::*;
-    let options = [
-        ("none", None),
-        ("add", Some(Add)),
-        ("mul", Some(Mul)),
-        ("min", Some(Min)),
-        ("max", Some(Max)),
-    ];
-    let combine = node.choice("reduction", &options)?;
-    let data = node.operand(0)?;
-    let indices = node.operand(1)?;
-    let updates = node.operand(2)?;
-    let dtype = b.value(data).dtype();
-    if dtype != DType::Bool || combine.is_none() {
-        return Ok(b.apply(ScatterNd { combine }, &[data, indices, updates])?);
-    }
-
-    // On bools a sum is an or, and a product an and.
-    let combine = Some(if matches!(combine, Some(Add | Max)) {
-        Max
-    } else {
-        Min
-    });
-    let data = b.cast(data, DType::U8)?;
-    let updates = b.cast(updates, DType::U8)?;
-    let combined = b.apply(ScatterNd { combine }, &[data, indices, updates])?;
-    Ok(b.cast(combined, dtype)?)
 }
 
 pub(super) fn non_zero(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {

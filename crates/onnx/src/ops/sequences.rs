@@ -96,7 +96,7 @@ pub(super) fn cum_sum(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Valu
 }
 
 /// The number of elements before `axis`, along it and after it.
-fn around(axis: &Dim, shape: &[Dim]) -> Shape {
+pub(super) fn around(axis: &Dim, shape: &[Dim]) -> Shape {
     let mut outer = Vec::new();
     let mut inner = Vec::new();
     for at in 0..shape.len() {

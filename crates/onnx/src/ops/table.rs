@@ -1,5 +1,6 @@
 //! The operators by name: the oldest opset, the number of operands, the rule, and what it refuses.
 
+use tenure_graph::lowering::Function;
 use tenure_graph::ops::Reduction;
 use tenure_graph::{Binary, Unary};
 
@@ -9,6 +10,7 @@ use super::operator::Rule::{One, Several};
 use super::{
     control::*, elementwise::*, indexing::*, normalization::*, products::*, reductions::*,
 };
+use super::{one_hot::*, random::*, scatter::*, signals::*};
 use super::{
     pad::pad, quantization::*, reshape::reshape, resize::resize, sequences::*, sources::*,
     views::*, windows::*,
@@ -43,15 +45,29 @@ macro_rules! table {
 
 table! {
     "Abs", 6, 1..=1, One(|b, node| unary(b, node, Unary::Abs));
+    "Acos", 7, 1..=1, One(|b, node| function(b, node, Function::Acos));
+    "Acosh", 9, 1..=1, One(|b, node| function(b, node, Function::Acosh));
     "Add", 7, 2..=2, One(|b, node| binary(b, node, Binary::Add));
     "And", 7, 2..=2, One(|b, node| binary(b, node, Binary::And));
     "ArgMax", 1, 1..=1, One(|b, node| arg_extreme(b, node, Extreme::Largest));
     "ArgMin", 1, 1..=1, One(|b, node| arg_extreme(b, node, Extreme::Smallest));
+    "Asin", 7, 1..=1, One(|b, node| function(b, node, Function::Asin));
+    "Asinh", 9, 1..=1, One(|b, node| function(b, node, Function::Asinh));
+    "Atan", 7, 1..=1, One(|b, node| unary(b, node, Unary::Atan));
+    "Atanh", 9, 1..=1, One(|b, node| function(b, node, Function::Atanh));
     "AveragePool", 1, 1..=1, One(average_pool), refuses "dilated windows that count padding and hang over its end";
     "BatchNormalization", 7, 5..=5, Several(batch_norm), refuses "training before opset 14";
+    "Bernoulli", 15, 1..=1, One(bernoulli);
+    "BitShift", 11, 2..=2, One(bit_shift);
+    "BitwiseAnd", 18, 2..=2, One(|b, node| binary(b, node, Binary::BitAnd));
+    "BitwiseNot", 18, 1..=1, One(bitwise_not);
+    "BitwiseOr", 18, 2..=2, One(|b, node| binary(b, node, Binary::BitOr));
+    "BitwiseXor", 18, 2..=2, One(|b, node| binary(b, node, Binary::BitXor));
+    "BlackmanWindow", 17, 1..=1, One(blackman_window);
     "Cast", 6, 1..=1, One(cast);
     "CastLike", 15, 2..=2, One(cast);
     "Ceil", 6, 1..=1, One(|b, node| unary(b, node, Unary::Ceil));
+    "Celu", 12, 1..=1, One(celu);
     "Clip", 6, 1..=3, One(clip);
     "Concat", 4, 1..=MANY, One(concat);
     "Constant", 1, 0..=0, One(constant), refuses "`sparse_value`";
@@ -59,7 +75,9 @@ table! {
     "Conv", 1, 2..=3, One(conv);
     "ConvTranspose", 1, 2..=3, One(conv_transpose);
     "Cos", 7, 1..=1, One(|b, node| unary(b, node, Unary::Cos));
+    "Cosh", 9, 1..=1, One(|b, node| function(b, node, Function::Cosh));
     "CumSum", 11, 2..=2, One(cum_sum);
+    "DFT", 17, 1..=3, One(dft);
     "DepthToSpace", 1, 1..=1, One(depth_to_space);
     "DequantizeLinear", 10, 2..=3, One(dequantize);
     "Div", 7, 2..=2, One(|b, node| binary(b, node, Binary::Div));
@@ -70,11 +88,14 @@ table! {
     "Erf", 9, 1..=1, One(|b, node| unary(b, node, Unary::Erf));
     "Exp", 6, 1..=1, One(|b, node| unary(b, node, Unary::Exp));
     "Expand", 8, 2..=2, One(expand);
+    "Expm1", 29, 1..=1, One(|b, node| unary(b, node, Unary::Expm1));
+    "EyeLike", 9, 1..=1, One(eye_like);
     "Flatten", 1, 1..=1, One(flatten);
     "Floor", 6, 1..=1, One(|b, node| unary(b, node, Unary::Floor));
     "Gather", 1, 2..=2, One(gather);
     "GatherElements", 11, 2..=2, One(gather_elements);
     "GatherND", 11, 2..=2, One(gather_nd);
+    "GeGLU", 29, 2..=2, One(gated_gelu);
     "Gelu", 20, 1..=1, One(gelu);
     "Gemm", 7, 2..=3, One(gemm), refuses "fractional factors on integers";
     "GlobalAveragePool", 1, 1..=1, One(|b, node| global_pool(b, node, Reduction::Mean));
@@ -82,8 +103,11 @@ table! {
     "Greater", 7, 2..=2, One(|b, node| swapped(b, node, Binary::Less));
     "GreaterOrEqual", 12, 2..=2, One(|b, node| swapped(b, node, Binary::LessOrEqual));
     "GroupNormalization", 21, 3..=3, One(group_norm), refuses "a `stash_type` of double";
+    "HammingWindow", 17, 1..=1, One(hamming_window);
+    "HannWindow", 17, 1..=1, One(hann_window);
     "HardSigmoid", 6, 1..=1, One(hard_sigmoid);
     "HardSwish", 14, 1..=1, One(hard_swish);
+    "Hardmax", 1, 1..=1, One(hardmax);
     "Identity", 1, 1..=1, One(|_, node| node.operand(0));
     "If", 1, 1..=1, Several(branch), refuses "branches of different rank, unless shapes choose between them";
     "InstanceNormalization", 6, 3..=3, One(instance_norm);
@@ -95,29 +119,40 @@ table! {
     "Less", 7, 2..=2, One(|b, node| binary(b, node, Binary::Less));
     "LessOrEqual", 12, 2..=2, One(|b, node| binary(b, node, Binary::LessOrEqual));
     "Log", 6, 1..=1, One(|b, node| unary(b, node, Unary::Log));
+    "Log1p", 29, 1..=1, One(|b, node| unary(b, node, Unary::Log1p));
     "LogSoftmax", 1, 1..=1, One(|b, node| softmax(b, node, Scale::Logarithmic));
     "Loop", 1, 0..=MANY, Several(repeat), refuses "carried values that change their rank";
+    "LpNormalization", 1, 1..=1, One(lp_normalize);
     "MatMul", 1, 2..=2, One(matmul);
     "MatMulInteger", 10, 2..=4, One(integer_matmul);
     "Max", 6, 1..=MANY, One(|b, node| binary(b, node, Binary::Max));
     "MaxPool", 1, 1..=1, One(max_pool), refuses "the indices";
     "Mean", 6, 1..=MANY, One(mean);
     "Min", 6, 1..=MANY, One(|b, node| binary(b, node, Binary::Min));
-    "Mod", 10, 2..=2, One(remainder), refuses "floating-point numbers";
+    "Mish", 18, 1..=1, One(|b, node| function(b, node, Function::Mish));
+    "Mod", 10, 2..=2, One(remainder);
     "Mul", 7, 2..=2, One(|b, node| binary(b, node, Binary::Mul));
+    "Multinomial", 7, 1..=1, One(multinomial);
     "Neg", 6, 1..=1, One(|b, node| unary(b, node, Unary::Neg));
     "NonZero", 9, 1..=1, One(non_zero), refuses "strings";
     "Not", 1, 1..=1, One(|b, node| unary(b, node, Unary::Not));
+    "OneHot", 9, 3..=3, One(one_hot);
     "Or", 7, 2..=2, One(|b, node| binary(b, node, Binary::Or));
     "PRelu", 7, 2..=2, One(prelu);
     "Pad", 2, 1..=4, One(pad);
     "Pow", 7, 2..=2, One(pow);
     "QuantizeLinear", 10, 2..=3, One(quantize), refuses "integer scales";
     "RMSNormalization", 23, 2..=2, One(|b, node| normalize(b, node, Centre::Zero));
+    "RandomNormal", 1, 0..=0, One(random_normal);
+    "RandomNormalLike", 1, 1..=1, One(random_normal);
+    "RandomUniform", 1, 0..=0, One(random_uniform);
+    "RandomUniformLike", 1, 1..=1, One(random_uniform);
     "Range", 11, 3..=3, One(range);
     "Reciprocal", 6, 1..=1, One(|b, node| unary(b, node, Unary::Reciprocal));
     "ReduceL1", 1, 1..=2, One(reduce_l1);
     "ReduceL2", 1, 1..=2, One(reduce_l2);
+    "ReduceLogSum", 1, 1..=2, One(reduce_log_sum);
+    "ReduceLogSumExp", 1, 1..=2, One(reduce_log_sum_exp);
     "ReduceMax", 1, 1..=2, One(|b, node| reduce(b, node, Reduction::Max));
     "ReduceMean", 1, 1..=2, One(|b, node| reduce(b, node, Reduction::Mean));
     "ReduceMin", 1, 1..=2, One(|b, node| reduce(b, node, Reduction::Min));
@@ -128,15 +163,23 @@ table! {
     "Reshape", 5, 2..=2, One(reshape);
     "Resize", 10, 2..=4, One(resize);
     "Round", 11, 1..=1, One(|b, node| unary(b, node, Unary::Round));
+    "STFT", 17, 2..=4, One(stft);
     "Scan", 9, 1..=MANY, Several(scan);
-    "ScatterND", 11, 3..=3, One(scatter_nd), refuses "the reduction `mean`";
+    "Scatter", 9, 3..=3, One(scatter_elements);
+    "ScatterElements", 11, 3..=3, One(scatter_elements);
+    "ScatterND", 11, 3..=3, One(scatter_nd);
+    "Selu", 6, 1..=1, One(selu);
     "Shape", 1, 1..=1, One(shape);
+    "Shrink", 9, 1..=1, One(shrink);
     "Sigmoid", 6, 1..=1, One(|b, node| unary(b, node, Unary::Sigmoid));
     "Sign", 9, 1..=1, One(sign);
     "Sin", 7, 1..=1, One(|b, node| unary(b, node, Unary::Sin));
+    "Sinh", 9, 1..=1, One(|b, node| function(b, node, Function::Sinh));
     "Size", 1, 1..=1, One(size);
     "Slice", 1, 1..=5, One(slice);
     "Softmax", 1, 1..=1, One(|b, node| softmax(b, node, Scale::Linear));
+    "Softplus", 1, 1..=1, One(|b, node| function(b, node, Function::Softplus));
+    "Softsign", 1, 1..=1, One(|b, node| function(b, node, Function::Softsign));
     "SpaceToDepth", 1, 1..=1, One(space_to_depth);
     "Split", 2, 1..=2, Several(split);
     "Sqrt", 6, 1..=1, One(|b, node| unary(b, node, Unary::Sqrt));
@@ -144,8 +187,11 @@ table! {
     "StringConcat", 20, 2..=2, One(|b, node| binary(b, node, Binary::Join));
     "Sub", 7, 2..=2, One(|b, node| binary(b, node, Binary::Sub));
     "Sum", 6, 1..=MANY, One(|b, node| binary(b, node, Binary::Add));
+    "SwiGLU", 28, 2..=2, One(gated_swish);
     "Swish", 24, 1..=1, One(swish);
+    "Tan", 7, 1..=1, One(|b, node| function(b, node, Function::Tan));
     "Tanh", 6, 1..=1, One(|b, node| unary(b, node, Unary::Tanh));
+    "ThresholdedRelu", 10, 1..=1, One(thresholded_relu);
     "Tile", 6, 2..=2, One(tile);
     "TopK", 1, 1..=2, Several(top_k);
     "Transpose", 1, 1..=1, One(transpose);

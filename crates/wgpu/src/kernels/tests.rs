@@ -19,11 +19,12 @@ fn nodes_on_floats() -> Graph {
     use Unary::*;
     for function in [
         Relu, Sqrt, Reciprocal, Exp, Log, Sin, Cos, Erf, Tanh, Sigmoid, Gelu, GeluTanh, IsNan,
+        Expm1, Log1p, Atan,
     ] {
         b.unary(function, x).unwrap();
     }
     use Binary::*;
-    for function in [Add, Div, Pow, Min, Max, Equal, Less, LessOrEqual] {
+    for function in [Add, Div, Remainder, Pow, Min, Max, Equal, Less, LessOrEqual] {
         for literal in [f64::INFINITY, f64::NEG_INFINITY, f64::NAN] {
             b.apply(with_literal(function, literal), &[x]).unwrap();
         }

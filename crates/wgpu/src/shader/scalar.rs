@@ -114,14 +114,18 @@ fn unary(function: Unary, dtype: DType, x: &str) -> String {
         Unary::Round => "round",
         Unary::Sqrt => "square_root",
         Unary::Exp => "exponential",
+        Unary::Expm1 => "exponential_less_one",
         Unary::Log => "logarithm",
+        Unary::Log1p => "logarithm_after_one",
         Unary::Sin => "sine",
         Unary::Cos => "cosine",
+        Unary::Atan => "arctangent",
         Unary::Erf => "erf",
         Unary::Tanh => "hyperbolic_tangent",
         Unary::Sigmoid => "sigmoid",
         Unary::Gelu => "gelu",
         Unary::GeluTanh => "gelu_tanh",
+        Unary::Scramble => "scramble",
     };
     wrap(dtype, &format!("({callee}({x}))"))
 }
@@ -140,13 +144,14 @@ fn float_binary(function: Binary, a: &str, b: &str) -> String {
         Binary::Sub => format!("({a} - {b})"),
         Binary::Mul => format!("({a} * {b})"),
         Binary::Div => format!("divided({a}, {b})"),
+        Binary::Remainder => format!("float_remainder({a}, {b})"),
         Binary::Pow => format!("power({a}, {b})"),
         Binary::Min => format!("minimum({a}, {b})"),
         Binary::Max => format!("maximum({a}, {b})"),
         Binary::Equal => format!("truth(is_equal({a}, {b}))"),
         Binary::Less => format!("truth(is_less({a}, {b}))"),
         Binary::LessOrEqual => format!("truth(is_at_most({a}, {b}))"),
-        Binary::And | Binary::Or | Binary::Join => unreachable!("{function:?} takes no floats"),
+        _ => unreachable!("{function:?} takes no floats"),
     }
 }
 
@@ -163,8 +168,12 @@ fn integer_binary(function: Binary, dtype: DType, a: &str, b: &str) -> String {
         Binary::Equal => format!("truth(all({a} == {b}))"),
         Binary::Less => format!("truth({sign}_less({a}, {b}))"),
         Binary::LessOrEqual => format!("truth(!{sign}_less({b}, {a}))"),
-        Binary::And => format!("({a} & {b})"),
-        Binary::Or => format!("({a} | {b})"),
+        Binary::And | Binary::BitAnd => format!("({a} & {b})"),
+        Binary::Or | Binary::BitOr => format!("({a} | {b})"),
+        Binary::BitXor => format!("({a} ^ {b})"),
+        Binary::ShiftLeft => wrap(dtype, &format!("shift_left({a}, {b})")),
+        Binary::ShiftRight => format!("{sign}_shift_right({a}, {b})"),
+        Binary::Remainder => unreachable!("only floats have this remainder"),
         Binary::Join => unreachable!("strings are refused first"),
     }
 }

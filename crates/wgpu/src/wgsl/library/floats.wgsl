@@ -153,3 +153,53 @@ fn gelu_tanh(x: f32) -> f32 {
     let near = limited(x, -32.0, 32.0);
     return x * sigmoid(1.5957691216057308 * (near + 0.044715 * near * near * near));
 }
+
+fn exponential_less_one(x: f32) -> f32 {
+    let tail = 1.0 / 24.0 + x * (1.0 / 120.0 + x * (1.0 / 720.0 + x * (1.0 / 5040.0)));
+    let series = x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x * tail)));
+    return select(exponential(x) - 1.0, series, size_bits(x) < bitcast<u32>(0.35f));
+}
+
+// The built-in is only good to 4,096 units in the last place.
+fn arctangent(x: f32) -> f32 {
+    // Past this the result is a quarter turn. Less an eighth or a quarter turn, the tangent is below 0.42.
+    let size = minimum(abs(x), 0x1p30);
+    var t = size;
+    var base = 0.0;
+    if size > 2.414 {
+        t = -1.0 / size;
+        base = 1.5707963267948966;
+    } else if size > 0.414 {
+        t = (size - 1.0) / (size + 1.0);
+        base = 0.7853981633974483;
+    }
+    let s = t * t;
+    let tail = 1.0 / 9.0 - s * (1.0 / 11.0 - s * (1.0 / 13.0 - s * (1.0 / 15.0)));
+    let series = t * (1.0 - s * (1.0 / 3.0 - s * (0.2 - s * (1.0 / 7.0 - s * tail))));
+    return select(with_sign_of(base + series, x), x, is_nan(x));
+}
+
+// A finite size is `x * 2^(y - 150)`.
+fn mantissa_and_exponent(size: u32) -> vec2u {
+    let exponent = max(size >> 23u, 1u);
+    return vec2u(size - ((exponent - 1u) << 23u), exponent);
+}
+
+// Long division of the mantissas, since `%` rounds the quotient.
+fn float_remainder(a: f32, b: f32) -> f32 {
+    if !is_finite(a) || is_nan(b) || size_bits(b) == 0u {
+        return nan();
+    }
+    if size_bits(a) < size_bits(b) {
+        return a;
+    }
+    let dividend = mantissa_and_exponent(size_bits(a));
+    let divisor = mantissa_and_exponent(size_bits(b));
+    var rest = dividend.x % divisor.x;
+    for (var left = dividend.y - divisor.y; left > 0u; left -= min(left, 8u)) {
+        rest = (rest << min(left, 8u)) % divisor.x;
+    }
+    let shift = min(countLeadingZeros(rest) - 8u, divisor.y - 1u);
+    let size = (rest << shift) + ((divisor.y - 1u - shift) << 23u);
+    return with_sign_of(float(select(size, 0u, rest == 0u)), a);
+}

@@ -133,3 +133,27 @@ fn float_to_signed(x: f32) -> Wide {
 fn float_to_unsigned(x: f32) -> Wide {
     return select(float_to_signed(x), select(whole_part(x), widen(-1), x >= 0x1p64), x >= 0x1p63);
 }
+
+// A count that is negative or larger shifts as far as 64.
+fn shift_count(count: Wide) -> u32 {
+    return select(64u, min(count.x, 64u), count.y == 0u);
+}
+
+fn unsigned_shift_right(x: Wide, count: Wide) -> Wide {
+    return select(shifted_right(x, shift_count(count)), x, shift_count(count) == 0u);
+}
+
+fn signed_shift_right(x: Wide, count: Wide) -> Wide {
+    let sign = select(Wide(), widen(-1), is_negative(x));
+    return unsigned_shift_right(x ^ sign, count) ^ sign;
+}
+
+fn shift_left(x: Wide, count: Wide) -> Wide {
+    return reverseBits(unsigned_shift_right(reverseBits(x).yx, count)).yx;
+}
+
+fn scramble(x: Wide) -> Wide {
+    let once = multiply(x ^ shifted_right(x, 30u), Wide(0x1ce4e5b9u, 0xbf58476du));
+    let twice = multiply(once ^ shifted_right(once, 27u), Wide(0x133111ebu, 0x94d049bbu));
+    return twice ^ shifted_right(twice, 31u);
+}
