@@ -174,7 +174,8 @@ pub enum PortError {
 }
 
 impl PortError {
-    pub(crate) fn unknown<'a>(
+    /// For a `name` that is none of the `known` ones of its `kind`, such as "input".
+    pub fn unknown<'a>(
         kind: &'static str,
         name: &str,
         known: impl Iterator<Item = &'a str>,

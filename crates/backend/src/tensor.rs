@@ -27,6 +27,30 @@ impl<'a> TensorView<'a> {
         }
     }
 
+    /// Numbers or bools as their little-endian bytes. `None` if those are not aligned for `dtype`, or if a bool is
+    /// neither 0 nor 1. A run refuses them if they do not fill `shape`.
+    pub fn of_bytes(dtype: DType, shape: &[usize], bytes: &'a [u8]) -> Option<Self> {
+        let width = dtype.bytes();
+        let is_aligned = bytes.is_empty() || bytes.as_ptr().addr().is_multiple_of(width);
+        if !dtype.is_plain() || !is_aligned || !bytes.len().is_multiple_of(width) {
+            return None;
+        }
+        if dtype == DType::Bool && bytes.iter().any(|&byte| byte > 1) {
+            return None;
+        }
+        // An empty slice of bytes need not be aligned, and kernels cast what they are given.
+        let bytes = if bytes.is_empty() {
+            bytemuck::cast_slice::<u64, u8>(&[])
+        } else {
+            bytes
+        };
+        Some(Self {
+            dtype,
+            shape: shape.into(),
+            data: Elements::Bytes(bytes),
+        })
+    }
+
     /// Strings. A run refuses them if they do not fill `shape`.
     pub fn of_strings(shape: &[usize], strings: &'a [String]) -> Self {
         Self {

@@ -7,7 +7,9 @@ use crate::settings::{BackendName, Settings};
 
 /// Work that can be done on any back end.
 pub(crate) trait Job {
-    fn on<B: Backend>(self, backend: B) -> Result<()>;
+    type Output;
+
+    fn on<B: Backend>(self, backend: B) -> Result<Self::Output>;
 }
 
 /// Whose limits a GPU keeps to.
@@ -28,12 +30,12 @@ pub(crate) fn target(settings: &Settings) -> Result<Box<dyn Target>> {
 }
 
 /// Opens the back end, and does `job` on it.
-pub(crate) fn open(
+pub(crate) fn open<J: Job>(
     settings: &Settings,
     adapter: &str,
     limits: Limits,
-    job: impl Job,
-) -> Result<()> {
+    job: J,
+) -> Result<J::Output> {
     match settings.backend {
         BackendName::Cpu => job.on(cpu(settings)),
         BackendName::Wgpu => gpu::open(settings, adapter, limits, job),
@@ -54,7 +56,7 @@ mod gpu {
     use tenure_runtime::Target;
     use tenure_runtime::gpu::{Adapter, Profile};
 
-    use super::Limits;
+    use super::{Job, Limits};
     use crate::failure::WrongCall;
     use crate::settings::Settings;
 
@@ -62,12 +64,12 @@ mod gpu {
         Ok(Box::new(aligned(Profile::default(), settings)?))
     }
 
-    pub(super) fn open(
+    pub(super) fn open<J: Job>(
         settings: &Settings,
         adapter: &str,
         limits: Limits,
-        job: impl super::Job,
-    ) -> Result<()> {
+        job: J,
+    ) -> Result<J::Output> {
         let adapter = Adapter::find(adapter)?;
         let profile = match limits {
             Limits::Portable => Profile::default(),
@@ -96,14 +98,16 @@ mod gpu {
     use anyhow::{Result, bail};
     use tenure_runtime::Target;
 
-    use super::Limits;
+    use super::{Job, Limits};
     use crate::settings::Settings;
 
+    const ABSENT: &str = "this build has no wgpu back end; it needs the Cargo feature `wgpu`";
+
     pub(super) fn target(_: &Settings) -> Result<Box<dyn Target>> {
-        bail!("this build has no wgpu back end; it needs the Cargo feature `wgpu`")
+        bail!(ABSENT)
     }
 
-    pub(super) fn open(settings: &Settings, _: &str, _: Limits, _: impl super::Job) -> Result<()> {
-        target(settings).map(drop)
+    pub(super) fn open<J: Job>(_: &Settings, _: &str, _: Limits, _: J) -> Result<J::Output> {
+        bail!(ABSENT)
     }
 }

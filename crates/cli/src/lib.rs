@@ -6,16 +6,20 @@
 //! assert_eq!(tenure::main(["tenure", "plan", "no-such-model.onnx"]), ExitCode::FAILURE);
 //! ```
 //!
-//! Programs should use `tenure-runtime`. This library is here so that the project's own tools run the same code.
+//! Programs should use `tenure-runtime`. This library is here so that the Python package and the project's own
+//! tools run the same code.
 
 #![forbid(unsafe_code)]
 
 mod commands;
 mod device;
+pub mod embed;
 mod failure;
 pub mod npz;
 mod output;
+mod outside;
 mod plan_file;
+mod planned;
 mod progress;
 mod results;
 mod seeded;
@@ -67,6 +71,11 @@ enum Command {
 
 /// Runs the command line `arguments`, which starts with the program's name.
 pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
+    ExitCode::from(exit_status(arguments))
+}
+
+/// As [`main`], with the exit status as a number.
+pub fn exit_status(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     let arguments = Arguments::parse_from(arguments);
     start_tracing(arguments.verbose);
     let outcome = match arguments.command {
@@ -84,7 +93,7 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
         }
     };
     match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => 0,
         Err(error) => failure::report(&error),
     }
 }

@@ -103,18 +103,11 @@ impl Pack {
     }
 
     fn options(&self, started: Instant, spinner: ProgressBar) -> Options {
-        let effort = match (self.time_limit, self.capacity) {
-            (Some(_), _) => Effort::UNLIMITED,
-            (None, Some(_)) => EFFORT_FOR_CAPACITY,
-            (None, None) => Effort::DEFAULT,
-        };
         // Writing the rows takes about half as long as reading them did.
         let overhead = started.elapsed().mul_f64(1.5);
+        let time_limit = self.time_limit.map(|limit| limit.saturating_sub(overhead));
         Options {
-            capacity: self.capacity.map(|capacity| capacity.0),
-            effort,
             threads: self.threads.into(),
-            time_limit: self.time_limit.map(|limit| limit.saturating_sub(overhead)),
             progress: Some(ProgressHook::new(move |progress| {
                 if spinner.elapsed() > progress::PATIENCE {
                     spinner.set_message(format!(
@@ -124,7 +117,7 @@ impl Pack {
                     ));
                 }
             })),
-            ..Options::default()
+            ..search_options(self.capacity, time_limit)
         }
     }
 
@@ -150,6 +143,21 @@ impl Pack {
         } else {
             anyhow!("in `{}`: {message}", self.file.display())
         }
+    }
+}
+
+/// Searches until the time is up if there is a limit, and else for a fixed amount of work.
+pub(crate) fn search_options(capacity: Option<Size>, time_limit: Option<Duration>) -> Options {
+    let effort = match (time_limit, capacity) {
+        (Some(_), _) => Effort::UNLIMITED,
+        (None, Some(_)) => EFFORT_FOR_CAPACITY,
+        (None, None) => Effort::DEFAULT,
+    };
+    Options {
+        capacity: capacity.map(|capacity| capacity.0),
+        effort,
+        time_limit,
+        ..Options::default()
     }
 }
 
@@ -214,7 +222,7 @@ fn to_json(table: &Table, solution: &Solution) -> Result<String> {
     Ok(serde_json::to_string_pretty(&layout)? + "\n")
 }
 
-fn seconds(text: &str) -> Result<Duration, BadValue> {
+pub(crate) fn seconds(text: &str) -> Result<Duration, BadValue> {
     let number = text.trim().trim_end_matches('s');
     let seconds = number.parse().map_err(|_| BadValue::Seconds)?;
     Duration::try_from_secs_f64(seconds).map_err(|_| BadValue::Seconds)

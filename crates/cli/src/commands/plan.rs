@@ -1,19 +1,17 @@
 //! `tenure plan`
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
-use tenure_report::Diagram;
-use tenure_runtime::plan::BufferId;
+use clap::Args;
 use tenure_runtime::{CheckedPlan, Error, Model, Options, Target, plan};
 
 use crate::failure::WrongCall;
 use crate::output::{deliver, deliver_text, protect};
+use crate::planned::{Format, Planned};
 use crate::settings::Settings;
-use crate::{device, plan_file, progress};
+use crate::{device, progress};
 
 /// Tell how many bytes a model needs, and where they go
 #[derive(Debug, Args)]
@@ -45,23 +43,6 @@ pub(crate) struct Plan {
     settings: Settings,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
-enum Format {
-    /// A summary on one screen
-    #[default]
-    Text,
-    /// The plan, to read or to run with --plan
-    Json,
-    /// The packing problem, for `tenure pack`
-    Csv,
-    /// A picture of offsets against time
-    Svg,
-    /// A page to explore
-    Html,
-    /// The graph with its offsets, for Graphviz
-    Dot,
-}
-
 impl Plan {
     pub fn execute(self) -> Result<()> {
         if self.format != Format::Text && (self.compare || self.full) {
@@ -75,40 +56,31 @@ impl Plan {
         let model = progress::during("loading", || Model::load(&self.model))?;
         protect(model.files(), self.output.as_deref())?;
         let target = device::target(&self.settings)?;
-        let report = progress::during("planning", || self.report(&model, &*target))?;
+        let report = progress::during("planning", || self.report(Arc::new(model), &*target))?;
         match self.format {
             Format::Text => deliver_text(self.output.as_deref(), &report),
             _ => deliver(self.output.as_deref(), report.as_bytes()),
         }
     }
 
-    fn report(&self, model: &Model, target: &dyn Target) -> Result<String> {
-        let mut options = self.settings.options();
+    fn report(&self, model: Arc<Model>, target: &dyn Target) -> Result<String> {
+        let options = self.settings.options();
         if self.compare {
-            return compare(model, target, &options);
+            return compare(&model, target, &options);
         }
         if self.tradeoff {
-            return tradeoff(model, target, &options, self.format);
+            return tradeoff(&model, target, &options, self.format);
         }
+        let mut settings = self.settings.clone();
         if self.format == Format::Csv {
-            options.plan.reuse = plan::Reuse::Tight;
+            settings.reuse = plan::Reuse::Tight;
         }
-        let plan = model.plan(target, &options)?;
-        Ok(match self.format {
-            Format::Text if self.full => {
-                format!(
-                    "{}\n{}",
-                    tenure_report::summary(&plan, target),
-                    tenure_report::listing(&plan)
-                )
-            }
-            Format::Text => tenure_report::summary(&plan, target),
-            Format::Json => plan_file::to_json(model, &plan, target, &self.settings)?,
-            Format::Csv => problem(&plan)?,
-            Format::Svg => tenure_report::svg(&Diagram::of_plan(&plan)),
-            Format::Html => tenure_report::html(&Diagram::of_plan(&plan)),
-            Format::Dot => tenure_report::dot(&plan),
-        })
+        let planned = Planned::new(model, settings)?;
+        let mut report = planned.report(self.format)?;
+        if self.full {
+            report += &format!("\n{}", tenure_report::listing(planned.plan()));
+        }
+        Ok(report)
     }
 }
 
@@ -142,25 +114,4 @@ fn compare(model: &Model, target: &dyn Target, options: &Options) -> Result<Stri
         plan::plan(graph.clone(), target, &options).map(CheckedPlan::into_inner)
     });
     Ok(table.map_err(Error::from)?)
-}
-
-fn problem(plan: &CheckedPlan) -> Result<String> {
-    let problem = plan.tight_problem();
-    // Ids must differ, but the parts of one node share its name.
-    let mut taken = HashSet::new();
-    let mut ids = Vec::new();
-    for index in 0..problem.buffers.len() as u32 {
-        let mut id = plan.buffer_name(BufferId(index)).trim().to_owned();
-        while id.is_empty() || !taken.insert(id.clone()) {
-            id += &format!("#{index}");
-        }
-        ids.push(id);
-    }
-
-    let mut csv = Vec::new();
-    tenure_pack::csv::write_problem(
-        ids.iter().map(String::as_str).zip(&problem.buffers),
-        &mut csv,
-    )?;
-    Ok(String::from_utf8(csv)?)
 }

@@ -129,7 +129,11 @@ impl Run {
         let lengths = match given {
             Some(given) => {
                 let lengths = symbols_of(graph, &views(given))?;
-                self.require_inputs(model, given)?;
+                require_inputs(
+                    model,
+                    &self.settings,
+                    given.iter().map(|(name, _)| name.as_str()),
+                )?;
                 lengths
             }
             None => seeded::lengths(graph, stated_for),
@@ -148,19 +152,6 @@ impl Run {
         }
         self.settings.dim.extend(open);
         Ok(())
-    }
-
-    fn require_inputs(&self, model: &Model, given: &Named<Tensor>) -> Result<(), PortError> {
-        let given: HashSet<&str> = given.iter().map(|(name, _)| name.as_str()).collect();
-        let is_state = self.settings.state_matcher();
-        let mut names = model.graph().inputs().map(|input| input.name());
-        match names.find(|name| !given.contains(name) && !is_state(name)) {
-            Some(name) => Err(PortError::Missing {
-                kind: "input",
-                name: name.into(),
-            }),
-            None => Ok(()),
-        }
     }
 
     /// Does every repeat, and hands the results of the last to the archive or to the report.
@@ -200,6 +191,24 @@ impl Run {
     }
 }
 
+/// Fails if an input that is no state is not among those `given`.
+pub(crate) fn require_inputs<'a>(
+    model: &Model,
+    settings: &Settings,
+    given: impl Iterator<Item = &'a str>,
+) -> Result<(), PortError> {
+    let given: HashSet<&str> = given.collect();
+    let is_state = settings.state_matcher();
+    let mut names = model.graph().inputs().map(|input| input.name());
+    match names.find(|name| !given.contains(name) && !is_state(name)) {
+        Some(name) => Err(PortError::Missing {
+            kind: "input",
+            name: name.into(),
+        }),
+        None => Ok(()),
+    }
+}
+
 struct Job<'a> {
     run: &'a Run,
     model: Model,
@@ -209,6 +218,8 @@ struct Job<'a> {
 }
 
 impl device::Job for Job<'_> {
+    type Output = ();
+
     fn on<B: Backend>(self, backend: B) -> Result<()> {
         let Self {
             run,

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tenure_runtime::graph::lowering::RUN_COUNTER;
-use tenure_runtime::plan::Home;
-use tenure_runtime::{Backend, CheckedPlan, Error, Outputs, Session, Tensor, TensorView, backend};
+use tenure_runtime::{Backend, CheckedPlan, Error, Outputs, Session, TensorView, backend};
 
 use crate::failure::note;
+use crate::outside::OutsideBuffers;
 use crate::results::Results;
 use crate::seeded::Seeder;
 
@@ -46,8 +46,7 @@ pub(super) struct Runner<'a, B: Backend> {
     plan: &'a CheckedPlan,
     inputs: Named<'a, TensorView<'a>>,
     first_states: FirstStates<'a>,
-    /// By output: its buffer, if the plan puts it in the caller's memory.
-    outside: Vec<Option<Tensor>>,
+    outside: OutsideBuffers,
     /// The runs since the states were set.
     runs: usize,
     has_restarted: bool,
@@ -60,13 +59,7 @@ impl<'a, B: Backend> Runner<'a, B> {
         inputs: Named<'a, TensorView<'a>>,
         first_states: FirstStates<'a>,
     ) -> Result<Self> {
-        let mut outside = Vec::new();
-        for output in plan.graph.outputs() {
-            outside.push(match plan.homes[output.value.index()] {
-                Home::Output(_) => Some(Tensor::with_room_for(plan.graph.value(output.value))?),
-                _ => None,
-            });
-        }
+        let outside = OutsideBuffers::new(plan)?;
         first_states.set(session)?;
         Ok(Self {
             session,
@@ -91,7 +84,9 @@ impl<'a, B: Backend> Runner<'a, B> {
     ) -> Result<(Duration, R)> {
         let (time, mut results) = self.run_then(|outputs, outside| {
             let mut results = open()?;
-            add_outputs(outputs, outside, &mut results)?;
+            for name in outputs.names() {
+                results.add(name, &outside.output(outputs, name)?)?;
+            }
             Ok(results)
         })?;
         self.add_states(&mut results)?;
@@ -121,12 +116,9 @@ impl<'a, B: Backend> Runner<'a, B> {
 
     fn run_then<T>(
         &mut self,
-        read: impl FnOnce(&Outputs<'_>, &[Option<Tensor>]) -> Result<T>,
+        read: impl FnOnce(&Outputs<'_>, &OutsideBuffers) -> Result<T>,
     ) -> Result<(Duration, T)> {
-        let outputs = self.plan.graph.outputs().iter().zip(&mut self.outside);
-        let mut buffers: Vec<_> = outputs
-            .filter_map(|(output, tensor)| Some((&*output.name, tensor.as_mut()?.as_buffer())))
-            .collect();
+        let mut buffers = self.outside.lend();
         let start = Instant::now();
         let error = match self.session.run_into(&self.inputs, &mut buffers) {
             Ok(outputs) => {
@@ -153,19 +145,4 @@ impl<'a, B: Backend> Runner<'a, B> {
         self.runs = 0;
         self.run_then(read)
     }
-}
-
-fn add_outputs(
-    outputs: &Outputs<'_>,
-    outside: &[Option<Tensor>],
-    results: &mut impl Results,
-) -> Result<()> {
-    for (name, buffer) in outputs.names().zip(outside) {
-        let tensor = match buffer {
-            Some(buffer) => buffer.view().start(outputs.shape(name)?),
-            None => outputs.get(name)?,
-        };
-        results.add(name, &tensor)?;
-    }
-    Ok(())
 }
