@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from bench import MODELS, Case, require
-from runtimes import MIB, OnnxRuntime, relative_error, run_tenure
+from runtimes import MIB, OnnxRuntime, relative_error, require, run_tenure
+from workloads import MODELS, Case
 
 PROVIDER = "WebGpuExecutionProvider"
 MODES = ("guarded", "tight")

@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 from numpy.typing import NDArray
 
 Tensors = Mapping[str, NDArray[Any]]
 
 MIB = 1 << 20
+ROUNDS = 5
 
 # A child's peak starts at its parent's size, so a small process in between does the measuring.
 MEASURE_PEAK = """
@@ -27,6 +29,11 @@ _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ
 print(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 sys.exit(os.waitstatus_to_exitcode(status))
 """
+
+
+def require(holds: bool, complaint: str) -> None:
+    if not holds:
+        sys.exit(f"error: {complaint}")
 
 
 @dataclass
@@ -56,8 +63,9 @@ def run_tenure(binary: Path, model: Path, inputs: Tensors, options: Sequence[str
 
 
 class OnnxRuntime:
-    def __init__(self, model: Path, threads: int, provider: str = "CPUExecutionProvider") -> None:
+    def __init__(self, model: Path, threads: int, provider: str = "CPUExecutionProvider", arena: bool = True) -> None:
         options = ort.SessionOptions()
+        options.enable_cpu_mem_arena = arena
         options.intra_op_num_threads, options.inter_op_num_threads, options.log_severity_level = threads, 1, 3
         start = time.perf_counter()
         self.session = ort.InferenceSession(model, options, providers=[provider])
@@ -74,6 +82,52 @@ class OnnxRuntime:
             self.session.run(None, inputs)
             times.append(1e3 * (time.perf_counter() - start))
         return statistics.median(times)
+
+    def rest(self) -> None:
+        """Waits until its idle threads have stopped spinning."""
+        busy = True
+        while busy:
+            start = time.process_time()
+            time.sleep(0.02)
+            busy = time.process_time() - start > 0.002
+
+
+class Package:
+    """A session of the Python package, under the command's `options`, each as `--name=value`."""
+
+    def __init__(self, model: Path, options: Sequence[str], inputs: Tensors) -> None:
+        import tenure
+
+        keywords: dict[str, Any] = {}
+        for option in options:
+            name, value = option.removeprefix("--").split("=", 1)
+            keywords.setdefault(name, []).append(value)
+        if "state" in keywords:
+            keywords["dim"] = keywords.get("dim", []) + open_dimensions(model, inputs, options)
+        self.session = tenure.session(model, **keywords)
+        self.feed = {port.name: inputs[port.name] for port in self.session.get_inputs()}
+        self.states = {name: tensor for name, tensor in inputs.items() if name not in self.feed}
+        self.median_ms(1)
+
+    def median_ms(self, repeat: int) -> float:
+        times = []
+        for _ in range(repeat):
+            for name, state in self.states.items():
+                self.session.set_state(name, state)
+            start = time.perf_counter()
+            self.session.run(None, self.feed)
+            times.append(1e3 * (time.perf_counter() - start))
+        return statistics.median(times)
+
+
+def open_dimensions(model: Path, inputs: Tensors, options: Sequence[str]) -> list[str]:
+    """`NAME=N` for each dimension that `tenure run` would take from the inputs."""
+    lengths = {}
+    for port in onnx.load(model, load_external_data=False).graph.input:
+        for dim, length in zip(port.type.tensor_type.shape.dim, inputs[port.name].shape, strict=True):
+            if dim.dim_param.isidentifier() and not any(f"={dim.dim_param}=" in option for option in options):
+                lengths[dim.dim_param] = length
+    return [f"{name}={length}" for name, length in lengths.items()]
 
 
 def rten_median_ms(binary: Path, model: Path, sizes: Mapping[str, int], threads: int, repeat: int) -> float | None:
@@ -95,3 +149,12 @@ def relative_error(found: Tensors, expected: Tensors) -> float:
             sys.exit(f"{name} has shape {found[name].shape}, not {right.shape}")
         errors.append(np.abs(found[name].astype(np.float64) - right).max() / (np.abs(right).max() or 1))
     return float(np.max(errors))
+
+
+def cosine(found: Tensors, expected: Tensors) -> float:
+    """The least cosine similarity of any output."""
+    cosines = []
+    for name, right in expected.items():
+        own = found[name].ravel().astype(np.float64)
+        cosines.append(own @ right.ravel() / np.linalg.norm(own) / np.linalg.norm(right))
+    return float(np.min(cosines))

@@ -1,40 +1,17 @@
 //! `cargo xtask bench`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
 use clap::Args;
-use clap::builder::PossibleValuesParser;
 
-use crate::cases::{self, Case};
-use crate::tools;
-
-/// Each case of `bench.py`, and the model that it needs.
-const CASES: [Case; 17] = [
-    ("minilm-1x128", Some("minilm")),
-    ("minilm-8x256", Some("minilm")),
-    ("resnet18", Some("resnet18")),
-    ("resnet50", Some("resnet50")),
-    ("mobilenetv2", Some("mobilenetv2")),
-    ("efficientnet", Some("efficientnet")),
-    ("vit", Some("vit")),
-    ("unet", Some("unet")),
-    ("upscaler", Some("upscaler")),
-    ("dilated", Some("dilated")),
-    ("whisper-encoder", Some("whisper_encoder")),
-    ("distilgpt2", Some("distilgpt2")),
-    ("minilm-f16", Some("minilm_f16")),
-    ("minilm-int8", Some("minilm_q8")),
-    ("bounded", Some("minilm")),
-    ("generate", Some("distilgpt2")),
-    ("loop", None),
-];
+use crate::{cases, tools};
 
 /// Fetch the reference models, and compare with ONNX Runtime and rten in one run
 #[derive(Debug, Args)]
 pub struct Bench {
-    /// The cases to run [default: all]
-    #[arg(value_parser = PossibleValuesParser::new(CASES.map(|(case, _)| case)))]
+    /// The cases to run, by their names in docs/benchmarks.md [default: all]
     cases: Vec<String>,
     /// Threads for each runtime
     #[arg(long, default_value_t = 1)]
@@ -52,8 +29,9 @@ pub struct Bench {
 
 impl Bench {
     pub fn run(self) -> Result<()> {
-        let mut bench = tools::script(&tools::python()?, "bench.py");
-        cases::pass_to(&mut bench, &CASES, &self.cases)?;
+        let python = tools::python()?;
+        let mut bench = tools::script(&python, "bench.py");
+        cases::pass_to(&mut bench, &self.cases)?;
         bench
             .arg("--tenure")
             .arg(tools::tenure(&["--no-default-features"])?);
@@ -65,7 +43,7 @@ impl Bench {
             return tools::run(bench.arg("--tiling"));
         }
 
-        if cases::is_chosen("generate", &self.cases) {
+        if self.cases.is_empty() || self.cases.iter().any(|case| case == "generate") {
             tools::run(tools::cargo().args([
                 "build",
                 "--quiet",
@@ -83,9 +61,27 @@ impl Bench {
             bench.arg("--check");
         } else {
             bench.arg("--rten").arg(rten()?);
+            bench.arg("--package").env("PYTHONPATH", package(&python)?);
         }
         tools::run(&mut bench)
     }
+}
+
+/// Builds the Python package into a folder of its own, and returns that.
+fn package(python: &Path) -> Result<PathBuf> {
+    let folder = tools::cache("package");
+    let mut pip = Command::new(python);
+    pip.args([
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--upgrade",
+        "--target",
+    ]);
+    tools::run(pip.arg(&folder).arg(tools::root().join("crates/python")))?;
+    Ok(folder)
 }
 
 fn rten() -> Result<PathBuf> {

@@ -2,26 +2,23 @@
 
 use anyhow::Result;
 use clap::Args;
-use clap::builder::PossibleValuesParser;
 
-use crate::cases::{self, Case};
-use crate::tools;
+use crate::{cases, tools};
 
-/// Each case of `bench_gpu.py`, and the model that it needs.
-const CASES: [Case; 6] = [
-    ("minilm-1x128", Some("minilm")),
-    ("minilm-8x256", Some("minilm")),
-    ("minilm-f16", Some("minilm_f16")),
-    ("resnet50", Some("resnet50")),
-    ("distilgpt2", Some("distilgpt2")),
-    ("branches", None),
+const CASES: [&str; 6] = [
+    "minilm-1x128",
+    "minilm-8x256",
+    "minilm-f16",
+    "resnet50",
+    "distilgpt2",
+    "branches",
 ];
 
 /// Compare the wgpu back end with ONNX Runtime's WebGPU provider, and guarded plans with tight ones
 #[derive(Debug, Args)]
 pub struct BenchGpu {
-    /// The cases to run [default: all]
-    #[arg(value_parser = PossibleValuesParser::new(CASES.map(|(case, _)| case)))]
+    /// The cases to run
+    #[arg(value_parser = CASES, default_values = CASES)]
     cases: Vec<String>,
     /// How often the runtimes take turns
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
@@ -37,7 +34,7 @@ impl BenchGpu {
             &["onnx", "onnxruntime-webgpu"],
         )?;
         let mut bench = tools::script(&python, "bench_gpu.py");
-        cases::pass_to(&mut bench, &CASES, &self.cases)?;
+        cases::pass_to(&mut bench, &self.cases)?;
         bench.args(["--rounds", &self.rounds.to_string()]);
         tools::run(bench.arg("--tenure").arg(tools::tenure(&[])?))
     }

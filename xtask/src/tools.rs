@@ -87,22 +87,41 @@ pub fn models(names: &[&str]) -> Result<PathBuf> {
         if folder.join(format!("{name}.onnx")).exists() {
             continue;
         }
-        let exporters = [
+        let python = exporter_of(name)?;
+        run(script(&python, "make_models.py").arg(&folder).arg(name))?;
+    }
+    Ok(folder)
+}
+
+/// The Python that can make a model. The exporters want different versions of Transformers.
+fn exporter_of(model: &str) -> Result<PathBuf> {
+    let is_among = |prefixes: &[&str]| prefixes.iter().any(|prefix| model.starts_with(prefix));
+    if is_among(&["smollm2_genai"]) {
+        let packages = [
+            "torch",
+            "transformers",
+            "onnx_ir",
+            "onnxruntime",
+            "onnxruntime-genai",
+        ];
+        python_with("genai", "TENURE_GENAI_PYTHON", &packages)
+    } else if is_among(&["smollm2", "whisper/", "minilm_o2"]) {
+        let packages = ["optimum-onnx", "onnx_ir", "onnxruntime", "accelerate"];
+        python_with("optimum", "TENURE_OPTIMUM_PYTHON", &packages)
+    } else if is_among(&["minilm", "piper", "kokoro"]) {
+        python()
+    } else {
+        let packages = [
             "torch",
             "torchvision",
             "timm",
             "transformers",
             "onnx",
             "onnxscript",
+            "onnxruntime",
         ];
-        let python = if name.starts_with("minilm") {
-            python()?
-        } else {
-            python_with("export", "TENURE_EXPORT_PYTHON", &exporters)?
-        };
-        run(script(&python, "make_models.py").arg(&folder).arg(name))?;
+        python_with("export", "TENURE_EXPORT_PYTHON", &packages)
     }
-    Ok(folder)
 }
 
 /// Builds the `tenure` command for release with `arguments` for Cargo, and returns its path.
