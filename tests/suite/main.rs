@@ -20,6 +20,7 @@ mod sessions;
 mod shapes;
 mod states;
 mod store;
+mod sums;
 mod tiling;
 mod weights;
 mod windows;

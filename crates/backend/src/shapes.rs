@@ -56,9 +56,12 @@ impl Bindings {
         self.0.fill(None);
     }
 
-    /// Clears the symbols that binding `shape` would set, and takes no time for the others.
+    /// Clears the symbols that binding `shape` would set or look at, and takes no time for the others.
     pub fn forget(&mut self, shape: &[Dim]) {
         for symbol in shape.iter().filter_map(Dim::as_symbol) {
+            if !symbol.sum_limits().is_empty() {
+                return self.clear();
+            }
             self.0[symbol.index()] = None;
         }
     }
@@ -106,6 +109,7 @@ impl Bindings {
                 limit,
             });
         }
+        let is_new = self.0[symbol.index()].is_none();
         let first = *self.0[symbol.index()].get_or_insert(Binding {
             length,
             source: port.id(),
@@ -116,6 +120,30 @@ impl Bindings {
                 first: (port.graph().value(first.source).name().into(), first.length),
                 second: (port.name().into(), length),
             });
+        }
+        if is_new {
+            self.check_sums(port, symbol)?;
+        }
+        Ok(())
+    }
+
+    /// Confirms that the lengths so far keep to each limit that `symbol` shares.
+    fn check_sums(&self, port: Value<'_>, symbol: &Symbol) -> Result<(), PortError> {
+        for limit in symbol.sum_limits() {
+            let mut sum = 0_i64;
+            for term in port.graph().symbols() {
+                if term.sum_limits().contains(limit) {
+                    sum = sum.saturating_add(self.get(term.index()).unwrap_or(0));
+                }
+            }
+            if sum > limit.most {
+                return Err(PortError::PastBound {
+                    symbol: limit.name.clone(),
+                    name: port.name().into(),
+                    found: sum as usize,
+                    limit: limit.most,
+                });
+            }
         }
         Ok(())
     }

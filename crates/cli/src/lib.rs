@@ -16,6 +16,7 @@ mod device;
 pub mod embed;
 mod failure;
 pub mod npz;
+mod open_terms;
 mod output;
 mod outside;
 mod plan_file;

@@ -27,16 +27,11 @@ pub(crate) struct Seeder<'g> {
 
 impl<'g> Seeder<'g> {
     pub fn new(graph: &'g Graph) -> Self {
-        let largest = graph
-            .symbols()
-            .iter()
-            .map(|symbol| symbol.limit().unwrap_or(0))
-            .collect();
         Self {
             graph,
             random: Rng::with_seed(0),
             limits: index_limits(graph),
-            largest,
+            largest: largest_lengths(graph),
         }
     }
 
@@ -105,6 +100,23 @@ impl<'g> Seeder<'g> {
             element.copy_from_slice(&dtype.encode(number)[..dtype.bytes()]);
         }
     }
+}
+
+/// By symbol: as much as its own bound allows, and as the earlier terms of a bounded sum leave.
+fn largest_lengths(graph: &Graph) -> Vec<i64> {
+    let mut taken = HashMap::new();
+    let mut lengths = Vec::new();
+    for symbol in graph.symbols() {
+        let mut length = symbol.limit().unwrap_or(0);
+        for sum in symbol.sum_limits() {
+            length = length.min(sum.most - taken.get(sum).unwrap_or(&0));
+        }
+        for sum in symbol.sum_limits() {
+            *taken.entry(sum).or_default() += length;
+        }
+        lengths.push(length);
+    }
+    lengths
 }
 
 /// Small lengths for the symbols that `given` has none for: 1 where that meets the graph's requirements and 2

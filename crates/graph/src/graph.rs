@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ctx_arena::Context;
 
 use crate::constant::{Constant, borrow_readers};
-use crate::dim::{Derivations, Symbol};
+use crate::dim::{Derivations, Dim, Symbol};
 use crate::fingerprint::Fingerprint;
 use crate::ids::{NodeId, ValueId, Values};
 use crate::node::Node;
@@ -57,6 +57,8 @@ pub struct Graph {
     pub(crate) inputs: Vec<ValueId>,
     pub(crate) outputs: Vec<Output>,
     pub(crate) states: Vec<State>,
+    /// The sums by which the file calls axes of outputs, each with the length that the graph computes.
+    pub(crate) output_sums: Vec<(String, Dim)>,
     /// Empty until the builder finishes.
     pub(crate) ports_by_name: PortsByName,
 }
@@ -79,6 +81,7 @@ impl Graph {
             inputs: Vec::new(),
             outputs: Vec::new(),
             states: Vec::new(),
+            output_sums: Vec::new(),
             ports_by_name: PortsByName::default(),
         }
     }

@@ -7,6 +7,7 @@ use tenure_graph::{Graph, Node, NodeId, Op, Output, State, Value, ValueId};
 use crate::new_graph::{Built, NewGraph};
 use crate::options::Bound;
 use crate::splice::Splice;
+use crate::sums::Sums;
 
 type Build<'g> = dyn Fn(&mut NewGraph<'_>, &[ValueId]) -> Built + 'g;
 
@@ -45,6 +46,7 @@ pub(crate) struct Edits<'g> {
     pub deferred: HashSet<NodeId>,
     /// By the symbol's index.
     pub bounds: HashMap<usize, Bound>,
+    pub sums: Sums,
     /// All the outputs of the new graph.
     pub outputs: Vec<Output>,
     /// All the states of the new graph. An input that is among them becomes a state.
@@ -62,6 +64,7 @@ impl<'g> Edits<'g> {
             conversions: HashMap::new(),
             deferred: HashSet::new(),
             bounds: HashMap::new(),
+            sums: Sums::default(),
             outputs: graph.outputs().into(),
             states: graph.states().into(),
             keeps_unread: false,

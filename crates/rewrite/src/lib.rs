@@ -38,6 +38,7 @@ mod rebuild;
 mod simplify;
 mod specialise;
 mod splice;
+mod sums;
 mod uses;
 
 use tenure_graph::{Graph, Target};

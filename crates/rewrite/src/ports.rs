@@ -8,11 +8,13 @@ use tenure_graph::{Graph, Node, Op, Origin, Output, State, Symbol, Value};
 use crate::edits::Edits;
 use crate::error::Error;
 use crate::options::{Bound, Options};
+use crate::sums;
 
 /// Fixes or bounds symbols, and makes kept values outputs.
 pub(crate) fn bind<'g>(graph: &'g Graph, options: &Options) -> Result<Edits<'g>, Error> {
     let mut edits = Edits::none(graph);
     edits.bounds = bounds(graph, &options.dims)?;
+    edits.sums = sums::bind(graph, options, &mut edits.bounds)?;
     keep(graph, &options.keep, &mut edits)?;
     Ok(edits)
 }
@@ -30,10 +32,14 @@ fn bounds(graph: &Graph, dims: &[(String, Bound)]) -> Result<HashMap<usize, Boun
     let mut bounds = HashMap::new();
     for (name, bound) in dims {
         let Some(named) = by_name.get(name.as_str()) else {
+            if graph.sum_named(name).is_some() {
+                check_limit(None, name, *bound)?;
+                continue;
+            }
             return Err(Error::unknown("dimension", name, symbols.map(Symbol::name)));
         };
         for symbol in named {
-            check_limit(symbol, name, *bound)?;
+            check_limit(symbol.limit(), name, *bound)?;
             if let Some(earlier) = bounds.insert(symbol.index(), *bound)
                 && earlier != *bound
             {
@@ -45,11 +51,11 @@ fn bounds(graph: &Graph, dims: &[(String, Bound)]) -> Result<HashMap<usize, Boun
     Ok(bounds)
 }
 
-fn check_limit(symbol: &Symbol, name: &str, bound: Bound) -> Result<(), Error> {
+fn check_limit(own_limit: Option<i64>, name: &str, bound: Bound) -> Result<(), Error> {
     // `i64::MAX` itself stands for no bound.
     const LARGEST: i64 = i64::MAX - 1;
     let (number, limit) = match bound {
-        Bound::Exactly(number) => (number, symbol.limit().unwrap_or(LARGEST)),
+        Bound::Exactly(number) => (number, own_limit.unwrap_or(LARGEST)),
         // The model's own limit still holds under a looser bound.
         Bound::AtMost(number) => (number, LARGEST),
     };

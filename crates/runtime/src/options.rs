@@ -40,7 +40,7 @@ impl Options {
         self
     }
 
-    /// Allows a dimension any length up to `most`, under one plan.
+    /// Allows a dimension any length up to `most`, under one plan. It may be a sum, such as `past + seq`.
     pub fn max(mut self, name: impl Into<String>, most: u64) -> Self {
         self.rewrite.dims.push((name.into(), Bound::AtMost(most)));
         self

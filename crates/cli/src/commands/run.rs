@@ -16,10 +16,11 @@ use super::run_summary::Summaries;
 use super::runner::{FirstStates, Runner};
 use crate::device::Limits;
 use crate::failure::{WrongCall, note};
+use crate::open_terms::Source;
 use crate::plan_file::PlanFile;
 use crate::seeded::Seeder;
 use crate::settings::Settings;
-use crate::{device, npz, output, progress, seeded};
+use crate::{device, npz, open_terms, output, progress, seeded};
 
 /// Run a model in its planned bytes
 #[derive(Debug, Args)]
@@ -139,9 +140,14 @@ impl Run {
             None => seeded::lengths(graph, stated_for),
         };
 
+        let source = match given {
+            Some(_) => Source::Given,
+            None => Source::Seeded,
+        };
+        let follow_sums = open_terms::following_sums(graph, &self.settings, source);
         let mut open = Vec::new();
         for (symbol, length) in lengths {
-            if stated_for(symbol).is_some() {
+            if stated_for(symbol).is_some() || follow_sums.contains(symbol) {
                 continue;
             }
             let name = symbol.name();

@@ -5,7 +5,7 @@ use super::contents::contents_of_data;
 use super::draft::Draft;
 use super::scope::Scope;
 use crate::constant::{Constant, Data};
-use crate::dim::{Dim, Interval, Symbol, SymbolKind};
+use crate::dim::{Dim, Symbol};
 use crate::dtype::{DType, Element};
 use crate::error::Error;
 use crate::ids::{Origin, ValueId};
@@ -20,12 +20,7 @@ impl Builder {
 
     /// The symbol called `name`, which is at most `limit` unless it exists already.
     pub fn bounded_symbol(&mut self, name: &str, limit: i64) -> Dim {
-        if !self.input_symbols.contains_key(name) {
-            let bounds = Interval::new(0, limit.max(0));
-            let symbol = self.new_symbol(name.into(), bounds, SymbolKind::Input);
-            self.input_symbols.insert(name.into(), symbol.into());
-        }
-        self.input_symbols[name].clone()
+        self.summed_symbol(name, limit, &[])
     }
 
     /// The symbol called `name`, which also [answers to](Symbol::answers_to) `family`. The symbols of a family

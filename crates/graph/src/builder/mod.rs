@@ -11,6 +11,7 @@ mod operators;
 mod read_dims;
 mod regions;
 mod scope;
+mod sums;
 mod tiles;
 mod unread;
 

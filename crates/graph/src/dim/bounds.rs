@@ -5,6 +5,7 @@
 use super::eval::times_f32;
 use super::expression::{Atom, Dim, Function, Repr, Term, collect_like_terms};
 use super::interval::Interval;
+use super::sum_limit::by_sum_limit;
 
 /// Sums up to this weight are also bounded case by case, which doubles the work for each `min` or `max`.
 const MAX_SPLIT_WEIGHT: u32 = 28;
@@ -43,6 +44,9 @@ pub(super) fn bounds_of_sum(terms: &[Term], weight: u32) -> Interval {
     if terms.iter().filter(|term| !term.factors.is_empty()).count() < 2 {
         // Nothing can cancel.
         return bounds;
+    }
+    if let Some(shared) = by_sum_limit(terms, term_by_term) {
+        bounds = bounds.intersect(shared);
     }
     if weight <= MAX_SPLIT_WEIGHT
         && let Some(split) = by_cases(terms)

@@ -17,11 +17,13 @@ mod expression;
 mod functions;
 mod interval;
 mod substitute;
+mod sum_limit;
 mod symbol;
 
 pub(crate) use derived::Derivations;
 pub use expression::Dim;
 pub(crate) use interval::Interval;
+pub use sum_limit::SumLimit;
 pub use symbol::Symbol;
 pub(crate) use symbol::SymbolKind;
 

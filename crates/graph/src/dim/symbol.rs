@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::interval::Interval;
+use super::sum_limit::SumLimit;
 
 /// What gives a [`Symbol`] its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -27,6 +28,7 @@ struct SymbolInfo {
     kind: SymbolKind,
     /// A second name, which other symbols may share.
     family: Option<String>,
+    sum_limits: Vec<SumLimit>,
 }
 
 impl Symbol {
@@ -37,6 +39,7 @@ impl Symbol {
             bounds,
             kind,
             family: None,
+            sum_limits: Vec::new(),
         }))
     }
 
@@ -48,7 +51,25 @@ impl Symbol {
             bounds: Interval::LENGTH,
             kind: SymbolKind::Input,
             family: Some(family),
+            sum_limits: Vec::new(),
         }))
+    }
+
+    /// The length of an input's axis, within a `limit` of its own and those of `sums`.
+    pub(crate) fn in_sums(index: usize, name: String, limit: i64, sums: &[SumLimit]) -> Self {
+        Self(Arc::new(SymbolInfo {
+            index,
+            name,
+            bounds: Interval::new(0, limit.max(0)),
+            kind: SymbolKind::Input,
+            family: None,
+            sum_limits: sums.into(),
+        }))
+    }
+
+    /// The limits that it shares with other symbols.
+    pub fn sum_limits(&self) -> &[SumLimit] {
+        &self.0.sum_limits
     }
 
     /// Whether an option that gives `name` a length means this symbol: it is its own name, or that of its

@@ -3,6 +3,7 @@
 mod inputs;
 mod order;
 mod scope;
+mod sums;
 mod survey;
 mod unread;
 
@@ -86,6 +87,7 @@ fn build<'a>(
     for (output, value) in graph.outputs.iter().zip(results) {
         if listed.insert(output.name) {
             b.output(output.name, value)?;
+            sums::note(&mut b, output, value);
         }
     }
     Ok(b.finish())

@@ -5,22 +5,45 @@ use tenure_graph::{Error, TensorType};
 use super::rebuilder::Rebuilder;
 use crate::edits::Use;
 use crate::options::Bound;
+use crate::sums::SumAxis;
 
 impl Rebuilder<'_> {
     /// Declares the symbols that the caller sets. The nodes that set the others declare them.
     pub fn symbols(&mut self) {
+        let sums = &self.edits.sums;
         for symbol in self.old.symbols() {
-            if !symbol.is_input() {
+            if !symbol.is_input() || sums.axes.contains_key(&symbol.index()) {
                 continue;
             }
+            let mut shared = symbol.sum_limits().to_vec();
+            shared.extend(
+                sums.limits
+                    .get(&symbol.index())
+                    .into_iter()
+                    .flatten()
+                    .cloned(),
+            );
             let builder = &mut self.new.builder;
             let limit = symbol.limit().unwrap_or(i64::MAX);
             let length = match self.edits.bounds.get(&symbol.index()) {
                 Some(&Bound::Exactly(value)) => (value as i64).into(),
                 Some(&Bound::AtMost(most)) => {
-                    builder.bounded_symbol(symbol.name(), limit.min(most as i64))
+                    builder.summed_symbol(symbol.name(), limit.min(most as i64), &shared)
                 }
-                None => builder.bounded_symbol(symbol.name(), limit),
+                None => builder.summed_symbol(symbol.name(), limit, &shared),
+            };
+            self.new.substitute(symbol, length);
+        }
+
+        // These follow from the others.
+        for symbol in self.old.symbols() {
+            let length = match sums.axes.get(&symbol.index()) {
+                Some(SumAxis::Equal(sum)) => self.new.dim(sum),
+                Some(SumAxis::Within(sum)) => {
+                    let limit = self.new.dim(sum).upper_bound();
+                    self.new.builder.bounded_symbol(symbol.name(), limit)
+                }
+                None => continue,
             };
             self.new.substitute(symbol, length);
         }
@@ -61,6 +84,10 @@ impl Rebuilder<'_> {
     }
 
     pub fn requirements(&mut self) -> Result<(), Error> {
+        for (name, requirement) in &self.edits.sums.requirements {
+            self.new.builder.label(name);
+            self.require(requirement)?;
+        }
         for (node_name, requirement) in self.old.requirements() {
             self.new.builder.label(node_name);
             self.require(requirement)?;
