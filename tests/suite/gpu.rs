@@ -61,6 +61,7 @@ fn every_case_is_right_in_every_mode_or_refused_by_name() {
     }
     refused.dedup();
     let counted = [
+        "branch_yields_counted_twice",
         "branch_yields_outer_twice",
         "loop_grows",
         "loop_makes_strings",

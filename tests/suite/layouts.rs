@@ -162,7 +162,7 @@ fn regions() {
     let names = [
         "two_ifs",
         "loop_swaps",
-        "branch_yields_outer_twice",
+        "branch_yields_counted_twice",
         "loop_makes_strings",
     ];
     insta::assert_snapshot!(

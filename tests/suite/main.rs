@@ -3,6 +3,7 @@
 mod cases;
 mod checker;
 mod control;
+mod data_sizes;
 mod errors;
 mod fusion;
 #[cfg(feature = "wgpu")]
@@ -21,6 +22,7 @@ mod shapes;
 mod states;
 mod store;
 mod sums;
+mod suppression;
 mod tiling;
 mod weights;
 mod windows;

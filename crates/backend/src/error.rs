@@ -1,6 +1,6 @@
 //! Why compiling or running failed.
 
-use tenure_graph::DType;
+use tenure_graph::{DType, Symbol};
 use tenure_plan::Size;
 
 use crate::{PoolError, StoreError};
@@ -40,6 +40,17 @@ pub enum Error {
         requirement: String,
         symbols: String,
     },
+    /// The data would make an axis of an output longer than the caller's bound for it.
+    #[error(
+        "the dimension `{axis}` would pass its bound of {most}: `{symbol}` is {found}, but the plan is for at most {limit}"
+    )]
+    PastBound {
+        axis: String,
+        most: i64,
+        symbol: String,
+        found: i64,
+        limit: i64,
+    },
     /// The run reached a branch or a loop body that cannot work with the dimensions that were given.
     #[error("{0}")]
     Unworkable(String),
@@ -71,6 +82,24 @@ pub enum Error {
 }
 
 impl Error {
+    /// The error for data that gives `symbol` a value outside its range.
+    pub(crate) fn out_of_range(symbol: &Symbol, found: i64) -> Self {
+        let name = symbol.name();
+        let (least, limit) = symbol.range().into_inner();
+        match symbol.output_bound() {
+            Some(bound) if found > limit => Self::PastBound {
+                axis: bound.axis.clone(),
+                most: bound.most,
+                symbol: name.into(),
+                found,
+                limit,
+            },
+            _ => Self::WrongPlan(format!(
+                "`{name}` is {found}, but its nodes should keep it within {least}..={limit}"
+            )),
+        }
+    }
+
     /// The error for a node that `backend` has no kernel for.
     pub fn unsupported(
         backend: &str,

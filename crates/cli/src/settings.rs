@@ -24,7 +24,7 @@ pub(crate) struct Settings {
     /// Fix a dimension. One without a name is called INPUT:AXIS
     #[arg(long, value_name = "NAME=N", value_parser = length)]
     pub dim: Vec<(String, u64)>,
-    /// Allow a dimension any length up to N, under one plan
+    /// Allow a dimension any length up to N, under one plan. One that depends on data is called OUTPUT:AXIS
     #[arg(long, value_name = "NAME=N", value_parser = length)]
     pub max: Vec<(String, u64)>,
     /// When bytes may be reused: auto, none, guarded, waves or tight

@@ -1,7 +1,7 @@
 //! How each kernel wants its operands arranged, and the codes by which a graph records that.
 
 use tenure_graph::ops::{Conv, ConvTranspose};
-use tenure_graph::{Dim, Node, Op, Packing, Value};
+use tenure_graph::{Node, Op, Packing, Value};
 use tenure_kernels::{Arrangement, WIDTH};
 
 use crate::convert;
@@ -116,8 +116,8 @@ pub fn joined_taps(op: &ConvTranspose) -> usize {
 /// An input is left alone: its copy would add to the arena, where an activation's soon replaces its source.
 fn repays_rearranging(node: Node<'_>) -> bool {
     let image = node.operand(0);
-    let is_planned =
-        !image.shape().iter().any(Dim::is_run_time) && image.tensor_type().max_elements().is_some();
+    let tensor = image.tensor_type();
+    let is_planned = tensor.is_placeable() && tensor.max_elements().is_some();
     // Once the filters are packed, lowering has settled the matter.
     let is_open = node.operand(1).packing().is_none() && image.root().producer().is_some();
     is_planned

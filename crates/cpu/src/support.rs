@@ -67,6 +67,7 @@ fn has_kernel(op: &Op) -> bool {
             | LocalNorm(_)
             | Map(_)
             | MatMul(_)
+            | NonMaxSuppression(_)
             | NonZero(_)
             | Normalize(_)
             | Pack(_)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ctx_arena::Context;
 
+use crate::builder::AxisName;
 use crate::constant::{Constant, borrow_readers};
 use crate::dim::{Derivations, Dim, Symbol};
 use crate::fingerprint::Fingerprint;
@@ -56,6 +57,7 @@ pub struct Graph {
     pub(crate) requirements: Vec<(Arc<str>, Requirement)>,
     pub(crate) inputs: Vec<ValueId>,
     pub(crate) outputs: Vec<Output>,
+    pub(crate) axis_names: Vec<AxisName>,
     pub(crate) states: Vec<State>,
     /// The sums by which the file calls axes of outputs, each with the length that the graph computes.
     pub(crate) output_sums: Vec<(String, Dim)>,
@@ -80,6 +82,7 @@ impl Graph {
             requirements: Vec::new(),
             inputs: Vec::new(),
             outputs: Vec::new(),
+            axis_names: Vec::new(),
             states: Vec::new(),
             output_sums: Vec::new(),
             ports_by_name: PortsByName::default(),

@@ -50,10 +50,10 @@ mod types;
 mod value;
 mod window_kind;
 
-pub use builder::{Builder, Folding, Iteration, MAX_NESTING, Next};
+pub use builder::{AxisName, Builder, Folding, Iteration, MAX_NESTING, Next};
 pub use constant::{Constant, Data, ReadError, Reader, Source};
 pub use costs::Costs;
-pub use dim::{Dim, SumLimit, Symbol};
+pub use dim::{Dim, OutputBound, SumLimit, Symbol};
 pub use dtype::{DType, Element};
 pub use error::Error;
 pub use fingerprint::Fingerprint;

@@ -70,6 +70,22 @@ impl TensorType {
         let most = by_axis.min(self.elements().upper_bound());
         (most < i64::MAX).then_some(most.max(0) as u64)
     }
+
+    /// Whether a plan can give it bytes, once the lengths of the inputs are bounded. Anything else is counted.
+    pub fn is_placeable(&self) -> bool {
+        /// The largest bound that is planned for where data decides the size. One that large is mostly far from
+        /// any real run: the range of an `i32`, or the product of two counts.
+        const MAX_BYTES_BY_DATA: u64 = 1 << 30;
+
+        if !self.dtype.is_plain() {
+            return false;
+        }
+        if !self.shape.iter().any(Dim::is_run_time) {
+            return true;
+        }
+        self.max_elements()
+            .is_some_and(|most| most.saturating_mul(self.dtype.bytes() as u64) <= MAX_BYTES_BY_DATA)
+    }
 }
 
 impl Display for TensorType {

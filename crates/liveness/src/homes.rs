@@ -72,7 +72,9 @@ pub(crate) fn outside_homes(schedule: &Schedule<'_>, ownership: Ownership) -> Ve
     }
     if ownership.caller_outputs {
         for (index, output) in graph.outputs().iter().enumerate() {
-            if is_whole_root(graph.value(output.value)) {
+            // The caller cannot know how large a buffer to bring for a size that depends on data.
+            let value = graph.value(output.value);
+            if is_whole_root(value) && !value.elements().is_run_time() {
                 claim(output.value, Home::Output(index));
             }
         }

@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tenure_graph::{Graph, Node, NodeId, Op, Output, State, Value, ValueId};
+use tenure_graph::{Graph, Node, NodeId, Op, Output, State, Symbol, Value, ValueId};
 
+use crate::checks::Check;
 use crate::new_graph::{Built, NewGraph};
 use crate::options::Bound;
 use crate::splice::Splice;
@@ -47,6 +48,10 @@ pub(crate) struct Edits<'g> {
     /// By the symbol's index.
     pub bounds: HashMap<usize, Bound>,
     pub sums: Sums,
+    /// Symbols that are read from data, with new limits. By the symbol's index.
+    pub limited: HashMap<usize, Symbol>,
+    /// By the node that they follow, or `None` for those that come before all nodes.
+    pub checks: HashMap<Option<NodeId>, Vec<Check>>,
     /// All the outputs of the new graph.
     pub outputs: Vec<Output>,
     /// All the states of the new graph. An input that is among them becomes a state.
@@ -65,6 +70,8 @@ impl<'g> Edits<'g> {
             deferred: HashSet::new(),
             bounds: HashMap::new(),
             sums: Sums::default(),
+            limited: HashMap::new(),
+            checks: HashMap::new(),
             outputs: graph.outputs().into(),
             states: graph.states().into(),
             keeps_unread: false,

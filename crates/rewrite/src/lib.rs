@@ -25,6 +25,7 @@
 
 #![forbid(unsafe_code)]
 
+mod checks;
 mod edits;
 mod error;
 mod fold;
@@ -32,6 +33,7 @@ mod fuse;
 mod lower;
 mod new_graph;
 mod options;
+mod output_bounds;
 mod pass;
 mod ports;
 mod rebuild;

@@ -12,7 +12,8 @@ pub enum Bound {
 /// How to rewrite.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
-    /// Symbols, by name, and what is known of them.
+    /// Symbols, by name, and what is known of them. A bound may also name an output's axis, as `OUTPUT:AXIS` or
+    /// as its [file does](tenure_graph::Graph::axis_names).
     pub dims: Vec<(String, Bound)>,
     /// Pairs of an input and the output that is fed back to it. A `*` in both stands for the same text.
     pub states: Vec<(String, String)>,

@@ -2,17 +2,18 @@
 
 use tenure_graph::Graph;
 
+use crate::edits::Edits;
 use crate::error::Error;
 use crate::options::Options;
 use crate::rebuild::{rebuild, rebuild_traced};
-use crate::{fold, ports, simplify};
+use crate::{checks, fold, output_bounds, ports, simplify};
 
 /// Applies the options' dimensions, kept values and states, folds shape arithmetic, and drops dead
 /// nodes and empty work. Constants that would make the model larger are left to the run.
 pub fn specialise(graph: &Graph, options: &Options) -> Result<Graph, Error> {
     let _span = tracing::debug_span!("specialise").entered();
-    let (bound, in_bound) = rebuild_traced(graph, &ports::bind(graph, options)?)?;
-    let (simple, in_simple) = rebuild_traced(&bound, &simplify::edits(&bound))?;
+    let (bound, in_bound) = rebuild_traced(graph, &bind(graph, options)?)?;
+    let (simple, in_simple) = rebuild_traced(&bound, &tidy(&bound))?;
     drop(bound);
 
     let mut was_constant = vec![false; simple.values().len()];
@@ -30,4 +31,18 @@ pub fn specialise(graph: &Graph, options: &Options) -> Result<Graph, Error> {
         return Ok(graph);
     }
     rebuild(&graph, &ports::feed_back(&graph, &options.states)?)
+}
+
+fn bind<'g>(graph: &'g Graph, options: &Options) -> Result<Edits<'g>, Error> {
+    let mut options = options.clone();
+    let bounded_axes = output_bounds::take(graph, &mut options);
+    let mut edits = ports::bind(graph, &options)?;
+    output_bounds::apply(graph, &bounded_axes, &mut edits)?;
+    Ok(edits)
+}
+
+fn tidy(graph: &Graph) -> Edits<'_> {
+    let mut edits = simplify::edits(graph);
+    checks::hoist(graph, &mut edits);
+    edits
 }

@@ -41,6 +41,7 @@ impl Options {
     }
 
     /// Allows a dimension any length up to `most`, under one plan. It may be a sum, such as `past + seq`.
+    /// A length that depends on data is called `OUTPUT:AXIS`, or by the name that the file gives that axis.
     pub fn max(mut self, name: impl Into<String>, most: u64) -> Self {
         self.rewrite.dims.push((name.into(), Bound::AtMost(most)));
         self

@@ -149,6 +149,7 @@ impl<'g> Concatenation<'g> {
             .outputs()
             .iter()
             .any(|output| output.value == result.id());
+        // The room is made before its first part, when a later part's length may not have been read yet.
         let is_planned = node
             .operands()
             .all(|operand| !operand.shape().iter().any(Dim::is_run_time));

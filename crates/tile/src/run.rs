@@ -375,13 +375,12 @@ impl<'a, 'g> Growth<'a, 'g> {
     }
 }
 
-/// Whether the node has one result, and all its tensors hold numbers in sizes that are known before the run.
+/// Whether the node has one result, and all its tensors hold numbers in sizes that have bounds.
 fn can_be_cut(node: Node<'_>) -> bool {
     let is_planned = |value: Value<'_>| {
-        value.dtype().is_plain()
+        value.tensor_type().is_placeable()
             && !value.is_counted()
             && value.packing().is_none()
-            && !value.shape().iter().any(Dim::is_run_time)
             && value.tensor_type().max_elements().is_some()
     };
     node.results().len() == 1

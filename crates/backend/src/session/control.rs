@@ -201,6 +201,10 @@ impl<B: Backend> Executor<'_, B> {
 
                 for (symbol, element) in read.0.iter().zip(elements.chunks(dtype.bytes())) {
                     let length = dtype.read_integer(element).unwrap_or(i64::MAX);
+                    // Buffers and scratch are sized for the symbol's range.
+                    if !symbol.allows(length) {
+                        return Err(Error::out_of_range(symbol, length));
+                    }
                     self.frame
                         .set_symbol(&program.tables, symbol.index(), length);
                 }

@@ -2,6 +2,7 @@
 
 mod conv;
 mod product;
+mod suppress;
 
 use tenure_graph::ops::{self, Reduction};
 use tenure_graph::{Node, Op, WindowKind};
@@ -76,6 +77,7 @@ pub fn select(node: Node<'_>) -> Result<Choice, Refusal> {
             power: op.power,
         }
         .into(),
+        Op::NonMaxSuppression(op) => suppress::suppression(op, node).into(),
         Op::NonZero(_) => NonZero.into(),
         Op::Normalize(op) => Normalize {
             centered: op.centered,

@@ -21,7 +21,7 @@ pub(super) struct Draft {
 impl Draft {
     /// A row-major value that owns its bytes.
     pub fn owner(name: impl Into<String>, tensor: TensorType, origin: Origin) -> Self {
-        let unplaceable = !tensor.dtype.is_plain() || tensor.shape.iter().any(Dim::is_run_time);
+        let unplaceable = !tensor.is_placeable();
         let may_have_elements = tensor.shape.iter().all(|dim| dim.upper_bound() > 0);
         Self {
             name: name.into(),

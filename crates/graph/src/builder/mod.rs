@@ -1,5 +1,6 @@
 //! Builds a graph, checking each node as it is added.
 
+mod axis_names;
 mod base;
 mod branches;
 mod contents;
@@ -8,6 +9,7 @@ mod leaves;
 mod loops;
 mod nodes;
 mod operators;
+mod ranges;
 mod read_dims;
 mod regions;
 mod scope;
@@ -15,6 +17,7 @@ mod sums;
 mod tiles;
 mod unread;
 
+pub use axis_names::AxisName;
 pub use base::{Builder, Folding};
 pub use loops::{Iteration, Next};
 pub use regions::MAX_NESTING;

@@ -102,7 +102,10 @@ impl Builder {
         let node = self.label_or_number();
         if self.is_outermost() && !self.is_unread && !is_run_time {
             self.graph.requirements.push((node, requirement));
-        } else if !is_run_time && let Some(prologue) = &mut self.scope().prologue {
+        } else if let Some(prologue) = &mut self.scope().prologue
+            && prologue.can_evaluate(&requirement.left)
+            && prologue.can_evaluate(&requirement.right)
+        {
             prologue.requirements.push((node, requirement));
         } else {
             self.add_node(Require(requirement).into(), &[], Vec::new(), Vec::new())?;

@@ -216,9 +216,7 @@ impl Builder {
 
     /// The coordinates of the elements that are not zero, as `i64[rank, count]`.
     pub fn non_zero(&mut self, x: ValueId) -> Built {
-        let axes: Vec<_> = (0..self.visible(x)?.rank()).collect();
-        let count = self.reduce(Reduction::Count, x, &axes)?;
-        let count = self.dims_of(count)?.remove(0);
+        let count = self.count_non_zero(x)?;
         self.apply(NonZero { count }, &[x])
     }
 

@@ -20,6 +20,8 @@ pub(super) struct Scope {
     pub required: HashSet<Requirement>,
     /// The tensors that have been read as dimensions in it.
     pub read: HashMap<ValueId, Vec<Dim>>,
+    /// By tensor: how many of its elements are not zero, where that has been counted in it.
+    pub counts: HashMap<ValueId, ValueId>,
     /// Only the region of a loop over tiles has one.
     pub prologue: Option<Prologue>,
 }
@@ -46,8 +48,21 @@ pub(super) type Changes = Vec<bool>;
 pub(super) struct Prologue {
     /// The roots of its operands.
     pub rooms: Values,
+    /// The index of the first symbol that is its own.
+    pub first_symbol: usize,
     pub definitions: Vec<(Symbol, Dim)>,
     /// By expression and bound, so that equal parts have equal shapes.
     pub known: HashMap<(Dim, i64), Dim>,
     pub requirements: Vec<(Arc<str>, Requirement)>,
+}
+
+impl Prologue {
+    /// Whether `dim` is known when an iteration starts, and so needs no number that the region reads from data.
+    pub fn can_evaluate(&self, dim: &Dim) -> bool {
+        let mut is_known = true;
+        dim.for_each_symbol(&mut |symbol| {
+            is_known &= !symbol.is_run_time() || symbol.index() < self.first_symbol;
+        });
+        is_known
+    }
 }

@@ -146,7 +146,7 @@ impl Builder {
             draft.view_of = Some(root.id());
             drafts.push(draft);
         }
-        if trips.is_run_time() {
+        if trips.is_run_time() && trips.upper_bound() == i64::MAX {
             return Err(self.refuse("Tiles", rooms, Refusal::SizeFromData).into());
         }
 
@@ -157,6 +157,7 @@ impl Builder {
         let region = self.in_region(|builder| {
             builder.scope().prologue = Some(Prologue {
                 rooms: roots,
+                first_symbol: index.index(),
                 ..Prologue::default()
             });
             let writes = body(builder, index.clone().into())?;
@@ -185,7 +186,7 @@ impl Builder {
         let Some(prologue) = &self.scope().prologue else {
             return value;
         };
-        if is_simple || value.is_run_time() {
+        if is_simple || !prologue.can_evaluate(&value) {
             return value;
         }
         let key = (value, most);

@@ -12,6 +12,7 @@ impl Builder {
         // Later nodes must not rely on a check or a reading that may be dropped.
         let required = std::mem::take(&mut self.scope().required);
         let read = std::mem::take(&mut self.scope().read);
+        let counts = std::mem::take(&mut self.scope().counts);
         let was_unread = std::mem::replace(&mut self.is_unread, true);
 
         let built = build(self);
@@ -19,6 +20,7 @@ impl Builder {
         self.is_unread = was_unread;
         self.scope().required = required;
         self.scope().read = read;
+        self.scope().counts = counts;
         if built.is_err() {
             self.scope().region.nodes.truncate(nodes);
         }

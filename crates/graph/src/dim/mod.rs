@@ -24,8 +24,8 @@ pub(crate) use derived::Derivations;
 pub use expression::Dim;
 pub(crate) use interval::Interval;
 pub use sum_limit::SumLimit;
-pub use symbol::Symbol;
 pub(crate) use symbol::SymbolKind;
+pub use symbol::{OutputBound, Symbol};
 
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,9 @@
 //! Replaces the symbols of an expression.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 
+use super::derived::Derivations;
 use super::expression::{Atom, Derived, Dim, Repr, lineage};
 use super::interval::Interval;
 use super::symbol::Symbol;
@@ -18,6 +20,30 @@ impl Dim {
             known.insert(index, new);
         }
         self.substitute_with(replace, &|derived| known[&derived.index].clone())
+    }
+
+    /// What it lies within where each symbol lies within the range that `assumed` gives it. The extremes of `i64`
+    /// stand for no bound.
+    pub fn range_given(
+        &self,
+        assumed: &impl Fn(&Symbol) -> RangeInclusive<i64>,
+    ) -> RangeInclusive<i64> {
+        let narrowed = |symbol: &Symbol| {
+            let (low, high) = assumed(symbol).into_inner();
+            Dim::from(symbol.within(Interval::new(low, high)))
+        };
+        // Large parts get names again, since they might be too large to be valid if they were spelled out.
+        let mut names = Derivations::default();
+        let mut known: HashMap<usize, Dim> = HashMap::new();
+        for (index, derived) in lineage(self.derived_parts()) {
+            let mut new = derived
+                .definition
+                .substitute_with(&narrowed, &|parent| known[&parent.index].clone());
+            names.shorten(&mut new);
+            known.insert(index, new);
+        }
+        let new = self.substitute_with(&narrowed, &|derived| known[&derived.index].clone());
+        new.lower_bound()..=new.upper_bound()
     }
 
     /// Replaces the symbols and the derived values that it names itself.

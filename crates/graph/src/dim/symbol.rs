@@ -1,5 +1,6 @@
 //! The named integers that dimensions are made of.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::interval::Interval;
@@ -16,6 +17,15 @@ pub(crate) enum SymbolKind {
     Tile,
 }
 
+/// A caller's bound on the length of an output's axis.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct OutputBound {
+    /// What the caller calls the axis.
+    pub axis: String,
+    /// The most that its length may be.
+    pub most: i64,
+}
+
 /// A named integer: the length of an input's axis, a number that a run reads from data, or the size or place of a tile.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Symbol(Arc<SymbolInfo>);
@@ -29,6 +39,7 @@ struct SymbolInfo {
     /// A second name, which other symbols may share.
     family: Option<String>,
     sum_limits: Vec<SumLimit>,
+    output_bound: Option<OutputBound>,
 }
 
 impl Symbol {
@@ -40,6 +51,7 @@ impl Symbol {
             kind,
             family: None,
             sum_limits: Vec::new(),
+            output_bound: None,
         }))
     }
 
@@ -52,6 +64,7 @@ impl Symbol {
             kind: SymbolKind::Input,
             family: Some(family),
             sum_limits: Vec::new(),
+            output_bound: None,
         }))
     }
 
@@ -64,12 +77,43 @@ impl Symbol {
             kind: SymbolKind::Input,
             family: None,
             sum_limits: sums.into(),
+            output_bound: None,
         }))
     }
 
     /// The limits that it shares with other symbols.
     pub fn sum_limits(&self) -> &[SumLimit] {
         &self.0.sum_limits
+    }
+
+    /// A number that a run reads from data.
+    pub(crate) fn from_data(
+        index: usize,
+        name: String,
+        bounds: Interval,
+        output_bound: Option<OutputBound>,
+    ) -> Self {
+        Self(Arc::new(SymbolInfo {
+            index,
+            name,
+            bounds,
+            kind: SymbolKind::RunTime,
+            family: None,
+            sum_limits: Vec::new(),
+            output_bound,
+        }))
+    }
+
+    /// This symbol, which is read from data, with the `limit` that follows from a bound on an output. It is for
+    /// [`Builder::dims_like`](crate::Builder::dims_like).
+    pub fn limited(&self, limit: i64, cause: OutputBound) -> Self {
+        let bounds = self.bounds().intersect(Interval::new(i64::MIN, limit));
+        Self::from_data(self.index(), self.name().into(), bounds, Some(cause))
+    }
+
+    /// The bound that a run would pass if this symbol passed its limit, if that is where the limit comes from.
+    pub fn output_bound(&self) -> Option<&OutputBound> {
+        self.0.output_bound.as_ref()
     }
 
     /// Whether an option that gives `name` a length means this symbol: it is its own name, or that of its
@@ -93,7 +137,7 @@ impl Symbol {
         &self.0.name
     }
 
-    /// The most that it may be, if that was stated.
+    /// The most that it may be, if there is a bound.
     pub fn limit(&self) -> Option<i64> {
         let most = self.0.bounds.high;
         (most < i64::MAX).then_some(most)
@@ -111,10 +155,15 @@ impl Symbol {
 
     /// Whether `value` lies in its range.
     pub fn allows(&self, value: i64) -> bool {
-        (self.0.bounds.low..=self.0.bounds.high).contains(&value)
+        self.range().contains(&value)
     }
 
-    pub(super) fn bounds(&self) -> Interval {
+    /// The values that it may have. The extremes of `i64` stand for no bound.
+    pub fn range(&self) -> RangeInclusive<i64> {
+        self.0.bounds.low..=self.0.bounds.high
+    }
+
+    pub(crate) fn bounds(&self) -> Interval {
         self.0.bounds
     }
 

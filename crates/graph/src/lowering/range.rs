@@ -3,7 +3,7 @@
 use super::error::LoweringError;
 use super::known::only_element;
 use crate::ops::Iota;
-use crate::{Builder, DType, Dim, Relation, Shape, Unary, Value, ValueId};
+use crate::{Builder, DType, Dim, Relation, Shape, Unary, Value, ValueId, shape};
 
 /// Scalars of one type.
 #[derive(Clone, Copy)]
@@ -60,7 +60,13 @@ impl Bounds {
             let start = b.dims_of(self.start)?.remove(0);
             let limit = b.dims_of(self.limit)?.remove(0);
             let delta = b.dims_of(self.delta)?.remove(0);
-            return count_integers(b, start, limit, delta);
+            let has_fixed_steps = !start.is_run_time() && !delta.is_run_time();
+            let count = count_integers(b, start, limit, delta)?;
+            if has_fixed_steps {
+                return Ok(count);
+            }
+            // A bound on a difference says nothing of its terms, so it needs a symbol of its own.
+            return Ok(b.symbolize_lengths(shape![count])?.remove(0));
         }
         if let Some([start, limit, delta]) = self.known(b, |value| only_element(value)?.number()) {
             let count = ((limit - start) / delta).ceil();

@@ -37,7 +37,8 @@ impl Operator for Loop {
     }
 }
 
-/// Sets run-time symbols to the elements of its operand, a row-major integer or bool tensor.
+/// Sets run-time symbols to the elements of its operand, a row-major integer or bool tensor. It fails the run if
+/// one is outside the range of its symbol, for which buffers are sized.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ReadDims(pub Vec<Symbol>);
 

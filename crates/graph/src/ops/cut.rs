@@ -33,10 +33,15 @@ impl Cut {
         if *self == Self::all() {
             return length.clone();
         }
-        self.by_direction(
+        let count = self.by_direction(
             || self.forward_count(length),
             || self.backward_count(length),
-        )
+        );
+        // A quotient by a step that is read from data has no bound of its own.
+        if count.is_run_time() && count.upper_bound() > length.upper_bound() {
+            return count.minimum(length);
+        }
+        count
     }
 
     fn forward_count(&self, length: &Dim) -> Dim {

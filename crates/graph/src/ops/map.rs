@@ -143,10 +143,7 @@ pub struct Pack(pub Packing);
 impl Operator for Pack {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [x] = site.exactly()?;
-        ensure(
-            !x.shape().iter().any(Dim::is_run_time),
-            Refusal::SizeFromData,
-        )?;
+        ensure(x.tensor_type().is_placeable(), Refusal::SizeFromData)?;
         one(x.dtype(), x.shape())
     }
 }

@@ -20,6 +20,7 @@ mod room;
 mod sequence;
 mod site;
 mod source;
+mod suppress;
 mod view;
 mod window;
 
@@ -40,5 +41,6 @@ pub use room::{Join, Narrow, Room, Tiles};
 pub use sequence::{CumSum, LocalNorm, TopK};
 pub(crate) use site::Site;
 pub use source::{Dims, Iota};
+pub use suppress::NonMaxSuppression;
 pub use view::{Broadcast, Reshape, Slice, Transpose};
 pub use window::{Conv, Pool, Pooling, Window};

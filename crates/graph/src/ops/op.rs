@@ -15,6 +15,7 @@ use super::resample::Resample;
 use super::room::{Join, Narrow, Room, Tiles};
 use super::sequence::{CumSum, LocalNorm, TopK};
 use super::source::{Dims, Iota};
+use super::suppress::NonMaxSuppression;
 use super::view::{Broadcast, Reshape, Slice, Transpose};
 use super::window::{Conv, Pool};
 use crate::dim::Dim;
@@ -73,6 +74,7 @@ operators! {
     Resample, TopK, CumSum, LocalNorm,
     Quantize, IntegerMatMul,
     Gather, GatherNd, ScatterNd, Concat, Append, NonZero,
+    NonMaxSuppression,
     Room, Narrow, Join,
     If, Loop, Tiles, ReadDims, Require, Fail,
     Opaque,

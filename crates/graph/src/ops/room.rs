@@ -20,7 +20,7 @@ use crate::types::{AxisOrder, Layout, TensorType};
 /// A tensor that no command computes as a whole.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Room {
-    /// Its type, which holds numbers or bools in a size that is known before the run.
+    /// Its type, which holds numbers or bools in a size that a plan can [place](TensorType::is_placeable).
     pub tensor: TensorType,
     /// The axis along which its windows lie.
     pub axis: usize,
@@ -32,10 +32,7 @@ impl Operator for Room {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         site.count(0)?;
         ensure(self.tensor.dtype.is_plain(), Refusal::NotPlain)?;
-        ensure(
-            !self.tensor.shape.iter().any(Dim::is_run_time),
-            Refusal::SizeFromData,
-        )?;
+        ensure(self.tensor.is_placeable(), Refusal::SizeFromData)?;
         ensure(
             self.axis < self.tensor.rank(),
             Refusal::NoSuchAxis(self.axis),

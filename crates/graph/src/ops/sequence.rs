@@ -28,7 +28,14 @@ impl Operator for TopK {
         let mut shape = x.shape();
         let length = shape.pop().ok_or(Refusal::NoAxis)?;
         site.require(&self.count, Relation::AtMost, &length)?;
-        one(DType::I64, shape.iter().chain([&self.count]))
+
+        // That requirement does not bound a count that is read from data, but a minimum does.
+        shape.push(if self.count.is_run_time() {
+            self.count.minimum(length)
+        } else {
+            self.count.clone()
+        });
+        one(DType::I64, shape)
     }
 
     fn dims_mut(&mut self) -> Vec<&mut Dim> {

@@ -1,5 +1,6 @@
 //! All methods as one type.
 
+use super::suppress;
 use super::{attention, conv, conv_transpose, copy, index, integer_matmul, map, matmul};
 use super::{normalize, pack, pool, quantize, reduce, resample, running, softmax, top_k};
 use crate::error::Outcome;
@@ -63,5 +64,6 @@ methods! {
     running::CumSum,
     running::LocalNorm,
     softmax::Softmax,
+    suppress::NonMaxSuppression,
     top_k::TopK,
 }

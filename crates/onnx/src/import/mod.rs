@@ -18,7 +18,7 @@ use survey::Findings;
 use crate::external::Folder;
 use crate::frame::{Frame, Shared};
 use crate::limits::MAX_EXPANSION;
-use crate::syntax::{Functions, Graph, Model};
+use crate::syntax::{Declared, Functions, Graph, Length, Model};
 use crate::{Error, NEWEST_OPSET, Result, fingerprint};
 
 /// The graph of `model`, with `dims` fixed from the start.
@@ -88,9 +88,22 @@ fn build<'a>(
         if listed.insert(output.name) {
             b.output(output.name, value)?;
             sums::note(&mut b, output, value);
+            name_axes(&mut b, &output.declared);
         }
     }
     Ok(b.finish())
+}
+
+/// Records the names that the file gives to the axes of the latest output.
+fn name_axes(b: &mut Builder, declared: &Declared<'_>) {
+    let Declared::Tensor { shape, .. } = declared else {
+        return;
+    };
+    for (axis, length) in shape.iter().flatten().enumerate() {
+        if let Length::Named(name) = length {
+            b.name_output_axis(axis, name);
+        }
+    }
 }
 
 fn check_opsets(model: &Model<'_>) -> Result<()> {

@@ -17,6 +17,7 @@ mod reductions;
 mod reshape;
 mod resize;
 mod scatter;
+mod selection;
 mod sequences;
 mod signals;
 mod sources;

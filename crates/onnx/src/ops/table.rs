@@ -7,6 +7,7 @@ use tenure_graph::{Binary, Unary};
 use super::activations::*;
 use super::operator::Operator;
 use super::operator::Rule::{One, Several};
+use super::selection::{compress, non_max_suppression};
 use super::{
     control::*, elementwise::*, indexing::*, normalization::*, products::*, reductions::*,
 };
@@ -69,6 +70,7 @@ table! {
     "Ceil", 6, 1..=1, One(|b, node| unary(b, node, Unary::Ceil));
     "Celu", 12, 1..=1, One(celu);
     "Clip", 6, 1..=3, One(clip);
+    "Compress", 9, 2..=2, One(compress);
     "Concat", 4, 1..=MANY, One(concat);
     "Constant", 1, 0..=0, One(constant), refuses "`sparse_value`";
     "ConstantOfShape", 9, 1..=1, One(constant_of_shape);
@@ -134,6 +136,7 @@ table! {
     "Mul", 7, 2..=2, One(|b, node| binary(b, node, Binary::Mul));
     "Multinomial", 7, 1..=1, One(multinomial);
     "Neg", 6, 1..=1, One(|b, node| unary(b, node, Unary::Neg));
+    "NonMaxSuppression", 10, 2..=5, One(non_max_suppression);
     "NonZero", 9, 1..=1, One(non_zero), refuses "strings";
     "Not", 1, 1..=1, One(|b, node| unary(b, node, Unary::Not));
     "OneHot", 9, 3..=3, One(one_hot);

@@ -10,7 +10,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use tenure_graph::{Dim, Graph, Node, NodeId, Op, Region, Value, ValueId};
+use tenure_graph::ops::Require;
+use tenure_graph::{Dim, Graph, Node, NodeId, Op, Region, Relation, Value, ValueId};
 
 use super::error::{CheckError, Mismatch, describe};
 use crate::{Action, Plan};
@@ -30,6 +31,9 @@ pub(super) fn check(plan: &Plan) -> Result<(), CheckError> {
     {
         return Ok(());
     }
+    if room_lengths_disagree(graph, &symbols) {
+        return Ok(());
+    }
     let mut walk = Walk {
         graph,
         accesses: graph
@@ -47,6 +51,32 @@ pub(super) fn check(plan: &Plan) -> Result<(), CheckError> {
         }
     }
     Ok(())
+}
+
+/// Whether a length that is read from data, and that sizes a room, differs at these `symbols` from one that every
+/// run requires it to match.
+fn room_lengths_disagree(graph: &Graph, symbols: &[i64]) -> bool {
+    let mut sizes_a_room = vec![false; graph.symbols().len()];
+    let rooms = graph.values().filter(|value| value.is_room());
+    for dim in rooms.flat_map(Value::shape) {
+        dim.for_each_symbol(&mut |symbol| sizes_a_room[symbol.index()] = symbol.is_run_time());
+    }
+
+    for &id in &graph.body().nodes {
+        if let Op::Require(Require(requirement)) = graph.node(id).op()
+            && requirement.relation != Relation::AtMost
+            && !requirement.holds(symbols)
+        {
+            let mut matters = false;
+            for side in [&requirement.left, &requirement.right] {
+                side.for_each_symbol(&mut |symbol| matters |= sizes_a_room[symbol.index()]);
+            }
+            if matters {
+                return true;
+            }
+        }
+    }
+    false
 }
 
 /// Rule 8a. A window may be written again, so a read that moved past a write would find other rows.

@@ -29,6 +29,7 @@ pub(crate) fn rebuild_traced(
     rebuilder.inputs()?;
     rebuilder.weights()?;
     rebuilder.requirements()?;
+    rebuilder.checks(None)?;
     rebuilder.nodes(graph.body())?;
     rebuilder.outputs()?;
     Ok(rebuilder.finish())

@@ -1,6 +1,6 @@
 //! Rebuilds the nodes of a region, each as it was or as its replacement.
 
-use tenure_graph::{Error, Folding, Node, Op, Region, Value, Values};
+use tenure_graph::{Error, Folding, Node, NodeId, Op, Region, Symbol, Value, ValueId, Values};
 
 use super::rebuilder::Rebuilder;
 use crate::edits::{Replacement, Use};
@@ -32,6 +32,29 @@ impl Rebuilder<'_> {
             for (old, new) in node.results().skip(hidden).zip(results) {
                 self.define(old, new)?;
             }
+            self.checks(Some(id))?;
+        }
+        Ok(())
+    }
+
+    /// Adds the checks that the edits put after a node, or before all nodes.
+    pub fn checks(&mut self, after: Option<NodeId>) -> Result<(), Error> {
+        for check in self.edits.checks.get(&after).into_iter().flatten() {
+            self.new.builder.label(&check.name);
+            self.require(&check.requirement)?;
+        }
+        Ok(())
+    }
+
+    fn read_dims(&mut self, tensor: ValueId, old: &[Symbol]) -> Result<(), Error> {
+        let mut known = Vec::new();
+        for symbol in old {
+            let limited = self.edits.limited.get(&symbol.index());
+            known.push(limited.unwrap_or(symbol).clone());
+        }
+        let dims = self.new.builder.dims_like(tensor, &known)?;
+        for (symbol, dim) in old.iter().zip(dims) {
+            self.new.substitute(symbol, dim);
         }
         Ok(())
     }
@@ -76,10 +99,7 @@ impl Rebuilder<'_> {
             Op::If(_) => self.branch(node, operands[0]),
             Op::Loop(op) => self.repeat(node, op.trips.as_ref(), &operands),
             Op::ReadDims(read) => {
-                let dims = self.new.builder.dims_of(operands[0])?;
-                for (symbol, dim) in read.0.iter().zip(dims) {
-                    self.new.substitute(symbol, dim);
-                }
+                self.read_dims(operands[0], &read.0)?;
                 Ok(Values::new())
             }
             Op::Require(require) => {
