@@ -23,7 +23,8 @@ pub fn of(node: Node<'_>, method: &Method, threads: usize) -> Costs {
     }
 
     // A narrow weight is widened each time that it is read, which takes three times as long as fetching an `f32`.
-    if let Some(weights) = node.operands().nth(1)
+    if !crate::select::integer::adjust_costs(method, &mut costs)
+        && let Some(weights) = node.operands().nth(1)
         && let bytes @ (1 | 2) = weights.dtype().bytes()
     {
         costs.weight_byte *= 3.0 * size_of::<f32>() as f64 / bytes as f64;

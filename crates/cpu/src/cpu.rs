@@ -10,7 +10,7 @@ use tenure_kernels::{Kernel, Threads};
 
 use crate::compiled::{Compiled, UserKernel};
 use crate::costs;
-use crate::select::{Choice, select};
+use crate::select::{Choice, integer, select};
 use crate::support::{self, Refusal};
 use crate::workers::Workers;
 use crate::{packing, wave};
@@ -123,13 +123,16 @@ impl Target for Cpu {
     }
 
     fn packing_cut(&self, value: Value<'_>, packing: Packing) -> Option<(usize, usize)> {
-        packing::cut(packing, value.rank())
+        match integer::packer(packing) {
+            Some(packer) => integer::packing_cut(packer, value),
+            None => packing::cut(packing, value.rank()),
+        }
     }
 
     fn writes_windows(&self, node: Node<'_>) -> WindowKind {
         match node.op() {
             Op::Duplicate(_) => WindowKind::Strided,
-            Op::Conv(_) => WindowKind::Pitched,
+            Op::Conv(_) | Op::IntegerConv(_) => WindowKind::Pitched,
             Op::Opaque(_) => WindowKind::None,
             _ => WindowKind::Contiguous,
         }

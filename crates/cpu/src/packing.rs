@@ -5,6 +5,7 @@ use tenure_graph::{Node, Op, Packing, Value};
 use tenure_kernels::{Arrangement, WIDTH};
 
 use crate::convert;
+use crate::select::integer;
 
 /// What the planner is asked for.
 pub fn request(node: Node<'_>, operand: usize) -> Option<Packing> {
@@ -22,9 +23,7 @@ pub fn request(node: Node<'_>, operand: usize) -> Option<Packing> {
             }
             Arrangement::Matrix
         }
-        (Op::IntegerMatMul(_), 1) if matrix_columns(node.operand(1)).is_some() => {
-            Arrangement::Matrix
-        }
+        (Op::IntegerMatMul(_) | Op::IntegerConv(_), 1) => return integer::packing(node),
         _ => return None,
     };
 

@@ -46,6 +46,8 @@ pub fn varies(op: &Op) -> bool {
             any_varies(&op.windows) || op.pool.iter().any(|pool| any_varies(&pool.windows))
         }
         Op::Pool(op) => any_varies(&op.windows),
+        Op::IntegerConv(op) => any_varies(&op.windows),
+        Op::IntegerPool(op) => any_varies(&op.pool.windows),
         Op::ConvTranspose(op) => op
             .spreads
             .iter()
@@ -73,6 +75,15 @@ pub fn update(method: &mut Method, op: &Op, symbols: &[i64]) -> Result<(), Fault
         }
         (Method::Pool(method), Op::Pool(op)) => {
             update_windows(&mut method.windows, &op.windows, symbols)?
+        }
+        (Method::IntegerConv(method), Op::IntegerConv(op)) => {
+            update_windows(&mut method.windows, &op.windows, symbols)?
+        }
+        (Method::IntegerDepthwise(method), Op::IntegerConv(op)) => {
+            update_windows(&mut method.windows, &op.windows, symbols)?
+        }
+        (Method::IntegerPool(method), Op::IntegerPool(op)) => {
+            update_windows(&mut method.pool.windows, &op.pool.windows, symbols)?
         }
         (Method::ConvTranspose(method), Op::ConvTranspose(op)) => {
             for (spread, own) in last_axes(&mut method.spreads, &op.spreads) {

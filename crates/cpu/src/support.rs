@@ -4,6 +4,7 @@ use tenure_graph::{DType, Formula, Node, Op};
 use tenure_kernels::{Attention, SPATIAL_AXES};
 
 use crate::convert::{self, most};
+use crate::select::integer;
 
 /// Why the CPU cannot run a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -43,7 +44,12 @@ pub fn check(node: Node<'_>) -> Result<(), Refusal> {
         }
         Op::Map(_) if node.operands().count() > Formula::MAX_STEPS => Err(Refusal::TooManyOperands),
         Op::Pool(op) => check_axes(op.windows.len()),
-        op if has_kernel(op) => Ok(()),
+        Op::IntegerConv(op) => {
+            check_axes(op.windows.len())?;
+            check_filters(node)
+        }
+        Op::IntegerPool(op) => check_axes(op.pool.windows.len()),
+        op if has_kernel(op) || integer::has_kernel(op) => Ok(()),
         _ => Err(Refusal::NoKernel),
     }
 }
@@ -62,7 +68,6 @@ fn has_kernel(op: &Op) -> bool {
             | Duplicate(_)
             | Gather(_)
             | GatherNd(_)
-            | IntegerMatMul(_)
             | Iota(_)
             | LocalNorm(_)
             | Map(_)
@@ -72,7 +77,6 @@ fn has_kernel(op: &Op) -> bool {
             | Normalize(_)
             | Pack(_)
             | Pool(_)
-            | Quantize(_)
             | Reduce(_)
             | Resample(_)
             | Reshape(_)

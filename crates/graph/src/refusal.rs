@@ -39,8 +39,14 @@ pub enum Refusal {
     NotBytes,
     #[error("it makes i8 or u8")]
     ZeroPointType,
-    #[error("the scale and the bias are f32")]
+    #[error("the factors are f32, or fixed-point pairs of i32 for a result in bytes")]
     ScaleType,
+    #[error("the bias is i32, or f32 beside factors in f32")]
+    BiasType,
+    #[error("a zero point or a limit lies outside its type, or the limits are out of order")]
+    ByteRange,
+    #[error("the count is a scalar of i64")]
+    CountNotScalar,
     #[error("indices must be i32 or i64")]
     IndexType,
     #[error("it does not take this element type")]

@@ -1,15 +1,14 @@
 //! The choice of how to compute a node. Planning sizes scratch by it, and compiling keeps it for every run.
 
 mod conv;
+pub mod integer;
 mod product;
 mod suppress;
 
 use tenure_graph::ops::{self, Reduction};
 use tenure_graph::{Node, Op, WindowKind};
 use tenure_kernels::{Concat, CumSum, Duplicate, Gather, GatherNd, Iota, LocalNorm, Map, Method};
-use tenure_kernels::{
-    NonZero, Normalize, Pack, Quantize, Reduce, Resample, ScatterNd, Softmax, TopK,
-};
+use tenure_kernels::{NonZero, Normalize, Pack, Reduce, Resample, ScatterNd, Softmax, TopK};
 
 use crate::support::{self, Refusal};
 use crate::{convert, packing};
@@ -39,7 +38,7 @@ pub fn select(node: Node<'_>) -> Result<Choice, Refusal> {
         Op::Map(op) => Map(convert::formula(&op.0)).into(),
 
         Op::MatMul(op) => product::matmul(op, node).into(),
-        Op::IntegerMatMul(_) => product::integer_matmul(node).into(),
+        op if integer::has_kernel(op) => integer::method(node),
         Op::Attention(op) => product::attention(op, node).into(),
         Op::Conv(op) => conv::conv(op, node).into(),
         Op::ConvTranspose(op) => conv::conv_transpose(op, node).into(),
@@ -61,6 +60,7 @@ pub fn select(node: Node<'_>) -> Result<Choice, Refusal> {
             combine: op.combine.map(convert::binary),
         }
         .into(),
+        Op::Pack(op) if let Some(method) = integer::packer(op.0) => method.into(),
         Op::Pack(op) => Pack(packing::decode(op.0)).into(),
         Op::Resample(op) => resample(op).into(),
 
@@ -84,7 +84,6 @@ pub fn select(node: Node<'_>) -> Result<Choice, Refusal> {
             epsilon: op.epsilon,
         }
         .into(),
-        Op::Quantize(_) => Quantize.into(),
         Op::Reduce(op) => reduce(op.reduction).into(),
         Op::Softmax(op) => Softmax {
             axis: op.axis,

@@ -1,9 +1,7 @@
 //! Methods for matrix products and attention.
 
 use tenure_graph::{DType, Dim, Node, Term, Unary, Value, ops};
-use tenure_kernels::{
-    Activation, Attention, Buffers, Epilogue, IntegerMatMul, MatMul, THIN_ROWS, WIDTH,
-};
+use tenure_kernels::{Activation, Attention, Buffers, Epilogue, MatMul, THIN_ROWS, WIDTH};
 
 use crate::convert::{self, most, most_of};
 
@@ -52,15 +50,6 @@ pub fn fills_panels(columns: &Dim, groups: i64) -> bool {
     columns
         .as_const()
         .is_some_and(|columns| ((columns / groups) as usize).is_multiple_of(WIDTH))
-}
-
-pub fn integer_matmul(node: Node<'_>) -> IntegerMatMul {
-    let shape = node.result(0).shape();
-    IntegerMatMul {
-        packed: node.operand(1).packing().is_some(),
-        max_rows: most_of(&shape[..shape.len() - 1]),
-        max_depth: most_from_end(node.operand(0), 1),
-    }
 }
 
 pub fn attention(op: &ops::Attention, node: Node<'_>) -> Attention {

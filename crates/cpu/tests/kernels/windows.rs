@@ -5,7 +5,7 @@ use super::array::{Array, indices};
 use super::case::{Case, Lay, tolerance};
 use super::products::activation;
 
-fn window(size: i64, stride: i64, dilation: i64, before: i64, after: i64) -> Window {
+pub fn window(size: i64, stride: i64, dilation: i64, before: i64, after: i64) -> Window {
     Window {
         size,
         stride,
@@ -49,7 +49,7 @@ fn pixel(x: &Array, image: usize, coordinates: &[i64]) -> Option<Vec<usize>> {
     [Some(image), Some(0)].into_iter().chain(inside).collect()
 }
 
-fn convolved(x: &Array, filters: &Array, windows: &[Window], groups: usize) -> Array {
+pub fn convolved(x: &Array, filters: &Array, windows: &[Window], groups: usize) -> Array {
     let outputs = filters.shape[0];
     let channels = filters.shape[1];
     Array::from_fn(&slid(&x.shape, outputs, windows, false), |at| {
@@ -68,7 +68,7 @@ fn convolved(x: &Array, filters: &Array, windows: &[Window], groups: usize) -> A
     })
 }
 
-fn pooled(x: &Array, op: &Pool) -> Array {
+pub fn pooled(x: &Array, op: &Pool) -> Array {
     Array::from_fn(&slid(&x.shape, x.shape[1], &op.windows, op.ceil), |at| {
         let taps = taps(&op.windows, &at[2..]);
         let value = |pixel: Vec<usize>| x.at(&[&at[..2], &pixel[2..]].concat());

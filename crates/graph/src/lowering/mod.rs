@@ -9,6 +9,7 @@ mod conv_transpose;
 mod error;
 mod fourier;
 mod functions;
+mod integer;
 mod known;
 mod lengths;
 mod noise;
@@ -25,6 +26,7 @@ pub use conv_transpose::TransposedConv;
 pub use error::LoweringError;
 pub use fourier::{Fourier, Spectrum, Way};
 pub use functions::Function;
+pub use integer::Requantization;
 pub use noise::{Distribution, Noise, RUN_COUNTER};
 pub use pad::{Margin, PadMode};
 pub use resize::options::{

@@ -2,6 +2,7 @@
 //! rest of Tenure may know of it: its shape rule, whether it is a view, which operand its result may
 //! overwrite, and how it evaluates on small shape tensors.
 
+mod bytes;
 mod control;
 mod conv_transpose;
 mod cut;
@@ -16,6 +17,7 @@ mod product;
 mod quantized;
 mod reduce;
 mod resample;
+mod rescale;
 mod room;
 mod sequence;
 mod site;
@@ -24,6 +26,7 @@ mod suppress;
 mod view;
 mod window;
 
+pub use bytes::{Arithmetic, IntegerBinary, IntegerPool, MapBytes, Requantize, SumBytes};
 pub use control::{Fail, If, Loop, ReadDims, Require};
 pub use conv_transpose::{ConvTranspose, Spread};
 pub use cut::Cut;
@@ -34,9 +37,11 @@ pub use op::Op;
 pub use opaque::{Aliasing, Opaque};
 pub use parts::{Accumulation, Combine, Need, Needs, Piece, Reach};
 pub use product::{Attention, AttentionOperands, Epilogue, EpilogueOperands, MatMul};
-pub use quantized::{IntegerMatMul, Quantize};
+pub use quantized::{IntegerConv, IntegerMatMul, Quantize};
 pub use reduce::{Normalize, Reduce, Reduction, Softmax};
 pub use resample::{Locality, Resample};
+pub(crate) use rescale::check_zero;
+pub use rescale::{ByteRange, Factor, FixedPoint, Requantizing};
 pub use room::{Join, Narrow, Room, Tiles};
 pub use sequence::{CumSum, LocalNorm, TopK};
 pub(crate) use site::Site;

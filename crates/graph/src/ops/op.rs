@@ -1,5 +1,6 @@
 //! All operators as one type.
 
+use super::bytes::{IntegerBinary, IntegerPool, MapBytes, Requantize, SumBytes};
 use super::control::{Fail, If, Loop, ReadDims, Require};
 use super::conv_transpose::ConvTranspose;
 use super::index::{Append, Concat, Gather, GatherNd, NonZero, ScatterNd};
@@ -9,7 +10,7 @@ use super::operator::Operator;
 use super::parts::Piece;
 use super::product::Epilogue;
 use super::product::{Attention, MatMul};
-use super::quantized::{IntegerMatMul, Quantize};
+use super::quantized::{IntegerConv, IntegerMatMul, Quantize};
 use super::reduce::{Normalize, Reduce, Softmax};
 use super::resample::Resample;
 use super::room::{Join, Narrow, Room, Tiles};
@@ -72,7 +73,7 @@ operators! {
     MatMul, Attention, Conv, ConvTranspose, Pool,
     Reduce, Softmax, Normalize,
     Resample, TopK, CumSum, LocalNorm,
-    Quantize, IntegerMatMul,
+    Quantize, IntegerMatMul, IntegerConv, IntegerBinary, IntegerPool, Requantize, MapBytes, SumBytes,
     Gather, GatherNd, ScatterNd, Concat, Append, NonZero,
     NonMaxSuppression,
     Room, Narrow, Join,

@@ -83,7 +83,7 @@ impl Operator for Reduce {
     }
 
     fn needs(&self, operands: &[ValueInfo<'_>], result: &[Dim], axis: usize) -> Option<Needs> {
-        (result[axis] == operands[0].dim(axis)).then(|| Need::of_first(Need::same(axis), 1))
+        reduced_needs(operands[0], result, axis)
     }
 
     fn restrict(&mut self, piece: &Piece, _: &[ValueInfo<'_>]) {
@@ -102,16 +102,29 @@ impl Operator for Reduce {
             Reduction::Mean if dtype.is_float() => Combine::Mean,
             _ => return Vec::new(),
         };
-        let reduced = (0..self.shape.len())
-            .filter(|&axis| self.shape[axis] == 1 && operands[0].dim(axis) != 1);
-        reduced
-            .map(|axis| Accumulation {
-                axis,
-                needs: Need::of_first(Need::same(axis), 1),
-                combine,
-            })
-            .collect()
+        accumulations_to(&self.shape, operands[0], combine)
     }
+}
+
+/// What `axis` of a reduction's result needs of its operand.
+pub(super) fn reduced_needs(operand: ValueInfo<'_>, result: &[Dim], axis: usize) -> Option<Needs> {
+    (result[axis] == operand.dim(axis)).then(|| Need::of_first(Need::same(axis), 1))
+}
+
+/// One for each axis along which `operand` is reduced to `shape`.
+pub(super) fn accumulations_to(
+    shape: &[Dim],
+    operand: ValueInfo<'_>,
+    combine: Combine,
+) -> Vec<Accumulation> {
+    let reduced = (0..shape.len()).filter(|&axis| shape[axis] == 1 && operand.dim(axis) != 1);
+    reduced
+        .map(|axis| Accumulation {
+            axis,
+            needs: Need::of_first(Need::same(axis), 1),
+            combine,
+        })
+        .collect()
 }
 
 /// `exp(x) / sum(exp(x))` along an axis.

@@ -112,7 +112,7 @@ fn slide(
     Ok(shape)
 }
 
-fn paddings(windows: &mut [Window]) -> impl Iterator<Item = &mut Dim> {
+pub(super) fn paddings(windows: &mut [Window]) -> impl Iterator<Item = &mut Dim> {
     windows
         .iter_mut()
         .flat_map(|window| [&mut window.before, &mut window.after])
@@ -161,7 +161,11 @@ pub struct Pool {
 }
 
 impl Pool {
-    fn result_shape(&self, site: &mut Site<'_>, image: &[Dim]) -> Result<Shape, Refusal> {
+    pub(super) fn result_shape(
+        &self,
+        site: &mut Site<'_>,
+        image: &[Dim],
+    ) -> Result<Shape, Refusal> {
         slide(site, &self.windows, image, |window, length| {
             window.places(length, self.ceil)
         })
@@ -241,38 +245,68 @@ impl Conv {
     }
 }
 
+/// The shape of the first operand convolved with the second.
+pub(super) fn convolved(
+    site: &mut Site<'_>,
+    windows: &[Window],
+    groups: i64,
+) -> Result<Shape, Refusal> {
+    let filters = site.operands[1].shape();
+    let image = site.operands[0].shape();
+    let mut shape = slide(site, windows, &image, Window::whole_places)?;
+    ensure(filters.len() == shape.len(), Refusal::FilterRank)?;
+    ensure(groups > 0, Refusal::NoGroup)?;
+
+    let outputs = &filters[0];
+    let grouped_inputs = &filters[1] * groups;
+    let grouped_outputs = outputs.floor_div(groups) * groups;
+    site.equal(&shape[1], &grouped_inputs)
+        .map_err(Refusal::of_channels)?;
+    site.equal(outputs, &grouped_outputs)
+        .map_err(Refusal::of_channels)?;
+    let taps: Shape = windows.iter().map(|window| window.size.into()).collect();
+    site.same_shape(&filters[2..], &taps)?;
+
+    shape[1] = outputs.clone();
+    Ok(shape)
+}
+
+/// What `axis` of a convolution's result needs of the image and of the filters.
+pub(super) fn convolved_needs(
+    windows: &[Window],
+    groups: i64,
+    filters: ValueInfo<'_>,
+    axis: usize,
+) -> Option<Needs> {
+    let cut_filters = Need::Part {
+        axis: 0,
+        reach: Reach::Fixed,
+    };
+    let is_depthwise = filters.dim(0) == groups && filters.dim(1) == 1;
+    match axis {
+        1 if groups == 1 => Some(smallvec![Need::Whole, cut_filters]),
+        1 if is_depthwise => Some(smallvec![Need::same(1), cut_filters]),
+        1 => None,
+        _ => Some(smallvec![image_need(windows, axis), Need::Whole]),
+    }
+}
+
+/// Changes the attributes of a convolution so that it computes `piece`.
+pub(super) fn restrict_convolution(piece: &Piece, windows: &mut [Window], groups: &mut i64) {
+    if piece.axis == 1 && *groups > 1 {
+        *groups = piece.length.upper_bound();
+    }
+    pad_for(piece, windows);
+}
+
 impl Operator for Conv {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         site.count(self.epilogue.operand_count())?;
         let dtype = product_dtype(site.operands)?;
         ensure(dtype.is_float(), Refusal::NotFloats)?;
 
-        let filters = site.operands[1].shape();
-        let mut shape = slide(
-            site,
-            &self.windows,
-            &site.operands[0].shape(),
-            Window::whole_places,
-        )?;
-        ensure(filters.len() == shape.len(), Refusal::FilterRank)?;
-        ensure(self.groups > 0, Refusal::NoGroup)?;
-
-        let outputs = &filters[0];
-        let grouped_inputs = &filters[1] * self.groups;
-        let grouped_outputs = outputs.floor_div(self.groups) * self.groups;
-        site.equal(&shape[1], &grouped_inputs)
-            .map_err(Refusal::of_channels)?;
-        site.equal(outputs, &grouped_outputs)
-            .map_err(Refusal::of_channels)?;
-        let taps: Shape = self
-            .windows
-            .iter()
-            .map(|window| window.size.into())
-            .collect();
-        site.same_shape(&filters[2..], &taps)?;
-
-        shape[1] = outputs.clone();
-        self.epilogue.check(site, &shape, outputs)?;
+        let shape = convolved(site, &self.windows, self.groups)?;
+        self.epilogue.check(site, &shape, &shape[1])?;
         let Some(pool) = &self.pool else {
             return one(dtype, shape);
         };
@@ -303,28 +337,16 @@ impl Operator for Conv {
     }
 
     fn needs(&self, operands: &[ValueInfo<'_>], _: &[Dim], axis: usize) -> Option<Needs> {
-        let filters = operands[1];
-        let cut_filters = Need::Part {
-            axis: 0,
-            reach: Reach::Fixed,
-        };
-        let is_depthwise = filters.dim(0) == self.groups && filters.dim(1) == 1;
-        let mut needs: Needs = match axis {
-            1 if self.groups == 1 => smallvec![Need::Whole, cut_filters],
-            1 if is_depthwise => smallvec![Need::same(1), cut_filters],
-            1 => return None,
-            2.. if self.pool.is_some() => return None,
-            _ => smallvec![image_need(&self.windows, axis), Need::Whole],
-        };
+        if axis >= 2 && self.pool.is_some() {
+            return None;
+        }
+        let mut needs = convolved_needs(&self.windows, self.groups, operands[1], axis)?;
         self.epilogue.add_needs(&mut needs, axis, 1);
         Some(needs)
     }
 
     fn restrict(&mut self, piece: &Piece, _: &[ValueInfo<'_>]) {
-        if piece.axis == 1 && self.groups > 1 {
-            self.groups = piece.length.upper_bound();
-        }
-        pad_for(piece, &mut self.windows);
+        restrict_convolution(piece, &mut self.windows, &mut self.groups);
     }
 
     fn accumulations(&self, operands: &[ValueInfo<'_>]) -> Vec<Accumulation> {

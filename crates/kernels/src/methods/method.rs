@@ -1,8 +1,8 @@
 //! All methods as one type.
 
 use super::suppress;
-use super::{attention, conv, conv_transpose, copy, index, integer_matmul, map, matmul};
-use super::{normalize, pack, pool, quantize, reduce, resample, running, softmax, top_k};
+use super::{attention, conv, conv_transpose, copy, index, integer, map, matmul};
+use super::{normalize, pack, pool, reduce, resample, running, softmax, top_k};
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
 use crate::team::ScratchSize;
@@ -52,13 +52,21 @@ methods! {
     index::Iota,
     index::NonZero,
     index::ScatterNd,
-    integer_matmul::IntegerMatMul,
+    integer::IntegerBinary,
+    integer::IntegerConv,
+    integer::IntegerDepthwise,
+    integer::IntegerMatMul,
+    integer::IntegerPool,
+    integer::MapBytes,
+    integer::PackBytes,
+    integer::Quantize,
+    integer::Requantize,
+    integer::SumBytes,
     map::Map,
     matmul::MatMul,
     normalize::Normalize,
     pack::Pack,
     pool::Pool,
-    quantize::Quantize,
     reduce::Reduce,
     resample::Resample,
     running::CumSum,

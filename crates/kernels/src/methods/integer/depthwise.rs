@@ -1,0 +1,335 @@
+//! Convolutions of bytes in which each filter reads one channel.
+//!
+//! A lane is a channel. Four rows of the image are interleaved in scratch, so that one dot product takes a tap from
+//! each, and every window that overlaps them reads the same lines.
+
+use core::ops::Range;
+
+use fearless_simd::prelude::*;
+
+use super::super::window::{Image, SPATIAL_AXES, Window, Windows, spatial};
+use super::conv::{Stretch, stretches};
+use super::dot::{Magnitude, Unit};
+use super::finish::Finish;
+use super::lanes::{ByteLine, QUAD, QuadLine, Sign, Sums, channels, interleave};
+use super::panel::Panel;
+use super::sweep::{Earlier, Slide};
+use crate::error::Outcome;
+use crate::kernel::{Arguments, Kernel};
+use crate::simd::{WIDTH, vectorize};
+use crate::slices::pieces;
+use crate::team::{Grid, ScratchSize, Task};
+use crate::tensor::Tensor;
+
+/// An [`IntegerConv`](super::IntegerConv) with a group for each channel of the image, and filters that
+/// [`PackBytes::Depthwise`](super::PackBytes::Depthwise) has packed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IntegerDepthwise {
+    /// An image with fewer axes has [`Window::UNIT`] first.
+    pub windows: [Window; SPATIAL_AXES],
+    /// The most windows that it takes at once, which is positive. It sizes the scratch.
+    pub max_rows: usize,
+}
+
+impl IntegerDepthwise {
+    /// The pixels of a row that one window spans.
+    fn extent(&self) -> usize {
+        let [.., across] = self.windows;
+        (across.size - 1)
+            .saturating_mul(across.dilation)
+            .saturating_add(1)
+    }
+
+    /// The words of the interleaved lines, and of the sums.
+    fn lengths(&self) -> [usize; 2] {
+        // No plan has room for this many, and the sizes that follow from it do not overflow.
+        let lines = (self.max_rows - 1)
+            .saturating_add(self.extent())
+            .min(usize::MAX >> 20);
+        [lines * WIDTH, self.max_rows * WIDTH]
+    }
+}
+
+impl Kernel for IntegerDepthwise {
+    fn run(&self, arguments: Arguments<'_>) -> Outcome {
+        let Arguments {
+            operands,
+            result,
+            mut team,
+        } = arguments;
+        let x = operands[0];
+        let windows = Windows::new(&self.windows, spatial(x.shape, 1));
+        let [planes, rows, across] = windows.0;
+        let unit = Unit::best();
+        let depthwise = Depthwise {
+            image: Image::new(x, windows),
+            repeats: result.shape[1] / x.shape[1],
+            window_rows: planes.size * rows.size,
+            extent: self.extent(),
+            longest_stretch: (self.max_rows - 1) / across.stride + 1,
+            unit,
+            flip: unit.sign().flip(x.source.dtype),
+            padding: [operands[2].source.bytes[operands[2].offset as usize]; WIDTH],
+            filters: &operands[1],
+            filter_zeros: &operands[3],
+            finish: Finish::new(operands, result.dtype),
+        };
+
+        let pixels = result.shape[0] * windows.count();
+        let columns = result.shape[1];
+        let work = (pixels * columns).saturating_mul(4 * windows.size());
+        // Whole rows of the result, if they fit, since a stretch ends with its row.
+        let block_rows = match self.max_rows / across.places {
+            0 => self.max_rows,
+            rows => rows * across.places,
+        };
+        let threads = team.threads_for(work);
+        let parts = if pixels >= 8 * threads * block_rows {
+            1
+        } else {
+            threads
+        };
+        let grid = Grid {
+            layers: 1,
+            rows: pixels,
+            columns,
+            element: result.dtype.bytes(),
+            block_rows,
+            block_columns: columns.div_ceil(parts).next_multiple_of(WIDTH),
+        };
+        let pitch = result.pixel_pitch();
+        team.share_pitched(result.bytes, grid, pitch, work, &|mut task, mut scratch| {
+            let [lines, sums] = self.lengths().map(|length| scratch.take(length));
+            let sums = &mut bytemuck::cast_slice_mut(sums)[..task.block.rows()];
+            depthwise.run(&mut task, bytemuck::cast_slice_mut(lines), sums);
+            Ok(())
+        })
+    }
+
+    fn scratch(&self) -> ScratchSize {
+        ScratchSize::of(&self.lengths())
+    }
+}
+
+struct Depthwise<'a> {
+    image: Image<'a>,
+    /// The filters for each channel of the image.
+    repeats: usize,
+    /// The rows of a window, over all its planes.
+    window_rows: usize,
+    extent: usize,
+    /// The most windows whose pixels fit the scratch.
+    longest_stretch: usize,
+    unit: Unit,
+    flip: u8,
+    padding: ByteLine,
+    filters: &'a Tensor<'a>,
+    filter_zeros: &'a Tensor<'a>,
+    finish: Finish<'a>,
+}
+
+impl Depthwise<'_> {
+    fn run(&self, task: &mut Task<'_>, lines: &mut [QuadLine], sums: &mut [Sums]) {
+        let windows = &self.image.windows;
+        let across = &windows.0[2];
+        let size = self.finish.dtype.bytes();
+        let quads = self.window_rows.div_ceil(QUAD) * across.size;
+        let zero = self.unit.sign().value(self.padding[0] ^ self.flip);
+        let stretches = stretches(windows, task.row, sums.len(), self.longest_stretch);
+
+        for part in pieces(task.block.columns() / size, WIDTH) {
+            let outputs = task.column + part.start..task.column + part.end;
+            let panel = Panel::at(self.filters.source.bytes, quads, outputs.start / WIDTH);
+            let filter_zeros = self.filter_zeros(&outputs);
+            for stretch in stretches.clone() {
+                let sums = &mut sums[stretch.rows.clone()];
+                let lines = &mut lines[..(sums.len() - 1) * across.stride + self.extent];
+                let mut earlier = Earlier::Overwrite;
+                for (quad, rows) in pieces(self.window_rows, QUAD).enumerate() {
+                    vectorize!(simd => self.interleave_rows(simd, &stretch, &rows, &outputs, lines));
+                    let slide = Slide {
+                        lines,
+                        weights: &panel.weights()[quad * across.size..][..across.size],
+                        stride: across.stride,
+                        dilation: across.dilation,
+                        sums,
+                        earlier,
+                    };
+                    self.unit.run(panel.magnitude(), slide);
+                    earlier = Earlier::Keep;
+                    if let Some(zeros) = &filter_zeros {
+                        self.take_off(zeros, rows.len(), lines, sums);
+                    }
+                }
+            }
+
+            let mut excess = panel.column_sums();
+            for (lane, excess) in excess.iter_mut().enumerate() {
+                let filter_zero = filter_zeros.map_or(0, |zeros| Sign::Signed.value(zeros[lane]));
+                let zeros = filter_zero.wrapping_mul(windows.size() as i32);
+                *excess = excess.wrapping_sub(zeros).wrapping_mul(zero);
+            }
+            let mut out = task.block.part(part.start * size..part.end * size);
+            self.finish.write(outputs.start, sums, &excess, &mut out);
+        }
+    }
+
+    /// The zero points of some filters as signed bytes, unless those are all 0.
+    fn filter_zeros(&self, outputs: &Range<usize>) -> Option<ByteLine> {
+        let flip = Sign::Signed.flip(self.filters.source.dtype);
+        let mut zeros: ByteLine = channels(self.filter_zeros, outputs.start, outputs.len());
+        if outputs.len() < WIDTH {
+            zeros[outputs.len()..].fill(flip);
+        }
+        (zeros != [flip; WIDTH]).then(|| zeros.map(|zero| zero ^ flip))
+    }
+
+    /// Subtracts the filters' zero points times the first `rows` of each line under each window.
+    #[cold]
+    fn take_off(&self, zeros: &ByteLine, rows: usize, lines: &[QuadLine], sums: &mut [Sums]) {
+        let across = &self.image.windows.0[2];
+        // The negative of -128 is no byte, so it is added in two halves.
+        for half in 0..2 {
+            let weights: QuadLine = core::array::from_fn(|at| {
+                let negative = -Sign::Signed.value(zeros[at / QUAD]);
+                if at % QUAD < rows {
+                    ((negative + half) >> 1) as u8
+                } else {
+                    0
+                }
+            });
+            for tap in 0..across.size {
+                let slide = Slide {
+                    lines: &lines[tap * across.dilation..],
+                    weights: &[weights],
+                    stride: across.stride,
+                    dilation: across.dilation,
+                    sums,
+                    earlier: Earlier::Keep,
+                };
+                self.unit.run(Magnitude::Small, slide);
+            }
+        }
+    }
+
+    /// Fills `lines` with the pixels under some `rows` of the windows of `stretch`, padding included.
+    #[inline(always)]
+    fn interleave_rows<S: Simd>(
+        &self,
+        simd: S,
+        stretch: &Stretch,
+        rows: &Range<usize>,
+        outputs: &Range<usize>,
+        lines: &mut [QuadLine],
+    ) {
+        let across = &self.image.windows.0[2];
+        let first = stretch.place[2] * across.stride;
+        let start = across.before.saturating_sub(first).min(lines.len());
+        let end = (across.before + across.length)
+            .saturating_sub(first)
+            .clamp(start, lines.len());
+        let padding = [self.padding[0] ^ self.flip; QUAD * WIDTH];
+        lines[..start].fill(padding);
+        lines[end..].fill(padding);
+        let lines = &mut lines[start..end];
+        if lines.is_empty() {
+            return;
+        }
+
+        let step = spatial(self.image.tensor.strides, 0)[2];
+        let corner = self.image.corner(stretch.image, 0, stretch.place) + start as isize * step;
+        let mut starts = [None; QUAD];
+        for (start, row) in starts.iter_mut().zip(rows.clone()) {
+            *start = self.row_offset(stretch, row).map(|offset| corner + offset);
+        }
+
+        let Some([a, b, c, d]) = self.adjacent(&starts, outputs.start, step, lines.len()) else {
+            for (pixel, line) in lines.iter_mut().enumerate() {
+                let bytes = self.spaced(&starts, pixel as isize * step, outputs);
+                *line = (interleave(simd, bytes.each_ref()) ^ self.flip).to_array();
+            }
+            return;
+        };
+        for (pixel, line) in lines.iter_mut().enumerate() {
+            let bytes = [a.at(pixel), b.at(pixel), c.at(pixel), d.at(pixel)];
+            *line = (interleave(simd, bytes) ^ self.flip).to_array();
+        }
+    }
+
+    /// How far a row of the first window of `stretch` lies from its corner, unless it is padding.
+    #[inline(always)]
+    fn row_offset(&self, stretch: &Stretch, row: usize) -> Option<isize> {
+        let [planes, rows, _] = &self.image.windows.0;
+        let [z, y, _] = stretch.place;
+        let tap = if planes.size == 1 {
+            [0, row, 0]
+        } else {
+            [row / rows.size, row % rows.size, 0]
+        };
+        let is_on_image =
+            planes.under(z, tap[0]) < planes.length && rows.under(y, tap[1]) < rows.length;
+        is_on_image.then(|| self.image.tap_offset(tap))
+    }
+
+    /// The rows from `channel` on, if a vector can be loaded from each of their `count` pixels.
+    #[inline(always)]
+    fn adjacent(
+        &self,
+        starts: &[Option<isize>; QUAD],
+        channel: usize,
+        step: isize,
+        count: usize,
+    ) -> Option<[Pixels<'_>; QUAD]> {
+        if self.repeats != 1 || self.image.channel_stride() != 1 {
+            return None;
+        }
+        let step = usize::try_from(step).ok()?;
+        let padding = Pixels {
+            bytes: &self.padding,
+            step: 0,
+        };
+        let mut rows = [padding; QUAD];
+        for (row, start) in rows.iter_mut().zip(starts) {
+            if let Some(start) = *start {
+                let bytes = &self.image.tensor.source.bytes[start as usize + channel..];
+                let bytes = bytes.get(..(count - 1) * step + WIDTH)?;
+                *row = Pixels { bytes, step };
+            }
+        }
+        Some(rows)
+    }
+
+    /// The channels that some filters read, of one pixel of each row, from any layout.
+    fn spaced(
+        &self,
+        starts: &[Option<isize>; QUAD],
+        offset: isize,
+        outputs: &Range<usize>,
+    ) -> [ByteLine; QUAD] {
+        let mut rows = [self.padding; QUAD];
+        for (lane, output) in outputs.clone().enumerate() {
+            let offset = offset + (output / self.repeats) as isize * self.image.channel_stride();
+            for (row, start) in rows.iter_mut().zip(starts) {
+                if let Some(start) = start {
+                    row[lane] = self.image.tensor.source.bytes[(start + offset) as usize];
+                }
+            }
+        }
+        rows
+    }
+}
+
+/// A row of pixels whose channels are adjacent.
+#[derive(Clone, Copy)]
+struct Pixels<'a> {
+    bytes: &'a [u8],
+    step: usize,
+}
+
+impl<'a> Pixels<'a> {
+    #[inline(always)]
+    fn at(self, pixel: usize) -> &'a ByteLine {
+        let channels = self.bytes[pixel * self.step..].first_chunk();
+        channels.expect("the row was cut to hold each pixel's vector")
+    }
+}

@@ -1,0 +1,348 @@
+//! The innermost step of every integer product: in each lane, four activations times four weights, added to a sum.
+//!
+//! Each processor's instructions are one [`Dot`]. All give the same sums, which wrap and never saturate.
+
+use fearless_simd::{i16x32, i32x16, prelude::*, u8x64, u16x32};
+
+use super::lanes::Sign;
+use crate::simd::vectorize;
+
+/// What is known of the weights that a [`Dot`] will meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Magnitude {
+    Any,
+    /// Each pair of neighbours, times any unsigned bytes, adds up to an `i16`.
+    Small,
+}
+
+/// A way to take sixteen dot products of four bytes. The weights are signed, and the activations have the
+/// [sign](Unit::sign) of its unit.
+pub trait Dot: Copy {
+    type Simd: Simd;
+
+    /// How many vectors of sums the registers hold beside the operands: 2, 4 or 12.
+    const ROWS: usize;
+
+    fn simd(self) -> Self::Simd;
+
+    fn add(
+        self,
+        sums: i32x16<Self::Simd>,
+        x: u8x64<Self::Simd>,
+        weights: u8x64<Self::Simd>,
+    ) -> i32x16<Self::Simd>;
+}
+
+/// A loop that is compiled once for each [`Dot`]. All that it calls must be `#[inline(always)]`.
+pub trait Job {
+    fn run<D: Dot>(self, dot: D);
+}
+
+/// The instructions that multiply bytes. Holding one proves that the processor has them.
+#[derive(Clone, Copy, Debug)]
+pub enum Unit {
+    Widening,
+    #[cfg(target_arch = "x86_64")]
+    Pairs(x86::Pairs),
+    #[cfg(target_arch = "x86_64")]
+    Vnni256(x86::Vnni256),
+    #[cfg(target_arch = "x86_64")]
+    Vnni512(x86::Vnni512),
+    #[cfg(target_arch = "aarch64")]
+    SignedDot(arm::SignedDot),
+}
+
+impl Unit {
+    /// Those of this processor, the fastest first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        let candidates = [
+            #[cfg(target_arch = "x86_64")]
+            x86::Vnni512::detect().map(Self::Vnni512),
+            #[cfg(target_arch = "x86_64")]
+            x86::Vnni256::detect().map(Self::Vnni256),
+            #[cfg(target_arch = "x86_64")]
+            x86::Pairs::detect().map(Self::Pairs),
+            #[cfg(target_arch = "aarch64")]
+            arm::SignedDot::detect().map(Self::SignedDot),
+            Some(Self::Widening),
+        ];
+        candidates.into_iter().flatten()
+    }
+
+    pub fn best() -> Self {
+        Self::available().next().unwrap_or(Self::Widening)
+    }
+
+    /// How it reads activations.
+    pub fn sign(self) -> Sign {
+        match self {
+            #[cfg(target_arch = "aarch64")]
+            Self::SignedDot(_) => Sign::Signed,
+            _ => Sign::Unsigned,
+        }
+    }
+
+    #[inline(always)]
+    pub fn run(self, weights: Magnitude, job: impl Job) {
+        match (self, weights) {
+            #[cfg(target_arch = "x86_64")]
+            (Self::Pairs(dot), Magnitude::Small) => dot.run(job),
+            #[cfg(target_arch = "x86_64")]
+            (Self::Vnni256(dot), _) => dot.run(job),
+            #[cfg(target_arch = "x86_64")]
+            (Self::Vnni512(dot), _) => dot.run(job),
+            #[cfg(target_arch = "aarch64")]
+            (Self::SignedDot(dot), _) => job.run(dot),
+            _ => vectorize!(simd => job.run(Widening(simd))),
+        }
+    }
+}
+
+/// Widens the even and the odd bytes to 16 bits where they lie, and multiplies those in pairs. It runs anywhere.
+#[derive(Clone, Copy)]
+struct Widening<S>(S);
+
+impl<S: Simd> Dot for Widening<S> {
+    type Simd = S;
+
+    const ROWS: usize = if <S::i32s as SimdBase<S>>::LEN > 4 {
+        4
+    } else {
+        2
+    };
+
+    #[inline(always)]
+    fn simd(self) -> S {
+        self.0
+    }
+
+    #[inline(always)]
+    fn add(self, sums: i32x16<S>, x: u8x64<S>, weights: u8x64<S>) -> i32x16<S> {
+        let x: u16x32<S> = x.bitcast();
+        let weights: i16x32<S> = weights.bitcast();
+        let even = ((weights << 8_u32) >> 8_u32).pairwise_dot_product((x & 0xff).cast_signed());
+        let odd = (weights >> 8_u32).pairwise_dot_product((x >> 8_u32).cast_signed());
+        sums + even + odd
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code, reason = "the vector types lack these instructions")]
+mod x86 {
+    use core::arch::x86_64::*;
+
+    use fearless_simd::{Avx2, Avx512, i32x16, prelude::*, u8x32, u8x64};
+
+    use super::{Dot, Job};
+    use crate::simd::level;
+
+    /// AVX2's product of bytes. It saturates, unless the weights are [small](super::Magnitude::Small).
+    #[derive(Clone, Copy, Debug)]
+    pub struct Pairs(Avx2);
+
+    impl Pairs {
+        pub fn detect() -> Option<Self> {
+            level().as_avx2().map(Self)
+        }
+
+        #[inline(always)]
+        pub fn run(self, job: impl Job) {
+            self.0.vectorize(
+                #[inline(always)]
+                || job.run(self),
+            );
+        }
+
+        #[inline(always)]
+        fn half(self, x: u8x32<Avx2>, weights: u8x32<Avx2>) -> fearless_simd::i32x8<Avx2> {
+            // SAFETY: the token proves AVX2.
+            let sums = unsafe {
+                let pairs = _mm256_maddubs_epi16(x.into(), weights.into());
+                _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))
+            };
+            sums.simd_into(self.0)
+        }
+    }
+
+    impl Dot for Pairs {
+        type Simd = Avx2;
+
+        const ROWS: usize = 4;
+
+        #[inline(always)]
+        fn simd(self) -> Avx2 {
+            self.0
+        }
+
+        #[inline(always)]
+        fn add(self, sums: i32x16<Avx2>, x: u8x64<Avx2>, weights: u8x64<Avx2>) -> i32x16<Avx2> {
+            let x = x.split();
+            let weights = weights.split();
+            sums + self.half(x.0, weights.0).combine(self.half(x.1, weights.1))
+        }
+    }
+
+    /// AVX-VNNI, which some processors have without AVX-512.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Vnni256(Avx2);
+
+    impl Vnni256 {
+        pub fn detect() -> Option<Self> {
+            #[cfg(feature = "std")]
+            let is_present = std::is_x86_feature_detected!("avxvnni");
+            #[cfg(not(feature = "std"))]
+            let is_present = cfg!(target_feature = "avxvnni");
+            level().as_avx2().filter(|_| is_present).map(Self)
+        }
+
+        #[inline(always)]
+        pub fn run(self, job: impl Job) {
+            // With all features of the token, or its operations would not be inlined.
+            #[target_feature(
+                enable = "avxvnni,avx2,bmi1,bmi2,cmpxchg16b,f16c,fma,fxsr,lzcnt,movbe,popcnt,xsave"
+            )]
+            fn compiled(dot: Vnni256, job: impl Job) {
+                job.run(dot);
+            }
+            // SAFETY: the token proves the others, and `detect` found AVX-VNNI.
+            unsafe { compiled(self, job) }
+        }
+    }
+
+    impl Dot for Vnni256 {
+        type Simd = Avx2;
+
+        const ROWS: usize = 4;
+
+        #[inline(always)]
+        fn simd(self) -> Avx2 {
+            self.0
+        }
+
+        #[inline(always)]
+        fn add(self, sums: i32x16<Avx2>, x: u8x64<Avx2>, weights: u8x64<Avx2>) -> i32x16<Avx2> {
+            let mut sums = sums.split();
+            let x = x.split();
+            let weights = weights.split();
+            // SAFETY: `detect` found AVX-VNNI.
+            unsafe {
+                sums.0 = _mm256_dpbusd_avx_epi32(sums.0.into(), x.0.into(), weights.0.into())
+                    .simd_into(self.0);
+                sums.1 = _mm256_dpbusd_avx_epi32(sums.1.into(), x.1.into(), weights.1.into())
+                    .simd_into(self.0);
+            }
+            sums.0.combine(sums.1)
+        }
+    }
+
+    /// The VNNI of AVX-512.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Vnni512(Avx512);
+
+    impl Vnni512 {
+        pub fn detect() -> Option<Self> {
+            level().as_avx512().map(Self)
+        }
+
+        #[inline(always)]
+        pub fn run(self, job: impl Job) {
+            self.0.vectorize(
+                #[inline(always)]
+                || job.run(self),
+            );
+        }
+    }
+
+    impl Dot for Vnni512 {
+        type Simd = Avx512;
+
+        const ROWS: usize = 12;
+
+        #[inline(always)]
+        fn simd(self) -> Avx512 {
+            self.0
+        }
+
+        #[inline(always)]
+        fn add(
+            self,
+            sums: i32x16<Avx512>,
+            x: u8x64<Avx512>,
+            weights: u8x64<Avx512>,
+        ) -> i32x16<Avx512> {
+            // SAFETY: VNNI is among the features that the token proves.
+            unsafe { _mm512_dpbusd_epi32(sums.into(), x.into(), weights.into()) }.simd_into(self.0)
+        }
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+#[allow(unsafe_code, reason = "the intrinsic is not stable")]
+mod arm {
+    use core::arch::aarch64::{int32x4_t, uint8x16_t};
+
+    use fearless_simd::{Neon, i32x4, i32x8, i32x16, prelude::*, u8x16, u8x32, u8x64};
+
+    use super::Dot;
+    use crate::simd::level;
+
+    /// The `sdot` of Armv8.2, whose operands are both signed.
+    #[derive(Clone, Copy, Debug)]
+    pub struct SignedDot(Neon);
+
+    impl SignedDot {
+        pub fn detect() -> Option<Self> {
+            #[cfg(feature = "std")]
+            let is_present = std::arch::is_aarch64_feature_detected!("dotprod");
+            #[cfg(not(feature = "std"))]
+            let is_present = cfg!(target_feature = "dotprod");
+            level().as_neon().filter(|_| is_present).map(Self)
+        }
+
+        #[inline(always)]
+        fn half(self, sums: i32x8<Neon>, x: u8x32<Neon>, weights: u8x32<Neon>) -> i32x8<Neon> {
+            let sums = sums.split();
+            let x = x.split();
+            let weights = weights.split();
+            let low = self.quarter(sums.0, x.0, weights.0);
+            low.combine(self.quarter(sums.1, x.1, weights.1))
+        }
+
+        #[inline(always)]
+        fn quarter(self, sums: i32x4<Neon>, x: u8x16<Neon>, weights: u8x16<Neon>) -> i32x4<Neon> {
+            let mut sums = int32x4_t::from(sums);
+            // SAFETY: `detect` found the instruction, which touches only these registers.
+            unsafe {
+                core::arch::asm!(
+                    ".arch_extension dotprod",
+                    "sdot {sums:v}.4s, {x:v}.16b, {weights:v}.16b",
+                    sums = inout(vreg) sums,
+                    x = in(vreg) uint8x16_t::from(x),
+                    weights = in(vreg) uint8x16_t::from(weights),
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+            }
+            sums.simd_into(self.0)
+        }
+    }
+
+    impl Dot for SignedDot {
+        type Simd = Neon;
+
+        const ROWS: usize = 4;
+
+        #[inline(always)]
+        fn simd(self) -> Neon {
+            self.0
+        }
+
+        #[inline(always)]
+        fn add(self, sums: i32x16<Neon>, x: u8x64<Neon>, weights: u8x64<Neon>) -> i32x16<Neon> {
+            let sums = sums.split();
+            let x = x.split();
+            let weights = weights.split();
+            let low = self.half(sums.0, x.0, weights.0);
+            low.combine(self.half(sums.1, x.1, weights.1))
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Sixteen channels side by side, and the ways to fill them.
+
+use bytemuck::Pod;
+use fearless_simd::{i32x16, prelude::*, u8x16, u8x64, u16x8};
+
+use crate::dtype::DType;
+use crate::simd::WIDTH;
+use crate::slices::elements;
+use crate::tensor::{Source, Tensor};
+
+/// The bytes that one lane of a dot product takes from each operand.
+pub const QUAD: usize = 4;
+
+/// A byte for each lane.
+pub type ByteLine = [u8; WIDTH];
+
+/// A quad for each lane.
+pub type QuadLine = [u8; QUAD * WIDTH];
+
+/// A sum for each lane.
+pub type Sums = [i32; WIDTH];
+
+/// Whether a byte is read as `i8` or as `u8`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sign {
+    Signed,
+    Unsigned,
+}
+
+impl Sign {
+    #[inline(always)]
+    pub fn of(dtype: DType) -> Self {
+        if dtype == DType::I8 {
+            Self::Signed
+        } else {
+            Self::Unsigned
+        }
+    }
+
+    /// The bits to flip in bytes of `dtype`, to give them this sign. That moves all by 128, their zero point too, so
+    /// the differences stay.
+    #[inline(always)]
+    pub fn flip(self, dtype: DType) -> u8 {
+        if self == Self::of(dtype) { 0 } else { 0x80 }
+    }
+
+    #[inline(always)]
+    pub fn value(self, byte: u8) -> i32 {
+        match self {
+            Self::Signed => byte.cast_signed().into(),
+            Self::Unsigned => byte.into(),
+        }
+    }
+
+    /// The value of each byte.
+    #[inline(always)]
+    pub fn values<S: Simd>(self, simd: S, bytes: &ByteLine) -> i32x16<S> {
+        let mut words = [0; WIDTH];
+        for (word, &byte) in words.iter_mut().zip(bytes) {
+            *word = i32::from(byte);
+        }
+        let top = if self == Self::Signed { 0x80 } else { 0 };
+        (i32x16::load_array(simd, words) ^ top) - top
+    }
+}
+
+/// `width` evenly spaced elements. The lanes after them hold anything.
+#[inline(always)]
+pub fn line<T: Pod>(
+    source: Source<'_>,
+    position: isize,
+    stride: isize,
+    width: usize,
+) -> [T; WIDTH] {
+    let all: &[T] = elements(source.bytes);
+    let from = &all[position as usize..];
+    match (stride, from.first_chunk()) {
+        (1, Some(&whole)) => whole,
+        (0, _) => [from[0]; WIDTH],
+        _ => spaced(all, position, stride, width),
+    }
+}
+
+fn spaced<T: Pod>(all: &[T], position: isize, stride: isize, width: usize) -> [T; WIDTH] {
+    let mut line = [T::zeroed(); WIDTH];
+    for (lane, element) in line[..width].iter_mut().enumerate() {
+        *element = all[(position + lane as isize * stride) as usize];
+    }
+    line
+}
+
+/// The elements for `width` channels from `first` on, of a vector or of one element that serves all.
+#[inline(always)]
+pub fn channels<T: Pod>(vector: &Tensor<'_>, first: usize, width: usize) -> [T; WIDTH] {
+    let stride = match vector.shape {
+        [] | [1, ..] => 0,
+        _ => vector.strides[0],
+    };
+    let position = vector.offset + first as isize * stride;
+    line(vector.source, position, stride, width)
+}
+
+/// Gives each lane its byte of all four lines.
+#[inline(always)]
+pub fn interleave<S: Simd>(simd: S, [a, b, c, d]: [&ByteLine; QUAD]) -> u8x64<S> {
+    let (first_low, first_high) = pairs(simd, a, b);
+    let (second_low, second_high) = pairs(simd, c, d);
+    let low = first_low.interleave(second_low);
+    let high = first_high.interleave(second_high);
+    let halves = (low.0.combine(low.1), high.0.combine(high.1));
+    halves.0.combine(halves.1).bitcast()
+}
+
+#[inline(always)]
+fn pairs<S: Simd>(simd: S, a: &ByteLine, b: &ByteLine) -> (u16x8<S>, u16x8<S>) {
+    let (low, high) = u8x16::load_array_ref(simd, a).interleave(u8x16::load_array_ref(simd, b));
+    (low.bitcast(), high.bitcast())
+}
+
+/// Stores as many of `bytes` as `out` has room for.
+#[inline(always)]
+pub fn store<const N: usize>(bytes: [u8; N], out: &mut [u8]) {
+    match out.first_chunk_mut() {
+        Some(whole) => *whole = bytes,
+        None => store_some(bytes, out),
+    }
+}
+
+// Apart, so that whole vectors need not pass through the stack.
+#[inline(never)]
+fn store_some<const N: usize>(bytes: [u8; N], out: &mut [u8]) {
+    out.copy_from_slice(&bytes[..out.len()]);
+}

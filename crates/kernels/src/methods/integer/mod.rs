@@ -1,0 +1,27 @@
+//! Arithmetic on bytes that stand for real numbers.
+//!
+//! Weights lie in [panels](panel) and meet the activations four bytes at a time, in the [dot products](dot) that
+//! processors have for that. The sums are exact. Zero points come off afterwards, as the sums are [finished](finish).
+
+mod conv;
+mod depthwise;
+mod dot;
+mod elementwise;
+mod finish;
+mod lanes;
+mod matmul;
+mod panel;
+mod pool;
+mod product;
+mod quantize;
+mod rescale;
+mod sweep;
+
+pub use conv::IntegerConv;
+pub use depthwise::IntegerDepthwise;
+pub use elementwise::{Arithmetic, IntegerBinary, MapBytes, Requantize};
+pub use matmul::IntegerMatMul;
+pub use panel::PackBytes;
+pub use pool::{IntegerPool, SumBytes};
+pub use quantize::Quantize;
+pub use rescale::{ByteRange, Factor};

@@ -1,0 +1,316 @@
+//! What integer products and convolutions share: rows are gathered into scratch, and swept over each panel.
+//!
+//! With zero points `a` and `b`, `Σ (x - a) (w - b)` is `Σ x w - a Σ w - b Σ (x - a)`. Panels hold `Σ w`, and most
+//! weights have no zero point, so the last term is worked out only where it is needed.
+
+use core::ops::Range;
+
+use fearless_simd::{i32x16, prelude::*};
+
+use super::dot::Unit;
+use super::finish::Finish;
+use super::lanes::{QUAD, QuadLine, Sign, Sums};
+use super::panel::{HEADER, Panel};
+use super::sweep::{Earlier, Sweep};
+use crate::dtype::DType;
+use crate::simd::{WIDTH, vectorize};
+use crate::slices::pieces;
+use crate::team::{Block, Scratch, ScratchSize, Team};
+use crate::tensor::Source;
+use crate::walk::Walk;
+
+/// How much of a product one pass takes, which sizes its scratch.
+#[derive(Clone, Copy, Debug)]
+pub struct Pass {
+    pub rows: usize,
+    /// A longer sum takes several passes for each panel, and gathers its rows again for each.
+    quads: usize,
+    /// Those of a panel that is packed as it is needed.
+    panel_lines: usize,
+}
+
+impl Pass {
+    const MOST_ROWS: usize = 144;
+    const MOST_DEPTH: usize = 1 << 14;
+
+    pub fn new(rows: usize, depth: usize) -> Self {
+        Self {
+            rows: rows.clamp(1, Self::MOST_ROWS),
+            quads: depth.clamp(1, Self::MOST_DEPTH).div_ceil(QUAD),
+            panel_lines: 0,
+        }
+    }
+
+    pub fn with_panel(self) -> Self {
+        Self {
+            panel_lines: HEADER + self.quads,
+            ..self
+        }
+    }
+
+    /// The words of the rows with their terms, of their sums, and of the panel.
+    fn lengths(self) -> [usize; 3] {
+        [
+            self.rows * (self.quads + 2),
+            self.rows * WIDTH,
+            self.panel_lines * WIDTH,
+        ]
+    }
+
+    pub fn scratch(self) -> ScratchSize {
+        ScratchSize::of(&self.lengths())
+    }
+
+    /// The rows and the columns of each task. Each gathers its rows again, so the columns are split only where the
+    /// rows are too few to share evenly.
+    pub fn block(
+        self,
+        team: &Team<'_>,
+        [layers, rows, columns]: [usize; 3],
+        work: usize,
+    ) -> [usize; 2] {
+        let threads = team.threads_for(work);
+        let blocks = layers * rows.div_ceil(self.rows);
+        let across = if blocks >= 8 * threads { 1 } else { threads };
+        [self.rows, columns.div_ceil(across).next_multiple_of(WIDTH)]
+    }
+}
+
+/// The two factors of one task. Rows and columns count from its first.
+pub trait Factors {
+    /// Puts the bytes at `depths` of each row at the start of a row of `out`, which are `pitch` apart.
+    fn gather(&self, depths: Range<usize>, out: &mut [u8], pitch: usize);
+
+    fn row_zero(&self, row: usize) -> u8;
+
+    fn rows_share_zero(&self) -> bool;
+
+    fn column_zeros(&self, columns: Range<usize>) -> [u8; WIDTH];
+
+    /// The packed panel that starts at `column`, and all lines after it. `None` if the weights are not packed.
+    fn packed(&self, column: usize) -> Option<&[QuadLine]>;
+
+    /// Packs some weights that are not packed yet.
+    fn pack(&self, _columns: Range<usize>, _depths: Range<usize>, _panel: &mut [QuadLine]) {}
+}
+
+/// What all tasks of a product share.
+pub struct Product<'a> {
+    pass: Pass,
+    depth: usize,
+    unit: Unit,
+    /// The types of the activations and of the weights.
+    dtypes: [DType; 2],
+    pub finish: Finish<'a>,
+}
+
+/// What corrects the sums of one row, as the unit reads its bytes.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct RowTerms {
+    zero: i32,
+    /// `Σ (x - zero)`.
+    sum: i32,
+}
+
+/// One thread's scratch.
+struct Buffers<'a> {
+    rows: &'a mut [u32],
+    terms: &'a mut [RowTerms],
+    sums: &'a mut [Sums],
+    panel: &'a mut [QuadLine],
+    /// Whether `rows` holds all of the task's, and whether `terms` does.
+    has_rows: bool,
+    has_terms: bool,
+}
+
+impl<'a> Product<'a> {
+    pub fn new(pass: Pass, depth: usize, dtypes: [DType; 2], finish: Finish<'a>) -> Self {
+        Self {
+            pass,
+            depth,
+            unit: Unit::best(),
+            dtypes,
+            finish,
+        }
+    }
+
+    /// Fills `out`, whose first column is output channel `first`.
+    pub fn run(
+        &self,
+        factors: &dyn Factors,
+        first: usize,
+        out: &mut Block<'_, u8>,
+        mut scratch: Scratch<'_>,
+    ) {
+        let [rows, sums, panel] = self.pass.lengths().map(|length| scratch.take(length));
+        let (rows, terms) = rows.split_at_mut(self.pass.rows * self.pass.quads);
+        let mut buffers = Buffers {
+            rows: bytemuck::cast_slice_mut(rows),
+            terms: &mut bytemuck::cast_slice_mut(terms)[..out.rows()],
+            sums: &mut bytemuck::cast_slice_mut(sums)[..out.rows()],
+            panel: bytemuck::cast_slice_mut(panel),
+            has_rows: false,
+            has_terms: false,
+        };
+
+        let size = self.finish.dtype.bytes();
+        let shared_zero = factors.rows_share_zero().then(|| factors.row_zero(0));
+        let no_zeros = [Sign::Signed.flip(self.dtypes[1]); WIDTH];
+        for columns in pieces(out.columns() / size, WIDTH) {
+            let mut zeros = factors.column_zeros(columns.clone());
+            if columns.len() < WIDTH {
+                zeros[columns.len()..].fill(no_zeros[0]);
+            }
+            let shared_zero = shared_zero.filter(|_| zeros == no_zeros);
+            let needs_terms = shared_zero.is_none();
+            let mut excess = self.multiply(factors, columns.clone(), needs_terms, &mut buffers);
+            match shared_zero {
+                Some(zero) => excess = excess.map(|sum| sum.wrapping_mul(self.as_read(zero))),
+                None => {
+                    let zeros = zeros.map(|zero| Sign::Signed.value(zero ^ no_zeros[0]));
+                    correct(buffers.sums, buffers.terms, &excess, &zeros);
+                    excess = [0; WIDTH];
+                }
+            }
+            let mut part = out.part(columns.start * size..columns.end * size);
+            self.finish
+                .write(first + columns.start, buffers.sums, &excess, &mut part);
+        }
+    }
+
+    /// An activation's value, as the unit reads it.
+    fn as_read(&self, byte: u8) -> i32 {
+        let sign = self.unit.sign();
+        sign.value(byte ^ sign.flip(self.dtypes[0]))
+    }
+
+    /// Leaves `Σ x w` in the sums, and returns `Σ w`.
+    fn multiply(
+        &self,
+        factors: &dyn Factors,
+        columns: Range<usize>,
+        needs_terms: bool,
+        buffers: &mut Buffers<'_>,
+    ) -> Sums {
+        let quads = self.depth.div_ceil(QUAD);
+        // Weights without elements are never packed.
+        let packed = if quads == 0 {
+            None
+        } else {
+            factors.packed(columns.start)
+        };
+        let packed = packed.map(|lines| lines.split_at(HEADER + quads));
+        let mut column_sums = packed.map_or([0; WIDTH], |(panel, _)| Panel(panel).column_sums());
+        let adds_terms = needs_terms && !buffers.has_terms;
+        if adds_terms {
+            for (row, terms) in buffers.terms.iter_mut().enumerate() {
+                terms.zero = self.as_read(factors.row_zero(row));
+                terms.sum = terms.zero.wrapping_mul(self.depth as i32).wrapping_neg();
+            }
+            buffers.has_terms = true;
+        }
+        if quads == 0 {
+            buffers.sums.fill([0; WIDTH]);
+        }
+
+        let mut earlier = Earlier::Overwrite;
+        for part in pieces(quads, self.pass.quads) {
+            let depths = part.start * QUAD..self.depth.min(part.end * QUAD);
+            let rows = &mut buffers.rows[..buffers.sums.len() * part.len()];
+            let bytes = bytemuck::cast_slice_mut(rows);
+            if !buffers.has_rows {
+                factors.gather(depths.clone(), bytes, part.len() * QUAD);
+                flip(bytes, self.unit.sign().flip(self.dtypes[0]));
+                buffers.has_rows = part.len() == quads;
+            }
+            if adds_terms {
+                add_rows(bytes, depths.len(), self.unit.sign(), buffers.terms);
+            }
+
+            let (panel, weights, ahead) = match packed {
+                Some((panel, later)) => {
+                    let ahead = &later[..later.len().min(panel.len())];
+                    (Panel(panel), &Panel(panel).weights()[part], ahead)
+                }
+                None => {
+                    let lines = &mut buffers.panel[..HEADER + part.len()];
+                    factors.pack(columns.clone(), depths, lines);
+                    let panel = Panel(lines);
+                    for (total, sum) in column_sums.iter_mut().zip(panel.column_sums()) {
+                        *total = total.wrapping_add(sum);
+                    }
+                    (panel, panel.weights(), &[][..])
+                }
+            };
+            let sweep = Sweep {
+                rows,
+                weights,
+                ahead,
+                sums: buffers.sums,
+                earlier,
+            };
+            self.unit.run(panel.magnitude(), sweep);
+            earlier = Earlier::Keep;
+        }
+        column_sums
+    }
+}
+
+fn flip(bytes: &mut [u8], bits: u8) {
+    if bits != 0 {
+        vectorize!(_ => for byte in bytes {
+            *byte ^= bits;
+        });
+    }
+}
+
+/// Adds the first `depth` bytes of each row to its sum.
+fn add_rows(rows: &[u8], depth: usize, sign: Sign, terms: &mut [RowTerms]) {
+    let top = if sign == Sign::Signed { 0x80 } else { 0 };
+    let rows = rows.chunks_exact(depth.next_multiple_of(QUAD));
+    vectorize!(_ => for (row, terms) in rows.zip(terms) {
+        let mut sum = -i32::from(top) * depth as i32;
+        for byte in &row[..depth] {
+            sum += i32::from(byte ^ top);
+        }
+        terms.sum = terms.sum.wrapping_add(sum);
+    });
+}
+
+/// Takes from each of `sums` what the zero points of its row and its column added.
+fn correct(sums: &mut [Sums], terms: &[RowTerms], column_sums: &Sums, column_zeros: &Sums) {
+    vectorize!(simd => {
+        let column_sums = i32x16::load_array_ref(simd, column_sums);
+        let column_zeros = i32x16::load_array_ref(simd, column_zeros);
+        for (sums, terms) in sums.iter_mut().zip(terms) {
+            let excess = column_sums * terms.zero + column_zeros * terms.sum;
+            *sums = (i32x16::load_array_ref(simd, sums) - excess).to_array();
+        }
+    });
+}
+
+/// Rows whose bytes are evenly spaced.
+pub struct Rows<'a> {
+    pub source: Source<'a>,
+    pub starts: &'a Walk,
+    pub stride: isize,
+}
+
+impl Rows<'_> {
+    /// As [`Factors::gather`], from row `first` on, for rows that start `shift` elements later.
+    pub fn gather(&self, first: usize, shift: isize, depth: usize, out: &mut [u8], pitch: usize) {
+        let step = self.starts.inner().stride;
+        for (start, rows) in self.starts.runs(first, out.len() / pitch) {
+            let out = &mut out[rows.start * pitch..rows.end * pitch];
+            if self.stride == 1 && step == depth as isize && depth == pitch {
+                self.source.copy(start + shift, 1, out);
+                continue;
+            }
+            for (row, out) in out.chunks_exact_mut(pitch).enumerate() {
+                let position = start + shift + row as isize * step;
+                self.source.copy(position, self.stride, &mut out[..depth]);
+            }
+        }
+    }
+}
