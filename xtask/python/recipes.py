@@ -257,3 +257,115 @@ def quantize(d: Draw) -> None:
     block = d.randint(2, 4) if d.opset >= 21 and d.coin() else None
     each = [shape[0], math.ceil(shape[1] / block), shape[2]] if block else shape[1 : 1 + (d.opset >= 13)]
     d.node(op, x, d.operand(abs(d.array(each, "float32")) / 50, "float32"), d.filled(each, dtype), block_size=block)
+
+
+@recipe
+def function(d: Draw) -> None:
+    names = "Acos Acosh Asin Asinh Atan Atanh Celu Cosh Mish Selu Shrink Sinh Softplus Softsign Tan ThresholdedRelu"
+    d.node(d.choice(names.split()), d.tensor(d.shape(), d.choice(FLOATS)))
+
+
+@recipe
+def bits(d: Draw) -> None:
+    op, dtype = d.choice(["BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot", "BitShift"]), d.choice(NUMBERS[4:])
+    d.opset = 18
+    if op == "BitShift":
+        counts = d.operand(d.integers(3, 0, 7), "uint8")
+        d.node(op, d.tensor([5, 3], "uint8"), counts, direction=d.choice(["LEFT", "RIGHT"]))
+    else:
+        d.node(op, *[d.tensor([5, 3], dtype) for _ in range(1 if op == "BitwiseNot" else 2)])
+
+
+@recipe
+def along_axis(d: Draw) -> None:
+    op, shape = d.choice(["Hardmax", "LpNormalization", "ReduceLogSumExp"]), d.integers(3, 1, 6)
+    x, axis = d.tensor(shape, d.choice(FLOATS)), d.axes(3, 1)[0]
+    if op == "ReduceLogSumExp":
+        d.listing(op, x, 18, "axes", d.axes(3, d.randint(0, 3)), keepdims=d.randint(0, 1))
+    else:
+        d.node(op, x, axis=axis, p=d.randint(1, 2) if op == "LpNormalization" else None)
+
+
+@recipe
+def scatter_elements(d: Draw) -> None:
+    shape, axis, dtype = d.integers(d.randint(1, 3), 1, 5), d.choice([0, -1]), d.choice(NUMBERS)
+    corner = [d.randint(1, length) for length in shape]
+    indices = d.operand(d.numbers.integers(-shape[axis], shape[axis], corner), d.choice(["int32", "int64"]))
+    reduction = d.choice(["none", "add", "min", "max"]) if d.opset >= 18 else None
+    d.node("ScatterElements", d.tensor(shape, dtype), indices, d.tensor(corner, dtype), axis=axis, reduction=reduction)
+
+
+@recipe
+def fourier(d: Draw) -> None:
+    d.opset, parts, length = d.choice([17, 21]), d.randint(1, 2), d.choice([2, 5, 8, 20])
+    one_sided = d.randint(0, 1) if parts == 1 else 0
+    if d.coin():
+        window = d.filled([length], "float32") if parts == 1 and d.coin() else ""
+        operands = [d.tensor([2, 47, parts], "float32"), d.operand(d.randint(1, 9)), window, d.operand(length)]
+        d.node("STFT", *operands, onesided=one_sided)
+        return
+    operands = [d.tensor([2, *d.integers(2, 2, 9), parts], "float32"), d.operand(length) if d.coin() else ""]
+    inverse, axis = 0 if one_sided else d.randint(0, 1), d.randint(1, 2)
+    if d.opset >= 20:
+        d.node("DFT", *operands, d.operand(axis), inverse=inverse, onesided=one_sided)
+    else:
+        d.node("DFT", *operands, axis=axis, inverse=inverse, onesided=one_sided)
+
+
+def recurrent(d: Draw, op: str, gates: int, activations: int, **attributes: Any) -> None:
+    direction = d.choice(["forward", "reverse", "bidirectional"])
+    ways, steps = 2 if direction == "bidirectional" else 1, d.choice([1, 1, 2, 5, 19])
+    batch, features, size = d.randint(1, 3), d.randint(1, 9), d.choice([1, 4, 19])
+    weights = [d.array([ways, gates * size, width], "float32") / width for width in (features, size)]
+    optional = [
+        d.filled([ways, 2 * gates * size], "float32") if d.coin() else "",
+        d.operand(d.integers(batch, 0, steps), "int32") if d.coin() else "",
+        d.tensor([ways, batch, size], "float32") if d.coin() else "",
+    ]
+    if op == "LSTM":
+        optional.append(d.tensor([ways, batch, size], "float32") if d.coin() else "")
+        optional.append(d.filled([ways, 3 * size], "float32") if d.coin() else "")
+    if d.coin():
+        names = ["Sigmoid", "Tanh", "Softsign", "HardSigmoid", "ScaledTanh"]
+        attributes["activations"] = [d.choice(names) for _ in range(ways * activations)]
+        attributes["activation_alpha"] = [d.choice([0.25, 0.5]) for _ in range(ways * activations)]
+        attributes["activation_beta"] = [d.choice([0.5, 0.75]) for _ in range(ways * activations)]
+    operands = [d.tensor([steps, batch, features], "float32"), *[d.operand(w, "float32") for w in weights], *optional]
+    results, clip = 3 if op == "LSTM" else 2, d.choice([None, 0.7])
+    d.node(op, *operands, results=results, hidden_size=size, direction=direction, clip=clip, **attributes)
+
+
+@recipe
+def lstm(d: Draw) -> None:
+    recurrent(d, "LSTM", 4, 3, input_forget=d.choice([0, 0, 1]))
+
+
+@recipe
+def gru(d: Draw) -> None:
+    recurrent(d, "GRU", 3, 2, linear_before_reset=d.randint(0, 1))
+
+
+@recipe
+def rnn(d: Draw) -> None:
+    recurrent(d, "RNN", 1, 1)
+
+
+@recipe
+def einsum(d: Draw) -> None:
+    lengths = {letter: d.randint(1, 5) for letter in "abcdE"}
+    terms = ["".join(d.choices(list(lengths), k=d.randint(1, 3))) for _ in range(d.randint(1, 3))]
+    letters = sorted(set("".join(terms)))
+    dots, dtype = d.choice(["", "..."]), d.choice(["float32", "float32", "float64", "int32"])
+    result = d.choice(["", "->" + dots + "".join(d.sample(letters, d.randint(0, len(letters))))])
+    operands = [d.tensor([d.choice([1, 2])] * bool(dots) + [lengths[it] for it in term], dtype) for term in terms]
+    d.opset = 13
+    d.node("Einsum", *operands, equation=",".join(dots + term for term in terms) + result)
+
+
+@recipe
+def grid_sample(d: Draw) -> None:
+    d.opset, axes = 21, d.randint(2, 3)
+    image = d.tensor([2, d.randint(1, 3), *d.integers(axes, 2, 6)], "float32")
+    grid = d.tensor([2, *d.integers(axes, 1, 5), axes], "float32")
+    mode, padding = d.choice(["linear", "nearest", "cubic"]), d.choice(["zeros", "border", "reflection"])
+    d.node("GridSample", image, grid, mode=mode, padding_mode=padding, align_corners=d.randint(0, 1))

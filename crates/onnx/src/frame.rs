@@ -20,6 +20,8 @@ pub(crate) struct Shared<'a> {
     pub written: usize,
     /// Whether the outputs depend on a product or a convolution.
     pub is_network: bool,
+    /// Whether the caller has fixed some lengths of the inputs.
+    pub has_fixed_lengths: bool,
     /// How many runs came before, if the outputs depend on random numbers.
     pub runs: Option<ValueId>,
     /// The cost that the import may still incur.

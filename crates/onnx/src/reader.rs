@@ -147,6 +147,11 @@ impl<'s, 'a> NodeReader<'s, 'a> {
         self.frame.shared.is_network
     }
 
+    /// Whether the caller has fixed some lengths of the inputs.
+    pub fn has_fixed_lengths(&self) -> bool {
+        self.frame.shared.has_fixed_lengths
+    }
+
     /// How many runs came before, if the outputs of the model depend on random numbers.
     pub fn run_counter(&self) -> Option<ValueId> {
         self.frame.shared.runs

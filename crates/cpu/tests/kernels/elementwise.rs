@@ -152,6 +152,8 @@ fn vector_functions_keep_their_error_bounds() {
     };
     for (function, bound) in [
         (Unary::Exp, 1.5e-7),
+        (Unary::Sin, 2.5e-7),
+        (Unary::Cos, 2.5e-7),
         (Unary::Erf, 4e-7),
         (Unary::Tanh, 4e-7),
         (Unary::Sigmoid, 2.5e-7),

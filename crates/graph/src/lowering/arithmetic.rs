@@ -1,8 +1,8 @@
 //! The arithmetic that lowerings are written in.
 
-use crate::ops::Iota;
+use crate::ops::{Cut, Iota};
 use crate::{
-    Binary, Builder, Constant, DType, Dim, Error, Shape, TensorType, Unary, Value, ValueId,
+    Binary, Builder, Constant, DType, Dim, Error, Shape, TensorType, Unary, Value, ValueId, Values,
 };
 
 /// Applies each [`Binary`] function in turn, to the result so far and an [`Argument`]. Errors leave through `?`.
@@ -112,6 +112,37 @@ impl Builder {
         let numbers = self.apply(iota, &[])?;
         let shape = (0..rank).map(|at| if at == axis { length.clone() } else { Dim::ONE });
         self.reshape(numbers, shape)
+    }
+
+    /// A view of `x` with `axis` from back to front.
+    pub fn reversed(&mut self, x: ValueId, axis: usize) -> Result<ValueId, Error> {
+        let backwards = Cut {
+            step: Dim::from(-1),
+            ..Cut::range(i64::MAX, i64::MIN)
+        };
+        self.slice(x, axis, backwards)
+    }
+
+    /// A view of the position `at` along `axis`, without that axis.
+    pub fn item(&mut self, x: ValueId, axis: usize, at: usize) -> Result<ValueId, Error> {
+        let item = self.slice(x, axis, Cut::range(at, at + 1))?;
+        let mut shape = self.value(item).shape();
+        shape.remove(axis);
+        self.reshape(item, shape)
+    }
+
+    /// Tensors of one shape, side by side along a new `axis`.
+    pub fn stacked(&mut self, items: &[ValueId], axis: usize) -> Result<ValueId, Error> {
+        let mut parts = Values::new();
+        for &item in items {
+            let mut shape = self.visible(item)?.shape();
+            shape.insert(axis.min(shape.len()), Dim::ONE);
+            parts.push(self.reshape(item, shape)?);
+        }
+        match parts[..] {
+            [only] => Ok(only),
+            _ => self.concat(&parts, axis),
+        }
     }
 
     /// The remainder with the sign of the dividend.

@@ -33,10 +33,10 @@ pub enum LoweringError {
     Endless,
     #[error("it takes floating-point numbers")]
     NotFloats,
-    #[error("the last axis must hold a real number, or the two parts of a complex one")]
+    #[error("a signal needs an axis for its samples, and one for the parts of each")]
     NotSignal,
-    #[error("a one-sided transform is between a real signal and a complex spectrum")]
-    NotOneSided,
+    #[error("it takes a sequence of three axes, and matrices of weights")]
+    NotSequence,
     /// The builder refused one of the operation's nodes.
     #[error(transparent)]
     Graph(#[from] Error),

@@ -76,19 +76,23 @@ impl Fourier {
         if !value.dtype().is_float() {
             return Err(LoweringError::NotFloats);
         }
-        let Some(parts @ 1..=2) = value.shape().last().and_then(Dim::as_const) else {
+        let Some(parts) = value.shape().pop() else {
             return Err(LoweringError::NotSignal);
         };
-        if self.spectrum == Spectrum::OneSided && (parts == 2) != (self.way == Way::Inverse) {
-            return Err(LoweringError::NotOneSided);
-        }
+        let (least, most) = match (self.spectrum, self.way) {
+            (Spectrum::Whole, _) => (1, 2),
+            (Spectrum::OneSided, Way::Forward) => (1, 1),
+            (Spectrum::OneSided, Way::Inverse) => (2, 2),
+        };
+        b.require_that("the parts of a number", least, Relation::AtMost, &parts)?;
+        b.require_that("the parts of a number", &parts, Relation::AtMost, most)?;
         b.require_that(
             "a transform needs a sample",
             1,
             Relation::AtMost,
             &self.length,
         )?;
-        Ok(parts.into())
+        Ok(parts)
     }
 
     /// What each part of each position of the operand adds to those of the result:
@@ -199,7 +203,7 @@ impl Builder {
         }
         Ok(self.in_wide_type(signal, |b, signal| {
             match (length.as_const(), step.as_const()) {
-                (Some(length), Some(step)) if dtype == DType::F32 => {
+                (Some(length), Some(step)) if dtype == DType::F32 && parts.as_const().is_some() => {
                     convolve(b, signal, basis, Window::new(length, step, 0))
                 }
                 _ => {

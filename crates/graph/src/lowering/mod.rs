@@ -15,6 +15,7 @@ mod lengths;
 mod noise;
 mod pad;
 mod range;
+mod recurrence;
 mod resample;
 mod resize;
 #[cfg(test)]
@@ -29,6 +30,7 @@ pub use functions::Function;
 pub use integer::Requantization;
 pub use noise::{Distribution, Noise, RUN_COUNTER};
 pub use pad::{Margin, PadMode};
+pub use recurrence::{Cell, Direction, ForgetGate, Recurred, Recurrence, Reset};
 pub use resize::options::{
     AspectRatio, Filter, FilterShape, Interpolation, NewSize, Resize, Rounding, Transform,
 };

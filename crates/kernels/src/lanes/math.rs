@@ -84,7 +84,10 @@ impl<const N: usize> OddRational<N> {
 }
 
 #[inline(always)]
-fn polynomial<S: Simd, const N: usize>(coefficients: &[f32; N], x: Vector<S>) -> Vector<S> {
+pub(super) fn polynomial<S: Simd, const N: usize>(
+    coefficients: &[f32; N],
+    x: Vector<S>,
+) -> Vector<S> {
     // The even and the odd powers apart, which halves the chain of dependent steps.
     let square = x * x;
     let mut sums = [splat(x.simd, 0.0); 2];

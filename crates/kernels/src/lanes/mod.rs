@@ -8,6 +8,7 @@ mod double;
 mod integer;
 mod lane;
 pub mod math;
+mod sine;
 mod single;
 
 pub use cast::cast;

@@ -6,7 +6,7 @@ use half::{bf16, f16};
 
 use super::lane::{Lane, Real, map, real_accumulate, real_accumulate_share};
 use super::lane::{real_binary, real_identity, real_rescale};
-use super::math;
+use super::{math, sine};
 use crate::dtype::DType;
 use crate::error::Outcome;
 #[cfg(not(feature = "std"))]
@@ -43,8 +43,6 @@ impl Lane for f32 {
             Unary::Log1p => map(x, out, f32::ln_1p),
             Unary::Expm1 => map(x, out, f32::exp_m1),
             Unary::Atan => map(x, out, f32::atan),
-            Unary::Sin => map(x, out, f32::sin),
-            Unary::Cos => map(x, out, f32::cos),
             _ => vectorize!(simd => vector_unary(simd, function, x, out)),
         }
     }
@@ -119,6 +117,14 @@ fn vector_unary<S: Simd>(simd: S, function: Unary, x: &[f32], out: &mut [f32]) {
         Unary::Sqrt => map(x, out, f32::sqrt),
         Unary::Reciprocal => map(x, out, f32::recip),
         Unary::Exp => each!(math::exp),
+        Unary::Sin => {
+            each!(sine::sine);
+            sine::mend_large(x, out, f32::sin);
+        }
+        Unary::Cos => {
+            each!(sine::cosine);
+            sine::mend_large(x, out, f32::cos);
+        }
         Unary::Erf => each!(math::erf),
         Unary::Tanh => each!(math::tanh),
         Unary::Sigmoid => each!(math::sigmoid),

@@ -102,8 +102,8 @@ fn cost(term: Term) -> usize {
     use Unary::*;
     match term {
         // These have no vector form.
-        Term::Unary(Expm1 | Log | Log1p | Sin | Cos | Atan, _) => 128,
-        Term::Unary(Exp | Erf | Tanh | Sigmoid | Gelu | GeluTanh, _) => 16,
+        Term::Unary(Expm1 | Log | Log1p | Atan, _) => 128,
+        Term::Unary(Exp | Sin | Cos | Erf | Tanh | Sigmoid | Gelu | GeluTanh, _) => 16,
         _ => 2,
     }
 }

@@ -66,6 +66,7 @@ fn build<'a>(
         folder,
         written: findings.written,
         is_network: findings.is_network,
+        has_fixed_lengths: !dims.is_empty(),
         runs,
         budget: Cell::new(budget),
     };

@@ -10,7 +10,17 @@ use crate::syntax::{
 use crate::{Error, Result, cost, ops};
 
 /// The operators that make a model a network.
-const PRODUCTS: [&str; 5] = ["Conv", "ConvTranspose", "Gemm", "MatMul", "MatMulInteger"];
+const PRODUCTS: &[&str] = &[
+    "GRU",
+    "LSTM",
+    "RNN",
+    "Einsum",
+    "Conv",
+    "ConvTranspose",
+    "Gemm",
+    "MatMul",
+    "MatMulInteger",
+];
 
 pub(super) struct Findings {
     /// Its size in typical nodes, with each function counted once.

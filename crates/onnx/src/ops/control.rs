@@ -2,17 +2,45 @@
 
 use tenure_graph::{Builder, Dim, Iteration, Next, Relation, ValueId, Values, chain};
 
-use super::views::reversed;
-use crate::Result;
 use crate::reader::NodeReader;
 use crate::syntax::{Declared, Graph};
+use crate::{Error, Result};
 
 pub(super) fn branch(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Values> {
     let then = node.required("then_branch")?;
     let otherwise = node.required("else_branch")?;
-    b.branch(node.operand(0)?, |b, holds| {
-        node.subgraph(b, if holds { then } else { otherwise }, &[])
-    })
+    let condition = node.operand(0)?;
+    let side = |holds| if holds { then } else { otherwise };
+    let mut failed = None;
+    let built = b.branch(condition, |b, holds| {
+        let results = node.subgraph(b, side(holds), &[]);
+        failed = results.is_err().then_some(holds);
+        results
+    });
+
+    // Lengths that suit one side need not suit the other, as when each is for a sample rate. Only a run that takes
+    // that side fails, as it would if the lengths had been fixed after the import.
+    let may_go_either_way = b.value(condition).contents().is_none();
+    match (built, failed) {
+        (Err(error @ (Error::Node { .. } | Error::Graph(_))), Some(failed))
+            if node.has_fixed_lengths() && may_go_either_way =>
+        {
+            fail_if(b, condition, failed, &error.to_string())?;
+            node.subgraph(b, side(!failed), &[])
+        }
+        (built, _) => built,
+    }
+}
+
+/// Makes the runs fail in which `condition` has the value `fatal`.
+fn fail_if(b: &mut Builder, condition: ValueId, fatal: bool, message: &str) -> Result<()> {
+    b.branch(condition, |b, holds| {
+        if holds == fatal {
+            b.fail(message)?;
+        }
+        Ok::<_, Error>(Values::new())
+    })?;
+    Ok(())
 }
 
 pub(super) fn repeat(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Values> {
@@ -159,7 +187,7 @@ fn orient_outputs(
     let orientations = orientations(node, "output", stacks.len())?;
     for (stack, orientation) in stacks.iter_mut().zip(orientations) {
         if orientation.is_reversed {
-            *stack = reversed(b, *stack, 0)?;
+            *stack = b.reversed(*stack, 0)?;
         }
         let rank = b.value(*stack).rank();
         let mut axes: Vec<_> = (0..rank).collect();

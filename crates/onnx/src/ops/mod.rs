@@ -13,6 +13,7 @@ mod pad;
 mod products;
 mod quantization;
 mod random;
+mod recurrent;
 mod reductions;
 mod reshape;
 mod resize;

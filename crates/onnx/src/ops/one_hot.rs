@@ -1,7 +1,7 @@
 //! Operators that mark one position in each row.
 
-use tenure_graph::ops::{Cut, TopK};
-use tenure_graph::{Builder, DType, Dim, Shape, ValueId, chain, shape};
+use tenure_graph::ops::TopK;
+use tenure_graph::{Builder, DType, Dim, ValueId, chain, shape};
 
 use super::reductions::over_classes;
 use super::views::swapped_with_last;
@@ -24,14 +24,9 @@ pub(super) fn one_hot(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Valu
     let positions = b.positions(&depth, axis, shape.len())?;
     let is_hot = chain!(b, b.reshape(indices, shape)?; Equal positions);
 
-    let cold = element(b, values, 0)?;
-    let hot = element(b, values, 1)?;
+    let cold = b.item(values, 0, 0)?;
+    let hot = b.item(values, 0, 1)?;
     Ok(b.select(is_hot, hot, cold)?)
-}
-
-fn element(b: &mut Builder, vector: ValueId, at: i64) -> Result<ValueId> {
-    let element = b.slice(vector, 0, Cut::range(at, at + 1))?;
-    Ok(b.reshape(element, Shape::new())?)
 }
 
 pub(super) fn eye_like(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {

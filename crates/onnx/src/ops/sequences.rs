@@ -6,7 +6,7 @@ use tenure_graph::{Builder, Dim, Shape, ValueId, Values, chain, shape};
 
 use super::axes::pick;
 use super::indexing::gather_from_rows;
-use super::views::{reversed, swapped_with_last};
+use super::views::swapped_with_last;
 use crate::Result;
 use crate::reader::NodeReader;
 
@@ -26,7 +26,7 @@ pub(super) fn arg_extreme(
     let axis = node.axis(0, shape.len())?;
     let takes_last = node.flag("select_last_index")?;
     // Of equal elements top-k takes the first, so the last is sought from behind.
-    let x = if takes_last { reversed(b, x, axis)? } else { x };
+    let x = if takes_last { b.reversed(x, axis)? } else { x };
     let others: Vec<_> = (0..shape.len())
         .filter(|&other| other != axis)
         .chain([axis])
@@ -85,12 +85,12 @@ pub(super) fn cum_sum(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Valu
     };
     let is_reversed = node.flag("reverse")?;
     if is_reversed {
-        x = reversed(b, x, axis)?;
+        x = b.reversed(x, axis)?;
     }
     let exclusive = node.flag("exclusive")?;
     let mut sums = b.apply(CumSum { axis, exclusive }, &[x])?;
     if is_reversed {
-        sums = reversed(b, sums, axis)?;
+        sums = b.reversed(sums, axis)?;
     }
     Ok(b.reshape(sums, shape)?)
 }

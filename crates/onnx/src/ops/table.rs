@@ -11,7 +11,7 @@ use super::selection::{compress, non_max_suppression};
 use super::{
     control::*, elementwise::*, indexing::*, normalization::*, products::*, reductions::*,
 };
-use super::{one_hot::*, random::*, scatter::*, signals::*};
+use super::{one_hot::*, random::*, recurrent::*, scatter::*, signals::*};
 use super::{
     pad::pad, quantization::*, reshape::reshape, resize::resize, sequences::*, sources::*,
     views::*, windows::*,
@@ -94,6 +94,7 @@ table! {
     "EyeLike", 9, 1..=1, One(eye_like);
     "Flatten", 1, 1..=1, One(flatten);
     "Floor", 6, 1..=1, One(|b, node| unary(b, node, Unary::Floor));
+    "GRU", 7, 3..=6, Several(gru);
     "Gather", 1, 2..=2, One(gather);
     "GatherElements", 11, 2..=2, One(gather_elements);
     "GatherND", 11, 2..=2, One(gather_nd);
@@ -116,6 +117,7 @@ table! {
     "IsInf", 10, 1..=1, One(is_inf);
     "IsNaN", 9, 1..=1, One(|b, node| unary(b, node, Unary::IsNan));
     "LRN", 1, 1..=1, One(local_norm);
+    "LSTM", 7, 3..=8, Several(lstm);
     "LayerNormalization", 17, 2..=3, Several(layer_norm);
     "LeakyRelu", 6, 1..=1, One(leaky_relu);
     "Less", 7, 2..=2, One(|b, node| binary(b, node, Binary::Less));
@@ -146,6 +148,7 @@ table! {
     "Pow", 7, 2..=2, One(pow);
     "QuantizeLinear", 10, 2..=3, One(quantize), refuses "integer scales";
     "RMSNormalization", 23, 2..=2, One(|b, node| normalize(b, node, Centre::Zero));
+    "RNN", 7, 3..=6, Several(rnn);
     "RandomNormal", 1, 0..=0, One(random_normal);
     "RandomNormalLike", 1, 1..=1, One(random_normal);
     "RandomUniform", 1, 0..=0, One(random_uniform);

@@ -198,14 +198,6 @@ pub(super) fn split(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Values
     Ok(b.split(x, axis, &lengths)?)
 }
 
-pub(super) fn reversed(b: &mut Builder, x: ValueId, axis: usize) -> Result<ValueId> {
-    let backwards = Cut {
-        step: Dim::from(-1),
-        ..Cut::range(i64::MAX, i64::MIN)
-    };
-    Ok(b.slice(x, axis, backwards)?)
-}
-
 pub(super) fn swapped_with_last(b: &mut Builder, x: ValueId, axis: usize) -> Result<ValueId> {
     let mut axes: Vec<_> = (0..b.value(x).rank()).collect();
     axes.swap(axis, b.value(x).rank() - 1);
