@@ -14,6 +14,7 @@ mod mutations;
 mod numbers;
 mod operators;
 mod pool;
+mod quantised_weights;
 mod random_graphs;
 mod reports;
 mod resampling;

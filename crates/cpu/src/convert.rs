@@ -21,7 +21,8 @@ macro_rules! same_names {
 #[inline]
 pub fn dtype(dtype: graph::DType) -> DType {
     same_names!(dtype, DType: F32 F16 BF16 F64 I8 I16 I32 I64 U8 U16 U32 U64 Bool;
-        graph::DType::String | graph::DType::Object(_) => DType::U8)
+        graph::DType::I4 => DType::I8,
+        graph::DType::U4 | graph::DType::String | graph::DType::Object(_) => DType::U8)
 }
 
 fn unary(function: graph::Unary) -> Unary {

@@ -103,8 +103,15 @@ impl Target for Cpu {
         verdict.map_err(|refusal| refusal.to_string())
     }
 
-    fn takes_strides(&self, node: Node<'_>, _: usize) -> bool {
-        !matches!(node.op(), Op::Opaque(_))
+    fn takes_strides(&self, node: Node<'_>, operand: usize) -> bool {
+        match (node.op(), operand) {
+            (Op::Opaque(_), _) => false,
+            (Op::DequantizeBlocks(_), 0) | (Op::BlockMatMul(_), 1) => {
+                let codes = node.operand(operand);
+                codes.dim(1) == 1 || codes.layout().strides[1] == 1
+            }
+            _ => true,
+        }
     }
 
     fn works_in_place(&self, node: Node<'_>, operand: usize) -> bool {

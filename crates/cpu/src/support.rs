@@ -60,10 +60,12 @@ fn has_kernel(op: &Op) -> bool {
         op,
         Append(_)
             | Attention(_)
+            | BlockMatMul(_)
             | Concat(_)
             | Conv(_)
             | ConvTranspose(_)
             | CumSum(_)
+            | DequantizeBlocks(_)
             | Dims(_)
             | Duplicate(_)
             | Gather(_)

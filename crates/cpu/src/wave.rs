@@ -105,6 +105,7 @@ fn work(wave: &HostWave<'_, Compiled>, call: usize) -> usize {
 fn depth<'a>(op: &Op, mut operands: impl Iterator<Item = View<'a>>) -> Option<usize> {
     match op {
         Op::MatMul(_) | Op::IntegerMatMul(_) => operands.next()?.shape.last().copied(),
+        Op::BlockMatMul(_) => operands.next()?.shape.last().copied(),
         Op::Conv(_) => Some(operands.nth(1)?.shape[1..].iter().product()),
         Op::ConvTranspose(op) => {
             // On average, one tap in each stride lands on a pixel.

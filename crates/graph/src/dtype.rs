@@ -24,16 +24,20 @@ pub enum DType {
     Bool,
     /// Text. It lives on the host, outside the arena.
     String,
+    /// -8 to 7. Tensors hold it as an `i8`, and it can only be moved and cast. Weights are held two to a byte.
+    I4,
+    /// 0 to 15. Tensors hold it as a `u8`, and it can only be moved and cast. Weights are held two to a byte.
+    U4,
     /// A kind of value that a user's own operators make and read, told apart by the number.
     Object(u16),
 }
 
 impl DType {
     /// Every type but [`DType::Object`].
-    pub const BUILT_IN: [Self; 14] = {
+    pub const BUILT_IN: [Self; 16] = {
         use DType::*;
         [
-            F32, F16, BF16, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool, String,
+            F32, F16, BF16, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool, String, I4, U4,
         ]
     };
 
@@ -41,7 +45,7 @@ impl DType {
     pub const fn bytes(self) -> usize {
         match self {
             Self::String | Self::Object(_) => 0,
-            Self::I8 | Self::U8 | Self::Bool => 1,
+            Self::I8 | Self::U8 | Self::Bool | Self::I4 | Self::U4 => 1,
             Self::F16 | Self::BF16 | Self::I16 | Self::U16 => 2,
             Self::F32 | Self::I32 | Self::U32 => 4,
             Self::F64 | Self::I64 | Self::U64 => 8,
@@ -58,14 +62,19 @@ impl DType {
         matches!(self, Self::F32 | Self::F16 | Self::BF16 | Self::F64)
     }
 
-    /// Whether this is an integer type.
+    /// Whether this is a type of 4 bits.
+    pub const fn is_nibble(self) -> bool {
+        matches!(self, Self::I4 | Self::U4)
+    }
+
+    /// Whether this is an integer type that has arithmetic.
     pub const fn is_integer(self) -> bool {
         self.is_number() && !self.is_float()
     }
 
-    /// Whether this is a floating-point or an integer type.
+    /// Whether this is a floating-point or an integer type that has arithmetic.
     pub const fn is_number(self) -> bool {
-        self.is_plain() && !matches!(self, Self::Bool)
+        self.is_plain() && !matches!(self, Self::Bool) && !self.is_nibble()
     }
 
     pub(crate) const fn is_built_in(self) -> bool {
@@ -76,6 +85,8 @@ impl DType {
     pub const fn integer_range(self) -> Option<(i64, i64)> {
         Some(match self {
             Self::Bool => (0, 1),
+            Self::I4 => (-8, 7),
+            Self::U4 => (0, 15),
             Self::I8 => (i8::MIN as i64, i8::MAX as i64),
             Self::I16 => (i16::MIN as i64, i16::MAX as i64),
             Self::I32 => (i32::MIN as i64, i32::MAX as i64),
@@ -93,11 +104,11 @@ impl DType {
         use bytemuck::pod_read_unaligned as read;
         Some(match self {
             Self::Bool => (element[0] != 0).into(),
-            Self::I8 => read::<i8>(element).into(),
+            Self::I8 | Self::I4 => read::<i8>(element).into(),
             Self::I16 => read::<i16>(element).into(),
             Self::I32 => read::<i32>(element).into(),
             Self::I64 => read(element),
-            Self::U8 => element[0].into(),
+            Self::U8 | Self::U4 => element[0].into(),
             Self::U16 => read::<u16>(element).into(),
             Self::U32 => read::<u32>(element).into(),
             Self::U64 => read::<u64>(element).try_into().ok()?,
@@ -152,9 +163,9 @@ impl DType {
 
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const NAMES: [&str; 14] = [
+        const NAMES: [&str; 16] = [
             "f32", "f16", "bf16", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64",
-            "bool", "string",
+            "bool", "string", "i4", "u4",
         ];
         match self {
             Self::Object(kind) => write!(f, "object{kind}"),

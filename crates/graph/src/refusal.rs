@@ -35,6 +35,8 @@ pub enum Refusal {
     NotFloats,
     #[error("it takes f32")]
     NotF32,
+    #[error("its floats are f32, f16 or bf16")]
+    NotSingles,
     #[error("it takes i8 or u8")]
     NotBytes,
     #[error("it makes i8 or u8")]
@@ -81,6 +83,8 @@ pub enum Refusal {
     FiltersNotMatrix,
     #[error("the scale and the zero point are scalars")]
     ScaleNotScalar,
+    #[error("the codes, the scales and the zero points are matrices")]
+    BlocksNotMatrices,
     #[error("the fill must be a scalar")]
     FillNotScalar,
     #[error("positions are a matrix of i64")]
@@ -116,6 +120,8 @@ pub enum Refusal {
     AxesNotRising,
     #[error("it needs one cut for each axis")]
     CutCount,
+    #[error("a block has from 1 to 2^30 codes")]
+    BlockSize,
     #[error("a step is zero")]
     ZeroStep,
     #[error("it needs a window for each spatial axis")]

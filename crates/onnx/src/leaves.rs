@@ -4,7 +4,7 @@ use tenure_graph::{Builder, Constant, DType, Data, Dim, MAX_RANK, Shape, TensorT
 
 use crate::external::{DataFileError, Folder};
 use crate::syntax::{Declared, External, Length, Storage, Tensor};
-use crate::{Error, Result};
+use crate::{Error, Result, nibbles};
 
 /// The type that the file states for `name`. An axis without a length or a name is the symbol `name:axis`.
 pub(crate) fn stated_type(
@@ -63,7 +63,14 @@ pub(crate) fn weight(
         .dtype()
         .map_err(|error| Error::tensor(name, error))?;
     check_rank(name, tensor.shape.len())?;
-    let constant = constant?;
+    let mut constant = constant?;
+    if let Constant::Bytes(data) = &mut constant
+        && dtype.is_nibble()
+    {
+        *data = element_count(tensor)
+            .and_then(|count| nibbles::elements(data.clone(), dtype, count))
+            .ok_or_else(|| Error::tensor(name, "its data must have a byte for two elements"))?;
+    }
     if let (DType::Bool, Constant::Bytes(data)) = (dtype, &constant) {
         check_bools(name, data)?;
     }
@@ -91,11 +98,19 @@ fn external_data(
 }
 
 fn byte_count(tensor: &Tensor<'_>) -> Option<usize> {
-    let mut bytes = tensor.element.dtype().ok()?.bytes();
-    for &length in &tensor.shape {
-        bytes = bytes.checked_mul(length.try_into().ok()?)?;
+    let count = element_count(tensor)?;
+    match tensor.element.dtype().ok()? {
+        dtype if dtype.is_nibble() => Some(count.div_ceil(2)),
+        dtype => count.checked_mul(dtype.bytes()),
     }
-    Some(bytes)
+}
+
+fn element_count(tensor: &Tensor<'_>) -> Option<usize> {
+    let mut count = 1_usize;
+    for &length in &tensor.shape {
+        count = count.checked_mul(length.try_into().ok()?)?;
+    }
+    Some(count)
 }
 
 fn check_rank(name: &str, rank: usize) -> Result<()> {

@@ -31,6 +31,7 @@ mod leaves;
 pub mod limits;
 mod mapped;
 mod model_file;
+mod nibbles;
 mod ops;
 mod opset;
 mod reader;

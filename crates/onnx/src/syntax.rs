@@ -164,6 +164,8 @@ impl ElementType {
         match usize::try_from(self.0) {
             Ok(code @ 1..=13) => Ok(FIRST[code - 1]),
             Ok(16) => Ok(BF16),
+            Ok(21) => Ok(U4),
+            Ok(22) => Ok(I4),
             Ok(code) if code < Self::NAMES.len() => {
                 Err(ElementTypeError::Unsupported(Self::NAMES[code]))
             }

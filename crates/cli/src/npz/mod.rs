@@ -13,7 +13,7 @@ pub use write::write;
 const CHARACTER_BYTES: usize = 4;
 
 /// NumPy's kind and size for each type of plain bytes. It has no bf16, and saves that as two raw bytes.
-const CODES: [(DType, &str); 13] = [
+const CODES: [(DType, &str); 15] = [
     (DType::F32, "f4"),
     (DType::F16, "f2"),
     (DType::BF16, "V2"),
@@ -27,4 +27,7 @@ const CODES: [(DType, &str); 13] = [
     (DType::U32, "u4"),
     (DType::U64, "u8"),
     (DType::Bool, "b1"),
+    // These are written as the bytes that hold them.
+    (DType::I4, "i1"),
+    (DType::U4, "u1"),
 ];

@@ -1,5 +1,6 @@
 //! The choice of how to compute a node. Planning sizes scratch by it, and compiling keeps it for every run.
 
+mod blocks;
 mod conv;
 pub mod integer;
 mod product;
@@ -39,6 +40,8 @@ pub fn select(node: Node<'_>) -> Result<Choice, Refusal> {
 
         Op::MatMul(op) => product::matmul(op, node).into(),
         op if integer::has_kernel(op) => integer::method(node),
+        Op::BlockMatMul(op) => blocks::matmul(op, node).into(),
+        Op::DequantizeBlocks(op) => blocks::dequantize(op).into(),
         Op::Attention(op) => product::attention(op, node).into(),
         Op::Conv(op) => conv::conv(op, node).into(),
         Op::ConvTranspose(op) => conv::conv_transpose(op, node).into(),

@@ -68,6 +68,11 @@ pub fn attention(op: &ops::Attention, node: Node<'_>) -> Attention {
 }
 
 pub fn epilogue(epilogue: &ops::Epilogue) -> Epilogue {
+    epilogue_after(epilogue, 2)
+}
+
+/// For a product of `count` operands.
+pub fn epilogue_after(epilogue: &ops::Epilogue, count: usize) -> Epilogue {
     let activation = match &epilogue.activation {
         None => Activation::Identity,
         Some(formula) if formula.as_single() == Some(Term::Unary(Unary::Relu, 0)) => {
@@ -75,7 +80,7 @@ pub fn epilogue(epilogue: &ops::Epilogue) -> Epilogue {
         }
         Some(formula) => Activation::Formula(convert::formula(formula)),
     };
-    let at = epilogue.operands();
+    let at = epilogue.operands_after(count);
     Epilogue {
         scale: at.scale,
         bias: at.bias,

@@ -48,10 +48,14 @@ impl Builder {
     /// Each element converted to `dtype`.
     pub fn cast(&mut self, x: ValueId, dtype: DType) -> Built {
         if self.visible(x)?.dtype() == dtype {
-            Ok(x)
-        } else {
-            self.map("Cast", Term::Cast(0), Some(dtype), &[x])
+            return Ok(x);
         }
+        let x = if dtype.is_nibble() {
+            self.wrapped_to_nibbles(x, dtype)?
+        } else {
+            x
+        };
+        self.map("Cast", Term::Cast(0), Some(dtype), &[x])
     }
 
     /// A node of one term. `dtype` is the type of its result, where the operands do not decide that.

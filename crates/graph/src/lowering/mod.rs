@@ -5,6 +5,7 @@
 //! their options, so that a front end only translates its own names and attributes.
 
 mod arithmetic;
+mod blocks;
 mod conv_transpose;
 mod error;
 mod fourier;
@@ -23,6 +24,7 @@ mod tests;
 mod windows;
 
 pub use arithmetic::{Argument, widened};
+pub use blocks::{Quantized, QuantizedRows};
 pub use conv_transpose::TransposedConv;
 pub use error::LoweringError;
 pub use fourier::{Fourier, Spectrum, Way};

@@ -2,6 +2,7 @@
 //! rest of Tenure may know of it: its shape rule, whether it is a view, which operand its result may
 //! overwrite, and how it evaluates on small shape tensors.
 
+mod blocks;
 mod bytes;
 mod control;
 mod conv_transpose;
@@ -26,6 +27,7 @@ mod suppress;
 mod view;
 mod window;
 
+pub use blocks::{Activations, Bits, BlockMatMul, Blocks, DequantizeBlocks};
 pub use bytes::{Arithmetic, IntegerBinary, IntegerPool, MapBytes, Requantize, SumBytes};
 pub use control::{Fail, If, Loop, ReadDims, Require};
 pub use conv_transpose::{ConvTranspose, Spread};

@@ -1,5 +1,6 @@
 //! All operators as one type.
 
+use super::blocks::{BlockMatMul, DequantizeBlocks};
 use super::bytes::{IntegerBinary, IntegerPool, MapBytes, Requantize, SumBytes};
 use super::control::{Fail, If, Loop, ReadDims, Require};
 use super::conv_transpose::ConvTranspose;
@@ -77,6 +78,7 @@ operators! {
     Gather, GatherNd, ScatterNd, Concat, Append, NonZero,
     NonMaxSuppression,
     Room, Narrow, Join,
+    DequantizeBlocks, BlockMatMul,
     If, Loop, Tiles, ReadDims, Require, Fail,
     Opaque,
 }
@@ -112,6 +114,7 @@ impl Op {
     pub fn epilogue_mut(&mut self) -> Option<&mut Epilogue> {
         match self {
             Self::MatMul(product) => Some(&mut product.epilogue),
+            Self::BlockMatMul(product) => Some(&mut product.epilogue),
             Self::Conv(conv) => Some(&mut conv.epilogue),
             _ => None,
         }

@@ -14,7 +14,7 @@ use smallvec::smallvec;
 /// What happens to each sum of a product or convolution before it is stored:
 /// `activation(scale * sum + bias + residual)`.
 ///
-/// The parts that are present follow the node's first two operands, in that order.
+/// The parts that are present are the node's last operands, in that order.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Epilogue {
     /// A scalar.
@@ -53,9 +53,14 @@ impl Numbering {
 }
 
 impl Epilogue {
-    /// Which operand holds each part.
+    /// Which operand holds each part, in a product of two.
     pub fn operands(&self) -> EpilogueOperands {
-        let mut numbering = Numbering { count: 2 };
+        self.operands_after(2)
+    }
+
+    /// Which operand holds each part, where `count` others come first.
+    pub fn operands_after(&self, count: usize) -> EpilogueOperands {
+        let mut numbering = Numbering { count };
         EpilogueOperands {
             scale: numbering.next_if(self.scale),
             bias: numbering.next_if(self.bias),
@@ -63,8 +68,13 @@ impl Epilogue {
         }
     }
 
+    /// How many operands it has.
+    pub fn part_count(&self) -> usize {
+        usize::from(self.scale) + usize::from(self.bias) + usize::from(self.residual)
+    }
+
     pub(super) fn operand_count(&self) -> usize {
-        2 + usize::from(self.scale) + usize::from(self.bias) + usize::from(self.residual)
+        2 + self.part_count()
     }
 
     pub(super) fn check(
@@ -73,8 +83,8 @@ impl Epilogue {
         result: &[Dim],
         channels: &Dim,
     ) -> Result<(), Refusal> {
-        let at = self.operands();
         let operands = site.operands;
+        let at = self.operands_after(operands.len() - self.part_count());
         if let Some(scale) = at.scale {
             site.same_shape(&operands[scale].shape(), &[])?;
         }

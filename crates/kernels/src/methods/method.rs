@@ -1,7 +1,7 @@
 //! All methods as one type.
 
-use super::suppress;
 use super::{attention, conv, conv_transpose, copy, index, integer, map, matmul};
+use super::{blocks, suppress};
 use super::{normalize, pack, pool, reduce, resample, running, softmax, top_k};
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
@@ -43,6 +43,8 @@ macro_rules! methods {
 
 methods! {
     attention::Attention,
+    blocks::BlockMatMul,
+    blocks::DequantizeBlocks,
     conv::Conv,
     conv_transpose::ConvTranspose,
     copy::Concat,

@@ -1,6 +1,7 @@
 //! One or more methods for each operator.
 
 mod attention;
+mod blocks;
 mod conv;
 mod conv_transpose;
 mod copy;
@@ -25,6 +26,7 @@ mod window;
 mod winograd;
 
 pub use attention::Attention;
+pub use blocks::{Activations, Bits, BlockMatMul, Blocks, DequantizeBlocks};
 pub use conv::Conv;
 pub use conv_transpose::{ConvTranspose, Spread};
 pub use copy::{Concat, Duplicate};

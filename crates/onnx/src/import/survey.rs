@@ -20,6 +20,7 @@ const PRODUCTS: &[&str] = &[
     "Gemm",
     "MatMul",
     "MatMulInteger",
+    "MatMulNBits",
 ];
 
 pub(super) struct Findings {

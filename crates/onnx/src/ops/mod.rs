@@ -2,6 +2,7 @@
 
 mod activations;
 mod axes;
+mod blocks;
 mod control;
 
 mod elementwise;

@@ -15,7 +15,7 @@ pub(super) fn quantize(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Val
     let stated = node.dtype("output_dtype")?;
     let dtype = stated.or(zero_type).unwrap_or(DType::U8);
     node.ensure(
-        dtype.is_integer() && zero_type.is_none_or(|own| own == dtype),
+        (dtype.is_integer() || dtype.is_nibble()) && zero_type.is_none_or(|own| own == dtype),
         "the zero point has another type",
     )?;
     // It concerns only floats of 8 bits, which are refused.
@@ -28,7 +28,7 @@ pub(super) fn quantize(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Val
 
     // The common case has a kernel of its own, and the others are spelled out.
     let is_single = [b.value(x).dtype(), b.value(scale).dtype(), precision] == [DType::F32; 3];
-    if is_single && dtype.bytes() == 1 && b.value(scale).rank() == 0 {
+    if is_single && matches!(dtype, DType::I8 | DType::U8) && b.value(scale).rank() == 0 {
         let zero = zero_point(b, zero, dtype)?;
         return Ok(b.apply(Quantize, &[x, scale, zero])?);
     }
@@ -50,7 +50,7 @@ pub(super) fn dequantize(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<V
         .dtype("output_dtype")?
         .unwrap_or(b.value(scale).dtype());
     node.ensure(
-        stored.is_integer() && dtype.is_float(),
+        (stored.is_integer() || stored.is_nibble()) && dtype.is_float(),
         "it makes floating-point numbers of integers",
     )?;
     let mut y = b.cast(x, widened(dtype))?;

@@ -5,6 +5,7 @@ use tenure_graph::ops::Reduction;
 use tenure_graph::{Binary, Unary};
 
 use super::activations::*;
+use super::blocks::{gather_block_quantized, matmul_n_bits};
 use super::operator::Operator;
 use super::operator::Rule::{One, Several};
 use super::selection::{compress, non_max_suppression};
@@ -21,17 +22,15 @@ use crate::syntax::OperatorName;
 
 const MANY: usize = usize::MAX;
 
-/// Every operator that can be imported, sorted by name.
+/// Every operator that can be imported, sorted by name. Those of other domains than ONNX's start with theirs.
 pub fn operators() -> &'static [Operator] {
     OPERATORS
 }
 
 pub(crate) fn find(op: OperatorName<'_>) -> Option<&'static Operator> {
-    if !op.domain.is_empty() || !op.overload.is_empty() {
-        return None;
-    }
+    let name = op.to_string();
     let at = OPERATORS
-        .binary_search_by_key(&op.name, |operator| operator.name)
+        .binary_search_by_key(&name.as_str(), |operator| operator.name)
         .ok()?;
     Some(&OPERATORS[at])
 }
@@ -206,4 +205,6 @@ table! {
     "Upsample", 9, 2..=2, One(resize);
     "Where", 9, 3..=3, One(select);
     "Xor", 7, 2..=2, One(xor);
+    "com.microsoft.GatherBlockQuantized", 1, 3..=4, One(gather_block_quantized), refuses "2 bits; an index out of range";
+    "com.microsoft.MatMulNBits", 1, 3..=6, One(matmul_n_bits), refuses "2 bits; `g_idx`";
 }

@@ -139,6 +139,7 @@ impl<'a> Parser<'a> {
             DType::U16 => self.numbers::<u16>(&what),
             DType::U32 => self.numbers::<u32>(&what),
             DType::U64 => self.numbers::<u64>(&what),
+            DType::I4 | DType::U4 => self.numbers::<u8>(&format!("a byte of two {dtype}")),
             DType::Bool => self.numbers::<u8>("0 or 1"),
             _ => Ok(Constant::Strings(
                 self.list("{", "}", |parser| parser.lexer.string())?.into(),

@@ -105,7 +105,7 @@ fn temporary_edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
 
 fn reads_quantised_weight(node: &Node<'_>) -> bool {
     let mut roots = node.operands().map(Value::root);
-    roots.any(|root| is_narrow_weight(root) && root.dtype().is_integer())
+    roots.any(|root| is_narrow_weight(root) && !root.dtype().is_float())
 }
 
 fn touches_much(node: Node<'_>) -> bool {

@@ -22,7 +22,7 @@ pub(super) fn is_small(value: Value<'_>) -> bool {
 /// Whether it is a stored weight that is quantised, or in 16 bits.
 pub(super) fn is_narrow_weight(root: Value<'_>) -> bool {
     root.origin() == Origin::Weight
-        && root.dtype().is_number()
+        && (root.dtype().is_number() || root.dtype().is_nibble())
         && element_bytes(root) <= 2
         && !is_small(root)
 }

@@ -12,6 +12,7 @@ mod patterns;
 mod quantized;
 mod range;
 mod softmax;
+pub(crate) mod weights;
 
 use tenure_graph::{Graph, Target};
 
@@ -25,12 +26,14 @@ type Pass = for<'g> fn(&'g Graph, &dyn Target) -> Edits<'g>;
 pub fn fuse(mut graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
     let _span = tracing::debug_span!("fuse").entered();
     // The largest patterns go first, or smaller ones would take their parts.
-    let passes: [Pass; 7] = [
+    let passes: [Pass; 9] = [
         narrow::edits,
         norms::edits,
         softmax::edits,
         attention::edits,
         quantized::edits,
+        weights::arrange,
+        weights::read,
         epilogue::edits,
         chains::edits,
     ];

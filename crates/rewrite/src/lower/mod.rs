@@ -10,6 +10,7 @@ mod windows;
 use tenure_graph::{Graph, Op, Target};
 
 use crate::error::Error;
+use crate::fuse::weights;
 use crate::{fold, pass};
 
 /// Splits what is too large for `target`, and inserts the copies and packings that it and the planner need.
@@ -17,6 +18,7 @@ use crate::{fold, pass};
 /// Nodes that the target has no kernel for stay, so that the graph can still be planned.
 pub fn lower(graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
     let _span = tracing::debug_span!("lower", target = target.name()).entered();
+    let graph = pass::run(graph, |graph| weights::defer(graph, target))?;
     let graph = pass::run(graph, |graph| large_weights::edits(graph, target))?;
     let graph = pass::run(graph, |graph| long_concats::edits(graph, target))?;
     let graph = pass::run(graph, |graph| packing::edits(graph, target))?;

@@ -67,7 +67,7 @@ impl Reducer {
         }
         let mut operands = Values::from(operands);
         if let Some(so_far) = so_far {
-            let places = epilogue.operands();
+            let places = epilogue.operands_after(operands.len() - epilogue.part_count());
             operands.truncate(places.bias.or(places.residual).unwrap_or(operands.len()));
             operands.push(so_far);
             epilogue.bias = false;

@@ -69,8 +69,8 @@ pub fn identity(function: Binary, dtype: DType) -> String {
 fn wrap(dtype: DType, x: &str) -> String {
     let bits = 8 * dtype.bytes();
     match dtype {
-        DType::I8 | DType::I16 | DType::I32 => format!("sign_extend({x}, {bits}u)"),
-        DType::U8 | DType::U16 | DType::U32 => format!("zero_extend({x}, {bits}u)"),
+        DType::I4 | DType::I8 | DType::I16 | DType::I32 => format!("sign_extend({x}, {bits}u)"),
+        DType::U4 | DType::U8 | DType::U16 | DType::U32 => format!("zero_extend({x}, {bits}u)"),
         _ => x.into(),
     }
 }

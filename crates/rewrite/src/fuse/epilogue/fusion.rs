@@ -1,6 +1,6 @@
 //! A product with an epilogue, and how to build it.
 
-use tenure_graph::ops::{Conv, Epilogue, MatMul, Pool};
+use tenure_graph::ops::{BlockMatMul, Conv, Epilogue, MatMul, Pool};
 use tenure_graph::{Binary, Dim, Error, Formula, Node, NodeId, Op, TensorType, Value, ValueId};
 
 use crate::fuse::factors::{Factor, SCALAR, combine};
@@ -10,6 +10,8 @@ use crate::new_graph::{Built, NewGraph};
 #[derive(Clone)]
 pub(super) struct Fusion<'g> {
     pub product: Node<'g>,
+    /// How many of its operands come before those of an epilogue.
+    multiplied: usize,
     /// The value that the fused node stands for.
     pub end: Value<'g>,
     /// The nodes that it replaces, but for the product.
@@ -46,6 +48,7 @@ impl<'g> Fusion<'g> {
     pub fn starting_at(product: Node<'g>) -> Option<Self> {
         let epilogue = match product.op() {
             Op::MatMul(matmul) => &matmul.epilogue,
+            Op::BlockMatMul(matmul) => &matmul.epilogue,
             Op::Conv(conv) if conv.pool.is_none() => &conv.epilogue,
             _ => return None,
         };
@@ -58,8 +61,9 @@ impl<'g> Fusion<'g> {
             return None;
         }
 
+        let multiplied = product.operands().len() - epilogue.part_count();
         let mut affine = Vec::new();
-        if let Some(vector) = product.operands().nth(2) {
+        if let Some(vector) = product.operands().nth(multiplied) {
             affine.push(Affine {
                 function: Binary::Add,
                 vector,
@@ -67,6 +71,7 @@ impl<'g> Fusion<'g> {
         }
         Some(Self {
             product,
+            multiplied,
             end,
             taken: Vec::new(),
             factors: Vec::new(),
@@ -118,6 +123,10 @@ impl<'g> Fusion<'g> {
                 pool: self.pool.clone(),
                 ..conv.clone()
             }),
+            Op::BlockMatMul(matmul) => Op::from(BlockMatMul {
+                epilogue,
+                ..*matmul
+            }),
             _ => Op::from(MatMul { epilogue }),
         }
     }
@@ -125,7 +134,7 @@ impl<'g> Fusion<'g> {
     /// The types of the fused node's operands.
     pub fn types(&self) -> Vec<TensorType> {
         let dtype = self.sums().dtype();
-        let multiplied = self.product.operands().take(2);
+        let multiplied = self.product.operands().take(self.multiplied);
         let mut types: Vec<_> = multiplied.map(Value::tensor_type).collect();
         if !self.factors.is_empty() {
             types.push(TensorType::new(dtype, SCALAR));
@@ -141,7 +150,7 @@ impl<'g> Fusion<'g> {
 
     /// The values of the old graph that [`Self::build`] is given.
     pub fn operands(&self) -> Vec<Value<'g>> {
-        let mut operands: Vec<_> = self.product.operands().take(2).collect();
+        let mut operands: Vec<_> = self.product.operands().take(self.multiplied).collect();
         for factor in self.weight_factor.iter().chain(&self.factors) {
             operands.push(factor.scalar);
         }
@@ -153,11 +162,12 @@ impl<'g> Fusion<'g> {
     }
 
     pub fn build(&self, new: &mut NewGraph<'_>, given: &[ValueId]) -> Built {
-        let (weight_scalar, rest) = given[2..].split_at(self.weight_factor.iter().len());
+        let (multiplied, rest) = given.split_at(self.multiplied);
+        let (weight_scalar, rest) = rest.split_at(self.weight_factor.iter().len());
         let (scalars, rest) = rest.split_at(self.factors.len());
         let (vectors, residual) = rest.split_at(self.affine.len());
 
-        let mut operands = given[..2].to_vec();
+        let mut operands = multiplied.to_vec();
         if let Some(factor) = self.weight_factor {
             let scale = combine(&mut new.builder, &[factor], weight_scalar)?;
             operands[1] = new.builder.mul(operands[1], scale)?;
