@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value as Json;
 use tenure_runtime::{Backend, Compiled, DType, Model, Options, Size, Tensor, backend};
 
-use crate::{Named, assert_close, assert_same, run_in, views};
+use crate::{Named, assert_close, assert_same, run_with_states, views};
 
 /// A graph and its trials.
 #[derive(Debug)]
@@ -41,8 +41,8 @@ impl Trial {
             .session()
             .unwrap_or_else(|error| panic!("{context}: {error}"));
         session.poison_dead_bytes(true);
-        let found =
-            run_in(&mut session, &self.inputs).unwrap_or_else(|error| panic!("{context}: {error}"));
+        let found = run_with_states(&mut session, &self.inputs)
+            .unwrap_or_else(|error| panic!("{context}: {error}"));
         assert_eq!(
             (session.counted().live, session.counted().live_bytes),
             (0, 0),
@@ -57,6 +57,7 @@ impl Trial {
         for (key, most) in &self.at_most {
             let figure = match key.as_str() {
                 "dynamic_peak_bytes" => session.counted().peak_bytes,
+                "state_bytes" => compiled.plan().state_bytes(),
                 "weight_bytes" => compiled.plan().weight_bytes(),
                 _ => panic!("{context}: no figure is called `{key}`"),
             };
@@ -180,6 +181,10 @@ fn options(words: &Json) -> Options {
             ["--max", bound] => {
                 let (name, most) = bound.split_once('=').expect("a bound is NAME=N");
                 options.max(name, most.parse().expect("a bound is a number"))
+            }
+            ["--state", pair] => {
+                let (input, output) = pair.split_once('=').expect("a state is INPUT=OUTPUT");
+                options.state(input, output)
             }
             ["--budget", size] => {
                 options.budget(size.parse::<Size>().expect("a budget is a size").0)

@@ -71,6 +71,34 @@ pub fn run_in<B: Backend>(session: &mut Session<'_, B>, inputs: &Named) -> Resul
     Ok(copies)
 }
 
+/// As [`run_in`], for tensors that may name states too. The states' next values follow the outputs.
+pub fn run_with_states<B: Backend>(
+    session: &mut Session<'_, B>,
+    tensors: &Named,
+) -> Result<Named, Error> {
+    let graph = session.program().plan().graph.clone();
+    let mut inputs = Named::new();
+    for (name, tensor) in views(tensors) {
+        if graph.find_state_before(name).is_some() {
+            session.set_state(name, &tensor)?;
+        } else {
+            inputs.push((name.into(), tensor.to_tensor()?));
+        }
+    }
+    let mut results = run_in(session, &inputs)?;
+    for state in graph.states() {
+        let name = &state.after.name;
+        // An importer may add a state that the file does not have.
+        if tensors
+            .iter()
+            .any(|(given, _)| given == graph.value(state.before).name())
+        {
+            results.push((name.clone(), session.state(name)?));
+        }
+    }
+    Ok(results)
+}
+
 /// All that two tensors must share to be the same.
 #[derive(Debug, PartialEq)]
 struct Contents<'a> {

@@ -107,7 +107,7 @@ fn no_barrier_can_be_left_out() {
 #[test]
 fn no_retain_or_release_can_be_left_out_or_repeated() {
     let mut tried = 0;
-    for (seed, plan) in random_plans(60) {
+    for (seed, plan) in random_plans(160) {
         for (at, is_after) in (0..plan.commands.len()).flat_map(|at| [(at, false), (at, true)]) {
             fn counts(plan: &mut Plan, at: usize, is_after: bool) -> &mut Vec<Count> {
                 let plan::Counts { before, after } = &mut plan.commands[at].counts;

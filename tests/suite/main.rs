@@ -1,5 +1,6 @@
 //! Tests that span crates. They are one program, which links once.
 
+mod caches;
 mod cases;
 mod checker;
 mod control;

@@ -1,7 +1,7 @@
 //! States cost what they hold, in time and in memory.
 
 use fastrand::Rng;
-use tenure_runtime::graph::shape;
+use tenure_runtime::graph::{Data, TensorType, shape};
 use tenure_runtime::{Backend, Builder, Cpu, DType, Error, Model, Options, TensorView};
 
 use crate::{model, seeds};
@@ -191,5 +191,32 @@ fn thousands_of_states_inputs_outputs_and_kept_values() {
             state.view().as_slice::<f32>().unwrap(),
             [number, 2.0 * number]
         );
+    }
+}
+
+#[test]
+fn a_state_may_start_as_other_than_zeros() {
+    let mut b = Builder::new("doubling");
+    let state = b
+        .state("s", TensorType::new(DType::I32, [2]), None)
+        .unwrap();
+    let error = b.start_state(state, Data::new(vec![1_i32])).unwrap_err();
+    assert!(
+        error.to_string().contains("has 4 bytes, but must have 8"),
+        "{error}"
+    );
+    b.start_state(state, Data::new(vec![1_i32, -3])).unwrap();
+    let next = b.add(state, state).unwrap();
+    b.update(state, "next", next).unwrap();
+
+    let compiled = Model::from(b.finish()).compile(Cpu::default(), &Options::new());
+    let mut session = compiled.unwrap().session().unwrap();
+    for _ in 0..2 {
+        session.run(&[]).unwrap();
+        assert_eq!(
+            session.state("s").unwrap().view().as_slice(),
+            Some(&[2, -6][..])
+        );
+        session.reset_state().unwrap();
     }
 }

@@ -194,6 +194,16 @@ pub enum PortError {
         found: usize,
         needed: usize,
     },
+    /// A cache cannot be cut to more than it holds.
+    #[error("`{name}` holds {found} positions, so it cannot be cut back to {wanted}")]
+    CacheTooShort {
+        name: String,
+        found: usize,
+        wanted: usize,
+    },
+    /// There is nothing to cut back.
+    #[error("the model has no state that grows in place")]
+    NoCache,
     /// Raw bytes are not elements of their type.
     #[error("the bytes are not aligned, whole and valid elements of type {0}")]
     Bytes(DType),

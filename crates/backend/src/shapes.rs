@@ -11,16 +11,38 @@ pub fn symbols_of<'g>(
     tensors: &[(&str, TensorView<'_>)],
 ) -> Result<Vec<(&'g Symbol, i64)>, PortError> {
     let mut bindings = Bindings::new(graph);
+    let mut unread = Vec::new();
     for (name, tensor) in tensors {
         let port = find_port(graph, name)?;
         tensor.check(name, port.dtype())?;
-        bindings.bind(port, &port.shape(), tensor.shape())?;
+        if is_read(port, tensors) {
+            bindings.bind(port, &port.shape(), tensor.shape())?;
+        } else {
+            unread.push((port, tensor.shape()));
+        }
+    }
+    for (port, shape) in unread {
+        bindings.suggest(port, &port.shape(), shape);
     }
 
     let symbols = graph.symbols().iter();
     Ok(symbols
         .filter_map(|symbol| Some((symbol, bindings.get(symbol.index())?)))
         .collect())
+}
+
+/// Whether a run on `inputs` may read `port`, an input or a state. If not, its shape does not matter.
+pub(crate) fn is_read(port: Value<'_>, inputs: &[(&str, TensorView<'_>)]) -> bool {
+    let graph = port.graph();
+    let Some(guard) = graph.guard_of(port.id()) else {
+        return true;
+    };
+    let flag = graph.value(guard.flag).name();
+    let given = inputs.iter().find(|(name, _)| *name == flag);
+    match given.and_then(|(_, tensor)| tensor.as_bytes()) {
+        Some(&[byte]) => (byte != 0) == guard.is_read_if,
+        _ => true,
+    }
 }
 
 /// The input or the state that is called `name`.
@@ -91,6 +113,21 @@ impl Bindings {
             }
         }
         Ok(())
+    }
+
+    /// As [`Bindings::bind`], for a port that is not read: it only gives lengths that nothing speaks against.
+    pub fn suggest(&mut self, port: Value<'_>, shape: &[Dim], found: &[usize]) {
+        for (dim, &length) in shape.iter().zip(found) {
+            if let Some(symbol) = dim.as_symbol()
+                && self.get(symbol.index()).is_none()
+                && admits(dim, length)
+                && symbol.allows(length as i64)
+                && symbol.sum_limits().is_empty()
+            {
+                let source = port.id();
+                self.0[symbol.index()] = Some(Binding { length, source });
+            }
+        }
     }
 
     fn bind_symbol(

@@ -69,6 +69,8 @@ pub(crate) struct CallSpec {
     pub operands: Values,
     pub results: Values,
     pub scratch: Option<Slot>,
+    /// Whether it writes over a state, and a run that fails must take that back.
+    pub is_undoable: bool,
 }
 
 #[derive(Debug)]
@@ -107,6 +109,7 @@ impl Tables {
             operands: node.operands().map(Value::id).collect(),
             results: node.results().map(Value::id).collect(),
             scratch,
+            is_undoable: node.undo().is_some(),
         });
     }
 

@@ -8,6 +8,7 @@ use crate::builder::AxisName;
 use crate::constant::{Constant, borrow_readers};
 use crate::dim::{Derivations, Dim, Symbol};
 use crate::fingerprint::Fingerprint;
+use crate::guard::Guard;
 use crate::ids::{NodeId, ValueId, Values};
 use crate::node::Node;
 use crate::ops::Op;
@@ -59,6 +60,7 @@ pub struct Graph {
     pub(crate) outputs: Vec<Output>,
     pub(crate) axis_names: Vec<AxisName>,
     pub(crate) states: Vec<State>,
+    pub(crate) guards: Vec<Guard>,
     /// The sums by which the file calls axes of outputs, each with the length that the graph computes.
     pub(crate) output_sums: Vec<(String, Dim)>,
     /// Empty until the builder finishes.
@@ -84,6 +86,7 @@ impl Graph {
             outputs: Vec::new(),
             axis_names: Vec::new(),
             states: Vec::new(),
+            guards: Vec::new(),
             output_sums: Vec::new(),
             ports_by_name: PortsByName::default(),
         }

@@ -126,17 +126,15 @@ impl<'g> Node<'g> {
     }
 
     /// Each value that a region yields, with the result of a branch or the parameter of a loop that it is
-    /// handed to.
+    /// handed to. A result that is not a root lies in a state, where both sides have left it.
     pub fn yields(self, region: usize) -> impl Iterator<Item = (Value<'g>, Value<'g>)> + Clone {
         let yielded = self.regions()[region]
             .yields
             .iter()
             .map(move |&id| self.graph.value(id));
         // What tiles yield lies in their rooms already, and is handed to nothing.
-        yielded.zip(
-            self.carried()
-                .chain(self.results().filter(|result| result.is_root())),
-        )
+        let is_receiver = |result: &Value<'_>| !result.root().is_room();
+        yielded.zip(self.carried().chain(self.results().filter(is_receiver)))
     }
 
     /// For a loop, each parameter with the result that it is handed to at the end.

@@ -1,5 +1,6 @@
 //! What a graph's caller sees of it, and how that is found by name.
 
+use crate::constant::Data;
 use crate::ids::ValueId;
 
 /// A value that the caller reads after a run.
@@ -22,6 +23,8 @@ pub struct State {
     pub room: Option<Vec<i64>>,
     /// The most elements that its storage must hold.
     pub capacity: u64,
+    /// What a new session has in it, in row-major order, unless that is zeros or nothing.
+    pub first: Option<Data>,
 }
 
 /// The places of some ports in the order of their names, to find one in logarithmic time and without allocating.

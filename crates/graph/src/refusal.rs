@@ -150,7 +150,9 @@ pub enum Refusal {
     // States and regions.
     #[error("it adds other elements to a state")]
     NotAppendable,
-    #[error("a state grows once, outside any region")]
+    #[error("it writes other elements over a state")]
+    NotAState,
+    #[error("a state grows once")]
     StateGrowsAgain,
     #[error("the state has other room")]
     OtherRoom,

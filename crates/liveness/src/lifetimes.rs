@@ -57,6 +57,7 @@ impl Lifetimes {
             schedule,
             target,
             touches: touches(schedule),
+            sizes: sizes(schedule, target),
             homes: outside_homes(schedule, ownership),
             intervals: Vec::new(),
         };
@@ -105,6 +106,8 @@ struct Sweep<'a> {
     target: &'a dyn Target,
     /// By owner: the commands that touch it, in order.
     touches: Vec<Vec<u32>>,
+    /// By owner: the most bytes that it needs, if there is a bound.
+    sizes: Vec<Option<u64>>,
     /// By owner. None until the sweep reaches its first write.
     homes: Vec<Option<Home>>,
     intervals: Vec<Interval>,
@@ -120,7 +123,7 @@ impl Sweep<'_> {
 
     /// Gives `owner` a new interval from command `at`, unless it never has any bytes.
     fn open(&mut self, owner: Value<'_>, at: u32) -> Result<(), Error> {
-        let Some(size) = owner.max_bytes(self.target) else {
+        let Some(size) = self.sizes[owner.id().index()] else {
             return Err(Error::Unbounded {
                 name: owner.name().into(),
                 tensor: owner.tensor_type().to_string(),
@@ -202,7 +205,8 @@ impl Sweep<'_> {
         if !node.may_overwrite(index, self.target) {
             return None;
         }
-        if node.result(0).max_bytes(self.target)? > self.intervals[buffer.index()].size {
+        let result = self.schedule.owner(node.result(0).id());
+        if self.sizes[result.index()]? > self.intervals[buffer.index()].size {
             return None;
         }
         if !others.iter().all(|&other| may_follow(other, at)) {
@@ -224,4 +228,15 @@ fn touches(schedule: &Schedule<'_>) -> Vec<Vec<u32>> {
         }
     }
     touches
+}
+
+/// Finds [`Sweep::sizes`]. The two sides of a branch may hand over values of different sizes.
+fn sizes(schedule: &Schedule<'_>, target: &dyn Target) -> Vec<Option<u64>> {
+    let graph = schedule.graph();
+    let mut sizes = vec![Some(0); graph.values().len()];
+    for root in graph.values().filter(|value| value.is_root()) {
+        let size = &mut sizes[schedule.owner(root.id()).index()];
+        *size = size.zip(root.max_bytes(target)).map(|(a, b)| a.max(b));
+    }
+    sizes
 }

@@ -11,7 +11,8 @@ pub(crate) fn owners(graph: &Graph) -> Result<Vec<ValueId>, Error> {
     for node in graph.nodes() {
         let yields = (0..node.regions().len()).flat_map(|region| node.yields(region));
         for (from, to) in node.entries().chain(yields).chain(node.exits()) {
-            if to.is_empty() {
+            // What lies in a state has that for its root already.
+            if to.is_empty() || !to.is_root() || from.is_empty() && !to.is_counted() {
                 continue;
             }
             if !can_hand_over(from) || from.is_counted() != to.is_counted() {

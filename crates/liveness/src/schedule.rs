@@ -187,7 +187,7 @@ pub(crate) fn read_by(graph: &Graph, action: Action) -> Vec<Value<'_>> {
         Action::EndLoop(id) if is_tiles(graph.node(id)) => graph.node(id).operands().collect(),
         Action::Else(id) | Action::EndLoop(id) => yielded(graph.node(id), 0),
         Action::EndIf(id) => yielded(graph.node(id), 1),
-        Action::Return => graph.results().collect(),
+        Action::Return => graph.results().chain(graph.undo_values()).collect(),
     }
 }
 

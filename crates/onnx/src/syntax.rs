@@ -330,7 +330,7 @@ impl<'a> Graph<'a> {
     }
 
     /// The names that it uses but does not define, each once.
-    fn captures(&self) -> Vec<&'a str> {
+    pub fn captures(&self) -> Vec<&'a str> {
         let mut known: HashSet<_> = self.defined_names().collect();
         let used = self
             .nodes

@@ -103,6 +103,7 @@ pub(crate) fn describe(plan: &Plan, action: Action) -> String {
             names(node.results())
         ),
         (_, Op::Require(require)) => format!("require {}", require.0),
+        (_, Op::Commit(_)) => "commit: nothing can fail from here on".into(),
         (_, Op::Fail(fail)) => format!("fail: {}", fail.0),
         (_, Op::ReadDims(_)) => format!("read dimensions from {operands}"),
         (_, op) => format!("{} = {}({operands})", names(node.results()), op.name()),

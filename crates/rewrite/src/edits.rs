@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tenure_graph::{Graph, Node, NodeId, Op, Output, State, Symbol, Value, ValueId};
+use tenure_graph::{Graph, Guard, Node, NodeId, Op, Output, State, Symbol, Value, ValueId};
 
 use crate::checks::Check;
 use crate::new_graph::{Built, NewGraph};
@@ -36,6 +36,15 @@ pub(crate) enum Use {
     State(usize),
 }
 
+/// What a side of a branch yields in place of a state's next value. Each names the state.
+#[derive(Clone, Copy)]
+pub(crate) enum StateYield {
+    /// The state as it is.
+    Kept(ValueId),
+    /// The state, once the value is written over it.
+    Overwritten(ValueId),
+}
+
 /// The differences between a graph and the next. Ids are those of the old graph.
 pub(crate) struct Edits<'g> {
     pub replacements: HashMap<NodeId, Replacement<'g>>,
@@ -43,6 +52,9 @@ pub(crate) struct Edits<'g> {
     pub splices: HashMap<NodeId, Splice<'g>>,
     /// The copies and packings that a value passes through, in order, on its way to one use.
     pub conversions: HashMap<Use, Vec<Op>>,
+    pub state_yields: HashMap<Use, StateYield>,
+    /// The nodes that a `Commit` comes before.
+    pub commits: HashSet<NodeId>,
     /// Constant nodes that are left to the run, with all that is computed from them.
     pub deferred: HashSet<NodeId>,
     /// By the symbol's index.
@@ -56,6 +68,8 @@ pub(crate) struct Edits<'g> {
     pub outputs: Vec<Output>,
     /// All the states of the new graph. An input that is among them becomes a state.
     pub states: Vec<State>,
+    /// All the guards of the new graph.
+    pub guards: Vec<Guard>,
     /// Whether an output is the result of an [unread](Node::is_unread) node.
     pub keeps_unread: bool,
 }
@@ -67,6 +81,8 @@ impl<'g> Edits<'g> {
             replacements: HashMap::new(),
             splices: HashMap::new(),
             conversions: HashMap::new(),
+            state_yields: HashMap::new(),
+            commits: HashSet::new(),
             deferred: HashSet::new(),
             bounds: HashMap::new(),
             sums: Sums::default(),
@@ -74,6 +90,7 @@ impl<'g> Edits<'g> {
             checks: HashMap::new(),
             outputs: graph.outputs().into(),
             states: graph.states().into(),
+            guards: graph.guards().into(),
             keeps_unread: false,
         }
     }
@@ -108,6 +125,9 @@ impl<'g> Edits<'g> {
 
     /// Whether they leave every node as it is. Bounds, outputs, states and splices do not count.
     pub fn is_empty(&self) -> bool {
-        self.replacements.is_empty() && self.conversions.is_empty() && self.deferred.is_empty()
+        self.replacements.is_empty()
+            && self.conversions.is_empty()
+            && self.deferred.is_empty()
+            && self.commits.is_empty()
     }
 }

@@ -30,6 +30,7 @@ mod edits;
 mod error;
 mod fold;
 mod fuse;
+mod in_place;
 mod lower;
 mod new_graph;
 mod options;

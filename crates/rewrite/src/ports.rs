@@ -2,13 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tenure_graph::ops::Append;
-use tenure_graph::{Graph, Node, Op, Origin, Output, State, Symbol, Value};
+use tenure_graph::{Graph, Node, Origin, Output, State, Symbol, Value};
 
 use crate::edits::Edits;
 use crate::error::Error;
 use crate::options::{Bound, Options};
-use crate::sums;
+use crate::{in_place, sums};
 
 /// Fixes or bounds symbols, and makes kept values outputs.
 pub(crate) fn bind<'g>(graph: &'g Graph, options: &Options) -> Result<Edits<'g>, Error> {
@@ -113,7 +112,7 @@ fn outer_values(graph: &Graph) -> Vec<Value<'_>> {
     values
 }
 
-/// Makes states of pairs of an input and an output. One that grows by a `Concat` then grows in place.
+/// Makes states of pairs of an input and an output. Those that can be are then updated in place.
 pub(crate) fn feed_back<'g>(
     graph: &'g Graph,
     pairs: &[(String, String)],
@@ -134,14 +133,18 @@ pub(crate) fn feed_back<'g>(
         is_fed_back[index] = true;
 
         let output = &graph.outputs()[index];
-        let room = grow_in_place(input, graph.value(output.value), &mut edits);
         edits.states.push(State {
             before: input.id(),
             after: output.clone(),
-            room,
+            room: None,
             capacity: 0,
+            first: None,
         });
     }
+
+    // A session looks at a flag before the run, and only among the inputs.
+    edits.guards.retain(|guard| !is_state[guard.flag.index()]);
+    in_place::update_states(graph, &mut edits);
 
     edits.outputs.clear();
     for (output, is_fed_back) in graph.outputs().iter().zip(is_fed_back) {
@@ -197,35 +200,4 @@ fn expand<'g>(
         }
     }
     Ok(expanded)
-}
-
-/// If `after` is `state` with more on its end, and both are bounded: replaces the concatenation by
-/// an `Append`, and returns the largest shape that either can have.
-fn grow_in_place(state: Value<'_>, after: Value<'_>, edits: &mut Edits<'_>) -> Option<Vec<i64>> {
-    let node = after.producer()?;
-    let Op::Concat(concat) = node.op() else {
-        return None;
-    };
-    if node.operands().len() != 2 || node.operand(0) != state || node.operand(1).root() == state {
-        return None;
-    }
-
-    let mut room = Vec::new();
-    for axis in 0..state.rank() {
-        let before = state.dim(axis).upper_bound();
-        room.push(before.max(after.dim(axis).upper_bound()));
-    }
-    if room.contains(&i64::MAX) {
-        return None;
-    }
-
-    tracing::debug!(state = state.name(), "grows in place");
-    let append = Append {
-        axis: concat.axis,
-        room: room[concat.axis],
-    };
-    edits.replace(node, node.operands(), move |new, operands| {
-        new.apply(append, operands)
-    });
-    Some(room)
 }

@@ -1,7 +1,9 @@
 //! Who reads each value.
 
+use std::collections::HashMap;
+
 use smallvec::SmallVec;
-use tenure_graph::{Graph, Node, NodeId, Region, Value};
+use tenure_graph::{Graph, Node, NodeId, Region, Value, ValueId};
 
 pub(crate) struct Uses<'g> {
     graph: &'g Graph,
@@ -11,6 +13,9 @@ pub(crate) struct Uses<'g> {
     exits: Vec<usize>,
     /// By node: a number for its region.
     regions: Vec<usize>,
+    /// By value: the first node after its own that writes over a state that it was computed from. Its
+    /// computation cannot move past that.
+    deadlines: Vec<Option<NodeId>>,
 }
 
 impl<'g> Uses<'g> {
@@ -21,6 +26,7 @@ impl<'g> Uses<'g> {
             readers: vec![SmallVec::new(); values],
             exits: vec![0; values],
             regions: vec![0; graph.node_count()],
+            deadlines: deadlines(graph),
         };
         for result in graph.results() {
             uses.exits[result.id().index()] += 1;
@@ -65,14 +71,18 @@ impl<'g> Uses<'g> {
         Some(self.readers[index].iter().map(|&id| self.graph.node(id)))
     }
 
-    /// The same, if they are all in the region that computes it.
+    /// The same, if they are all in the region that computes it, where they could compute it themselves.
     pub fn local_readers(
         &self,
         value: Value<'_>,
     ) -> Option<impl Iterator<Item = Node<'g>> + Clone + use<'_, 'g>> {
         let region = self.region_of(value.producer()?);
         let readers = self.readers(value)?;
-        let are_local = readers.clone().all(|it| self.region_of(it) == region);
+        let deadline = self.deadlines[value.id().index()];
+        let is_in_time = |reader: Node<'_>| deadline.is_none_or(|write| reader.id() <= write);
+        let are_local = readers
+            .clone()
+            .all(|it| self.region_of(it) == region && is_in_time(it));
         are_local.then_some(readers)
     }
 
@@ -92,4 +102,34 @@ impl<'g> Uses<'g> {
     fn region_of(&self, node: Node<'_>) -> usize {
         self.regions[node.id().index()]
     }
+}
+
+/// Finds [`Uses::deadlines`].
+fn deadlines(graph: &Graph) -> Vec<Option<NodeId>> {
+    let mut deadlines = vec![None; graph.values().len()];
+    if graph.states().is_empty() {
+        return deadlines;
+    }
+    let nodes = graph.nodes();
+    let mut writes: HashMap<ValueId, Vec<NodeId>> = HashMap::new();
+    for node in nodes.iter().filter(|node| node.overwrites_state()) {
+        let state = node.operand(0).root().id();
+        writes.entry(state).or_default().push(node.id());
+    }
+
+    for node in nodes {
+        let mut candidates = Vec::new();
+        for operand in node.operands() {
+            candidates.extend(deadlines[operand.id().index()]);
+            candidates.extend(writes.get(&operand.root().id()).into_iter().flatten());
+        }
+        let deadline = candidates
+            .into_iter()
+            .filter(|&write| write > node.id())
+            .min();
+        for result in node.results() {
+            deadlines[result.id().index()] = deadline;
+        }
+    }
+    deadlines
 }

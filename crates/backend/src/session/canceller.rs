@@ -11,6 +11,7 @@ pub struct Canceller(Arc<AtomicBool>);
 
 impl Canceller {
     /// Makes the run in progress fail before its next command; or the next run, if there is none.
+    /// A run that has begun to replace a large state for good goes on, and the request is left to the next.
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }

@@ -19,7 +19,9 @@ impl<B: Backend> Executor<'_, B> {
         let commands = &program.plan.commands;
         let mut at = 0;
         loop {
-            self.canceller.check()?;
+            if !self.is_committed {
+                self.canceller.check()?;
+            }
             self.count(program, &commands[at].counts.before)?;
             let Some(node) = commands[at].action.node() else {
                 return Ok(());
@@ -116,6 +118,9 @@ impl<B: Backend> Executor<'_, B> {
         for call in calls {
             if self.frame.prepare(&program.tables, call)? {
                 self.ready.push(call);
+                if program.tables.calls[call].is_undoable {
+                    self.undoable.push(call);
+                }
             }
         }
         if self.ready.is_empty() {
@@ -208,6 +213,11 @@ impl<B: Backend> Executor<'_, B> {
                     self.frame
                         .set_symbol(&program.tables, symbol.index(), length);
                 }
+                Ok(())
+            }
+            Op::Commit(_) => {
+                program.backend.finish(&mut self.queue, &mut [])?;
+                self.is_committed = true;
                 Ok(())
             }
             Op::Fail(fail) => Err(Error::Unworkable(fail.0.clone())),

@@ -45,6 +45,10 @@ pub(super) struct Executor<'m, B: Backend> {
     pub in_transit: Vec<InTransit>,
     /// The counted results that a kernel is writing, which are not in the store yet.
     pub drafts: Vec<(Slot, Storage)>,
+    /// The calls of this run that have written over a state and can be undone. It never outgrows its first capacity.
+    pub undoable: Vec<usize>,
+    /// Whether this run has passed a `Commit`.
+    pub is_committed: bool,
     pub canceller: Canceller,
     pub poisons: bool,
     /// By call, while profiling: the time that it has taken.
@@ -116,6 +120,8 @@ impl<'m, B: Backend> Executor<'m, B> {
             ready: Vec::with_capacity(tables.calls.len()),
             in_transit: Vec::with_capacity(most_moves.unwrap_or(0)),
             drafts: Vec::new(),
+            undoable: Vec::with_capacity(tables.calls.iter().filter(|it| it.is_undoable).count()),
+            is_committed: false,
             canceller: Canceller::default(),
             poisons: false,
             times: Vec::new(),

@@ -55,11 +55,13 @@ impl<'m, B: Backend> Session<'m, B> {
     }
 
     fn in_pool(program: Arc<Program<B>>, pool: TensorPool<'m, B>) -> Result<Self, Error> {
-        Ok(Self {
+        let mut session = Self {
             executor: Executor::new(&program, pool)?,
             program,
             error: PhantomData,
-        })
+        };
+        session.start_states()?;
+        Ok(session)
     }
 
     /// The same session, whose failures and those of its outputs become an `E`.
@@ -90,10 +92,14 @@ impl<'m, B: Backend, E: From<Error>> Session<'m, B, E> {
 
         // Outputs that were leaked, or a kernel that panicked, may have left some.
         executor.release_counted();
+        executor.undoable.clear();
+        executor.is_committed = false;
         if let Err(error) = run(executor, program, inputs, outputs) {
             executor.release_counted();
             // The first failure is the one to report.
             _ = program.backend.finish(&mut executor.queue, &mut []);
+            // Unless the states are lost as well, which only a broken device brings about.
+            executor.roll_back(program)?;
             return Err(error.into());
         }
         Ok(executor.outputs(program))

@@ -6,7 +6,7 @@ use tenure_plan::Home;
 use super::executor::Executor;
 use super::host_access::dense_range;
 use crate::host::Raw;
-use crate::shapes::wrong_shape;
+use crate::shapes::{is_read, wrong_shape};
 use crate::tensor::Lengths;
 use crate::{Backend, Download, ElementsMut, Error, OutputBuffer, PortError, Program, TensorView};
 
@@ -27,19 +27,27 @@ impl<B: Backend> Executor<'_, B> {
             &mut self.input_places,
         )?;
 
-        self.bindings.clear();
         for (port, &place) in graph.inputs().zip(&self.input_places) {
             let Some(place) = place else {
                 return Err(missing("input", port.name()));
             };
-            let (_, tensor) = &inputs[place];
-            tensor.check(port.name(), port.dtype())?;
-            self.bindings
-                .bind(port, &tables.value(port.id()).shape, tensor.shape())?;
+            inputs[place].1.check(port.name(), port.dtype())?;
         }
-        for (port, shape) in written_states(graph, &self.state_shapes) {
+
+        let ports = || {
+            let places = self.input_places.iter().flatten();
+            let shapes = places.map(|&place| inputs[place].1.shape());
+            let states = written_states(graph, &self.state_shapes);
+            graph.inputs().zip(shapes).chain(states)
+        };
+        self.bindings.clear();
+        for (port, shape) in ports().filter(|&(port, _)| is_read(port, inputs)) {
             self.bindings
                 .bind(port, &tables.value(port.id()).shape, shape)?;
+        }
+        for (port, shape) in ports().filter(|&(port, _)| !is_read(port, inputs)) {
+            self.bindings
+                .suggest(port, &tables.value(port.id()).shape, shape);
         }
 
         for symbol in graph.symbols() {
@@ -51,13 +59,7 @@ impl<B: Backend> Executor<'_, B> {
         }
 
         // Binding passes over compound dimensions, which can be compared only now that the symbols are set.
-        let input_shapes = self
-            .input_places
-            .iter()
-            .flatten()
-            .map(|&place| inputs[place].1.shape());
-        let states = written_states(graph, &self.state_shapes);
-        for (port, shape) in graph.inputs().zip(input_shapes).chain(states) {
+        for (port, shape) in ports().filter(|&(port, _)| is_read(port, inputs)) {
             self.frame.evaluate(tables, port.id())?;
             if self.frame.view(tables, port.id()).shape != shape {
                 return Err(wrong_shape(port, shape).into());
@@ -84,10 +86,10 @@ impl<B: Backend> Executor<'_, B> {
                 continue;
             };
             let (_, tensor) = &inputs[place];
-            if self.tensors[slot].is_some() {
-                self.put(program, port.id(), tensor.as_bytes().unwrap_or_default())?;
-            } else {
+            if self.tensors[slot].is_none() {
                 self.frame.place(slot, Raw::shared(tensor.data));
+            } else if is_read(port, inputs) {
+                self.put(program, port.id(), tensor.as_bytes().unwrap_or_default())?;
             }
         }
         Ok(())

@@ -1,8 +1,9 @@
 //! Values that persist between runs.
 
 mod corner;
+mod undo;
 
-use tenure_graph::{DType, Value};
+use tenure_graph::{DType, Op, Value};
 use tenure_plan::Home;
 
 use super::Session;
@@ -63,12 +64,7 @@ impl<B: Backend, E: From<Error>> Session<'_, B, E> {
     pub fn set_state(&mut self, name: &str, state: &TensorView<'_>) -> Result<(), E> {
         let (_, port) = self.find_state(name)?;
         state.check(name, port.dtype()).map_err(Error::from)?;
-        let bytes = state.as_bytes().unwrap_or_default();
-        let mut done = 0;
-        self.fill_state(name, state.shape(), |piece| {
-            piece.copy_from_slice(&bytes[done..][..piece.len()]);
-            done += piece.len();
-        })
+        self.copy_to_state(name, state.shape(), state.as_bytes().unwrap_or_default())
     }
 
     /// Replaces a state by one of `shape` that the caller need not hold. `fill` writes whole little-endian
@@ -113,7 +109,8 @@ impl<B: Backend, E: From<Error>> Session<'_, B, E> {
         Ok(())
     }
 
-    /// Makes every state as it was in a new session: zeros, or empty where its length is its own.
+    /// Makes every state as it was in a new session: its [first value](tenure_graph::State::first), zeros, or
+    /// empty where its length is its own.
     pub fn reset_state(&mut self) -> Result<(), E> {
         for index in 0..self.executor.state_shapes.len() {
             let tensor = self.executor.state_tensor(&self.program, index);
@@ -124,7 +121,64 @@ impl<B: Backend, E: From<Error>> Session<'_, B, E> {
         }
         self.executor.state_shapes.fill(None);
         self.executor.pool.flush_fills()?;
+        self.start_states()
+    }
+
+    /// Cuts every cache back to its first `length` positions, for a retry or to go on from a shared prefix. Nothing
+    /// is copied. A cache is a state that runs append to in place, and it is cut along that axis.
+    ///
+    /// Fails, and changes nothing, if there is no cache or one is shorter than that.
+    pub fn truncate_caches(&mut self, length: usize) -> Result<(), E> {
+        let graph = &self.program.plan.graph;
+        let mut shapes = Vec::new();
+        for node in graph.nodes() {
+            let Op::Append(append) = node.op() else {
+                continue;
+            };
+            let (index, port) = self.find_state(node.operand(0).name())?;
+            let mut shape = self.shape_of(index, port);
+            if shape[append.axis] < length {
+                return Err(E::from(Error::Port(PortError::CacheTooShort {
+                    name: port.name().into(),
+                    found: shape[append.axis],
+                    wanted: length,
+                })));
+            }
+            shape[append.axis] = length;
+            shapes.push((index, shape));
+        }
+        if shapes.is_empty() {
+            return Err(E::from(Error::Port(PortError::NoCache)));
+        }
+        for (index, shape) in shapes {
+            // A new state takes its other lengths from the next run, and must stay so.
+            if let Some(old) = &mut self.executor.state_shapes[index] {
+                *old = shape.into();
+            }
+        }
         Ok(())
+    }
+
+    /// Writes the first values of the states that have one.
+    pub(super) fn start_states(&mut self) -> Result<(), E> {
+        let graph = self.program.plan.graph.clone();
+        for (index, state) in graph.states().iter().enumerate() {
+            let Some(first) = &state.first else {
+                continue;
+            };
+            let port = graph.value(state.before);
+            let bytes = first.to_vec().map_err(Error::from)?;
+            self.copy_to_state(port.name(), &self.shape_of(index, port), &bytes)?;
+        }
+        Ok(())
+    }
+
+    fn copy_to_state(&mut self, name: &str, shape: &[usize], bytes: &[u8]) -> Result<(), E> {
+        let mut done = 0;
+        self.fill_state(name, shape, |piece| {
+            piece.copy_from_slice(&bytes[done..][..piece.len()]);
+            done += piece.len();
+        })
     }
 
     fn find_state(&self, name: &str) -> Result<(usize, Value<'_>), Error> {
@@ -197,8 +251,13 @@ impl<B: Backend> Executor<'_, B> {
     /// Confirms that `shape` suits `port` by itself. The next run compares it with the inputs and other states.
     fn check_state_shape(&mut self, port: Value<'_>, shape: &[usize]) -> Result<(), PortError> {
         let dims = port.shape();
-        self.bindings.forget(&dims);
-        self.bindings.bind(port, &dims, shape)?;
+        if port.graph().guard_of(port.id()).is_none() {
+            self.bindings.forget(&dims);
+            self.bindings.bind(port, &dims, shape)?;
+        } else if shape.len() != dims.len() {
+            // Any stand-in that fits will do, until a run reads it.
+            return Err(wrong_shape(port, shape));
+        }
         // Binding passes over compound dimensions, and a row that is too long would run into the next.
         for (dim, &length) in dims.iter().zip(shape) {
             if length as i64 > dim.upper_bound() {

@@ -9,7 +9,9 @@ mod suppress;
 use tenure_graph::ops::{self, Reduction};
 use tenure_graph::{Node, Op, WindowKind};
 use tenure_kernels::{Concat, CumSum, Duplicate, Gather, GatherNd, Iota, LocalNorm, Map, Method};
-use tenure_kernels::{NonZero, Normalize, Pack, Reduce, Resample, ScatterNd, Softmax, TopK};
+use tenure_kernels::{
+    NonZero, Normalize, Overwrite, Pack, Reduce, Resample, ScatterNd, Softmax, TopK,
+};
 
 use crate::support::{self, Refusal};
 use crate::{convert, packing};
@@ -53,13 +55,14 @@ pub fn select(node: Node<'_>) -> Result<Choice, Refusal> {
         }
         Op::Duplicate(_) | Op::Reshape(_) => Duplicate.into(),
         Op::Append(op) => Concat { axis: op.axis }.into(),
+        Op::Overwrite(_) => Overwrite.into(),
         Op::Concat(op) => Concat { axis: op.axis }.into(),
         Op::Gather(op) => Gather { axis: op.axis }.into(),
         Op::GatherNd(op) => GatherNd {
             batch_axes: op.batch_axes,
         }
         .into(),
-        Op::ScatterNd(op) => ScatterNd {
+        Op::ScatterNd(op) | Op::ScatterInto(ops::ScatterInto(op)) => ScatterNd {
             combine: op.combine.map(convert::binary),
         }
         .into(),

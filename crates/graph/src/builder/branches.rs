@@ -1,12 +1,14 @@
 //! Branches.
 
 use super::base::Builder;
+use super::draft::Draft;
 use crate::dim::Dim;
 use crate::error::Error;
-use crate::ids::{ValueId, Values};
-use crate::ops::If;
+use crate::ids::{NodeId, Origin, ValueId, Values};
+use crate::ops::{If, Op};
 use crate::refusal::{Mismatch, Refusal};
 use crate::requirement::{Relation, Requirement};
+use crate::types::TensorType;
 
 impl Builder {
     /// What `branch(builder, true)` builds if `condition` holds, else what `branch(builder, false)` does.
@@ -24,12 +26,13 @@ impl Builder {
             return branch(self, known != 0);
         }
 
+        let first = NodeId(self.graph.nodes.len() as u32);
         let mut sides = Vec::with_capacity(2);
         for is_taken in [true, false] {
             self.scope().begun += 1;
             sides.push(self.in_region(|builder| branch(builder, is_taken))?);
         }
-        let mut types = self.types_of(&sides[0].yields);
+        let types = self.types_of(&sides[0].yields);
         let others = self.types_of(&sides[1].yields);
 
         if let Some(mismatch) = Mismatch::between(&types, &others) {
@@ -44,13 +47,47 @@ impl Builder {
             return branch(self, true);
         }
 
-        for (tensor, other) in types.iter_mut().zip(&others) {
-            for (dim, other) in tensor.shape.iter_mut().zip(&other.shape) {
-                if dim != other {
-                    *dim = self.unknown_length();
-                }
+        let op = Op::from(If);
+        let name = self.node_name(&op);
+        let mut drafts = Vec::with_capacity(types.len());
+        for (at, (&then, &otherwise)) in sides[0].yields.iter().zip(&sides[1].yields).enumerate() {
+            drafts.push(self.either(format!("{name}.{at}"), [then, otherwise], first));
+        }
+        Ok(self.add_node(op, &[condition], drafts, sides)?)
+    }
+
+    /// The result that the two sides hand their `yields` to. `first` is the id of the branch's first node.
+    fn either(&mut self, name: String, yields: [ValueId; 2], first: NodeId) -> Draft {
+        let [mut tensor, other] = yields.map(|id| self.value(id).tensor_type());
+        let state = self.shared_state(yields, first);
+        let state = state.map(|state| (state.id(), state.layout()));
+        let is_bounded = state.is_some() || is_hull_tight(&tensor, &other);
+        for (dim, other) in tensor.shape.iter_mut().zip(&other.shape) {
+            if dim != other {
+                let most = dim.upper_bound().max(other.upper_bound());
+                *dim = self.length_up_to(if is_bounded { most } else { i64::MAX });
             }
         }
-        Ok(self.add_control(If.into(), &[condition], types, sides)?)
+
+        let mut draft = Draft::owner(name, tensor, Origin::Parameter);
+        if let Some((state, layout)) = state {
+            draft.view_of = Some(state);
+            draft.layout = layout;
+            draft.counted = false;
+        }
+        draft
     }
+}
+
+/// Whether room for the longer of the two along each axis is no more than room for both. It is far more for a
+/// row and a column, which are better counted.
+fn is_hull_tight(a: &TensorType, b: &TensorType) -> bool {
+    let (Some(in_a), Some(in_b)) = (a.max_elements(), b.max_elements()) else {
+        return false;
+    };
+    let mut hull = 1_u64;
+    for (a, b) in a.shape.iter().zip(&b.shape) {
+        hull = hull.saturating_mul(a.upper_bound().max(b.upper_bound()) as u64);
+    }
+    hull <= in_a.saturating_add(in_b)
 }

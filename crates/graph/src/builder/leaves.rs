@@ -124,7 +124,7 @@ impl Builder {
     /// A tensor that the previous run left. Until [`Builder::update`] says otherwise, runs leave it as it is.
     ///
     /// With `room`, it is laid out as a corner of a tensor of that shape, so that
-    /// [`Append`](crate::ops::Append) can grow it in place.
+    /// [`Append`](crate::ops::Append) can grow it in place, and [`Builder::overwrite`] can replace it.
     pub fn state(
         &mut self,
         name: &str,
@@ -158,6 +158,7 @@ impl Builder {
             },
             room: room.map(Vec::from),
             capacity: whole.max_elements().unwrap_or(u64::MAX),
+            first: None,
         });
         Ok(before)
     }
@@ -178,7 +179,7 @@ impl Builder {
             }
             return Err(Error::tensor(name, &new, reason));
         }
-        if new.shape.iter().any(Dim::is_run_time) {
+        if new.shape.iter().any(Dim::is_run_time) && !self.value(after).lies_as(self.value(state)) {
             return Err(Error::tensor(
                 name,
                 &new,

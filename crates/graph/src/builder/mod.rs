@@ -13,6 +13,7 @@ mod ranges;
 mod read_dims;
 mod regions;
 mod scope;
+mod states;
 mod sums;
 mod tiles;
 mod unread;

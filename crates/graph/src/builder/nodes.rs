@@ -10,7 +10,7 @@ use super::draft::Draft;
 use crate::error::Error;
 use crate::graph::{NodeEntry, Region};
 use crate::ids::{NodeId, Origin, ValueId, Values};
-use crate::ops::{Append, Duplicate, Fail, Op, Require, Site};
+use crate::ops::{Duplicate, Fail, Op, Require, Site};
 use crate::refusal::Refusal;
 use crate::requirement::Requirement;
 use crate::table::ValueInfo;
@@ -155,6 +155,7 @@ impl Builder {
         }
 
         if let Op::Append(_) = op
+            && self.is_outermost()
             && let Some(state) = self.graph.state_index(operands[0])
         {
             self.graph.states[state].after.value = results[0];
@@ -207,9 +208,7 @@ impl Builder {
             requirements: Vec::new(),
         };
         let types = op.definition().infer(&mut site)?;
-        if let Op::Append(append) = op {
-            self.check_append(append, operands[0])?;
-        }
+        self.check_state_access(op, operands)?;
         Ok(Signature {
             types,
             requirements: site.requirements,
@@ -233,22 +232,6 @@ impl Builder {
         if draft.view_of.is_some() {
             let Layout { offset, strides } = &mut draft.layout;
             self.derivations().shorten_layout(offset, strides);
-        }
-    }
-
-    /// A second append would write over the first, and one past the room would write over the next row.
-    fn check_append(&self, append: &Append, before: ValueId) -> Result<(), Refusal> {
-        let index = self
-            .graph
-            .state_index(before)
-            .ok_or(Refusal::StateGrowsAgain)?;
-        let state = &self.graph.states[index];
-        if state.after.value != state.before || !self.is_outermost() {
-            return Err(Refusal::StateGrowsAgain);
-        }
-        match &state.room {
-            Some(room) if room[append.axis] == append.room => Ok(()),
-            _ => Err(Refusal::OtherRoom),
         }
     }
 }

@@ -46,7 +46,7 @@ impl Builder {
         Ok(Region { yields, ..region })
     }
 
-    /// Adds a branch or a loop, whose results have these types.
+    /// Adds a loop, whose results have these types.
     pub(super) fn add_control(
         &mut self,
         op: Op,
@@ -68,8 +68,13 @@ impl Builder {
 
     /// A new symbol, which a run sets when it hands a value over.
     pub(super) fn unknown_length(&mut self) -> Dim {
+        self.length_up_to(i64::MAX)
+    }
+
+    /// The same, where no value that is handed over is longer than `most`.
+    pub(super) fn length_up_to(&mut self, most: i64) -> Dim {
         let name = format!("?{}", self.graph.symbols.len());
-        self.new_symbol(name, Interval::LENGTH, SymbolKind::RunTime)
+        self.new_symbol(name, Interval::new(0, most), SymbolKind::RunTime)
             .into()
     }
 

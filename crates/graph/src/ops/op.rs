@@ -17,6 +17,7 @@ use super::resample::Resample;
 use super::room::{Join, Narrow, Room, Tiles};
 use super::sequence::{CumSum, LocalNorm, TopK};
 use super::source::{Dims, Iota};
+use super::state::{Commit, Corner, Overwrite, ScatterInto};
 use super::suppress::NonMaxSuppression;
 use super::view::{Broadcast, Reshape, Slice, Transpose};
 use super::window::{Conv, Pool};
@@ -79,6 +80,7 @@ operators! {
     NonMaxSuppression,
     Room, Narrow, Join,
     DequantizeBlocks, BlockMatMul,
+    Corner, Overwrite, ScatterInto, Commit,
     If, Loop, Tiles, ReadDims, Require, Fail,
     Opaque,
 }
@@ -94,6 +96,7 @@ impl Op {
                 | Self::ReadDims(_)
                 | Self::Require(_)
                 | Self::Fail(_)
+                | Self::Commit(_)
         )
     }
 

@@ -33,6 +33,22 @@ pub fn copy_first_operand(arguments: &mut Arguments<'_>) -> Outcome {
     })
 }
 
+/// Copies its second operand to a result with any strides, in which the first lies. It reads no other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Overwrite;
+
+impl Kernel for Overwrite {
+    fn run(&self, mut arguments: Arguments<'_>) -> Outcome {
+        let value = &arguments.operands[1];
+        if value.rank() == 0 {
+            value.reader().copy(0, arguments.result.bytes);
+        } else {
+            Concat { axis: 0 }.place(value, 0, &mut arguments.result);
+        }
+        Ok(())
+    }
+}
+
 /// Joins its operands, in a result with any strides. An operand that lies in the result is in its place already.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Concat {

@@ -49,6 +49,7 @@ methods! {
     conv_transpose::ConvTranspose,
     copy::Concat,
     copy::Duplicate,
+    copy::Overwrite,
     index::Gather,
     index::GatherNd,
     index::Iota,

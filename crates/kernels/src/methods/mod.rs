@@ -29,7 +29,7 @@ pub use attention::Attention;
 pub use blocks::{Activations, Bits, BlockMatMul, Blocks, DequantizeBlocks};
 pub use conv::Conv;
 pub use conv_transpose::{ConvTranspose, Spread};
-pub use copy::{Concat, Duplicate};
+pub use copy::{Concat, Duplicate, Overwrite};
 pub use index::{Gather, GatherNd, Iota, NonZero, ScatterNd};
 pub use integer::*;
 pub use map::Map;

@@ -1,5 +1,6 @@
 //! From the syntax tree to the IR: names, scopes, functions and the order of nodes.
 
+mod guards;
 mod inputs;
 mod order;
 mod scope;
@@ -78,10 +79,14 @@ fn build<'a>(
     };
 
     let mut scope = Scope::new(&frame, None, graph, 0)?;
+    let mut inputs = HashMap::new();
     for input in graph.parameters() {
-        scope.define(input.name, Some(inputs::input(&mut b, input)?))?;
+        let value = inputs::input(&mut b, input)?;
+        scope.define(input.name, Some(value))?;
+        inputs.insert(input.name, value);
     }
     let results = scope.run(&mut b)?;
+    guards::note(&mut b, graph, &inputs);
 
     // A file may list an output twice.
     let mut listed = HashSet::new();

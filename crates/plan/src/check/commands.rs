@@ -92,7 +92,9 @@ fn check_node(plan: &Plan, node: Node<'_>, at: usize) -> Result<usize, CheckErro
         (Action::Loop(id), Op::Loop(_) | Op::Tiles(_)) => {
             check_region(plan, &regions[0], at + 1, Action::EndLoop(id))
         }
-        (Action::Inspect(_), Op::ReadDims(_) | Op::Require(_) | Op::Fail(_)) => Ok(at + 1),
+        (Action::Inspect(_), Op::ReadDims(_) | Op::Require(_) | Op::Fail(_) | Op::Commit(_)) => {
+            Ok(at + 1)
+        }
         (Action::Launch(_), op) if !op.is_control() => Ok(at + 1),
         _ => Err(Mismatch::StrayCommand { command: at }.into()),
     }

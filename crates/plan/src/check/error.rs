@@ -23,12 +23,15 @@ pub enum CheckError {
         fence: String,
         op: String,
     },
-    /// A command reads what nothing has written.
+    /// A command reads what nothing has written, or elements that a state no longer has.
     #[error("{command} reads `{value}` before it is written")]
     Unwritten { command: String, value: String },
     /// A command has moved across a write to a room that it touches.
     #[error("{command} is out of order with the writes to a tensor that it shares")]
     WindowOrder { command: String },
+    /// A state is written out of turn, or so that a run which fails could not restore it.
+    #[error("{command} could leave a state changed in a way that cannot be taken back")]
+    Irreversible { command: String },
     /// A command needs a value whose bytes another has taken.
     #[error("{command} needs `{value}`, but {writer} put `{by}` over {bytes}")]
     Overwritten {

@@ -2,7 +2,7 @@
 //! and what [`Action`](crate::Action) says of its node and of being a fence.
 //!
 //! The planner may be wrong in any way: a plan that keeps the rules below gives right results, and
-//! never lets two slices of an arena alias. The rules are checked in this order, and each may rely on
+//! never lets two slices of an arena alias. The rules are checked in this order, but 9 before 4, and each may rely on
 //! those before it. Each file's header splits its rule into lettered parts, and each function names
 //! the part that it enforces.
 //!
@@ -14,7 +14,7 @@
 //! 6. [`waves`]: no two commands of a wave conflict, and the barrier count is honest.
 //! 7. [`counts`]: on every path, each counted value is alive where used, and freed exactly once.
 //! 8. [`windows`]: a room is touched in the graph's order, and every row read from it was written.
-
+//! 9. [`states`]: a state is read in the version that the graph means, and a failed run can restore it.
 //!
 //! [`memory`] and [`history`] enforce nothing. They keep the replay's books, so read them before
 //! rule 4.
@@ -51,6 +51,7 @@ mod homes;
 mod memory;
 mod promise;
 mod replay;
+mod states;
 mod tables;
 mod waves;
 mod windows;
@@ -71,6 +72,8 @@ pub fn check(plan: Plan, target: &dyn Target) -> Result<CheckedPlan, CheckError>
     commands::check(&plan)?;
     tables::check(&plan, target)?;
     homes::check(&plan, target)?;
+    // The replay takes every view of a state for intact, so it relies on this.
+    states::check(&plan)?;
     let history = replay::check(&plan, target)?;
 
     let dependencies = Dependencies::new(&plan, &history);

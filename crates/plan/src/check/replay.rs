@@ -5,13 +5,14 @@
 //! - 4c. Both ends of a hand-over are the same bytes. The receiver is a dense root, so the source
 //!   must be one too.
 //! - 4d. A loop's next iteration finds all that the first did.
-//! - 4e. At the return, the outputs are intact, and each state's next value is in that state.
+//! - 4e. At the return, the outputs and all that undoes a write to a state are intact, and each
+//!   state's next value is in that state.
 //! - 4f. Every weight is read.
 //!
 //! Both branches are replayed one after the other, which is stricter than any run. A loop's body
 //! is replayed once, since rules 4c and 4d make every iteration like the first.
 
-use tenure_graph::{Node, Origin, Target, Value, ValueId};
+use tenure_graph::{Node, Target, Value, ValueId};
 
 use super::error::{CheckError, Mismatch, Misplacement, describe};
 use super::history::{History, TenantId};
@@ -30,7 +31,6 @@ pub(super) fn check(plan: &Plan, target: &dyn Target) -> Result<History, CheckEr
         read_log: Vec::new(),
         open_loops: Vec::new(),
         parameter_of: vec![None; plan.homes.len()],
-        has_run: vec![false; graph.node_count()],
         is_read: vec![false; plan.homes.len()],
     };
 
@@ -83,8 +83,6 @@ struct Replay<'a> {
     open_loops: Vec<OpenLoop>,
     /// By value: the loop parameter that it becomes in the next iteration.
     parameter_of: Vec<Option<ValueId>>,
-    /// By node.
-    has_run: Vec<bool>,
     /// By root.
     is_read: Vec<bool>,
 }
@@ -106,7 +104,6 @@ impl<'a> Replay<'a> {
     /// Rule 4b. An overlap shows as an eviction: all is written, and all must then be intact.
     fn launch(&mut self, node: Node<'a>, scratch: Option<BufferId>) -> Result<(), CheckError> {
         self.read_all(node.operands())?;
-        self.has_run[node.id().index()] = true;
         if let Some(window) = node.window() {
             self.require_room_intact(window)?;
         }
@@ -150,12 +147,15 @@ impl<'a> Replay<'a> {
         pairs: impl Iterator<Item = (Value<'a>, Value<'a>)> + Clone,
     ) -> Result<(), CheckError> {
         // An empty receiver needs no bytes, so it does not matter where its source lies.
-        let pairs = pairs.filter(|(_, to)| !to.is_empty());
+        // Nor does it matter for an empty source, unless a reference goes with it.
+        let pairs =
+            pairs.filter(|(from, to)| !to.is_empty() && (!from.is_empty() || to.is_counted()));
         self.read_all(pairs.clone().map(|(from, _)| from))?;
 
         // All are looked up before any is bound, since one pair's `to` may be another's `from`.
         let mut handed = Vec::new();
-        for (from, to) in pairs {
+        // What lies in a state has the state's binding.
+        for (from, to) in pairs.filter(|(_, to)| to.is_root()) {
             if self.home(from) != self.home(to) || !from.is_root() || !from.is_dense() {
                 let to = to.name().into();
                 return Err(Misplacement::HandedElsewhere { to }.for_value(from.name()));
@@ -229,12 +229,12 @@ impl<'a> Replay<'a> {
     /// Rule 4e.
     fn finish(&mut self) -> Result<(), CheckError> {
         let graph = &*self.plan.graph;
-        self.read_all(graph.results())?;
+        self.read_all(graph.results().chain(graph.undo_values()))?;
 
         for (index, state) in graph.states().iter().enumerate() {
             let after = graph.value(state.after.value);
             let home = self.home(after);
-            let stays = after.id() == state.before || is_appended_to(after, state.before);
+            let stays = after.lies_as(graph.value(state.before));
             let replaces = home == Home::NextState(index) && after.is_root() && after.is_dense();
             let has_no_bytes = home == Home::Nowhere || after.is_empty();
             if !(stays || replaces || has_no_bytes) {
@@ -265,7 +265,6 @@ impl<'a> Replay<'a> {
     /// Rule 4a. It also records the read.
     fn read(&mut self, value: Value<'a>) -> Result<(), CheckError> {
         self.require_intact(value)?;
-        self.require_appended(value)?;
 
         if !value.is_empty() {
             self.is_read[value.root().id().index()] = true;
@@ -336,28 +335,6 @@ impl<'a> Replay<'a> {
         })
     }
 
-    /// Rule 4a, for a state that grows. The grown value is a view of the state, so it looks intact
-    /// even before the new rows are there: the `Append` behind it must have run.
-    fn require_appended(&self, value: Value<'_>) -> Result<(), CheckError> {
-        if value.root().origin() != Origin::State || value.is_empty() {
-            return Ok(());
-        }
-
-        let mut source = value.producer();
-        while let Some(node) = source
-            && node.is_view()
-        {
-            source = node.operand(0).producer();
-        }
-        if let Some(append) = source
-            && append.is_kernel()
-            && !self.has_run[append.id().index()]
-        {
-            return Err(self.unwritten(value));
-        }
-        Ok(())
-    }
-
     fn unwritten(&self, value: Value<'_>) -> CheckError {
         CheckError::Unwritten {
             command: describe(self.plan, self.at),
@@ -377,8 +354,7 @@ impl<'a> Replay<'a> {
 
         // Two kinds of write update a value by design: a loop's next value updates its parameter,
         // and a result that is a view updates its root, a state or a room. All views of that root
-        // then look intact. For a state they are: an `Append` spares the old elements, and the graph
-        // allows only one for each state, outside any region. For a room, rule 8 sees to it.
+        // then look intact. Rule 9 sees to it that those of a state are, and rule 8 those of a room.
         let root = value.root().id();
         let updated = if value.is_root() {
             self.parameter_of[root.index()]
@@ -452,12 +428,6 @@ impl<'a> Replay<'a> {
             bytes: buffer.offset..buffer.offset + buffer.interval.size,
         }
     }
-}
-
-/// Whether `value` is `state` with rows added in place.
-fn is_appended_to(value: Value<'_>, state: ValueId) -> bool {
-    let destination = value.producer().and_then(Node::destination);
-    destination.map(Value::id) == Some(state)
 }
 
 /// The rooms that a loop fills, if it is one over tiles.

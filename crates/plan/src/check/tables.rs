@@ -98,7 +98,7 @@ fn check_states(plan: &Plan, target: &dyn Target) -> Result<(), Mismatch> {
 }
 
 /// What rule 2d expects. A state needs a second copy unless its next value lies in the first,
-/// which rule 4e allows only for the state itself or an `Append` to it.
+/// which rule 4e allows only where it is laid out as the state is.
 fn size_of_state(plan: &Plan, state: &State, target: &dyn Target) -> StateSize {
     let before = plan.graph.value(state.before);
     let after = plan.graph.value(state.after.value);

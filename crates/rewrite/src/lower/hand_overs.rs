@@ -52,6 +52,10 @@ impl<'g> Pass<'_, 'g> {
                 region,
                 index,
             };
+            // Nothing moves for a value that lies in a state, or for one without elements.
+            if !to.is_root() || from.is_empty() && !to.is_counted() {
+                continue;
+            }
             let is_free = owns_bytes(from) && local.remove(&from.id());
             self.hand_over(place, from, to, usize::from(!is_free));
         }
@@ -152,7 +156,7 @@ impl<'g> Pass<'_, 'g> {
 
         for (index, state) in graph.states().iter().enumerate() {
             let after = graph.value(state.after.value);
-            if stays_in_place(state.before, after) {
+            if after.lies_as(graph.value(state.before)) {
                 continue;
             }
             let is_free = owns_bytes(after) && taken.insert(after.id());
@@ -197,14 +201,6 @@ fn last_reads(graph: &Graph, body: &Region) -> HashMap<ValueId, LastRead> {
 fn made_in(graph: &Graph, region: &Region) -> HashSet<ValueId> {
     let results = region.nodes.iter().flat_map(|&id| graph.node(id).results());
     results.map(Value::id).collect()
-}
-
-/// Whether a state's next value is the state itself, or the state appended to.
-fn stays_in_place(state: ValueId, after: Value<'_>) -> bool {
-    match after.producer() {
-        Some(node) => node.destination().map(Value::id) == Some(state),
-        None => after.id() == state,
-    }
 }
 
 fn owns_bytes(value: Value<'_>) -> bool {

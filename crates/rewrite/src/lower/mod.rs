@@ -4,6 +4,7 @@ mod hand_overs;
 mod large_weights;
 mod long_concats;
 mod packing;
+mod rollback;
 mod strides;
 mod windows;
 
@@ -22,6 +23,7 @@ pub fn lower(graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
     let graph = pass::run(graph, |graph| large_weights::edits(graph, target))?;
     let graph = pass::run(graph, |graph| long_concats::edits(graph, target))?;
     let graph = pass::run(graph, |graph| packing::edits(graph, target))?;
+    let graph = pass::run(graph, rollback::edits)?;
     let graph = with_copies(graph, target)?;
     // Copies and packings of constants are constants too, and a copy of a broadcast can be of any size.
     let graph = fold::defer_growth(graph, |_| false)?;

@@ -8,7 +8,7 @@ use tenure_graph::{
 };
 
 use super::rebuilder::Rebuilder;
-use crate::edits::Use;
+use crate::edits::{StateYield, Use};
 use crate::new_graph::Built;
 
 impl Rebuilder<'_> {
@@ -132,7 +132,8 @@ impl Rebuilder<'_> {
             let ops = self.edits.conversions_at(place);
             let overwrites = ops.last() == Some(&Duplicate::Fresh.into());
             let (early, late) = ops.split_at(ops.len() - usize::from(overwrites));
-            pending.push((self.convert(self.counterpart(old), early, None)?, late));
+            let value = self.yielded(old, place)?;
+            pending.push((self.convert(value, early, None)?, late));
         }
 
         let mut yields = Values::new();
@@ -142,10 +143,26 @@ impl Rebuilder<'_> {
         Ok(yields)
     }
 
+    /// What is yielded at `place` for `old`, before any conversions.
+    fn yielded(&mut self, old: ValueId, place: Use) -> Built {
+        let value = self.counterpart(old);
+        match self.edits.state_yields.get(&place) {
+            None => Ok(value),
+            Some(&StateYield::Kept(state)) => Ok(self.counterpart(state)),
+            Some(&StateYield::Overwritten(state)) => {
+                let state = self.counterpart(state);
+                self.new.builder.overwrite(state, value)
+            }
+        }
+    }
+
     /// What a region that always fails yields for `to`. No run reads it.
     fn stand_in(&mut self, to: Value<'_>) -> Built {
         if to.origin() == Origin::Parameter {
             return Ok(self.counterpart(to.id()));
+        }
+        if to.root().origin() == Origin::State {
+            return Ok(self.counterpart(to.root().id()));
         }
         let mut shape = Shape::new();
         for old in to.shape().iter() {

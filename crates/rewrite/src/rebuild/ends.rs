@@ -1,6 +1,6 @@
 //! Rebuilds what comes before a graph's first node, and after its last.
 
-use tenure_graph::{Error, TensorType};
+use tenure_graph::{Error, Guard, TensorType};
 
 use super::rebuilder::Rebuilder;
 use crate::edits::Use;
@@ -58,6 +58,9 @@ impl Rebuilder<'_> {
                 .new
                 .builder
                 .state(old.name(), tensor, state.room.as_deref())?;
+            if let Some(first) = &state.first {
+                self.new.builder.start_state(new, first.clone())?;
+            }
             self.counterparts[old.id().index()] = Some(new);
         }
         for old in self.old.inputs() {
@@ -66,6 +69,14 @@ impl Rebuilder<'_> {
                 let new = self.new.builder.input(old.name(), old.dtype(), shape)?;
                 self.counterparts[old.id().index()] = Some(new);
             }
+        }
+        for guard in &self.edits.guards {
+            let guard = Guard {
+                port: self.counterpart(guard.port),
+                flag: self.counterpart(guard.flag),
+                ..*guard
+            };
+            self.new.builder.guard(guard);
         }
         Ok(())
     }

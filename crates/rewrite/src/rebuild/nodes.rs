@@ -1,5 +1,6 @@
 //! Rebuilds the nodes of a region, each as it was or as its replacement.
 
+use tenure_graph::ops::Commit;
 use tenure_graph::{Error, Folding, Node, NodeId, Op, Region, Symbol, Value, ValueId, Values};
 
 use super::rebuilder::Rebuilder;
@@ -12,6 +13,10 @@ impl Rebuilder<'_> {
     pub fn nodes(&mut self, region: &Region) -> Result<(), Error> {
         for &id in &region.nodes {
             let node = self.old.node(id);
+            if self.edits.commits.contains(&id) {
+                self.new.builder.label(node.name());
+                self.new.apply_all(Commit.into(), &[])?;
+            }
             if let Some(splice) = self.edits.splices.get(&id) {
                 self.new.builder.label(node.name());
                 self.splice(splice)?;

@@ -138,3 +138,10 @@ pub fn append(shader: Shader<'_>, axis: usize) -> Code {
     tail.axes[axis].length = added.axes[axis].length.clone();
     elementwise::transfer(shader, &added.flat(), &tail.flat())
 }
+
+/// Copies the second operand over the first, which is the result.
+pub fn overwrite(shader: Shader<'_>) -> Code {
+    let value = shader.operand(1).bits();
+    let result = shader.result().bits();
+    elementwise::transfer(shader, &value.flat(), &result.flat())
+}

@@ -14,6 +14,7 @@ mod tiling;
 mod totals;
 mod windows;
 
+use tenure_graph::ops::ScatterInto;
 use tenure_graph::{Node, Op};
 
 pub use packing::packing;
@@ -59,9 +60,12 @@ pub fn generate(node: Node<'_>, tuning: Tuning) -> Result<Code, Refusal> {
         Op::CumSum(op) => rows::running_sum(shader, op),
         Op::Gather(op) => indexing::gather(shader, op.axis),
         Op::GatherNd(op) => indexing::gather_nd(shader, op.batch_axes),
-        Op::ScatterNd(op) => indexing::scatter(shader, op.combine),
+        Op::ScatterNd(op) | Op::ScatterInto(ScatterInto(op)) => {
+            indexing::scatter(shader, op.combine)
+        }
         Op::Concat(op) => indexing::concat(shader, op.axis),
         Op::Append(op) => indexing::append(shader, op.axis),
+        Op::Overwrite(_) => indexing::overwrite(shader),
         Op::Resample(op) => resample::resample(shader, op),
         _ => return Err(Refusal::Operator),
     };
@@ -89,12 +93,13 @@ fn require_types(node: Node<'_>) -> Result<(), Refusal> {
 
 fn only_moves(op: &Op) -> bool {
     match op {
-        Op::ScatterNd(scatter) => scatter.combine.is_none(),
+        Op::ScatterNd(scatter) | Op::ScatterInto(ScatterInto(scatter)) => scatter.combine.is_none(),
         Op::Resample(resample) => !resample.weighted,
         Op::Duplicate(_)
         | Op::Reshape(_)
         | Op::Concat(_)
         | Op::Append(_)
+        | Op::Overwrite(_)
         | Op::Gather(_)
         | Op::GatherNd(_) => true,
         _ => false,
