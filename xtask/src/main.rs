@@ -35,6 +35,12 @@ enum Task {
     Conformance(conformance::Conformance),
     /// Export three published models of other families, and compare their results with ONNX Runtime's
     Families,
+    /// Compare with TensorFlow Lite Micro: on the .tflite files given, or else on samples of every operator
+    #[command(disable_help_flag = true)]
+    Tflite {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// Try the HTML report in Chromium
     Browser,
     Memcheck(memcheck::Memcheck),
@@ -64,6 +70,7 @@ fn main() -> anyhow::Result<ExitCode> {
             ));
         }
         Task::Demo => demo::run()?,
+        Task::Tflite { arguments } => compare_tflite(&arguments)?,
         Task::Browser => browser::run()?,
         Task::Bench(bench) => bench.run()?,
         Task::BenchGpu(bench) => bench.run()?,
@@ -73,4 +80,12 @@ fn main() -> anyhow::Result<ExitCode> {
         Task::Families => conformance::families()?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn compare_tflite(arguments: &[OsString]) -> anyhow::Result<()> {
+    let packages = ["tflite-micro", "ai-edge-litert"];
+    let python = tools::python_with("tflite", "TENURE_TFLITE_PYTHON", &packages)?;
+    let tenure = tools::tenure(&["--no-default-features"])?;
+    let mut script = tools::script(&python, "compare_tflite.py");
+    tools::run(script.arg("--tenure").arg(tenure).args(arguments))
 }

@@ -43,7 +43,9 @@ impl Cause {
             return Self::Other;
         };
         match error {
-            Error::Import(_) | Error::Backend(backend::Error::Weights(_)) => Self::Model,
+            Error::Import(_) | Error::Tflite(_) | Error::Backend(backend::Error::Weights(_)) => {
+                Self::Model
+            }
             Error::Rewrite(rewrite::Error::Options(_) | rewrite::Error::Unknown { .. })
             | Error::Plan(plan::Error::Alignment(_)) => Self::Options,
             Error::Plan(plan::Error::UnboundSymbols(_)) => Self::OpenDimension,

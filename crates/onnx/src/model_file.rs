@@ -69,8 +69,7 @@ impl ModelFile {
             return self.import_binary(None, dims);
         };
         let _span = tracing::info_span!("import", path = %path.display()).entered();
-        let extension = path.extension().unwrap_or_default();
-        if extension.eq_ignore_ascii_case("onnxtxt") {
+        if self.has_extension("onnxtxt") {
             return self.import_text(folder, dims);
         }
         let graph = self.import_binary(Some(folder), dims);
@@ -100,6 +99,20 @@ impl ModelFile {
             }
             Origin::Bytes(_) => Vec::new(),
         }
+    }
+
+    /// Its bytes, for the reader of another format.
+    pub fn data(&self) -> &Data {
+        &self.data
+    }
+
+    /// Whether it is a file whose name ends in `.extension`, in any case.
+    pub fn has_extension(&self, extension: &str) -> bool {
+        let Origin::Path { path, .. } = &self.origin else {
+            return false;
+        };
+        path.extension()
+            .is_some_and(|own| own.eq_ignore_ascii_case(extension))
     }
 
     /// Whether it was made [from bytes](ModelFile::from_bytes).

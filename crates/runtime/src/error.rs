@@ -10,6 +10,10 @@ pub enum Error {
     #[cfg(feature = "onnx")]
     #[error(transparent)]
     Import(#[from] tenure_onnx::Error),
+    /// The file is a TensorFlow Lite model that cannot be imported.
+    #[cfg(feature = "tflite")]
+    #[error(transparent)]
+    Tflite(#[from] tenure_tflite::Error),
     /// The options do not suit the model.
     #[error(transparent)]
     Rewrite(#[from] tenure_rewrite::Error),

@@ -21,7 +21,7 @@
 //! share it. A [`Session`] has an arena and state of its own, and runs without allocating. All of them
 //! fail with the one [`Error`].
 //!
-//! The features `onnx` (on by default) and `wgpu` add the importer and the GPU back end.
+//! The features `onnx` and `tflite` (on by default) and `wgpu` add the importers and the GPU back end.
 
 #![forbid(unsafe_code)]
 
@@ -40,6 +40,8 @@ pub use tenure_graph::{self as graph, Builder, DType, Target};
 pub use tenure_onnx as onnx;
 pub use tenure_plan::{self as plan, CheckedPlan, Order, Reuse, Size};
 pub use tenure_rewrite::{self as rewrite, Bound};
+#[cfg(feature = "tflite")]
+pub use tenure_tflite as tflite;
 pub use tenure_tile as tile;
 #[cfg(feature = "wgpu")]
 pub use tenure_wgpu::{self as gpu, Gpu};

@@ -41,7 +41,7 @@ impl From<Graph> for Model {
 
 #[cfg(feature = "onnx")]
 impl Model {
-    /// Reads an `.onnx` or `.onnxtxt` file. Its weights are read when it is compiled, into memory of the back end's.
+    /// Reads an `.onnx`, `.onnxtxt` or `.tflite` file. Its weights are read when it is compiled, into memory of the back end's.
     ///
     /// If a file is written to before that, compiling fails with [`ReadError::Changed`](crate::graph::ReadError).
     /// Writing to it later does no harm, and nor does giving its name to another file.
@@ -52,7 +52,7 @@ impl Model {
     /// Imports a file that is open already, or [mapped](ModelFile::map).
     pub fn from_file(file: ModelFile) -> Result<Self, Error> {
         Ok(Self {
-            graph: file.import(&[])?,
+            graph: import(&file)?,
             files: file.paths(),
             file: Some(file),
         })
@@ -68,7 +68,7 @@ impl Model {
         Ok(tenure_onnx::from_text(text)?.into())
     }
 
-    /// Reads a binary ONNX model. It holds `bytes` until it is dropped, or [turned into](Model::into_compiled) a
+    /// Reads a binary ONNX model, or a TensorFlow Lite one. It holds `bytes` until it is dropped, or [turned into](Model::into_compiled) a
     /// compiled model.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
         Self::from_file(ModelFile::from_bytes(bytes))
@@ -111,6 +111,15 @@ impl Model {
             file.give_up();
         }
     }
+}
+
+#[cfg(feature = "onnx")]
+fn import(file: &ModelFile) -> Result<Graph, Error> {
+    #[cfg(feature = "tflite")]
+    if tenure_tflite::is_model(file.data()) || file.has_extension("tflite") {
+        return Ok(tenure_tflite::import(file.data())?);
+    }
+    Ok(file.import(&[])?)
 }
 
 #[cfg(not(feature = "onnx"))]

@@ -17,7 +17,7 @@ use crate::{device, progress};
     after_help = "Example:\n  tenure plan model.onnx --format json -o plan.json\n  tenure check model.onnx plan.json"
 )]
 pub(crate) struct Check {
-    /// An .onnx or .onnxtxt file
+    /// An .onnx, .onnxtxt or .tflite file
     model: PathBuf,
     /// A file from `tenure plan --format json`
     plan: PathBuf,

@@ -16,7 +16,7 @@ use crate::settings::Settings;
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  tenure explain model.onnx /layer.0/Add_output_0 --dim batch=1")]
 pub(crate) struct Explain {
-    /// An .onnx or .onnxtxt file
+    /// An .onnx, .onnxtxt or .tflite file
     model: PathBuf,
     /// A tensor's name in the model
     tensor: String,

@@ -22,7 +22,7 @@ use crate::{device, progress};
   tenure plan model.onnx --tradeoff
   tenure plan model.onnx --compare")]
 pub(crate) struct Plan {
-    /// An .onnx or .onnxtxt file
+    /// An .onnx, .onnxtxt or .tflite file
     model: PathBuf,
     /// What to print
     #[arg(long, value_enum, default_value_t)]

@@ -29,7 +29,7 @@ use crate::{device, npz, open_terms, output, progress, seeded};
   tenure run model.onnx --dim batch=1 --repeat 20 --profile
   tenure run model.onnx --plan plan.json --inputs in.npz")]
 pub(crate) struct Run {
-    /// An .onnx or .onnxtxt file
+    /// An .onnx, .onnxtxt or .tflite file
     model: PathBuf,
     /// Arrays by tensor name, which also give the dimensions [default: seeded inputs]
     #[arg(long, value_name = "IN.npz")]

@@ -3,7 +3,8 @@
 use tenure_graph::{Costs, Node, Op, Packing, Value, ops};
 use tenure_kernels::{
     Arithmetic, ByteRange, Factor, IntegerBinary, IntegerConv, IntegerDepthwise, IntegerMatMul,
-    IntegerPool, MapBytes, Method, PackBytes, Quantize, Requantize, SumBytes, WIDTH,
+    IntegerPool, IntegerSoftmax, MapBytes, Method, PackBytes, Quantize, Requantize, SumBytes,
+    WIDTH,
 };
 
 use super::conv::pool;
@@ -29,6 +30,7 @@ pub fn has_kernel(op: &Op) -> bool {
             | Op::IntegerConv(_)
             | Op::IntegerMatMul(_)
             | Op::IntegerPool(_)
+            | Op::IntegerSoftmax(_)
             | Op::MapBytes(_)
             | Op::Quantize(_)
             | Op::Requantize(_)
@@ -52,6 +54,7 @@ pub fn method(node: Node<'_>) -> Method {
             factor: factor(op.factor),
             range: range(op.range),
         }),
+        Op::IntegerSoftmax(_) => IntegerSoftmax.into(),
         Op::MapBytes(_) => MapBytes.into(),
         Op::Quantize(_) => Quantize.into(),
         Op::Requantize(op) => Method::from(Requantize {

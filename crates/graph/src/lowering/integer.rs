@@ -1,8 +1,8 @@
 //! Operations on bytes whose scales and zero points are known numbers.
 
 use crate::ops::{
-    ByteRange, Factor, FixedPoint, IntegerConv, IntegerMatMul, MapBytes, Requantize, Requantizing,
-    SumBytes, check_zero,
+    ByteRange, Factor, FixedPoint, IntegerConv, IntegerMatMul, IntegerSoftmax, MapBytes,
+    Requantize, Requantizing, SumBytes, check_zero,
 };
 use crate::{Builder, Constant, DType, Data, Dim, Error, Op, Shape, TensorType, ValueId};
 
@@ -114,6 +114,15 @@ impl Builder {
             },
             &[sums, count],
         )
+    }
+
+    /// An [`IntegerSoftmax`] of bytes whose steps are `scale` apart, which is not negative.
+    pub fn integer_softmax(&mut self, x: ValueId, scale: f64) -> Built {
+        let entry =
+            |distance: u8| ((-scale * f64::from(distance)).exp() * 2_f64.powi(31)).round() as u32;
+        let entries: Vec<_> = (0..=u8::MAX).map(entry).collect();
+        let table = self.weight("exponentials", [256], entries)?;
+        self.apply(IntegerSoftmax, &[x, table])
     }
 
     /// `function` of each byte, through a table. What it gives is clamped to `dtype`, which is `i8` or `u8`.

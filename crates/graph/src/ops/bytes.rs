@@ -175,6 +175,31 @@ impl Operator for MapBytes {
     }
 }
 
+/// The softmax of bytes along the last axis, in integers alone. The result counts [steps](Self::STEP) from the least
+/// byte. [`Builder::integer_softmax`](crate::Builder::integer_softmax) makes the second operand, a table of exponentials.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct IntegerSoftmax;
+
+impl IntegerSoftmax {
+    /// The scale of its result.
+    pub const STEP: f32 = 1.0 / 256.0;
+}
+
+impl Operator for IntegerSoftmax {
+    fn infer(&self, site: &mut Site<'_>) -> Inferred {
+        let [x, table] = site.exactly()?;
+        ensure(is_byte(x.dtype()), Refusal::NotBytes)?;
+        ensure(x.rank() > 0, Refusal::NoAxis)?;
+        ensure(table.dtype() == DType::U32, Refusal::ScaleType)?;
+        site.same_shape(&table.shape(), &[256.into()])?;
+        one(x.dtype(), x.shape())
+    }
+
+    fn needs(&self, operands: &[ValueInfo<'_>], result: &[Dim], axis: usize) -> Option<Needs> {
+        (axis + 1 != result.len()).then(|| Need::of_first(Need::same(axis), operands.len()))
+    }
+}
+
 /// A [`Pool`] of bytes, less their zero point and times a factor. The result is channels-last.
 ///
 /// With a [`Factor::Fixed`], a mean is first rounded to a byte, with ties away from 0.

@@ -29,7 +29,9 @@ mod view;
 mod window;
 
 pub use blocks::{Activations, Bits, BlockMatMul, Blocks, DequantizeBlocks};
-pub use bytes::{Arithmetic, IntegerBinary, IntegerPool, MapBytes, Requantize, SumBytes};
+pub use bytes::{
+    Arithmetic, IntegerBinary, IntegerPool, IntegerSoftmax, MapBytes, Requantize, SumBytes,
+};
 pub use control::{Fail, If, Loop, ReadDims, Require};
 pub use conv_transpose::{ConvTranspose, Spread};
 pub use cut::Cut;

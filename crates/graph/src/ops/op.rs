@@ -1,7 +1,7 @@
 //! All operators as one type.
 
 use super::blocks::{BlockMatMul, DequantizeBlocks};
-use super::bytes::{IntegerBinary, IntegerPool, MapBytes, Requantize, SumBytes};
+use super::bytes::{IntegerBinary, IntegerPool, IntegerSoftmax, MapBytes, Requantize, SumBytes};
 use super::control::{Fail, If, Loop, ReadDims, Require};
 use super::conv_transpose::ConvTranspose;
 use super::index::{Append, Concat, Gather, GatherNd, NonZero, ScatterNd};
@@ -75,7 +75,7 @@ operators! {
     MatMul, Attention, Conv, ConvTranspose, Pool,
     Reduce, Softmax, Normalize,
     Resample, TopK, CumSum, LocalNorm,
-    Quantize, IntegerMatMul, IntegerConv, IntegerBinary, IntegerPool, Requantize, MapBytes, SumBytes,
+    Quantize, IntegerMatMul, IntegerConv, IntegerBinary, IntegerPool, IntegerSoftmax, Requantize, MapBytes, SumBytes,
     Gather, GatherNd, ScatterNd, Concat, Append, NonZero,
     NonMaxSuppression,
     Room, Narrow, Join,

@@ -68,7 +68,17 @@ impl FixedPoint {
         }
     }
 
-    /// It is 0, or at least 2³⁰.
+    /// One by which a sum of `count` bytes becomes their mean exactly, with ties away from zero. There is one for
+    /// counts from 2 to 2,048.
+    pub fn reciprocal(count: i64) -> Option<Self> {
+        // With no shift there is one rounding, and the excess tips a tie outwards but moves nothing else.
+        (2..=2048).contains(&count).then(|| Self {
+            multiplier: ((1 << 31) / count + 1) as i32,
+            shift: 0,
+        })
+    }
+
+    /// It is not negative.
     pub fn multiplier(self) -> i32 {
         self.multiplier
     }

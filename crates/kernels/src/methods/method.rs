@@ -60,6 +60,7 @@ methods! {
     integer::IntegerDepthwise,
     integer::IntegerMatMul,
     integer::IntegerPool,
+    integer::IntegerSoftmax,
     integer::MapBytes,
     integer::PackBytes,
     integer::Quantize,

@@ -1,4 +1,4 @@
-//! A binary model is planned or refused.
+//! A binary model, ONNX or TensorFlow Lite, is planned or refused.
 
 #![no_main]
 

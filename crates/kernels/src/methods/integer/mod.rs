@@ -15,6 +15,7 @@ mod pool;
 mod product;
 mod quantize;
 mod rescale;
+mod softmax;
 mod sweep;
 
 pub use conv::IntegerConv;
@@ -25,3 +26,4 @@ pub use panel::PackBytes;
 pub use pool::{IntegerPool, SumBytes};
 pub use quantize::Quantize;
 pub use rescale::{ByteRange, Factor};
+pub use softmax::IntegerSoftmax;

@@ -1,0 +1,61 @@
+//! Means, sums and extremes along axes.
+
+use tenure_graph::ops::{Reduction, TopK};
+use tenure_graph::{Dim, ValueId};
+
+use crate::error::Result;
+use crate::layout::Axes;
+use crate::node::Node;
+
+pub fn reduce(node: &mut Node<'_, '_>, reduction: Reduction) -> Result<ValueId> {
+    let stored = node.operand(0)?;
+    node.axes = Axes::for_rank(node.shape_of(stored).len());
+    let x = node.operand(0)?;
+    let mut kept = node.shape_of(x);
+    let mut axes = Vec::new();
+    for axis in node.integers(1)? {
+        let axis = node.axes.place_of(node.axis(axis, kept.len())?);
+        kept[axis] = Dim::ONE;
+        axes.push(axis);
+    }
+
+    let result = match (reduction, node.both_steps()?) {
+        (Reduction::Mean, Some((from, to))) => {
+            node.b()
+                .integer_mean(x, kept, from.zero, from.factor_to(to), to.full_range())?
+        }
+        (Reduction::Min | Reduction::Max, Some((from, to))) if from == to => {
+            node.b().reduce(reduction, x, &axes)?
+        }
+        _ => {
+            let real = node.real(0)?;
+            let reduced = node.b().reduce(reduction, real, &axes)?;
+            node.finish(reduced)?
+        }
+    };
+    let result = node.axes.leave(node.b(), result)?;
+    let shape = node.result_type()?.shape;
+    Ok(node.b().reshape(result, shape)?)
+}
+
+/// `ARG_MAX` and `ARG_MIN`. Of equal elements the first wins.
+pub fn position_of_best(node: &mut Node<'_, '_>) -> Result<ValueId> {
+    let x = node.operand(0)?;
+    let rank = node.shape_of(x).len();
+    let [axis] = node.integers(1)?[..] else {
+        return Err(node.refuse("it needs one axis"));
+    };
+    let mut order: Vec<usize> = (0..rank).collect();
+    order[node.axis(axis, rank)?..].rotate_left(1);
+    let best = TopK {
+        count: Dim::ONE,
+        largest: node.op() == "ARG_MAX",
+    };
+
+    let declared = node.result_type()?;
+    let b = node.b();
+    let rows = b.transpose(x, &order)?;
+    let positions = b.apply(best, &[rows])?;
+    let positions = b.cast(positions, declared.dtype)?;
+    Ok(b.reshape(positions, declared.shape)?)
+}
