@@ -9,6 +9,7 @@ mod errors;
 mod fusion;
 #[cfg(feature = "wgpu")]
 mod gpu;
+mod integers;
 mod layering;
 mod layouts;
 mod mutations;

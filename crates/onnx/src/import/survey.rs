@@ -20,6 +20,12 @@ const PRODUCTS: &[&str] = &[
     "Gemm",
     "MatMul",
     "MatMulInteger",
+    "ConvInteger",
+    "QLinearConv",
+    "QLinearMatMul",
+    "QGemm",
+    "DynamicQuantizeMatMul",
+    "MatMulIntegerToFloat",
     "MatMulNBits",
 ];
 

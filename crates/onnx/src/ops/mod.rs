@@ -7,11 +7,13 @@ mod control;
 
 mod elementwise;
 mod indexing;
+mod integer_products;
 mod normalization;
 mod one_hot;
 mod operator;
 mod pad;
 mod products;
+mod qlinear;
 mod quantization;
 mod random;
 mod recurrent;

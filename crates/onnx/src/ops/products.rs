@@ -89,7 +89,12 @@ pub(super) fn broadcasts_to(
 }
 
 /// `x`, with its last two axes swapped if the attribute `flag` says so.
-fn oriented(b: &mut Builder, node: &NodeReader<'_, '_>, x: ValueId, flag: &str) -> Result<ValueId> {
+pub(super) fn oriented(
+    b: &mut Builder,
+    node: &NodeReader<'_, '_>,
+    x: ValueId,
+    flag: &str,
+) -> Result<ValueId> {
     let mut axes: Vec<_> = (0..b.value(x).rank()).collect();
     if node.flag(flag)?
         && let [.., rows, columns] = &mut axes[..]

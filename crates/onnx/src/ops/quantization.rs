@@ -1,6 +1,6 @@
 //! Real numbers as small integers.
 
-use tenure_graph::ops::{IntegerMatMul, Iota, Quantize, Reduction};
+use tenure_graph::ops::{Iota, Quantize, Reduction};
 use tenure_graph::{Builder, DType, Dim, Relation, Shape, Unary, ValueId, Values, chain};
 
 use super::axes::along;
@@ -10,8 +10,8 @@ use crate::reader::NodeReader;
 
 pub(super) fn quantize(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
     let shape = b.value(node.operand(0)?).shape();
-    let Scaled { x, scale, zero } = Scaled::of(b, node)?;
-    let zero_type = zero.map(|zero| b.value(zero).dtype());
+    let scaled = Scaled::of(b, node)?;
+    let zero_type = scaled.zero.map(|zero| b.value(zero).dtype());
     let stated = node.dtype("output_dtype")?;
     let dtype = stated.or(zero_type).unwrap_or(DType::U8);
     node.ensure(
@@ -20,60 +20,82 @@ pub(super) fn quantize(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Val
     )?;
     // It concerns only floats of 8 bits, which are refused.
     node.flag("saturate")?;
-    let precision = node.dtype("precision")?.unwrap_or(b.value(scale).dtype());
+    let precision = node
+        .dtype("precision")?
+        .unwrap_or(b.value(scaled.scale).dtype());
     node.ensure(
         precision.is_float(),
         "it divides only floating-point numbers",
     )?;
-
-    // The common case has a kernel of its own, and the others are spelled out.
-    let is_single = [b.value(x).dtype(), b.value(scale).dtype(), precision] == [DType::F32; 3];
-    if is_single && matches!(dtype, DType::I8 | DType::U8) && b.value(scale).rank() == 0 {
-        let zero = zero_point(b, zero, dtype)?;
-        return Ok(b.apply(Quantize, &[x, scale, zero])?);
-    }
-    let ratio = chain!(b, b.cast(x, precision)?; Div b.cast(scale, precision)?);
-    let ratio = b.cast(ratio, widened(precision))?;
-    let mut y = b.unary(Unary::Round, ratio)?;
-    if let Some(zero) = zero {
-        y = chain!(b, y; Add b.cast(zero, widened(precision))?);
-    }
-    let y = b.saturate(y, dtype)?;
+    let y = scaled.quantized(b, dtype, precision)?;
     Ok(b.reshape(y, shape)?)
 }
 
 pub(super) fn dequantize(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
     let shape = b.value(node.operand(0)?).shape();
-    let Scaled { x, scale, zero } = Scaled::of(b, node)?;
-    let stored = b.value(x).dtype();
+    let scaled = Scaled::of(b, node)?;
     let dtype = node
         .dtype("output_dtype")?
-        .unwrap_or(b.value(scale).dtype());
-    node.ensure(
-        (stored.is_integer() || stored.is_nibble()) && dtype.is_float(),
-        "it makes floating-point numbers of integers",
-    )?;
-    let mut y = b.cast(x, widened(dtype))?;
-    if let Some(zero) = zero {
-        node.ensure(
-            b.value(zero).dtype() == stored,
-            "the zero point has another type",
-        )?;
-        y = chain!(b, y; Sub b.cast(zero, widened(dtype))?);
-    }
-    let y = chain!(b, y; Mul b.cast(scale, widened(dtype))?);
-    let y = b.cast(y, dtype)?;
+        .unwrap_or(b.value(scaled.scale).dtype());
+    let y = scaled.dequantized(b, node, dtype)?;
     Ok(b.reshape(y, shape)?)
 }
 
 /// A tensor with its scale and zero point, in shapes that broadcast.
-struct Scaled {
-    x: ValueId,
-    scale: ValueId,
-    zero: Option<ValueId>,
+pub(super) struct Scaled {
+    pub x: ValueId,
+    pub scale: ValueId,
+    pub zero: Option<ValueId>,
 }
 
 impl Scaled {
+    /// The tensor as integers of `dtype`, from a division in the type `precision`.
+    pub fn quantized(self, b: &mut Builder, dtype: DType, precision: DType) -> Result<ValueId> {
+        let Self { x, scale, zero } = self;
+        // The common case has a kernel of its own, and the others are spelled out.
+        let is_single = [b.value(x).dtype(), b.value(scale).dtype(), precision] == [DType::F32; 3];
+        let is_per_tensor = zero
+            .into_iter()
+            .chain([scale])
+            .all(|it| b.value(it).rank() == 0);
+        if is_single && matches!(dtype, DType::I8 | DType::U8) && is_per_tensor {
+            let zero = zero_point(b, zero, dtype)?;
+            return Ok(b.apply(Quantize, &[x, scale, zero])?);
+        }
+        let ratio = chain!(b, b.cast(x, precision)?; Div b.cast(scale, precision)?);
+        let ratio = b.cast(ratio, widened(precision))?;
+        let mut y = b.unary(Unary::Round, ratio)?;
+        if let Some(zero) = zero {
+            y = chain!(b, y; Add b.cast(zero, widened(precision))?);
+        }
+        Ok(b.saturate(y, dtype)?)
+    }
+
+    /// The numbers of `dtype` that the tensor stands for.
+    pub fn dequantized(
+        self,
+        b: &mut Builder,
+        node: &NodeReader<'_, '_>,
+        dtype: DType,
+    ) -> Result<ValueId> {
+        let Self { x, scale, zero } = self;
+        let stored = b.value(x).dtype();
+        node.ensure(
+            (stored.is_integer() || stored.is_nibble()) && dtype.is_float(),
+            "it makes floating-point numbers of integers",
+        )?;
+        let mut y = b.cast(x, widened(dtype))?;
+        if let Some(zero) = zero {
+            node.ensure(
+                b.value(zero).dtype() == stored,
+                "the zero point has another type",
+            )?;
+            y = chain!(b, y; Sub b.cast(zero, widened(dtype))?);
+        }
+        let y = chain!(b, y; Mul b.cast(scale, widened(dtype))?);
+        Ok(b.cast(y, dtype)?)
+    }
+
     fn of(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Self> {
         let x = node.operand(0)?;
         let scale = node.operand(1)?;
@@ -132,7 +154,16 @@ impl Scaled {
 }
 
 pub(super) fn dynamic_quantize(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Values> {
-    let x = node.operand(0)?;
+    let Scaled { x, scale, zero } = dynamically_quantized(b, node, node.operand(0)?)?;
+    Ok([x, scale].into_iter().chain(zero).collect())
+}
+
+/// `x` as `u8`, with a scale and a zero point that suit its range.
+pub(super) fn dynamically_quantized(
+    b: &mut Builder,
+    node: &NodeReader<'_, '_>,
+    x: ValueId,
+) -> Result<Scaled> {
     node.ensure(b.value(x).dtype() == DType::F32, "it takes f32")?;
     let axes: Vec<_> = (0..b.value(x).rank()).collect();
     let least = b.reduce(Reduction::Min, x, &axes)?;
@@ -149,25 +180,15 @@ pub(super) fn dynamic_quantize(b: &mut Builder, node: &NodeReader<'_, '_>) -> Re
     let offset = chain!(b, b.neg(least)?; Div scale);
     let offset = b.unary(Unary::Round, offset)?;
     let zero = b.saturate(offset, DType::U8)?;
-    let y = b.apply(Quantize, &[x, scale, zero])?;
-    Ok(Values::from_slice(&[y, scale, zero]))
+    Ok(Scaled {
+        x: b.apply(Quantize, &[x, scale, zero])?,
+        scale,
+        zero: Some(zero),
+    })
 }
 
-pub(super) fn integer_matmul(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
-    let left = node.operand(0)?;
-    let right = node.operand(1)?;
-    let mut left_zero = zero_point(b, node.optional(2), b.value(left).dtype())?;
-    let right_zero = zero_point(b, node.optional(3), b.value(right).dtype())?;
-    if b.value(left_zero).rank() == 1 {
-        left_zero = along(b, left_zero, 0, 2)?;
-    }
-    Ok(b.product(left, right, |b, left, right| {
-        b.apply(IntegerMatMul, &[left, right, left_zero, right_zero])
-    })?)
-}
-
-/// The zero point that is `given`, or else 0 .
-fn zero_point(b: &mut Builder, given: Option<ValueId>, dtype: DType) -> Result<ValueId> {
+/// The zero point that is `given`, or else 0.
+pub(super) fn zero_point(b: &mut Builder, given: Option<ValueId>, dtype: DType) -> Result<ValueId> {
     match given {
         Some(zero) => Ok(zero),
         None => Ok(b.zero(dtype)?),

@@ -184,7 +184,21 @@ pub(super) fn over_classes(
     let shape = b.value(x).shape();
     let spans_the_rest = node.opset() < 13;
     let axis = node.axis(if spans_the_rest { 1 } else { -1 }, shape.len())?;
-    if !spans_the_rest || axis + 1 == shape.len() {
+    if !spans_the_rest {
+        return build(b, x, axis);
+    }
+    over_axes_from(b, x, axis, build)
+}
+
+/// Has `build` work along all axes from `axis` on, as one.
+pub(super) fn over_axes_from(
+    b: &mut Builder,
+    x: ValueId,
+    axis: usize,
+    build: impl FnOnce(&mut Builder, ValueId, usize) -> Result<ValueId>,
+) -> Result<ValueId> {
+    let shape = b.value(x).shape();
+    if axis + 1 == shape.len() {
         return build(b, x, axis);
     }
     let rows = as_matrix(b, x, axis)?;

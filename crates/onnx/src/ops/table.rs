@@ -6,8 +6,10 @@ use tenure_graph::{Binary, Unary};
 
 use super::activations::*;
 use super::blocks::{gather_block_quantized, matmul_n_bits};
+use super::integer_products::*;
 use super::operator::Operator;
 use super::operator::Rule::{One, Several};
+use super::qlinear::*;
 use super::selection::{compress, non_max_suppression};
 use super::{
     control::*, elementwise::*, indexing::*, normalization::*, products::*, reductions::*,
@@ -74,6 +76,7 @@ table! {
     "Constant", 1, 0..=0, One(constant), refuses "`sparse_value`";
     "ConstantOfShape", 9, 1..=1, One(constant_of_shape);
     "Conv", 1, 2..=3, One(conv);
+    "ConvInteger", 10, 2..=4, One(integer_conv);
     "ConvTranspose", 1, 2..=3, One(conv_transpose);
     "Cos", 7, 1..=1, One(|b, node| unary(b, node, Unary::Cos));
     "Cosh", 9, 1..=1, One(|b, node| function(b, node, Function::Cosh));
@@ -145,6 +148,8 @@ table! {
     "PRelu", 7, 2..=2, One(prelu);
     "Pad", 2, 1..=4, One(pad);
     "Pow", 7, 2..=2, One(pow);
+    "QLinearConv", 10, 8..=9, One(qlinear_conv);
+    "QLinearMatMul", 10, 8..=8, One(qlinear_matmul);
     "QuantizeLinear", 10, 2..=3, One(quantize), refuses "integer scales";
     "RMSNormalization", 23, 2..=2, One(|b, node| normalize(b, node, Centre::Zero));
     "RNN", 7, 3..=6, Several(rnn);
@@ -205,6 +210,21 @@ table! {
     "Upsample", 9, 2..=2, One(resize);
     "Where", 9, 3..=3, One(select);
     "Xor", 7, 2..=2, One(xor);
+    "com.microsoft.DequantizeLinear", 1, 2..=3, One(dequantize);
+    "com.microsoft.DynamicQuantizeMatMul", 1, 3..=5, One(dynamic_quantize_matmul);
     "com.microsoft.GatherBlockQuantized", 1, 3..=4, One(gather_block_quantized), refuses "2 bits; an index out of range";
+    "com.microsoft.MatMulIntegerToFloat", 1, 4..=7, One(integer_matmul_to_float);
     "com.microsoft.MatMulNBits", 1, 3..=6, One(matmul_n_bits), refuses "2 bits; `g_idx`";
+    "com.microsoft.QGemm", 1, 6..=9, One(qgemm);
+    "com.microsoft.QLinearAdd", 1, 7..=8, One(|b, node| qlinear_binary(b, node, Binary::Add));
+    "com.microsoft.QLinearAveragePool", 1, 4..=5, One(qlinear_average_pool);
+    "com.microsoft.QLinearConcat", 1, 5..=MANY, One(qlinear_concat);
+    "com.microsoft.QLinearConv", 1, 8..=9, One(qlinear_conv_either_way);
+    "com.microsoft.QLinearGlobalAveragePool", 1, 5..=5, One(qlinear_global_average_pool);
+    "com.microsoft.QLinearLeakyRelu", 1, 4..=5, One(qlinear_leaky_relu);
+    "com.microsoft.QLinearMul", 1, 7..=8, One(|b, node| qlinear_binary(b, node, Binary::Mul));
+    "com.microsoft.QLinearSigmoid", 1, 4..=5, One(qlinear_sigmoid);
+    "com.microsoft.QLinearSoftmax", 1, 5..=5, One(qlinear_softmax);
+    "com.microsoft.QLinearWhere", 1, 9..=9, One(qlinear_where);
+    "com.microsoft.QuantizeLinear", 1, 2..=3, One(quantize);
 }

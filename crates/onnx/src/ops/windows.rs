@@ -55,20 +55,32 @@ fn output_lengths(node: &NodeReader<'_, '_>, rank: usize) -> Result<Option<Vec<D
 pub(super) fn max_pool(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
     // It orders only the indices, a second result that is refused.
     node.flag("storage_order")?;
-    pool(b, node, Pooling::Max)
+    pool(b, node, node.operand(0)?, Pooling::Max)
 }
 
 pub(super) fn average_pool(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
+    average_pool_of(b, node, node.operand(0)?)
+}
+
+pub(super) fn average_pool_of(
+    b: &mut Builder,
+    node: &NodeReader<'_, '_>,
+    image: ValueId,
+) -> Result<ValueId> {
     let pooling = if node.flag("count_include_pad")? {
         Pooling::PaddedAverage
     } else {
         Pooling::Average
     };
-    pool(b, node, pooling)
+    pool(b, node, image, pooling)
 }
 
-fn pool(b: &mut Builder, node: &NodeReader<'_, '_>, pooling: Pooling) -> Result<ValueId> {
-    let image = node.operand(0)?;
+fn pool(
+    b: &mut Builder,
+    node: &NodeReader<'_, '_>,
+    image: ValueId,
+    pooling: Pooling,
+) -> Result<ValueId> {
     let shape = b.value(image).shape();
     let windows = padded_windows(node, node.required("kernel_shape")?, &shape)?;
     let ceil = node.flag("ceil_mode")? && auto_pad(node)?.is_none();
@@ -143,7 +155,11 @@ fn listed_windows(node: &NodeReader<'_, '_>, sizes: &[i64]) -> Result<Vec<Window
     Ok(windows)
 }
 
-fn padded_windows(node: &NodeReader<'_, '_>, sizes: &[i64], image: &[Dim]) -> Result<Vec<Window>> {
+pub(super) fn padded_windows(
+    node: &NodeReader<'_, '_>,
+    sizes: &[i64],
+    image: &[Dim],
+) -> Result<Vec<Window>> {
     node.ensure(
         image.len() == sizes.len() + 2,
         "the window and the image differ in rank",
@@ -158,7 +174,11 @@ fn padded_windows(node: &NodeReader<'_, '_>, sizes: &[i64], image: &[Dim]) -> Re
 }
 
 /// The sizes of the window: as the node states them, or else those of `filters`.
-fn filter_sizes(b: &Builder, node: &NodeReader<'_, '_>, filters: ValueId) -> Result<Vec<i64>> {
+pub(super) fn filter_sizes(
+    b: &Builder,
+    node: &NodeReader<'_, '_>,
+    filters: ValueId,
+) -> Result<Vec<i64>> {
     if let Some(stated @ [_, ..]) = node.get::<&[i64]>("kernel_shape")? {
         return Ok(stated.into());
     }

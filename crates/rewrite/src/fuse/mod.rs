@@ -5,6 +5,7 @@ mod chains;
 mod epilogue;
 mod factors;
 mod gelu;
+mod integer;
 mod joined;
 mod narrow;
 mod norms;
@@ -26,12 +27,14 @@ type Pass = for<'g> fn(&'g Graph, &dyn Target) -> Edits<'g>;
 pub fn fuse(mut graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
     let _span = tracing::debug_span!("fuse").entered();
     // The largest patterns go first, or smaller ones would take their parts.
-    let passes: [Pass; 9] = [
+    let passes: [Pass; 11] = [
+        integer::products::edits,
+        quantized::edits,
+        integer::requantize::edits,
         narrow::edits,
         norms::edits,
         softmax::edits,
         attention::edits,
-        quantized::edits,
         weights::arrange,
         weights::read,
         epilogue::edits,
