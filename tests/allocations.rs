@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use tenure_runtime::graph::ops::{Conv, Cut, Normalize, Pool, Pooling, Reduction, Window};
 use tenure_runtime::graph::{Error, shape};
 use tenure_runtime::{Builder, Cpu, DType, Model, Options, TensorView, Tiling};
+use tenure_tests::heavy::{Heavy, MAX_TOKENS, TOKENS};
 use tenure_tests::networks::{BATCH, HEIGHT, Network};
 use tenure_tests::{cases, graphs, programs::Program, views};
 
@@ -170,6 +171,20 @@ fn runs_do_not_allocate() {
         }
     }
     assert!(tiled_runs >= 3, "{tiled_runs}");
+
+    for seed in 0..4 {
+        let options = Options::new().max(TOKENS, MAX_TOKENS as u64).least_total();
+        let compiled = Heavy::new(seed)
+            .model
+            .compile(cpu.clone(), &options)
+            .unwrap();
+        assert!(compiled.plan().streamed_bytes() > 0);
+        let mut session = compiled.session().unwrap();
+        for inputs in [MAX_TOKENS, 1].map(Heavy::inputs) {
+            let inputs = views(&inputs);
+            assert_no_allocation("streamed weights", || drop(session.run(&inputs).unwrap()));
+        }
+    }
 
     for seed in 0..40 {
         let model = graphs::model(seed, false);

@@ -3,7 +3,9 @@
 #![forbid(unsafe_code)]
 
 pub mod cases;
+pub mod external;
 pub mod graphs;
+pub mod heavy;
 pub mod networks;
 pub mod programs;
 

@@ -8,6 +8,7 @@ use tenure_runtime::graph::ops::{
 use tenure_runtime::graph::{Dim, Error, Unary, ValueId, shape};
 use tenure_runtime::{Builder, DType, Model};
 
+use crate::external::Disk;
 use crate::{Named, tensor};
 
 /// The name of the first spatial axis.
@@ -151,7 +152,7 @@ impl Generator {
         let filters: Vec<f32> = (0..outputs * depth)
             .map(|_| (self.rng.f32() - 0.4) * scale)
             .collect();
-        let filters = self.builder.weight("filters", shape, filters)?;
+        let filters = Disk::new().weight(&mut self.builder, "filters", shape, filters)?;
 
         let mut conv = Conv::new(windows);
         conv.groups = groups;
@@ -189,7 +190,8 @@ impl Generator {
         let rows = 4 * spreads.iter().map(|spread| spread.size).product::<i64>();
         let channels = self.channels(x);
         let filters: Vec<f32> = (0..rows * channels).map(|_| self.rng.f32() - 0.4).collect();
-        let filters = self.builder.weight("filters", [rows, channels], filters)?;
+        let filters =
+            Disk::new().weight(&mut self.builder, "filters", [rows, channels], filters)?;
         self.builder.apply(
             ConvTranspose {
                 spreads,

@@ -24,6 +24,7 @@ mod sessions;
 mod shapes;
 mod states;
 mod store;
+mod streaming;
 mod sums;
 mod suppression;
 mod tiling;

@@ -208,7 +208,11 @@ fn the_front_falls_in_memory_and_each_budget_on_it_fits() {
         .plan(&Cpu::default(), &options.tiling(Tiling::Smallest))
         .unwrap();
     assert_eq!(front[front.len() - 1].budget, least.arena_bytes());
-    insta::assert_snapshot!(plain(&tenure_report::tradeoff_table(&front)));
+    let fronts = tenure_report::Fronts {
+        arena: &front,
+        total: &[],
+    };
+    insta::assert_snapshot!(plain(&tenure_report::tradeoff_table(fronts)));
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn an_output_that_repeats_one_number_is_no_weight() {
 }
 
 /// A text model whose weights, declared with `STORED` for their place, all read from the start of `data`.
-fn stored(graph: &str, data: &[u8]) -> (TempDir, PathBuf) {
+pub(crate) fn stored(graph: &str, data: &[u8]) -> (TempDir, PathBuf) {
     let folder = tempdir().unwrap();
     let path = folder.path().join("model.onnxtxt");
     let graph = graph.replace("STORED", r#"["location": "data"]"#);

@@ -100,6 +100,19 @@ impl Error {
         }
     }
 
+    /// What a run reports when the command of `node` meets `fault`.
+    pub(crate) fn of_kernel(node: &str, fault: Fault) -> Self {
+        match fault {
+            Fault::OutOfMemory { bytes } => Self::OutOfMemory { bytes },
+            Fault::Store(error) => Self::Store(error),
+            Fault::Weights(error) => Self::Weights(error),
+            fault => Self::Kernel {
+                node: node.into(),
+                fault,
+            },
+        }
+    }
+
     /// The error for a node that `backend` has no kernel for.
     pub fn unsupported(
         backend: &str,
@@ -135,6 +148,9 @@ pub enum Fault {
     /// The [`Allowance`](crate::Allowance) refused a charge. A run reports it as [`Error::Store`].
     #[error(transparent)]
     Store(#[from] StoreError),
+    /// A streamed weight could not be read. A run reports it as [`Error::Weights`].
+    #[error(transparent)]
+    Weights(#[from] tenure_graph::ReadError),
     /// Anything else.
     #[error("{0}")]
     Other(String),

@@ -26,6 +26,12 @@ pub(crate) fn compile<B: Backend>(backend: &B, node: Node<'_>) -> Result<B::Kern
     if let Err(reason) = backend.supports(node) {
         return Err(Error::unsupported(backend.name(), node, reason));
     }
+    check_layouts(backend, node)?;
+    backend.compile(node)
+}
+
+/// Fails unless the back end can read the operands of `node` as they lie, and write its window.
+pub(crate) fn check_layouts<B: Backend>(backend: &B, node: Node<'_>) -> Result<(), Error> {
     for (index, operand) in node.operands().enumerate() {
         if operand.packing().is_some() {
             continue;
@@ -33,7 +39,7 @@ pub(crate) fn compile<B: Backend>(backend: &B, node: Node<'_>) -> Result<B::Kern
         let needs_packing = backend
             .packing(node, index)
             .is_some_and(|packing| packing.required);
-        let is_readable = operand.is_dense() || backend.takes_strides(node, index);
+        let is_readable = operand.is_dense() || node.takes_strides(index, backend);
         if needs_packing || !is_readable {
             let name = operand.name();
             let reason = format!("`{name}` is not laid out for it; lower the graph first");
@@ -44,7 +50,7 @@ pub(crate) fn compile<B: Backend>(backend: &B, node: Node<'_>) -> Result<B::Kern
         let reason = "it cannot write that window; lower the graph first";
         return Err(Error::unsupported(backend.name(), node, reason));
     }
-    backend.compile(node)
+    Ok(())
 }
 
 fn check_scratch<B: Backend>(plan: &CheckedPlan, backend: &B) -> Result<(), Error> {

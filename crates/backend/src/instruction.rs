@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use tenure_graph::{Node, Value, ValueId};
+use tenure_graph::{Node, Op, Value, ValueId};
 use tenure_plan::{Action, CheckedPlan, Command, Counts};
+
+use crate::Backend;
 
 /// What carrying out a command needs, beyond the plan. Jump targets are indices of commands.
 #[derive(Debug)]
@@ -12,6 +14,8 @@ pub(crate) enum Instruction {
     Wave(Range<usize>),
     /// A call with counted arguments, which runs alone.
     Counted(usize),
+    /// A load that the session carries to a device. It has no call.
+    Upload,
     Inspect,
     If {
         otherwise: usize,
@@ -74,14 +78,25 @@ impl Instruction {
     }
 }
 
+/// Whether the session itself carries out the launch of `node`, since a device cannot read files.
+pub(crate) fn is_upload<B: Backend>(backend: &B, node: Node<'_>) -> bool {
+    !backend.is_host() && matches!(node.op(), Op::Load(_))
+}
+
 /// One instruction for each command of `plan`.
-pub(crate) fn decode(plan: &CheckedPlan) -> Vec<Instruction> {
+pub(crate) fn decode<B: Backend>(plan: &CheckedPlan, backend: &B) -> Vec<Instruction> {
     let mut decoder = Decoder::default();
     for command in &plan.commands {
         let Some(node) = command.action.node() else {
             break;
         };
-        decoder.push(command, plan.graph.node(node));
+        let node = plan.graph.node(node);
+        if is_upload(backend, node) {
+            decoder.instructions.push(Instruction::Upload);
+            decoder.wave = None;
+        } else {
+            decoder.push(command, node);
+        }
     }
     decoder.instructions.push(Instruction::Return);
     decoder.instructions

@@ -25,6 +25,7 @@ mod fit;
 mod frame;
 mod host;
 mod instruction;
+mod load;
 mod pool;
 mod program;
 mod session;
@@ -43,6 +44,7 @@ pub use host::{
     Allowance, Destination, Elements, ElementsMut, Failure, HostBackend, HostMemory, HostWave,
     Invocation, Object, ObjectKind, Operand, Operands, Results,
 };
+pub use load::Reading;
 pub use pool::{PoolError, PoolTensor, TensorId, TensorPool};
 pub use program::Program;
 pub use session::{Canceller, Outputs, Session};

@@ -44,6 +44,10 @@ impl<B: Backend> Program<B> {
                 continue;
             };
             let node = plan.graph.node(id);
+            if instruction::is_upload(&backend, node) {
+                fit::check_layouts(&backend, node)?;
+                continue;
+            }
             kernels.push(fit::compile(&backend, node)?);
             let scratch = command
                 .scratch
@@ -52,7 +56,7 @@ impl<B: Backend> Program<B> {
         }
         tables.slots = slots.count();
 
-        let instructions = instruction::decode(&plan);
+        let instructions = instruction::decode(&plan, &backend);
         let weights = setup::weights(&plan, &backend)?;
         Ok(Self {
             backend,

@@ -203,6 +203,10 @@ fn index_limits(graph: &Graph) -> HashMap<ValueId, i64> {
                 node.operand(1),
                 node.operand(0).dim(gather.axis).lower_bound(),
             ),
+            Op::Load(load) => match load.listed_length() {
+                Some(length) => (node.operand(0), length as i64),
+                None => continue,
+            },
             Op::Map(map) if matches!(map.0.as_single(), Some(Term::Cast(_))) => {
                 match limits.get(&node.result(0).id()) {
                     Some(&limit) => (node.operand(0), limit),

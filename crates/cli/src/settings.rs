@@ -47,6 +47,9 @@ pub(crate) struct Settings {
     /// The most that arenas and state may take, such as 8MiB; or `min` for the least that they can
     #[arg(long, value_name = "SIZE|min", value_parser = budget)]
     pub budget: Option<Budget>,
+    /// The most that arenas, state and weights may take, or `min`. Weights that do not fit are read in each run
+    #[arg(long, value_name = "SIZE|min", value_parser = budget)]
+    pub total_budget: Option<Budget>,
     /// Hold every tensor whole
     #[arg(long)]
     #[serde(default = "before_tiling")]
@@ -95,6 +98,11 @@ impl Settings {
         options.rewrite.keep = self.keep.clone();
         if let Some(Budget::Bytes(bytes)) = self.budget {
             options.plan.budget = Some(bytes);
+        }
+        match self.total_budget {
+            Some(Budget::Bytes(bytes)) => options = options.total_budget(bytes),
+            Some(Budget::Min) => options = options.least_total(),
+            None => {}
         }
         let wants_least = self.budget == Some(Budget::Min);
         if self.no_tiling || self.no_rewrite {

@@ -8,6 +8,8 @@ mod files;
 #[cfg(target_os = "linux")]
 #[path = "commands/memory.rs"]
 mod memory;
+#[path = "commands/streaming.rs"]
+mod streaming;
 #[path = "commands/tiling.rs"]
 mod tiling;
 #[path = "commands/verdicts.rs"]

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tenure_backend::{Fault, Invocation, Operands};
+use tenure_backend::{Fault, Invocation, Operands, Reading};
 use tenure_graph::{Dim, MAX_RANK, Node, Op};
 use tenure_kernels::{Arguments, Kernel, Method, Output, Team, Tensor};
 
@@ -80,6 +80,10 @@ impl fmt::Debug for Compiled {
 impl BuiltIn {
     #[inline]
     fn run(&self, mut invocation: Invocation<'_>, workers: &Workers) -> Result<(), Fault> {
+        if let Op::Load(load) = &self.op {
+            let (reading, bytes) = Reading::of(load, invocation)?;
+            return reading.fill(0, bytes);
+        }
         let operands = invocation.operands;
         let (result, slots) = output(
             invocation

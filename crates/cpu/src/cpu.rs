@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use tenure_backend::{Error, Failure, Fault, HostBackend, HostWave, Invocation};
-use tenure_graph::{Costs, Node, Op, Packing, Target, Value, WindowKind};
+use tenure_graph::{Costs, Node, Op, Packing, ReadCosts, Target, Value, WindowKind};
 use tenure_kernels::{Kernel, Threads};
 
 use crate::compiled::{Compiled, UserKernel};
@@ -140,8 +140,19 @@ impl Target for Cpu {
         match node.op() {
             Op::Duplicate(_) => WindowKind::Strided,
             Op::Conv(_) | Op::IntegerConv(_) => WindowKind::Pitched,
-            Op::Opaque(_) => WindowKind::None,
+            Op::Opaque(_) | Op::Load(_) => WindowKind::None,
             _ => WindowKind::Contiguous,
+        }
+    }
+
+    fn read_costs(&self) -> ReadCosts {
+        let alone = ReadCosts::default();
+        let threads = self.threads() as f64;
+        ReadCosts {
+            read: alone.read / threads,
+            byte: alone.byte / threads,
+            packed_byte: alone.packed_byte / threads,
+            overlaps: self.threads() > 1,
         }
     }
 

@@ -28,6 +28,7 @@ mod convert;
 mod costs;
 mod cpu;
 mod items;
+mod loads;
 mod packing;
 mod padding;
 mod select;

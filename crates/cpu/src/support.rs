@@ -71,6 +71,7 @@ fn has_kernel(op: &Op) -> bool {
             | Gather(_)
             | GatherNd(_)
             | Iota(_)
+            | Load(_)
             | LocalNorm(_)
             | Map(_)
             | MatMul(_)

@@ -8,17 +8,38 @@ use tenure_graph::Op;
 use tenure_kernels::{Threads, WORTH_SHARING};
 
 use crate::compiled::Compiled;
+use crate::loads::Loads;
 use crate::workers::{Workers, lock};
 
 /// A call of fewer multiply-adds than this gains more from running beside others than from being split.
 const SMALL_CALL: usize = 16 * WORTH_SHARING;
 
 pub fn run(wave: &HostWave<'_, Compiled>, workers: &Workers) -> Result<(), Failure> {
-    if workers.count() > 1 && wave.len() > 1 && repays_running_side_by_side(wave) {
+    if workers.count() == 1 {
+        return (0..wave.len()).try_for_each(|call| run_call(wave, call, workers));
+    }
+    if !(0..wave.len()).any(|call| is_load(wave, call)) {
+        return compute(wave, workers);
+    }
+    // The workers read while this thread computes, and whichever side ends first helps the other.
+    let loads = Loads::of(wave);
+    let computed = workers.beside(&|_| loads.read(), || compute(wave, workers));
+    loads.finish().and(computed)
+}
+
+fn is_load(wave: &HostWave<'_, Compiled>, call: usize) -> bool {
+    matches!(wave.kernel(call).op(), Some(Op::Load(_)))
+}
+
+/// Runs all calls but the loads.
+fn compute(wave: &HostWave<'_, Compiled>, workers: &Workers) -> Result<(), Failure> {
+    if wave.len() > 1 && repays_running_side_by_side(wave) {
         run_side_by_side(wave, workers)?;
     }
     for call in 0..wave.len() {
-        run_call(wave, call, workers)?;
+        if !is_load(wave, call) {
+            run_call(wave, call, workers)?;
+        }
     }
     Ok(())
 }
@@ -39,7 +60,7 @@ fn repays_running_side_by_side(wave: &HostWave<'_, Compiled>) -> bool {
     let mut largest = 0;
     for call in 0..wave.len() {
         let work = work(wave, call);
-        if work < SMALL_CALL {
+        if work < SMALL_CALL && !is_load(wave, call) {
             total += work;
             largest = largest.max(work);
         }
@@ -77,7 +98,7 @@ fn take_small_calls(
         if call >= wave.len() {
             return Ok(());
         }
-        if work(wave, call) < SMALL_CALL {
+        if work(wave, call) < SMALL_CALL && !is_load(wave, call) {
             run_call(wave, call, workers)?;
         }
     }

@@ -26,9 +26,18 @@ const NEXT_JOB: u64 = OPEN << 1;
 
 #[derive(Default)]
 struct Shared {
+    /// Workers look here first.
+    urgent: Board,
+    ordinary: Board,
+    stopping: AtomicBool,
+}
+
+/// Where one job at a time is offered to the workers.
+#[derive(Default)]
+struct Board {
+    is_taken: AtomicBool,
     state: AtomicU64,
     job: AtomicPtr<Job<'static>>,
-    stopping: AtomicBool,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
@@ -38,7 +47,6 @@ pub struct Workers {
     handles: Vec<JoinHandle<()>>,
     /// The threads that were asked for, the caller's included. Scratch is sized by this, whatever the system gave.
     threads: usize,
-    busy: AtomicBool,
 }
 
 impl Workers {
@@ -53,7 +61,6 @@ impl Workers {
             shared,
             handles,
             threads,
-            busy: AtomicBool::new(false),
         }
     }
 
@@ -61,29 +68,43 @@ impl Workers {
     ///
     /// No worker comes while they serve another job. A worker's panic is resumed here.
     pub fn share(&self, job: Job<'_>) {
-        if self.handles.is_empty() || self.busy.swap(true, Acquire) {
-            return job(0);
+        self.post(&self.shared.ordinary, job, || job(0));
+    }
+
+    /// Runs `own` here while the workers call `job`, and then calls `job(0)` here too.
+    ///
+    /// A worker that has returned from `job` helps with whatever `own` [shares](Workers::share).
+    pub fn beside<T>(&self, job: Job<'_>, own: impl FnOnce() -> T) -> T {
+        self.post(&self.shared.urgent, job, || {
+            let result = own();
+            job(0);
+            result
+        })
+    }
+
+    /// Offers `job` to the workers for as long as `own` runs, unless `board` has another.
+    fn post<T>(&self, board: &Board, job: Job<'_>, own: impl FnOnce() -> T) -> T {
+        if self.handles.is_empty() || board.is_taken.swap(true, Acquire) {
+            return own();
         }
-        let shared = &*self.shared;
-        shared
-            .job
-            .store((&raw const job).cast_mut().cast(), Relaxed);
-        shared.state.fetch_add(NEXT_JOB | OPEN, Release);
+        board.job.store((&raw const job).cast_mut().cast(), Relaxed);
+        board.state.fetch_add(NEXT_JOB | OPEN, Release);
         for handle in &self.handles {
             handle.thread().unpark();
         }
 
         // Even a panic must wait here, since the workers still borrow the job.
-        let own = catch_unwind(AssertUnwindSafe(|| job(0)));
-        shared.state.fetch_and(!OPEN, AcqRel);
-        while !spin_until(|| shared.state.load(Acquire) & INSIDE == 0) {
+        let own = catch_unwind(AssertUnwindSafe(own));
+        board.state.fetch_and(!OPEN, AcqRel);
+        while !spin_until(|| board.state.load(Acquire) & INSIDE == 0) {
             thread::yield_now();
         }
 
-        let theirs = lock(&shared.panic).take();
-        self.busy.store(false, Release);
-        if let Some(panic) = own.err().or(theirs) {
-            resume_unwind(panic);
+        let theirs = lock(&board.panic).take();
+        board.is_taken.store(false, Release);
+        match (own, theirs) {
+            (Ok(result), None) => result,
+            (Err(panic), _) | (_, Some(panic)) => resume_unwind(panic),
         }
     }
 }
@@ -145,17 +166,15 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Shared {
     fn work(&self, index: usize) {
-        let mut last_job = 0;
+        let mut last_urgent = 0;
+        let mut last_ordinary = 0;
         let mut idle_since = Instant::now();
         while !self.stopping.load(Acquire) {
-            if spin_until(|| self.enter(&mut last_job)) {
-                // SAFETY: `share` stored this pointer before it opened the job that this worker has entered,
-                // and keeps the job alive until every worker that entered has left.
-                let job = unsafe { *self.job.load(Relaxed) };
-                if let Err(panic) = catch_unwind(AssertUnwindSafe(|| job(index))) {
-                    lock(&self.panic).get_or_insert(panic);
-                }
-                self.state.fetch_sub(1, Release);
+            let has_worked = spin_until(|| {
+                self.urgent.serve(index, &mut last_urgent)
+                    || self.ordinary.serve(index, &mut last_ordinary)
+            });
+            if has_worked {
                 idle_since = Instant::now();
             } else if idle_since.elapsed() < PATIENCE {
                 thread::yield_now();
@@ -164,6 +183,23 @@ impl Shared {
                 idle_since = Instant::now();
             }
         }
+    }
+}
+
+impl Board {
+    /// Calls the open job as the worker `index`, if it can [enter](Board::enter) that.
+    fn serve(&self, index: usize, last_job: &mut u64) -> bool {
+        if !self.enter(last_job) {
+            return false;
+        }
+        // SAFETY: `post` stored this pointer before it opened the job that this worker has entered,
+        // and keeps the job alive until every worker that entered has left.
+        let job = unsafe { *self.job.load(Relaxed) };
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| job(index))) {
+            lock(&self.panic).get_or_insert(panic);
+        }
+        self.state.fetch_sub(1, Release);
+        true
     }
 
     /// Joins the open job, unless this worker has been in it already.

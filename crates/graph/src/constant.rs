@@ -36,6 +36,11 @@ pub trait Reader: Send + Sync {
         Ok(())
     }
 
+    /// Whether its bytes take no memory until they are read, as those of a file do. Only such weights are streamed.
+    fn is_external(&self) -> bool {
+        true
+    }
+
     /// Tells it that the model being compiled has read `range` for the last time.
     fn finish(&self, _range: Range<usize>) {}
 }
@@ -120,6 +125,14 @@ impl Data {
         }
     }
 
+    /// Whether the bytes take no memory until they are read. See [`Reader::is_external`].
+    pub fn is_external(&self) -> bool {
+        match &self.backing {
+            Backing::Memory(_) => false,
+            Backing::Reader(reader) => reader.is_external(),
+        }
+    }
+
     /// The bytes. Those of a [`Reader`] are read on the first call, and kept.
     ///
     /// # Panics
@@ -166,7 +179,7 @@ impl Data {
     }
 
     /// As [`Data::read`], for a batch of reads that one [`Data::confirm`] ends.
-    pub(crate) fn read_unconfirmed(&self, start: usize, into: &mut [u8]) -> Result<(), ReadError> {
+    pub fn read_unconfirmed(&self, start: usize, into: &mut [u8]) -> Result<(), ReadError> {
         assert!(
             start <= self.len() && into.len() <= self.len() - start,
             "a read lies within its data"
@@ -181,7 +194,8 @@ impl Data {
         Ok(())
     }
 
-    pub(crate) fn confirm(&self) -> Result<(), ReadError> {
+    /// Fails unless all reads so far gave the bytes that it had at first.
+    pub fn confirm(&self) -> Result<(), ReadError> {
         match &self.backing {
             Backing::Memory(_) => Ok(()),
             Backing::Reader(reader) => reader.confirm(),
@@ -257,6 +271,10 @@ impl Reader for Borrowed {
 
     fn confirm(&self) -> Result<(), ReadError> {
         self.reader.upgrade().ok_or(ReadError::Gone)?.confirm()
+    }
+
+    fn is_external(&self) -> bool {
+        self.reader.upgrade().is_some_and(|it| it.is_external())
     }
 
     fn finish(&self, range: Range<usize>) {

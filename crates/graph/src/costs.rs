@@ -48,3 +48,28 @@ impl Default for Costs {
         }
     }
 }
+
+/// What the time to [load](crate::ops::Load) weights during a run is estimated from, in nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ReadCosts {
+    /// One read, however short.
+    pub read: f64,
+    /// One of its bytes.
+    pub byte: f64,
+    /// [Packing](crate::ops::Pack) a byte that has just been read.
+    pub packed_byte: f64,
+    /// Whether a load runs beside the kernels of its wave.
+    pub overlaps: bool,
+}
+
+impl Default for ReadCosts {
+    /// One core, and a file that the system has in its cache.
+    fn default() -> Self {
+        Self {
+            read: 800.0,
+            byte: 0.15,
+            packed_byte: 0.15,
+            overlaps: false,
+        }
+    }
+}

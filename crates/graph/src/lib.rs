@@ -54,7 +54,7 @@ mod window_kind;
 
 pub use builder::{AxisName, Builder, Folding, Iteration, MAX_NESTING, Next};
 pub use constant::{Constant, Data, ReadError, Reader, Source};
-pub use costs::Costs;
+pub use costs::{Costs, ReadCosts};
 pub use dim::{Dim, OutputBound, SumLimit, Symbol};
 pub use dtype::{DType, Element};
 pub use error::Error;

@@ -1,8 +1,9 @@
 //! What the planner may ask about a back end, without a device.
 
-use crate::costs::Costs;
+use crate::costs::{Costs, ReadCosts};
 use crate::dtype::DType;
 use crate::node::Node;
+use crate::ops::Op;
 use crate::packing::Packing;
 use crate::value::Value;
 use crate::window_kind::WindowKind;
@@ -92,6 +93,11 @@ pub trait Target: Send + Sync {
         None
     }
 
+    /// What the time to read streamed weights is estimated from.
+    fn read_costs(&self) -> ReadCosts {
+        ReadCosts::default()
+    }
+
     /// The most that tiles may multiply the estimated time by. Past some point, each halving of the parts saves
     /// little memory and costs much time.
     fn most_slowdown(&self) -> f64 {
@@ -128,6 +134,12 @@ impl Value<'_> {
 }
 
 impl Node<'_> {
+    /// Whether its command reads this operand as it is laid out, on `target`.
+    pub fn takes_strides(self, operand: usize, target: &dyn Target) -> bool {
+        // The host reads the indices of a load, whatever the target.
+        !matches!(self.op(), Op::Load(_)) && target.takes_strides(self, operand)
+    }
+
     /// Whether its first result may lie exactly where `operand` does, were nothing else to need those bytes.
     ///
     /// The operator and the target must allow it, the two must address the same elements, and every other

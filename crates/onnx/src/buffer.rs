@@ -64,6 +64,10 @@ impl Reader for Buffer {
         Ok(())
     }
 
+    fn is_external(&self) -> bool {
+        false
+    }
+
     fn finish(&self, mut range: Range<usize>) {
         if !self.is_given_up.load(Relaxed) || range.is_empty() {
             return;

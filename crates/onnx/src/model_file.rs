@@ -13,9 +13,6 @@ use crate::file::Opener;
 use crate::syntax::Arenas;
 use crate::{Error, Result, binary, file, import, text};
 
-/// A model file of at most this size is read at once, and closed.
-const SMALL_FILE_BYTES: usize = 1 << 16;
-
 /// An ONNX model that has been opened, and can be imported any number of times.
 pub struct ModelFile {
     data: Data,
@@ -37,13 +34,10 @@ impl ModelFile {
     }
 
     pub(crate) fn open_with(path: &Path, open: Opener) -> Result<Self> {
-        let mut data = open(path).map_err(|source| Error::Io {
+        let data = open(path).map_err(|source| Error::Io {
             path: path.into(),
             source,
         })?;
-        if data.len() <= SMALL_FILE_BYTES {
-            data = Data::new(data.to_vec()?);
-        }
         Ok(Self {
             data,
             origin: Origin::Path {

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::{CheckError, Reuse, Size};
+use tenure_graph::{Constant, Data};
+
+use crate::{CheckError, Plan, Reuse, Size};
 
 /// Why a graph could not be planned.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,6 +32,9 @@ pub enum Error {
     /// No layout was found within the budget.
     #[error(transparent)]
     OverBudget(#[from] OverBudget),
+    /// No plan was found within the total budget.
+    #[error(transparent)]
+    OverTotalBudget(#[from] OverTotalBudget),
     /// The graph has no lifetimes.
     #[error(transparent)]
     Liveness(#[from] tenure_liveness::Error),
@@ -62,7 +67,6 @@ pub struct OverBudget {
 
 impl fmt::Display for OverBudget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 8;
         let Self { budget, needed, .. } = *self;
         write!(
             f,
@@ -73,16 +77,7 @@ impl fmt::Display for OverBudget {
         if self.state > 0 {
             write!(f, "\n  state takes {}", Size(self.state))?;
         }
-        if !self.alive.is_empty() {
-            let shown = self.alive.iter().take(SHOWN);
-            let mut alive: Vec<_> = shown
-                .map(|(name, size)| format!("`{name}` {}", Size(*size)))
-                .collect();
-            if self.alive.len() > SHOWN {
-                alive.push(format!("and {} more", self.alive.len() - SHOWN));
-            }
-            write!(f, "\n  peak at node `{}`: {}", self.node, alive.join(", "))?;
-        }
+        write_peak(f, &self.node, &self.alive)?;
 
         if !self.proved {
             return f.write_str("\n  a layout that fits may exist: that none does is not proved");
@@ -94,4 +89,87 @@ impl fmt::Display for OverBudget {
         }
         Ok(())
     }
+}
+
+/// The smallest plan that was found is larger than the total budget, with its weights.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct OverTotalBudget {
+    /// The bytes that were allowed.
+    pub budget: u64,
+    /// What that plan's arenas, state and resident weights take.
+    pub needed: u64,
+    /// How much of that is state.
+    pub state: u64,
+    /// How much of it is weights.
+    pub weights: u64,
+    /// Whether the model's weights lie in memory, with no file to stream them from.
+    pub lacks_file: bool,
+    /// The node at which the most bytes are alive.
+    pub node: String,
+    /// The name and size of each buffer alive there, largest first.
+    pub alive: Vec<(String, u64)>,
+}
+
+impl OverTotalBudget {
+    /// Tells why `plan` does not fit in `budget`.
+    pub fn new(plan: &Plan, budget: u64) -> Self {
+        let mut stored = plan.graph.values().filter_map(|value| value.weight());
+        let is_held = |constant: &Constant| match constant {
+            Constant::Bytes(data) => data.len() > Data::SMALL_BYTES && !data.is_external(),
+            Constant::Strings(_) => false,
+        };
+        let peak = plan.peak();
+        let alive = peak.alive.into_iter().map(|alive| (alive.name, alive.size));
+        Self {
+            budget,
+            needed: plan.total_bytes(),
+            state: plan.state_bytes(),
+            weights: plan.weight_bytes(),
+            lacks_file: plan.streamed_bytes() == 0 && stored.any(is_held),
+            node: plan.command_name(peak.command).into(),
+            alive: alive.collect(),
+        }
+    }
+}
+
+impl fmt::Display for OverTotalBudget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { budget, needed, .. } = *self;
+        write!(
+            f,
+            "the plan needs a total of {} ({needed} bytes), but the total budget is {} ({budget} bytes)",
+            Size(needed),
+            Size(budget)
+        )?;
+        write!(
+            f,
+            "\n  the arena takes {}, state {}, and resident weights {}",
+            Size(needed.saturating_sub(self.state + self.weights)),
+            Size(self.state),
+            Size(self.weights)
+        )?;
+        write_peak(f, &self.node, &self.alive)?;
+        if self.lacks_file {
+            f.write_str(
+                "\n  a model that is made from bytes or text, or is mapped, has no file to stream its weights from; \
+                 load it from an .onnx file",
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn write_peak(f: &mut fmt::Formatter<'_>, node: &str, alive: &[(String, u64)]) -> fmt::Result {
+    const SHOWN: usize = 8;
+    if alive.is_empty() {
+        return Ok(());
+    }
+    let shown = alive.iter().take(SHOWN);
+    let mut listed: Vec<_> = shown
+        .map(|(name, size)| format!("`{name}` {}", Size(*size)))
+        .collect();
+    if alive.len() > SHOWN {
+        listed.push(format!("and {} more", alive.len() - SHOWN));
+    }
+    write!(f, "\n  peak at node `{node}`: {}", listed.join(", "))
 }

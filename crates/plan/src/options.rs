@@ -108,6 +108,8 @@ pub struct Options {
     pub ownership: Ownership,
     /// The most that arenas and state may take. Counted values get what is left.
     pub budget: Option<u64>,
+    /// The most that arenas, state and resident weights may take. Counted values are not among them.
+    pub total_budget: Option<u64>,
     /// How long the packer searches for each layout. It searches longer to meet a budget.
     pub effort: Effort,
 }
@@ -120,6 +122,7 @@ impl Default for Options {
             order: Order::default(),
             ownership: Ownership::default(),
             budget: None,
+            total_budget: None,
             effort: Effort::QUICK,
         }
     }

@@ -11,7 +11,8 @@ use crate::limits::{self, bytes_of};
 use crate::order::Tasks;
 use crate::plan::padded;
 use crate::{
-    Buffer, CheckedPlan, Command, Error, Options, Order, OverBudget, Plan, Reason, Reuse, StateSize,
+    Buffer, CheckedPlan, Command, Error, Options, Order, OverBudget, OverTotalBudget, Plan, Reason,
+    Reuse, StateSize,
 };
 use crate::{barriers, check, extension, layout, order, tasks};
 
@@ -113,6 +114,11 @@ impl<'a> Planner<'a> {
             && budgeted_bytes(&candidate.plan) > budget
         {
             return Err(over_budget(&candidate, budget).into());
+        }
+        if let Some(budget) = self.options.total_budget
+            && candidate.plan.total_bytes() > budget
+        {
+            return Err(OverTotalBudget::new(&candidate.plan, budget).into());
         }
         Ok(check(candidate.plan, self.target)?)
     }

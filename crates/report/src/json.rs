@@ -15,6 +15,8 @@ pub struct Figures {
     pub lower_bound_bytes: u64,
     pub unpacked_bytes: u64,
     pub weight_bytes: u64,
+    #[serde(default)]
+    pub streamed_bytes: u64,
     pub state_bytes: u64,
     pub total_bytes: u64,
     pub reuse: String,
@@ -35,6 +37,7 @@ impl Figures {
             lower_bound_bytes: plan.lower_bound_bytes(),
             unpacked_bytes: plan.unpacked_bytes(),
             weight_bytes: plan.weight_bytes(),
+            streamed_bytes: plan.streamed_bytes(),
             state_bytes: plan.state_bytes(),
             total_bytes: plan.total_bytes(),
             reuse: plan.reuse.to_string(),

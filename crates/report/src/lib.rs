@@ -44,4 +44,4 @@ pub use summary::{layout_summary, summary};
 pub use svg::svg;
 pub use table::Table;
 
-pub use tradeoff::{tradeoff_html, tradeoff_json, tradeoff_svg, tradeoff_table};
+pub use tradeoff::{Fronts, tradeoff_html, tradeoff_json, tradeoff_svg, tradeoff_table};

@@ -1,6 +1,7 @@
 //! Every buffer and command of a plan.
 
-use tenure_graph::{Node, Op, Value};
+use tenure_graph::ops::{Load, Positions};
+use tenure_graph::{Dim, Node, Op, Value};
 use tenure_plan::{Action, BufferId, Count, Plan};
 
 use crate::Table;
@@ -106,8 +107,24 @@ pub(crate) fn describe(plan: &Plan, action: Action) -> String {
         (_, Op::Commit(_)) => "commit: nothing can fail from here on".into(),
         (_, Op::Fail(fail)) => format!("fail: {}", fail.0),
         (_, Op::ReadDims(_)) => format!("read dimensions from {operands}"),
+        (_, Op::Load(load)) => {
+            format!("{} = Load{}", names(node.results()), block(load, &operands))
+        }
         (_, op) => format!("{} = {}({operands})", names(node.results()), op.name()),
     }
+}
+
+/// What `load` reads of its weight, in NumPy's syntax. `indices` names its operand.
+fn block(load: &Load, indices: &str) -> String {
+    let mut axes = Vec::new();
+    for axis in &load.axes {
+        axes.push(match &axis.positions {
+            Positions::Range { length, .. } if *length == Dim::from(axis.stored) => ":".into(),
+            Positions::Range { start, length } => format!("{start}:{}", start + length),
+            Positions::Listed => indices.to_owned(),
+        });
+    }
+    format!("[{}]", axes.join(", "))
 }
 
 fn hand_overs(node: Node<'_>, region: usize) -> String {

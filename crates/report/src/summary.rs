@@ -62,6 +62,13 @@ fn figures(plan: &Plan, target: &dyn Target) -> Table {
         Size(plan.state_bytes())
     );
     figures.row(&[&"total", &Size(plan.total_bytes()), &parts]);
+    if let bytes @ 1.. = plan.streamed_bytes() {
+        figures.row(&[
+            &"streamed",
+            &Size(bytes),
+            &"weights that each run reads from the file",
+        ]);
+    }
     arena_rows(
         &mut figures,
         plan.arena_bytes(),

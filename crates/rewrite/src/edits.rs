@@ -50,6 +50,8 @@ pub(crate) struct Edits<'g> {
     pub replacements: HashMap<NodeId, Replacement<'g>>,
     /// By the node in whose place each is built.
     pub splices: HashMap<NodeId, Splice<'g>>,
+    /// By the node before which they are built. They take the place of nothing.
+    pub preludes: HashMap<NodeId, Vec<Splice<'g>>>,
     /// The copies and packings that a value passes through, in order, on its way to one use.
     pub conversions: HashMap<Use, Vec<Op>>,
     pub state_yields: HashMap<Use, StateYield>,
@@ -80,6 +82,7 @@ impl<'g> Edits<'g> {
         Self {
             replacements: HashMap::new(),
             splices: HashMap::new(),
+            preludes: HashMap::new(),
             conversions: HashMap::new(),
             state_yields: HashMap::new(),
             commits: HashSet::new(),

@@ -36,10 +36,16 @@ pub(crate) fn edited(
 }
 
 /// The graph with `splices` in it, and without what nothing reads any more.
+///
+/// One without results is built in front of its node, and does not replace it.
 pub fn splice(graph: &Graph, splices: Vec<Splice<'_>>) -> Result<Graph, Error> {
     let mut edits = Edits::none(graph);
-    edits
-        .splices
-        .extend(splices.into_iter().map(|splice| (splice.at, splice)));
+    for splice in splices {
+        if splice.results.is_empty() {
+            edits.preludes.entry(splice.at).or_default().push(splice);
+        } else {
+            edits.splices.insert(splice.at, splice);
+        }
+    }
     rebuild(graph, &edits)
 }

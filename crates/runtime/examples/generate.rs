@@ -3,30 +3,42 @@
 //!
 //!     cargo run --release --example generate -- distilgpt2.onnx 464 3139 286 4881 318
 //!
+//! With `--total-budget 64MiB` in front of the model, the weights that do not fit in that are read from the file for
+//! each token.
+//!
 //! `xtask/python/make_models.py` exports the model, and the numbers are GPT-2's ids for a prompt.
 
 use std::error::Error;
 
 use tenure_runtime::{Cpu, Model, Options, Size, TensorView};
 
+const USAGE: &str = "usage: generate [--total-budget SIZE|min] MODEL ID...";
 const CONTEXT: usize = 512;
 const NEW_TOKENS: usize = 100;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let mut arguments = std::env::args().skip(1);
-    let path = arguments.next().ok_or("usage: generate MODEL ID...")?;
+    let mut arguments = std::env::args().skip(1).peekable();
+    let mut options = Options::new();
+    if arguments.next_if_eq("--total-budget").is_some() {
+        options = match arguments.next().ok_or(USAGE)?.as_str() {
+            "min" => options.least_total(),
+            size => options.total_budget(size.parse::<Size>()?.0),
+        };
+    }
+    let path = arguments.next().ok_or(USAGE)?;
     let mut tokens: Vec<i64> = arguments.map(|id| id.parse()).collect::<Result<_, _>>()?;
     if !(1..=CONTEXT - NEW_TOKENS).contains(&tokens.len()) {
         return Err(format!("give from 1 to {} token ids", CONTEXT - NEW_TOKENS).into());
     }
 
-    let options = Options::new().state("past.*", "present.*").dim("seq", 1);
+    let options = options.state("past.*", "present.*").dim("seq", 1);
     let options = options
         .max("past", CONTEXT as u64 - 1)
         .max("total", CONTEXT as u64);
     let compiled = Model::load(path)?.compile(Cpu::default(), &options)?;
     eprintln!(
-        "{} of state and an arena of {}",
+        "{} of weights, {} of state and an arena of {}",
+        Size(compiled.plan().weight_bytes()),
         Size(compiled.plan().state_bytes()),
         Size(compiled.plan().arena_bytes())
     );

@@ -11,13 +11,13 @@ use tenure_tile::{Allowance, Front, Point};
 use crate::{Error, Options, Tiling};
 
 /// The estimates of the smallest points lie close together, so this many are planned to find the very smallest.
-const FINALISTS: usize = 3;
+pub(crate) const FINALISTS: usize = 3;
 
 /// A graph that is specialised and fused, with the target and the options to plan it for.
 pub(crate) struct Fit<'a> {
     pub graph: Graph,
-    target: &'a dyn Target,
-    options: &'a Options,
+    pub target: &'a dyn Target,
+    pub options: &'a Options,
 }
 
 impl<'a> Fit<'a> {
@@ -35,7 +35,7 @@ impl<'a> Fit<'a> {
 
     /// The graph of [`Fit::plan`]; or, if there is no plan, the one with whole tensors.
     pub fn lower(self) -> Result<Graph, Error> {
-        if self.may_tile()
+        if (self.may_tile() || self.limits_total())
             && let Ok(plan) = self.plan()
             && let Some(graph) = Arc::into_inner(plan.into_inner().graph)
         {
@@ -44,17 +44,34 @@ impl<'a> Fit<'a> {
         Ok(tenure_rewrite::lower(self.graph, self.target)?)
     }
 
-    fn may_tile(&self) -> bool {
+    fn limits_total(&self) -> bool {
+        self.options.least_total || self.options.plan.total_budget.is_some()
+    }
+
+    pub fn may_tile(&self) -> bool {
         self.options.tiling != Tiling::Off && self.options.rewrite.fuse
     }
 
     /// The plan that the options ask for.
     pub fn plan(&self) -> Result<CheckedPlan, Error> {
-        let options = self.options.plan;
+        if self.limits_total() {
+            return self.plan_total();
+        }
+        self.plan_resident()
+    }
+
+    /// The plan with all weights resident, whatever its total.
+    pub fn plan_resident(&self) -> Result<CheckedPlan, Error> {
+        self.plan_resident_with(self.options.tiling)
+    }
+
+    /// The same with another `tiling`, unless the options allow none.
+    pub fn plan_resident_with(&self, tiling: Tiling) -> Result<CheckedPlan, Error> {
+        let options = self.plan_options();
         if !self.may_tile() {
             return self.plan_whole(&options);
         }
-        match (self.options.tiling, options.budget) {
+        match (tiling, options.budget) {
             (Tiling::Smallest, _) => {
                 let front = self.front(Allowance::most(self.target))?;
                 let smallest = self.smallest(&front)?;
@@ -104,7 +121,7 @@ impl<'a> Fit<'a> {
     }
 
     fn smallest_at_no_cost(&self) -> Result<CheckedPlan, Error> {
-        let options = &self.options.plan;
+        let options = &self.plan_options();
         let whole = self.plan_whole(options);
         let front = self.front(Allowance::FREE)?;
         let Some(point) = front
@@ -127,7 +144,7 @@ impl<'a> Fit<'a> {
     }
 
     fn fastest_within_budget(&self) -> Result<CheckedPlan, Error> {
-        let options = &self.options.plan;
+        let options = &self.plan_options();
         let front = self.front(Allowance::most(self.target))?;
         let points = front.points();
 
@@ -179,8 +196,8 @@ impl<'a> Fit<'a> {
     }
 
     /// The options with this budget, and with the reuse mode that needs least unless they name one.
-    fn tightest(&self, budget: Option<u64>) -> tenure_plan::Options {
-        let mut options = self.options.plan;
+    pub fn tightest(&self, budget: Option<u64>) -> tenure_plan::Options {
+        let mut options = self.plan_options();
         options.budget = budget;
         if options.reuse == Reuse::Auto {
             options.reuse = Reuse::Tight;
@@ -188,7 +205,15 @@ impl<'a> Fit<'a> {
         options
     }
 
-    fn front(&self, allowance: Allowance) -> Result<Front, Error> {
+    /// Those for any one plan. Only the choice among plans looks at their totals.
+    fn plan_options(&self) -> tenure_plan::Options {
+        tenure_plan::Options {
+            total_budget: None,
+            ..self.options.plan
+        }
+    }
+
+    pub fn front(&self, allowance: Allowance) -> Result<Front, Error> {
         Ok(Front::new(&self.graph, self.target, allowance)?)
     }
 

@@ -29,6 +29,7 @@ mod error;
 mod fit;
 mod model;
 mod options;
+mod total;
 
 pub use error::Error;
 pub use model::{Compiled, Model, Outputs, Session};

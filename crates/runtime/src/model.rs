@@ -6,7 +6,7 @@ use tenure_backend::{Backend, Program};
 use tenure_graph::{Graph, Target};
 #[cfg(feature = "onnx")]
 use tenure_onnx::ModelFile;
-use tenure_plan::{CheckedPlan, Tradeoff};
+use tenure_plan::{CheckedPlan, TotalTradeoff, Tradeoff};
 
 use crate::fit::Fit;
 use crate::{Error, Options};
@@ -159,6 +159,17 @@ impl Model {
         count: usize,
     ) -> Result<Vec<Tradeoff>, Error> {
         self.fit(target, options)?.tradeoffs(count)
+    }
+
+    /// The front of all memory against estimated time: first with all weights resident, and then about `count` ever
+    /// smaller [total budgets](Options::total_budget). It is empty if no weight can be streamed.
+    pub fn total_tradeoffs(
+        &self,
+        target: &dyn Target,
+        options: &Options,
+        count: usize,
+    ) -> Result<Vec<TotalTradeoff>, Error> {
+        self.fit(target, options)?.total_tradeoffs(count)
     }
 
     fn fit<'a>(&self, target: &'a dyn Target, options: &'a Options) -> Result<Fit<'a>, Error> {

@@ -12,6 +12,8 @@ pub struct Options {
     pub plan: tenure_plan::Options,
     /// How far large tensors are computed in parts.
     pub tiling: Tiling,
+    /// Whether to stream every weight that can be, for the smallest total.
+    pub least_total: bool,
 }
 
 /// How far large tensors are computed in parts. Without [fusion](Options::fuse), none is.
@@ -80,6 +82,19 @@ impl Options {
     /// The most that arenas, state and counted values may take together.
     pub fn budget(mut self, bytes: u64) -> Self {
         self.plan.budget = Some(bytes);
+        self
+    }
+
+    /// The most that arenas, state and weights may take together. The weights that do not fit stay in the model's
+    /// file, and each run reads them.
+    pub fn total_budget(mut self, bytes: u64) -> Self {
+        self.plan.total_budget = Some(bytes);
+        self
+    }
+
+    /// Asks for the smallest [total](Options::total_budget) that takes not much more time.
+    pub fn least_total(mut self) -> Self {
+        self.least_total = true;
         self
     }
 

@@ -112,12 +112,21 @@ impl Front {
 
     /// The graph of one of [`Front::points`], lowered for the same `target`.
     pub fn build(&self, point: &Point, target: &dyn Target) -> Result<Graph, Error> {
+        let mut graph = lower(self.placed(point, target)?, target)?;
+        self.record(point, &mut graph);
+        Ok(graph)
+    }
+
+    /// The graph of `point`, before it is lowered.
+    pub(crate) fn placed(&self, point: &Point, target: &dyn Target) -> Result<Graph, Error> {
         let tiled = self.cut(point)?;
-        let placed = splice(&tiled, concat::placements(&tiled, target))?;
-        let mut graph = lower(placed, target)?;
+        splice(&tiled, concat::placements(&tiled, target))
+    }
+
+    /// Notes in the finished `graph` of `point` how it is tiled.
+    pub(crate) fn record(&self, point: &Point, graph: &mut Graph) {
         let variant = &self.variants[point.variant];
         graph.record_tiling(variant.runs + point.cuts.len(), variant.extra_work);
-        Ok(graph)
     }
 
     fn cut(&self, point: &Point) -> Result<Graph, Error> {

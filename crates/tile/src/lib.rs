@@ -43,6 +43,7 @@ mod concat;
 mod emit;
 mod estimate;
 mod front;
+mod loads;
 mod profile;
 mod run;
 mod search;
@@ -51,3 +52,4 @@ mod storage;
 mod variants;
 
 pub use front::{Allowance, Front, Point};
+pub use loads::{Scheme, Schemes};

@@ -377,16 +377,20 @@ impl<'a, 'g> Growth<'a, 'g> {
 
 /// Whether the node has one result, and all its tensors hold numbers in sizes that have bounds.
 fn can_be_cut(node: Node<'_>) -> bool {
+    node.results().len() == 1
+        && node.destination().is_none()
+        && (node.is_kernel() || node.is_view())
+        && has_planned_tensors(node)
+}
+
+pub(crate) fn has_planned_tensors(node: Node<'_>) -> bool {
     let is_planned = |value: Value<'_>| {
         value.tensor_type().is_placeable()
             && !value.is_counted()
             && value.packing().is_none()
             && value.tensor_type().max_elements().is_some()
     };
-    node.results().len() == 1
-        && node.destination().is_none()
-        && (node.is_kernel() || node.is_view())
-        && node.operands().chain(node.results()).all(is_planned)
+    node.operands().chain(node.results()).all(is_planned)
 }
 
 /// The form that one node asks of its run, if there is one.

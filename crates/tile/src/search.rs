@@ -14,7 +14,7 @@ const SHORT_RUN: usize = 32;
 /// How many anchors a region has, which keeps the search linear in its length.
 const ANCHORS: usize = 24;
 /// The most parts of a loop.
-const MAX_PARTS: i64 = 4096;
+pub(crate) const MAX_PARTS: i64 = 4096;
 /// The most parts of a run that is unrolled, each of which adds to the plan.
 const MAX_UNROLLED_PARTS: i64 = 16;
 

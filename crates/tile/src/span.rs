@@ -121,6 +121,10 @@ pub(crate) fn round_up(number: i64, unit: i64) -> i64 {
     ceil_div(number, unit) * unit
 }
 
+pub(crate) fn lcm(a: i64, b: i64) -> i64 {
+    (a / gcd(a, b)).saturating_mul(b)
+}
+
 fn gcd(a: i64, b: i64) -> i64 {
     if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -59,7 +59,8 @@ impl Target for Profile {
     }
 
     fn supports(&self, node: Node<'_>) -> Result<(), String> {
-        if node.is_view() || node.op().is_control() {
+        // The session carries out loads, through the staging buffer.
+        if node.is_view() || node.op().is_control() || matches!(node.op(), Op::Load(_)) {
             return Ok(());
         }
         match kernels::generate(node, Tuning::Hardware) {

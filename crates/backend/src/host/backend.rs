@@ -91,17 +91,8 @@ impl<B: HostBackend> Backend for B {
         let Err(Failure { call, fault }) = outcome else {
             return Ok(());
         };
-        Err(match fault {
-            Fault::OutOfMemory { bytes } => Error::OutOfMemory { bytes },
-            Fault::Store(error) => Error::Store(error),
-            fault => {
-                let node = wave.calls().nth(call).map_or("", |call| call.node().name());
-                Error::Kernel {
-                    node: node.into(),
-                    fault,
-                }
-            }
-        })
+        let node = wave.calls().nth(call).map_or("", |call| call.node().name());
+        Err(Error::of_kernel(node, fault))
     }
 
     fn copy(

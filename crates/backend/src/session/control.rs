@@ -53,6 +53,10 @@ impl<B: Backend> Executor<'_, B> {
                 self.launch_counted(program, *call, &program.plan.commands[at])?;
                 Ok(at)
             }
+            Instruction::Upload => {
+                self.load_to_device(program, node)?;
+                Ok(at)
+            }
             Instruction::Inspect | Instruction::Return => {
                 self.inspect(program, node)?;
                 Ok(at)

@@ -7,6 +7,7 @@ use tenure_graph::{Constant, DType, Value};
 use tenure_plan::{Action, Home};
 
 use super::canceller::Canceller;
+use super::loads::Staging;
 use crate::frame::Frame;
 use crate::host::{Allowance, Raw, Storage, allowance_of};
 use crate::instruction::Instruction;
@@ -32,6 +33,8 @@ pub(super) struct Executor<'m, B: Backend> {
     pub state_shapes: Vec<Option<Lengths>>,
     /// By output: where it is read back to. Only a device has any.
     pub mirrors: Vec<Tensor>,
+    /// Only a device has any.
+    pub staging: Staging,
     /// By input: its place in the caller's list for this run.
     pub input_places: Vec<Option<usize>>,
     /// By output: the place of its buffer in the caller's list for this run.
@@ -87,7 +90,11 @@ impl<'m, B: Backend> Executor<'m, B> {
             .budget
             .map(|budget| budget.saturating_sub(planned));
         let store = Arc::new(Store::new(limit));
-        let mut queue = open_queue(program, &pool, &frame, &tensors)?;
+        let mut staging = Staging::default();
+        if !program.backend.is_host() {
+            staging = Staging::for_loads(graph);
+        }
+        let mut queue = open_queue(program, &pool, &frame, &tensors, &staging)?;
         if let Some(allowance) = allowance_of::<B>(&mut queue) {
             *allowance = Allowance::of(store.clone());
         }
@@ -113,6 +120,7 @@ impl<'m, B: Backend> Executor<'m, B> {
             store,
             state_shapes: vec![None; graph.states().len()],
             mirrors,
+            staging,
             input_places: vec![None; graph.inputs().len()],
             output_places: vec![None; graph.outputs().len()],
             loops: vec![LoopCounter::default(); plan.commands.len()],
@@ -204,6 +212,7 @@ fn open_queue<B: Backend>(
     pool: &TensorPool<'_, B>,
     frame: &Frame,
     tensors: &[Option<TensorId>],
+    staging: &Staging,
 ) -> Result<B::Queue, Error> {
     let backend = &program.backend;
     let graph = &program.plan.graph;
@@ -215,6 +224,10 @@ fn open_queue<B: Backend>(
     let mut downloads = Vec::new();
     for output in graph.outputs() {
         downloads.push(max_bytes(graph.value(output.value)));
+    }
+    if !staging.piece.is_empty() {
+        uploads.push(staging.piece.len() as u64);
+        downloads.push(staging.indices.len() as u64);
     }
     // Control flow runs on the host, which reads conditions and dimensions, and writes the counters of loops.
     for command in &program.plan.commands {

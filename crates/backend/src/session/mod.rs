@@ -9,6 +9,7 @@ mod executor;
     reason = "it reads and writes single values between waves"
 )]
 mod host_access;
+mod loads;
 mod outputs;
 mod ports;
 mod state;

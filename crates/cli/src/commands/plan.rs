@@ -18,6 +18,7 @@ use crate::{device, progress};
 #[command(after_help = "Examples:
   tenure plan model.onnx --dim batch=1 --max seq=256
   tenure plan model.onnx --budget 4MiB --format json -o plan.json
+  tenure plan model.onnx --total-budget 8MiB
   tenure plan model.onnx --format html -o plan.html
   tenure plan model.onnx --tradeoff
   tenure plan model.onnx --compare")]
@@ -34,9 +35,9 @@ pub(crate) struct Plan {
     #[arg(long)]
     full: bool,
     /// Show every reuse mode in every order, side by side
-    #[arg(long, conflicts_with_all = ["full", "budget"])]
+    #[arg(long, conflicts_with_all = ["full", "budget", "total_budget"])]
     compare: bool,
-    /// Show memory against estimated time, from whole tensors down to the smallest parts
+    /// Show memory against estimated time, from whole tensors and resident weights down to the least
     #[arg(long, conflicts_with_all = ["full", "compare", "budget", "no_tiling", "no_rewrite"])]
     tradeoff: bool,
     #[command(flatten)]
@@ -92,13 +93,21 @@ fn tradeoff(
 ) -> Result<String> {
     // As many as fit on a screen.
     const ROWS: usize = 16;
-    let plans = model.tradeoffs(target, options, ROWS)?;
+    let arena = model.tradeoffs(target, options, ROWS)?;
+    let mut total = model.total_tradeoffs(target, options, ROWS)?;
+    if let Some(most) = options.plan.total_budget {
+        total.retain(|plan| plan.total_budget <= most);
+    }
+    let fronts = tenure_report::Fronts {
+        arena: &arena,
+        total: &total,
+    };
     let title = model.graph().name();
     Ok(match format {
-        Format::Json => tenure_report::to_json(&tenure_report::tradeoff_json(&plans))?,
-        Format::Svg => tenure_report::tradeoff_svg(title, &plans),
-        Format::Html => tenure_report::tradeoff_html(title, &plans),
-        _ => tenure_report::tradeoff_table(&plans),
+        Format::Json => tenure_report::to_json(&tenure_report::tradeoff_json(fronts))?,
+        Format::Svg => tenure_report::tradeoff_svg(title, fronts),
+        Format::Html => tenure_report::tradeoff_html(title, fronts),
+        _ => tenure_report::tradeoff_table(fronts),
     })
 }
 

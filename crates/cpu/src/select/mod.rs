@@ -30,6 +30,8 @@ pub enum Choice {
     Text,
     /// By evaluating its dimensions.
     Dims,
+    /// By reading the model's file.
+    Load,
 }
 
 /// Chooses from the node's types, strides, packings and bounds, so that the choice holds for any run.
@@ -37,6 +39,7 @@ pub fn select(node: Node<'_>) -> Result<Choice, Refusal> {
     support::check(node)?;
     let method: Method = match node.op() {
         Op::Dims(_) => return Ok(Choice::Dims),
+        Op::Load(_) => return Ok(Choice::Load),
         Op::Map(op) if !support::is_numeric(&op.0) => return Ok(Choice::Text),
         Op::Map(op) => Map(convert::formula(&op.0)).into(),
 

@@ -5,6 +5,7 @@ use super::bytes::{IntegerBinary, IntegerPool, IntegerSoftmax, MapBytes, Requant
 use super::control::{Fail, If, Loop, ReadDims, Require};
 use super::conv_transpose::ConvTranspose;
 use super::index::{Append, Concat, Gather, GatherNd, NonZero, ScatterNd};
+use super::load::Load;
 use super::map::{Duplicate, Map, Pack};
 use super::opaque::Opaque;
 use super::operator::Operator;
@@ -70,7 +71,7 @@ macro_rules! operators {
 
 operators! {
     Reshape, Transpose, Slice, Broadcast,
-    Map, Duplicate, Pack,
+    Map, Duplicate, Pack, Load,
     Dims, Iota,
     MatMul, Attention, Conv, ConvTranspose, Pool,
     Reduce, Softmax, Normalize,

@@ -72,18 +72,23 @@ impl Reader for Varints {
     }
 
     fn read(&self, mut start: usize, mut into: &mut [u8]) -> Result<(), ReadError> {
-        let mut decoded = Vec::with_capacity(self.block_bytes());
+        // A run that streams these elements must not allocate.
+        let mut encoded = [0; BLOCK * MAX_VARINT_BYTES];
+        let mut decoded = [0; BLOCK * size_of::<u64>()];
         while !into.is_empty() {
             let block = start / self.block_bytes();
-            let encoded = self.encoded_blocks(block..block + 1).to_vec()?;
+            let encoded = &mut encoded[..self.bounds[block + 1] - self.bounds[block]];
+            self.encoded.read(self.bounds[block], encoded)?;
+            let decoded = &mut decoded[..self.block_bytes()];
             let mut rest = &encoded[..];
-            decoded.clear();
-            while let Some((number, length)) = varint(rest) {
-                decoded.extend_from_slice(&number.to_le_bytes()[..self.element_bytes]);
+            for element in decoded.chunks_mut(self.element_bytes) {
+                // The last block may be short.
+                let Some((number, length)) = varint(rest) else {
+                    break;
+                };
+                element.copy_from_slice(&number.to_le_bytes()[..self.element_bytes]);
                 rest = &rest[length..];
             }
-            // The last block may be short.
-            decoded.resize(self.block_bytes(), 0);
 
             let wanted = &decoded[start % self.block_bytes()..];
             let (filled, unfilled) = into.split_at_mut(wanted.len().min(into.len()));
@@ -92,6 +97,10 @@ impl Reader for Varints {
             into = unfilled;
         }
         Ok(())
+    }
+
+    fn is_external(&self) -> bool {
+        self.encoded.is_external()
     }
 
     fn finish(&self, range: Range<usize>) {

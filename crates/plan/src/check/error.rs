@@ -118,6 +118,8 @@ pub enum Mismatch {
     TooLarge,
     #[error("its arenas and state are over its budget")]
     OverBudget,
+    #[error("its arenas, state and weights are over its total budget")]
+    OverTotalBudget,
     #[error("its first command starts no wave")]
     NoFirstWave,
     #[error("{command} has no operand that it can extend")]

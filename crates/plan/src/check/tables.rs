@@ -5,7 +5,7 @@
 //! - 2c. The weights are distinct constants, at their sizes.
 //! - 2d. The states are the graph's, at their sizes.
 //! - 2e. Each arena keeps to the target's limit. Arenas and states together, without the weights,
-//!   keep to one address space and to the budget.
+//!   keep to one address space and to the budget. With the weights, they keep to the total budget.
 
 use tenure_graph::{State, Target, ValueId};
 
@@ -126,6 +126,13 @@ fn check_arenas(plan: &Plan, target: &dyn Target) -> Result<(), Mismatch> {
     }
     if plan.options.budget.is_some_and(|budget| bytes > budget) {
         return Err(Mismatch::OverBudget);
+    }
+
+    for &(_, weight_bytes) in &plan.weights {
+        bytes = bytes.saturating_add(weight_bytes);
+    }
+    if plan.options.total_budget.is_some_and(|total| bytes > total) {
+        return Err(Mismatch::OverTotalBudget);
     }
     Ok(())
 }

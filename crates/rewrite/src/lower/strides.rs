@@ -41,7 +41,7 @@ fn needs_dense(node: Node<'_>, index: usize, target: &dyn Target) -> bool {
         Op::ReadDims(_) => true,
         _ => {
             let is_packed = node.operand(index).packing().is_some();
-            node.is_kernel() && !is_packed && !target.takes_strides(node, index)
+            node.is_kernel() && !is_packed && !node.takes_strides(index, target)
         }
     }
 }

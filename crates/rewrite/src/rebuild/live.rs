@@ -44,6 +44,9 @@ impl Live {
         // Backwards, every reader of a value is seen before its producer.
         for &id in region.nodes.iter().rev() {
             let node = graph.node(id);
+            for prelude in edits.preludes.get(&id).into_iter().flatten() {
+                self.mark(prelude.operands.iter().copied());
+            }
             if let Some(splice) = edits.splices.get(&id) {
                 // The nodes that computed its results are no longer needed for them.
                 for result in &splice.results {

@@ -17,6 +17,9 @@ impl Rebuilder<'_> {
                 self.new.builder.label(node.name());
                 self.new.apply_all(Commit.into(), &[])?;
             }
+            for prelude in self.edits.preludes.get(&id).into_iter().flatten() {
+                self.splice(prelude)?;
+            }
             if let Some(splice) = self.edits.splices.get(&id) {
                 self.new.builder.label(node.name());
                 self.splice(splice)?;

@@ -1,6 +1,8 @@
 //! Builds the nodes that take the place of a run.
 
+mod blocks;
 mod combine;
+pub(crate) mod loads;
 mod rows;
 mod stream;
 
@@ -58,6 +60,19 @@ fn source(cut: &Cut, member: &Member, operand: usize) -> Option<usize> {
     member.operands[operand]
         .member
         .filter(|&source| source < cut.members.len())
+}
+
+/// All of a new `room`, once `value` is copied to it.
+fn room_holding(
+    builder: &mut Builder,
+    room: Room,
+    name: &str,
+    value: ValueId,
+) -> Result<ValueId, Error> {
+    let room = builder.apply(room, &[])?;
+    builder.suggest_name(room, name)?;
+    let copy = builder.apply_into(Duplicate::Dense, &[value], room)?;
+    builder.join(room, &[copy])
 }
 
 struct Emitter<'a> {
@@ -240,10 +255,7 @@ impl<'a> Emitter<'a> {
             axis: 0,
             order: result.axis_order(),
         };
-        let room = builder.apply(room, &[])?;
-        builder.suggest_name(room, result.name())?;
-        let copy = builder.apply_into(Duplicate::Dense, &[value], room)?;
-        builder.join(room, &[copy])
+        room_holding(builder, room, result.name(), value)
     }
 
     /// Enough iterations to finish the sink, and all else that is read after the run.

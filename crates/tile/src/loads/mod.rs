@@ -1,0 +1,245 @@
+//! Leaves weights in the model's file, and reads each into the arena when a kernel needs it.
+//!
+//! A [`Survey`] of a tiled graph lists the kernels that read weights, with the [blocks](blocks) that each could take
+//! them in. A limit on the arena picks one way for each, and the memory that is left holds resident weights.
+
+pub(crate) mod blocks;
+pub(crate) mod division;
+pub(crate) mod source;
+mod survey;
+
+use std::collections::HashSet;
+
+use tenure_graph::{Graph, Target};
+use tenure_rewrite::{Error, insert_copies, lower, splice};
+
+use self::division::Timing;
+use self::source::Streamable;
+use self::survey::Survey;
+use crate::emit::loads::Loader;
+use crate::front::{Front, Point};
+use crate::profile::time;
+
+/// The most points of a front that are surveyed.
+const MAX_POINTS: usize = 8;
+/// The smallest schemes may take this many times as long as the fastest that streams everything...
+const MOST_SLOWDOWN: f64 = 2.0;
+/// ...and this many nanoseconds more, so that a small graph can be cut at all.
+const LEAST_ALLOWANCE: f64 = 1e6;
+
+/// One way to divide memory between the arena and resident weights.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Scheme {
+    /// The estimated bytes of the arena and of the weights that it chooses to keep.
+    pub bytes: u64,
+    /// The arena's share of those.
+    pub arena_bytes: u64,
+    /// The estimated time, over that with whole tensors and resident weights.
+    pub time: f64,
+    tiling: usize,
+    /// `None` if all weights are resident.
+    streaming: Option<Limits>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Limits {
+    arena: u64,
+    timing: Timing,
+    residents: u64,
+}
+
+impl Scheme {
+    /// Whether it has room to read the next weights while a kernel runs.
+    pub fn reads_ahead(&self) -> bool {
+        self.streaming.is_some_and(|it| it.timing == Timing::Ahead)
+    }
+}
+
+/// A tiled graph, which is built again when it is chosen.
+#[derive(Debug)]
+struct Tiling<'a> {
+    /// `None` for whole tensors.
+    point: Option<(&'a Front, &'a Point)>,
+    survey: Survey,
+}
+
+/// The schemes of one graph on one target.
+pub struct Schemes<'a> {
+    graph: &'a Graph,
+    target: &'a dyn Target,
+    tilings: Vec<Tiling<'a>>,
+    whole_time: f64,
+}
+
+impl<'a> Schemes<'a> {
+    /// Surveys `graph`, which is specialised and fused but not lowered, with whole tensors.
+    pub fn new(graph: &'a Graph, target: &'a dyn Target) -> Result<Self, Error> {
+        let whole = insert_copies(graph, target)?;
+        let tiling = Tiling {
+            point: None,
+            survey: Survey::of(&whole, target),
+        };
+        Ok(Self {
+            graph,
+            target,
+            tilings: vec![tiling],
+            whole_time: time(&whole, target).max(1.0),
+        })
+    }
+
+    /// Surveys some points of the graph's `front` too, the smallest among them.
+    pub fn add_front(&mut self, front: &'a Front) -> Result<(), Error> {
+        let _span = tracing::info_span!("survey").entered();
+        let points = front.points();
+        let spacing = points.len().div_ceil(MAX_POINTS - 1).max(1);
+        for (index, point) in points.iter().enumerate() {
+            let is_chosen = index.is_multiple_of(spacing) || index + 1 == points.len();
+            if is_chosen && front.changes(point, self.target) {
+                self.tilings.push(Tiling {
+                    point: Some((front, point)),
+                    survey: Survey::of(&front.placed(point, self.target)?, self.target),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// The bytes of the weights that can stay in the file.
+    pub fn streamable_bytes(&self) -> u64 {
+        self.tilings[0].streamable_bytes()
+    }
+
+    /// Those that keep no weight and take not much more time than they must, from the smallest up.
+    pub fn smallest(&self) -> Vec<Scheme> {
+        let mut schemes = self.streaming(Timing::InTurn, |_| Some(0));
+        let fastest = schemes.iter().map(|it| it.time).fold(f64::MAX, f64::min);
+        let slowdown = MOST_SLOWDOWN.max(self.target.most_slowdown());
+        let most_time = fastest * slowdown + LEAST_ALLOWANCE / self.whole_time;
+        schemes.retain(|scheme| scheme.time <= most_time);
+        schemes.sort_by(|a, b| a.bytes.cmp(&b.bytes).then(a.time.total_cmp(&b.time)));
+        schemes.dedup_by_key(|scheme| (scheme.tiling, scheme.bytes));
+        schemes
+    }
+
+    /// The fastest within `bytes`, of which the arena takes at most `arena_bytes`.
+    ///
+    /// All that is tried for some bytes is tried for more, so more never gives a longer estimate.
+    pub fn fastest(&self, bytes: u64, arena_bytes: u64) -> Option<Scheme> {
+        let room = |arena: u64| bytes.checked_sub(arena).filter(|_| arena <= arena_bytes);
+        let mut schemes = Vec::new();
+        for (index, tiling) in self.tilings.iter().enumerate() {
+            let arena = tiling.survey.peak;
+            if room(arena).is_some_and(|room| room >= tiling.streamable_bytes()) {
+                schemes.push(Scheme {
+                    bytes: arena + tiling.streamable_bytes(),
+                    arena_bytes: arena,
+                    time: tiling.time(),
+                    tiling: index,
+                    streaming: None,
+                });
+            }
+        }
+        schemes.extend(self.streaming(Timing::InTurn, room));
+        if self.target.read_costs().overlaps {
+            schemes.extend(self.streaming(Timing::Ahead, room));
+        }
+        schemes.into_iter().min_by(|a, b| a.time.total_cmp(&b.time))
+    }
+
+    /// One for each tiling and limit on the arena. `room` gives the bytes for residents beside an arena, if that fits.
+    fn streaming(&self, timing: Timing, room: impl Fn(u64) -> Option<u64>) -> Vec<Scheme> {
+        let mut schemes = Vec::new();
+        for (index, tiling) in self.tilings.iter().enumerate() {
+            let survey = &tiling.survey;
+            for limit in survey.limits(timing) {
+                let Some(division) = survey.divide(limit, timing) else {
+                    continue;
+                };
+                let Some(room) = room(division.arena) else {
+                    continue;
+                };
+                let residents = survey.residents(&division, room);
+                schemes.push(Scheme {
+                    bytes: division.arena + residents.bytes,
+                    arena_bytes: division.arena,
+                    time: tiling.time() + residents.time / self.whole_time,
+                    tiling: index,
+                    streaming: Some(Limits {
+                        arena: limit,
+                        timing,
+                        residents: room,
+                    }),
+                });
+            }
+        }
+        schemes
+    }
+
+    /// The graph of one of its schemes, lowered.
+    pub fn build(&self, scheme: &Scheme) -> Result<Graph, Error> {
+        tracing::debug!(?scheme, "builds");
+        let tiling = &self.tilings[scheme.tiling];
+        let mut graph = match tiling.point {
+            Some((front, point)) => front.placed(point, self.target)?,
+            None => insert_copies(self.graph, self.target)?,
+        };
+        if let Some(limits) = scheme.streaming {
+            graph = self.with_loads(&graph, &tiling.survey, limits)?;
+            // A block has no use for some of the operands that are made for it.
+            graph = splice(&graph, Vec::new())?;
+        }
+        let mut graph = lower(graph, self.target)?;
+        if let Some((front, point)) = tiling.point {
+            front.record(point, &mut graph);
+        }
+        Ok(graph)
+    }
+
+    fn with_loads(&self, graph: &Graph, survey: &Survey, limits: Limits) -> Result<Graph, Error> {
+        let division = survey
+            .divide(limits.arena, limits.timing)
+            .expect("a scheme's limit has a division");
+        let residents = survey.residents(&division, limits.residents);
+        let mut streamed = HashSet::new();
+        for (weight, &is_resident) in survey.weights.iter().zip(&residents.is_resident) {
+            if !is_resident {
+                streamed.insert(weight.root);
+            }
+        }
+        tracing::debug!(
+            arena = division.arena,
+            resident_bytes = residents.bytes,
+            streamed = streamed.len(),
+            "streams weights"
+        );
+
+        let loader = Loader {
+            target: self.target,
+            streamable: Streamable::of(graph),
+            streamed,
+            timing: limits.timing,
+        };
+        let mut splices = Vec::new();
+        for &(site, supply, _) in &division.supplies {
+            splices.extend(loader.splices(graph.node(site.node), site.largest, supply));
+        }
+        splice(graph, splices)
+    }
+}
+
+impl Tiling<'_> {
+    fn time(&self) -> f64 {
+        self.point.map_or(1.0, |(_, point)| point.time)
+    }
+
+    fn streamable_bytes(&self) -> u64 {
+        let weights = self.survey.weights.iter();
+        weights.map(|it| it.bytes).fold(0, u64::saturating_add)
+    }
+}
+
+impl std::fmt::Debug for Schemes<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Schemes({} tilings)", self.tilings.len())
+    }
+}
