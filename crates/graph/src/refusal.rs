@@ -57,6 +57,8 @@ pub enum Refusal {
     ResampleType,
     #[error("weights are f32")]
     TapWeightType,
+    #[error("the ends of a span of keys are i32")]
+    SpanType,
     #[error("a condition must be a bool")]
     ConditionType,
 
@@ -69,6 +71,8 @@ pub enum Refusal {
     NoSpatialAxis,
     #[error("it takes at least two axes")]
     NotMatrices,
+    #[error("heads in groups take at least four axes, and at least one head in a group")]
+    HeadGroups,
     #[error("the ranks differ")]
     RanksDiffer,
     #[error("ranks {0} and {1} must be equal")]

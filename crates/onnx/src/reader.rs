@@ -10,13 +10,16 @@ use tenure_graph::{Builder, DType, ValueId, Values};
 
 use crate::frame::Frame;
 use crate::settings::FromSetting;
-use crate::syntax::{Attribute, ElementType, Graph, Node, Setting, Tensor};
+use crate::syntax::{Attribute, Declared, ElementType, Graph, Length, Node, Setting, Tensor};
 use crate::{Error, Result, cost, leaves};
 
 /// The graph around a node. It is a trait because graphs import operators, and some operators import graphs.
 pub(crate) trait Environment<'a> {
     /// `None` if `name` is not defined, and `Some(None)` if it is an operand that a function's caller left out.
     fn find(&self, name: &str) -> Option<Option<ValueId>>;
+
+    /// What the file says of the tensor called `name`, if anything.
+    fn declared(&self, name: &str) -> Option<&'a Declared<'a>>;
 
     /// Imports a branch or a body, which sees these names and the `arguments`, and returns its outputs.
     fn import_subgraph(
@@ -225,6 +228,14 @@ impl<'s, 'a> NodeReader<'s, 'a> {
             .iter()
             .skip(result)
             .any(|name| !name.is_empty())
+    }
+
+    /// The length that the file states for an axis of a result.
+    pub fn stated_length(&self, result: usize, axis: usize) -> Option<Length<'a>> {
+        match self.environment.declared(self.node.outputs.get(result)?)? {
+            Declared::Tensor { shape, .. } => shape.as_ref()?.get(axis).copied(),
+            _ => None,
+        }
     }
 
     pub fn result_name(&self) -> Cow<'a, str> {

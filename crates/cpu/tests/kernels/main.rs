@@ -1,6 +1,7 @@
 //! Each kernel against a plain one in `f64`, at sizes that do not divide its tiles.
 
 mod array;
+mod attention;
 mod blocks;
 mod case;
 mod elementwise;

@@ -1,7 +1,7 @@
-use tenure_graph::ops::{Attention, Epilogue, MatMul};
+use tenure_graph::ops::{Epilogue, MatMul};
 use tenure_graph::{DType, Formula, Step, Term, Unary};
 
-use super::array::{Array, dot, softmax};
+use super::array::{Array, dot};
 use super::case::{Case, Lay, tolerance};
 
 pub fn activation(function: Unary, dtype: DType) -> Option<Formula> {
@@ -112,121 +112,5 @@ fn epilogues_follow_the_whole_sum() {
                 .unwrap()
                 .assert_close(&expected, tolerance(dtype));
         }
-    }
-}
-
-fn attention(
-    op: &Attention,
-    [queries, keys, values, scale, keep, bias]: [&Array; 6],
-    shape: &[usize],
-) -> Array {
-    let last = shape.len() - 1;
-    let mut weights = Vec::new();
-    Array::from_fn(shape, |index| {
-        if index[last] == 0 {
-            let score = |key| {
-                let at = [&index[..last], &[key]].concat();
-                let row = [&index[..last - 1], &[key, 0]].concat();
-                let score = scale.at(&[]) * dot(&queries.line(index, 1), &keys.line(&row, 1));
-                bias.at(&at)
-                    + if keep.at(&at) == 0.0 {
-                        op.fill.unwrap().into()
-                    } else {
-                        score
-                    }
-            };
-            weights = softmax(
-                &(0..keys.shape[keys.shape.len() - 2])
-                    .map(score)
-                    .collect::<Vec<_>>(),
-            );
-            for weight in &mut weights {
-                if op.nan_as_zero && weight.is_nan() {
-                    *weight = 0.0;
-                }
-            }
-        }
-        dot(&weights, &values.line(index, 2))
-    })
-}
-
-#[test]
-fn attention_matches_the_unfused_graph() {
-    let op = Attention {
-        scale: true,
-        fill: Some(-3.0),
-        bias: true,
-        nan_as_zero: false,
-    };
-    for (m, n, d, e) in [
-        (1, 530, 20, 20),
-        (67, 35, 17, 17),
-        (7, 270, 5, 33),
-        (5, 3, 390, 260),
-        (5, 0, 4, 4),
-    ] {
-        for (dtype, lay) in [
-            (DType::F32, Lay::HeadsTogether),
-            (DType::F32, Lay::Sparse),
-            (DType::F16, Lay::HeadsTogether),
-        ] {
-            let mut case = Case::new();
-            let shapes = [&[2, 2, m, d][..], &[2, 1, n, d], &[2, n, e], &[]];
-            let [queries, keys, values, scale] = shapes.map(|shape| case.random(dtype, shape, lay));
-            let keep = case.random(DType::Bool, &[m, n], lay);
-            let bias = case.random(dtype, &[2, 1, 1, n], lay);
-            let expected = attention(
-                &op,
-                [&queries, &keys, &values, &scale, &keep, &bias],
-                &[2, 2, m, e],
-            );
-            case.run(op.clone())
-                .unwrap()
-                .assert_close(&expected, tolerance(dtype));
-        }
-    }
-}
-
-#[test]
-fn attention_keeps_what_masked_rows_and_nan_do() {
-    let m = 6;
-    let n = 300;
-    // Row 0 is fully masked, row 1 only in its first block of keys; rows 2 and 3 have a NaN and an infinity.
-    let keep = Array::from_fn(&[m, n], |at| {
-        (at[0] > 1 || at[0] == 1 && at[1] > 280).into()
-    });
-    let bias = Array::from_fn(&[m, n], |at| match at {
-        [2, 5] => f64::NAN,
-        [3, 290] => f64::INFINITY,
-        _ => 0.0,
-    });
-    let values = Array::from_fn(&[n, 3], |at| {
-        if at == [7, 2] {
-            f64::NAN
-        } else {
-            (at[0] % 5) as f64
-        }
-    });
-    for nan_as_zero in [false, true] {
-        let op = Attention {
-            scale: true,
-            fill: Some(f32::NEG_INFINITY),
-            bias: true,
-            nan_as_zero,
-        };
-        let mut case = Case::new();
-        let [queries, keys] =
-            [[m, 3], [n, 3]].map(|shape| case.random(DType::F32, &shape, Lay::Dense));
-        case.operand(DType::F32, &values, Lay::Dense);
-        let scale = case.random(DType::F32, &[], Lay::Dense);
-        case.operand(DType::Bool, &keep, Lay::Dense);
-        case.operand(DType::F32, &bias, Lay::Dense);
-        let expected = attention(
-            &op,
-            [&queries, &keys, &values, &scale, &keep, &bias],
-            &[m, 3],
-        );
-        assert_eq!(expected.at(&[0, 0]).is_nan(), !nan_as_zero);
-        case.run(op).unwrap().assert_close(&expected, 1e-5);
     }
 }

@@ -13,6 +13,8 @@ pub enum LoweringError {
         what: &'static str,
         requirement: Box<Requirement>,
     },
+    #[error("an operand has {found} axes where it must have {wanted}")]
+    OtherRank { found: usize, wanted: usize },
     #[error("the result has too many axes")]
     TooManyAxes,
     #[error("rank {rank} has no axis {axis}")]

@@ -5,7 +5,9 @@
 //! their options, so that a front end only translates its own names and attributes.
 
 mod arithmetic;
+mod attention;
 mod blocks;
+mod cache;
 mod conv_transpose;
 mod error;
 mod fourier;
@@ -19,11 +21,13 @@ mod range;
 mod recurrence;
 mod resample;
 mod resize;
+mod rotary;
 #[cfg(test)]
 mod tests;
 mod windows;
 
 pub use arithmetic::{Argument, widened};
+pub use attention::{Attended, Heads, Scoring, Stage};
 pub use blocks::{Quantized, QuantizedRows};
 pub use conv_transpose::TransposedConv;
 pub use error::LoweringError;
@@ -36,4 +40,5 @@ pub use recurrence::{Cell, Direction, ForgetGate, Recurred, Recurrence, Reset};
 pub use resize::options::{
     AspectRatio, Filter, FilterShape, Interpolation, NewSize, Resize, Rounding, Transform,
 };
+pub use rotary::{Pairing, Rotation};
 pub use windows::Padding;

@@ -2,6 +2,7 @@
 //! rest of Tenure may know of it: its shape rule, whether it is a view, which operand its result may
 //! overwrite, and how it evaluates on small shape tensors.
 
+mod attention;
 mod blocks;
 mod bytes;
 mod control;
@@ -29,6 +30,7 @@ mod suppress;
 mod view;
 mod window;
 
+pub use attention::{Attention, AttentionOperands};
 pub use blocks::{Activations, Bits, BlockMatMul, Blocks, DequantizeBlocks};
 pub use bytes::{
     Arithmetic, IntegerBinary, IntegerPool, IntegerSoftmax, MapBytes, Requantize, SumBytes,
@@ -43,7 +45,7 @@ pub use map::{Duplicate, Map, Pack};
 pub use op::Op;
 pub use opaque::{Aliasing, Opaque};
 pub use parts::{Accumulation, Combine, Need, Needs, Piece, Reach};
-pub use product::{Attention, AttentionOperands, Epilogue, EpilogueOperands, MatMul};
+pub use product::{Epilogue, EpilogueOperands, MatMul};
 pub use quantized::{IntegerConv, IntegerMatMul, Quantize};
 pub use reduce::{Normalize, Reduce, Reduction, Softmax};
 pub use resample::{Locality, Resample};

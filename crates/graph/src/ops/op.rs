@@ -1,5 +1,6 @@
 //! All operators as one type.
 
+use super::attention::Attention;
 use super::blocks::{BlockMatMul, DequantizeBlocks};
 use super::bytes::{IntegerBinary, IntegerPool, IntegerSoftmax, MapBytes, Requantize, SumBytes};
 use super::control::{Fail, If, Loop, ReadDims, Require};
@@ -11,7 +12,7 @@ use super::opaque::Opaque;
 use super::operator::Operator;
 use super::parts::Piece;
 use super::product::Epilogue;
-use super::product::{Attention, MatMul};
+use super::product::MatMul;
 use super::quantized::{IntegerConv, IntegerMatMul, Quantize};
 use super::reduce::{Normalize, Reduce, Softmax};
 use super::resample::Resample;

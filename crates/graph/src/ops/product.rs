@@ -2,13 +2,13 @@
 
 use super::operator::Operator;
 use super::parts::{Accumulation, Combine, Need, Needs, Reach, most_elements};
-use super::site::{Inferred, Site, common_float, ensure, one, product_dtype};
+use super::site::{Inferred, Site, ensure, one, product_dtype};
 use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::formula::{Formula, Term};
 use crate::refusal::Refusal;
 use crate::table::ValueInfo;
-use crate::types::{AxisOrder, Shape};
+use crate::types::Shape;
 use smallvec::smallvec;
 
 /// What happens to each sum of a product or convolution before it is stored:
@@ -37,13 +37,13 @@ pub struct EpilogueOperands {
 }
 
 /// Numbers the optional operands that follow some fixed ones.
-struct Numbering {
+pub(super) struct Numbering {
     /// The operands so far.
-    count: usize,
+    pub count: usize,
 }
 
 impl Numbering {
-    fn next_if(&mut self, is_present: bool) -> Option<usize> {
+    pub fn next_if(&mut self, is_present: bool) -> Option<usize> {
         if !is_present {
             return None;
         }
@@ -168,13 +168,13 @@ impl Epilogue {
 
 /// The shape of a stack of matrices.
 pub(super) struct Matrices {
-    batch: Shape,
+    pub batch: Shape,
     pub rows: Dim,
     pub columns: Dim,
 }
 
 impl Matrices {
-    fn of(value: ValueInfo<'_>) -> Result<Self, Refusal> {
+    pub fn of(value: ValueInfo<'_>) -> Result<Self, Refusal> {
         let mut batch = value.shape();
         let columns = batch.pop().ok_or(Refusal::NotMatrices)?;
         let rows = batch.pop().ok_or(Refusal::NotMatrices)?;
@@ -279,115 +279,5 @@ impl Operator for MatMul {
 
     fn multiply_adds(&self, operands: &[ValueInfo<'_>], result: &[Dim]) -> f64 {
         most_elements(result) * most_elements(&operands[0].shape()[operands[0].rank() - 1..])
-    }
-}
-
-/// `softmax(scores) · values`, where `scores = where(keep, scale * queries · keysᵀ, fill) + bias`.
-///
-/// The operands are queries `[..., m, d]`, keys `[..., n, d]` and values `[..., n, e]`, whose leading axes
-/// broadcast, and then those of scale, keep and bias that are present.
-///
-/// A kernel must stay finite where the scores and the result are. So a scale below 1 goes on the queries, before
-/// the sum, and the weights are normalised before they meet the values.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Attention {
-    /// A scalar.
-    pub scale: bool,
-    /// The score where `keep`, a bool tensor that broadcasts to the scores, is false.
-    pub fill: Option<f32>,
-    /// A tensor that broadcasts to the scores.
-    pub bias: bool,
-    /// Whether weights that the softmax makes NaN, as in a fully masked row, count as zero.
-    pub nan_as_zero: bool,
-}
-
-/// Which operand holds each optional part of an [`Attention`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "as in `Attention`")]
-pub struct AttentionOperands {
-    pub scale: Option<usize>,
-    pub keep: Option<usize>,
-    pub bias: Option<usize>,
-}
-
-impl Attention {
-    /// Which operand holds each optional part.
-    pub fn operands(&self) -> AttentionOperands {
-        let mut numbering = Numbering { count: 3 };
-        AttentionOperands {
-            scale: numbering.next_if(self.scale),
-            keep: numbering.next_if(self.fill.is_some()),
-            bias: numbering.next_if(self.bias),
-        }
-    }
-
-    fn operand_count(&self) -> usize {
-        3 + usize::from(self.scale) + usize::from(self.fill.is_some()) + usize::from(self.bias)
-    }
-}
-
-impl Operator for Attention {
-    fn infer(&self, site: &mut Site<'_>) -> Inferred {
-        site.count(self.operand_count())?;
-        let operands = site.operands;
-        let dtype = common_float(&operands[..3])?;
-
-        let queries = Matrices::of(operands[0])?;
-        let keys = Matrices::of(operands[1])?;
-        let values = Matrices::of(operands[2])?;
-        site.equal(&queries.columns, &keys.columns)?;
-        site.equal(&keys.rows, &values.rows)?;
-        let batch = site.broadcast(&queries.batch, &keys.batch)?;
-        let result = Matrices {
-            batch: site.broadcast(&batch, &values.batch)?,
-            rows: queries.rows,
-            columns: values.columns,
-        };
-
-        let at = self.operands();
-        let scores = result.stack_of(&result.rows, &keys.rows);
-        for (index, dtype, shape) in [
-            (at.scale, dtype, &[][..]),
-            (at.keep, DType::Bool, &scores),
-            (at.bias, dtype, &scores),
-        ] {
-            let Some(index) = index else { continue };
-            ensure(operands[index].dtype() == dtype, Refusal::TypesDiffer)?;
-            site.broadcasts_to(&operands[index].shape(), shape)?;
-        }
-        one(dtype, result.shape())
-    }
-
-    // What follows attention joins the heads of each token, which this order makes a view.
-    fn order(&self, _: &[ValueInfo<'_>], _: &[Dim]) -> AxisOrder {
-        AxisOrder::HeadsTogether
-    }
-
-    fn overwrites(&self, operand: usize) -> bool {
-        operand == 0
-    }
-
-    fn needs(&self, operands: &[ValueInfo<'_>], result: &[Dim], axis: usize) -> Option<Needs> {
-        let is_queries = axis + 2 == result.len();
-        if axis + 1 == result.len() {
-            return None;
-        }
-        let mut needs = Needs::new();
-        for (index, &operand) in operands.iter().enumerate() {
-            // Every query meets all the keys and values.
-            let is_whole = is_queries && matches!(index, 1 | 2);
-            needs.push(if is_whole {
-                Need::Whole
-            } else {
-                Need::broadcast(operand, result, axis)?
-            });
-        }
-        Some(needs)
-    }
-
-    fn multiply_adds(&self, operands: &[ValueInfo<'_>], result: &[Dim]) -> f64 {
-        let queries = most_elements(&result[..result.len() - 1]);
-        let matrix = |value: ValueInfo<'_>| most_elements(&value.shape()[value.rank() - 2..]);
-        queries * (matrix(operands[1]) + matrix(operands[2]))
     }
 }

@@ -29,15 +29,6 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// With rows for columns.
-    pub fn transposed(&self) -> Self {
-        Self {
-            row_stride: self.column_stride,
-            column_stride: self.row_stride,
-            ..*self
-        }
-    }
-
     /// The position of one element.
     #[inline(always)]
     pub fn at(&self, row: usize, column: usize) -> isize {

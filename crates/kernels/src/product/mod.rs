@@ -1,4 +1,4 @@
-//! The `f32` matrix product under `MatMul`, `Conv` and `Attention`.
+//! The `f32` matrix product under `MatMul` and `Conv`.
 //!
 //! The right operand is taken in panels of one vector's width, and the left in rows that are read where they
 //! lie. How a sum is ordered depends only on the shapes and strides, never on how the result was cut up.

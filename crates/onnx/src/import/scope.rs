@@ -26,7 +26,7 @@ pub(super) struct Scope<'s, 'a> {
     depth: usize,
     /// `None` is an optional operand that the caller of a function left out.
     values: HashMap<&'a str, Option<ValueId>>,
-    /// Only unknown operators need these.
+    /// Few operators need these.
     declared: OnceCell<Declarations<'a>>,
     needed: Needed<'a>,
 }
@@ -201,10 +201,9 @@ impl<'s, 'a> Scope<'s, 'a> {
         reader: &NodeReader<'_, 'a>,
     ) -> Result<Values> {
         tracing::debug!(node = node.label(), op = %node.op, "an unknown operator is opaque");
-        let declared = self.declared.get_or_init(|| self.graph.declarations());
         let mut types = Vec::new();
         for name in node.outputs.iter().filter(|name| !name.is_empty()) {
-            let stated = declared.get(name).copied().unwrap_or(&Declared::Nothing);
+            let stated = self.declared(name).unwrap_or(&Declared::Nothing);
             types.push(leaves::stated_type(b, name, stated)?);
         }
 
@@ -238,6 +237,11 @@ impl<'a> Environment<'a> for Scope<'_, 'a> {
             Some(value) => Some(*value),
             None => self.outer?.find(name),
         }
+    }
+
+    fn declared(&self, name: &str) -> Option<&'a Declared<'a>> {
+        let declared = self.declared.get_or_init(|| self.graph.declarations());
+        declared.get(name).copied()
     }
 
     fn import_subgraph(

@@ -26,6 +26,7 @@ mod sequences;
 mod signals;
 mod sources;
 mod table;
+mod transformers;
 mod views;
 mod windows;
 

@@ -11,6 +11,7 @@ use super::operator::Operator;
 use super::operator::Rule::{One, Several};
 use super::qlinear::*;
 use super::selection::{compress, non_max_suppression};
+use super::transformers::*;
 use super::{
     control::*, elementwise::*, indexing::*, normalization::*, products::*, reductions::*,
 };
@@ -24,7 +25,7 @@ use crate::syntax::OperatorName;
 
 const MANY: usize = usize::MAX;
 
-/// Every operator that can be imported, sorted by name. Those of other domains than ONNX's start with theirs.
+/// Every operator that can be imported, sorted by name. Those of other domains than ONNX's start with theirs. Those of other domains than ONNX's start with theirs.
 pub fn operators() -> &'static [Operator] {
     OPERATORS
 }
@@ -57,6 +58,7 @@ table! {
     "Asinh", 9, 1..=1, One(|b, node| function(b, node, Function::Asinh));
     "Atan", 7, 1..=1, One(|b, node| unary(b, node, Unary::Atan));
     "Atanh", 9, 1..=1, One(|b, node| function(b, node, Function::Atanh));
+    "Attention", 23, 3..=7, Several(attention);
     "AveragePool", 1, 1..=1, One(average_pool), refuses "dilated windows that count padding and hang over its end";
     "BatchNormalization", 7, 5..=5, Several(batch_norm), refuses "training before opset 14";
     "Bernoulli", 15, 1..=1, One(bernoulli);
@@ -172,6 +174,7 @@ table! {
     "Relu", 6, 1..=1, One(|b, node| unary(b, node, Unary::Relu));
     "Reshape", 5, 2..=2, One(reshape);
     "Resize", 10, 2..=4, One(resize);
+    "RotaryEmbedding", 23, 3..=4, One(rotary_embedding);
     "Round", 11, 1..=1, One(|b, node| unary(b, node, Unary::Round));
     "STFT", 17, 2..=4, One(stft);
     "Scan", 9, 1..=MANY, Several(scan);
@@ -183,6 +186,7 @@ table! {
     "Shrink", 9, 1..=1, One(shrink);
     "Sigmoid", 6, 1..=1, One(|b, node| unary(b, node, Unary::Sigmoid));
     "Sign", 9, 1..=1, One(sign);
+    "SimplifiedLayerNormalization", 1, 2..=2, One(|b, node| normalize(b, node, Centre::Zero)), refuses "the statistics";
     "Sin", 7, 1..=1, One(|b, node| unary(b, node, Unary::Sin));
     "Sinh", 9, 1..=1, One(|b, node| function(b, node, Function::Sinh));
     "Size", 1, 1..=1, One(size);
@@ -201,6 +205,7 @@ table! {
     "Swish", 24, 1..=1, One(swish);
     "Tan", 7, 1..=1, One(|b, node| function(b, node, Function::Tan));
     "Tanh", 6, 1..=1, One(|b, node| unary(b, node, Unary::Tanh));
+    "TensorScatter", 24, 2..=3, One(tensor_scatter);
     "ThresholdedRelu", 10, 1..=1, One(thresholded_relu);
     "Tile", 6, 2..=2, One(tile);
     "TopK", 1, 1..=2, Several(top_k);
@@ -210,11 +215,18 @@ table! {
     "Upsample", 9, 2..=2, One(resize);
     "Where", 9, 3..=3, One(select);
     "Xor", 7, 2..=2, One(xor);
+    "com.microsoft.Attention", 1, 2..=6, Several(projected_attention), refuses "rotation, a shared buffer, masks of four axes";
+    "com.microsoft.BiasGelu", 1, 2..=2, One(|b, node| bias_gelu(b, node, Unary::Gelu));
     "com.microsoft.DequantizeLinear", 1, 2..=3, One(dequantize);
     "com.microsoft.DynamicQuantizeMatMul", 1, 3..=5, One(dynamic_quantize_matmul);
+    "com.microsoft.FastGelu", 1, 1..=2, One(|b, node| bias_gelu(b, node, Unary::GeluTanh));
+    "com.microsoft.FusedMatMul", 1, 2..=2, One(fused_matmul);
     "com.microsoft.GatherBlockQuantized", 1, 3..=4, One(gather_block_quantized), refuses "2 bits; an index out of range";
+    "com.microsoft.Gelu", 1, 1..=1, One(|b, node| bias_gelu(b, node, Unary::Gelu));
+    "com.microsoft.GroupQueryAttention", 1, 7..=12, Several(group_query_attention), refuses "quantised or window-sized caches, normalised heads, `query_seqlens`, the scores";
     "com.microsoft.MatMulIntegerToFloat", 1, 4..=7, One(integer_matmul_to_float);
     "com.microsoft.MatMulNBits", 1, 3..=6, One(matmul_n_bits), refuses "2 bits; `g_idx`";
+    "com.microsoft.MultiHeadAttention", 1, 1..=8, Several(multi_head_attention), refuses "a shared buffer, the scores";
     "com.microsoft.QGemm", 1, 6..=9, One(qgemm);
     "com.microsoft.QLinearAdd", 1, 7..=8, One(|b, node| qlinear_binary(b, node, Binary::Add));
     "com.microsoft.QLinearAveragePool", 1, 4..=5, One(qlinear_average_pool);
@@ -227,4 +239,8 @@ table! {
     "com.microsoft.QLinearSoftmax", 1, 5..=5, One(qlinear_softmax);
     "com.microsoft.QLinearWhere", 1, 9..=9, One(qlinear_where);
     "com.microsoft.QuantizeLinear", 1, 2..=3, One(quantize);
+    "com.microsoft.QuickGelu", 1, 1..=1, One(quick_gelu);
+    "com.microsoft.RotaryEmbedding", 1, 4..=4, One(rotary_embedding_by_table), refuses "packed batches, a scale";
+    "com.microsoft.SkipLayerNormalization", 1, 3..=5, Several(|b, node| skip_norm(b, node, Centre::Mean));
+    "com.microsoft.SkipSimplifiedLayerNormalization", 1, 3..=4, Several(|b, node| skip_norm(b, node, Centre::Zero));
 }

@@ -213,6 +213,7 @@ impl<'g> Match<'g> {
             fill: adjustments.mask.map(|mask| mask.fill),
             bias: adjustments.bias.is_some(),
             nan_as_zero: self.nan_as_zero,
+            ..Attention::default()
         }
     }
 

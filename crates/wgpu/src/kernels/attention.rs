@@ -6,7 +6,7 @@ use tenure_graph::{Binary, Dim};
 use super::tiling::{BUSY_THREADS, Tuning, covering, power_of_two};
 use crate::limits::MAX_SHARED_BYTES;
 use crate::refusal::Refusal;
-use crate::shader::{Code, Shader, Tensor, View, scalar};
+use crate::shader::{Axis, Code, Shader, Tensor, View, scalar};
 
 const WGSL: &str = include_str!("../wgsl/attention.wgsl");
 
@@ -22,8 +22,8 @@ pub fn attention(mut shader: Shader<'_>, op: &Attention, tuning: Tuning) -> Resu
     let shape = shader.node().result(0).shape();
     let leading = &shape[..shape.len() - 2];
     let queries = by_head(shader.operand(0).stacked(leading));
-    let keys = by_head(shader.operand(1).stacked(leading));
-    let values = by_head(shader.operand(2).stacked(leading));
+    let keys = for_each_head(shader.operand(1), leading, op);
+    let values = for_each_head(shader.operand(2), leading, op);
     let key_quads = quads(queries.length(2))?;
     let value_quads = quads(values.length(2))?;
     let heads = queries.length(0);
@@ -59,7 +59,7 @@ pub fn attention(mut shader: Shader<'_>, op: &Attention, tuning: Tuning) -> Resu
     shader.length("query_count", &query_count);
     shader.length("query_tiles", &tiles);
     shader.length("key_count", &key_count);
-    let rescans = if op.nan_as_zero {
+    let rescans = if op.nan_as_zero || op.masked_as_zero {
         Dim::from(value_quads).ceil_div(slices)
     } else {
         Dim::ZERO
@@ -82,6 +82,9 @@ fn define_adjustments(shader: &mut Shader<'_>, op: &Attention, scores: &[Dim]) {
         shader.input("keep", &by_head(shader.operand(index).broadcast(scores)));
     }
     let masked = match op.fill.map(scalar::float) {
+        Some(fill) if op.adds_fill => {
+            format!("score + select({fill}, 0.0, keep(head, row, key).x != 0u)")
+        }
         Some(fill) => format!("select({fill}, score, keep(head, row, key).x != 0u)"),
         None => "score".into(),
     };
@@ -89,7 +92,31 @@ fn define_adjustments(shader: &mut Shader<'_>, op: &Attention, scores: &[Dim]) {
         "masked(score: f32, head: i32, row: i32, key: i32) -> f32",
         &masked,
     );
+    shader.flag("MASKED_AS_ZERO", op.masked_as_zero);
     shader.flag("NAN_AS_ZERO", op.nan_as_zero);
+
+    let rows = [&scores[..scores.len() - 1], &[Dim::ONE]].concat();
+    for (name, index, default) in [("starts", at.starts, "0"), ("ends", at.ends, "key_count()")] {
+        let mut key = default.to_owned();
+        if let Some(index) = index {
+            shader.input(name, &by_head(shader.operand(index).broadcast(&rows)));
+            key = format!("clamp(bitcast<i32>({name}(head, row, 0).x), 0, key_count())");
+        }
+        shader.define(&format!("span_{name}(head: i32, row: i32) -> i32"), &key);
+    }
+}
+
+/// The keys or the values as `[head, row, column]`, with a head for each of the result's `leading` positions.
+fn for_each_head(mut tensor: Tensor, leading: &[Dim], op: &Attention) -> View {
+    let mut leading = leading.to_vec();
+    if let Some(group) = op.group {
+        // A new axis that broadcasts gives the heads of a group the same matrix.
+        tensor.axes.insert(tensor.axes.len() - 2, Axis::new(1, 0));
+        let heads = leading.len() - 1;
+        leading[heads] = leading[heads].floor_div(group);
+        leading.push(group.into());
+    }
+    by_head(tensor.stacked(&leading))
 }
 
 /// A stack of matrices as `[head, row, column]`.

@@ -24,7 +24,8 @@ fn run(group: i32, thread: i32) {
     var largest = -LARGEST;
     var weights = 0.0;
     var sums: array<vec4f, VALUE_QUADS>;
-    for (var key = slice; key < key_count(); key += SLICES) {
+    let end = span_ends(head, row);
+    for (var key = span_starts(head, row) + slice; key < end; key += SLICES) {
         let key_start = keys_start(head, key);
         var products = vec4f();
         for (var q = 0; q < KEY_QUADS; q++) {
@@ -51,13 +52,13 @@ fn run(group: i32, thread: i32) {
     workgroupBarrier();
     if wanted < query_count() {
         for (var q = slice; q < VALUE_QUADS; q += SLICES) {
-            put4(head, row, 4 * q, merged(head, remainder(thread, QUERIES), q));
+            put4(head, row, 4 * q, merged(head, row, remainder(thread, QUERIES), q));
         }
     }
 }
 
 // One quad of a query's result, from the parts of all slices.
-fn merged(head: i32, first: i32, quad: i32) -> vec4f {
+fn merged(head: i32, row: i32, first: i32, quad: i32) -> vec4f {
     var largest = -LARGEST;
     for (var part = first; part < THREADS; part += QUERIES) {
         largest = maximum(largest, partial_weights[part].x);
@@ -70,18 +71,20 @@ fn merged(head: i32, first: i32, quad: i32) -> vec4f {
         sum += partial_sums[quad * THREADS + part] * fading;
     }
     if !is_finite(largest) || weights == 0.0 {
-        return unweighted(head, quad);
+        return unweighted(head, row, quad, NAN_AS_ZERO || (MASKED_AS_ZERO && is_finite(largest)));
     }
     return vec4f(divided(sum.x, weights), divided(sum.y, weights), divided(sum.z, weights), divided(sum.w, weights));
 }
 
 // The same for a query whose weights are all NaN. Even as zeros, they make NaN of a value that is not finite.
-fn unweighted(head: i32, quad: i32) -> vec4f {
-    if !NAN_AS_ZERO {
-        return vec4f(select(nan(), 0.0, key_count() == 0));
+fn unweighted(head: i32, row: i32, quad: i32, are_zero: bool) -> vec4f {
+    let start = span_starts(head, row);
+    let end = span_ends(head, row);
+    if !are_zero {
+        return vec4f(select(nan(), 0.0, end <= start));
     }
     var largest = vec4u();
-    for (var key = 0; key < key_count(); key++) {
+    for (var key = start; key < end; key++) {
         largest = max(largest, bitcast<vec4u>(values4(head, key, 4 * quad)) & vec4u(0x7fffffffu));
     }
     return select(vec4f(), vec4f(nan()), largest >= vec4u(0x7f800000u));

@@ -84,7 +84,7 @@ fn attention() {
         scale: true,
         fill: Some(-3.0),
         bias: true,
-        nan_as_zero: false,
+        ..Attention::default()
     };
     for (dtype, lay, [m, n, d, e]) in [
         (DType::F32, Lay::Dense, [1, 530, 64, 64]),
@@ -102,6 +102,30 @@ fn attention() {
         case.apply(op.clone(), &[queries, keys, values, scale, keep, bias]);
         case.agree();
     }
+}
+
+#[test]
+fn grouped_heads_meet_their_spans_of_keys() {
+    let op = Attention {
+        fill: Some(f32::NEG_INFINITY),
+        adds_fill: true,
+        starts: true,
+        ends: true,
+        group: Some(3),
+        masked_as_zero: true,
+        ..Attention::default()
+    };
+    let mut case = Case::new();
+    let operands = [
+        case.random(DType::F32, &[2, 6, 4, 8], Lay::Dense),
+        case.random(DType::F32, &[2, 2, 30, 8], Lay::Dense),
+        case.random(DType::F32, &[2, 2, 30, 8], Lay::Dense),
+        case.given(&[2, 1, 1, 1], &[true, false]),
+        case.given(&[4, 1], &[-2, 3, 9, 20]),
+        case.given(&[4, 1], &[1, 17, 9, 40]),
+    ];
+    case.apply(op, &operands);
+    case.agree();
 }
 
 #[test]
@@ -132,6 +156,7 @@ fn attention_keeps_what_masked_rows_and_nan_do() {
                 fill: Some(f32::NEG_INFINITY),
                 bias: true,
                 nan_as_zero,
+                ..Attention::default()
             },
             &operands,
         );

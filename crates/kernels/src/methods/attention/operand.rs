@@ -1,0 +1,174 @@
+//! Operands by head, row and column.
+
+use core::ops::Range;
+
+use crate::dtype::DType;
+use crate::simd::{WIDTH, prefetch, vectorize};
+use crate::slices::elements;
+use crate::tensor::{Source, Tensor};
+use crate::walk::Walk;
+
+/// The matrices of the heads that lie side by side in the result. An axis that broadcasts has a stride of zero.
+#[derive(Clone, Copy)]
+pub(super) struct Layer<'a> {
+    pub source: Source<'a>,
+    offset: isize,
+    head_stride: isize,
+    row_stride: isize,
+    pub column_stride: isize,
+}
+
+/// An operand, as a [`Layer`] for each position of the result's other leading axes.
+pub(super) struct Layers<'a> {
+    first: Layer<'a>,
+    starts: Walk,
+}
+
+impl<'a> Layers<'a> {
+    /// The first `outer` axes of the result's `shape` count the layers.
+    pub fn new(tensor: &Tensor<'a>, shape: &[usize], outer: usize) -> Self {
+        let stride_from_end = |place: usize| match tensor.rank().checked_sub(place) {
+            Some(axis) if tensor.shape[axis] != 1 => tensor.strides[axis],
+            _ => 0,
+        };
+        let has_one_column = tensor.shape.last().is_none_or(|&columns| columns == 1);
+        let first = Layer {
+            source: tensor.source,
+            offset: tensor.offset,
+            head_stride: stride_from_end(3),
+            row_stride: stride_from_end(2),
+            column_stride: if has_one_column {
+                0
+            } else {
+                stride_from_end(1)
+            },
+        };
+        Self {
+            first,
+            starts: tensor.broadcast(shape, 0..outer),
+        }
+    }
+
+    pub fn layer(&self, index: usize) -> Layer<'a> {
+        Layer {
+            offset: self.starts.at(index),
+            ..self.first
+        }
+    }
+}
+
+impl<'a> Layer<'a> {
+    /// The position of one element.
+    #[inline(always)]
+    pub fn at(&self, head: usize, row: usize, column: usize) -> isize {
+        self.offset
+            + head as isize * self.head_stride
+            + row as isize * self.row_stride
+            + column as isize * self.column_stride
+    }
+
+    /// Whether all its heads and rows are the same elements.
+    pub fn is_one_row(&self) -> bool {
+        self.head_stride == 0 && self.row_stride == 0
+    }
+
+    /// The layer whose first head is this one.
+    pub fn head(&self, head: usize) -> Self {
+        Self {
+            offset: self.at(head, 0, 0),
+            ..*self
+        }
+    }
+
+    /// A part of its first head. It is copied to `buffer` unless its rows are adjacent `f32`.
+    pub fn rows<'b>(
+        &self,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        buffer: &'b mut [f32],
+    ) -> Rows<'b>
+    where
+        'a: 'b,
+    {
+        let length = columns.len();
+        if self.source.dtype == DType::F32 && (self.column_stride == 1 || length == 1) {
+            return Rows {
+                elements: elements(self.source.bytes),
+                start: self.at(0, rows.start, columns.start),
+                stride: self.row_stride,
+                count: rows.len(),
+                length,
+            };
+        }
+        for (index, row) in rows.clone().enumerate() {
+            let out = &mut buffer[index * length..][..length];
+            self.source
+                .read(self.at(0, row, columns.start), self.column_stride, out);
+        }
+        Rows {
+            elements: buffer,
+            start: 0,
+            stride: length as isize,
+            count: rows.len(),
+            length,
+        }
+    }
+
+    /// Asks for the first `length` elements of a row of its first head, which need not exist.
+    #[inline(always)]
+    pub fn fetch(&self, row: usize, length: usize) {
+        const LINE: usize = WIDTH * size_of::<f32>();
+        let size = self.source.dtype.bytes();
+        let position = self.at(0, row, 0).wrapping_mul(size as isize);
+        let start = self.source.bytes.as_ptr().wrapping_offset(position);
+        for line in 0..(length * size).div_ceil(LINE) {
+            prefetch(start.wrapping_add(line * LINE));
+        }
+    }
+}
+
+/// Evenly spaced rows of adjacent `f32`.
+#[derive(Clone, Copy)]
+pub(super) struct Rows<'a> {
+    elements: &'a [f32],
+    start: isize,
+    stride: isize,
+    pub count: usize,
+    pub length: usize,
+}
+
+impl<'a> Rows<'a> {
+    #[inline(always)]
+    pub fn row(&self, index: usize) -> &'a [f32] {
+        self.part(index, 0, self.length)
+    }
+
+    /// `length` elements of a row, from `column` on.
+    #[inline(always)]
+    pub fn part(&self, index: usize, column: usize, length: usize) -> &'a [f32] {
+        let start = (self.start + index as isize * self.stride) as usize + column;
+        &self.elements[start..start + length]
+    }
+
+    /// The largest magnitude, or infinity if an element is NaN.
+    pub fn peak(&self) -> f32 {
+        // Without their signs, the bits of floats are in the order of their magnitudes, with NaN last.
+        const MAGNITUDE: u32 = u32::MAX >> 1;
+        let bits = vectorize!(_ => {
+            let mut peaks = [0; WIDTH];
+            for index in 0..self.count {
+                let (lines, rest) = self.row(index).as_chunks::<WIDTH>();
+                for line in lines {
+                    for (peak, element) in peaks.iter_mut().zip(line) {
+                        *peak = (element.to_bits() & MAGNITUDE).max(*peak);
+                    }
+                }
+                for element in rest {
+                    peaks = peaks.map(|peak| (element.to_bits() & MAGNITUDE).max(peak));
+                }
+            }
+            peaks.into_iter().fold(0, u32::max)
+        });
+        f32::from_bits(bits.min(f32::INFINITY.to_bits()))
+    }
+}
