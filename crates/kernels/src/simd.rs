@@ -8,6 +8,32 @@ pub const WIDTH: usize = 16;
 /// One register with AVX-512, two with AVX2 and four with NEON.
 pub type Vector<S> = f32x16<S>;
 
+/// A [`Vector`] or a [`Register`].
+pub trait Floats<S: Simd>: SimdFloat<S, Element = f32> {}
+
+impl<S: Simd, V: SimdFloat<S, Element = f32>> Floats<S> for V {}
+
+/// As many `f32` as one register holds.
+#[cfg(not(feature = "wide-tiles"))]
+pub type Register<S> = <S as Simd>::f32s;
+/// A register of AVX-512, made of whatever this processor has.
+#[cfg(feature = "wide-tiles")]
+pub type Register<S> = Vector<S>;
+
+/// The elements of a [`Register`].
+pub const fn lanes<S: Simd>() -> usize {
+    <Register<S> as SimdBase<S>>::LEN
+}
+
+/// How many [`Register`]s there are.
+pub const fn registers<S: Simd>() -> usize {
+    if lanes::<S>() == WIDTH || cfg!(target_arch = "aarch64") {
+        32
+    } else {
+        16
+    }
+}
+
 /// The elements of a [`Vector`], in memory.
 pub type Line = [f32; WIDTH];
 
@@ -55,6 +81,16 @@ macro_rules! vectorize {
 
 pub(crate) use vectorize;
 
+/// The [`lanes`] of the instructions that [`vectorize`] chooses.
+#[inline]
+pub fn register_lanes() -> usize {
+    #[inline(always)]
+    fn lanes_of<S: Simd>(_: S) -> usize {
+        lanes::<S>()
+    }
+    vectorize!(simd => lanes_of(simd))
+}
+
 #[inline(always)]
 pub fn splat<S: Simd>(simd: S, value: f32) -> Vector<S> {
     Vector::splat(simd, value)
@@ -65,6 +101,29 @@ pub fn load<S: Simd>(simd: S, values: &[f32; WIDTH]) -> Vector<S> {
     Vector::load_array_ref(simd, values)
 }
 
+/// `x`, or `low` where that is greater. A NaN passes.
+#[inline(always)]
+pub fn at_least<S: Simd, V: Floats<S>>(x: V, low: f32) -> V {
+    let low = V::splat(x.token(), low);
+    // Where one is NaN, x86's one instruction gives its second operand. Others make no such promise.
+    if cfg!(target_arch = "x86_64") {
+        low.max(x)
+    } else {
+        x.simd_lt(low).select(low, x)
+    }
+}
+
+/// `x`, or `high` where that is less. A NaN passes, as in [`at_least`].
+#[inline(always)]
+pub fn at_most<S: Simd, V: Floats<S>>(x: V, high: f32) -> V {
+    let high = V::splat(x.token(), high);
+    if cfg!(target_arch = "x86_64") {
+        high.min(x)
+    } else {
+        x.simd_gt(high).select(high, x)
+    }
+}
+
 /// Fewer values than fill a vector, and then `padding`.
 #[inline(always)]
 pub fn load_padded<S: Simd>(simd: S, values: &[f32], padding: f32) -> Vector<S> {
@@ -73,10 +132,28 @@ pub fn load_padded<S: Simd>(simd: S, values: &[f32], padding: f32) -> Vector<S> 
     load(simd, &padded)
 }
 
+/// The first of `values`, and zeros if there are too few. It is for a part of a vector whose other lanes are dropped.
+#[inline(always)]
+pub fn load_leading<S: Simd>(simd: S, values: &[f32]) -> Vector<S> {
+    match values.first_chunk() {
+        Some(whole) => load(simd, whole),
+        None => load_padded(simd, values, 0.0),
+    }
+}
+
 /// Stores as many lanes as `out` has room for.
 #[inline(always)]
 pub fn store_partly<S: Simd>(vector: Vector<S>, out: &mut [f32]) {
     copy_few(&vector.to_array()[..out.len()], out);
+}
+
+/// As [`store_partly`], where `out` mostly has room for all.
+#[inline(always)]
+pub fn store_leading<S: Simd>(vector: Vector<S>, out: &mut [f32]) {
+    match out.first_chunk_mut() {
+        Some(whole) => vector.store_array(whole),
+        None => store_partly(vector, out),
+    }
 }
 
 /// Copies at most [`WIDTH`] values as two pieces that overlap, which is quicker than a call.

@@ -101,18 +101,20 @@ impl<'a> Reader<'a> {
     /// Fills `out` with the bytes of the elements from `first` on.
     pub fn copy(&self, first: usize, out: &mut [u8]) {
         let size = self.source.dtype.bytes();
-        let stride = self.walk.inner().stride;
-        for (position, part) in self.walk.runs(first, out.len() / size) {
-            self.source.copy(
-                position,
-                stride,
-                &mut out[part.start * size..part.end * size],
-            );
+        let count = out.len() / size;
+        let mut done = 0;
+        while done < count {
+            let runs = self.walk.even_runs(first + done, count - done);
+            runs.copy(self.source, &mut out[done * size..], runs.length);
+            done += runs.count * runs.length;
         }
     }
 
     /// Fills `out` with the elements from `first` on, converted.
     pub fn read<L: Lane>(&self, first: usize, out: &mut [L]) {
+        if self.source.dtype == L::DTYPE {
+            return self.copy(first, bytemuck::cast_slice_mut(out));
+        }
         let stride = self.walk.inner().stride;
         for (position, part) in self.walk.runs(first, out.len()) {
             self.source.read(position, stride, &mut out[part]);

@@ -4,6 +4,8 @@ use core::ops::Range;
 
 use arrayvec::ArrayVec;
 
+use crate::runs::Runs;
+
 /// The most axes of a tensor.
 pub const MAX_RANK: usize = 12;
 
@@ -116,6 +118,28 @@ impl Walk {
             skipped = 0;
             Some((self.at(first + start), start..done))
         })
+    }
+
+    /// The first of [`Walk::runs`], with all the whole runs that follow it along the next axis.
+    #[inline]
+    pub(crate) fn even_runs(&self, first: usize, count: usize) -> Runs {
+        let mut runs = Runs {
+            start: self.at(first),
+            step: 0,
+            count: 1,
+            length: count,
+            stride: self.inner.stride,
+        };
+        let Some(next) = self.outer.last() else {
+            return runs;
+        };
+        let length = self.inner.length;
+        runs.length = count.min(length - first % length);
+        if runs.length == length {
+            runs.step = next.stride;
+            runs.count = (count / length).min(next.length - first / length % next.length);
+        }
+        runs
     }
 
     /// The position of each element.

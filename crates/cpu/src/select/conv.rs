@@ -13,7 +13,7 @@ pub fn conv(op: &ops::Conv, node: Node<'_>) -> Conv {
         Some(packing) => packing::decode(packing),
         None => packing::conv_filters(op, node),
     };
-    Conv {
+    let mut conv = Conv {
         windows: padding::windows(&op.windows),
         groups: op.groups as usize,
         packed_image: node.operand(0).packing().is_some(),
@@ -21,8 +21,10 @@ pub fn conv(op: &ops::Conv, node: Node<'_>) -> Conv {
         epilogue: epilogue(&op.epilogue),
         pool: op.pool.as_ref().map(pool),
         buffers: conv_buffers(op, node, filters),
-        winograd: winograd_buffers(op, node),
-    }
+        winograd: None,
+    };
+    conv.winograd = winograd_buffers(&conv, op, node);
+    conv
 }
 
 fn conv_buffers(op: &ops::Conv, node: Node<'_>, arrangement: Arrangement) -> Buffers {
@@ -37,7 +39,7 @@ fn conv_buffers(op: &ops::Conv, node: Node<'_>, arrangement: Arrangement) -> Buf
     };
 
     let is_depthwise = arrangement == Arrangement::Depthwise;
-    // With fewer channels than fill a vector, the run under each tap is too short to be worth a pointer.
+    // With fewer channels than fill half a vector, the run under each tap is too short to be worth a pointer.
     let reads_in_place = matches!(
         arrangement,
         Arrangement::Filters {
@@ -45,7 +47,7 @@ fn conv_buffers(op: &ops::Conv, node: Node<'_>, arrangement: Arrangement) -> Buf
             ..
         }
     ) && has_adjacent_f32_channels(node)
-        && shape[1].lower_bound() >= WIDTH as i64;
+        && shape[1].lower_bound() >= WIDTH as i64 / 2;
 
     let mut buffers = Buffers::for_product(pixels, most_of(&shape[1..]), most(&shape[0]));
     if is_depthwise || reads_in_place {
@@ -61,34 +63,31 @@ fn conv_buffers(op: &ops::Conv, node: Node<'_>, arrangement: Arrangement) -> Buf
 }
 
 /// `None` unless some run can use Winograd's method.
-fn winograd_buffers(op: &ops::Conv, node: Node<'_>) -> Option<Buffers> {
+fn winograd_buffers(conv: &Conv, op: &ops::Conv, node: Node<'_>) -> Option<Buffers> {
     let filters = node.operand(1);
     let is_small = match &op.windows[..] {
         [across] => across.size == 3,
         [down, across] => down.size <= 3 && across.size == 3,
         _ => false,
     };
-    let is_dense = op
-        .windows
-        .iter()
-        .all(|window| window.stride == 1 && window.dilation == 1);
+    let is_dense = op.windows.iter().all(|window| window.stride == 1);
     let is_plain = op.groups == 1 && op.pool.is_none() && filters.dtype() == DType::F32;
     if !(is_small && is_dense && is_plain && has_adjacent_f32_channels(node)) {
         return None;
     }
 
     // A count that is not fixed may turn out to suit.
-    let count = |dim: Dim| dim.as_const().map_or(2 * WIDTH, |count| count as usize);
+    let count = |dim: Dim| dim.as_const().map_or(WIDTH, |count| count as usize);
     if !Conv::winograd_takes(count(filters.dim(1)), count(filters.dim(0))) {
         return None;
     }
 
     let result = node.result(0).shape();
     let last = result.len() - 1;
-    Some(Conv::winograd_buffers(
-        most_of(&result[2..last]),
-        most(&result[last]),
+    Some(conv.winograd_buffers(
+        [most_of(&result[2..last]), most(&result[last])],
         most(&filters.dim(1)),
+        most(&filters.dim(0)),
     ))
 }
 

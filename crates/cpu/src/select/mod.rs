@@ -1,5 +1,6 @@
 //! The choice of how to compute a node. Planning sizes scratch by it, and compiling keeps it for every run.
 
+mod activation;
 mod blocks;
 mod conv;
 pub mod integer;

@@ -1,8 +1,9 @@
 //! Methods for matrix products and attention.
 
-use tenure_graph::{DType, Dim, Node, Term, Unary, Value, ops};
+use tenure_graph::{DType, Dim, Node, Value, ops};
 use tenure_kernels::{Activation, Attention, Buffers, Epilogue, MatMul, THIN_ROWS, WIDTH};
 
+use super::activation::activation;
 use crate::convert::{self, most, most_of};
 
 pub fn matmul(op: &ops::MatMul, node: Node<'_>) -> MatMul {
@@ -80,19 +81,15 @@ pub fn epilogue(epilogue: &ops::Epilogue) -> Epilogue {
 
 /// For a product of `count` operands.
 pub fn epilogue_after(epilogue: &ops::Epilogue, count: usize) -> Epilogue {
-    let activation = match &epilogue.activation {
-        None => Activation::Identity,
-        Some(formula) if formula.as_single() == Some(Term::Unary(Unary::Relu, 0)) => {
-            Activation::Relu
-        }
-        Some(formula) => Activation::Formula(convert::formula(formula)),
-    };
     let at = epilogue.operands_after(count);
     Epilogue {
         scale: at.scale,
         bias: at.bias,
         residual: at.residual,
-        activation,
+        activation: epilogue
+            .activation
+            .as_ref()
+            .map_or(Activation::Identity, activation),
     }
 }
 

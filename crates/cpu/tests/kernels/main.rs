@@ -1,5 +1,6 @@
 //! Each kernel against a plain one in `f64`, at sizes that do not divide its tiles.
 
+mod activations;
 mod array;
 mod attention;
 mod blocks;

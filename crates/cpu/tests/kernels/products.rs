@@ -52,15 +52,18 @@ fn products_match_for_every_path_and_stride() {
     }
 }
 
+/// With the kernels' `wide-tiles` feature, these are also all the tiles of AVX-512.
 #[test]
-fn every_tile_height_matches() {
-    for m in 1..=13 {
-        let mut case = Case::new();
-        let a = case.random(DType::F32, &[m, 7], Lay::Dense);
-        let b = case.random(DType::F32, &[7, 21], Lay::Dense);
-        case.run(MatMul::default())
-            .unwrap()
-            .assert_close(&product(&a, &b, &[m, 21]), 1e-5);
+fn every_shape_of_tile_matches() {
+    for m in 1..=17 {
+        for n in [4, 8, 11, 21, 32, 48, 57, 64, 85] {
+            let mut case = Case::new();
+            let a = case.random(DType::F32, &[m, 7], Lay::Dense);
+            let b = case.random(DType::F32, &[7, n], Lay::Dense);
+            case.run(MatMul::default())
+                .unwrap()
+                .assert_close(&product(&a, &b, &[m, n]), 1e-5);
+        }
     }
 }
 

@@ -95,7 +95,16 @@ pub fn pooled(x: &Array, op: &Pool) -> Array {
 #[test]
 fn convolutions_match_for_every_path() {
     let same = window(3, 1, 1, 1, 1);
-    let cases: [(&[usize], usize, usize, Vec<Window>); 12] = [
+    let cases: [(&[usize], usize, usize, Vec<Window>); 16] = [
+        (
+            &[1, 37, 3, 15],
+            37,
+            37,
+            vec![same.clone(), window(3, 1, 1, 1, 1)],
+        ),
+        (&[1, 16, 3, 4], 16, 16, vec![window(5, 1, 1, 2, 2); 2]),
+        (&[1, 16, 29], 16, 16, vec![window(3, 2, 3, 4, 9)]),
+        (&[2, 24, 3, 5], 24, 3, vec![same.clone(), same.clone()]),
         (&[2, 17, 5, 6], 21, 1, vec![same.clone(), same.clone()]),
         (&[1, 3, 13, 21], 16, 1, vec![window(7, 2, 1, 3, 3); 2]),
         (
@@ -176,11 +185,17 @@ fn convolutions_match_for_every_path() {
     }
 }
 
-/// These shapes take Winograd's method: with a partial tile, in two strips, two bands and two passes.
+/// These shapes take Winograd's method: dilated, with a partial tile, in two strips, two bands and two passes.
 #[test]
 fn filters_three_wide_match() {
     let same = window(3, 1, 1, 1, 1);
-    let cases: [(&[usize], Vec<Window>); 4] = [
+    let cases: [(&[usize], Vec<Window>); 7] = [
+        (&[1, 16, 13, 19], vec![window(3, 1, 2, 2, 1); 2]),
+        (
+            &[1, 16, 21, 26],
+            vec![window(3, 1, 9, 0, 3), window(3, 1, 5, 4, 1)],
+        ),
+        (&[1, 16, 250], vec![window(3, 1, 3, 3, 3)]),
         (&[2, 32, 6, 7], vec![same.clone(), same.clone()]),
         (
             &[1, 16, 43, 8],
@@ -189,9 +204,9 @@ fn filters_three_wide_match() {
         (&[1, 80, 58], vec![window(3, 1, 1, 3, 0)]),
         (&[1, 32, 5, 9], vec![window(1, 1, 1, 0, 0), same]),
     ];
-    for (shape, windows) in cases {
+    for ((shape, windows), outputs) in cases.into_iter().zip([16, 48, 32].into_iter().cycle()) {
         let mut case = Case::new();
-        let filters: Vec<_> = [32, shape[1]]
+        let filters: Vec<_> = [outputs, shape[1]]
             .into_iter()
             .chain(windows.iter().map(|w| w.size as usize))
             .collect();
@@ -202,8 +217,8 @@ fn filters_three_wide_match() {
             &windows,
             1,
         );
-        let [bias, residual] =
-            [&[32][..], &sums.shape].map(|shape| case.random(DType::F32, shape, Lay::ChannelsLast));
+        let [bias, residual] = [&[outputs][..], &sums.shape]
+            .map(|shape| case.random(DType::F32, shape, Lay::ChannelsLast));
         let expected = Array::from_fn(&sums.shape, |at| {
             (sums.at(at) + bias.at(&at[1..2]) + residual.at(at)).max(0.0)
         });
@@ -244,7 +259,13 @@ fn an_infinity_reaches_only_the_windows_that_hold_it() {
 
 /// Convolves by Winograd's shapes, and holds each result to the products in its own window.
 fn check_each_window(x: &Array, filters: &Array) {
-    let windows = vec![window(3, 1, 1, 1, 1); x.shape.len() - 2];
+    for dilation in [1, 2] {
+        check_each_dilated_window(x, filters, dilation);
+    }
+}
+
+fn check_each_dilated_window(x: &Array, filters: &Array, dilation: i64) {
+    let windows = vec![window(3, 1, dilation, dilation, dilation); x.shape.len() - 2];
     let mut case = Case::new();
     case.operand(DType::F32, x, Lay::ChannelsLast);
     case.operand(DType::F32, filters, Lay::Dense);
@@ -291,8 +312,8 @@ fn an_outlier_reaches_only_the_windows_that_hold_it() {
 
 #[test]
 fn an_outlier_in_one_pass_of_an_image_leaves_the_others_right() {
-    let mut x = Case::new().random(DType::F32, &[1, 80, 4, 10], Lay::Dense);
-    x.values[70 * 40 + 23] = 1e9;
+    let mut x = Case::new().random(DType::F32, &[1, 80, 3, 16], Lay::Dense);
+    x.values[70 * 48 + 23] = 1e9;
     check_each_window(
         &x,
         &Case::new().random(DType::F32, &[32, 80, 3, 3], Lay::Dense),
@@ -366,7 +387,7 @@ fn pools_match_in_either_order() {
             },
         ] {
             let mut case = Case::new();
-            let expected = pooled(&case.random(dtype, &[2, 3, 8, 7], lay), &op);
+            let expected = pooled(&case.random(dtype, &[2, 19, 8, 7], lay), &op);
             case.run(op.clone())
                 .unwrap()
                 .assert_close(&expected, tolerance(dtype));

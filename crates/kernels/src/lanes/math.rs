@@ -161,6 +161,14 @@ pub fn sigmoid<S: Simd>(x: Vector<S>) -> Vector<S> {
     x.simd_lt(0.0).select(small, splat(x.simd, 1.0)) / (small + 1.0)
 }
 
+/// `x * sigmoid(x)`.
+#[inline(always)]
+pub fn swish<S: Simd>(x: Vector<S>) -> Vector<S> {
+    // At the upper limit the power is infinite, and so the result zero. A NaN comes through the dividend.
+    let (rounded, fraction) = reduce((-x).max(-87.0).min(88.7));
+    x / fraction.mul_add(power_of_two(rounded), 1.0)
+}
+
 #[inline(always)]
 pub fn gelu<S: Simd>(x: Vector<S>) -> Vector<S> {
     // Here the tail is already zero, and further out the polynomial would subtract infinities.
@@ -181,9 +189,4 @@ pub fn gelu_tanh<S: Simd>(x: Vector<S>) -> Vector<S> {
     x * TANH
         .at(x * (x * x).mul_add(0.044_715 * SLOPE, SLOPE))
         .mul_add(0.5, 0.5)
-}
-
-#[inline(always)]
-pub fn relu<S: Simd>(x: Vector<S>) -> Vector<S> {
-    x.simd_lt(0.0).select(splat(x.simd, 0.0), x)
 }

@@ -1,8 +1,7 @@
 //! `f32` lanes, which also stand for `f16` and `bf16`.
 
 use fearless_simd::prelude::*;
-use half::slice::HalfFloatSliceExt;
-use half::{bf16, f16};
+use half::bf16;
 
 use super::lane::{Lane, Real, map, real_accumulate, real_accumulate_share};
 use super::lane::{real_binary, real_identity, real_rescale};
@@ -13,6 +12,7 @@ use crate::error::Outcome;
 #[allow(unused_imports, reason = "see the module")]
 use crate::float::Float;
 use crate::formula::{Binary, Unary};
+use crate::halves;
 use crate::simd::{Vector, WIDTH, load, load_padded, splat, store_partly, vectorize};
 use crate::slices::{elements, elements_mut};
 
@@ -21,7 +21,7 @@ impl Lane for f32 {
 
     fn widen(dtype: DType, bytes: &[u8], out: &mut [Self]) {
         match dtype {
-            DType::F16 => elements::<f16>(bytes).convert_to_f32_slice(out),
+            DType::F16 => halves::widen(elements(bytes), out),
             DType::BF16 => map(elements::<u16>(bytes), out, |bits| {
                 f32::from_bits(u32::from(bits) << 16)
             }),
@@ -31,7 +31,7 @@ impl Lane for f32 {
 
     fn narrow(dtype: DType, lanes: &[Self], out: &mut [u8]) {
         match dtype {
-            DType::F16 => elements_mut::<f16>(out).convert_from_f32_slice(lanes),
+            DType::F16 => halves::narrow(lanes, elements_mut(out)),
             DType::BF16 => map(lanes, elements_mut(out), bf16::from_f32),
             _ => elements_mut(out).copy_from_slice(lanes),
         }

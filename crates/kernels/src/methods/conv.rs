@@ -6,7 +6,7 @@ use super::pack::channels_last_strides;
 use super::patches::Patches;
 use super::pool::{Pool, Pooler};
 use super::window::{Image, SPATIAL_AXES, Window, Windows, spatial};
-use super::winograd::{self, Origin, Winograd};
+use super::winograd::{self, Extent, Origin, Winograd};
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
 use crate::product::{BoundEpilogue, Buffers, Epilogue, Left, Right, Workspace, multiply};
@@ -31,7 +31,7 @@ pub struct Conv {
     /// Pools `f32` pixels as they are computed, so that they are never all stored. It needs a buffer for sums.
     pub pool: Option<Pool>,
     /// With a buffer for rows, windows are gathered there. Without, they are read where they lie, which takes
-    /// adjacent `f32` channels, filters with channels inner, and at least [`WIDTH`] channels a group.
+    /// adjacent `f32` channels, filters with channels inner, and at least half of [`WIDTH`] channels a group.
     pub buffers: Buffers,
     /// [`Conv::winograd_buffers`], to use Winograd's method on each image that is large enough. It is for `f32`
     /// with adjacent channels, one group, no pooling, and filters 3 wide and at most 3 high that move by 1.
@@ -41,13 +41,23 @@ pub struct Conv {
 impl Conv {
     /// Whether Winograd's method suits this many input and output channels.
     pub fn winograd_takes(channels: usize, outputs: usize) -> bool {
-        // Fewer outputs would not repay transforming the pixels.
-        channels >= WIDTH && outputs >= 2 * WIDTH && (channels | outputs).is_multiple_of(WIDTH)
+        channels >= WIDTH && outputs >= WIDTH && (channels | outputs).is_multiple_of(WIDTH)
     }
 
-    /// What Winograd's method needs for a result of at most this size, from at most this many channels.
-    pub fn winograd_buffers(height: usize, width: usize, channels: usize) -> Buffers {
-        winograd::buffers(height, width, channels)
+    /// What Winograd's method needs for a result of at most this height and width, and these channels.
+    pub fn winograd_buffers(
+        &self,
+        [height, width]: [usize; 2],
+        channels: usize,
+        outputs: usize,
+    ) -> Buffers {
+        let extent = Extent {
+            height,
+            width,
+            channels,
+            outputs,
+        };
+        winograd::buffers(self.windows[1], self.windows[2], extent)
     }
 }
 

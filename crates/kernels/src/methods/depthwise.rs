@@ -3,10 +3,10 @@
 use arrayvec::ArrayVec;
 use fearless_simd::prelude::*;
 
-use super::window::{Image, Point, holds};
+use super::window::{Image, Point};
 use crate::dtype::DType;
 use crate::product::Finish;
-use crate::simd::{Vector, WIDTH, load, splat, vectorize};
+use crate::simd::{Line, Vector, WIDTH, splat, vectorize};
 use crate::slices::{elements, pieces};
 use crate::team::Block;
 use crate::tensor::Source;
@@ -15,6 +15,8 @@ use crate::tensor::Source;
 const SPAN: usize = 512;
 /// The most taps that are listed ahead.
 const TAPS: usize = 128;
+/// The greatest distance between the windows of a tile.
+const MOST_STEP: usize = 1 << 24;
 
 /// A tap that lies on the image.
 #[derive(Clone, Copy)]
@@ -38,7 +40,8 @@ pub fn convolve(
 ) {
     let has_whole_vectors = filters.dtype == DType::F32
         && image.channel_stride() == 1
-        && image.tensor.shape[1] >= WIDTH;
+        && image.tensor.shape[1] >= WIDTH
+        && (0..=MOST_STEP as isize).contains(&image.place_strides[2]);
     for part in pieces(out.columns(), SPAN) {
         let span = Span {
             image,
@@ -85,46 +88,45 @@ impl Span<'_> {
     /// Adjacent `f32` channels.
     #[inline(always)]
     fn in_registers<S: Simd>(&self, simd: S, out: &mut Block<'_, f32>) {
-        let windows = &self.image.windows;
-        let values = elements::<f32>(self.image.tensor.source.bytes);
-        let filters = elements::<f32>(self.filters.bytes);
-        let mut biases = [[0.0; WIDTH]; SPAN / WIDTH];
-        for (bias, part) in biases.iter_mut().zip(pieces(out.columns(), WIDTH)) {
-            *bias = self.finish.bias(part);
+        let mut biases = [0.0; SPAN];
+        if let Some(bias) = self.finish.bias {
+            bias.read(self.finish.first_column, &mut biases[..out.columns()]);
         }
 
-        let inside = windows.inside();
+        let windows = &self.image.windows;
+        let [.., places] = windows.inside();
         let mut taps = Taps::new();
-        let mut lists_all = false;
-        for (row, (image, place)) in (0..out.rows()).zip(windows.walk(self.first)) {
-            // All windows away from the border have the same list, so it is made again only near that.
-            let is_inside = holds(&inside, place);
-            if !(is_inside && lists_all) {
-                self.list(place, &mut taps);
-            }
-            lists_all = is_inside;
-            let corner = self.image.corner(image, self.channel, place);
-            let (whole, rest) = out.row(row).as_chunks_mut();
-            for (line, (out, bias)) in whole.iter_mut().zip(&biases).enumerate() {
-                let sum = sum_taps(
-                    simd,
-                    values,
-                    filters,
-                    &taps,
-                    corner,
-                    (line * WIDTH) as isize,
-                );
-                self.finish.store(sum, load(simd, bias), out);
-            }
-            if !rest.is_empty() {
-                // A whole vector that ends at the last channel, of which only the end is stored.
-                let mut sums = [[0.0; WIDTH]; 2];
-                let skipped = WIDTH - rest.len();
-                let start = (whole.len() * WIDTH) as isize - skipped as isize;
-                sum_taps(simd, values, filters, &taps, corner, start).store_array(&mut sums[0]);
-                let sum = Vector::from_slice(simd, &sums.as_flattened()[skipped..][..WIDTH]);
-                self.finish
-                    .store_partly(sum, load(simd, &biases[whole.len()]), rest);
+        for stretch in windows.stretches(self.first, out.rows()) {
+            let [z, y, first] = stretch.place;
+            let inside = stretch.within(&places);
+            let mut index = 0;
+            while index < stretch.rows.len() {
+                let place = [z, y, first + index];
+                // Away from the ends of a line, all its windows have the same list.
+                if index <= inside.start || index >= inside.end {
+                    self.list(place, &mut taps);
+                }
+                let alike = if inside.contains(&index) {
+                    inside.end - index
+                } else {
+                    1
+                };
+                let tile = Tile {
+                    values: elements(self.image.tensor.source.bytes),
+                    filters: elements(self.filters.bytes),
+                    taps: &taps,
+                    corner: self.image.corner(stretch.image, self.channel, place),
+                    step: self.image.place_strides[2] as usize,
+                    biases: biases.as_chunks().0,
+                    finish: self.finish,
+                };
+                let row = stretch.rows.start + index;
+                index += match alike {
+                    1 => tile.compute::<S, 1>(simd, row, out),
+                    2 | 3 => tile.compute::<S, 2>(simd, row, out),
+                    4 | 5 => tile.compute::<S, 4>(simd, row, out),
+                    _ => tile.compute::<S, 6>(simd, row, out),
+                };
             }
         }
     }
@@ -158,28 +160,72 @@ impl Span<'_> {
     }
 }
 
-/// One vector of channels, `channel` past those at `corner`, under one window.
-#[inline(always)]
-fn sum_taps<S: Simd>(
-    simd: S,
-    values: &[f32],
-    filters: &[f32],
-    taps: &[Tap],
+/// Neighbouring windows with the same taps, which share each load of a weight.
+struct Tile<'a> {
+    values: &'a [f32],
+    filters: &'a [f32],
+    taps: &'a [Tap],
+    /// Where the first window's corner lies, and how much further each next one's.
     corner: isize,
-    channel: isize,
-) -> Vector<S> {
-    // Two sums take turns, so that a multiply-add need not wait for the one before.
-    let mut sum = splat(simd, 0.0);
-    let mut other = splat(simd, 0.0);
-    for tap in taps {
-        let pixel = Vector::from_slice(
-            simd,
-            &values[(corner + channel + tap.pixel) as usize..][..WIDTH],
-        );
-        let weights =
-            Vector::from_slice(simd, &filters[(tap.weights + channel) as usize..][..WIDTH]);
-        sum = pixel.mul_add(weights, sum);
-        core::mem::swap(&mut sum, &mut other);
+    step: usize,
+    biases: &'a [Line],
+    finish: Finish<'a>,
+}
+
+impl Tile<'_> {
+    /// Fills `PIXELS` rows of `out` from `first` on, and returns that number.
+    #[inline(always)]
+    fn compute<S: Simd, const PIXELS: usize>(
+        &self,
+        simd: S,
+        first: usize,
+        out: &mut Block<'_, f32>,
+    ) -> usize {
+        let mut out = out.band(first..first + PIXELS);
+        let whole = out.columns() / WIDTH;
+        for (line, bias) in self.biases[..whole].iter().enumerate() {
+            let channel = line * WIDTH;
+            let sums = self.sum::<S, PIXELS>(simd, channel as isize);
+            self.finish
+                .store_tile(sums, bias, &mut out.part(channel..channel + WIDTH));
+        }
+
+        let rest = whole * WIDTH..out.columns();
+        if !rest.is_empty() {
+            // A whole vector that ends at the last channel, of which only the end is stored.
+            let mut sums = self.sum::<S, PIXELS>(simd, rest.end as isize - WIDTH as isize);
+            for [sum] in &mut sums {
+                let mut lines = [[0.0; WIDTH]; 2];
+                sum.store_array(&mut lines[0]);
+                *sum =
+                    Vector::from_slice(simd, &lines.as_flattened()[WIDTH - rest.len()..][..WIDTH]);
+            }
+            self.finish
+                .store_tile(sums, &self.biases[whole], &mut out.part(rest));
+        }
+        PIXELS
     }
-    sum + other
+
+    /// One vector of channels, `channel` past those at the corner, under each window.
+    #[inline(always)]
+    fn sum<S: Simd, const PIXELS: usize>(
+        &self,
+        simd: S,
+        channel: isize,
+    ) -> [[Vector<S>; 1]; PIXELS] {
+        // With this bound the compiler sees that no offset below overflows, and checks only their span.
+        let step = self.step.min(MOST_STEP);
+        let span = (PIXELS - 1) * step + WIDTH;
+        let mut sums = [[splat(simd, 0.0)]; PIXELS];
+        for tap in self.taps {
+            let weights = &self.filters[(tap.weights + channel) as usize..][..WIDTH];
+            let weights = Vector::from_slice(simd, weights);
+            let pixels = &self.values[(self.corner + channel + tap.pixel) as usize..][..span];
+            for (index, [sum]) in sums.iter_mut().enumerate() {
+                let pixel = Vector::from_slice(simd, &pixels[index * step..][..WIDTH]);
+                *sum = pixel.mul_add(weights, *sum);
+            }
+        }
+        sums
+    }
 }

@@ -188,6 +188,9 @@ impl MatMul {
                 L::widen(dtype, out, terms);
                 L::unary(Unary::Relu, dtype, terms, sums);
             }
+            Activation::Clamp { .. } | Activation::Curve(_) => {
+                unreachable!("these are only for sums in `f32`")
+            }
             Activation::Formula(formula) => {
                 L::widen(dtype, out, sums);
                 Evaluator::with(formula, width, &mut |evaluator| evaluator.apply(sums))?;

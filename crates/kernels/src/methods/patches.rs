@@ -1,19 +1,16 @@
 //! The windows of a convolution as the rows of a product.
 
+use core::iter::repeat_n;
 use core::ops::Range;
 
-use arrayvec::ArrayVec;
-
-use super::window::{Image, Point, holds};
-use crate::dtype::DType;
-use crate::product::{DEPTH, Left, SEGMENTS, Table};
+use super::window::{Image, Point, SPATIAL_AXES, Stretch};
+use crate::product::{DEPTH, Left, SEGMENTS, Table, list_spaced};
+use crate::runs::Runs;
 use crate::simd::WIDTH;
 use crate::slices::{elements, even_part};
 
 /// What a tap on the padding reads.
 static ZEROS: [f32; DEPTH] = [0.0; DEPTH];
-/// Runs up to this long are copied as one vector, and the next run overwrites the excess.
-const SHORT: usize = 8;
 
 /// A row for each window from `first` on, over the channels of one group.
 #[derive(Clone, Copy, Debug)]
@@ -41,146 +38,169 @@ struct Run {
 impl Patches<'_> {
     /// The runs that `depths` of any row consist of.
     fn runs(&self, depths: Range<usize>) -> impl Iterator<Item = Run> {
-        let mut depth = depths.start;
+        let windows = &self.image.windows;
+        let (mut channel, tap) = if self.channels_inner {
+            (depths.start % self.channels, depths.start / self.channels)
+        } else {
+            (depths.start / windows.size(), depths.start % windows.size())
+        };
+        let mut tap = windows.tap(tap);
+        let mut start = 0;
         core::iter::from_fn(move || {
-            if depth >= depths.end {
+            if start >= depths.len() {
                 return None;
             }
-            let run = self.run_at(depth, &depths);
-            depth += run.length;
+            let length = if self.channels_inner {
+                self.channels - channel
+            } else {
+                windows.0[2].size - tap[2]
+            };
+            let run = Run {
+                start,
+                length: length.min(depths.len() - start),
+                tap,
+                offset: self.image.tap_offset(tap) + channel as isize * self.image.channel_stride(),
+            };
+            start += length;
+            self.step(&mut channel, &mut tap);
             Some(run)
         })
     }
 
-    #[inline]
-    fn run_at(&self, depth: usize, depths: &Range<usize>) -> Run {
-        let windows = &self.image.windows;
-        let tap;
-        let channel;
-        let length;
+    /// Moves to the start of the next run, without the divisions that finding it afresh would take.
+    #[inline(always)]
+    fn step(&self, channel: &mut usize, tap: &mut Point) {
+        let [planes, rows, columns] = &self.image.windows.0;
+        let [z, y, x] = *tap;
         if self.channels_inner {
-            tap = windows.tap(depth / self.channels);
-            channel = depth % self.channels;
-            length = self.channels - channel;
-        } else {
-            tap = windows.tap(depth % windows.size());
-            channel = depth / windows.size();
-            length = windows.0[2].size - tap[2];
+            *channel = 0;
         }
-        Run {
-            start: depth - depths.start,
-            length: length.min(depths.end - depth),
-            tap,
-            offset: self.image.tap_offset(tap) + channel as isize * self.image.channel_stride(),
+        if self.channels_inner && x + 1 < columns.size {
+            *tap = [z, y, x + 1];
+        } else if y + 1 < rows.size {
+            *tap = [z, y + 1, 0];
+        } else if z + 1 < planes.size {
+            *tap = [z + 1, 0, 0];
+        } else {
+            *tap = [0; SPATIAL_AXES];
+            *channel += 1;
         }
     }
 
-    /// For each row, the corner of its window, and its taps on the image unless that is all of them.
+    /// The places along the last axis at which all of `run` lies on the image.
     #[inline(always)]
-    fn windows(&self, rows: usize) -> impl Iterator<Item = (isize, Option<[Range<usize>; 3]>)> {
-        let windows = &self.image.windows;
-        let inside = windows.inside();
-        windows
-            .walk(self.first)
-            .take(rows)
-            .map(move |(image, place)| {
-                let taps = (!holds(&inside, place)).then(|| windows.taps(place));
-                (self.image.corner(image, self.first_channel, place), taps)
-            })
+    fn places_of(&self, run: &Run) -> Range<usize> {
+        let across = &self.image.windows.0[2];
+        let places = across.places_of(run.tap[2]);
+        if self.channels_inner {
+            return places;
+        }
+        places.start..across.places_of(run.tap[2] + run.length - 1).end
+    }
+
+    /// Where `run` would start for the first window of `stretch`. `None` if its line is padding.
+    #[inline(always)]
+    fn start_of(&self, run: &Run, stretch: &Stretch) -> Option<isize> {
+        let [planes, rows, _] = &self.image.windows.0;
+        let [z, y, _] = stretch.place;
+        let is_inside =
+            planes.under(z, run.tap[0]) < planes.length && rows.under(y, run.tap[1]) < rows.length;
+        is_inside.then(|| {
+            self.image
+                .corner(stretch.image, self.first_channel, stretch.place)
+                + run.offset
+        })
     }
 
     /// Lists the pixels under each tap where they lie.
     fn point<'a>(&'a self, rows: usize, depths: Range<usize>, table: &mut Table<'a>) {
-        let runs: ArrayVec<Run, SEGMENTS> = self.runs(depths).collect();
         let values = elements::<f32>(self.image.tensor.source.bytes);
-        for (corner, taps) in self.windows(rows) {
-            for run in &runs {
-                let is_inside = taps.as_ref().is_none_or(|taps| holds(taps, run.tap));
-                let pixel = if is_inside {
-                    &values[(corner + run.offset) as usize..]
-                } else {
-                    &ZEROS
-                };
-                table.push(&pixel[..run.length]);
+        let step = self.image.place_strides[2];
+        let stretches = self.image.windows.stretches(self.first, rows);
+        for run in self.runs(depths) {
+            let places = self.places_of(&run);
+            let zeros = &ZEROS[..run.length];
+            for stretch in stretches.clone() {
+                let mut listed = 0;
+                if let Some(start) = self.start_of(&run, &stretch) {
+                    let inside = stretch.within(&places);
+                    table.extend(repeat_n(zeros, inside.start));
+                    let start = start.wrapping_add(step.wrapping_mul(inside.start as isize));
+                    list_spaced(values, start, step, inside.len(), run.length, table);
+                    listed = inside.end;
+                }
+                table.extend(repeat_n(zeros, stretch.rows.len() - listed));
             }
         }
     }
 
-    /// Copies the rows to `buffer`, which has [`SHORT`] elements to spare.
+    /// Copies the rows to `buffer`, a run of many windows at a time.
     fn gather(&self, rows: usize, depths: Range<usize>, buffer: &mut [f32]) {
-        let source = self.image.tensor.source;
-        let length = depths.len();
-        let mut runs = ArrayVec::<Run, DEPTH>::new();
-        runs.extend(self.runs(depths));
-        let stride = if self.channels_inner {
+        let pitch = depths.len();
+        let step = self.image.place_strides[2];
+        let stretches = self.image.windows.stretches(self.first, rows);
+        for run in self.runs(depths) {
+            let places = self.places_of(&run);
+            for stretch in stretches.clone() {
+                let count = stretch.rows.len();
+                let out = &mut buffer[stretch.rows.start * pitch + run.start..];
+                let Some(start) = self.start_of(&run, &stretch) else {
+                    for row in 0..count {
+                        out[row * pitch..][..run.length].fill(0.0);
+                    }
+                    continue;
+                };
+                let position = |row: usize| start.wrapping_add(step.wrapping_mul(row as isize));
+
+                let inside = stretch.within(&places);
+                if !inside.is_empty() {
+                    let runs = Runs {
+                        start: position(inside.start),
+                        step,
+                        count: inside.len(),
+                        length: run.length,
+                        stride: self.run_stride(),
+                    };
+                    runs.read(
+                        self.image.tensor.source,
+                        &mut out[inside.start * pitch..],
+                        pitch,
+                    );
+                }
+                for row in (0..inside.start).chain(inside.end..count) {
+                    let out = &mut out[row * pitch..][..run.length];
+                    self.gather_at_edge(&run, stretch.place[2] + row, position(row), out);
+                }
+            }
+        }
+    }
+
+    /// How far apart the elements of a run lie.
+    fn run_stride(&self) -> isize {
+        if self.channels_inner {
             self.image.channel_stride()
         } else {
             self.image.tap_strides[2]
-        };
-        // Empty unless runs can be copied as they are.
-        let values: &[f32] = if source.dtype == DType::F32 && stride == 1 {
-            elements(source.bytes)
-        } else {
-            &[]
-        };
-        let are_short = !values.is_empty() && runs.iter().all(|run| run.length <= SHORT);
-        let furthest = runs.iter().map(|run| run.offset).max().unwrap_or(0);
-
-        for (row, (corner, taps)) in self.windows(rows).enumerate() {
-            let out = &mut buffer[row * length..];
-            // Nearly every window of a first layer: away from the padding, and from the end of the storage.
-            if are_short
-                && taps.is_none()
-                && corner + furthest + SHORT as isize <= values.len() as isize
-            {
-                for run in &runs {
-                    out[run.start..run.start + SHORT]
-                        .copy_from_slice(&values[(corner + run.offset) as usize..][..SHORT]);
-                }
-                continue;
-            }
-            for run in &runs {
-                let position = corner + run.offset;
-                let out = &mut out[run.start..];
-                let part = match &taps {
-                    Some(taps) => self.part_inside(run, taps),
-                    None => 0..run.length,
-                };
-                match values
-                    .get(position as usize..)
-                    .and_then(<[f32]>::first_chunk::<SHORT>)
-                {
-                    Some(values) if run.length <= SHORT => out[..SHORT].copy_from_slice(values),
-                    _ => source.read(
-                        position + part.start as isize * stride,
-                        stride,
-                        &mut out[part.clone()],
-                    ),
-                }
-                if part.len() < run.length {
-                    out[..part.start].fill(0.0);
-                    out[part.end..run.length].fill(0.0);
-                }
-            }
         }
     }
 
-    /// Which elements of `run` lie on the image.
-    fn part_inside(&self, run: &Run, [planes, rows, columns]: &[Range<usize>; 3]) -> Range<usize> {
-        let [z, y, x] = run.tap;
-        if !planes.contains(&z) || !rows.contains(&y) {
-            return 0..0;
-        }
+    /// Copies a run of the window at `place` on the last axis, of which some or all is padding.
+    fn gather_at_edge(&self, run: &Run, place: usize, position: isize, out: &mut [f32]) {
+        out.fill(0.0);
         if self.channels_inner {
-            return if columns.contains(&x) {
-                0..run.length
-            } else {
-                0..0
-            };
+            return;
         }
-        let start = columns.start.saturating_sub(x).min(run.length);
-        let end = columns.end.saturating_sub(x).min(run.length);
-        start..end
+        let taps = self.image.windows.0[2].taps(place);
+        let start = taps.start.saturating_sub(run.tap[2]).min(run.length);
+        let end = taps.end.saturating_sub(run.tap[2]).min(run.length);
+        if start < end {
+            let stride = self.run_stride();
+            let position = position + start as isize * stride;
+            self.image
+                .tensor
+                .source
+                .read(position, stride, &mut out[start..end]);
+        }
     }
 }
 

@@ -2,15 +2,22 @@
 
 use core::ops::Range;
 
+use arrayvec::ArrayVec;
+use fearless_simd::prelude::*;
+
 use super::window::{Image, Point, SPATIAL_AXES, Window, Windows, spatial};
 use crate::dtype::DType;
 use crate::error::Outcome;
 use crate::formula::Binary;
 use crate::kernel::{Arguments, Kernel};
 use crate::lanes::{CHUNK, Lane, with_lane};
-use crate::slices::pieces;
+use crate::simd::{Vector, WIDTH, load_leading, splat, store_leading, vectorize};
+use crate::slices::{elements, elements_mut, pieces};
 use crate::team::Block;
 use crate::tensor::Output;
+
+/// The most taps that are listed ahead.
+const TAPS: usize = 64;
 
 /// What a [`Pool`] makes of each window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +74,16 @@ fn pool<L: Lane>(method: &Pool, arguments: Arguments<'_>) -> Outcome {
     let windows_per_line = if is_pixel { 1 } else { width };
     let work = 4 * length * pooler.windows.size();
 
+    let are_plain = is_pixel
+        && result.dtype == DType::F32
+        && image.channel_stride() == 1
+        && pooler.windows.size() <= TAPS;
+
     team.share_items(result.bytes, length * size, work, &|first, lines| {
+        if are_plain {
+            pooler.plain_pixels(&image, first, elements_mut(lines));
+            return Ok(());
+        }
         let mut totals = [L::default(); CHUNK];
         let mut buffer = [L::default(); CHUNK];
         let places = pooler
@@ -130,6 +146,7 @@ impl Pooler {
     }
 
     /// Turns the totals of the window at `place` into means, if it averages.
+    #[inline(always)]
     fn finish<L: Lane>(&self, place: Point, totals: &mut [L]) {
         let slides = self.windows.0.iter().zip(place);
         let count: usize = match self.pooling {
@@ -145,6 +162,38 @@ impl Pooler {
         for total in totals {
             *total = total.divided(self.dtype, shares);
         }
+    }
+
+    /// As [`Pooler::add`], in registers.
+    #[inline(always)]
+    fn added<S: Simd>(&self, x: Vector<S>, total: Vector<S>) -> Vector<S> {
+        if self.pooling == Pooling::Max {
+            (total.simd_gt(x) | total.is_nan()).select(total, x)
+        } else {
+            total + x * self.share
+        }
+    }
+
+    /// Fills `out` with the windows from `first` on, of an image with adjacent `f32` channels.
+    fn plain_pixels(&self, image: &Image<'_>, first: usize, out: &mut [f32]) {
+        let values = elements::<f32>(image.tensor.source.bytes);
+        let mut start = [0.0];
+        self.start(&mut start);
+        let mut taps = ArrayVec::<isize, TAPS>::new();
+        let pixels = out.chunks_exact_mut(image.tensor.shape[1]);
+        vectorize!(simd => for ((index, place), out) in self.windows.walk(first).zip(pixels) {
+            let corner = image.corner(index, 0, place);
+            taps.clear();
+            self.windows.each_tap(place, |tap| taps.push(corner + image.tap_offset(tap)));
+            for part in pieces(out.len(), WIDTH) {
+                let mut total = splat(simd, start[0]);
+                for &tap in &taps {
+                    total = self.added(load_leading(simd, &values[tap as usize + part.start..]), total);
+                }
+                store_leading(total, &mut out[part]);
+            }
+            self.finish(place, out);
+        });
     }
 
     /// Some channels of one window.
@@ -229,8 +278,9 @@ impl Pooler {
             let start = needed.start + part.start;
             let mut block = Block::new(buffer, part.len(), out.columns());
             produce(start, &mut block)?;
-            for (index, (_, point)) in (0..part.len()).zip(pixels.walk(start)) {
-                self.add_to_windows(point, block.row(index), first, out);
+            for stretch in pixels.stretches(start, part.len()) {
+                let mut block = block.band(stretch.rows);
+                vectorize!(simd => self.add_to_windows(simd, stretch.place, &mut block, first, out));
             }
         }
 
@@ -240,12 +290,14 @@ impl Pooler {
         Ok(())
     }
 
-    /// Adds a pixel to the windows that hold it, of those in `out`, which start at `first`.
-    #[inline]
-    fn add_to_windows(
+    /// Adds neighbouring `pixels`, of which the first is at `x`, to the windows that hold them. Of those, `out` has
+    /// the ones from `first` on.
+    #[inline(always)]
+    fn add_to_windows<S: Simd>(
         &self,
+        simd: S,
         [z, y, x]: Point,
-        pixel: &[f32],
+        pixels: &mut Block<'_, f32>,
         first: usize,
         out: &mut Block<'_, f32>,
     ) {
@@ -253,11 +305,21 @@ impl Pooler {
         for plane in planes.places_over(z) {
             for row in rows.places_over(y) {
                 let start = (plane * rows.places + row) * columns.places;
-                for column in columns.places_over(x) {
+                for column in columns.places_reaching(x..x + pixels.rows()) {
                     // An earlier task's window wraps, and so fails the same test as a later one's.
                     let window = (start + column).wrapping_sub(first);
-                    if window < out.rows() {
-                        self.add(pixel, out.row(window));
+                    if window >= out.rows() {
+                        continue;
+                    }
+                    let taps = columns.taps_on(column, x..x + pixels.rows());
+                    let totals = out.row(window);
+                    for part in pieces(totals.len(), WIDTH) {
+                        let mut total = load_leading(simd, &totals[part.start..]);
+                        for tap in taps.clone() {
+                            let pixel = pixels.row(columns.under(column, tap) - x);
+                            total = self.added(load_leading(simd, &pixel[part.start..]), total);
+                        }
+                        store_leading(total, &mut totals[part]);
                     }
                 }
             }

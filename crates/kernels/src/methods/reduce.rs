@@ -7,7 +7,8 @@ use crate::error::Outcome;
 use crate::formula::Binary;
 use crate::kernel::{Arguments, Kernel};
 use crate::lanes::{CHUNK, Lane};
-use crate::slices::pieces;
+use crate::simd::vectorize;
+use crate::slices::{elements, pieces};
 use crate::tensor::Reader;
 use crate::walk::{Axis, PerAxis, Walk};
 
@@ -134,11 +135,33 @@ impl<L: Lane> Reducer<'_, L> {
     /// Reduces neighbouring groups side by side.
     fn across(&self, first: usize, totals: &mut [L], buffer: &mut [L]) {
         totals.fill(L::identity(self.function, self.dtype));
+        if self.function == Binary::Add
+            && self.dtype == DType::F32
+            && self.group.count() > 0
+            && self.kept.adjacent(first, totals.len()).is_some()
+        {
+            return self.sum_singles(first, bytemuck::cast_slice_mut(totals));
+        }
         let mut reader = self.kept.clone();
         for position in self.group.positions() {
             reader.walk.offset = self.kept.walk.offset + position;
             self.add(&reader, first, totals, buffer);
         }
+    }
+
+    /// Sums adjacent groups of `f32`, as in pooling a whole image, without copying them first.
+    fn sum_singles(&self, first: usize, totals: &mut [f64]) {
+        let values = elements::<f32>(self.kept.source.bytes);
+        let start = self.kept.walk.at(first);
+        let stride = self.group.inner().stride;
+        vectorize!(_ => for (position, run) in self.group.runs(0, self.group.count()) {
+            for index in 0..run.len() as isize {
+                let terms = &values[(start + position + index * stride) as usize..];
+                for (total, &term) in totals.iter_mut().zip(terms) {
+                    *total += f64::from(term);
+                }
+            }
+        });
     }
 
     /// Reduces one group, which is not empty.

@@ -1,11 +1,19 @@
 //! Padding and resizing, a row of the result at a time.
 
+use arrayvec::ArrayVec;
+use fearless_simd::prelude::*;
+
+use crate::dtype::DType;
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
 use crate::lanes::{CHUNK, Real};
-use crate::slices::{elements, pieces};
+use crate::simd::{WIDTH, load_leading, splat, store_leading, vectorize};
+use crate::slices::{elements, elements_mut, pieces};
 use crate::tensor::{Source, Tensor};
 use crate::walk::PerAxis;
+
+/// The most taps of a pixel that are listed ahead: those of a cubic in three axes.
+const TAPS: usize = 64;
 
 /// Reads each element of a result, in any order of axes, from the taps that a table for each axis names.
 ///
@@ -71,6 +79,10 @@ impl Kernel for Resample {
             bytes,
             inner.length.saturating_mul(cost),
             &|first, out| {
+                if self.weighted && rows.are_plain_pixels() {
+                    rows.interpolate_pixels(first, elements_mut(out));
+                    return Ok(());
+                }
                 let out = (first..).zip(out.chunks_exact_mut(bytes));
                 match dtype.bytes() {
                     8 if self.weighted => rows.interpolate::<f64>(out),
@@ -193,6 +205,34 @@ fn each_source(
     Some(())
 }
 
+/// Writes the pixel at `place` along a line. It mixes the operand's `lines`, each a start and a weight.
+#[inline(always)]
+fn blend<S: Simd>(
+    simd: S,
+    values: &[f32],
+    lines: &[(isize, f32)],
+    along: &AxisMap<'_>,
+    place: usize,
+    out: &mut [f32],
+) {
+    for part in pieces(out.len(), WIDTH) {
+        let mut sum = splat(simd, 0.0);
+        for tap in 0..along.taps() {
+            let step = along.step(place, tap).unwrap_or(0) + part.start as isize;
+            let tap_weight = along.weight(place, tap);
+            for &(start, line_weight) in lines {
+                let weight = tap_weight * line_weight;
+                // A tap without weight must not let an infinity in.
+                if weight != 0.0 {
+                    sum =
+                        load_leading(simd, &values[(start + step) as usize..]).mul_add(weight, sum);
+                }
+            }
+        }
+        store_leading(sum, &mut out[part]);
+    }
+}
+
 struct Rows<'a> {
     source: Source<'a>,
     offset: isize,
@@ -256,6 +296,44 @@ impl Rows<'_> {
                     }
                 }
             }
+        }
+    }
+
+    /// Whether each row is the adjacent `f32` channels of a pixel, and has few enough taps to list.
+    fn are_plain_pixels(&self) -> bool {
+        let taps = self
+            .outer
+            .iter()
+            .map(AxisMap::taps)
+            .fold(1, usize::saturating_mul);
+        self.source.dtype == DType::F32
+            && self.fill.is_none()
+            && self.inner.positions.is_none()
+            && self.inner.stride == 1
+            && !self.outer.is_empty()
+            && taps <= TAPS
+    }
+
+    /// As [`Rows::interpolate`], from row `first` on. The taps across a line of pixels are found once for all of it.
+    fn interpolate_pixels(&self, first: usize, out: &mut [f32]) {
+        let Some((along, across)) = self.outer.split_last() else {
+            return;
+        };
+        let values = elements::<f32>(self.source.bytes);
+        let mut lines = ArrayVec::<(isize, f32), TAPS>::new();
+        let mut line = first / along.length;
+        let mut place = first % along.length;
+        let mut pixels = out.chunks_exact_mut(self.inner.length);
+        while pixels.len() > 0 {
+            lines.clear();
+            each_source(across, line, self.offset, 1.0, &mut |start, weight| {
+                lines.push((start, weight))
+            });
+            vectorize!(simd => for (place, out) in (place..along.length).zip(&mut pixels) {
+                blend(simd, values, &lines, along, place, out);
+            });
+            line += 1;
+            place = 0;
         }
     }
 

@@ -43,12 +43,6 @@ pub fn spatial<T: Copy>(values: &[T], padding: T) -> [T; SPATIAL_AXES] {
     padded
 }
 
-/// Whether each coordinate is in its range.
-#[inline(always)]
-pub fn holds(ranges: &[Range<usize>; SPATIAL_AXES], [z, y, x]: Point) -> bool {
-    ranges[0].contains(&z) & ranges[1].contains(&y) & ranges[2].contains(&x)
-}
-
 /// A [`Window`] on an axis of a known length.
 #[derive(Clone, Copy, Debug)]
 pub struct Slide {
@@ -98,8 +92,14 @@ impl Slide {
     /// The taps that lie on the axis.
     #[inline(always)]
     pub fn taps(&self, place: usize) -> Range<usize> {
+        self.taps_on(place, 0..self.length)
+    }
+
+    /// The taps that lie on some `coordinates` of the axis.
+    #[inline(always)]
+    pub fn taps_on(&self, place: usize, coordinates: Range<usize>) -> Range<usize> {
         steps_within(
-            self.before..self.before + self.length,
+            self.before + coordinates.start..self.before + coordinates.end,
             place * self.stride,
             self.dilation,
             self.size,
@@ -126,20 +126,27 @@ impl Slide {
         )
     }
 
-    /// The places at which some tap lies on `coordinate`.
+    /// The places at which some of `coordinates` lie between the first tap and the last.
     #[inline]
-    pub fn places_over(&self, coordinate: usize) -> impl Iterator<Item = usize> + Clone {
-        let padded = coordinate + self.before;
+    pub fn places_reaching(&self, coordinates: Range<usize>) -> Range<usize> {
         let span = (self.size - 1) * self.dilation;
+        let first = (coordinates.start + self.before).saturating_sub(span);
         steps_within(
-            padded.saturating_sub(span)..padded + 1,
+            first..coordinates.end + self.before,
             0,
             self.stride,
             self.places,
         )
-        .filter(move |place| {
-            self.dilation == 1 || (padded - place * self.stride).is_multiple_of(self.dilation)
-        })
+    }
+
+    /// The places at which some tap lies on `coordinate`.
+    #[inline]
+    pub fn places_over(&self, coordinate: usize) -> impl Iterator<Item = usize> + Clone {
+        let padded = coordinate + self.before;
+        self.places_reaching(coordinate..coordinate + 1)
+            .filter(move |place| {
+                self.dilation == 1 || (padded - place * self.stride).is_multiple_of(self.dilation)
+            })
     }
 }
 
@@ -153,6 +160,25 @@ fn steps_within(range: Range<usize>, start: usize, step: usize, count: usize) ->
         (distance, _) => distance.div_ceil(step).min(count),
     };
     to_reach(range.start)..to_reach(range.end)
+}
+
+/// Neighbouring windows along the last axis.
+#[derive(Clone, Debug)]
+pub struct Stretch {
+    pub image: usize,
+    /// That of the first.
+    pub place: Point,
+    /// Which they are of the windows that were asked for.
+    pub rows: Range<usize>,
+}
+
+impl Stretch {
+    /// Which of its windows, counted from its first, have their place along the last axis in `places`.
+    #[inline(always)]
+    pub fn within(&self, places: &Range<usize>) -> Range<usize> {
+        let index = |place: usize| place.saturating_sub(self.place[2]).min(self.rows.len());
+        index(places.start)..index(places.end.max(places.start))
+    }
 }
 
 /// A [`Slide`] for each spatial axis.
@@ -220,6 +246,41 @@ impl Windows {
                 (image + 1, [0; SPATIAL_AXES])
             };
             Some(next)
+        })
+    }
+
+    /// `count` windows from the `first` of them all on, in stretches along the last axis.
+    #[inline]
+    pub fn stretches(
+        &self,
+        first: usize,
+        count: usize,
+    ) -> impl Iterator<Item = Stretch> + Clone + use<> {
+        let [depth, height, width] = self.places();
+        let line = first / width;
+        let plane = line / height;
+        let mut next = Stretch {
+            image: plane / depth,
+            place: [plane % depth, line % height, first % width],
+            rows: 0..0,
+        };
+        core::iter::from_fn(move || {
+            let [z, y, x] = next.place;
+            let start = next.rows.end;
+            if start == count {
+                return None;
+            }
+            next.rows = start..count.min(start + width - x);
+            let stretch = next.clone();
+            if y + 1 < height {
+                next.place = [z, y + 1, 0];
+            } else if z + 1 < depth {
+                next.place = [z + 1, 0, 0];
+            } else {
+                next.place = [0; SPATIAL_AXES];
+                next.image += 1;
+            }
+            Some(stretch)
         })
     }
 

@@ -39,8 +39,7 @@ impl Buffers {
         let rows = rows.min(BUFFERED_ROWS);
         let depth = depth.min(DEPTH);
         Self {
-            // Short runs are copied as whole vectors, which may pass the end of the last row.
-            rows: rows * depth + WIDTH,
+            rows: rows * depth,
             panel: depth * WIDTH,
             sums: rows * columns.min(BUFFERED_COLUMNS),
         }

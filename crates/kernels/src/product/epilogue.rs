@@ -1,5 +1,6 @@
 //! What happens to the sums of a product before they are the result.
 
+use super::curve::Curve;
 use super::finish::Finish;
 use crate::dtype::DType;
 use crate::error::Outcome;
@@ -41,6 +42,16 @@ pub enum Activation {
     Identity,
     /// Applied while the sums are in registers.
     Relu,
+    /// Likewise. A NaN passes.
+    Clamp {
+        /// The least result.
+        low: f32,
+        /// The greatest, which wins if they cross.
+        high: f32,
+    },
+    /// Applied to each block while it is in cache, in one pass. It is for the types that are computed in `f32`, as a
+    /// clamp is.
+    Curve(Curve),
     /// A formula of one operand, applied to each block while it is in cache.
     Formula(Formula),
 }
@@ -80,12 +91,18 @@ impl<'a> BoundEpilogue<'a> {
 
     /// What a product does as it stores the columns from `first_column` on.
     pub fn finish(&self, first_column: usize) -> Finish<'_> {
+        let (low, high) = match *self.activation {
+            Activation::Relu => (Some(0.0), None),
+            Activation::Clamp { low, high } => (Some(low), Some(high)),
+            _ => (None, None),
+        };
         Finish {
             scale: self.scale,
             bias: self.bias.as_ref(),
             first_column,
             accumulates: self.accumulates,
-            rectifies: matches!(self.activation, Activation::Relu),
+            low,
+            high,
         }
     }
 
@@ -102,6 +119,13 @@ impl<'a> BoundEpilogue<'a> {
     ) -> Outcome {
         // With the residual in place, the product has one way to add it, wherever it came from.
         if let Some(residual) = &self.residual {
+            let has_whole_rows = out.columns() == columns * self.dtype.bytes();
+            let rows = out.rows();
+            let mut out = if has_whole_rows {
+                out.joined()
+            } else {
+                out.band(0..rows)
+            };
             for row in 0..out.rows() {
                 residual.copy(first + row * columns, out.row(row));
             }
@@ -127,10 +151,15 @@ impl<'a> BoundEpilogue<'a> {
 
     /// Applies the activation that [`Finish`] does not.
     pub fn activate(&self, sums: &mut Block<'_, f32>) -> Outcome {
-        let Activation::Formula(formula) = self.activation else {
-            return Ok(());
-        };
         let mut sums = sums.joined();
+        let formula = match self.activation {
+            Activation::Formula(formula) => formula,
+            Activation::Curve(curve) => {
+                curve.apply(&mut sums);
+                return Ok(());
+            }
+            Activation::Identity | Activation::Relu | Activation::Clamp { .. } => return Ok(()),
+        };
         Evaluator::with(formula, sums.rows() * sums.columns(), &mut |evaluator| {
             if sums.rows() > 1 && 2 * sums.columns() <= CHUNK {
                 return apply_to_short_rows(evaluator, &mut sums);

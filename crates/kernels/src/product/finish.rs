@@ -4,13 +4,14 @@ use core::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use crate::lanes::math;
-use crate::simd::{Line, Vector, WIDTH, load, load_padded, store_partly, vectorize};
+use crate::simd::{
+    Floats, Line, Vector, WIDTH, at_least, at_most, load, load_padded, store_partly, vectorize,
+};
 use crate::slices::pieces;
 use crate::team::Block;
 use crate::tensor::Reader;
 
-/// The part of an epilogue that is done in registers: `scale * sum + bias`, plus what is there, rectified.
+/// The part of an epilogue that is done in registers: `scale * sum + bias`, plus what is there, within bounds.
 #[derive(Clone, Copy, Debug)]
 pub struct Finish<'a> {
     pub scale: f32,
@@ -18,7 +19,8 @@ pub struct Finish<'a> {
     /// The index in the bias of the first column.
     pub first_column: usize,
     pub accumulates: bool,
-    pub rectifies: bool,
+    pub low: Option<f32>,
+    pub high: Option<f32>,
 }
 
 impl Finish<'_> {
@@ -28,7 +30,8 @@ impl Finish<'_> {
         bias: None,
         first_column: 0,
         accumulates: false,
-        rectifies: false,
+        low: None,
+        high: None,
     };
 
     /// The same for the columns from `column` on.
@@ -42,10 +45,12 @@ impl Finish<'_> {
     /// The share of the pass over `depths`, when sums over `0..depth` are stored in several.
     pub fn for_pass(self, depths: &Range<usize>, depth: usize) -> Self {
         let is_first = depths.start == 0;
+        let is_last = depths.end == depth;
         Self {
             bias: if is_first { self.bias } else { None },
             accumulates: self.accumulates || !is_first,
-            rectifies: self.rectifies && depths.end == depth,
+            low: if is_last { self.low } else { None },
+            high: if is_last { self.high } else { None },
             ..self
         }
     }
@@ -66,14 +71,7 @@ impl Finish<'_> {
     /// Stores one vector of sums.
     #[inline(always)]
     pub fn store<S: Simd>(&self, sum: Vector<S>, bias: Vector<S>, out: &mut Line) {
-        let mut value = sum.mul_add(self.scale, bias);
-        if self.accumulates {
-            value += load(sum.simd, out);
-        }
-        if self.rectifies {
-            value = math::relu(value);
-        }
-        value.store_array(out);
+        self.store_whole([[sum]], [bias], &mut Block::new(out, 1, WIDTH));
     }
 
     /// Stores as many of the sums as `out` has room for.
@@ -88,42 +86,94 @@ impl Finish<'_> {
         store_partly(padded, out);
     }
 
-    /// Stores a tile of the last panel. It is apart, since each height of tile would have a copy.
-    #[inline(never)]
-    fn store_narrow(&self, sums: &[Line], bias: &Line, out: &mut Block<'_, f32>, first: usize) {
-        vectorize!(simd => for (row, sum) in (first..).zip(sums) {
-            self.store_partly(load(simd, sum), load(simd, bias), out.row(row));
-        });
-    }
-
-    /// Stores a tile in the rows of `out` from `first` on.
+    /// Stores as much of a tile as `out` has rows and columns for. `bias` covers it in whole lines.
     #[inline(always)]
     #[allow(
         clippy::needless_range_loop,
         reason = "constant indices keep the sums in registers"
     )]
-    pub(super) fn store_rows<S: Simd, const ROWS: usize>(
+    pub fn store_tile<S: Simd, V: Floats<S>, const ROWS: usize, const ACROSS: usize>(
         &self,
-        sums: [Vector<S>; ROWS],
-        bias: Vector<S>,
+        sums: [[V; ACROSS]; ROWS],
+        bias: &[f32],
         out: &mut Block<'_, f32>,
-        first: usize,
     ) {
-        if out.columns() == WIDTH {
-            for row in 0..ROWS {
-                self.store(
-                    sums[row],
-                    bias,
-                    &mut out.row(first + row).as_chunks_mut().0[0],
-                );
+        let simd = sums[0][0].token();
+        if out.columns() >= ACROSS * V::LEN {
+            let mut biases = sums[0];
+            for index in 0..ACROSS {
+                biases[index] = V::from_slice(simd, &bias[index * V::LEN..][..V::LEN]);
             }
-        } else {
-            let mut spilled = [[0.0; WIDTH]; ROWS];
-            for row in 0..ROWS {
-                sums[row].store_array(&mut spilled[row]);
-            }
-            self.store_narrow(&spilled, &bias.to_array(), out, first);
+            return self.store_whole(sums, biases, out);
         }
+        let mut spilled = [[[0.0; WIDTH]; ACROSS]; ROWS];
+        for row in 0..ROWS {
+            let place = spilled[row].as_flattened_mut();
+            for index in 0..ACROSS {
+                sums[row][index].store_slice(&mut place[index * V::LEN..][..V::LEN]);
+            }
+        }
+        // A block of its own, so that `out` need not be in memory on the usual path.
+        let mut out = out.band(0..out.rows());
+        self.store_narrow(spilled.as_flattened(), ACROSS, bias, &mut out);
+    }
+
+    /// Each step is taken for the whole tile, so that its condition is tested once.
+    #[inline(always)]
+    #[allow(
+        clippy::needless_range_loop,
+        reason = "constant indices keep the sums in registers"
+    )]
+    fn store_whole<S: Simd, V: Floats<S>, const ROWS: usize, const ACROSS: usize>(
+        &self,
+        mut sums: [[V; ACROSS]; ROWS],
+        biases: [V; ACROSS],
+        out: &mut Block<'_, f32>,
+    ) {
+        let simd = biases[0].token();
+        macro_rules! each {
+            (|$sum:ident, $row:pat_param, $index:pat_param| $body:expr) => {
+                for row in 0..ROWS {
+                    for index in 0..ACROSS {
+                        let $sum = &mut sums[row][index];
+                        let $row = row;
+                        let $index = index;
+                        $body;
+                    }
+                }
+            };
+        }
+        // Compared as floats, the compiler would drop the test and always multiply.
+        if self.scale.to_bits() != 1.0_f32.to_bits() {
+            each!(|sum, _, _| *sum *= self.scale);
+        }
+        each!(|sum, _, index| *sum += biases[index]);
+        if self.accumulates {
+            each!(|sum, row, index| if row < out.rows() {
+                *sum += V::from_slice(simd, &out.row(row)[index * V::LEN..][..V::LEN]);
+            });
+        }
+        if let Some(low) = self.low {
+            each!(|sum, _, _| *sum = at_least(*sum, low));
+        }
+        if let Some(high) = self.high {
+            each!(|sum, _, _| *sum = at_most(*sum, high));
+        }
+        each!(|sum, row, index| if row < out.rows() {
+            sum.store_slice(&mut out.row(row)[index * V::LEN..][..V::LEN]);
+        });
+    }
+
+    /// Stores a tile that is wider than `out`, with rows `pitch` lines apart. Inlined, each shape would have a copy.
+    #[inline(never)]
+    fn store_narrow(self, sums: &[Line], pitch: usize, bias: &[f32], out: &mut Block<'_, f32>) {
+        vectorize!(simd => for (line, part) in pieces(out.columns(), WIDTH).enumerate() {
+            let bias = load(simd, &bias.as_chunks().0[line]);
+            for row in 0..out.rows() {
+                let sum = load(simd, &sums[row * pitch + line]);
+                self.store_partly(sum, bias, &mut out.row(row)[part.clone()]);
+            }
+        });
     }
 
     /// Stores the columns from `first` on of one row. `sums` is padded to whole vectors.

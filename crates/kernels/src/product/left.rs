@@ -18,8 +18,24 @@ pub const ROWS: usize = 144;
 /// The most pieces that one row of a pass may lie in.
 pub const SEGMENTS: usize = 9;
 
-/// The rows of the left operand for one pass. Each is the same number of equally long segments.
+/// The rows of the left operand for one pass. Each is the same number of equally long segments: first the first
+/// segment of every row, then the second, and so on.
 pub type Table<'a> = ArrayVec<&'a [f32], { ROWS * SEGMENTS }>;
+
+/// Adds `count` segments of `length` values to `table`, which start `step` apart.
+#[inline]
+pub fn list_spaced<'a>(
+    values: &'a [f32],
+    start: isize,
+    step: isize,
+    count: usize,
+    length: usize,
+    table: &mut Table<'a>,
+) {
+    table.extend(
+        (0..count as isize).map(|index| &values[(start + index * step) as usize..][..length]),
+    );
+}
 
 /// The left operand of a product.
 pub trait Left {
@@ -96,6 +112,15 @@ impl Left for Rows<'_> {
         buffer: &'a mut [f32],
         table: &mut Table<'a>,
     ) {
+        if !self.need_buffer() {
+            let values = elements::<f32>(self.source.bytes);
+            let step = self.starts.inner().stride;
+            for (start, run) in self.starts.runs(self.first, rows) {
+                let start = start + depths.start as isize;
+                list_spaced(values, start, step, run.len(), depths.len(), table);
+            }
+            return;
+        }
         let mut buffers = buffer.chunks_exact_mut(depths.len());
         for row in 0..rows {
             table.push(self.run(row, depths.clone(), buffers.next().unwrap_or_default()));

@@ -43,23 +43,33 @@ impl<'a> Matrix<'a> {
         }
     }
 
+    /// Whether its first `rows` rows lie as those of a panel do.
+    fn lies_as_panel(&self, rows: usize) -> bool {
+        // A narrow matrix with these strides may end before its last line does.
+        let end = (self.offset as usize + rows * WIDTH) * self.source.dtype.bytes();
+        self.column_stride == 1
+            && self.row_stride == WIDTH as isize
+            && end <= self.source.bytes.len()
+    }
+
+    /// Its first `rows` rows, if they are a panel as they lie.
+    pub(super) fn panel_in_place(&self, rows: usize) -> Option<&'a [Line]> {
+        if self.source.dtype != DType::F32 || !self.lies_as_panel(rows) {
+            return None;
+        }
+        let values = elements::<f32>(self.source.slice(self.offset, rows * WIDTH));
+        Some(values.as_chunks().0)
+    }
+
     /// Its first `rows` rows and `width` columns as a panel, copied to `buffer` unless they are one.
     pub fn as_panel(&self, rows: usize, width: usize, buffer: &'a mut [f32]) -> &'a [Line] {
         let source = self.source;
-        if self.column_stride == 1 && self.row_stride == WIDTH as isize {
-            let stored = source.bytes.len() / source.dtype.bytes();
-            // A narrow matrix with these strides may end before its last line does.
-            if stored >= self.offset as usize + rows * WIDTH {
-                if source.dtype == DType::F32 {
-                    return elements::<f32>(source.slice(self.offset, rows * WIDTH))
-                        .as_chunks()
-                        .0;
-                }
-                return source
-                    .run(self.offset, 1, &mut buffer[..rows * WIDTH])
-                    .as_chunks()
-                    .0;
-            }
+        if let Some(lines) = self.panel_in_place(rows) {
+            return lines;
+        }
+        if self.lies_as_panel(rows) {
+            let values = source.run(self.offset, 1, &mut buffer[..rows * WIDTH]);
+            return values.as_chunks().0;
         }
 
         let panel = &mut buffer.as_chunks_mut().0[..rows];

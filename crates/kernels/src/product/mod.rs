@@ -4,6 +4,7 @@
 //! lie. How a sum is ordered depends only on the shapes and strides, never on how the result was cut up.
 
 mod buffers;
+mod curve;
 mod epilogue;
 mod finish;
 mod left;
@@ -14,11 +15,12 @@ mod thin;
 mod tile;
 
 pub use buffers::{Buffers, Workspace};
+pub use curve::Curve;
 pub use epilogue::{Activation, BoundEpilogue, Epilogue};
 pub use finish::Finish;
-pub use left::{DEPTH, Left, Rows, SEGMENTS, Table};
+pub use left::{DEPTH, Left, Rows, SEGMENTS, Table, list_spaced};
 pub use matrix::{Matrix, Right};
 pub use multiply::multiply;
 pub use stack::Stack;
 pub use thin::{THIN_ROWS, multiply_thin};
-pub use tile::{Panel, sweep};
+pub use tile::{Panel, Panels, Segments, panels_at_once, sweep};

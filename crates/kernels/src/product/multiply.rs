@@ -1,10 +1,15 @@
 //! The loops over passes and panels.
 
+use core::ops::Range;
+
+use arrayvec::ArrayVec;
+
 use super::buffers::Workspace;
 use super::finish::Finish;
 use super::left::{Left, Table};
 use super::matrix::Right;
-use super::tile::{Panel, sweep};
+use super::tile::{PANELS, Panel, Panels, Segments, panels_at_once, sweep};
+use crate::simd::{Line, WIDTH};
 use crate::team::Block;
 
 /// Multiplies `left` by the columns of `right` from `first` on, as many as `out` has.
@@ -21,37 +26,89 @@ pub fn multiply(
         return finish.store_zeros(out);
     }
 
-    let end = first + out.columns();
     let mut start = 0;
     while start < depth {
         let depths = start..left.pass_end(start);
-        let finish = finish.for_pass(&depths, depth);
         let mut table = Table::new();
         left.list(out.rows(), depths.clone(), workspace.rows, &mut table);
+        let pass = Pass {
+            left: Segments {
+                table: &table,
+                pitch: out.rows(),
+                count: table.len() / out.rows(),
+            },
+            right,
+            columns: first..first + out.columns(),
+            finish: finish.for_pass(&depths, depth),
+            depths,
+        };
 
         let mut column = first;
-        while column < end {
-            let (matrix, width) = right.panel(depths.start, column, end);
-            let lines = matrix.as_panel(depths.len(), width, workspace.panel);
-            // After the last panel of this pass comes the first of the next.
-            let next = if column + width < end {
-                right.address(depths.start, column + width)
-            } else {
-                right.address(depths.end, first)
-            };
-            let pitch = table[0].len();
-            let panel = Panel {
-                lines,
-                pitch,
-                next: next.unwrap_or(lines.as_ptr()),
-                next_pitch: pitch,
-            };
-
-            let part = column - first..column - first + width;
-            let bias = finish.bias(part.clone());
-            sweep(&table, panel, &finish, &bias, &mut out.part(part));
-            column += width;
+        while column < pass.columns.end {
+            column = pass.multiply_from(column, workspace.panel, out);
         }
-        start = depths.end;
+        start = pass.depths.end;
+    }
+}
+
+/// Some of the depth of a product.
+struct Pass<'a> {
+    left: Segments<'a>,
+    right: &'a Right<'a>,
+    depths: Range<usize>,
+    columns: Range<usize>,
+    finish: Finish<'a>,
+}
+
+impl Pass<'_> {
+    /// Takes as many panels from column `start` on as a tile can, and as `buffer` holds of those that must be
+    /// copied. Returns where they end.
+    fn multiply_from(&self, start: usize, buffer: &mut [f32], out: &mut Block<'_, f32>) -> usize {
+        let depth = self.depths.len();
+        let mut buffers = buffer.chunks_exact_mut(depth * WIDTH);
+        let mut panels = ArrayVec::<Panel<'_>, PANELS>::new();
+        let mut biases = ArrayVec::<Line, PANELS>::new();
+        let mut end = start;
+        for _ in 0..panels_at_once() {
+            let (matrix, width) = self.right.panel(self.depths.start, end, self.columns.end);
+            let lines = if let Some(lines) = matrix.panel_in_place(depth) {
+                lines
+            } else if let Some(buffer) = buffers.next() {
+                matrix.as_panel(depth, width, buffer)
+            } else {
+                break;
+            };
+            let next = lines.as_ptr();
+            panels.push(Panel { lines, next });
+            let column = end - self.columns.start;
+            biases.push(self.finish.bias(column..column + width));
+            end += width;
+            if width < WIDTH || end == self.columns.end {
+                break;
+            }
+        }
+
+        // After the last panels of this pass come the first of the next.
+        let (row, next_start) = if end < self.columns.end {
+            (self.depths.start, end)
+        } else {
+            (self.depths.end, self.columns.start)
+        };
+        for (index, panel) in panels.iter_mut().enumerate() {
+            if let Some(next) = self.right.address(row, next_start + index * WIDTH) {
+                panel.next = next;
+            }
+        }
+
+        let pitch = self.left.table[0].len();
+        let right = Panels {
+            panels: &panels,
+            biases: &biases,
+            pitch,
+            next_pitch: pitch,
+        };
+        let part = start - self.columns.start..end - self.columns.start;
+        sweep(&self.left, &right, &self.finish, &mut out.part(part));
+        end
     }
 }

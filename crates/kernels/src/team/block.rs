@@ -108,6 +108,7 @@ impl<'a, T: Pod> Block<'a, T> {
     }
 
     /// A part of each row.
+    #[inline(always)]
     pub fn part(&mut self, columns: Range<usize>) -> Block<'_, T> {
         assert!(columns.start <= columns.end && columns.end <= self.columns);
         Block {
@@ -118,11 +119,28 @@ impl<'a, T: Pod> Block<'a, T> {
     }
 
     /// Some of the rows.
+    #[inline(always)]
     pub fn band(&mut self, rows: Range<usize>) -> Block<'_, T> {
         assert!(rows.start <= rows.end && rows.end <= self.rows);
         Block {
             first: self.first.wrapping_add(rows.start * self.stride),
             rows: rows.len(),
+            ..*self
+        }
+    }
+
+    /// At most `count` rows from `first` on, which lie `step` rows apart.
+    #[inline(always)]
+    pub fn spaced(&mut self, first: usize, step: usize, count: usize) -> Block<'_, T> {
+        assert!(step > 0);
+        let mut rows = count;
+        while rows > 0 && first.saturating_add((rows - 1).saturating_mul(step)) >= self.rows {
+            rows -= 1;
+        }
+        Block {
+            first: self.first.wrapping_add(first.wrapping_mul(self.stride)),
+            rows,
+            stride: self.stride.wrapping_mul(step),
             ..*self
         }
     }

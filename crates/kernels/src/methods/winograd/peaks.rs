@@ -3,9 +3,9 @@
 //! Its rounding error is relative to the largest pixel of a tile and the largest weight of a filter row, where
 //! that of the direct method is relative to the products in one window. They agree while those are of a size.
 
-use fearless_simd::{prelude::*, u32x16};
+use fearless_simd::prelude::*;
 
-use crate::simd::{Line, Vector, load};
+use crate::simd::Register;
 
 /// How many times one peak may be another that it is mixed with. Each doubling costs a bit of the result.
 const SPREAD: f32 = 32.0;
@@ -18,22 +18,12 @@ const LOWEST: f32 = 1e-35;
 pub type Peak = u32;
 
 /// The [`Peak`] of each lane.
-pub type Peaks<S> = u32x16<S>;
+pub type Peaks<S> = <Register<S> as SimdFloat<S>>::Bits;
 
 /// Raises `peaks` to the magnitudes of `numbers`.
 #[inline(always)]
-pub fn raise<S: Simd>(peaks: &mut Peaks<S>, numbers: Vector<S>) {
+pub fn raise<S: Simd>(peaks: &mut Peaks<S>, numbers: Register<S>) {
     *peaks = peaks.max(numbers.abs().to_bits());
-}
-
-/// The peak of all the elements.
-#[inline(always)]
-pub fn of<S: Simd>(simd: S, lines: &[Line]) -> Peak {
-    let mut peaks = Peaks::splat(simd, 0);
-    for line in lines {
-        raise(&mut peaks, load(simd, line));
-    }
-    peaks.reduce_max()
 }
 
 /// Whether numbers that reach `high` may be mixed into a result of numbers that only reach `low`.
@@ -46,8 +36,8 @@ pub fn may_mix(low: Peak, high: Peak) -> bool {
 /// Whether the weights under the taps of one filter row may be mixed, in every lane.
 #[inline(always)]
 pub fn taps_may_mix<S: Simd>([left, middle, right]: [Peaks<S>; 3]) -> bool {
-    let low = Vector::from_bits(left.min(middle).min(right));
-    let high = Vector::from_bits(left.max(middle).max(right));
+    let low = Register::<S>::from_bits(left.min(middle).min(right));
+    let high = Register::<S>::from_bits(left.max(middle).max(right));
     let is_in_range = high.simd_le(HIGHEST) & (high.simd_ge(LOWEST) | high.simd_eq(0.0));
     (is_in_range & high.simd_le(low * SPREAD)).all_true()
 }

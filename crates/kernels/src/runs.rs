@@ -1,0 +1,78 @@
+//! Copying many short runs of elements, where a call for each would cost more than its bytes.
+
+use crate::dtype::DType;
+use crate::tensor::Source;
+
+/// Evenly spaced runs of evenly spaced elements. All distances count elements.
+#[derive(Clone, Copy, Debug)]
+pub struct Runs {
+    pub start: isize,
+    /// From one run to the next.
+    pub step: isize,
+    pub count: usize,
+    /// The elements of each, and how far apart they lie.
+    pub length: usize,
+    pub stride: isize,
+}
+
+impl Runs {
+    /// Converts each run to a place in `out`. The places start `pitch` apart.
+    pub fn read(self, source: Source<'_>, out: &mut [f32], pitch: usize) {
+        if source.dtype == DType::F32 {
+            return self.copy(source, bytemuck::cast_slice_mut(out), pitch);
+        }
+        for run in 0..self.count {
+            let out = &mut out[run * pitch..][..self.length];
+            source.read(self.start + run as isize * self.step, self.stride, out);
+        }
+    }
+
+    /// As [`Runs::read`], for the bytes of the elements as they are.
+    pub fn copy(self, source: Source<'_>, out: &mut [u8], pitch: usize) {
+        match source.dtype.bytes() {
+            1 => self.copy_elements::<1>(source, out, pitch),
+            2 => self.copy_elements::<2>(source, out, pitch),
+            4 => self.copy_elements::<4>(source, out, pitch),
+            _ => self.copy_elements::<8>(source, out, pitch),
+        }
+    }
+
+    fn copy_elements<const SIZE: usize>(self, source: Source<'_>, out: &mut [u8], pitch: usize) {
+        let from = source.bytes.as_chunks::<SIZE>().0;
+        let to = out.as_chunks_mut::<SIZE>().0;
+        match (self.length, self.stride) {
+            (2..4, 1) => self.copy_ends::<_, 2>(from, to, pitch),
+            (4..8, 1) => self.copy_ends::<_, 4>(from, to, pitch),
+            (8..16, 1) => self.copy_ends::<_, 8>(from, to, pitch),
+            (16..=32, 1) => self.copy_ends::<_, 16>(from, to, pitch),
+            // The longer loop goes inside.
+            (length, _) if length < self.count.min(16) => {
+                for index in 0..length {
+                    let start = self.start + index as isize * self.stride;
+                    for run in 0..self.count {
+                        to[run * pitch + index] = from[(start + run as isize * self.step) as usize];
+                    }
+                }
+            }
+            _ => {
+                for run in 0..self.count {
+                    let out = to[run * pitch..][..self.length].as_flattened_mut();
+                    source.copy(self.start + run as isize * self.step, self.stride, out);
+                }
+            }
+        }
+    }
+
+    /// Copies each run as two pieces of `N` adjacent elements, which may overlap.
+    #[inline(always)]
+    fn copy_ends<T: Copy, const N: usize>(self, from: &[T], to: &mut [T], pitch: usize) {
+        assert!(self.length >= N);
+        let last = self.length - N;
+        for run in 0..self.count {
+            let from = &from[(self.start + run as isize * self.step) as usize..][..self.length];
+            let to = &mut to[run * pitch..][..self.length];
+            to[..N].copy_from_slice(&from[..N]);
+            to[last..][..N].copy_from_slice(&from[last..][..N]);
+        }
+    }
+}
