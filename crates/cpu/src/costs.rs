@@ -30,6 +30,9 @@ pub fn of(node: Node<'_>, method: &Method, threads: usize) -> Costs {
         costs.weight_byte *= 3.0 * size_of::<f32>() as f64 / bytes as f64;
     }
 
+    costs.least_scratch =
+        crate::select::integer::least_scratch(node, *method).map(|bytes| bytes * threads as u64);
+
     if threads > 1 {
         let threads = threads as f64;
         costs.launch += JOIN;

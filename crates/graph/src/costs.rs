@@ -20,6 +20,8 @@ pub struct Costs {
     pub block_rows: f64,
     /// What a part of its weights should be a multiple of, in columns.
     pub lanes: i64,
+    /// The least scratch that it takes, if its scratch shrinks in step with its parts.
+    pub least_scratch: Option<u64>,
 }
 
 impl Costs {
@@ -45,6 +47,7 @@ impl Default for Costs {
             weight_byte: 0.04,
             block_rows: 144.0,
             lanes: 16,
+            least_scratch: None,
         }
     }
 }

@@ -130,16 +130,17 @@ pub(crate) fn bytes_of_parts(members: &[Member], step: i64) -> u64 {
 
         let part = bytes_of(storage.rows);
         let band = bytes_of(storage.rows + storage.halo);
+        let scratch = scratch_of_part(member, storage.rows);
         // What stays until its last reader, and what is needed only at this member.
         let (held, passing) = match &member.kernel {
             None if storage.halo > 0 => (band, 0),
             None => (0, 0),
             Some(kernel) => match member.direction.combine {
-                Some(Combine::Residual) => (0, kernel.scratch),
-                Some(_) => (0, kernel.scratch + 2 * bytes_of(member.length)),
-                None if storage.is_whole => (0, kernel.scratch + staged(kernel, part)),
-                None if storage.halo > 0 => (band, kernel.scratch + staged(kernel, part)),
-                None => (part, kernel.scratch),
+                Some(Combine::Residual) => (0, scratch),
+                Some(_) => (0, scratch + 2 * bytes_of(member.length)),
+                None if storage.is_whole => (0, scratch + staged(kernel, part)),
+                None if storage.halo > 0 => (band, scratch + staged(kernel, part)),
+                None => (part, scratch),
             },
         };
         let is_in_place =
@@ -152,6 +153,17 @@ pub(crate) fn bytes_of_parts(members: &[Member], step: i64) -> u64 {
         live -= freed[index];
     }
     lasting + peak
+}
+
+fn scratch_of_part(member: &Member, rows: i64) -> u64 {
+    let Some(kernel) = &member.kernel else {
+        return 0;
+    };
+    let Some(least) = kernel.costs.least_scratch else {
+        return kernel.scratch;
+    };
+    let share = rows.min(member.length) as f64 / member.length as f64;
+    least + (kernel.scratch.saturating_sub(least) as f64 * share) as u64
 }
 
 /// The bytes of a part that is computed apart and then copied to its place.

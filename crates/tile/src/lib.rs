@@ -43,6 +43,7 @@ mod concat;
 mod emit;
 mod estimate;
 mod front;
+mod hasten;
 mod loads;
 mod profile;
 mod run;

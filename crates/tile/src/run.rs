@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use tenure_graph::ops::{Combine, Need, Needs, Reach};
 use tenure_graph::{Costs, Dim, Node, NodeId, Target, Value, ValueId, WindowKind};
 
+use crate::hasten::hasten_shrinking_readers;
 use crate::profile::{Buffer, Profile, element_bytes};
 use crate::span::{Rate, Span, round_up};
 
@@ -195,6 +196,7 @@ impl<'a, 'g> Growth<'a, 'g> {
                 kernels += usize::from(!node.is_view());
             }
         }
+        hasten_shrinking_readers(&mut growth.members);
         growth.members
     }
 

@@ -92,6 +92,7 @@ impl Target for Profile {
             weight_byte: 0.01,
             block_rows: 64.0,
             lanes: 16,
+            least_scratch: None,
         })
     }
 

@@ -3,8 +3,8 @@
 use tenure_graph::{Costs, Node, Op, Packing, Value, ops};
 use tenure_kernels::{
     Arithmetic, ByteRange, Factor, IntegerBinary, IntegerConv, IntegerDepthwise, IntegerMatMul,
-    IntegerPool, IntegerSoftmax, MapBytes, Method, PackBytes, Quantize, Requantize, SumBytes,
-    WIDTH,
+    IntegerPool, IntegerSoftmax, Kernel, MapBytes, Method, PackBytes, Quantize, Requantize,
+    SumBytes, WIDTH,
 };
 
 use super::conv::pool;
@@ -112,6 +112,19 @@ fn rows_at_once(node: Node<'_>, rows: usize, depth: usize) -> usize {
         4.. => affordable / 4 * 4,
         _ => 2,
     }
+}
+
+/// The scratch that [`rows_at_once`] leaves to the smallest part of an integer product, on one thread.
+pub fn least_scratch(node: Node<'_>, mut method: Method) -> Option<u64> {
+    let whole = method.scratch().bytes(1);
+    match &mut method {
+        Method::IntegerConv(IntegerConv { max_rows, .. })
+        | Method::IntegerDepthwise(IntegerDepthwise { max_rows, .. })
+        | Method::IntegerMatMul(IntegerMatMul { max_rows, .. }) => *max_rows = 2,
+        _ => return None,
+    }
+    let for_weights = most_of(&node.operand(1).shape()) / 32;
+    Some(method.scratch().bytes(1).max(for_weights).min(whole) as u64)
 }
 
 fn filters(op: &ops::IntegerConv, node: Node<'_>) -> PackBytes {
