@@ -41,6 +41,12 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Export a model under plan options, and run it from C on the host and on an emulated Cortex-M4
+    #[command(disable_help_flag = true)]
+    Firmware {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// Try the HTML report in Chromium
     Browser,
     Memcheck(memcheck::Memcheck),
@@ -71,6 +77,7 @@ fn main() -> anyhow::Result<ExitCode> {
         }
         Task::Demo => demo::run()?,
         Task::Tflite { arguments } => compare_tflite(&arguments)?,
+        Task::Firmware { arguments } => firmware(&arguments)?,
         Task::Browser => browser::run()?,
         Task::Bench(bench) => bench.run()?,
         Task::BenchGpu(bench) => bench.run()?,
@@ -88,4 +95,17 @@ fn compare_tflite(arguments: &[OsString]) -> anyhow::Result<()> {
     let tenure = tools::tenure(&["--no-default-features"])?;
     let mut script = tools::script(&python, "compare_tflite.py");
     tools::run(script.arg("--tenure").arg(tenure).args(arguments))
+}
+
+fn firmware(arguments: &[OsString]) -> anyhow::Result<()> {
+    let mut script = tools::script(&tools::python()?, "firmware.py");
+    script
+        .arg("--tenure")
+        .arg(tools::tenure(&["--no-default-features"])?);
+    tools::run(
+        script
+            .arg("--folder")
+            .arg(tools::cache("firmware"))
+            .args(arguments),
+    )
 }

@@ -9,7 +9,7 @@ use tenure_plan::{Action, CheckedPlan, Home};
 
 use crate::instruction::{self, Instruction};
 use crate::tables::{Slot, Tables};
-use crate::{Backend, Error, fit, setup};
+use crate::{Backend, Download, Error, MemoryRange, fit, setup};
 
 /// All that the sessions of one model share. It is `Send + Sync`.
 pub struct Program<B: Backend> {
@@ -72,6 +72,32 @@ impl<B: Backend> Program<B> {
     /// The plan that every session follows, with its sizes.
     pub fn plan(&self) -> &CheckedPlan {
         &self.plan
+    }
+
+    /// A copy of each of the plan's weights, as the back end holds it. One of strings has no bytes.
+    pub fn read_weights(&self) -> Result<Vec<Vec<u8>>, Error> {
+        let mut copies = Vec::new();
+        for (memory, &(id, bytes)) in self.weights.iter().zip(&self.plan.weights) {
+            let mut copy = Vec::new();
+            if let Some(memory) = memory {
+                let dtype = self.plan.graph.value(id).dtype();
+                copy.resize(
+                    (bytes / self.backend.element_bytes(dtype)) as usize * dtype.bytes(),
+                    0,
+                );
+                self.backend.read(Download {
+                    from: MemoryRange {
+                        memory,
+                        offset: 0,
+                        bytes,
+                    },
+                    dtype,
+                    to: &mut copy,
+                })?;
+            }
+            copies.push(copy);
+        }
+        Ok(copies)
     }
 
     /// The back end that holds the kernels and the weights.

@@ -42,7 +42,7 @@ pub(crate) fn open<J: Job>(
     }
 }
 
-fn cpu(settings: &Settings) -> Cpu {
+pub(crate) fn cpu(settings: &Settings) -> Cpu {
     let cpu = Cpu::new(settings.threads.unwrap_or(1).into());
     match settings.align {
         Some(alignment) => cpu.with_alignment(alignment),

@@ -50,6 +50,7 @@ Examples:
   tenure plan model.onnx --dim batch=1                  how many bytes, and where the peak is
   tenure explain model.onnx hidden --dim batch=1        why one tensor lives so long
   tenure run model.onnx --inputs in.npz --outputs out.npz
+  tenure export model.tflite --budget min --name model -o model
   tenure pack buffers.csv --capacity 1MiB
 
 Exit status: 0 for success, 2 for a wrong call, 3 when nothing fits the budget or capacity, else 1.";
@@ -60,6 +61,7 @@ enum Command {
     Run(commands::run::Run),
     Explain(commands::explain::Explain),
     Check(commands::check::Check),
+    Export(commands::export::Export),
     #[cfg(feature = "wgpu")]
     Devices(commands::devices::Devices),
     Pack(commands::pack::Pack),
@@ -83,6 +85,7 @@ pub fn exit_status(arguments: impl IntoIterator<Item = impl Into<OsString> + Clo
         Command::Plan(plan) => plan.execute(),
         Command::Run(run) => run.execute(),
         Command::Explain(explain) => explain.execute(),
+        Command::Export(export) => export.execute(),
         Command::Check(check) => check.execute(),
         #[cfg(feature = "wgpu")]
         Command::Devices(devices) => devices.execute(),

@@ -31,6 +31,7 @@ mod items;
 mod loads;
 mod packing;
 mod padding;
+mod recipe;
 mod select;
 mod support;
 mod text;
@@ -38,4 +39,8 @@ mod wave;
 mod workers;
 
 pub use compiled::Compiled;
+pub use convert::dtype as kernel_dtype;
 pub use cpu::Cpu;
+pub use recipe::{Recipe, prepared_weights};
+pub use tenure_backend::Error;
+pub use tenure_kernels as kernels;

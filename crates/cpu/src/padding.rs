@@ -64,30 +64,39 @@ fn any_varies(windows: &[ops::Window]) -> bool {
 
 /// Gives the method of `op` its padding under these symbols. No scratch size depends on that.
 pub fn update(method: &mut Method, op: &Op, symbols: &[i64]) -> Result<(), Fault> {
+    fill(method, op, &mut |dim| evaluate(dim, symbols))
+}
+
+/// Sets each padding of the method of `op` to what `number` gives for it.
+pub fn fill(
+    method: &mut Method,
+    op: &Op,
+    number: &mut impl FnMut(&Dim) -> Result<i64, Fault>,
+) -> Result<(), Fault> {
     match (method, op) {
         (Method::Conv(method), Op::Conv(op)) => {
-            update_windows(&mut method.windows, &op.windows, symbols)?;
+            update_windows(&mut method.windows, &op.windows, number)?;
             if let Some(method) = &mut method.pool
                 && let Some(op) = &op.pool
             {
-                update_windows(&mut method.windows, &op.windows, symbols)?;
+                update_windows(&mut method.windows, &op.windows, number)?;
             }
         }
         (Method::Pool(method), Op::Pool(op)) => {
-            update_windows(&mut method.windows, &op.windows, symbols)?
+            update_windows(&mut method.windows, &op.windows, number)?
         }
         (Method::IntegerConv(method), Op::IntegerConv(op)) => {
-            update_windows(&mut method.windows, &op.windows, symbols)?
+            update_windows(&mut method.windows, &op.windows, number)?
         }
         (Method::IntegerDepthwise(method), Op::IntegerConv(op)) => {
-            update_windows(&mut method.windows, &op.windows, symbols)?
+            update_windows(&mut method.windows, &op.windows, number)?
         }
         (Method::IntegerPool(method), Op::IntegerPool(op)) => {
-            update_windows(&mut method.pool.windows, &op.pool.windows, symbols)?
+            update_windows(&mut method.pool.windows, &op.pool.windows, number)?
         }
         (Method::ConvTranspose(method), Op::ConvTranspose(op)) => {
             for (spread, own) in last_axes(&mut method.spreads, &op.spreads) {
-                spread.before = evaluate(&own.before, symbols)? as isize;
+                spread.before = number(&own.before)? as isize;
             }
         }
         _ => {}
@@ -98,11 +107,11 @@ pub fn update(method: &mut Method, op: &Op, symbols: &[i64]) -> Result<(), Fault
 fn update_windows(
     windows: &mut [Window],
     own: &[ops::Window],
-    symbols: &[i64],
+    number: &mut impl FnMut(&Dim) -> Result<i64, Fault>,
 ) -> Result<(), Fault> {
     for (window, own) in last_axes(windows, own) {
-        window.before = evaluate(&own.before, symbols)? as usize;
-        window.after = evaluate(&own.after, symbols)? as usize;
+        window.before = number(&own.before)? as usize;
+        window.after = number(&own.after)? as usize;
     }
     Ok(())
 }

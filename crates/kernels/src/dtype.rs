@@ -3,6 +3,7 @@
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "named after the Rust types")]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub enum DType {
     F32,
     F16,

@@ -7,6 +7,7 @@ use crate::dtype::DType;
 /// A function of one element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "named after the functions")]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub enum Unary {
     Abs,
     Neg,
@@ -41,6 +42,7 @@ pub enum Unary {
 /// A function of two elements of one type. Integers wrap, and `Min` and `Max` let a NaN through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "named after the functions")]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub enum Binary {
     Add,
     Sub,
@@ -67,6 +69,7 @@ pub enum Binary {
 
 /// What a [`Step`] computes. The indices are bytes, to keep a [`Formula`] small.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub enum Term {
     /// Loads the operand of this index.
     Operand(u8),
@@ -84,6 +87,7 @@ pub enum Term {
 
 /// One instruction of a [`Formula`].
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Step {
     /// It may name only earlier steps.
     pub term: Term,
@@ -122,5 +126,13 @@ impl Formula {
 impl fmt::Debug for Formula {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Formula").field(&self.steps()).finish()
+    }
+}
+
+/// As the call that makes it.
+#[cfg(feature = "export")]
+impl serde::Serialize for Formula {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_newtype_struct("Formula::new", self.steps())
     }
 }

@@ -58,6 +58,8 @@ mod runs;
 mod scalar;
 mod simd;
 mod slices;
+#[cfg(feature = "export")]
+mod source;
 mod team;
 mod tensor;
 mod walk;
@@ -70,6 +72,8 @@ pub use methods::*;
 pub use product::{Activation, Buffers, Curve, Epilogue, THIN_ROWS};
 pub use scalar::Scalar;
 pub use simd::{WIDTH, instructions};
+#[cfg(feature = "export")]
+pub use source::source_files;
 pub use team::{OneThread, ScratchSize, Team, Threads, WORTH_SHARING};
 pub use tensor::{Output, Source, Tensor};
 pub use walk::{MAX_RANK, Walk};

@@ -4,6 +4,7 @@ pub(crate) mod check;
 #[cfg(feature = "wgpu")]
 pub(crate) mod devices;
 pub(crate) mod explain;
+pub(crate) mod export;
 pub(crate) mod pack;
 pub(crate) mod plan;
 pub(crate) mod run;

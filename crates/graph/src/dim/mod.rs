@@ -9,6 +9,7 @@
 mod arithmetic;
 mod bounds;
 mod canonical;
+mod code;
 mod derived;
 mod display;
 mod division;

@@ -17,6 +17,7 @@ use crate::tensor::{Output, Source};
 
 /// Convolves `[batch, channels, ...]` with filters `[outputs, channels / groups, ...]`, to a channels-last result.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Conv {
     /// An image with fewer axes has [`Window::UNIT`] first.
     pub windows: [Window; SPATIAL_AXES],

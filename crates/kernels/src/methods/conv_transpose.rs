@@ -31,6 +31,7 @@ const BUFFERED_SUMS: usize = 12 << 10;
 
 /// How the elements along one axis are spread over the result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Spread {
     /// The number of taps.
     pub size: usize,
@@ -57,6 +58,7 @@ impl Spread {
 /// The filters are `[taps * outputs, channels / groups]`, in [`Arrangement::Filters`](crate::Arrangement::Filters)
 /// with a matrix for each group of each [`ConvTranspose::joined_taps`] taps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct ConvTranspose {
     /// An image with fewer axes has [`Spread::UNIT`] first.
     pub spreads: [Spread; SPATIAL_AXES],

@@ -10,6 +10,7 @@ use crate::walk::{Axis, Walk};
 
 /// Copies its first operand in row-major order, unless that lies in the result already.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Duplicate;
 
 impl Kernel for Duplicate {
@@ -35,6 +36,7 @@ pub fn copy_first_operand(arguments: &mut Arguments<'_>) -> Outcome {
 
 /// Copies its second operand to a result with any strides, in which the first lies. It reads no other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Overwrite;
 
 impl Kernel for Overwrite {
@@ -51,6 +53,7 @@ impl Kernel for Overwrite {
 
 /// Joins its operands, in a result with any strides. An operand that lies in the result is in its place already.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Concat {
     /// The one axis on which the shapes may differ.
     pub axis: usize,

@@ -88,6 +88,7 @@ fn pick_elements<const SIZE: usize>(data: &[u8], positions: &[i64], out: &mut [u
 
 /// The slices of the first operand at the indices in the second. A negative index counts from the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Gather {
     /// The axis that the indices' own axes replace.
     pub axis: usize,
@@ -136,6 +137,7 @@ impl Gather {
 
 /// The slices of the first operand at the coordinates along the last axis of the second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct GatherNd {
     /// How many leading axes the two share.
     pub batch_axes: usize,
@@ -188,6 +190,7 @@ impl GatherNd {
 
 /// The first operand, which may lie in the result, with the slices at the second's coordinates updated from the third.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct ScatterNd {
     /// `Add`, `Mul`, `Min` or `Max` to combine an update with what is there; `None` to replace it.
     pub combine: Option<Binary>,
@@ -255,6 +258,7 @@ fn combine<L: Lane>(function: Binary, updates: &Reader<'_>, first: usize, out: &
 
 /// The `i64` coordinates of the elements that are not zero: a row for each axis, and a column for each element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct NonZero;
 
 impl Kernel for NonZero {
@@ -290,6 +294,7 @@ impl Kernel for NonZero {
 
 /// 0, 1, 2 and so on, as `i64`, from no operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Iota;
 
 impl Kernel for Iota {

@@ -14,6 +14,7 @@ use crate::tensor::{Reader, Source, Tensor};
 
 /// Evaluates a formula for each element of a result in any order of axes. Any operand may lie in the result.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Map(pub Formula);
 
 impl Kernel for Map {

@@ -18,6 +18,7 @@ const ROWS_PER_FETCH: usize = 8;
 
 /// `[..., m, k]` times `[..., k, n]`, whose leading axes broadcast. Beside `f32`, the right may be 16-bit.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct MatMul {
     /// Whether the right operand is one matrix in [`Arrangement::Matrix`](crate::Arrangement::Matrix). Only the
     /// types that are computed in `f32` may be.

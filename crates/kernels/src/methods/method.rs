@@ -12,6 +12,7 @@ macro_rules! methods {
         /// Any [`Kernel`] of this crate. Running one links them all, so a program that must be small runs the
         /// values inside.
         #[derive(Clone, Copy, Debug, PartialEq)]
+        #[cfg_attr(feature = "export", derive(serde::Serialize), serde(untagged))]
         #[allow(missing_docs, reason = "each variant is named after what it holds")]
         #[allow(clippy::large_enum_variant, reason = "there is no allocator to box them")]
         pub enum Method {

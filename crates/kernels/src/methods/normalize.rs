@@ -17,6 +17,7 @@ pub const COST: usize = 16;
 /// Gives each row along the last axis unit variance. A second operand scales the columns, and a third is their
 /// bias. The first may lie in the result.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Normalize {
     /// Whether the mean is subtracted first.
     pub centered: bool,

@@ -12,6 +12,7 @@ use crate::walk::PerAxis;
 
 /// How a packed operand lies. A *panel* is [`WIDTH`] columns, row-major; the last of a matrix may be narrower.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub enum Arrangement {
     /// The last two axes, in panels.
     Matrix,
@@ -30,6 +31,7 @@ pub enum Arrangement {
 
 /// Rearranges its operand. The kernel that reads the result is given it under the operand's shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Pack(pub Arrangement);
 
 /// The multiply-adds that moving an element to a distant place takes as long as.

@@ -21,6 +21,7 @@ const TAPS: usize = 64;
 
 /// What a [`Pool`] makes of each window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub enum Pooling {
     /// The largest element. Padding never wins.
     Max,
@@ -33,6 +34,7 @@ pub enum Pooling {
 /// One number for each window of each channel. The result may be channels-last, and its shape says how many
 /// places the windows take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Pool {
     /// Only floats can be averaged.
     pub pooling: Pooling,

@@ -18,6 +18,7 @@ const SHORT: usize = 16;
 /// Combines the elements along each axis on which the result, of the operand's rank, has length 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "named after the functions")]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub enum Reduce {
     Sum,
     Mean,

@@ -20,6 +20,7 @@ const TAPS: usize = 64;
 /// The operands are the tensor, the fill if there is one, and then for each axis with a table its `i64` positions
 /// and perhaps its `f32` weights. Those have a row for each element of the result's axis, and a column for each tap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Resample {
     /// A bit for each axis that has a table, from the lowest.
     pub axes: u16,

@@ -13,6 +13,7 @@ use crate::team::Grid;
 
 /// The running sum along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct CumSum {
     /// Sums run from its start to its end.
     pub axis: usize,
@@ -80,6 +81,7 @@ impl CumSum {
 /// `x / (bias + scale * s) ^ power`, where `s` sums the squares in a window of channels. The result is channels-last.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs, reason = "the formula explains the fields")]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct LocalNorm {
     /// The channels in a window. If they are even, more come after its own channel than before.
     pub size: usize,

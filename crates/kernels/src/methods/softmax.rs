@@ -13,6 +13,7 @@ use crate::team::{Block, Grid};
 
 /// `exp(x)` over its sum along one axis. The operand may lie in the result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Softmax {
     /// It is fastest where no longer axis follows this one.
     pub axis: usize,

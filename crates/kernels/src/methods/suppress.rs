@@ -19,6 +19,7 @@ const FIRST_BATCH: usize = 256;
 /// result gets the positions of the kept boxes, best first, and then -1. Ties go to the earlier, and a score of NaN
 /// is never kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct NonMaxSuppression {
     /// Whether a box is its centre and then its sides, and not two opposite corners.
     pub centred: bool,

@@ -12,6 +12,7 @@ use crate::walk::Axis;
 /// The `i64` positions of the best elements along the last axis, as many as the result has room for, best first.
 /// Ties go to the earlier, and NaN counts as the largest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct TopK {
     /// Whether the largest are best.
     pub largest: bool,

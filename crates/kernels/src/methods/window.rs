@@ -9,6 +9,7 @@ pub const SPATIAL_AXES: usize = 3;
 
 /// How a window moves along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Window {
     /// The number of taps.
     pub size: usize,

@@ -11,6 +11,7 @@ const BUFFERED_COLUMNS: usize = 256;
 
 /// The lengths of the `f32` buffers that a product keeps in each thread's scratch. Zero does without one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Buffers {
     /// For rows of the left operand, unless it is adjacent `f32`.
     pub rows: usize,

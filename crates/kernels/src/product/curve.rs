@@ -9,6 +9,7 @@ use crate::team::Block;
 /// A function of one `f32`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs, reason = "named after the functions")]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub enum Curve {
     Sigmoid,
     Tanh,

@@ -13,6 +13,7 @@ use crate::tensor::{Reader, Tensor};
 
 /// `activation(scale * sum + bias + residual)`. Each part that is present is the index of its operand.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Epilogue {
     /// One element.
     pub scale: Option<usize>,
@@ -37,6 +38,7 @@ impl Epilogue {
 /// The last part of an [`Epilogue`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(clippy::large_enum_variant, reason = "there is no allocator to box it")]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub enum Activation {
     /// None.
     Identity,

@@ -25,7 +25,7 @@ use crate::syntax::OperatorName;
 
 const MANY: usize = usize::MAX;
 
-/// Every operator that can be imported, sorted by name. Those of other domains than ONNX's start with theirs. Those of other domains than ONNX's start with theirs.
+/// Every operator that can be imported, sorted by name. Those of other domains than ONNX's start with theirs.
 pub fn operators() -> &'static [Operator] {
     OPERATORS
 }

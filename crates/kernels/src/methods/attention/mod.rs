@@ -30,6 +30,7 @@ const PASS: usize = Attention::WIDEST_IN_PLACE;
 /// The first operands are queries `[..., m, d]`, keys `[..., n, d]` and values `[..., n, e]`, whose leading axes
 /// broadcast. With four axes or more, the result has the heads of each token together.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Attention {
     /// The index of an operand of one element.
     pub scale: Option<usize>,

@@ -14,6 +14,7 @@ const COST: usize = 8;
 
 /// The matrix that codes, scales and zero points stand for, in a type that is computed in `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct DequantizeBlocks(pub Blocks);
 
 impl Kernel for DequantizeBlocks {

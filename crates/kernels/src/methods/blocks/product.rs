@@ -14,6 +14,7 @@ const ROWS_PER_FETCH: usize = 2;
 
 /// What the left operand of a [`BlockMatMul`] may be computed in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub enum Activations {
     /// `f32`.
     Floats,
@@ -25,6 +26,7 @@ pub enum Activations {
 /// `[..., k]` times the transpose of `n` quantised rows: their codes, scales and zero points are the next three
 /// operands. The left operand is of a type that is computed in `f32`.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct BlockMatMul {
     /// How the weights are stored.
     pub format: Blocks,

@@ -8,6 +8,7 @@ use crate::tensor::Tensor;
 
 /// The width of a code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub enum Bits {
     /// Unsigned, and two to a `u8`. The first is the low half.
     Four,
@@ -28,6 +29,7 @@ impl Bits {
 ///
 /// The codes of a row are adjacent. The other two have a column for each block, and any strides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Blocks {
     /// The width of the codes.
     pub bits: Bits,

@@ -23,6 +23,7 @@ const WORTH_A_COPY: usize = 8;
 /// The image's zero point follows them, which is also its padding, and then that of the filters, for each or for all.
 /// The other operands are those of an [`IntegerMatMul`](super::IntegerMatMul).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct IntegerConv {
     /// An image with fewer axes has [`Window::UNIT`] first.
     pub windows: [Window; SPATIAL_AXES],

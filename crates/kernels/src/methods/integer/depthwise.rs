@@ -24,6 +24,7 @@ use crate::tensor::Tensor;
 /// An [`IntegerConv`](super::IntegerConv) with a group for each channel of the image, and filters that
 /// [`PackBytes::Depthwise`](super::PackBytes::Depthwise) has packed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct IntegerDepthwise {
     /// An image with fewer axes has [`Window::UNIT`] first.
     pub windows: [Window; SPATIAL_AXES],

@@ -46,6 +46,7 @@ impl<'a> Operand<'a> {
 ///
 /// With a second operand, an `i64` scalar, each element is a sum of that many, and the result is their mean.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Requantize {
     /// The operand's zero point.
     pub zero: i32,
@@ -95,6 +96,7 @@ impl Kernel for Requantize {
 
 /// What an [`IntegerBinary`] makes of `a` and `b`, which have lost their zero points.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub enum Arithmetic {
     /// `a * factors[0] + b * factors[1]`, in `f32`.
     RealSum([f32; 2]),
@@ -150,6 +152,7 @@ impl Arithmetic {
 
 /// A function of two tensors of bytes, which broadcast. Either may lie in the result.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct IntegerBinary {
     /// It gives steps from the result's zero point.
     pub arithmetic: Arithmetic,
@@ -195,6 +198,7 @@ impl Kernel for IntegerBinary {
 /// Each byte of the first operand, which may lie in the result, replaced by its entry in the second. That is a table of
 /// 256 bytes, in which the entry for the least value comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct MapBytes;
 
 impl Kernel for MapBytes {

@@ -22,6 +22,7 @@ use crate::tensor::{Reader, Source};
 /// | Bias | `i32[n]`, which is added before the factor, or `f32[n]`, which is added after a real one |
 /// | Range | The three bytes of a [`ByteRange`](super::ByteRange), whose type the result has |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct IntegerMatMul {
     /// Whether `b` is one matrix, as [`PackBytes::Matrix`](super::PackBytes::Matrix) leaves it.
     pub packed: bool,

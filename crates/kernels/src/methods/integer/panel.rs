@@ -125,6 +125,7 @@ fn describe<S: Simd>(simd: S, weights: &[QuadLine], header: &mut [QuadLine]) {
 
 /// Packs `i8` or `u8` weights in panels, which are the same on every processor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub enum PackBytes {
     /// The last two axes, for an [`IntegerMatMul`](super::IntegerMatMul).
     Matrix,

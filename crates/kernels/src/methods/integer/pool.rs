@@ -17,6 +17,7 @@ use crate::walk::Walk;
 ///
 /// With a [`Factor::Fixed`], a mean is first rounded to a byte, with ties away from 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct IntegerPool {
     /// The windows, and what is made of each.
     pub pool: Pool,
@@ -117,6 +118,7 @@ impl IntegerPool {
 
 /// The sums of bytes along each axis that has length 1 in the result, as `i32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct SumBytes;
 
 impl Kernel for SumBytes {

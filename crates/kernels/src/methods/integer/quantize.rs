@@ -13,6 +13,7 @@ use crate::slices::pieces;
 /// `round(x / scale) + zero`, saturated to `i8` or `u8`, of those three operands. The last two are one element each.
 /// The result's axes may be in any order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Quantize;
 
 impl Kernel for Quantize {

@@ -11,6 +11,7 @@ const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
 /// A real number by which integers are multiplied, and with it how the product is rounded.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub enum Factor {
     /// As ONNX has it: a product in `f32`, rounded to the nearest integer, ties to even.
     Real(f32),
@@ -73,6 +74,7 @@ pub fn fixed<S: Simd>(x: i32x16<S>, multipliers: &Sums, shifts: &Sums) -> i32x16
 
 /// The bytes that a result may take, as values of its type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct ByteRange {
     /// The one that stands for zero.
     pub zero: i32,

@@ -11,6 +11,7 @@ const SUM_SHIFT: u32 = 12;
 ///
 /// The second operand is `u32[256]`: for each distance below the row's largest byte, its exponential times 2³¹.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct IntegerSoftmax;
 
 impl Kernel for IntegerSoftmax {
