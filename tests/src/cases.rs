@@ -41,7 +41,7 @@ impl Trial {
             .session()
             .unwrap_or_else(|error| panic!("{context}: {error}"));
         session.poison_dead_bytes(true);
-        let found = run_with_states(&mut session, &self.inputs)
+        let mut found = run_with_states(&mut session, &self.inputs)
             .unwrap_or_else(|error| panic!("{context}: {error}"));
         assert_eq!(
             (session.counted().live, session.counted().live_bytes),
@@ -49,6 +49,8 @@ impl Trial {
             "{context}"
         );
 
+        // As the expected ones are.
+        found.sort_by(|(a, _), (b, _)| a.cmp(b));
         match self.tolerance {
             Some(tolerance) => assert_close(&found, &self.expected, tolerance, context),
             None => assert_same(&found, &self.expected, context),
@@ -149,13 +151,16 @@ fn trial(name: &str, model: &Model, json: &Json) -> Trial {
             most.as_u64().expect("a limit is a whole number"),
         ));
     }
-    let expected = tensors(model, &json["outputs"]);
+    let mut expected = tensors(model, &json["outputs"]);
+    expected.sort_by(|(a, _), (b, _)| a.cmp(b));
     let is_single = expected
         .iter()
         .all(|(_, tensor)| tensor.view().dtype() == DType::F32);
     let tolerance = match name {
         // The expected 0.500004 has the rounding of a sum of 4,096 terms in it. The exact result is 0.5.
         "tiling/constant_mask_blowup" => Some(1e-5),
+        // Some of these are given to six places.
+        _ if name.starts_with("recurrent/") => Some(1e-5),
         _ if is_single && name.starts_with("numbers/") => Some(2e-6),
         _ => None,
     };

@@ -1,5 +1,9 @@
 //! The ONNX operators that take several of the IR's to spell. `cargo xtask conformance` tries many more cases.
 
+mod defaults;
+mod random;
+mod recurrences;
+
 use std::fmt::Write;
 
 use tenure_runtime::graph::Constant;
@@ -233,6 +237,142 @@ fn quantisation_by_tensor_and_by_block() {
         "float[2] bias = {1, 2}",
     ];
     check(&operands, linear, &[1, 2], &[1091, 1822]);
+}
+
+#[test]
+fn bits_are_combined_and_shifted_within_their_type() {
+    let operands = ["int8[4] x = {-128, -3, 5, 64}", "int8[4] n = {7, 9, -1, 1}"];
+    for (node, expected) in [
+        ("BitShift<direction = \"RIGHT\">(x, n)", [-1, -1, 0, 32]),
+        ("BitShift<direction = \"LEFT\">(x, n)", [0, 0, 0, -128]),
+        ("BitwiseXor(x, n)", [-121, -12, -6, 65]),
+        ("BitwiseNot(x)", [127, 2, -6, -65]),
+    ] {
+        check(&operands, &format!("y = {node}"), &[4], &expected);
+    }
+    let floats = ["float[3] x = {-7, 7, 1e9}", "float[3] by = {3, -3, 7}"];
+    check(&floats, "y = Mod(x, by)", &[3], &[2, -2, 6]);
+}
+
+#[test]
+fn one_position_is_marked_or_updated() {
+    let hot = [
+        "int64[3] at = {-1, 5, 0}",
+        "int64 depth = {2}",
+        "float[2] values = {3, 7}",
+    ];
+    check(
+        &hot,
+        "y = OneHot<axis = 0>(at, depth, values)",
+        &[2, 3],
+        &[3, 3, 7, 7, 3, 3],
+    );
+    check(&[X], "y = EyeLike<k = 1>(x)", &[2, 3], &[0, 1, 0, 0, 0, 1]);
+    check(
+        &[X],
+        "y = Hardmax<axis = 0>(x)",
+        &[2, 3],
+        &[0, 0, 0, 1, 1, 1],
+    );
+    let updates = [
+        "int32[2] x = {-4, 9}",
+        "int64[2] at = {0, -2}",
+        "int32[2] put = {-1, 0}",
+    ];
+    check(
+        &updates,
+        "y = ScatterElements<reduction = \"mean\">(x, at, put)",
+        &[2],
+        &[-2, 9],
+    );
+}
+
+#[test]
+fn spectra_have_exact_zeros() {
+    let signal = "float[1,6,1] x = {1, 2, 3, 4, 0, 8}";
+    let four = "int64 n = {4}";
+    check(
+        &[signal, four],
+        "y = DFT<onesided = 1>(x, n)",
+        &[1, 3, 2],
+        &[10, 0, -2, 2, -2, 0],
+    );
+    let there_and_back = "f = DFT<onesided = 1>(x, n)  y = DFT<onesided = 1, inverse = 1>(f, n)";
+    check(&[signal, four], there_and_back, &[1, 4, 1], &[1, 2, 3, 4]);
+    check(
+        &[
+            signal,
+            "int64 step = {2}",
+            "float[4] window = {1, 1, 1, 0.5}",
+        ],
+        "y = STFT(x, step, window)",
+        &[1, 2, 3, 2],
+        &[8, 0, -2, 0, 0, 0, 11, 0, 3, 0, -5, 0],
+    );
+}
+
+#[test]
+fn equations_multiply_sum_and_take_diagonals() {
+    let square = "float[2,2] s = {1, 2, 3, 4}";
+    let einsum = |equation, operands| format!("y = Einsum<equation = \"{equation}\">({operands})");
+    check(&[X], &einsum("ba", "x"), &[3, 2], &[1, 4, 2, 5, 3, 6]);
+    check(&[square], &einsum("ii", "s"), &[], &[5]);
+    check(
+        &[X, square],
+        &einsum("ii, i... -> ...", "s, x"),
+        &[3],
+        &[17, 22, 27],
+    );
+    check(
+        &[X, square],
+        &einsum("ij,jk,lk->i", "s, x, x"),
+        &[2],
+        &[264, 574],
+    );
+}
+
+#[test]
+fn a_grid_reads_beyond_the_image_as_its_padding_says() {
+    let operands = [
+        "float[1,1,2,2] x = {0, 8, 16, 40}",
+        "float[1,1,3,2] grid = {0, 0, 2, -1, -1, 4}",
+    ];
+    for (padding, expected) in [
+        ("zeros", [16, 4, 0]),
+        ("border", [16, 8, 16]),
+        ("reflection", [16, 4, 8]),
+    ] {
+        let node =
+            format!("y = GridSample<align_corners = 1, padding_mode = \"{padding}\">(x, grid)");
+        check(&operands, &node, &[1, 1, 1, 3], &expected);
+    }
+}
+
+#[test]
+fn a_loss_passes_over_ignored_targets() {
+    let operands = [
+        X,
+        "int64[2] targets = {-100, 1}",
+        "float[3] weights = {1, 3, 1}",
+    ];
+    for (reduction, expected) in [("sum", -15), ("mean", -5)] {
+        let attributes = format!("ignore_index = -100, reduction = \"{reduction}\"");
+        let node = format!("y = NegativeLogLikelihoodLoss<{attributes}>(x, targets, weights)");
+        check(&operands, &node, &[], &[expected]);
+    }
+}
+
+#[test]
+fn unknown_operators_are_blamed_before_the_shapes_that_follow_from_them() {
+    let text = "<ir_version: 10, opset_import: [\"\" : 21]>
+        g (float[2] x) => (y) <float[3] a, float[2] b> { a = First(x)  b = Second(x)  y = Add(a, b) }";
+    let error = tenure_runtime::Model::from_text(text)
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.starts_with("unknown operators: First, Second"),
+        "{error}"
+    );
 }
 
 #[test]

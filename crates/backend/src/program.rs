@@ -9,7 +9,7 @@ use tenure_plan::{Action, CheckedPlan, Home};
 
 use crate::instruction::{self, Instruction};
 use crate::tables::{Slot, Tables};
-use crate::{Backend, Download, Error, MemoryRange, fit, setup};
+use crate::{Backend, Download, Error, MemoryRange, Tensor, fit, setup};
 
 /// All that the sessions of one model share. It is `Send + Sync`.
 pub struct Program<B: Backend> {
@@ -20,6 +20,8 @@ pub struct Program<B: Backend> {
     pub(crate) kernels: Vec<B::Kernel>,
     /// In the order of the plan's weights. Strings have no memory: they stay in the graph.
     pub(crate) weights: Vec<Option<Arc<B::Memory>>>,
+    /// By input: what a run that leaves it out takes.
+    pub(crate) defaults: Vec<Option<Tensor>>,
     /// One for each command of the plan.
     pub(crate) instructions: Vec<Instruction>,
     /// The slot of each home, but for weights and counted values, which have one each.
@@ -60,6 +62,11 @@ impl<B: Backend> Program<B> {
         let weights = setup::weights(&plan, &backend)?;
         Ok(Self {
             backend,
+            defaults: plan
+                .graph
+                .inputs()
+                .map(default_of)
+                .collect::<Result<_, _>>()?,
             plan: Arc::new(plan),
             tables,
             kernels,
@@ -104,6 +111,13 @@ impl<B: Backend> Program<B> {
     pub fn backend(&self) -> &B {
         &self.backend
     }
+}
+
+fn default_of(input: Value<'_>) -> Result<Option<Tensor>, Error> {
+    let Some(default) = input.graph().default_of(input.name()) else {
+        return Ok(None);
+    };
+    Tensor::from_bytes(input.dtype(), &default.shape, default.data.bytes()).map(Some)
 }
 
 impl<B: Backend> fmt::Debug for Program<B> {

@@ -266,6 +266,10 @@ impl Tensor {
         }
     }
 
+    pub(crate) fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
         if let Storage::Bytes(memory) = &mut self.data {
             memory.bytes_mut().unwrap_or_default()

@@ -39,6 +39,9 @@ impl<'g> Seeder<'g> {
         let mut random = self.random.clone();
         let mut inputs = Vec::new();
         for input in self.graph.inputs() {
+            if self.graph.default_of(input.name()).is_some() {
+                continue;
+            }
             inputs.push((input.name().into(), self.tensor(input, &mut random)?));
         }
         self.random = random;

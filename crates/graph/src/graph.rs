@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ctx_arena::Context;
 
 use crate::builder::AxisName;
+use crate::builder::InputDefault;
 use crate::constant::{Constant, borrow_readers};
 use crate::dim::{Derivations, Dim, Symbol};
 use crate::fingerprint::Fingerprint;
@@ -57,6 +58,7 @@ pub struct Graph {
     pub(crate) derivations: Derivations,
     pub(crate) requirements: Vec<(Arc<str>, Requirement)>,
     pub(crate) inputs: Vec<ValueId>,
+    pub(crate) defaults: Vec<InputDefault>,
     pub(crate) outputs: Vec<Output>,
     pub(crate) axis_names: Vec<AxisName>,
     pub(crate) states: Vec<State>,
@@ -83,6 +85,7 @@ impl Graph {
             derivations: Derivations::default(),
             requirements: Vec::new(),
             inputs: Vec::new(),
+            defaults: Vec::new(),
             outputs: Vec::new(),
             axis_names: Vec::new(),
             states: Vec::new(),

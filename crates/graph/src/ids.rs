@@ -10,6 +10,7 @@ macro_rules! ids {
 
         impl $name {
             /// Its place in a side table.
+            #[inline]
             pub fn index(self) -> usize {
                 self.0 as usize
             }

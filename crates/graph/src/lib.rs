@@ -52,7 +52,7 @@ mod types;
 mod value;
 mod window_kind;
 
-pub use builder::{AxisName, Builder, Folding, Iteration, MAX_NESTING, Next};
+pub use builder::{AxisName, Builder, Folding, InputDefault, Iteration, MAX_NESTING, Next};
 pub use constant::{Constant, Data, ReadError, Reader, Source};
 pub use costs::{Costs, ReadCosts};
 pub use dim::{Dim, OutputBound, SumLimit, Symbol};

@@ -52,11 +52,12 @@ impl Evaluator<'_> {
         match count.saturating_mul(steps.len()) {
             ..=96 => Self::lend::<96>(steps, task),
             97..=1024 => Self::lend::<384>(steps, task),
+            1025..=4096 => Self::lend::<1024>(steps, task),
             _ => Self::lend::<3072>(steps, task),
         }
     }
 
-    // Inlined, the caller's frame would always be the largest of the three.
+    // Inlined, the caller's frame would always be the largest of them.
     #[inline(never)]
     fn lend<const WORDS: usize>(steps: &[Step], task: Task<'_>) -> Outcome {
         let widest = steps

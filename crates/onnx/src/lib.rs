@@ -68,7 +68,7 @@ pub fn from_text(text: &str) -> Result<Graph> {
     let _span = tracing::info_span!("import").entered();
     let arenas = Arenas::default();
     let model = text::parse(text, &arenas)?;
-    import::import(&model, None, &[])
+    import::import(&model, None, &[], &[])
 }
 
 /// Reads a binary model, whose weights stay in `bytes`. It cannot have external data.
@@ -76,5 +76,5 @@ pub fn from_bytes(bytes: Vec<u8>) -> Result<Graph> {
     let _span = tracing::info_span!("import").entered();
     let arenas = Arenas::default();
     let model = binary::decode(&Data::new(bytes), &arenas)?;
-    import::import(&model, None, &[])
+    import::import(&model, None, &[], &[])
 }

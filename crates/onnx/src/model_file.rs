@@ -17,6 +17,8 @@ use crate::{Error, Result, binary, file, import, text};
 pub struct ModelFile {
     data: Data,
     origin: Origin,
+    /// See [`ModelFile::with_inputs`].
+    inputs: Vec<String>,
 }
 
 enum Origin {
@@ -40,6 +42,7 @@ impl ModelFile {
         })?;
         Ok(Self {
             data,
+            inputs: Vec::new(),
             origin: Origin::Path {
                 path: path.into(),
                 folder: Folder::of(path, open),
@@ -52,8 +55,16 @@ impl ModelFile {
         let buffer = Arc::new(Buffer::new(bytes));
         Self {
             data: Data::from_reader(buffer.clone()),
+            inputs: Vec::new(),
             origin: Origin::Bytes(buffer),
         }
+    }
+
+    /// Makes its imports take these names as optional inputs, where the file lists them as inputs with an
+    /// initializer, even if they would be weights otherwise. Other names are passed over.
+    pub fn with_inputs(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.inputs.extend(names.into_iter().map(Into::into));
+        self
     }
 
     /// The graph, with these dimensions fixed from the start. Only a [guessed](Graph::is_guessed) one needs any.
@@ -75,14 +86,14 @@ impl ModelFile {
     fn import_binary(&self, folder: Option<&Folder>, dims: &[(&str, i64)]) -> Result<Graph> {
         let arenas = Arenas::default();
         let model = binary::decode(&self.data, &arenas)?;
-        import::import(&model, folder, dims)
+        import::import(&model, folder, dims, &self.inputs)
     }
 
     fn import_text(&self, folder: &Folder, dims: &[(&str, i64)]) -> Result<Graph> {
         let bytes = self.data.to_vec()?;
         let arenas = Arenas::default();
         let model = text::parse(str::from_utf8(&bytes)?, &arenas)?;
-        import::import(&model, Some(folder), dims)
+        import::import(&model, Some(folder), dims, &self.inputs)
     }
 
     /// The file, then each file of external data that an import has found. There are none for bytes.

@@ -138,7 +138,9 @@ pub(crate) fn feed_back<'g>(
             after: output.clone(),
             room: None,
             capacity: 0,
-            first: None,
+            first: graph
+                .default_of(input.name())
+                .map(|default| default.data.clone()),
         });
     }
 

@@ -58,6 +58,19 @@ impl Model {
         })
     }
 
+    /// Lets runs supply these inputs, which have an initializer. That needs asking only for those that decide a shape,
+    /// and in a network that lists its weights as inputs. Other names are passed over, as are all in a model that
+    /// is not from a file or from bytes.
+    pub fn with_inputs(
+        mut self,
+        names: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Self, Error> {
+        match self.file.take() {
+            Some(file) => Self::from_file(file.with_inputs(names)),
+            None => Ok(self),
+        }
+    }
+
     /// The file that it was loaded from, then those of its external data.
     pub fn files(&self) -> &[std::path::PathBuf] {
         &self.files

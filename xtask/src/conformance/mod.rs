@@ -45,9 +45,9 @@ impl Suite {
     /// Its name, and how many of its cases must pass: refusing everything gives no wrong result either.
     fn terms(self) -> (&'static str, usize) {
         match self {
-            Self::Node => ("node", 1200),
+            Self::Node => ("node", 1600),
             Self::Light => ("light", 9),
-            Self::Variations => ("variations", 1300),
+            Self::Variations => ("variations", 1800),
         }
     }
 }

@@ -8,7 +8,9 @@ use super::host_access::dense_range;
 use crate::host::Raw;
 use crate::shapes::{is_read, wrong_shape};
 use crate::tensor::Lengths;
-use crate::{Backend, Download, ElementsMut, Error, OutputBuffer, PortError, Program, TensorView};
+use crate::{
+    Backend, Download, ElementsMut, Error, OutputBuffer, PortError, Program, Tensor, TensorView,
+};
 
 impl<B: Backend> Executor<'_, B> {
     /// Sets the symbols from the shapes of the inputs and states, and refuses all that would not fit the plan.
@@ -27,16 +29,24 @@ impl<B: Backend> Executor<'_, B> {
             &mut self.input_places,
         )?;
 
-        for (port, &place) in graph.inputs().zip(&self.input_places) {
-            let Some(place) = place else {
-                return Err(missing("input", port.name()));
-            };
-            inputs[place].1.check(port.name(), port.dtype())?;
+        for ((port, &place), default) in graph
+            .inputs()
+            .zip(&self.input_places)
+            .zip(&program.defaults)
+        {
+            match place {
+                Some(place) => inputs[place].1.check(port.name(), port.dtype())?,
+                None if default.is_some() => {}
+                None => return Err(missing("input", port.name())),
+            }
         }
 
         let ports = || {
-            let places = self.input_places.iter().flatten();
-            let shapes = places.map(|&place| inputs[place].1.shape());
+            let sources = self.input_places.iter().zip(&program.defaults);
+            let shapes = sources.filter_map(|(place, default)| match place {
+                Some(place) => Some(inputs[*place].1.shape()),
+                None => default.as_ref().map(Tensor::shape),
+            });
             let states = written_states(graph, &self.state_shapes);
             graph.inputs().zip(shapes).chain(states)
         };
@@ -82,10 +92,11 @@ impl<B: Backend> Executor<'_, B> {
             let Some(slot) = program.tables.value(port.id()).slot else {
                 continue;
             };
-            let Some(place) = self.input_places[index] else {
-                continue;
+            let tensor = match (self.input_places[index], &program.defaults[index]) {
+                (Some(place), _) => inputs[place].1.clone(),
+                (None, Some(default)) => default.view(),
+                (None, None) => continue,
             };
-            let (_, tensor) = &inputs[place];
             if self.tensors[slot].is_none() {
                 self.frame.place(slot, Raw::shared(tensor.data));
             } else if is_read(port, inputs) {

@@ -73,6 +73,7 @@ impl Run {
         let loading = start.elapsed();
 
         let given = self.inputs.as_deref().map(npz::read).transpose()?;
+        let model = open_to(model, given.as_deref().unwrap_or_default())?;
         match &saved {
             Some(saved) => self.adopt(saved.settings())?,
             None => self.fix_dimensions(&model, given.as_ref())?,
@@ -197,7 +198,17 @@ impl Run {
     }
 }
 
-/// Fails if an input that is no state is not among those `given`.
+/// The model, with those of the `given` tensors as inputs that it would take from their initializers.
+fn open_to(model: Model, given: &[(String, Tensor)]) -> Result<Model> {
+    let graph = model.graph();
+    let is_required = |name| graph.find_input(name).is_some() && graph.default_of(name).is_none();
+    if given.iter().all(|(name, _)| is_required(name)) {
+        return Ok(model);
+    }
+    Ok(model.with_inputs(given.iter().map(|(name, _)| name))?)
+}
+
+/// Fails if an input that is no state and has no default is not among those `given`.
 pub(crate) fn require_inputs<'a>(
     model: &Model,
     settings: &Settings,
@@ -205,7 +216,9 @@ pub(crate) fn require_inputs<'a>(
 ) -> Result<(), PortError> {
     let given: HashSet<&str> = given.collect();
     let is_state = settings.state_matcher();
-    let mut names = model.graph().inputs().map(|input| input.name());
+    let graph = model.graph();
+    let names = graph.inputs().map(|input| input.name());
+    let mut names = names.filter(|name| graph.default_of(name).is_none());
     match names.find(|name| !given.contains(name) && !is_state(name)) {
         Some(name) => Err(PortError::Missing {
             kind: "input",

@@ -96,9 +96,12 @@ impl Session {
         Ok(session)
     }
 
-    /// What a run takes. States are not among them.
+    /// What a run needs. States are not among them, nor are inputs that have a default.
     pub fn inputs(&self) -> Vec<Port> {
-        let inputs = self.specialised.inputs();
+        let graph = &self.specialised;
+        let inputs = graph
+            .inputs()
+            .filter(|input| graph.default_of(input.name()).is_none());
         inputs.map(|input| Port::new(input.name(), input)).collect()
     }
 

@@ -4,6 +4,7 @@ mod axis_names;
 mod base;
 mod branches;
 mod contents;
+mod defaults;
 mod draft;
 mod leaves;
 mod loops;
@@ -20,5 +21,6 @@ mod unread;
 
 pub use axis_names::AxisName;
 pub use base::{Builder, Folding};
+pub use defaults::InputDefault;
 pub use loops::{Iteration, Next};
 pub use regions::MAX_NESTING;

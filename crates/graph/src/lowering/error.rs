@@ -39,6 +39,12 @@ pub enum LoweringError {
     NotSignal,
     #[error("it takes a sequence of three axes, and matrices of weights")]
     NotSequence,
+    #[error("the result's labels must differ, and each must be an operand's")]
+    ResultLabels,
+    #[error(
+        "the grid needs an axis and a coordinate for each of the image's one to three spatial axes"
+    )]
+    GridShape,
     /// The builder refused one of the operation's nodes.
     #[error(transparent)]
     Graph(#[from] Error),

@@ -1,5 +1,6 @@
 //! From the syntax tree to the IR: names, scopes, functions and the order of nodes.
 
+mod defaults;
 mod guards;
 mod inputs;
 mod order;
@@ -13,6 +14,7 @@ use std::collections::{HashMap, HashSet};
 
 use tenure_graph::{Builder, MAX_NESTING};
 
+use defaults::Optional;
 use scope::Scope;
 use survey::Findings;
 
@@ -22,24 +24,36 @@ use crate::limits::MAX_EXPANSION;
 use crate::syntax::{Declared, Functions, Graph, Length, Model};
 use crate::{Error, NEWEST_OPSET, Result, fingerprint};
 
-/// The graph of `model`, with `dims` fixed from the start.
+/// The graph of `model`, with `dims` fixed from the start. Runs may supply the `inputs` that have an initializer.
 pub(crate) fn import<'a>(
     model: &'a Model<'a>,
     folder: Option<&'a Folder>,
     dims: &[(&str, i64)],
+    inputs: &[String],
 ) -> Result<tenure_graph::Graph> {
     check_opsets(model)?;
-    let functions = model
+    let functions: Functions<'a> = model
         .functions
         .iter()
         .map(|function| (function.name, function))
         .collect();
     let findings = survey::survey(model, &functions)?;
-    match build(model, functions, &findings, folder, dims) {
+    let build_with = |optional: &[Optional<'a>]| {
+        build(model, functions.clone(), &findings, folder, dims, optional)
+    };
+    let choice = defaults::choose(&model.graph, inputs, findings.is_network);
+    match build_with(&choice.asked_for) {
+        Ok(graph) => {
+            // A size that an input decides is a new symbol.
+            let mut wider = choice.wider.iter().filter_map(|set| build_with(set).ok());
+            let as_well_planned =
+                wider.find(|wider| wider.symbols().len() == graph.symbols().len());
+            Ok(as_well_planned.unwrap_or(graph))
+        }
         // What a file states of an unknown operator's results is often too vague for the nodes after it.
         Err(error @ (Error::Node { .. } | Error::Graph(_))) if !findings.unknown.is_empty() => {
             tracing::debug!(%error, "the unknown operators cannot be left opaque");
-            Err(Error::UnknownOperators(findings.unknown))
+            Err(Error::UnknownOperators(findings.unknown.clone()))
         }
         built => built,
     }
@@ -51,6 +65,7 @@ fn build<'a>(
     findings: &Findings,
     folder: Option<&'a Folder>,
     dims: &[(&str, i64)],
+    optional: &[Optional<'a>],
 ) -> Result<tenure_graph::Graph> {
     let graph = &model.graph;
     let mut b = builder_for(graph, findings.expanded)?;
@@ -84,6 +99,9 @@ fn build<'a>(
         let value = inputs::input(&mut b, input)?;
         scope.define(input.name, Some(value))?;
         inputs.insert(input.name, value);
+    }
+    for input in optional {
+        scope.define(input.name(), Some(input.add(&mut b, folder)?))?;
     }
     let results = scope.run(&mut b)?;
     guards::note(&mut b, graph, &inputs);

@@ -85,6 +85,10 @@ impl<'s, 'a> Scope<'s, 'a> {
 
     fn weights(&mut self, b: &mut Builder) -> Result<()> {
         for weight in self.graph.distinct_weights() {
+            // It is the default of an input.
+            if self.values.contains_key(weight.name) {
+                continue;
+            }
             let name = self.frame.qualify(weight.name);
             match leaves::weight(b, &name, weight, self.frame.shared.folder) {
                 Ok(value) => self.define(weight.name, Some(value))?,

@@ -5,9 +5,12 @@ mod axes;
 mod blocks;
 mod control;
 
+mod einsum;
 mod elementwise;
+mod grids;
 mod indexing;
 mod integer_products;
+mod losses;
 mod normalization;
 mod one_hot;
 mod operator;

@@ -1,16 +1,17 @@
 //! Recurrent layers. Their operands have an axis for the directions, and each direction is a layer of its own.
 
 use tenure_graph::lowering::{Cell, Direction, ForgetGate, Function, Recurrence, Reset};
-use tenure_graph::{Builder, Dim, Relation, Unary, ValueId, Values};
+use tenure_graph::{Builder, DType, Dim, Relation, Unary, ValueId, Values};
 
+use super::quantization::Scaled;
 use crate::Result;
 use crate::reader::NodeReader;
 
 /// The two operands that hold the weights: `[directions, gates * size, features or size]`.
 #[derive(Clone, Copy)]
-pub(super) struct Weights {
-    pub input: ValueId,
-    pub hidden: ValueId,
+struct Weights {
+    input: ValueId,
+    hidden: ValueId,
 }
 
 impl Weights {
@@ -51,12 +52,41 @@ pub(super) fn lstm(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Values>
     lstm_with(b, node, Weights::of(node)?)
 }
 
-/// An LSTM whose other operands are the node's own.
-pub(super) fn lstm_with(
+/// ONNX Runtime's LSTM with weights of 8 bits. That quantises the input and the hidden values too, which stay floats here.
+pub(super) fn quantized_lstm(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Values> {
+    let weights = Weights {
+        input: dequantized(b, node, 1, 8)?,
+        hidden: dequantized(b, node, 2, 10)?,
+    };
+    lstm_with(b, node, weights)
+}
+
+/// The weights at operand `at`, which are stored transposed. Their scales and then their zero points are the operands
+/// from `scales_at` on, with a number for each direction or for each of its sums.
+fn dequantized(
     b: &mut Builder,
     node: &NodeReader<'_, '_>,
-    weights: Weights,
-) -> Result<Values> {
+    at: usize,
+    scales_at: usize,
+) -> Result<ValueId> {
+    let scaled = Scaled {
+        x: node.operand(at)?,
+        scale: as_rows(b, node, scales_at)?,
+        zero: Some(as_rows(b, node, scales_at + 1)?),
+    };
+    let floats = scaled.dequantized(b, node, DType::F32)?;
+    Ok(b.transpose(floats, &[0, 2, 1])?)
+}
+
+/// An operand as one row for each direction.
+fn as_rows(b: &mut Builder, node: &NodeReader<'_, '_>, at: usize) -> Result<ValueId> {
+    let operand = node.operand(at)?;
+    let columns: Dim = b.value(operand).shape().iter().skip(1).product();
+    Ok(b.reshape(operand, [directions(node)?.len().into(), Dim::ONE, columns])?)
+}
+
+/// An LSTM whose other operands are the node's own.
+fn lstm_with(b: &mut Builder, node: &NodeReader<'_, '_>, weights: Weights) -> Result<Values> {
     let forget = if node.flag("input_forget")? {
         ForgetGate::Coupled
     } else {

@@ -15,6 +15,7 @@ use super::transformers::*;
 use super::{
     control::*, elementwise::*, indexing::*, normalization::*, products::*, reductions::*,
 };
+use super::{einsum::einsum, grids::*, losses::*};
 use super::{one_hot::*, random::*, recurrent::*, scatter::*, signals::*};
 use super::{
     pad::pad, quantization::*, reshape::reshape, resize::resize, sequences::*, sources::*,
@@ -51,6 +52,7 @@ table! {
     "Acos", 7, 1..=1, One(|b, node| function(b, node, Function::Acos));
     "Acosh", 9, 1..=1, One(|b, node| function(b, node, Function::Acosh));
     "Add", 7, 2..=2, One(|b, node| binary(b, node, Binary::Add));
+    "AffineGrid", 20, 2..=2, One(affine_grid);
     "And", 7, 2..=2, One(|b, node| binary(b, node, Binary::And));
     "ArgMax", 1, 1..=1, One(|b, node| arg_extreme(b, node, Extreme::Largest));
     "ArgMin", 1, 1..=1, One(|b, node| arg_extreme(b, node, Extreme::Smallest));
@@ -89,6 +91,7 @@ table! {
     "Div", 7, 2..=2, One(|b, node| binary(b, node, Binary::Div));
     "Dropout", 7, 1..=3, Several(dropout), refuses "training with a ratio other than 0";
     "DynamicQuantizeLinear", 11, 1..=1, Several(dynamic_quantize);
+    "Einsum", 12, 1..=MANY, One(einsum);
     "Elu", 6, 1..=1, One(elu);
     "Equal", 7, 2..=2, One(|b, node| binary(b, node, Binary::Equal));
     "Erf", 9, 1..=1, One(|b, node| unary(b, node, Unary::Erf));
@@ -109,6 +112,7 @@ table! {
     "GlobalMaxPool", 1, 1..=1, One(|b, node| global_pool(b, node, Reduction::Max));
     "Greater", 7, 2..=2, One(|b, node| swapped(b, node, Binary::Less));
     "GreaterOrEqual", 12, 2..=2, One(|b, node| swapped(b, node, Binary::LessOrEqual));
+    "GridSample", 16, 2..=2, One(grid_sample), refuses "more than three spatial axes, and interpolating integers";
     "GroupNormalization", 21, 3..=3, One(group_norm), refuses "a `stash_type` of double";
     "HammingWindow", 17, 1..=1, One(hamming_window);
     "HannWindow", 17, 1..=1, One(hann_window);
@@ -142,6 +146,7 @@ table! {
     "Mul", 7, 2..=2, One(|b, node| binary(b, node, Binary::Mul));
     "Multinomial", 7, 1..=1, One(multinomial);
     "Neg", 6, 1..=1, One(|b, node| unary(b, node, Unary::Neg));
+    "NegativeLogLikelihoodLoss", 12, 2..=3, One(likelihood_loss);
     "NonMaxSuppression", 10, 2..=5, One(non_max_suppression);
     "NonZero", 9, 1..=1, One(non_zero), refuses "strings";
     "Not", 1, 1..=1, One(|b, node| unary(b, node, Unary::Not));
@@ -192,6 +197,7 @@ table! {
     "Size", 1, 1..=1, One(size);
     "Slice", 1, 1..=5, One(slice);
     "Softmax", 1, 1..=1, One(|b, node| softmax(b, node, Scale::Linear));
+    "SoftmaxCrossEntropyLoss", 12, 2..=3, Several(cross_entropy_loss);
     "Softplus", 1, 1..=1, One(|b, node| function(b, node, Function::Softplus));
     "Softsign", 1, 1..=1, One(|b, node| function(b, node, Function::Softsign));
     "SpaceToDepth", 1, 1..=1, One(space_to_depth);
@@ -218,6 +224,7 @@ table! {
     "com.microsoft.Attention", 1, 2..=6, Several(projected_attention), refuses "rotation, a shared buffer, masks of four axes";
     "com.microsoft.BiasGelu", 1, 2..=2, One(|b, node| bias_gelu(b, node, Unary::Gelu));
     "com.microsoft.DequantizeLinear", 1, 2..=3, One(dequantize);
+    "com.microsoft.DynamicQuantizeLSTM", 1, 12..=12, Several(quantized_lstm);
     "com.microsoft.DynamicQuantizeMatMul", 1, 3..=5, One(dynamic_quantize_matmul);
     "com.microsoft.FastGelu", 1, 1..=2, One(|b, node| bias_gelu(b, node, Unary::GeluTanh));
     "com.microsoft.FusedMatMul", 1, 2..=2, One(fused_matmul);

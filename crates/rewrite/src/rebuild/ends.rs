@@ -63,6 +63,7 @@ impl Rebuilder<'_> {
             }
             self.counterparts[old.id().index()] = Some(new);
         }
+        self.new.builder.keep_defaults(self.old);
         for old in self.old.inputs() {
             if self.counterparts[old.id().index()].is_none() {
                 let shape = self.new.shape(old);

@@ -71,7 +71,8 @@ fn column(case: &mut Case, x: ValueId) -> ValueId {
 fn functions_of_one_float() {
     use Unary::*;
     let exact = [
-        Abs, Neg, Relu, Ceil, Floor, Round, Sqrt, Reciprocal, Exp, Log, Erf, Tanh, IsNan,
+        Abs, Neg, Relu, Ceil, Floor, Round, Sqrt, Reciprocal, Exp, Log, Erf, Tanh, IsNan, Expm1,
+        Log1p, Atan,
     ];
     for (functions, floor) in [
         (&exact[..], 1e-30),
@@ -93,11 +94,45 @@ fn functions_of_two_floats() {
     let mut case = Case::new();
     let x = case.given(&[floats().len()], &floats());
     let other = column(&mut case, x);
-    for function in [Add, Sub, Mul, Div, Pow, Min, Max, Equal, Less, LessOrEqual] {
+    for function in [
+        Add,
+        Sub,
+        Mul,
+        Div,
+        Remainder,
+        Pow,
+        Min,
+        Max,
+        Equal,
+        Less,
+        LessOrEqual,
+    ] {
         let y = case.b.binary(function, x, other).unwrap();
         case.output(y);
     }
     case.agree_each(1e-30);
+}
+
+#[test]
+fn bits_are_exact() {
+    use Binary::*;
+    for dtype in [DType::I8, DType::U16, DType::I32, DType::I64, DType::U64] {
+        let mut case = Case::new();
+        let x = integers(&mut case, dtype, Zero::Included);
+        let other = column(&mut case, x);
+        let counts = case.b.positions(&Dim::from(70), 0, 1).unwrap();
+        let counts = case.b.cast(counts, dtype).unwrap();
+        for function in [BitAnd, BitOr, BitXor, ShiftLeft, ShiftRight] {
+            for right in [x, counts] {
+                let y = case.b.binary(function, other, right).unwrap();
+                case.output(y);
+            }
+        }
+        let wide = case.b.cast(x, DType::U64).unwrap();
+        let y = case.b.unary(Unary::Scramble, wide).unwrap();
+        case.output(y);
+        case.agree();
+    }
 }
 
 #[test]

@@ -13,6 +13,9 @@ use crate::{
 };
 use cell::Stepper;
 
+/// So few steps, as in the chunks of a stream, take no loop. Its lookups and copies would add a tenth to their time.
+const MOST_UNROLLED: i64 = 16;
+
 /// The order in which a recurrence takes the steps of a sequence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -90,10 +93,11 @@ impl Builder {
                 None => None,
             },
         };
-        let mut recurred = if count == 1 {
-            steps.once(self, &first)?
-        } else {
-            steps.in_loop(self, &first, layer.direction)?
+        let mut recurred = match count.as_const() {
+            Some(count @ 1..=MOST_UNROLLED) => {
+                steps.unrolled(self, count as usize, first, layer.direction)?
+            }
+            _ => steps.in_loop(self, &first, layer.direction)?,
         };
 
         recurred.sequence = self.cast(recurred.sequence, state.dtype)?;
@@ -160,15 +164,25 @@ fn checked_lengths(
 }
 
 impl Steps {
-    /// A single step needs no loop.
-    fn once(&self, b: &mut Builder, first: &[ValueId]) -> Result<Recurred, Error> {
-        let shape = b.value(self.input_sums).shape();
-        let sums = b.reshape(self.input_sums, &shape[1..])?;
-        let position = b.zero(DType::I64)?;
-        let (row, last) = self.step(b, sums, position, first)?;
-        let mut shape = b.value(row).shape();
-        shape.insert(0, Dim::ONE);
-        let sequence = b.reshape(row, shape)?;
+    fn unrolled(
+        &self,
+        b: &mut Builder,
+        count: usize,
+        first: Values,
+        direction: Direction,
+    ) -> Result<Recurred, Error> {
+        let mut positions: Vec<_> = (0..count).collect();
+        if direction == Direction::Backward {
+            positions.reverse();
+        }
+        let mut rows = vec![first[0]; count];
+        let mut last = first;
+        for at in positions {
+            let sums = b.item(self.input_sums, 0, at)?;
+            let position = b.scalar(DType::I64, at as f64)?;
+            (rows[at], last) = self.step(b, sums, position, &last)?;
+        }
+        let sequence = b.stacked(&rows, 0)?;
         Ok(Recurred { sequence, last })
     }
 
