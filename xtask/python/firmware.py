@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ def predict(command: list[object], folder: Path, inputs: list[Port], outputs: li
     expected: Arrays = []
     states: dict[str, Any] = {}
     state_inputs = {}
-    for option, value in zip(command, command[1:], strict=False):
+    for option, value in pairwise(command):
         if option == "--state":
             before, after = str(value).split("=")
             state_inputs[after] = before

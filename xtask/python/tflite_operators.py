@@ -94,7 +94,7 @@ def convolutions(s: Sampler) -> None:
     steps = s.steps()
     weights, bias = s.parameters([3, 3, 2, 4], 0, steps)
     inputs = [s.integers([1, *lengths, 3]), weights, s.input([1, *places, 4], steps), bias]
-    s.operator("TRANSPOSE_CONV", inputs, [s.output("near", [1, *lengths, 3], s.steps())], "TransposeConv", **fields)
+    s.operator("TRANSPOSE_CONV", inputs, [s.output("TRANSPOSE_CONV", [1, *lengths, 3], s.steps())], "TransposeConv", **fields)
 
 
 def products(s: Sampler) -> None:
@@ -124,11 +124,9 @@ def images(s: Sampler) -> None:
         s.moved(
             "RESIZE_NEAREST_NEIGHBOR", [1, 4, 5, 2], [1, *size, 2], [size], "ResizeNearestNeighbor", alignCorners=aligns
         )
-    steps = s.steps()
-    inputs = [s.input([1, 3, 4, 2], steps), s.integers([6, 8])]
-    s.operator(
-        "RESIZE_BILINEAR", inputs, [s.output("near", [1, 6, 8, 2], steps)], "ResizeBilinear", halfPixelCenters=True
-    )
+    for choice in ({}, {"alignCorners": True}, {"halfPixelCenters": True}):
+        size = [s.pick(2, 9), s.pick(2, 9)]
+        s.moved("RESIZE_BILINEAR", [1, 3, 4, 2], [1, *size, 2], [size], "ResizeBilinear", **choice)
 
 
 def elementwise(s: Sampler) -> None:
@@ -169,7 +167,7 @@ def reductions(s: Sampler) -> None:
         s.operator("MEAN", inputs, [s.output("MEAN", result, s.steps(0.02))], "Reducer", keepDims=True)
     s.moved("REDUCE_MAX", [3, 4, 5], [3, 5], [[1]], "Reducer")
     inputs = [s.input([3, 4], s.steps()), s.integers([0])]
-    s.operator("SUM", inputs, [s.output("near", [4], s.steps(0.1))], "Reducer")
+    s.operator("SUM", inputs, [s.output("SUM", [4], s.steps(0.1))], "Reducer")
     for op in ("ARG_MAX", "ARG_MIN"):
         s.operator(op, [s.input([3, 4, 5], s.steps()), s.integers(1)], [s.output(op, [3, 5], None, "int32")])
 

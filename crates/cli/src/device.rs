@@ -3,6 +3,8 @@
 use anyhow::Result;
 use tenure_runtime::{Backend, Cpu, Target};
 
+use crate::failure::WrongCall;
+use crate::memory;
 use crate::settings::{BackendName, Settings};
 
 /// Work that can be done on any back end.
@@ -23,6 +25,7 @@ pub(crate) enum Limits {
 
 /// What to plan for. It needs no device.
 pub(crate) fn target(settings: &Settings) -> Result<Box<dyn Target>> {
+    check_memories(settings)?;
     match settings.backend {
         BackendName::Cpu => Ok(Box::new(cpu(settings))),
         BackendName::Wgpu => gpu::target(settings),
@@ -36,10 +39,18 @@ pub(crate) fn open<J: Job>(
     limits: Limits,
     job: J,
 ) -> Result<J::Output> {
+    check_memories(settings)?;
     match settings.backend {
         BackendName::Cpu => job.on(cpu(settings)),
         BackendName::Wgpu => gpu::open(settings, adapter, limits, job),
     }
+}
+
+pub(crate) fn check_memories(settings: &Settings) -> Result<(), WrongCall> {
+    if !settings.memory.is_empty() && settings.backend != BackendName::Cpu {
+        return Err(WrongCall("--memory is for the CPU".into()));
+    }
+    memory::require_distinct(&settings.memory)
 }
 
 pub(crate) fn cpu(settings: &Settings) -> Cpu {

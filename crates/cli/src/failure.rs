@@ -49,7 +49,11 @@ impl Cause {
             Error::Rewrite(rewrite::Error::Options(_) | rewrite::Error::Unknown { .. })
             | Error::Plan(plan::Error::Alignment(_)) => Self::Options,
             Error::Plan(plan::Error::UnboundSymbols(_)) => Self::OpenDimension,
-            Error::Plan(plan::Error::OverBudget(_) | plan::Error::OverTotalBudget(_))
+            Error::Plan(
+                plan::Error::OverBudget(_)
+                | plan::Error::OverMemories(_)
+                | plan::Error::OverTotalBudget(_),
+            )
             | Error::Backend(backend::Error::Store(StoreError::OverBudget { .. })) => {
                 Self::NothingFits
             }

@@ -15,6 +15,7 @@ mod commands;
 mod device;
 pub mod embed;
 mod failure;
+mod memory;
 pub mod npz;
 mod open_terms;
 mod output;

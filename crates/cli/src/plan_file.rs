@@ -8,6 +8,7 @@ use tenure_report::{Figures, PlanJson};
 use tenure_runtime::{CheckedPlan, Error, Model, Target, plan};
 
 use crate::failure::note;
+use crate::memory::Memory;
 use crate::settings::Settings;
 
 const FORMAT_VERSION: u64 = 1;
@@ -106,9 +107,25 @@ impl PlanFile {
         let plan = plan::restore(graph, target, &options.plan, &saved)
             .map_err(Error::from)
             .with_context(refused)?;
+        check_memories(&self.settings().memory, &plan.arenas).with_context(refused)?;
         check_sizes(&stated.figures, &Figures::of(&plan)).with_context(refused)?;
         Ok(plan)
     }
+}
+
+fn check_memories(memories: &[Memory], arenas: &[u64]) -> Result<()> {
+    ensure!(
+        memories.is_empty() || memories.len() == arenas.len(),
+        "it has not one arena for each memory"
+    );
+    for (memory, &bytes) in memories.iter().zip(arenas) {
+        ensure!(
+            bytes <= memory.capacity_bytes,
+            "its arena in `{}` is larger than that memory",
+            memory.name
+        );
+    }
+    Ok(())
 }
 
 /// Compares only the sizes. Moving a buffer may rightly change the barriers, which are worked out again.

@@ -12,7 +12,7 @@ use tenure_runtime::{CheckedPlan, Model, rewrite};
 
 use crate::failure::WrongCall;
 use crate::settings::Settings;
-use crate::{device, plan_file};
+use crate::{device, memory, plan_file};
 
 /// A form of report.
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
@@ -74,7 +74,10 @@ impl Planned {
         let plan = &self.plan;
         let target = device::target(&self.settings)?;
         Ok(match format {
-            Format::Text => tenure_report::summary(plan, &*target),
+            Format::Text => {
+                tenure_report::summary(plan, &*target)
+                    + &memory::usage(&self.settings.memory, &plan.arenas)
+            }
             Format::Json => plan_file::to_json(&self.model, plan, &*target, &self.settings)?,
             Format::Csv => problem(plan)?,
             Format::Svg => tenure_report::svg(&Diagram::of_plan(plan)),

@@ -9,6 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tenure_runtime::plan::ParseError;
 use tenure_runtime::{Cpu, Options, Order, Reuse, Size, Tiling, rewrite};
 
+use crate::memory::{self, Memory};
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum BackendName {
@@ -50,6 +52,10 @@ pub(crate) struct Settings {
     /// The most that arenas, state and weights may take, or `min`. Weights that do not fit are read in each run
     #[arg(long, value_name = "SIZE|min", value_parser = budget)]
     pub total_budget: Option<Budget>,
+    /// A memory for a part of the arena. Repeat it, fastest first; the bytes that are used most go in the fastest
+    #[arg(long, value_name = "NAME=SIZE")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub memory: Vec<Memory>,
     /// Hold every tensor whole
     #[arg(long)]
     #[serde(default = "before_tiling")]
@@ -95,6 +101,7 @@ impl Settings {
             options = options.max(name, *most);
         }
         options.rewrite.states = self.state.clone();
+        options.memories = memory::capacities(&self.memory);
         options.rewrite.keep = self.keep.clone();
         if let Some(Budget::Bytes(bytes)) = self.budget {
             options.plan.budget = Some(bytes);

@@ -2,6 +2,8 @@
 
 #[path = "commands/arrays.rs"]
 mod arrays;
+#[path = "commands/devices.rs"]
+mod devices;
 #[cfg(unix)]
 #[path = "commands/files.rs"]
 mod files;

@@ -21,6 +21,10 @@ pub enum PackError {
     CannotFit { capacity: u64, best: u64 },
     /// Effort or time ran out, or the call was cancelled. A layout may still exist.
     NotFound { capacity: u64, best: u64 },
+    /// The memories are large enough together, but the buffers were not found to divide among them.
+    NoPlaceInMemories { proved: bool },
+    /// [`pack_into`](crate::pack_into) was given no memory, or a problem with its own rules for arenas.
+    OtherArenas,
     /// A lifetime ends before it begins.
     ReversedLifetime {
         buffer: usize,
@@ -85,7 +89,10 @@ impl PackError {
     pub fn is_over_capacity(&self) -> bool {
         matches!(
             self,
-            Self::PeakOverCapacity { .. } | Self::CannotFit { .. } | Self::NotFound { .. }
+            Self::PeakOverCapacity { .. }
+                | Self::CannotFit { .. }
+                | Self::NotFound { .. }
+                | Self::NoPlaceInMemories { .. }
         )
     }
 
@@ -106,6 +113,16 @@ impl PackError {
             Self::NotFound { capacity, best } => format!(
                 "found no layout in {capacity} bytes (not proved: one may exist); the smallest found takes {best}"
             ),
+            Self::NoPlaceInMemories { proved: true } => {
+                "cannot fit in these memories (proved): no buffer may lie across two".into()
+            }
+            Self::NoPlaceInMemories { proved: false } => {
+                "found no layout in these memories (not proved: one may exist)".into()
+            }
+            Self::OtherArenas => {
+                "packing into memories takes at least one, and no separations or largest arena"
+                    .into()
+            }
             Self::ReversedLifetime {
                 buffer,
                 lower,

@@ -13,6 +13,7 @@ mod guard;
 mod instance;
 mod item;
 mod lists;
+mod memories;
 mod minimize;
 mod options;
 mod partial;
@@ -25,6 +26,7 @@ mod validate;
 
 pub use error::PackError;
 pub use guard::Ancestry;
+pub use memories::pack_into;
 pub use options::{Cancel, Effort, Options, Progress, ProgressHook};
 pub use problem::{Buffer, Guard, Holding, Problem, Separation};
 pub use solution::{Placement, Solution};

@@ -158,17 +158,17 @@ fn pack_parts(
 }
 
 /// An instance whose layouts are layouts of the problem.
-struct Reduced {
-    instance: Instance,
+pub(crate) struct Reduced {
+    pub instance: Instance,
     /// For each buffer, its item, unless they are numbered alike.
-    item_of: Option<Vec<usize>>,
+    pub item_of: Option<Vec<usize>>,
     /// Whether the converse holds too, so that a proof about the instance is one about the problem.
     is_exact: bool,
 }
 
 /// Under a guard, lists the conflicts if they are few enough, and else takes the better of two safe
 /// approximations: stretched lifetimes, or slots.
-fn reduce(problem: &Problem, lifetimes: Instance) -> Result<Reduced, PackError> {
+pub(crate) fn reduce(problem: &Problem, lifetimes: Instance) -> Result<Reduced, PackError> {
     let Some(guard) = &problem.guard else {
         greedy::check_pins(&lifetimes)?;
         return Ok(Reduced {

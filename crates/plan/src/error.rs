@@ -35,6 +35,9 @@ pub enum Error {
     /// No plan was found within the total budget.
     #[error(transparent)]
     OverTotalBudget(#[from] OverTotalBudget),
+    /// No layout was found within the memories.
+    #[error(transparent)]
+    OverMemories(#[from] OverMemories),
     /// The graph has no lifetimes.
     #[error(transparent)]
     Liveness(#[from] tenure_liveness::Error),
@@ -156,6 +159,59 @@ impl fmt::Display for OverTotalBudget {
             )?;
         }
         Ok(())
+    }
+}
+
+/// The smallest plan that was found does not divide among the memories.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct OverMemories {
+    /// The size of each memory.
+    pub capacities: Vec<u64>,
+    /// The most bytes that are alive at once in that plan.
+    pub needed: u64,
+    /// Its largest buffer, which must lie within one memory.
+    pub largest: u64,
+    /// The node at which the most bytes are alive.
+    pub node: String,
+    /// The name and size of each buffer alive there, largest first.
+    pub alive: Vec<(String, u64)>,
+}
+
+impl OverMemories {
+    pub(crate) fn new(plan: &Plan, capacities: &[u64]) -> Self {
+        let peak = plan.peak();
+        let alive = peak.alive.into_iter().map(|alive| (alive.name, alive.size));
+        Self {
+            capacities: capacities.into(),
+            needed: plan.lower_bound_bytes(),
+            largest: plan
+                .buffers
+                .iter()
+                .map(|buffer| buffer.interval.size)
+                .max()
+                .unwrap_or(0),
+            node: plan.command_name(peak.command).into(),
+            alive: alive.collect(),
+        }
+    }
+}
+
+impl fmt::Display for OverMemories {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sizes: Vec<_> = self
+            .capacities
+            .iter()
+            .map(|&bytes| Size(bytes).to_string())
+            .collect();
+        write!(
+            f,
+            "the plan needs {} ({} bytes), with {} in one piece, and no layout was found in memories of {}",
+            Size(self.needed),
+            self.needed,
+            Size(self.largest),
+            sizes.join(" and ")
+        )?;
+        write_peak(f, &self.node, &self.alive)
     }
 }
 

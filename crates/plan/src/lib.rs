@@ -29,6 +29,7 @@ mod extension;
 mod layout;
 mod limits;
 mod loads;
+mod memories;
 mod options;
 pub mod order;
 mod plan;
@@ -40,7 +41,8 @@ mod tasks;
 mod tradeoff;
 
 pub use check::{CheckError, CheckedPlan, Imbalance, Mismatch, Misplacement, Side, check};
-pub use error::{Error, OverBudget, OverTotalBudget};
+pub use error::{Error, OverBudget, OverMemories, OverTotalBudget};
+pub use memories::place_in_memories;
 pub use options::{AutoReuse, Options, Order, Reuse};
 pub use plan::{Alive, Buffer, Command, Peak, Plan, Reason, StateSize};
 pub use planner::plan;

@@ -36,10 +36,16 @@ pub enum Error {
 impl Error {
     /// Whether a graph that holds less at once might not have it.
     pub(crate) fn is_want_of_memory(&self) -> bool {
-        use tenure_plan::Error::{OverBudget, OverLimit, OverTotalBudget, TooLarge};
+        use tenure_plan::Error::{OverBudget, OverLimit, OverMemories, OverTotalBudget, TooLarge};
         matches!(
             self,
-            Self::Plan(OverBudget(_) | OverTotalBudget(_) | OverLimit { .. } | TooLarge(_))
+            Self::Plan(
+                OverBudget(_)
+                    | OverMemories(_)
+                    | OverTotalBudget(_)
+                    | OverLimit { .. }
+                    | TooLarge(_)
+            )
         )
     }
 }

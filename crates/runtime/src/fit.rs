@@ -44,7 +44,7 @@ impl<'a> Fit<'a> {
         Ok(tenure_rewrite::lower(self.graph, self.target)?)
     }
 
-    fn limits_total(&self) -> bool {
+    pub fn limits_total(&self) -> bool {
         self.options.least_total || self.options.plan.total_budget.is_some()
     }
 
@@ -54,10 +54,15 @@ impl<'a> Fit<'a> {
 
     /// The plan that the options ask for.
     pub fn plan(&self) -> Result<CheckedPlan, Error> {
-        if self.limits_total() {
-            return self.plan_total();
+        let plan = if self.limits_total() {
+            self.plan_total()?
+        } else {
+            self.plan_resident()?
+        };
+        if self.options.memories.is_empty() {
+            return Ok(plan);
         }
-        self.plan_resident()
+        self.fit_memories(&plan)
     }
 
     /// The plan with all weights resident, whatever its total.
@@ -223,7 +228,7 @@ impl<'a> Fit<'a> {
         Ok(tenure_plan::plan(lowered, self.target, options)?)
     }
 
-    fn plan_point(
+    pub fn plan_point(
         &self,
         front: &Front,
         point: &Point,

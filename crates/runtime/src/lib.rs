@@ -27,6 +27,7 @@
 
 mod error;
 mod fit;
+mod memories;
 mod model;
 mod options;
 mod total;

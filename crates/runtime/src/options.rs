@@ -14,6 +14,8 @@ pub struct Options {
     pub tiling: Tiling,
     /// Whether to stream every weight that can be, for the smallest total.
     pub least_total: bool,
+    /// The sizes of the memories that the arena is divided among, fastest first. With none it is one piece.
+    pub memories: Vec<u64>,
 }
 
 /// How far large tensors are computed in parts. Without [fusion](Options::fuse), none is.
@@ -95,6 +97,13 @@ impl Options {
     /// Asks for the smallest [total](Options::total_budget) that takes not much more time.
     pub fn least_total(mut self) -> Self {
         self.least_total = true;
+        self
+    }
+
+    /// Adds a memory that is slower than those so far. The plan has an arena in each, and the bytes that are used
+    /// most lie in the fastest that holds them.
+    pub fn memory(mut self, bytes: u64) -> Self {
+        self.memories.push(bytes);
         self
     }
 

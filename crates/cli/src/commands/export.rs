@@ -39,6 +39,7 @@ impl Export {
             is_plain_cpu,
             WrongCall("an exported model runs on one thread of a CPU".into())
         );
+        device::check_memories(&self.settings)?;
         let model = progress::during("loading", || Model::load(&self.model))?;
         let cpu = device::cpu(&self.settings);
         let plan = progress::during("planning", || model.plan(&cpu, &self.settings.options()))?;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum};
 use indicatif::ProgressBar;
 use serde::Serialize;
@@ -14,6 +14,7 @@ use tenure_report::Diagram;
 use tenure_runtime::Size;
 
 use crate::failure::{NoFit, note};
+use crate::memory::{self, Memory};
 use crate::settings::BadValue;
 use crate::{output, progress};
 
@@ -33,6 +34,9 @@ pub(crate) struct Pack {
     /// Stop at the first layout within this size, and fail if there is none
     #[arg(long, value_name = "SIZE")]
     capacity: Option<Size>,
+    /// A memory to place buffers in. Repeat it, fastest first; the shortest lived go in the fastest
+    #[arg(long, value_name = "NAME=SIZE", conflicts_with = "capacity")]
+    memory: Vec<Memory>,
     /// Search until this time is up or the answer is proved [default: a fixed amount of work]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     time_limit: Option<Duration>,
@@ -69,14 +73,45 @@ impl Pack {
         let spinner = progress::spinner("packing");
         let table = read(&self.file)?;
         let options = self.options(started, spinner.clone());
-        let packed = tenure_pack::pack(table.problem(), &options);
+        let packed = if self.memory.is_empty() {
+            tenure_pack::pack(table.problem(), &options)
+        } else {
+            self.check_memories(&table)?;
+            tenure_pack::pack_into(
+                table.problem(),
+                &memory::capacities(&self.memory),
+                &[],
+                &options,
+            )
+        };
         spinner.finish_and_clear();
         let solution = packed.map_err(|error| self.explain(&error, &table))?;
         self.deliver(&table, &solution)
     }
 
+    /// A pin is an offset in the first memory, so a row that names another must not have one.
+    fn check_memories(&self, table: &Table) -> Result<()> {
+        memory::require_distinct(&self.memory)?;
+        let first = &self.memory[0].name;
+        for (row, buffer) in table.problem().buffers.iter().enumerate() {
+            if let Some(named) = table
+                .memory(row)
+                .filter(|name| buffer.pin.is_some() && !name.is_empty())
+            {
+                ensure!(
+                    named == first,
+                    "in `{}`: buffer {} has an offset in `{named}`, but only `{first}` can have pins",
+                    self.file.display(),
+                    table.name(row)
+                );
+            }
+        }
+        Ok(())
+    }
+
     fn deliver(&self, table: &Table, solution: &Solution) -> Result<()> {
         let path = self.output.as_deref();
+        let names: Vec<&str> = self.memory.iter().map(|memory| &*memory.name).collect();
         let title = self.file.display().to_string();
         let diagram = || {
             Diagram::of_layout(&title, table.problem(), solution, |buffer| {
@@ -87,14 +122,19 @@ impl Pack {
             (Format::Text, _) => {
                 return output::deliver_text(
                     path,
-                    &tenure_report::layout_summary(&diagram(), solution),
+                    &(tenure_report::layout_summary(&diagram(), solution)
+                        + &memory::usage(&self.memory, &solution.arenas)),
                 );
             }
-            (Format::Csv, Some(path)) => {
-                output::write_file(path, |file| Ok(table.write(solution, file)?))?
+            (Format::Csv, Some(path)) => output::write_file(path, |file| {
+                Ok(table.write_with_memories(solution, &names, file)?)
+            })?,
+            (Format::Csv, None) => {
+                table.write_with_memories(solution, &names, std::io::stdout().lock())?
             }
-            (Format::Csv, None) => table.write(solution, std::io::stdout().lock())?,
-            (Format::Json, _) => output::deliver(path, to_json(table, solution)?.as_bytes())?,
+            (Format::Json, _) => {
+                output::deliver(path, to_json(table, solution, &names)?.as_bytes())?
+            }
             (Format::Svg, _) => output::deliver(path, tenure_report::svg(&diagram()).as_bytes())?,
             (Format::Html, _) => output::deliver(path, tenure_report::html(&diagram()).as_bytes())?,
         }
@@ -133,12 +173,12 @@ impl Pack {
                     _ = write!(message, "\n  and {} more", alive.len() - LISTED);
                 }
             }
-            PackError::NotFound { .. } => {
+            PackError::NotFound { .. } | PackError::NoPlaceInMemories { proved: false } => {
                 message.push_str("\n  give it longer with `--time-limit SECONDS`")
             }
             _ => {}
         }
-        if error.is_over_capacity() {
+        if error.is_over_capacity() || matches!(error, PackError::BufferTooLarge { .. }) {
             NoFit(message).into()
         } else {
             anyhow!("in `{}`: {message}", self.file.display())
@@ -200,9 +240,11 @@ struct Row<'a> {
     upper: u64,
     size: u64,
     offset: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    memory: Option<&'a str>,
 }
 
-fn to_json(table: &Table, solution: &Solution) -> Result<String> {
+fn to_json(table: &Table, solution: &Solution, memories: &[&str]) -> Result<String> {
     let mut buffers = Vec::new();
     for (index, buffer) in table.problem().buffers.iter().enumerate() {
         buffers.push(Row {
@@ -211,6 +253,7 @@ fn to_json(table: &Table, solution: &Solution) -> Result<String> {
             upper: buffer.upper,
             size: buffer.size,
             offset: solution.placements[index].offset,
+            memory: memories.get(solution.placements[index].arena).copied(),
         });
     }
     let layout = Layout {

@@ -142,27 +142,56 @@ impl Table {
     ///
     /// If `output` fails, or `solution` does not have one placement for each row.
     pub fn write(&self, solution: &Solution, output: impl io::Write) -> io::Result<()> {
+        self.write_with_memories(solution, &[], output)
+    }
+
+    /// The cell of a buffer in the column `memory`, if there is that column.
+    pub fn memory(&self, buffer: usize) -> Option<&str> {
+        Some(self.rows.cell(buffer, self.memory_column()?))
+    }
+
+    fn memory_column(&self) -> Option<usize> {
+        self.header
+            .names
+            .iter()
+            .position(|name| name.eq_ignore_ascii_case("memory"))
+    }
+
+    /// As [`write`](Self::write). If there are `memories`, a column `memory` has the name of each buffer's arena.
+    ///
+    /// # Errors
+    ///
+    /// As for `write`.
+    pub fn write_with_memories(
+        &self,
+        solution: &Solution,
+        memories: &[&str],
+        output: impl io::Write,
+    ) -> io::Result<()> {
         if solution.placements.len() != self.rows.len() {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidInput,
                 "the solution is for another problem",
             ));
         }
-        let names = &self.header.names;
-        let offset_column = self.header.offset.unwrap_or(names.len());
-        let columns = 0..names.len().max(offset_column + 1);
+        let mut names: Vec<&str> = self.header.names.iter().map(String::as_str).collect();
+        let mut added = |name| {
+            names.push(name);
+            names.len() - 1
+        };
+        let offset_column = self.header.offset.unwrap_or_else(|| added("offset"));
+        let memory_column =
+            (!memories.is_empty()).then(|| self.memory_column().unwrap_or_else(|| added("memory")));
+
         let mut writer = csv::Writer::from_writer(output);
-        cell::write_row(
-            &mut writer,
-            columns
-                .clone()
-                .map(|column| names.get(column).map_or("offset", String::as_str)),
-        )?;
+        cell::write_row(&mut writer, names.iter().copied())?;
         for (row, placement) in solution.placements.iter().enumerate() {
             let offset = placement.offset.to_string();
-            let cells = columns.clone().map(|column| {
+            let cells = (0..names.len()).map(|column| {
                 if column == offset_column {
                     &offset
+                } else if Some(column) == memory_column {
+                    memories.get(placement.arena).copied().unwrap_or_default()
                 } else {
                     self.rows.cell(row, column)
                 }

@@ -5,6 +5,7 @@ mod control;
 mod csv;
 mod exact;
 mod generate;
+mod memories;
 mod oracle;
 mod scale;
 mod valid;

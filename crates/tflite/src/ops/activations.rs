@@ -1,8 +1,10 @@
 //! Functions of each element, which on bytes are tables; and the softmax.
 
+use std::f64::consts::{FRAC_2_PI, SQRT_2};
+
 use tenure_graph::lowering::Function;
 use tenure_graph::ops::{FixedPoint, IntegerSoftmax, Softmax};
-use tenure_graph::{Binary, Unary, ValueId};
+use tenure_graph::{Binary, Builder, Unary, ValueId};
 
 use super::arithmetic::requantize;
 use crate::error::Result;
@@ -11,18 +13,18 @@ use crate::schema::Activation;
 use crate::steps::Steps;
 
 pub fn unary(node: &mut Node<'_, '_>, step: Unary, on_host: fn(f64) -> f64) -> Result<ValueId> {
-    function(node, Function::Plain(step), on_host)
+    function(node, |b, x| b.unary(step, x), on_host)
 }
 
-/// `on_host` is the same function, for filling a table.
+/// A function of each element: on floats as `build` spells it, and on bytes through a table of `on_host`.
 fn function(
     node: &mut Node<'_, '_>,
-    function: Function,
+    build: impl FnOnce(&mut Builder, ValueId) -> Result<ValueId, tenure_graph::Error>,
     on_host: fn(f64) -> f64,
 ) -> Result<ValueId> {
     let x = node.operand(0)?;
     let Some((from, to)) = node.both_steps()? else {
-        return Ok(node.b().function(function, x)?);
+        return Ok(build(node.b(), x)?);
     };
     let entry = |byte| to.byte(on_host(from.real(byte)) as f32);
     Ok(node.b().map_bytes(x, to.dtype, entry)?)
@@ -38,31 +40,33 @@ pub fn clamp(node: &mut Node<'_, '_>, activation: Activation) -> Result<ValueId>
 
 pub fn elu(node: &mut Node<'_, '_>) -> Result<ValueId> {
     let on_host = |x: f64| if x < 0.0 { x.exp_m1() } else { x };
-    function(node, Function::Elu { depth: 1.0 }, on_host)
+    function(
+        node,
+        |b, x| b.function(Function::Elu { depth: 1.0 }, x),
+        on_host,
+    )
 }
 
 pub fn gelu(node: &mut Node<'_, '_>) -> Result<ValueId> {
-    let step = if node.options.is_approximate {
-        Unary::GeluTanh
-    } else {
-        Unary::Gelu
-    };
-    let x = node.real(0)?;
-    let result = node.b().unary(step, x)?;
-    node.finish(result)
+    if !node.options.is_approximate {
+        return unary(node, Unary::Gelu, |x| x / 2.0 * libm::erfc(-x / SQRT_2));
+    }
+    unary(node, Unary::GeluTanh, |x| {
+        let cubic = FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3));
+        x / 2.0 * (1.0 + cubic.tanh())
+    })
 }
 
 pub fn reciprocal_root(node: &mut Node<'_, '_>) -> Result<ValueId> {
-    let x = node.real(0)?;
-    let root = node.b().sqrt(x)?;
-    let result = node.b().unary(Unary::Reciprocal, root)?;
-    node.finish(result)
+    let build = |b: &mut Builder, x| {
+        let root = b.sqrt(x)?;
+        b.unary(Unary::Reciprocal, root)
+    };
+    function(node, build, |x| x.sqrt().recip())
 }
 
 pub fn square(node: &mut Node<'_, '_>) -> Result<ValueId> {
-    let x = node.real(0)?;
-    let result = node.b().mul(x, x)?;
-    node.finish(result)
+    function(node, |b, x| b.mul(x, x), |x| x * x)
 }
 
 pub fn leaky_relu(node: &mut Node<'_, '_>) -> Result<ValueId> {

@@ -165,7 +165,7 @@ fn margins(node: &mut Node<'_, '_>) -> Result<Vec<[i64; 2]>> {
     }
 }
 
-fn padded(
+pub fn padded(
     node: &mut Node<'_, '_>,
     x: ValueId,
     pairs: &[[i64; 2]],
@@ -199,6 +199,9 @@ pub fn resize_bilinear(node: &mut Node<'_, '_>) -> Result<ValueId> {
         (true, false) => Transform::AlignCorners,
         (true, true) => return Err(node.refuse("it cannot align both corners and centres")),
     };
+    if node.both_steps()?.is_some() {
+        return super::bilinear::resize_bytes(node);
+    }
     let filter = Filter {
         shape: FilterShape::Linear,
         antialias: false,

@@ -5,10 +5,12 @@
 
 mod activations;
 mod arithmetic;
+mod bilinear;
 mod images;
 mod products;
 mod reductions;
 mod slices;
+mod transposed;
 mod views;
 
 use tenure_graph::ops::{Pooling, Reduction};
@@ -37,7 +39,7 @@ pub fn find(op: &str) -> Option<Lowering> {
     Some(match op {
         "CONV_2D" => One(products::conv),
         "DEPTHWISE_CONV_2D" => One(products::depthwise),
-        "TRANSPOSE_CONV" => One(products::transpose_conv),
+        "TRANSPOSE_CONV" => One(transposed::transpose_conv),
         "FULLY_CONNECTED" => One(products::fully_connected),
         "BATCH_MATMUL" => One(products::batch_matmul),
 

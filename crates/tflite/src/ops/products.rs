@@ -1,12 +1,12 @@
 //! Convolutions and matrix products.
 
-use tenure_graph::lowering::{Requantization, TransposedConv};
+use tenure_graph::lowering::Requantization;
 use tenure_graph::ops::{Conv, Epilogue, IntegerConv, Requantizing};
 use tenure_graph::{DType, Dim, ValueId};
 
 use super::images;
 use crate::error::Result;
-use crate::layout::{CHANNELS_FIRST, channels_first, channels_last};
+use crate::layout::{CHANNELS_FIRST, channels_last};
 use crate::node::Node;
 use crate::steps::Steps;
 
@@ -14,7 +14,7 @@ const BIAS: usize = 2;
 
 /// In which type a product of one scale with another is rounded. The operators differ, and so do their results.
 #[derive(Clone, Copy, PartialEq)]
-enum ScaleProduct {
+pub enum ScaleProduct {
     Double,
     Single,
 }
@@ -48,7 +48,7 @@ fn convolve(node: &mut Node<'_, '_>, filter_axes: &[usize]) -> Result<ValueId> {
 
     let result = match steps {
         Some((from, to)) => {
-            let how = requantization(node, from, to, ScaleProduct::Double)?;
+            let how = requantization(node, from, to, ScaleProduct::Double, BIAS)?;
             node.b()
                 .integer_conv(IntegerConv { windows, groups }, [image, filters], &how)?
         }
@@ -71,39 +71,6 @@ fn convolve(node: &mut Node<'_, '_>, filter_axes: &[usize]) -> Result<ValueId> {
     channels_last(node.b(), result)
 }
 
-/// The operands are the result's shape, the filters as `[outputs, height, width, inputs]`, the image and a bias.
-pub fn transpose_conv(node: &mut Node<'_, '_>) -> Result<ValueId> {
-    let filters = node.real(1)?;
-    let filters = node.b().transpose(filters, &[3, 0, 1, 2])?;
-    let image = node.real(2)?;
-    let image = channels_first(node.b(), image)?;
-    let bias = real_bias(node, 3)?;
-    let [_, height, width, _] = &node.result_type()?.shape[..] else {
-        return Err(node.refuse("its result must have four axes"));
-    };
-
-    // The padding is that of the convolution from the result back to the image.
-    let lengths = [height.clone(), width.clone()];
-    let mut windows = images::windows(node, &node.shape_of(filters)[2..], &lengths)?;
-    let mut output_padding = Vec::new();
-    for (axis, window) in windows.iter_mut().enumerate() {
-        let covered = (&node.shape_of(image)[axis + 2] - 1) * window.stride + window.size;
-        let missing = &lengths[axis] + &window.before - covered;
-        window.after = (-&missing).maximum(0);
-        output_padding.push(missing.as_const().unwrap_or(0).max(0));
-    }
-    let options = TransposedConv {
-        windows,
-        groups: 1,
-        padding: tenure_graph::lowering::Padding::Explicit,
-        output_padding,
-        output_lengths: None,
-    };
-    let sums = node.b().conv_transpose(image, filters, bias, &options);
-    let result = node.finish(node.lowered(sums)?)?;
-    channels_last(node.b(), result)
-}
-
 /// The weights are `[outputs, inputs]`, and the other operand is taken as rows of that many inputs.
 pub fn fully_connected(node: &mut Node<'_, '_>) -> Result<ValueId> {
     if node.options.is_shuffled {
@@ -123,7 +90,7 @@ pub fn fully_connected(node: &mut Node<'_, '_>) -> Result<ValueId> {
 
     let result = match steps {
         Some((from, to)) => {
-            let how = requantization(node, from, to, ScaleProduct::Single)?;
+            let how = requantization(node, from, to, ScaleProduct::Single, BIAS)?;
             node.b().integer_matmul([x, weights], &how)?
         }
         None => {
@@ -156,20 +123,21 @@ pub fn batch_matmul(node: &mut Node<'_, '_>) -> Result<ValueId> {
         let sums = node.b().matmul(factors[0], factors[1])?;
         return node.finish(sums);
     };
-    let how = requantization(node, from, to, ScaleProduct::Single)?;
+    let how = requantization(node, from, to, ScaleProduct::Single, BIAS)?;
     Ok(node.b().integer_matmul(factors, &how)?)
 }
 
-fn real_bias(node: &mut Node<'_, '_>, place: usize) -> Result<Option<ValueId>> {
+pub fn real_bias(node: &mut Node<'_, '_>, place: usize) -> Result<Option<ValueId>> {
     node.has_input(place).then(|| node.real(place)).transpose()
 }
 
 /// How sums of bytes with steps `from`, times the second operand, become bytes with steps `to`.
-fn requantization(
+pub fn requantization(
     node: &mut Node<'_, '_>,
     from: Steps,
     to: Steps,
     product: ScaleProduct,
+    bias_place: usize,
 ) -> Result<Requantization> {
     let index = node.input(1)?;
     let weights = node.importer.tensor(index);
@@ -193,8 +161,8 @@ fn requantization(
     }
 
     let mut bias = None;
-    if node.has_input(BIAS) {
-        let stored = node.operand(BIAS)?;
+    if node.has_input(bias_place) {
+        let stored = node.operand(bias_place)?;
         if node.dtype_of(stored) != DType::I32 {
             return Err(node.refuse("the bias of a product of bytes must be int32"));
         }

@@ -1,6 +1,6 @@
 //! Means, sums and extremes along axes.
 
-use tenure_graph::ops::{Reduction, TopK};
+use tenure_graph::ops::{Reduction, Requantize, SumBytes, TopK};
 use tenure_graph::{Dim, ValueId};
 
 use crate::error::Result;
@@ -23,6 +23,18 @@ pub fn reduce(node: &mut Node<'_, '_>, reduction: Reduction) -> Result<ValueId> 
         (Reduction::Mean, Some((from, to))) => {
             node.b()
                 .integer_mean(x, kept, from.zero, from.factor_to(to), to.full_range())?
+        }
+        (Reduction::Sum, Some((from, to))) => {
+            let shape = node.shape_of(x);
+            let summed = (0..shape.len()).filter(|axis| axes.contains(axis));
+            let count: i64 = summed.map(|axis| shape[axis].upper_bound()).product();
+            let total = Requantize {
+                zero: from.zero.wrapping_mul(count as i32),
+                factor: from.factor_to(to),
+                range: to.full_range(),
+            };
+            let sums = node.b().apply(SumBytes { shape: kept }, &[x])?;
+            node.b().apply(total, &[sums])?
         }
         (Reduction::Min | Reduction::Max, Some((from, to))) if from == to => {
             node.b().reduce(reduction, x, &axes)?
