@@ -93,6 +93,11 @@ pub trait Backend: Target + HostAccess + Clone + 'static {
     #[doc(hidden)]
     const ON_HOST: Option<OnHost<Self>> = None;
 
+    /// Whether it can use the blocks that `other` allocates. A back end on the host always can.
+    fn shares_memory_with(&self, _other: &Self) -> bool {
+        self.is_host()
+    }
+
     /// A block of zeros, which may be empty.
     fn allocate(&self, bytes: u64) -> Result<Self::Memory, Error>;
 

@@ -31,6 +31,7 @@ mod program;
 mod session;
 mod setup;
 mod shapes;
+mod sharing;
 mod store;
 mod tables;
 mod tensor;
@@ -47,7 +48,7 @@ pub use host::{
 pub use load::Reading;
 pub use pool::{PoolError, PoolTensor, TensorId, TensorPool};
 pub use program::Program;
-pub use session::{Canceller, Outputs, Session};
+pub use session::{Canceller, Outputs, Session, SessionMemory};
 pub use shapes::symbols_of;
 pub use store::{Handle, Kind, Store, StoreError, StoreStats};
 pub use tensor::{OutputBuffer, Tensor, TensorView};

@@ -8,8 +8,9 @@ use tenure_graph::{Value, ValueId};
 use tenure_plan::{Action, CheckedPlan, Home};
 
 use crate::instruction::{self, Instruction};
+use crate::sharing::Weight;
 use crate::tables::{Slot, Tables};
-use crate::{Backend, Download, Error, MemoryRange, Tensor, fit, setup};
+use crate::{Backend, Download, Error, MemoryRange, Tensor, fit, sharing};
 
 /// All that the sessions of one model share. It is `Send + Sync`.
 pub struct Program<B: Backend> {
@@ -19,7 +20,7 @@ pub struct Program<B: Backend> {
     /// By call.
     pub(crate) kernels: Vec<B::Kernel>,
     /// In the order of the plan's weights. Strings have no memory: they stay in the graph.
-    pub(crate) weights: Vec<Option<Arc<B::Memory>>>,
+    pub(crate) weights: Vec<Option<Arc<Weight<B>>>>,
     /// By input: what a run that leaves it out takes.
     pub(crate) defaults: Vec<Option<Tensor>>,
     /// One for each command of the plan.
@@ -32,6 +33,12 @@ impl<B: Backend> Program<B> {
     /// Compiles the kernels and loads the weights. Fails if the plan was made for a target that differs from
     /// `backend`.
     pub fn new(plan: CheckedPlan, backend: B) -> Result<Self, Error> {
+        Self::beside(plan, backend, &[])
+    }
+
+    /// As [`Program::new`], but a weight that one of `others` has made in the same way from the same stored bytes
+    /// is shared with it.
+    pub fn beside(plan: CheckedPlan, backend: B, others: &[Arc<Self>]) -> Result<Self, Error> {
         let _span = tracing::info_span!("compile", backend = backend.name()).entered();
         fit::check(&plan, &backend)?;
 
@@ -59,7 +66,7 @@ impl<B: Backend> Program<B> {
         tables.slots = slots.count();
 
         let instructions = instruction::decode(&plan, &backend);
-        let weights = setup::weights(&plan, &backend)?;
+        let weights = sharing::weights(&plan, &backend, others)?;
         Ok(Self {
             backend,
             defaults: plan
@@ -94,7 +101,7 @@ impl<B: Backend> Program<B> {
                 );
                 self.backend.read(Download {
                     from: MemoryRange {
-                        memory,
+                        memory: &*memory.0,
                         offset: 0,
                         bytes,
                     },
@@ -105,6 +112,20 @@ impl<B: Backend> Program<B> {
             copies.push(copy);
         }
         Ok(copies)
+    }
+
+    /// How many of the plan's [`weight_bytes`](tenure_plan::Plan::weight_bytes) another program holds too.
+    pub fn shared_weight_bytes(&self) -> u64 {
+        let mut shared = 0;
+        for (&(_, bytes), weight) in self.plan.weights.iter().zip(&self.weights) {
+            if weight
+                .as_ref()
+                .is_some_and(|weight| Arc::strong_count(weight) > 1)
+            {
+                shared += bytes;
+            }
+        }
+        shared
     }
 
     /// The back end that holds the kernels and the weights.

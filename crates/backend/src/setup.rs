@@ -12,17 +12,13 @@ use crate::host::Raw;
 use crate::tables::{Slot, Tables};
 use crate::{Backend, Download, Elements, Error, MemoryRange, Wave, Wiring, fit, upload};
 
-/// For each of the plan's weights, its memory. Strings have none: they stay in the graph.
+/// For each of `weights`, which are the plan's, its memory. Strings have none: they stay in the graph.
 pub(crate) fn weights<B: Backend>(
     plan: &CheckedPlan,
     backend: &B,
+    weights: Vec<Value<'_>>,
 ) -> Result<Vec<Option<Arc<B::Memory>>>, Error> {
-    let _span = tracing::info_span!("weights", count = plan.weights.len()).entered();
-    let weights: Vec<_> = plan
-        .weights
-        .iter()
-        .map(|&(id, _)| plan.graph.value(id))
-        .collect();
+    let _span = tracing::info_span!("weights", count = weights.len()).entered();
     let jobs = loading::jobs(&plan.graph, &weights, backend);
     let mut stage = Stage::new(backend, &plan.graph, &jobs)?;
     for job in &jobs {

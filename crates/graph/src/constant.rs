@@ -41,6 +41,11 @@ pub trait Reader: Send + Sync {
         true
     }
 
+    /// The address of the reader that it only forwards to, if it does. See [`Data::identity`].
+    fn forwards_to(&self) -> Option<usize> {
+        None
+    }
+
     /// Tells it that the model being compiled has read `range` for the last time.
     fn finish(&self, _range: Range<usize>) {}
 }
@@ -221,7 +226,7 @@ impl Data {
     pub fn identity(&self) -> (usize, usize) {
         let address = match &self.backing {
             Backing::Memory(source) => Arc::as_ptr(source).addr(),
-            Backing::Reader(reader) => Arc::as_ptr(reader).addr(),
+            Backing::Reader(reader) => reader.forwards_to().unwrap_or(Arc::as_ptr(reader).addr()),
         };
         (address, self.range.start)
     }
@@ -275,6 +280,10 @@ impl Reader for Borrowed {
 
     fn is_external(&self) -> bool {
         self.reader.upgrade().is_some_and(|it| it.is_external())
+    }
+
+    fn forwards_to(&self) -> Option<usize> {
+        Some(self.reader.as_ptr().addr())
     }
 
     fn finish(&self, range: Range<usize>) {

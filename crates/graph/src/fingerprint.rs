@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 /// A 128-bit FNV-1a digest. It tells graphs apart by accident, and is no defence against forgery.
 ///
 /// The same bytes give the same digest on every machine and in every release.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fingerprint(u128);
 
 impl Default for Fingerprint {

@@ -30,12 +30,15 @@ mod fit;
 mod memories;
 mod model;
 mod options;
+mod siblings;
 mod total;
 
 pub use error::Error;
 pub use model::{Compiled, Model, Outputs, Session};
 pub use options::{Options, Tiling};
-pub use tenure_backend::{self as backend, Backend, OutputBuffer, Tensor, TensorView};
+pub use tenure_backend::{
+    self as backend, Backend, OutputBuffer, SessionMemory, Tensor, TensorView,
+};
 pub use tenure_cpu::Cpu;
 pub use tenure_graph::{self as graph, Builder, DType, Target};
 #[cfg(feature = "onnx")]

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use tenure_backend::{Backend, Program};
+use tenure_backend::{Backend, Program, SessionMemory};
 use tenure_graph::{Graph, Target};
 #[cfg(feature = "onnx")]
 use tenure_onnx::ModelFile;
 use tenure_plan::{CheckedPlan, TotalTradeoff, Tradeoff};
 
 use crate::fit::Fit;
+use crate::siblings::Siblings;
 use crate::{Error, Options};
 
 /// One thread's arena and state for a [`Compiled`] model. Its methods are [the back end's](tenure_backend::Session).
@@ -21,6 +22,7 @@ pub type Outputs<'s> = tenure_backend::Outputs<'s, Error>;
 #[derive(Debug)]
 pub struct Model {
     graph: Graph,
+    compiled: Siblings,
     #[cfg(feature = "onnx")]
     file: Option<ModelFile>,
     #[cfg(feature = "onnx")]
@@ -31,6 +33,7 @@ impl From<Graph> for Model {
     fn from(graph: Graph) -> Self {
         Self {
             graph,
+            compiled: Siblings::default(),
             #[cfg(feature = "onnx")]
             file: None,
             #[cfg(feature = "onnx")]
@@ -53,6 +56,7 @@ impl Model {
     pub fn from_file(file: ModelFile) -> Result<Self, Error> {
         Ok(Self {
             graph: import(&file)?,
+            compiled: Siblings::default(),
             files: file.paths(),
             file: Some(file),
         })
@@ -190,7 +194,8 @@ impl Model {
         Fit::new(reloaded.as_ref().unwrap_or(&self.graph), target, options)
     }
 
-    /// Plans the model, compiles its kernels and loads its weights.
+    /// Plans the model, compiles its kernels and loads its weights. Those that an earlier result of this call still
+    /// holds on the same device are [shared](Compiled::shared_weight_bytes) with it.
     pub fn compile<B: Backend>(&self, backend: B, options: &Options) -> Result<Compiled<B>, Error> {
         let mut fit = self.fit(&backend, options)?;
         if self.holds_bytes() {
@@ -199,7 +204,9 @@ impl Model {
         }
         let plan = fit.plan()?;
         drop(fit);
-        Compiled::new(plan, backend)
+        let compiled = Compiled::beside(plan, backend, &self.compiled.alive())?;
+        self.compiled.add(&compiled.program);
+        Ok(compiled)
     }
 
     /// As [`Model::compile`], for a model that is not needed again. One that was made from bytes frees those of
@@ -224,6 +231,10 @@ pub struct Compiled<B: Backend> {
 impl<B: Backend> Compiled<B> {
     /// Compiles a plan that was made for `backend`.
     pub fn new(plan: CheckedPlan, backend: B) -> Result<Self, Error> {
+        Self::beside(plan, backend, &[])
+    }
+
+    fn beside(plan: CheckedPlan, backend: B, others: &[Arc<Program<B>>]) -> Result<Self, Error> {
         let refusals = plan.refusals(&backend);
         if !refusals.is_empty() {
             return Err(Error::Unsupported {
@@ -232,13 +243,29 @@ impl<B: Backend> Compiled<B> {
             });
         }
         Ok(Self {
-            program: Arc::new(Program::new(plan, backend)?),
+            program: Arc::new(Program::beside(plan, backend, others)?),
         })
     }
 
     /// The plan, with every size.
     pub fn plan(&self) -> &CheckedPlan {
         self.program.plan()
+    }
+
+    /// How many of the plan's `weight_bytes` another plan of the same [`Model`] uses too.
+    pub fn shared_weight_bytes(&self) -> u64 {
+        self.program.shared_weight_bytes()
+    }
+
+    /// Has `session` run this plan from now on, as when decoding follows a prompt. Its states stay as they are and
+    /// where they are, so both plans must give them the same room. If it fails, the session is unchanged.
+    pub fn take_over(&self, session: &mut Session<'_, B>) -> Result<(), Error> {
+        session.switch_to(self.program.clone())
+    }
+
+    /// A session whose arena, states or both lie in the caller's `memory`.
+    pub fn session_with<'m>(&self, memory: SessionMemory<'m>) -> Result<Session<'m, B>, Error> {
+        Ok(tenure_backend::Session::in_memory(self.program.clone(), memory)?.with_error())
     }
 
     /// A session with an arena of its own.

@@ -24,6 +24,10 @@ impl Backend for Gpu {
     type Kernel = Kernel;
     type Queue = Queue;
 
+    fn shares_memory_with(&self, other: &Self) -> bool {
+        std::sync::Arc::ptr_eq(&self.device, &other.device)
+    }
+
     fn allocate(&self, bytes: u64) -> Result<Memory, Error> {
         let limit = self.profile().buffer_bytes;
         if bytes > limit {

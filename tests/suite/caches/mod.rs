@@ -2,6 +2,7 @@
 
 mod branches;
 mod indexed;
+mod plans;
 
 use tenure_runtime::{Backend, Cpu, Model, Options, Order, Session};
 use tenure_tests::{MODES, Named, assert_close, run, run_in};

@@ -69,6 +69,10 @@ impl HostMemory {
         }
     }
 
+    pub(crate) fn is_lent(&self) -> bool {
+        matches!(self.owner, Owner::Caller)
+    }
+
     pub(crate) fn bytes(&self) -> &[u8] {
         match &self.owner {
             Owner::Weight(data) => data.bytes(),

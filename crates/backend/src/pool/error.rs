@@ -36,6 +36,18 @@ pub enum PoolError {
     /// The caller's memory was offered to a back end that has its own.
     #[error("this back end cannot use the host's memory")]
     NotHost,
+    /// A session's memory was offered to a plan on another device.
+    #[error("the session's states are on another device")]
+    OtherDevice,
+    /// Two plans do not lay a state out alike.
+    #[error(
+        "the state `{name}` has {held}, but the other plan needs {needed}; give both plans the same states and the same bound on their lengths"
+    )]
+    OtherState {
+        name: String,
+        held: String,
+        needed: String,
+    },
     /// The tensor is shared, or a weight that lies where it was loaded.
     #[error("the tensor is read-only")]
     ReadOnly,

@@ -57,6 +57,8 @@ pub struct TensorPool<'m, B: Backend> {
     plan: Option<Arc<CheckedPlan>>,
     blocks: Vec<Arc<B::Memory>>,
     arenas: Vec<ArenaStart>,
+    /// The block that the arenas lie in, if that is the caller's.
+    lent_arena: Option<usize>,
     tensors: Vec<PoolTensor>,
     /// By root.
     bound: Vec<Option<TensorId>>,
@@ -83,6 +85,7 @@ impl<B: Backend> TensorPool<'_, B> {
             plan: None,
             blocks: Vec::new(),
             arenas: Vec::new(),
+            lent_arena: None,
             tensors: Vec::new(),
             bound: vec![None; values],
             graph,

@@ -74,7 +74,8 @@ pub(super) struct InTransit {
 }
 
 impl<'m, B: Backend> Executor<'m, B> {
-    /// Allocates all that runs will need, in a `pool` that has adopted the program's plan.
+    /// Allocates all that runs will need, in a `pool` that has adopted the program's plan. States that the pool has
+    /// already are left as they are.
     pub fn new(program: &Program<B>, mut pool: TensorPool<'m, B>) -> Result<Self, Error> {
         let _span = tracing::info_span!("session").entered();
         let plan = &program.plan;
@@ -148,7 +149,7 @@ fn materialise<B: Backend>(
 
     for (&(id, bytes), memory) in plan.weights.iter().zip(&program.weights) {
         if let (Some(slot), Some(memory)) = (tables.value(id).slot, memory) {
-            tensors[slot] = Some(pool.bind(id, memory.clone(), bytes)?);
+            tensors[slot] = Some(pool.bind(id, memory.0.clone(), bytes)?);
         }
     }
 
@@ -162,7 +163,10 @@ fn materialise<B: Backend>(
         tensors[slot] = match plan.homes[root.id().index()] {
             Home::Nowhere | Home::Weight | Home::Counted => None,
             Home::Input(_) | Home::Output(_) if program.backend.is_host() => None,
-            Home::NextState(state) => Some(pool.allocate(root.dtype(), plan.states[state].bytes)?),
+            Home::NextState(state) => match pool.lookup(plan.graph.states()[state].after.value) {
+                Ok(given) => Some(given),
+                Err(_) => Some(pool.allocate(root.dtype(), plan.states[state].bytes)?),
+            },
             _ => Some(pool.materialise(root.id())?),
         };
     }
@@ -172,11 +176,6 @@ fn materialise<B: Backend>(
             tensors[slot] = Some(pool.scratch(call.node, 0, 0)?);
         }
     }
-
-    for state in plan.graph.states() {
-        pool.queue_fill(pool.lookup(state.before)?, 0.0)?;
-    }
-    pool.flush_fills()?;
     Ok(tensors)
 }
 

@@ -10,6 +10,7 @@ mod executor;
 )]
 mod host_access;
 mod loads;
+mod memory;
 mod outputs;
 mod ports;
 mod state;
@@ -22,6 +23,7 @@ use std::time::Duration;
 use tenure_graph::Node;
 
 pub use canceller::Canceller;
+pub use memory::SessionMemory;
 pub use outputs::Outputs;
 
 use crate::{Backend, Error, OutputBuffer, Program, StoreStats, TensorPool, TensorView};
@@ -30,7 +32,7 @@ use executor::Executor;
 /// One thread's arena and state for a [`Program`].
 ///
 /// On the host a run allocates nothing, except for values that the plan marks as counted. `'m` is how long the
-/// caller's arena is lent, if it is. `E` is what its failures become, so that a layer above can give its own error.
+/// caller's memory is lent, if it is. `E` is what its failures become, so that a layer above can give its own error.
 pub struct Session<'m, B: Backend, E = Error> {
     program: Arc<Program<B>>,
     executor: Executor<'m, B>,
@@ -40,9 +42,7 @@ pub struct Session<'m, B: Backend, E = Error> {
 impl<B: Backend> Session<'static, B> {
     /// A session with arenas of its own.
     pub fn new(program: Arc<Program<B>>) -> Result<Self, Error> {
-        let mut pool = TensorPool::new(program.plan.graph.clone(), program.backend.clone());
-        pool.adopt(program.plan.clone())?;
-        Self::in_pool(program, pool)
+        Self::in_memory(program, SessionMemory::default())
     }
 }
 
@@ -50,9 +50,11 @@ impl<'m, B: Backend> Session<'m, B> {
     /// A session in the caller's `arena`, which needs [`arena_bytes`](tenure_plan::Plan::arena_bytes) after
     /// its first multiple of 16.
     pub fn in_arena(program: Arc<Program<B>>, arena: &'m mut [u8]) -> Result<Self, Error> {
-        let mut pool = TensorPool::new(program.plan.graph.clone(), program.backend.clone());
-        pool.adopt_in(program.plan.clone(), arena)?;
-        Self::in_pool(program, pool)
+        let memory = SessionMemory {
+            arena: Some(arena),
+            state: None,
+        };
+        Self::in_memory(program, memory)
     }
 
     fn in_pool(program: Arc<Program<B>>, pool: TensorPool<'m, B>) -> Result<Self, Error> {
@@ -61,7 +63,7 @@ impl<'m, B: Backend> Session<'m, B> {
             program,
             error: PhantomData,
         };
-        session.start_states()?;
+        session.reset_state()?;
         Ok(session)
     }
 

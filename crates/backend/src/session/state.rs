@@ -160,7 +160,7 @@ impl<B: Backend, E: From<Error>> Session<'_, B, E> {
     }
 
     /// Writes the first values of the states that have one.
-    pub(super) fn start_states(&mut self) -> Result<(), E> {
+    fn start_states(&mut self) -> Result<(), E> {
         let graph = self.program.plan.graph.clone();
         for (index, state) in graph.states().iter().enumerate() {
             let Some(first) = &state.first else {
