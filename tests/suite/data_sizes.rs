@@ -115,7 +115,13 @@ fn a_bound_that_is_far_from_any_run_is_left_to_the_store() {
 }
 
 /// Nodes that make `y`, whose last axis is `2 * n` long.
-const BOUNDED_BY_THE_CALLER: [&str; 5] = [
+const BOUNDED_BY_THE_CALLER: [&str; 7] = [
+    // A loop that stacks a row for each number, and padding.
+    "d = Add(n, n)  s = Loop(d, \"\") <body = b (int64 i, bool go) => (bool on, int64 row) {
+        on = Identity(go)  row = Neg(i)
+     }>  y = Unsqueeze(s, first)",
+    "r = Range(zero, n, one)  u = Unsqueeze(n, first)  p = Concat<axis = 0>(first, u)  s = Pad(r, p)
+     y = Unsqueeze(s, first)",
     "r = Range(zero, n, one)  c = Concat<axis = 0>(r, r)  y = Unsqueeze(c, first)",
     "b = Neg(n)  r = Range(b, n, one)  y = Unsqueeze(r, first)",
     // The other length of the shape is constant, though the shape is data.

@@ -75,6 +75,7 @@ fn has_kernel(op: &Op) -> bool {
             | LocalNorm(_)
             | Map(_)
             | MatMul(_)
+            | Moments(_)
             | NonMaxSuppression(_)
             | NonZero(_)
             | Normalize(_)

@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use tenure_graph::ops::Combine;
 use tenure_graph::{Builder, Graph, Node, NodeId, Substitution, Target, Value, ValueId, Values};
-use tenure_rewrite::{Error, Splice, splice};
+use tenure_rewrite::{Error, Splice, depth_first, splice};
 
-use crate::profile::arena_bytes;
+use crate::profile::{Profile, arena_bytes};
 
 /// The most kernels that are run again for one value.
 const MAX_RECOMPUTED: usize = 6;
 /// The most variants that recompute. Each reaches down to values of half the size.
 const MAX_THRESHOLDS: usize = 4;
 
-/// The original, the same with its fused stages apart, and that with more and more of its values recomputed.
+/// The original, the same with its fused stages apart, and that with more and more of its values recomputed. Last
+/// comes the original in another order, if that holds less.
 pub(crate) fn of(original: Graph, target: &dyn Target) -> Result<Vec<Graph>, Error> {
     let mut variants = vec![original];
     if variants[0]
@@ -35,6 +36,14 @@ pub(crate) fn of(original: Graph, target: &dyn Target) -> Result<Vec<Graph>, Err
         recomputing.push(splice(base, recomputations(base, &recipes[..taken]))?);
     }
     variants.extend(recomputing);
+
+    // Some files take turns between parallel branches. Runs cannot overlap, and the planner moves nothing across one.
+    let peak = |graph: &Graph| Profile::new(graph, graph.body(), target).peak();
+    if let Some(reordered) = depth_first(&variants[0])?
+        && peak(&reordered) < peak(&variants[0]) / 8 * 7
+    {
+        variants.push(reordered);
+    }
     Ok(variants)
 }
 

@@ -83,6 +83,31 @@ fn normalisation_matches() {
 }
 
 #[test]
+fn a_channels_last_image_is_normalised_where_it_lies() {
+    for shape in [[2, 3, 7], [1, 150, 90], [3, 16, 2]] {
+        for centered in [true, false] {
+            let mut case = Case::new();
+            let x = case.random(DType::F32, &shape, Lay::ChannelsLast);
+            let length = shape[2] as f64;
+            let expected = Array::from_fn(&shape, |at| {
+                let mut row = x.line(at, 1);
+                if centered {
+                    let mean = row.iter().sum::<f64>() / length;
+                    row = row.iter().map(|x| x - mean).collect();
+                }
+                row[at[2]] / (dot(&row, &row) / length + 0.25).sqrt()
+            });
+            let op = Normalize {
+                centered,
+                epsilon: 0.25,
+            };
+            let found = case.run(op).unwrap();
+            found.assert_close(&expected, tolerance(DType::F32));
+        }
+    }
+}
+
+#[test]
 fn reductions_match_over_any_axes() {
     use Reduction::*;
     let shapes = [

@@ -59,10 +59,6 @@ pub(super) struct Prologue {
 impl Prologue {
     /// Whether `dim` is known when an iteration starts, and so needs no number that the region reads from data.
     pub fn can_evaluate(&self, dim: &Dim) -> bool {
-        let mut is_known = true;
-        dim.for_each_symbol(&mut |symbol| {
-            is_known &= !symbol.is_run_time() || symbol.index() < self.first_symbol;
-        });
-        is_known
+        dim.is_known_before(self.first_symbol)
     }
 }

@@ -116,6 +116,15 @@ impl Dim {
         matches!(&self.0, Repr::Sum(sum) if sum.run_time)
     }
 
+    /// Whether each symbol of its that a run sets from data has an index below `first`.
+    pub(crate) fn is_known_before(&self, first: usize) -> bool {
+        let mut is_known = true;
+        self.for_each_symbol(&mut |symbol| {
+            is_known &= !symbol.is_run_time() || symbol.index() < first;
+        });
+        is_known
+    }
+
     /// Calls `visit` on each mention of a symbol.
     pub fn for_each_symbol(&self, visit: &mut impl FnMut(&Symbol)) {
         for atom in self.atoms() {

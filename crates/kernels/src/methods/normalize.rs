@@ -1,5 +1,6 @@
 //! Layer and RMS normalisation. A row is copied to the result and worked on there, while it is in cache.
 
+use super::normalize_channels::normalize_channels;
 use crate::dtype::DType;
 use crate::error::Outcome;
 #[cfg(not(feature = "std"))]
@@ -16,6 +17,8 @@ pub const COST: usize = 16;
 
 /// Gives each row along the last axis unit variance. A second operand scales the columns, and a third is their
 /// bias. The first may lie in the result.
+///
+/// Without those two, an `f32` result `[batch, channels, pixels]` may be channels-last.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Normalize {
@@ -27,6 +30,13 @@ pub struct Normalize {
 
 impl Kernel for Normalize {
     fn run(&self, arguments: Arguments<'_>) -> Outcome {
+        if let [_, channels, pixels] = *arguments.result.shape
+            && channels > 1
+            && pixels > 1
+            && arguments.result.strides[1] == 1
+        {
+            return normalize_channels(*self, arguments);
+        }
         match arguments.result.dtype {
             DType::F64 => self.run_in::<f64>(arguments),
             _ => self.run_in::<f32>(arguments),

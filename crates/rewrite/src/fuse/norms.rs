@@ -1,7 +1,7 @@
 //! Layer and RMS normalisation, from their spelled-out forms.
 
-use tenure_graph::ops::{Normalize, Reduction};
-use tenure_graph::{Binary, Graph, Node, Op, Target, TensorType, Unary, Value, ValueId};
+use tenure_graph::ops::{Cut, Moments, Normalize, Reduction};
+use tenure_graph::{AxisOrder, Binary, Graph, Node, Op, Target, TensorType, Unary, Value, ValueId};
 
 use super::patterns::{binary, either_way, is_supported, literal, partner, runs_along, unary};
 use crate::edits::Edits;
@@ -16,6 +16,12 @@ pub(super) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits<'g> {
             continue;
         };
         if node.is_constant() || x.shape() != node.result(0).shape() {
+            continue;
+        }
+
+        if is_over_pixels(x) && is_supported(target, Moments(op), [x.tensor_type()]) {
+            tracing::debug!(node = node.name(), "fused the moments of a normalisation");
+            edits.replace(node, [x], move |new, given| by_moments(new, op, given[0]));
             continue;
         }
 
@@ -46,6 +52,25 @@ fn build(new: &mut NewGraph<'_>, op: Normalize, given: &[ValueId]) -> Built {
         operands.push(new.flatten(vector)?);
     }
     new.apply(op, &operands)
+}
+
+/// Whether the last axis of `x` holds the pixels of an image that lies between convolutions.
+fn is_over_pixels(x: Value<'_>) -> bool {
+    x.rank() == 3 && x.axis_order() == AxisOrder::ChannelsLast
+}
+
+/// Leaves all but the statistics to elementwise nodes, which join what follows and can be cut into bands.
+fn by_moments(new: &mut NewGraph<'_>, op: Normalize, x: ValueId) -> Built {
+    let moments = new.apply(Moments(op), &[x])?;
+    let b = &mut new.builder;
+    let by_channel = b.transpose(moments, &[0, 2, 1])?;
+    let factor = b.slice(by_channel, 2, Cut::range(1, 2))?;
+    if !op.centered {
+        return b.mul(x, factor);
+    }
+    let mean = b.slice(by_channel, 2, Cut::range(0, 1))?;
+    let distance = b.sub(x, mean)?;
+    b.mul(distance, factor)
 }
 
 /// Matches `d / sqrt(mean(d²) + epsilon)`, and `d = x - mean(x)` if it is that. Returns the input.

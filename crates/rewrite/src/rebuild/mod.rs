@@ -30,7 +30,11 @@ pub(crate) fn rebuild_traced(
     rebuilder.weights()?;
     rebuilder.requirements()?;
     rebuilder.checks(None)?;
-    rebuilder.nodes(graph.body())?;
+    let mut body = graph.body().clone();
+    if let Some(order) = &edits.order {
+        body.nodes.clone_from(order);
+    }
+    rebuilder.nodes(&body)?;
     rebuilder.outputs()?;
     Ok(rebuilder.finish())
 }
