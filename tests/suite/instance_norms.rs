@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use tenure_runtime::{Cpu, Model, Options, Tiling};
+use tenure_runtime::{Cpu, Model, Options, Reuse, Tiling};
 use tenure_tests::{assert_close, run, tensor};
 
 use crate::model;
@@ -24,8 +24,14 @@ fn vocoder(norm: &str) -> Model {
     for block in 0..3 {
         for (branch, stream) in branches.iter().zip(&streams) {
             let name = format!("{branch}{block}");
-            let norm = norm.replace("@x", stream).replace('@', &name);
-            let activation = format!("{name}t = Tanh({name}y)");
+            let mut norm = norm.replace("@x", stream).replace('@', &name);
+            let mut normalised = format!("{name}y");
+            // Exporters normalise the start once for all branches.
+            if block == 0 && *branch != "a" {
+                norm.clear();
+                normalised = "a0y".into();
+            }
+            let activation = format!("{name}t = Tanh({normalised})");
             writeln!(
                 nodes,
                 "{norm}  {activation}  {name}x = Conv<pads = [1, 1]>({name}t, w)"
@@ -93,6 +99,7 @@ fn a_spelled_out_one_is_cut_into_bands_with_its_convolution() {
     let model = vocoder(SPELLED_OUT);
     let images = |tiling: Tiling| {
         let options = Options::new().max("n", MAX_PIXELS as u64).tiling(tiling);
+        let options = options.reuse(Reuse::Tight);
         let bytes = model.plan(&Cpu::new(1), &options).unwrap().arena_bytes();
         bytes as usize / (CHANNELS * MAX_PIXELS * size_of::<f32>())
     };

@@ -36,15 +36,55 @@ pub(crate) fn of(original: Graph, target: &dyn Target) -> Result<Vec<Graph>, Err
         recomputing.push(splice(base, recomputations(base, &recipes[..taken]))?);
     }
     variants.extend(recomputing);
-
-    // Some files take turns between parallel branches. Runs cannot overlap, and the planner moves nothing across one.
-    let peak = |graph: &Graph| Profile::new(graph, graph.body(), target).peak();
-    if let Some(reordered) = depth_first(&variants[0])?
-        && peak(&reordered) < peak(&variants[0]) / 8 * 7
-    {
-        variants.push(reordered);
-    }
+    variants.extend(branch_by_branch(&variants[0], target)?);
     Ok(variants)
+}
+
+/// The graph with its parallel branches one after the other, if that holds clearly less. Some files take turns
+/// between them; but runs cannot overlap, and the planner moves nothing across one.
+fn branch_by_branch(graph: &Graph, target: &dyn Target) -> Result<Option<Graph>, Error> {
+    let peak = |graph: &Graph| Profile::new(graph, graph.body(), target).peak();
+    let mut reordered = Vec::from_iter(depth_first(graph)?);
+    let shared = shared_beginnings(graph, target);
+    if !reordered.is_empty() && !shared.is_empty() {
+        let unshared = splice(graph, recomputations(graph, &shared))?;
+        reordered.extend(depth_first(&unshared)?);
+    }
+    let best = reordered.into_iter().min_by_key(peak);
+    Ok(best.filter(|best| peak(best) < peak(graph) / 8 * 7))
+}
+
+/// The values that several kernels read, and that one cheap kernel makes from a tensor as large that outlives them.
+/// Each branch can make its own, which then waits for no other.
+fn shared_beginnings(graph: &Graph, target: &dyn Target) -> Vec<Recipe> {
+    let readers = readers_by_root(graph);
+    let last_reader = |value: Value<'_>| Some(readers.get(&value.root().id())?.last()?.id());
+    let mut recipes = Vec::new();
+    for (&root, own) in &readers {
+        let value = graph.value(root);
+        let Some(maker) = value.producer().filter(|&maker| is_repeatable(maker)) else {
+            continue;
+        };
+        let Some(bytes) = arena_bytes(value, target) else {
+            continue;
+        };
+        let is_at_hand = |operand: Value<'_>| {
+            arena_bytes(operand.root(), target) >= Some(bytes)
+                && last_reader(operand) > last_reader(value)
+        };
+        if own.len() > 1
+            && own.iter().all(|&reader| is_repeatable(reader))
+            && maker.multiply_adds() == 0.0
+            && maker.operands().any(is_at_hand)
+        {
+            recipes.push(Recipe {
+                bytes,
+                nodes: BTreeSet::from([maker.id()]),
+                later_readers: own[1..].iter().map(|reader| reader.id()).collect(),
+            });
+        }
+    }
+    recipes
 }
 
 /// Splits each node of two stages, such as a convolution that pools. As one, the rows between its bands would be
@@ -84,7 +124,6 @@ struct Recipe {
 /// The values that are worth computing again, largest first. Those are the ones that take no multiply-adds, such as
 /// masks, and the ones that are reduced first and read again, which no run could otherwise span.
 fn recipes(graph: &Graph, target: &dyn Target) -> Vec<Recipe> {
-    let mut readers: BTreeMap<ValueId, Vec<Node<'_>>> = BTreeMap::new();
     let mut views: HashMap<ValueId, Vec<NodeId>> = HashMap::new();
     for node in graph.nodes() {
         if node.is_view() {
@@ -92,18 +131,11 @@ fn recipes(graph: &Graph, target: &dyn Target) -> Vec<Recipe> {
                 .entry(node.result(0).root().id())
                 .or_default()
                 .push(node.id());
-            continue;
-        }
-        for operand in node.operands() {
-            let readers = readers.entry(operand.root().id()).or_default();
-            if readers.last().is_none_or(|last| last.id() != node.id()) {
-                readers.push(node);
-            }
         }
     }
 
     let mut recipes = Vec::new();
-    for (root, readers) in readers {
+    for (root, readers) in readers_by_root(graph) {
         let value = graph.value(root);
         if readers.len() < 2 || !readers.iter().all(|&reader| is_repeatable(reader)) {
             continue;
@@ -129,6 +161,20 @@ fn recipes(graph: &Graph, target: &dyn Target) -> Vec<Recipe> {
     }
     recipes.sort_by_key(|recipe| std::cmp::Reverse(recipe.bytes));
     recipes
+}
+
+/// The nodes that read each root or a view of it, in order.
+fn readers_by_root(graph: &Graph) -> BTreeMap<ValueId, Vec<Node<'_>>> {
+    let mut readers: BTreeMap<ValueId, Vec<Node<'_>>> = BTreeMap::new();
+    for node in graph.nodes().into_iter().filter(|node| !node.is_view()) {
+        for operand in node.operands() {
+            let readers = readers.entry(operand.root().id()).or_default();
+            if readers.last().is_none_or(|last| last.id() != node.id()) {
+                readers.push(node);
+            }
+        }
+    }
+    readers
 }
 
 /// The nodes that make `value` from tensors that are clearly smaller than its `bytes`, if they are few.
