@@ -9,6 +9,7 @@ mod errors;
 mod fusion;
 #[cfg(feature = "wgpu")]
 mod gpu;
+mod instance_norms;
 mod integers;
 mod layering;
 mod layouts;

@@ -66,6 +66,8 @@ pub(crate) struct Edits<'g> {
     pub limited: HashMap<usize, Symbol>,
     /// By the node that they follow, or `None` for those that come before all nodes.
     pub checks: HashMap<Option<NodeId>, Vec<Check>>,
+    /// The nodes of the graph's own region, if their order changes.
+    pub order: Option<Vec<NodeId>>,
     /// All the outputs of the new graph.
     pub outputs: Vec<Output>,
     /// All the states of the new graph. An input that is among them becomes a state.
@@ -91,6 +93,7 @@ impl<'g> Edits<'g> {
             sums: Sums::default(),
             limited: HashMap::new(),
             checks: HashMap::new(),
+            order: None,
             outputs: graph.outputs().into(),
             states: graph.states().into(),
             guards: graph.guards().into(),

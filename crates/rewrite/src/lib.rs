@@ -26,6 +26,7 @@
 #![forbid(unsafe_code)]
 
 mod checks;
+mod depth_first;
 mod edits;
 mod error;
 mod fold;
@@ -46,6 +47,7 @@ mod uses;
 
 use tenure_graph::{Graph, Target};
 
+pub use depth_first::depth_first;
 pub use error::Error;
 pub use fuse::fuse;
 pub use lower::{insert_copies, lower, stage_windows};

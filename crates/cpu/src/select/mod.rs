@@ -89,11 +89,8 @@ pub fn select(node: Node<'_>) -> Result<Choice, Refusal> {
         .into(),
         Op::NonMaxSuppression(op) => suppress::suppression(op, node).into(),
         Op::NonZero(_) => NonZero.into(),
-        Op::Normalize(op) => Normalize {
-            centered: op.centered,
-            epsilon: op.epsilon,
-        }
-        .into(),
+        Op::Normalize(op) => normalize(op).into(),
+        Op::Moments(op) => tenure_kernels::Moments(normalize(&op.0)).into(),
         Op::Reduce(op) => reduce(op.reduction).into(),
         Op::Softmax(op) => Softmax {
             axis: op.axis,
@@ -111,6 +108,13 @@ pub fn select(node: Node<'_>) -> Result<Choice, Refusal> {
         Ok(Choice::Method(method))
     } else {
         Ok(Choice::Items(method))
+    }
+}
+
+fn normalize(op: &ops::Normalize) -> Normalize {
+    Normalize {
+        centered: op.centered,
+        epsilon: op.epsilon,
     }
 }
 

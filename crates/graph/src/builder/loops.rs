@@ -37,6 +37,22 @@ pub struct Next {
     pub rows: Values,
 }
 
+/// How often a loop runs unless its body ends it early.
+struct Trips {
+    count: Dim,
+    /// The index of the first symbol that the loop itself sets.
+    first_symbol: usize,
+}
+
+impl Trips {
+    /// Whether `shape` is known when the loop starts.
+    fn knows(&self, shape: &[Dim]) -> bool {
+        shape
+            .iter()
+            .all(|dim| dim.is_known_before(self.first_symbol))
+    }
+}
+
 /// A carried value that collects a row from each iteration.
 struct Stack {
     /// Its type before the first iteration.
@@ -74,10 +90,13 @@ impl Builder {
             label: self.label.clone(),
             ranks: types.iter().map(TensorType::rank).collect(),
         };
+        let first_symbol = self.graph.symbols.len();
         let mut changes = self.widen_as_before(&key, &mut types);
-        let certain_trips = trips
-            .clone()
-            .filter(|trips| !trips.is_run_time() && self.is_true(operands[0]));
+        let certain_trips = trips.clone().filter(|_| self.is_true(operands[0]));
+        let certain_trips = certain_trips.map(|count| Trips {
+            count,
+            first_symbol,
+        });
 
         let (region, stacks) = loop {
             let built_before = self.notes.len();
@@ -131,7 +150,7 @@ impl Builder {
     fn body<E: From<Error>>(
         &mut self,
         types: &[TensorType],
-        trips: Option<&Dim>,
+        trips: Option<&Trips>,
         stacks: &mut Vec<TensorType>,
         body: &mut impl FnMut(&mut Self, Iteration) -> Result<Next, E>,
     ) -> Result<Values, E> {
@@ -200,13 +219,12 @@ impl Builder {
         &mut self,
         row: ValueId,
         index: ValueId,
-        row_count: Option<&Dim>,
+        row_count: Option<&Trips>,
     ) -> Result<Stack, Error> {
         let tensor = self.visible(row)?.tensor_type();
-        let is_placeable = tensor.dtype.is_plain() && !tensor.shape.iter().any(Dim::is_run_time);
         match row_count {
-            Some(count) if is_placeable => {
-                self.stack_in_place(row, index, stacked(count.maximum(0), &tensor))
+            Some(trips) if tensor.dtype.is_plain() && trips.knows(&tensor.shape) => {
+                self.stack_in_place(row, index, stacked(trips.count.maximum(0), &tensor))
             }
             _ => self.stack_by_growing(row, &tensor),
         }

@@ -30,6 +30,11 @@ impl Margin {
         self.before.upper_bound() > 0 || self.after.upper_bound() > 0
     }
 
+    /// Only then do the lengths get symbols of their own, whose reading is a fence that no tile can cross.
+    fn is_data(&self) -> bool {
+        self.before.is_run_time() || self.after.is_run_time()
+    }
+
     fn may_crop(&self) -> bool {
         self.before.lower_bound() < 0 || self.after.lower_bound() < 0
     }
@@ -101,8 +106,10 @@ impl Builder {
             } else {
                 margin.before.clone()
             };
-            let length = &shape[axis] + &margin.before + &margin.after;
-            let length = self.symbolize_lengths(shape![length])?.remove(0);
+            let mut length = &shape[axis] + &margin.before + &margin.after;
+            if margin.is_data() {
+                length = self.symbolize_lengths(shape![length])?.remove(0);
+            }
             let positions = chain!(self, self.column(&length)?; Sub shift);
             let source_length = self.value(cropped).dim(axis);
             let positions = fold_into_axis(self, positions, source_length, mode)?;
@@ -129,7 +136,10 @@ fn crop(b: &mut Builder, x: ValueId, margins: &[Margin], mode: PadMode) -> Resul
         if margin.may_crop() && margin.crops_first(mode) {
             let start = (-&margin.before).maximum(0);
             let end = (b.value(x).dim(axis) + margin.after.minimum(0)).maximum(0);
-            let bounds = b.symbolize_lengths(shape![start, end])?;
+            let mut bounds = shape![start, end];
+            if margin.is_data() {
+                bounds = b.symbolize_lengths(bounds)?;
+            }
             cuts[axis] = Cut::range(&bounds[0], &bounds[1]);
         }
     }

@@ -8,6 +8,7 @@ use super::conv_transpose::ConvTranspose;
 use super::index::{Append, Concat, Gather, GatherNd, NonZero, ScatterNd};
 use super::load::Load;
 use super::map::{Duplicate, Map, Pack};
+use super::moments::Moments;
 use super::opaque::Opaque;
 use super::operator::Operator;
 use super::parts::Piece;
@@ -75,7 +76,7 @@ operators! {
     Map, Duplicate, Pack, Load,
     Dims, Iota,
     MatMul, Attention, Conv, ConvTranspose, Pool,
-    Reduce, Softmax, Normalize,
+    Reduce, Softmax, Normalize, Moments,
     Resample, TopK, CumSum, LocalNorm,
     Quantize, IntegerMatMul, IntegerConv, IntegerBinary, IntegerPool, IntegerSoftmax, Requantize, MapBytes, SumBytes,
     Gather, GatherNd, ScatterNd, Concat, Append, NonZero,

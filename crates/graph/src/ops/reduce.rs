@@ -1,5 +1,6 @@
 //! Operators that combine the elements along axes.
 
+use super::layout::order_of_images;
 use super::operator::Operator;
 use super::parts::{Accumulation, Combine, Need, Needs, Piece};
 use super::site::{Inferred, Site, common_float, ensure, has_axis, one};
@@ -8,7 +9,7 @@ use crate::dtype::DType;
 use crate::formula::Binary;
 use crate::refusal::Refusal;
 use crate::table::ValueInfo;
-use crate::types::Shape;
+use crate::types::{AxisOrder, Shape};
 
 /// How a [`Reduce`] combines elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -187,6 +188,15 @@ impl Operator for Normalize {
             "RmsNorm"
         };
         Some(name.into())
+    }
+
+    fn order(&self, operands: &[ValueInfo<'_>], result: &[Dim]) -> AxisOrder {
+        // An instance normalisation lies between convolutions, so any other order would cost two transposes.
+        if operands.len() == 1 && result.len() == 3 && operands[0].dtype() == DType::F32 {
+            order_of_images(operands, result)
+        } else {
+            AxisOrder::RowMajor
+        }
     }
 
     fn overwrites(&self, operand: usize) -> bool {

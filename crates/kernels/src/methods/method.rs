@@ -1,5 +1,6 @@
 //! All methods as one type.
 
+use super::normalize_channels;
 use super::{attention, conv, conv_transpose, copy, index, integer, map, matmul};
 use super::{blocks, suppress};
 use super::{normalize, pack, pool, reduce, resample, running, softmax, top_k};
@@ -70,6 +71,7 @@ methods! {
     map::Map,
     matmul::MatMul,
     normalize::Normalize,
+    normalize_channels::Moments,
     pack::Pack,
     pool::Pool,
     reduce::Reduce,

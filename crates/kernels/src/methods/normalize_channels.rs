@@ -16,6 +16,7 @@ const CHANNELS: usize = 128;
 /// What a [`Normalize`] of `f32[batch, channels, pixels]` subtracts from each channel, and then multiplies it by.
 /// The result is `f32[batch, 2, channels]`.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
 pub struct Moments(pub Normalize);
 
 impl Kernel for Moments {
