@@ -1,5 +1,6 @@
 //! Tests that span crates. They are one program, which links once.
 
+mod attention;
 mod caches;
 mod cases;
 mod checker;
@@ -28,6 +29,7 @@ mod store;
 mod streaming;
 mod sums;
 mod suppression;
+mod take;
 mod tiling;
 mod weights;
 mod windows;

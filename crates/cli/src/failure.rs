@@ -46,7 +46,11 @@ impl Cause {
             Error::Import(_) | Error::Tflite(_) | Error::Backend(backend::Error::Weights(_)) => {
                 Self::Model
             }
-            Error::Rewrite(rewrite::Error::Options(_) | rewrite::Error::Unknown { .. })
+            Error::Rewrite(
+                rewrite::Error::Options(_)
+                | rewrite::Error::Unknown { .. }
+                | rewrite::Error::Take { .. },
+            )
             | Error::Plan(plan::Error::Alignment(_)) => Self::Options,
             Error::Plan(plan::Error::UnboundSymbols(_)) => Self::OpenDimension,
             Error::Plan(

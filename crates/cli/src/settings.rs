@@ -72,6 +72,10 @@ pub(crate) struct Settings {
     /// Keep an intermediate value readable after the run
     #[arg(long, value_name = "NAME")]
     pub keep: Vec<String>,
+    /// Compute only this output, or this part of it in NumPy's syntax, such as `logits[:,-1:]`
+    #[arg(long, value_name = "NAME[SLICES]")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub take: Vec<String>,
     /// Plan the operators as written, with only shapes and constants folded
     #[arg(long)]
     pub no_rewrite: bool,
@@ -103,6 +107,7 @@ impl Settings {
         options.rewrite.states = self.state.clone();
         options.memories = memory::capacities(&self.memory);
         options.rewrite.keep = self.keep.clone();
+        options.rewrite.take = self.take.clone();
         if let Some(Budget::Bytes(bytes)) = self.budget {
             options.plan.budget = Some(bytes);
         }

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use crate::take::TakeError;
+
 /// Why a graph could not be rewritten.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -17,12 +19,22 @@ pub enum Error {
     /// Options contradict each other, or are out of range.
     #[error("{0}")]
     Options(String),
+    /// An output cannot be taken as `text` says.
+    #[error("cannot take `{text}`: {cause}")]
+    Take { text: String, cause: TakeError },
     /// The operators do not accept the given dimensions.
     #[error(transparent)]
     Graph(#[from] tenure_graph::Error),
 }
 
 impl Error {
+    pub(crate) fn take(text: &str, cause: TakeError) -> Self {
+        Self::Take {
+            text: text.into(),
+            cause,
+        }
+    }
+
     /// The error for a `name` that is not among `known`. It lists a few of those, beginning with
     /// the ones that look most like `name`.
     pub fn unknown<'a>(

@@ -43,6 +43,7 @@ mod simplify;
 mod specialise;
 mod splice;
 mod sums;
+mod take;
 mod uses;
 
 use tenure_graph::{Graph, Target};
@@ -56,13 +57,15 @@ pub use pass::splice;
 pub use ports::starred;
 pub use specialise::specialise;
 pub use splice::Splice;
+pub use take::{Index, Take, TakeError, push_slices};
 
-/// [`specialise`](fn@specialise), then [`fuse`](fn@fuse) if the options say so, then [`lower`](fn@lower).
+/// [`specialise`](fn@specialise), then [`fuse`](fn@fuse) if the options say so, then [`push_slices`] and
+/// [`lower`](fn@lower).
 pub fn rewrite(graph: &Graph, target: &dyn Target, options: &Options) -> Result<Graph, Error> {
     let _span = tracing::info_span!("rewrite").entered();
     let mut graph = specialise(graph, options)?;
     if options.fuse {
         graph = fuse(graph, target)?;
     }
-    lower(graph, target)
+    lower(push_slices(graph, options)?, target)
 }

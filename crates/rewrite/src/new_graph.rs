@@ -28,6 +28,11 @@ impl<'g> NewGraph<'g> {
         self.symbols.apply(dim)
     }
 
+    /// An operator of the old graph, in the new one's symbols.
+    pub fn op(&self, op: &Op) -> Op {
+        self.symbols.op(op)
+    }
+
     /// The shape of a value of the old graph, in the new one's symbols.
     pub fn shape(&self, value: Value<'_>) -> Shape {
         self.symbols.tensor_type(value).shape

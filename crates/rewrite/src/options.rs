@@ -19,6 +19,8 @@ pub struct Options {
     pub states: Vec<(String, String)>,
     /// Intermediate values that become outputs.
     pub keep: Vec<String>,
+    /// The only outputs to compute beside those, each as a [`Take`](crate::Take) is written. With none, all are.
+    pub take: Vec<String>,
     /// Whether to fuse operators. On by default.
     pub fuse: bool,
 }
@@ -29,6 +31,7 @@ impl Default for Options {
             dims: Vec::new(),
             states: Vec::new(),
             keep: Vec::new(),
+            take: Vec::new(),
             fuse: true,
         }
     }

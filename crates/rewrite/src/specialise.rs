@@ -6,9 +6,9 @@ use crate::edits::Edits;
 use crate::error::Error;
 use crate::options::Options;
 use crate::rebuild::{rebuild, rebuild_traced};
-use crate::{checks, fold, output_bounds, ports, simplify};
+use crate::{checks, fold, output_bounds, ports, simplify, take};
 
-/// Applies the options' dimensions, kept values and states, folds shape arithmetic, and drops dead
+/// Applies the options' dimensions, states, and kept and taken values, folds shape arithmetic, and drops dead
 /// nodes and empty work. Constants that would make the model larger are left to the run.
 pub fn specialise(graph: &Graph, options: &Options) -> Result<Graph, Error> {
     let _span = tracing::debug_span!("specialise").entered();
@@ -28,9 +28,10 @@ pub fn specialise(graph: &Graph, options: &Options) -> Result<Graph, Error> {
     let graph = fold::defer_growth(simple, |value| !was_constant[value.id().index()])?;
 
     if options.states.is_empty() {
-        return Ok(graph);
+        return take::select(graph, options);
     }
-    rebuild(&graph, &ports::feed_back(&graph, &options.states)?)
+    let with_states = rebuild(&graph, &ports::feed_back(&graph, &options.states)?)?;
+    take::select(with_states, options)
 }
 
 fn bind<'g>(graph: &'g Graph, options: &Options) -> Result<Edits<'g>, Error> {

@@ -26,6 +26,7 @@ impl<'a> Fit<'a> {
         if options.rewrite.fuse {
             graph = tenure_rewrite::fuse(graph, target)?;
         }
+        graph = tenure_rewrite::push_slices(graph, &options.rewrite)?;
         Ok(Self {
             graph,
             target,

@@ -63,6 +63,13 @@ impl Options {
         self
     }
 
+    /// Computes only the outputs that are taken or kept, and of this one only a part if NumPy's brackets follow
+    /// its name, as in `logits[:,-1:]`. States are always computed.
+    pub fn take(mut self, output: impl Into<String>) -> Self {
+        self.rewrite.take.push(output.into());
+        self
+    }
+
     /// Whether to fuse operators. Shapes and constants are folded either way.
     pub fn fuse(mut self, fuse: bool) -> Self {
         self.rewrite.fuse = fuse;

@@ -126,7 +126,7 @@ table! {
     "IsNaN", 9, 1..=1, One(|b, node| unary(b, node, Unary::IsNan));
     "LRN", 1, 1..=1, One(local_norm);
     "LSTM", 7, 3..=8, Several(lstm);
-    "LayerNormalization", 17, 2..=3, Several(layer_norm);
+    "LayerNormalization", 1, 2..=3, Several(layer_norm);
     "LeakyRelu", 6, 1..=1, One(leaky_relu);
     "Less", 7, 2..=2, One(|b, node| binary(b, node, Binary::Less));
     "LessOrEqual", 12, 2..=2, One(|b, node| binary(b, node, Binary::LessOrEqual));

@@ -5,6 +5,7 @@ mod chains;
 mod epilogue;
 mod factors;
 mod gelu;
+mod heads;
 mod integer;
 mod joined;
 mod narrow;
@@ -12,6 +13,7 @@ mod norms;
 mod patterns;
 mod quantized;
 mod range;
+mod share;
 mod softmax;
 pub(crate) mod weights;
 
@@ -27,7 +29,7 @@ type Pass = for<'g> fn(&'g Graph, &dyn Target) -> Edits<'g>;
 pub fn fuse(mut graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
     let _span = tracing::debug_span!("fuse").entered();
     // The largest patterns go first, or smaller ones would take their parts.
-    let passes: [Pass; 11] = [
+    let passes: [Pass; _] = [
         integer::products::edits,
         quantized::edits,
         integer::requantize::edits,
@@ -35,6 +37,8 @@ pub fn fuse(mut graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
         norms::edits,
         softmax::edits,
         attention::edits,
+        heads::edits,
+        share::edits,
         weights::arrange,
         weights::read,
         epilogue::edits,
