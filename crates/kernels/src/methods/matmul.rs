@@ -16,6 +16,12 @@ use crate::tensor::Tensor;
 /// Reading a weight from memory takes as long as multiplying this many rows by it.
 const ROWS_PER_FETCH: usize = 8;
 
+/// The most rows that do not repay turning a large transposed matrix into panels.
+const THIN_ROWS_BY_TRANSPOSED: usize = 16;
+
+/// A matrix of this many elements comes from memory, and not from a cache.
+const LARGE_MATRIX: usize = 1 << 21;
+
 /// `[..., m, k]` times `[..., k, n]`, whose leading axes broadcast. Beside `f32`, the right may be 16-bit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "export", derive(serde::Serialize))]
@@ -59,7 +65,7 @@ impl MatMul {
         let epilogue = BoundEpilogue::new(&self.epilogue, operands, 0..result.shape.len());
 
         // Under bounded sizes, a product that has buffers may still turn out thin, as when a decoder takes one token.
-        let is_thin = stack.rows <= THIN_ROWS;
+        let is_thin = stack.rows <= self.most_thin_rows(stack);
         let buffers = if is_thin {
             Buffers {
                 sums: self.buffers.sums,
@@ -98,6 +104,17 @@ impl MatMul {
                 }
             })
         })
+    }
+
+    /// A decoder's last product reads its embedding transposed, and cannot pack it without holding it twice.
+    fn most_thin_rows(&self, stack: &Stack<'_>) -> usize {
+        let is_transposed = !self.packed && stack.right(0).row_stride == 1;
+        let is_large = stack.depth.saturating_mul(stack.columns) >= LARGE_MATRIX;
+        if is_transposed && is_large && stack.left.dtype == DType::F32 {
+            THIN_ROWS_BY_TRANSPOSED
+        } else {
+            THIN_ROWS
+        }
     }
 
     fn right<'a>(&self, stack: &Stack<'a>, layer: usize) -> Right<'a> {
