@@ -100,9 +100,7 @@ fn a_decoder_steps_alike_with_a_growing_cache_or_a_buffer_and_with_or_without_st
         let mut session = stateful.session().unwrap();
         session.poison_dead_bytes(true);
         let empty = || tensor(&[1, 2, held, 4], &vec![0.0_f32; 8 * held]);
-        let mut caches: Named = (0..4)
-            .map(|at| (format!("past{at}"), empty()))
-            .collect();
+        let mut caches: Named = (0..4).map(|at| (format!("past{at}"), empty())).collect();
         for step in [0..5, 5..6, 6..7, 7..12] {
             let rows_of = |tensors, name: &str, width: usize| {
                 let rows = &elements(tensors, name)[step.start * width..step.end * width];

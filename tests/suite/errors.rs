@@ -80,7 +80,7 @@ fn an_implied_relation_is_checked_before_the_run() {
         .unwrap_err();
     assert_eq!(
         error.to_string(),
-        "the shapes do not suit node `z`: a + b must equal c, but a is 1 and b is 1 and c is 1"
+        "the shapes do not suit node `z`: axis 0 of `w` (`c`) must be 2, but it is 1"
     );
 }
 

@@ -39,6 +39,10 @@ impl Cause {
         if error.is::<WrongCall>() {
             return Self::Options;
         }
+        // A name that `explain` does not find.
+        if error.is::<rewrite::Error>() {
+            return Self::Tensors;
+        }
         let Some(error) = error.downcast_ref::<Error>() else {
             return Self::Other;
         };
@@ -52,6 +56,7 @@ impl Cause {
                 | rewrite::Error::Take { .. },
             )
             | Error::Plan(plan::Error::Alignment(_)) => Self::Options,
+            Error::Rewrite(rewrite::Error::Unmet(_)) => Self::Tensors,
             Error::Plan(plan::Error::UnboundSymbols(_)) => Self::OpenDimension,
             Error::Plan(
                 plan::Error::OverBudget(_)

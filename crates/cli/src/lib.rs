@@ -11,6 +11,7 @@
 
 #![forbid(unsafe_code)]
 
+mod advice;
 mod commands;
 mod device;
 pub mod embed;
@@ -38,6 +39,8 @@ use tracing_subscriber::prelude::*;
 /// Tells how many bytes a tensor graph needs, and runs it in those bytes.
 #[derive(Debug, Parser)]
 #[command(name = "tenure", version, after_help = EXAMPLES)]
+// So that a suggestion can be added to a command line that has the option already.
+#[command(args_override_self = true)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

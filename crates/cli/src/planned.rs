@@ -12,7 +12,7 @@ use tenure_runtime::{CheckedPlan, Model, rewrite};
 
 use crate::failure::WrongCall;
 use crate::settings::Settings;
-use crate::{device, memory, plan_file};
+use crate::{advice, device, memory, plan_file};
 
 /// A form of report.
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
@@ -53,7 +53,7 @@ pub struct Planned {
 
 impl Planned {
     pub(crate) fn new(model: Arc<Model>, settings: Settings) -> Result<Self> {
-        let plan = model.plan(&*device::target(&settings)?, &settings.options())?;
+        let plan = advice::plan(&model, &*device::target(&settings)?, &settings)?;
         Ok(Self::of(model, settings, plan))
     }
 
@@ -69,7 +69,7 @@ impl Planned {
         &self.plan
     }
 
-    /// What `tenure plan` prints. Text carries ANSI styles.
+    /// What `tenure plan` prints, but for its [advice](Planned::advice). Text carries ANSI styles.
     pub fn report(&self, format: Format) -> Result<String> {
         let plan = &self.plan;
         let target = device::target(&self.settings)?;
@@ -86,21 +86,41 @@ impl Planned {
         })
     }
 
-    /// What `tenure explain` prints, with ANSI styles.
+    /// The options that would save most, each on a line. It takes a plan for each.
+    pub fn advice(&self) -> Result<String> {
+        let target = device::target(&self.settings)?;
+        Ok(advice::section(
+            &self.model,
+            &*target,
+            &self.settings,
+            &self.plan,
+        ))
+    }
+
+    /// Why a tensor lies where it does, with ANSI styles. It may be named as a report shows it.
     pub fn explain(&self, tensor: &str) -> Result<String> {
         let target = device::target(&self.settings)?;
-        if let Some(explanation) = tenure_report::explain(&self.plan, &*target, tensor) {
+        let names = || self.model.graph().values().map(Value::name);
+        let meant = tenure_report::full_names(&self.plan, tensor);
+        if let [name] = &meant[..]
+            && let Some(explanation) = tenure_report::explain(&self.plan, &*target, name)
+        {
             return Ok(explanation);
         }
-        let names = || self.model.graph().values().map(Value::name);
-        if !names().any(|name| name == tensor) {
-            return Err(rewrite::Error::unknown("tensor", tensor, names()).into());
+        if names().any(|name| name == tensor) {
+            return Ok(format!(
+                "`{}` takes no bytes of its own: it was fused into a later command, folded, found to be another\n\
+                 tensor over again, or is not needed. Add --keep to see what holding it would cost.\n",
+                printable(tensor)
+            ));
         }
-        Ok(format!(
-            "`{}` takes no bytes of its own: it was fused into a later command, folded, found to be another\n\
-             tensor over again, or is not needed. Add --keep to see what holding it would cost.\n",
-            printable(tensor)
-        ))
+        if let [first, second, others @ ..] = &meant[..] {
+            let count = 2 + others.len();
+            let message =
+                format!("`{tensor}` stands for {count} tensors, such as `{first}` and `{second}`");
+            return Err(WrongCall(message).into());
+        }
+        Err(rewrite::Error::unknown("tensor", tensor, names()).into())
     }
 }
 

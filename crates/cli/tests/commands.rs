@@ -1,5 +1,8 @@
 //! The command, as scripts use it.
 
+#[cfg(unix)]
+#[path = "commands/advice.rs"]
+mod advice;
 #[path = "commands/arrays.rs"]
 mod arrays;
 #[path = "commands/devices.rs"]

@@ -49,6 +49,7 @@ mod table;
 mod target;
 mod text;
 mod types;
+mod unmet;
 mod value;
 mod window_kind;
 
@@ -75,6 +76,7 @@ pub use substitution::Substitution;
 pub use sums::Sum;
 pub use target::{Aligned, Hazards, Limits, Target};
 pub use types::{AxisOrder, Layout, MAX_RANK, Shape, TensorType};
+pub use unmet::{Allowed, Unmet};
 pub use value::Value;
 pub use window_kind::WindowKind;
 

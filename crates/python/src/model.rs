@@ -44,12 +44,16 @@ pub(crate) struct Plan(pub Planned);
 impl Plan {
     fn report(&self, py: Python<'_>, format: &str) -> PyResult<String> {
         detached(py, || match Format::named(format)? {
-            Format::Text => Ok(embed::plain(&self.0.report(Format::Text)?)),
+            Format::Text => Ok(embed::plain(
+                &(self.0.report(Format::Text)? + &self.0.advice()?),
+            )),
             format => self.0.report(format),
         })
     }
 
     fn explain(&self, py: Python<'_>, tensor: &str) -> PyResult<String> {
-        detached(py, || Ok(embed::plain(&self.0.explain(tensor)?)))
+        detached(py, || {
+            Ok(embed::plain(&(self.0.explain(tensor)? + &self.0.advice()?)))
+        })
     }
 }

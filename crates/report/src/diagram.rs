@@ -1,11 +1,13 @@
 //! Rectangles of bytes over time: what a plan and a bare layout have in common.
 
-use crate::tiles::type_of;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use tenure_pack::{Holding, Problem, Solution};
 use tenure_plan::{Action, BufferId, Interval, Plan, Size};
+
+use crate::labels::Labels;
+use crate::tiles::type_of;
 
 /// One buffer, or one stretch of a buffer with gaps.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +61,8 @@ pub struct Diagram {
     pub title: String,
     /// Its figures, in a line.
     pub caption: String,
+    /// What a plan's total is made of, each part with its name. A bare layout has none.
+    pub shares: Vec<(&'static str, u64)>,
     /// The size of each arena. They are drawn one above another.
     pub arenas: Vec<u64>,
     /// The rectangles. Those of one buffer are adjacent.
@@ -81,17 +85,28 @@ impl Diagram {
             }
         }
 
-        let caption = format!(
+        let mut caption = format!(
             "arena {}, lower bound {}, one allocation each {}, reuse {}",
             Size(plan.arena_bytes()),
             Size(plan.lower_bound_bytes()),
             Size(plan.unpacked_bytes()),
             plan.reuse
         );
+        if let bytes @ 1.. = plan.streamed_bytes() {
+            caption += &format!(", streams {}", Size(bytes));
+        }
+        let mut shares = vec![
+            ("weights", plan.weight_bytes()),
+            ("state", plan.state_bytes()),
+        ];
+        shares.retain(|&(_, bytes)| bytes > 0);
+        shares.push(("arena", plan.arena_bytes()));
+
         let ids = (0..plan.buffers.len() as u32).map(BufferId);
         Self {
             title: plan.graph.name().into(),
             caption,
+            shares,
             arenas: plan.arenas.clone(),
             blocks: ids.map(|id| Block::of_buffer(plan, id)).collect(),
             commands,
@@ -128,11 +143,24 @@ impl Diagram {
         Self {
             title: title.into(),
             caption,
+            shares: Vec::new(),
             arenas: solution.arenas.clone(),
             blocks,
             commands: Vec::new(),
             waves: Vec::new(),
         }
+    }
+
+    pub(crate) fn labels(&self) -> Labels<'_> {
+        Labels::new(self.blocks.iter().map(|block| block.name.as_str()))
+    }
+
+    /// The sum of the shares.
+    pub(crate) fn total(&self) -> u64 {
+        self.shares
+            .iter()
+            .map(|&(_, bytes)| bytes)
+            .fold(0, u64::saturating_add)
     }
 
     /// From the first time to the last, never empty.

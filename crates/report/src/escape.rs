@@ -29,7 +29,7 @@ pub(crate) fn markup(text: &str) -> String {
         .replace('"', "&quot;")
 }
 
-/// The end of `text`, which is where exported names differ, in at most `width` characters.
+/// The end of `text`, in at most `width` characters.
 pub(crate) fn tail(text: &str, width: usize) -> String {
     let count = text.chars().count();
     if count <= width {

@@ -10,7 +10,9 @@ use crate::{Table, printable, tiles};
 /// Why the tensor called `name` lives as long as it does, whose bytes it took, and why it does or does not
 /// run in place. `None` if the plan's graph has no such tensor.
 pub fn explain(plan: &Plan, target: &dyn Target, name: &str) -> Option<String> {
-    let value = find(plan, name)?;
+    let Some(value) = find(plan, name) else {
+        return scratch(plan, name);
+    };
     let mut facts = Table::new("<<");
     for (index, fact) in tiles::explanation(plan, value).iter().enumerate() {
         let heading = if index == 0 { "tiled" } else { "" };
@@ -31,7 +33,34 @@ pub fn explain(plan: &Plan, target: &dyn Target, name: &str) -> Option<String> {
     Some(format!("`{}`: {tensor}\n\n{facts}", printable(name)))
 }
 
-/// The output called `name`, or else a value of that name.
+fn scratch(plan: &Plan, name: &str) -> Option<String> {
+    let ids = (0..plan.buffers.len() as u32).map(BufferId);
+    let named = ids.filter(|&id| plan.buffer_name(id) == name);
+    let id = named.max_by_key(|id| plan.buffers[id.index()].interval.size)?;
+    let buffer = &plan.buffers[id.index()];
+    let mut facts = Table::new("<<");
+    facts.row(&[&"where", &place(buffer)]);
+    facts.row(&[
+        &"lives",
+        &format!(
+            "while command {} runs, whose kernel alone uses it",
+            buffer.interval.first
+        ),
+    ]);
+    facts.row(&[&"took", &former_tenants(plan, id)]);
+    Some(format!("`{}`: scratch\n\n{facts}", printable(name)))
+}
+
+fn place(buffer: &Buffer) -> String {
+    format!(
+        "{} at bytes {:?} of arena {}",
+        Size(buffer.interval.size),
+        bytes(buffer),
+        buffer.arena
+    )
+}
+
+/// The output called `name`, or else a value of that name, or else the result of a node of that name.
 fn find<'p>(plan: &'p Plan, name: &str) -> Option<Value<'p>> {
     let graph = &plan.graph;
     let next_states = graph.states().iter().map(|state| &state.after);
@@ -44,13 +73,19 @@ fn find<'p>(plan: &'p Plan, name: &str) -> Option<Value<'p>> {
     // Names need not be unique, and one that has bytes is more likely the one that is meant. Of the
     // parts of a tiled tensor, that is the largest that owns its bytes.
     let named = graph.values().filter(|value| value.name() == name);
-    named.max_by_key(|&value| {
+    let likeliest = named.max_by_key(|&value| {
         let has_bytes = home(plan, value) != Home::Nowhere;
         (
             has_bytes,
             value.is_root(),
             value.tensor_type().max_elements(),
         )
+    });
+    likeliest.or_else(|| {
+        let nodes = graph.nodes().into_iter();
+        nodes
+            .filter(|node| node.name() == name && node.is_kernel())
+            .find_map(|node| node.results().next())
     })
 }
 
@@ -77,13 +112,7 @@ fn outside(home: Home) -> &'static str {
 fn in_arena(facts: &mut Table, plan: &Plan, target: &dyn Target, root: Value<'_>, id: BufferId) {
     let buffer = &plan.buffers[id.index()];
     let interval = &buffer.interval;
-    let size = Size(interval.size);
-    let place = format!(
-        "{size} at bytes {:?} of arena {}",
-        bytes(buffer),
-        buffer.arena
-    );
-    facts.row(&[&"where", &place]);
+    facts.row(&[&"where", &place(buffer)]);
 
     if interval.values.len() > 1 {
         let values = interval.values.iter().map(|&value| plan.graph.value(value));

@@ -5,7 +5,6 @@ use tenure_pack::Solution;
 use tenure_plan::{Count, Plan, Size};
 
 use crate::chart::chart;
-use crate::escape::tail;
 use crate::table::STRONG;
 use crate::tiles;
 use crate::{Block, Diagram, Table, printable};
@@ -33,7 +32,12 @@ pub fn summary(plan: &Plan, target: &dyn Target) -> String {
     );
 
     let peak = plan.peak();
-    let node = printable(&tail(plan.command_name(peak.command), 52));
+    let diagram = Diagram::of_plan(plan);
+    let node = printable(
+        &diagram
+            .labels()
+            .shorten(plan.command_name(peak.command), 52),
+    );
     let place = format!("command {}, `{node}`", peak.command);
     let mut alive = Vec::new();
     for buffer in peak.alive {
@@ -49,7 +53,7 @@ pub fn summary(plan: &Plan, target: &dyn Target) -> String {
     }
 
     let figures = figures(plan, target);
-    let picture = picture(&Diagram::of_plan(plan), &place, &alive);
+    let picture = picture(&diagram, &place, &alive);
     format!("{heading}\n\n{figures}{picture}")
 }
 
@@ -201,9 +205,14 @@ fn picture(diagram: &Diagram, place: &str, alive: &[AtPeak]) -> String {
     }
 
     let (shown, rest) = alive.split_at(SHOWN.min(alive.len()));
+    let labels = diagram.labels();
     let mut table = Table::new("><<");
     for AtPeak { size, name, tensor } in shown {
-        table.row(&[&format!("{:>9}", Size(*size)), &tail(name, 46), tensor]);
+        table.row(&[
+            &format!("{:>9}", Size(*size)),
+            &labels.shorten(name, 46),
+            tensor,
+        ]);
     }
     if !rest.is_empty() {
         let size = Size(rest.iter().map(|it| it.size).sum());

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use tenure_plan::Size;
 
 use crate::escape::{markup, tail};
+use crate::labels::Labels;
 use crate::{Block, Diagram};
 
 const LEFT: f64 = 80.0;
@@ -23,10 +24,12 @@ pub fn svg(diagram: &Diagram) -> String {
     let canvas = Canvas {
         span: diagram.span(),
         floors: diagram.floors(),
+        labels: diagram.labels(),
     };
+    let height = if diagram.shares.is_empty() { 440 } else { 490 };
     let mut svg = format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 960 440\" font-family=\"monospace\" font-size=\"11\">\n\
-         <rect width=\"960\" height=\"440\" fill=\"#fff\"/>\n\
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 960 {height}\" font-family=\"monospace\" font-size=\"11\">\n\
+         <rect width=\"960\" height=\"{height}\" fill=\"#fff\"/>\n\
          <text x=\"{LEFT}\" y=\"24\" font-size=\"15\" font-weight=\"bold\">{}</text>\n\
          <text x=\"{LEFT}\" y=\"44\" fill=\"#555\">{}; the line is the bytes alive</text>\n\
          <rect x=\"{LEFT}\" y=\"{TOP}\" width=\"{WIDTH}\" height=\"{HEIGHT}\" fill=\"#f4f4f4\"/>\n",
@@ -65,16 +68,58 @@ pub fn svg(diagram: &Diagram) -> String {
         "command"
     };
     canvas.axes(&mut svg, unit);
+    if !diagram.shares.is_empty() {
+        total_bar(&mut svg, diagram);
+    }
     svg + "</svg>\n"
 }
 
-/// Maps times and stacked offsets to points. Offset zero is at the bottom.
-struct Canvas {
-    span: std::ops::Range<u64>,
-    floors: Vec<u64>,
+/// The arena beside the weights and the state, to one scale, with a legend.
+fn total_bar(svg: &mut String, diagram: &Diagram) {
+    const BAR_TOP: f64 = TOP + HEIGHT + 46.0;
+    const LEGEND_WIDTH: f64 = 170.0;
+    let total = diagram.total();
+    let baseline = BAR_TOP + 31.0;
+    _ = writeln!(
+        svg,
+        "<text x=\"{LEFT}\" y=\"{baseline}\" font-weight=\"bold\">total {}</text>",
+        Size(total)
+    );
+
+    let mut x = LEFT;
+    let mut legend = LEFT + LEGEND_WIDTH;
+    for &(name, bytes) in &diagram.shares {
+        let colour = share_colour(name);
+        let width = WIDTH * bytes as f64 / total.max(1) as f64;
+        _ = writeln!(
+            svg,
+            "<path d=\"M{x:.1} {BAR_TOP}h{:.1}v14H{x:.1}zM{legend} {baseline}h9v-9h-9z\" fill=\"{colour}\"/>\n\
+             <text x=\"{}\" y=\"{baseline}\">{name} {}</text>",
+            width.max(1.0),
+            legend + 14.0,
+            Size(bytes)
+        );
+        x += width;
+        legend += LEGEND_WIDTH;
+    }
 }
 
-impl Canvas {
+pub(crate) fn share_colour(name: &str) -> &'static str {
+    match name {
+        "weights" => "#b8b8b8",
+        "state" => "#f08a24",
+        _ => "#2f7cc0",
+    }
+}
+
+/// Maps times and stacked offsets to points. Offset zero is at the bottom.
+struct Canvas<'d> {
+    span: std::ops::Range<u64>,
+    floors: Vec<u64>,
+    labels: Labels<'d>,
+}
+
+impl Canvas<'_> {
     fn top(&self) -> u64 {
         self.floors.last().copied().unwrap_or(0)
     }
@@ -120,28 +165,37 @@ impl Canvas {
                 "<text x=\"{:.1}\" y=\"{:.1}\">{}</text>",
                 x + 3.0,
                 y + height / 2.0 + 4.0,
-                markup(&tail(&block.name, room.max(1)))
+                markup(&self.labels.shorten(&block.name, room.max(1)))
             );
         }
     }
 
     fn axes(&self, svg: &mut String, unit: &str) {
-        let quarter = |whole: u64, quarters: u128| (u128::from(whole) * quarters / 4) as u64;
-        for quarters in 0..=4 {
-            let byte = quarter(self.top(), quarters);
-            let time = self.span.start + quarter(self.span.end - self.span.start, quarters);
+        // Multiples of a power of two are round in every unit of bytes.
+        let step = self.top().div_ceil(6).max(1).next_power_of_two();
+        for byte in (0..=self.top() / step).map(|tick| tick * step) {
+            let y = self.y(byte);
             _ = writeln!(
                 svg,
-                "<text x=\"{}\" y=\"{:.1}\" text-anchor=\"end\">{}</text>",
+                "<path d=\"M{LEFT} {y:.1}h-3\" stroke=\"#555\"/><text x=\"{}\" y=\"{:.1}\" text-anchor=\"end\">{}</text>",
                 LEFT - 6.0,
-                self.y(byte) + 4.0,
+                y + 4.0,
                 Size(byte)
             );
-            let anchor = if quarters == 4 { "end" } else { "middle" };
+        }
+
+        let step = decimal_step((self.span.end - self.span.start).div_ceil(6));
+        for time in (self.span.start.div_ceil(step)..=self.span.end / step).map(|tick| tick * step)
+        {
+            let x = self.x(time);
+            let anchor = if x > LEFT + WIDTH - 60.0 {
+                "end"
+            } else {
+                "middle"
+            };
             _ = writeln!(
                 svg,
-                "<text x=\"{:.1}\" y=\"{}\" text-anchor=\"{anchor}\">{time}</text>",
-                self.x(time),
+                "<text x=\"{x:.1}\" y=\"{}\" text-anchor=\"{anchor}\">{time}</text>",
                 TOP + HEIGHT + 15.0
             );
         }
@@ -152,4 +206,14 @@ impl Canvas {
             TOP + HEIGHT + 32.0
         );
     }
+}
+
+/// The first of 1, 2, 5, 10, 20 and so on that is at least `least`.
+fn decimal_step(least: u64) -> u64 {
+    let power = 10_u64.pow(least.max(1).ilog10());
+    let steps = [1, 2, 5, 10].map(|factor| power.saturating_mul(factor));
+    steps
+        .into_iter()
+        .find(|&step| step >= least)
+        .unwrap_or(least)
 }

@@ -22,6 +22,9 @@ pub enum Error {
     /// An output cannot be taken as `text` says.
     #[error("cannot take `{text}`: {cause}")]
     Take { text: String, cause: TakeError },
+    /// The model cannot run with a length that an option fixes.
+    #[error(transparent)]
+    Unmet(#[from] tenure_graph::Unmet),
     /// The operators do not accept the given dimensions.
     #[error(transparent)]
     Graph(#[from] tenure_graph::Error),

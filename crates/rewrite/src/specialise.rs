@@ -1,10 +1,10 @@
 //! Fits a graph to what the caller knows, whatever the target.
 
-use tenure_graph::Graph;
+use tenure_graph::{Graph, Symbol};
 
 use crate::edits::Edits;
 use crate::error::Error;
-use crate::options::Options;
+use crate::options::{Bound, Options};
 use crate::rebuild::{rebuild, rebuild_traced};
 use crate::{checks, fold, output_bounds, ports, simplify, take};
 
@@ -12,7 +12,8 @@ use crate::{checks, fold, output_bounds, ports, simplify, take};
 /// nodes and empty work. Constants that would make the model larger are left to the run.
 pub fn specialise(graph: &Graph, options: &Options) -> Result<Graph, Error> {
     let _span = tracing::debug_span!("specialise").entered();
-    let (bound, in_bound) = rebuild_traced(graph, &bind(graph, options)?)?;
+    let rebuilt = rebuild_traced(graph, &bind(graph, options)?);
+    let (bound, in_bound) = rebuilt.map_err(|error| in_terms_of_inputs(error, graph, options))?;
     let (simple, in_simple) = rebuild_traced(&bound, &tidy(&bound))?;
     drop(bound);
 
@@ -32,6 +33,17 @@ pub fn specialise(graph: &Graph, options: &Options) -> Result<Graph, Error> {
     }
     let with_states = rebuild(&graph, &ports::feed_back(&graph, &options.states)?)?;
     take::select(with_states, options)
+}
+
+/// A node refuses its operands' shapes, where the user knows only those of the inputs.
+fn in_terms_of_inputs(error: Error, graph: &Graph, options: &Options) -> Error {
+    let fixed = |symbol: &Symbol| {
+        options.dims.iter().find_map(|(name, bound)| match *bound {
+            Bound::Exactly(length) if symbol.answers_to(name) => i64::try_from(length).ok(),
+            _ => None,
+        })
+    };
+    graph.unmet(fixed).map_or(error, Error::from)
 }
 
 fn bind<'g>(graph: &'g Graph, options: &Options) -> Result<Edits<'g>, Error> {

@@ -77,9 +77,24 @@ impl<B: Backend> Executor<'_, B> {
         }
 
         for (node, requirement) in graph.requirements() {
-            self.frame.require(node, requirement)?;
+            let met = self.frame.require(node, requirement);
+            met.map_err(|error| self.in_terms_of_inputs(error, graph))?;
         }
         Ok(())
+    }
+
+    /// The error for a broken requirement, by the axis that is at fault if one alone is.
+    fn in_terms_of_inputs(&self, error: Error, graph: &Graph) -> Error {
+        let lengths = self.frame.symbols();
+        let Some(unmet) = graph.unmet(|symbol| symbol.is_input().then(|| lengths[symbol.index()]))
+        else {
+            return error;
+        };
+        Error::Requirement {
+            node: unmet.node,
+            requirement: format!("{} must be {}", unmet.axis, unmet.allowed),
+            symbols: format!("it is {}", unmet.found),
+        }
     }
 
     /// Copies each input that has a tensor in the pool, and borrows the others for the run.

@@ -28,7 +28,8 @@ impl Explain {
     pub fn execute(self) -> Result<()> {
         let model = progress::during("loading", || Model::load(&self.model))?;
         let explanation = progress::during("planning", || {
-            Planned::new(Arc::new(model), self.settings)?.explain(&self.tensor)
+            let planned = Planned::new(Arc::new(model), self.settings)?;
+            anyhow::Ok(planned.explain(&self.tensor)? + &planned.advice()?)
         })?;
         deliver_text(None, &explanation)
     }

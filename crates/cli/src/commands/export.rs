@@ -11,7 +11,7 @@ use tenure_runtime::{Model, Size};
 use crate::failure::{WrongCall, note};
 use crate::output::{cannot_write, deliver, protect};
 use crate::settings::{BackendName, Settings};
-use crate::{device, progress};
+use crate::{advice, device, progress};
 
 /// Write a model as a `no_std` Rust crate, with a C library around it
 #[derive(Debug, Args)]
@@ -42,7 +42,7 @@ impl Export {
         device::check_memories(&self.settings)?;
         let model = progress::during("loading", || Model::load(&self.model))?;
         let cpu = device::cpu(&self.settings);
-        let plan = progress::during("planning", || model.plan(&cpu, &self.settings.options()))?;
+        let plan = progress::during("planning", || advice::plan(&model, &cpu, &self.settings))?;
         let files = progress::during("exporting", || {
             tenure_export::export(&plan, cpu, &self.name)
         })?;

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
+use tenure_report::Diagram;
 use tenure_runtime::{CheckedPlan, Error, Model, Options, Target, plan};
 
-use crate::failure::WrongCall;
+use crate::failure::{Cause, WrongCall};
 use crate::output::{deliver, deliver_text, protect};
 use crate::planned::{Format, Planned};
 use crate::settings::Settings;
-use crate::{device, progress};
+use crate::{advice, device, progress};
 
 /// Tell how many bytes a model needs, and where they go
 #[derive(Debug, Args)]
@@ -76,12 +77,44 @@ impl Plan {
         if self.format == Format::Csv {
             settings.reuse = plan::Reuse::Tight;
         }
-        let planned = Planned::new(model, settings)?;
+        let planned = match Planned::new(model.clone(), settings) {
+            Err(error) if Cause::of(&error) == Cause::NothingFits => {
+                self.draw_the_nearest(&model, target, &error)?;
+                return Err(error);
+            }
+            planned => planned?,
+        };
         let mut report = planned.report(self.format)?;
         if self.full {
             report += &format!("\n{}", tenure_report::listing(planned.plan()));
         }
+        if self.format == Format::Text {
+            report += &planned.advice()?;
+        }
         Ok(report)
+    }
+
+    /// A picture of what does not fit is the one that is most needed.
+    fn draw_the_nearest(
+        &self,
+        model: &Model,
+        target: &dyn Target,
+        error: &anyhow::Error,
+    ) -> Result<()> {
+        let (Some(path), Format::Svg | Format::Html) = (&self.output, self.format) else {
+            return Ok(());
+        };
+        let Some(plan) = advice::best_over_budget(model, target, &self.settings) else {
+            return Ok(());
+        };
+        let mut diagram = Diagram::of_plan(&plan);
+        diagram.title += " (over budget)";
+        diagram.caption = error.to_string().lines().next().unwrap_or_default().into();
+        let picture = match self.format {
+            Format::Svg => tenure_report::svg(&diagram),
+            _ => tenure_report::html(&diagram),
+        };
+        deliver(Some(path), picture.as_bytes())
     }
 }
 

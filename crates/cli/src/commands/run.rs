@@ -20,7 +20,7 @@ use crate::open_terms::Source;
 use crate::plan_file::PlanFile;
 use crate::seeded::Seeder;
 use crate::settings::Settings;
-use crate::{device, npz, open_terms, output, progress, seeded};
+use crate::{advice, device, npz, open_terms, output, progress, seeded};
 
 /// Run a model in its planned bytes
 #[derive(Debug, Args)]
@@ -250,7 +250,7 @@ impl device::Job for Job<'_> {
         let compiled = progress::during("compiling", || {
             let plan = match saved {
                 Some(saved) => saved.restore(&model, &backend)?,
-                None => model.plan(&backend, &run.settings.options())?,
+                None => advice::plan(&model, &backend, &run.settings)?,
             };
             drop(model);
             anyhow::Ok(Compiled::new(plan, backend)?)

@@ -7,11 +7,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use tenure_runtime::backend::{self, PortError, symbols_of};
 use tenure_runtime::graph::{Dim, Graph, Value};
-use tenure_runtime::{
-    Backend, CheckedPlan, DType, Error, Model, Options, Tensor, TensorView, rewrite,
-};
+use tenure_runtime::{Backend, CheckedPlan, DType, Error, Model, Tensor, TensorView, rewrite};
 
 use super::open_dimensions::Choice;
+use crate::advice;
 use crate::device::{self, Limits};
 use crate::failure::WrongCall;
 use crate::outside::OutsideBuffers;
@@ -190,8 +189,9 @@ impl Session {
     }
 
     fn compile(&mut self, choice: Choice) -> Result<()> {
-        let options = choice.added_to(&self.settings).options();
-        let runner = self.compiler.compile(&self.model, &options)?;
+        let runner = self
+            .compiler
+            .compile(&self.model, &choice.added_to(&self.settings))?;
         self.ready = Some(Ready { choice, runner });
         Ok(())
     }
@@ -209,7 +209,7 @@ fn refusal(cause: PortError) -> anyhow::Error {
 
 /// A back end without its type.
 trait Compiler: Send {
-    fn compile(&self, model: &Model, options: &Options) -> Result<Box<dyn Runner>, Error>;
+    fn compile(&self, model: &Model, settings: &Settings) -> Result<Box<dyn Runner>>;
 }
 
 struct OpenCompiler;
@@ -223,8 +223,10 @@ impl device::Job for OpenCompiler {
 }
 
 impl<B: Backend> Compiler for B {
-    fn compile(&self, model: &Model, options: &Options) -> Result<Box<dyn Runner>, Error> {
-        let compiled = model.compile(self.clone(), options)?;
+    fn compile(&self, model: &Model, settings: &Settings) -> Result<Box<dyn Runner>> {
+        let compiled = model.compile(self.clone(), &settings.options());
+        let compiled =
+            compiled.map_err(|error| advice::with_advice(error, model, self, settings))?;
         Ok(Box::new(TypedRunner {
             outside: OutsideBuffers::new(compiled.plan())?,
             session: compiled.session()?,

@@ -1,10 +1,12 @@
 //! One page to explore a layout in, with nothing to fetch.
 
 use serde_json::{Value, json};
+use tenure_plan::Size;
 
 use crate::escape::{is_active, markup};
 use crate::json::escaped;
-use crate::svg::COLOURS;
+use crate::labels::Labels;
+use crate::svg::{COLOURS, share_colour};
 use crate::{Block, Diagram, printable};
 
 /// The map of offsets against time and the curve of live bytes, with waves, zoom, search and details on hover.
@@ -12,10 +14,11 @@ pub fn html(diagram: &Diagram) -> String {
     // Times count from the first, so that large ones keep their precision in JavaScript.
     let span = diagram.span();
     let origin = span.start;
+    let labels = diagram.labels();
     let blocks: Vec<_> = diagram
         .blocks
         .iter()
-        .map(|block| row(block, origin))
+        .map(|block| row(block, origin, &labels))
         .collect();
     let curve: Vec<_> = diagram
         .curve()
@@ -42,14 +45,38 @@ pub fn html(diagram: &Diagram) -> String {
         include_str!("page.html"),
         title = markup(&diagram.title),
         caption = markup(&diagram.caption),
+        shares = shares(diagram),
         data = escaped(&data.to_string(), is_unsafe_in_script),
         style = include_str!("page.css"),
         script = include_str!("page.js"),
     )
 }
 
+/// A bar of the weights, the state and the arena, to one scale, with a legend.
+fn shares(diagram: &Diagram) -> String {
+    if diagram.shares.is_empty() {
+        return String::new();
+    }
+    let mut bar = String::new();
+    let mut legend = format!("<b>total {}</b>", Size(diagram.total()));
+    for &(name, bytes) in &diagram.shares {
+        let colour = share_colour(name);
+        bar += &format!("<span style=\"flex:{bytes};background:{colour}\"></span>");
+        legend += &format!(
+            " <i style=\"background:{colour}\"></i>{name} {}",
+            Size(bytes)
+        );
+    }
+    format!("<div id=\"total\"><div>{bar}</div>{legend}</div>")
+}
+
 /// A block as the page's script reads it: an array, since there may be very many.
-fn row(block: &Block, origin: u64) -> Value {
+fn row(block: &Block, origin: u64, labels: &Labels<'_>) -> Value {
+    let shorter: Vec<_> = labels
+        .shorter_forms(&block.name)
+        .iter()
+        .map(|form| printable(form))
+        .collect();
     let texts = [
         printable(&block.name),
         printable(&block.detail),
@@ -63,7 +90,8 @@ fn row(block: &Block, origin: u64) -> Value {
         block.bytes.start,
         block.size(),
         start,
-        end
+        end,
+        shorter
     ])
 }
 

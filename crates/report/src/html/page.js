@@ -1,8 +1,9 @@
 "use strict";
 const element = (id) => document.getElementById(id);
 const data = JSON.parse(element("data").textContent);
-const blocks = data.blocks.map(([[name, detail, laterNames], arena, offset, size, start, end], index) => ({
+const blocks = data.blocks.map(([[name, detail, laterNames], arena, offset, size, start, end, shorter], index) => ({
   name, detail, arena, offset, size, start, end,
+  labels: [name, ...shorter],
   low: data.floors[arena] + offset,
   colour: data.colours[index % data.colours.length],
   words: `${name} ${detail} ${laterNames}`.toLowerCase(),
@@ -42,9 +43,12 @@ function prepare(canvas, ticks) {
   const pen = canvas.getContext("2d"), at = scale(canvas);
   pen.scale(devicePixelRatio, devicePixelRatio);
   Object.assign(pen, { font: "11px monospace", fillStyle: "#555", textBaseline: "middle", textAlign: "right" });
+  // Multiples of a power of two are round in every unit of bytes.
+  const [low, high] = canvas === map ? view.bytes : whole.bytes;
+  const spacing = 2 ** Math.max(0, Math.ceil(Math.log2((high - low) / ticks)));
   for (let tick = 0; tick <= ticks; tick++) {
-    const y = EDGE + (at.height * tick) / ticks;
-    pen.fillText(size(at.byte(y)), LEFT - 6, y);
+    const byte = (Math.ceil(low / spacing) + tick) * spacing;
+    if (byte <= high) pen.fillText(size(byte), LEFT - 6, at.y(byte));
   }
   pen.textAlign = "left";
   const step = Math.max(1, 10 ** Math.ceil(Math.log10((view.time[1] - view.time[0]) / 12)));
@@ -69,13 +73,14 @@ function drawBlock(pen, at, block) {
   const room = Math.floor((width - 8) / 6.7);
   if (height >= 14 && room >= Math.min(8, block.name.length)) {
     pen.fillStyle = "#222";
-    pen.fillText(block.name.length > room ? `…${block.name.slice(1 - room)}` : block.name, x + 4, y + height / 2);
+    const label = block.labels.find((label) => label.length <= room) ?? `…${block.labels.at(-1).slice(1 - room)}`;
+    pen.fillText(label, x + 4, y + height / 2);
   }
   if (block === hovered) pen.strokeRect(x, y, width, height);
 }
 
 function drawMap() {
-  const [pen, at] = prepare(map, 4);
+  const [pen, at] = prepare(map, 8);
   for (const block of blocks) if (!matches?.has(block)) drawBlock(pen, at, block);
   for (const block of matches ?? []) drawBlock(pen, at, block);
   pen.fillStyle = "#555";
@@ -89,7 +94,7 @@ function drawMap() {
 }
 
 function drawCurve() {
-  const [pen, at] = prepare(curve, 2);
+  const [pen, at] = prepare(curve, 3);
   pen.fillStyle = "#5b9bd0";
   data.curve.forEach(([time, alive], index) => {
     const x = at.x(time), end = at.x(data.curve[index + 1]?.[0] ?? time);
