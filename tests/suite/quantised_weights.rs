@@ -222,18 +222,18 @@ fn quantised_products_are_tiled_by_rows_and_by_hidden_units() {
 }
 
 #[test]
-fn four_bits_saturate_when_quantised_and_wrap_when_cast() {
+fn four_bits_saturate_when_quantised_and_wrap_only_from_integers() {
     let model = model(
         "g (float[4] x) => (a, b, c) <float one = {1}, int4 zero = {15}> {
             q = QuantizeLinear(x, one, zero)  a = Cast<to = 1>(q)
             i = Cast<to = 22>(x)  b = Cast<to = 1>(i)
-            u = Cast<to = 21>(x)  c = Cast<to = 1>(u)
+            whole = Cast<to = 6>(x)  u = Cast<to = 21>(whole)  c = Cast<to = 1>(u)
         }",
     );
     let inputs = vec![("x".into(), tensor(&[4], &[-9.0_f32, -1.0, 8.0, 17.0]))];
     let expected: Named = vec![
         ("a".into(), tensor(&[4], &[-8.0_f32, -2.0, 7.0, 7.0])),
-        ("b".into(), tensor(&[4], &[7.0_f32, -1.0, -8.0, 1.0])),
+        ("b".into(), tensor(&[4], &[0.0_f32, -1.0, 0.0, 0.0])),
         ("c".into(), tensor(&[4], &[7.0_f32, 15.0, 8.0, 1.0])),
     ];
     let compiled = model.compile(Cpu::default(), &Options::new()).unwrap();

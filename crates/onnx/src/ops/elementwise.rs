@@ -90,7 +90,18 @@ pub(super) fn cast(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId
     // These two concern only floats of 8 bits, which are refused.
     node.setting("saturate");
     node.setting("round_mode");
-    Ok(b.cast_known(node.operand(0)?, dtype)?)
+    let mut x = node.operand(0)?;
+    if dtype.is_nibble()
+        && b.value(x).dtype().is_float()
+        && let Some((least, most)) = dtype.integer_range()
+    {
+        // ONNX leaves a float that is out of range undefined, and its reference gives zero.
+        let is_above_least = chain!(b, b.neg(x)?; Less (1 - least) as f64);
+        let fits = chain!(b, x; Less (most + 1) as f64, And is_above_least);
+        let zero = b.zero(b.value(x).dtype())?;
+        x = b.select(fits, x, zero)?;
+    }
+    Ok(b.cast_known(x, dtype)?)
 }
 
 pub(super) fn pow(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
