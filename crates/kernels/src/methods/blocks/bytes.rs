@@ -7,6 +7,9 @@ use crate::simd::{Line, WIDTH, load};
 /// The codes in a word, which is also the activations that meet one lane of a vector.
 pub(super) const WORD: usize = 8;
 
+/// The even codes of a word.
+pub(super) const LOW_NIBBLES: i32 = 0x0F0F_0F0F;
+
 /// The most products of a code and a byte that an `i16` can sum: `16 * 15 * 127` is 30,480.
 pub(super) const SAFE_TERMS: usize = 16;
 

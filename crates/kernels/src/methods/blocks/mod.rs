@@ -4,6 +4,7 @@
 //! product can share one table.
 
 mod bytes;
+mod chunks;
 mod dequantize;
 mod product;
 mod thin;

@@ -1,32 +1,24 @@
 //! Products with so few rows that the time goes to reading the weights: a dot product for each column.
-//!
-//! A *chunk* is the codes in one vector, a word to each lane. The left operand is rearranged once, so that each of its
-//! elements lies in the lane of the code that it meets.
 
-use fearless_simd::{f32x8, i8x32, i32x8, prelude::*};
+use core::array::from_fn;
 
-use super::bytes::{WORD, pair_sums, round, spacing};
+use fearless_simd::{f32x8, prelude::*};
+
+use super::chunks::{CHUNK_BYTES, Chunk, ChunkLanes, Dot, Floats, Lanes, Rounded};
 use super::product::{Activations, Product};
 use super::weights::{Bits, Blocks, Weights};
-use crate::simd::{WIDTH, prefetch, vectorize};
+use crate::simd::vectorize;
 use crate::slices::pieces;
 use crate::team::Block;
 
-const LANES: usize = 8;
-const CHUNK_BYTES: usize = LANES * size_of::<i32>();
 /// The columns whose sums are stored together.
 const SPAN: usize = 1024;
 /// The columns that all rows go through before the next, so that only the first reads them from memory.
 const SHARED_SPAN: usize = 256;
 /// One core reads memory about half again as fast from several distant places at once as from one.
 const STREAMS: usize = 4;
-/// How many bytes ahead of its reads a stream is fetched.
-const LEAD: usize = 512;
 /// The fewest codes in a block.
 const LEAST_SIZE: usize = 16;
-
-type Lanes = [f32; LANES];
-type Chunk = [u8; CHUNK_BYTES];
 
 const fn chunk_length(bits: Bits) -> usize {
     CHUNK_BYTES * bits.per_byte()
@@ -52,104 +44,6 @@ fn block_size(format: Blocks) -> usize {
 pub(super) fn workspace_length(format: Blocks, depth: usize) -> usize {
     let (length, blocks) = padded(format, depth);
     2 * length + 2 * STREAMS * blocks
-}
-
-/// A way to multiply the chunks of a row.
-trait Dot {
-    const BITS: Bits;
-    /// What the left operand takes for each chunk.
-    const VECTORS: usize;
-
-    /// Rearranges whole chunks of the left operand.
-    fn prepare<S: Simd>(simd: S, values: &[f32], block: usize, out: &mut [Lanes]);
-
-    /// For each lane, the sum of `(code - zero) * factor`.
-    fn dot<S: Simd>(simd: S, codes: i32x8<S>, zeros: f32x8<S>, factors: &[Lanes]) -> f32x8<S>;
-}
-
-/// Codes of which a word has `CODES`, times floats.
-struct Floats<const CODES: usize>;
-
-impl<const CODES: usize> Dot for Floats<CODES> {
-    const BITS: Bits = if CODES == WORD {
-        Bits::Four
-    } else {
-        Bits::Eight
-    };
-    const VECTORS: usize = CODES;
-
-    #[inline(always)]
-    fn prepare<S: Simd>(_: S, values: &[f32], _: usize, out: &mut [Lanes]) {
-        let chunks = values.as_chunks::<CODES>().0.as_chunks::<LANES>().0;
-        for (words, out) in chunks.iter().zip(out.as_chunks_mut::<CODES>().0) {
-            for (place, out) in out.iter_mut().enumerate() {
-                for (out, word) in out.iter_mut().zip(words) {
-                    *out = word[place];
-                }
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn dot<S: Simd>(simd: S, codes: i32x8<S>, zeros: f32x8<S>, factors: &[Lanes]) -> f32x8<S> {
-        let bits = i32::BITS / CODES as u32;
-        let mut sum = f32x8::splat(simd, 0.0);
-        for (place, factors) in (0..).zip(&factors[..CODES]) {
-            let shifted = codes.cast_unsigned() >> (bits * place);
-            let code: f32x8<S> = (shifted.cast_signed() & ((1 << bits) - 1)).to_float();
-            sum = (code - zeros).mul_add(f32x8::load_array_ref(simd, factors), sum);
-        }
-        sum
-    }
-}
-
-/// Codes of 4 bits times bytes. The vectors are the bytes for the low nibbles, those for the high ones, their spacing,
-/// and their sum.
-struct Rounded;
-
-impl Dot for Rounded {
-    const BITS: Bits = Bits::Four;
-    const VECTORS: usize = 4;
-
-    #[inline(always)]
-    fn prepare<S: Simd>(simd: S, values: &[f32], block: usize, out: &mut [Lanes]) {
-        let chunks = out.as_chunks_mut::<4>().0;
-        let mut word = 0;
-        for lines in values.as_chunks().0.chunks(block / WIDTH) {
-            let spacing = spacing(simd, lines);
-            for line in lines {
-                let rounded = round(simd, line, 1.0 / spacing);
-                for (bytes, sum) in rounded.bytes.into_iter().zip(rounded.sums) {
-                    let [low, high, spacings, sums] = &mut chunks[word / LANES];
-                    let lane = word % LANES;
-                    low[lane] = bytemuck::cast(bytes[0]);
-                    high[lane] = bytemuck::cast(bytes[1]);
-                    spacings[lane] = spacing;
-                    sums[lane] = -(sum as f32);
-                    word += 1;
-                }
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn dot<S: Simd>(simd: S, codes: i32x8<S>, zeros: f32x8<S>, factors: &[Lanes]) -> f32x8<S> {
-        const LOW_NIBBLES: i32 = 0x0F0F_0F0F;
-        let low: i8x32<S> = (codes & LOW_NIBBLES).bitcast();
-        let high: i8x32<S> = ((codes >> 4) & LOW_NIBBLES).bitcast();
-        let pairs = pair_sums(
-            simd,
-            low,
-            f32x8::load_array_ref(simd, &factors[0]).bitcast(),
-        ) + pair_sums(
-            simd,
-            high,
-            f32x8::load_array_ref(simd, &factors[1]).bitcast(),
-        );
-        let sums: f32x8<S> = pairs.pairwise_dot_product(1).to_float();
-        let centred = zeros.mul_add(f32x8::load_array_ref(simd, &factors[3]), sums);
-        centred * f32x8::load_array_ref(simd, &factors[2])
-    }
 }
 
 pub(super) fn multiply(
@@ -180,14 +74,14 @@ fn multiply_by<D: Dot>(product: &Product<'_>, workspace: &mut [f32], out: &mut B
         for row in 0..out.rows() {
             if out.rows() > 1 || columns.start == 0 {
                 product.read_left(row, 0, values);
-                vectorize!(simd => D::prepare(simd, values, size, factors));
+                vectorize!(simd => D::prepare(simd, values, size, streams.zero, factors));
             }
             let first = product.first + columns.start;
             let own = &mut sums[..columns.len()];
             match chunk_length(D::BITS) / size {
-                0 | 1 => vectorize!(simd => streams.dots::<_, D, 1>(simd, factors, first, own)),
-                2 => vectorize!(simd => streams.dots::<_, D, 2>(simd, factors, first, own)),
-                _ => vectorize!(simd => streams.dots::<_, D, 4>(simd, factors, first, own)),
+                0 | 1 => streams.dots::<D, 1>(factors, first, own),
+                2 => streams.dots::<D, 2>(factors, first, own),
+                _ => streams.dots::<D, 4>(factors, first, own),
             }
             let out = &mut out.row(row)[columns.clone()];
             product.finish.store_row(&sums, columns.start, out);
@@ -201,65 +95,68 @@ struct Streams<'a> {
     /// The blocks of a row, without and with padding.
     blocks: usize,
     padded_blocks: usize,
-    has_common_zero: bool,
+    /// The zero point, if all blocks have the same.
+    zero: Option<f32>,
     /// For each stream, room for the scales and for the zero points of a row. The padding stays zero.
     scales: &'a mut [f32],
     zeros: &'a mut [f32],
 }
 
-/// One row of the weights.
-#[derive(Clone, Copy, Default)]
-struct Stream<'a> {
-    codes: &'a [u8],
-    scales: &'a [f32],
-    zeros: &'a [f32],
-}
-
 impl<'a> Streams<'a> {
     fn new(weights: &'a Weights<'a>, padded_blocks: usize, buffer: &'a mut [f32]) -> Self {
-        let length = STREAMS * padded_blocks;
-        let (scales, zeros) = buffer[..2 * length].split_at_mut(length);
-        let zero = weights.common_zero();
-        scales.fill(0.0);
-        zeros.fill(zero.unwrap_or(0.0));
+        let buffer = &mut buffer[..2 * STREAMS * padded_blocks];
+        buffer.fill(0.0);
+        let (scales, zeros) = buffer.split_at_mut(STREAMS * padded_blocks);
         Self {
             weights,
             blocks: weights.length.div_ceil(weights.format.size),
             padded_blocks,
-            has_common_zero: zero.is_some(),
+            zero: weights.common_zero(),
             scales,
             zeros,
         }
     }
 
-    #[inline(always)]
-    fn open(&mut self, rows: [usize; STREAMS], bytes: usize) -> [Stream<'_>; STREAMS] {
-        let mut streams = [Stream::default(); STREAMS];
-        let mut free_scales = &mut *self.scales;
-        let mut free_zeros = &mut *self.zeros;
-        for (stream, row) in streams.iter_mut().zip(rows) {
-            let (scales, zeros);
-            (scales, free_scales) = free_scales.split_at_mut(self.padded_blocks);
-            (zeros, free_zeros) = free_zeros.split_at_mut(self.padded_blocks);
-
-            stream.codes = self.weights.codes(row, 0..bytes);
-            stream.scales = if self.blocks == self.padded_blocks {
-                self.weights.scales(row, 0, scales)
-            } else {
-                self.weights.read_scales(row, 0, &mut scales[..self.blocks]);
-                scales
-            };
-            if !self.has_common_zero {
-                self.weights.read_zeros(row, 0, &mut zeros[..self.blocks]);
-            }
-            stream.zeros = zeros;
+    #[inline(never)]
+    fn read_scales(&mut self, rows: [usize; STREAMS]) {
+        for (row, out) in rows
+            .into_iter()
+            .zip(self.scales.chunks_exact_mut(self.padded_blocks))
+        {
+            self.weights.read_scales(row, 0, &mut out[..self.blocks]);
         }
-        streams
+    }
+
+    #[inline(never)]
+    fn read_zeros(&mut self, rows: [usize; STREAMS]) {
+        for (row, out) in rows
+            .into_iter()
+            .zip(self.zeros.chunks_exact_mut(self.padded_blocks))
+        {
+            self.weights.read_zeros(row, 0, &mut out[..self.blocks]);
+        }
     }
 
     /// The dot products of the rows from `first` on, where a chunk has `BLOCKS` blocks, or a part of one.
+    fn dots<D: Dot, const BLOCKS: usize>(
+        &mut self,
+        factors: &[Lanes],
+        first: usize,
+        sums: &mut [f32],
+    ) {
+        if self.zero.is_some() {
+            vectorize!(simd => self.dots_with::<_, D, BLOCKS, true>(simd, factors, first, sums));
+        } else {
+            vectorize!(simd => self.dots_with::<_, D, BLOCKS, false>(simd, factors, first, sums));
+        }
+    }
+
     #[inline(always)]
-    fn dots<S: Simd, D: Dot, const BLOCKS: usize>(
+    #[allow(
+        clippy::needless_range_loop,
+        reason = "constant indices keep the sums in registers"
+    )]
+    fn dots_with<S: Simd, D: Dot, const BLOCKS: usize, const IS_COMMON: bool>(
         &mut self,
         simd: S,
         factors: &[Lanes],
@@ -267,6 +164,10 @@ impl<'a> Streams<'a> {
         sums: &mut [f32],
     ) {
         let weights = self.weights;
+        let codes = weights.codes;
+        let stored_scales = weights
+            .adjacent_scales()
+            .filter(|_| self.blocks == self.padded_blocks);
         let bytes = weights.bytes(&(0..weights.length)).end;
         let whole = bytes / CHUNK_BYTES;
         let chunks_in_block = block_size(weights.format).div_ceil(chunk_length(D::BITS));
@@ -275,71 +176,75 @@ impl<'a> Streams<'a> {
         } else {
             0
         };
-        let flips = match D::BITS {
-            Bits::Four => 0,
-            Bits::Eight => i32::from_ne_bytes([weights.flip; 4]),
+        let groups = if BLOCKS == 1 {
+            self.padded_blocks
+        } else {
+            whole
         };
+        let lanes = ChunkLanes::<S, BLOCKS, IS_COMMON>::new(simd, weights, self.zero);
 
         let steps = sums.len().div_ceil(STREAMS);
         for step in 0..steps {
             // A stream that has run out repeats the last column.
             let columns: [usize; STREAMS] =
-                core::array::from_fn(|stream| (stream * steps + step).min(sums.len() - 1));
-            let streams = self.open(columns.map(|column| first + column), bytes);
-            let mut totals = [f32x8::splat(simd, 0.0); STREAMS];
-            for (index, factors) in factors.chunks_exact(D::VECTORS).take(whole).enumerate() {
-                for (total, stream) in totals.iter_mut().zip(&streams) {
-                    let chunk = &stream.codes.as_chunks().0[index];
-                    prefetch(core::ptr::from_ref(chunk).wrapping_byte_add(LEAD));
-                    let codes = words(simd, chunk) ^ flips;
-                    *total = stream.add::<S, D, BLOCKS>(codes, index >> shift, factors, *total);
+                from_fn(|stream| (stream * steps + step).min(sums.len() - 1));
+            let rows: [usize; STREAMS] = from_fn(|stream| first + columns[stream]);
+            if stored_scales.is_none() {
+                self.read_scales(rows);
+            }
+            if !IS_COMMON {
+                self.read_zeros(rows);
+            }
+
+            // Cut to one length here, so that the loop below needs no bounds checks.
+            let mut chunks: [&[Chunk]; STREAMS] = [&[]; STREAMS];
+            let mut scales: [&[[f32; BLOCKS]]; STREAMS] = [&[]; STREAMS];
+            let mut zeros = scales;
+            for stream in 0..STREAMS {
+                let own = stream * self.padded_blocks;
+                let row_scales = match stored_scales {
+                    Some(table) => table.row(rows[stream]),
+                    None => &self.scales[own..],
+                };
+                chunks[stream] = &codes.row(rows[stream]).as_chunks().0[..whole];
+                scales[stream] = &row_scales.as_chunks().0[..groups];
+                if !IS_COMMON {
+                    zeros[stream] = &self.zeros[own..].as_chunks().0[..groups];
                 }
+            }
+
+            let mut totals = [f32x8::splat(simd, 0.0); STREAMS];
+            for (index, factors) in (0..whole).zip(factors.chunks_exact(D::VECTORS)) {
+                let group = index >> shift;
+                for stream in 0..STREAMS {
+                    let sums =
+                        lanes.dot::<D>(&chunks[stream][index], zeros[stream], group, factors);
+                    totals[stream] =
+                        sums.mul_add(lanes.spread(&scales[stream][group]), totals[stream]);
+                }
+            }
+            for stream in 0..STREAMS {
+                sums[columns[stream]] = totals[stream].reduce_sum();
             }
             if whole * CHUNK_BYTES < bytes {
                 let factors = &factors[whole * D::VECTORS..];
-                for (total, stream) in totals.iter_mut().zip(&streams) {
-                    let rest = &stream.codes[whole * CHUNK_BYTES..];
+                let group = whole >> shift;
+                for stream in 0..STREAMS {
+                    let rest = &codes.row(rows[stream])[whole * CHUNK_BYTES..bytes];
                     let mut chunk = [0; CHUNK_BYTES];
                     chunk[..rest.len()].copy_from_slice(rest);
-                    let codes = words(simd, &chunk) ^ flips;
-                    *total = stream.add::<S, D, BLOCKS>(codes, whole >> shift, factors, *total);
+                    let own = stream * self.padded_blocks;
+                    let scales = match stored_scales {
+                        Some(table) => table.row(rows[stream]),
+                        None => &self.scales[own..],
+                    };
+                    let last =
+                        lanes.dot::<D>(&chunk, self.zeros[own..].as_chunks().0, group, factors);
+                    let total =
+                        last.mul_add(lanes.spread(&scales.as_chunks().0[group]), totals[stream]);
+                    sums[columns[stream]] = total.reduce_sum();
                 }
-            }
-            for (column, total) in columns.into_iter().zip(totals) {
-                sums[column] = total.reduce_sum();
             }
         }
     }
-}
-
-impl Stream<'_> {
-    /// `total` and one chunk, whose scales are the `group`th `BLOCKS` of the row.
-    #[inline(always)]
-    fn add<S: Simd, D: Dot, const BLOCKS: usize>(
-        &self,
-        codes: i32x8<S>,
-        group: usize,
-        factors: &[Lanes],
-        total: f32x8<S>,
-    ) -> f32x8<S> {
-        let simd = codes.simd;
-        let scales = spread(simd, &self.scales.as_chunks::<BLOCKS>().0[group]);
-        let zeros = spread(simd, &self.zeros.as_chunks::<BLOCKS>().0[group]);
-        D::dot(simd, codes, zeros, factors).mul_add(scales, total)
-    }
-}
-
-#[inline(always)]
-fn words<S: Simd>(simd: S, chunk: &Chunk) -> i32x8<S> {
-    i8x32::load_array_ref(simd, bytemuck::cast_ref(chunk)).bitcast()
-}
-
-/// Each value in its share of the lanes.
-#[inline(always)]
-fn spread<S: Simd, const COUNT: usize>(simd: S, values: &[f32; COUNT]) -> f32x8<S> {
-    let mut lanes = [0.0; LANES];
-    for (index, lane) in lanes.iter_mut().enumerate() {
-        *lane = values[index * COUNT / LANES];
-    }
-    f32x8::load_array(simd, lanes)
 }

@@ -2,8 +2,11 @@
 
 use core::ops::Range;
 
+use bytemuck::Pod;
+
 use crate::dtype::DType;
 use crate::product::Matrix;
+use crate::slices::elements;
 use crate::tensor::Tensor;
 
 /// The width of a code.
@@ -39,6 +42,30 @@ pub struct Blocks {
     pub packed_zeros: bool,
 }
 
+/// A matrix whose rows are runs of adjacent elements.
+#[derive(Clone, Copy)]
+pub(super) struct Table<'a, T> {
+    elements: &'a [T],
+    offset: isize,
+    pitch: isize,
+}
+
+impl<'a, T: Pod> Table<'a, T> {
+    fn of(matrix: Matrix<'a>) -> Self {
+        Self {
+            elements: elements(matrix.source.bytes),
+            offset: matrix.offset,
+            pitch: matrix.row_stride,
+        }
+    }
+
+    /// All that lies from the start of a row on.
+    #[inline(always)]
+    pub fn row(self, row: usize) -> &'a [T] {
+        &self.elements[(self.offset + row as isize * self.pitch) as usize..]
+    }
+}
+
 /// Quantised rows. Signed codes are read as unsigned ones, whose zero points are 128 higher.
 pub(super) struct Weights<'a> {
     pub format: Blocks,
@@ -46,7 +73,7 @@ pub(super) struct Weights<'a> {
     pub length: usize,
     /// What to XOR a byte of codes with.
     pub flip: u8,
-    codes: Matrix<'a>,
+    pub codes: Table<'a, u8>,
     scales: Matrix<'a>,
     zeros: Matrix<'a>,
 }
@@ -59,7 +86,7 @@ impl<'a> Weights<'a> {
             format,
             length,
             flip: if is_signed { 0x80 } else { 0 },
-            codes,
+            codes: Table::of(codes),
             scales: Matrix::last_axes_of(&operands[1]),
             zeros: Matrix::last_axes_of(&operands[2]),
         }
@@ -78,7 +105,14 @@ impl<'a> Weights<'a> {
 
     #[inline(always)]
     pub fn codes(&self, row: usize, bytes: Range<usize>) -> &'a [u8] {
-        &self.codes.source.bytes[self.codes.at(row, 0) as usize..][bytes]
+        &self.codes.row(row)[bytes]
+    }
+
+    /// The scales, if they can be read where they lie.
+    pub fn adjacent_scales(&self) -> Option<Table<'a, f32>> {
+        let scales = self.scales;
+        let is_adjacent = scales.column_stride == 1 || self.length <= self.format.size;
+        (scales.source.dtype == DType::F32 && is_adjacent).then(|| Table::of(scales))
     }
 
     /// As many scales as `buffer` has room for, from block `first` on. They are not copied if they need not be.

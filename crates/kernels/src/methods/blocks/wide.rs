@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use fearless_simd::{i8x64, i16x32, i32x16, prelude::*};
 
-use super::bytes::{SAFE_TERMS, WORD, round, spacing, wide_pair_sums};
+use super::bytes::{LOW_NIBBLES, SAFE_TERMS, WORD, round, spacing, wide_pair_sums};
 use super::product::Product;
 use super::weights::{Blocks, Weights};
 use crate::dtype::DType;
@@ -307,7 +307,6 @@ fn round_row<S: Simd, const LENGTH: usize>(
 /// A byte for each code: the low nibbles of each word, and then the high ones.
 #[inline(always)]
 fn split_nibbles<S: Simd>(simd: S, words: &[Words], out: &mut [Words]) {
-    const LOW_NIBBLES: i32 = 0x0F0F_0F0F;
     for (words, [low, high]) in words.iter().zip(out.as_chunks_mut().0) {
         let words = i32x16::load_array_ref(simd, words);
         (words & LOW_NIBBLES).store_array(low);
