@@ -34,6 +34,11 @@ pub struct Trial {
 }
 
 impl Trial {
+    /// Drops the limit on one figure, for a back end that does not promise it.
+    pub fn lift_limit(&mut self, key: &str) {
+        self.at_most.retain(|(own, _)| own != key);
+    }
+
     /// Runs in a new session, and panics unless the outputs are right and the figures within their limits.
     #[track_caller]
     pub fn check<B: Backend>(&self, compiled: &Compiled<B>, context: &str) {

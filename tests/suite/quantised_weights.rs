@@ -138,30 +138,57 @@ fn a_table_is_dequantised_after_the_lookup() {
     assert!(plan.arena_bytes() < 4096, "{}", plan.arena_bytes());
 }
 
+/// A convolution of 32 channels in `groups`, to 24.
+fn convolution(groups: usize, weights: &str, attributes: &str, operands: &str) -> Model {
+    let bias = weight("float", &[24], "b");
+    model(&format!(
+        "g (float[1, 32, 4, 3] x) => (y) <{weights}, {bias}> {{
+            w = DequantizeLinear<{attributes}>({operands})
+            c = Conv<group = {groups}, pads = [1, 0, 1, 1]>(x, w, b)
+            y = Relu(c)
+        }}"
+    ))
+}
+
 #[test]
-fn a_convolution_takes_dequantised_filters() {
-    let shape = [24, 32, 3, 3];
-    let grains: [(&str, &[usize]); 3] = [
-        ("axis = 0", &[]),
-        ("axis = 0", &[24]),
-        ("axis = 1, block_size = 16", &[24, 2, 3, 3]),
-    ];
+fn a_convolution_reads_filters_of_bytes() {
     for kind in KINDS {
-        for (attributes, blocks) in grains {
-            for zero in [", z", ""] {
-                let graph = format!(
-                    "g (float[1, 32, 6, 5] x) => (y) <{}, {}> {{
-                        w = DequantizeLinear<{attributes}>(q, s{zero})  c = Conv(x, w, b)  y = Relu(c)
-                    }}",
-                    quantised(kind, &shape, blocks),
-                    weight("float", &[24], "b"),
-                );
-                let context = format!("{kind}, {attributes}, {blocks:?}{zero}");
-                let bytes = check(&model(&graph), &floats(&[1, 32, 6, 5]), &context);
-                let most = stored_bytes(kind, &shape, blocks) * 11 / 10;
-                assert!(bytes <= most, "{context}: {bytes}");
-            }
+        for (groups, scales, operands) in [
+            (1, &[][..], "q, s, z"),
+            (1, &[24], "q, s, z"),
+            (1, &[24], "q, s"),
+            (4, &[24], "q, s, z"),
+            (4, &[], "q, s"),
+        ] {
+            let shape = [24, 32 / groups, 3, 3];
+            let model = convolution(
+                groups,
+                &quantised(kind, &shape, scales),
+                "axis = 0",
+                operands,
+            );
+            let context = format!("{kind}, {groups} groups, {scales:?}, {operands}");
+            let bytes = check(&model, &floats(&[1, 32, 4, 3]), &context);
+
+            let count = shape.iter().product::<usize>() as u64;
+            let width = if groups == 1 { 1 } else { 2 };
+            assert!(bytes <= width * count + 1024, "{context}: {bytes}");
+            let plan = model.plan(&Cpu::default(), &Options::new()).unwrap();
+            assert!(!plan.graph.to_string().contains("Dequantize"), "{context}");
         }
+    }
+}
+
+#[test]
+fn filters_in_blocks_are_dequantised_in_the_run() {
+    let shape = [24, 32, 3, 3];
+    let blocks = [24, 2, 3, 3];
+    for kind in KINDS {
+        let weights = quantised(kind, &shape, &blocks);
+        let model = convolution(1, &weights, "axis = 1, block_size = 16", "q, s, z");
+        let bytes = check(&model, &floats(&[1, 32, 4, 3]), kind);
+        let most = stored_bytes(kind, &shape, &blocks) + 24 * 4;
+        assert!(bytes <= most, "{kind}: {bytes}");
     }
 }
 

@@ -30,7 +30,7 @@ pub fn check(node: Node<'_>) -> Result<(), Refusal> {
     match node.op() {
         Op::Attention(_) => check_single(node.operand(0).dtype()),
         Op::Conv(op) => {
-            check_single(node.operand(1).dtype())?;
+            check_single(node.operand(0).dtype())?;
             check_axes(op.windows.len())?;
             if op.pool.is_some() && node.operand(0).dtype() != DType::F32 {
                 return Err(Refusal::PooledHalves);

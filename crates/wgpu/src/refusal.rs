@@ -13,6 +13,8 @@ pub(crate) enum Refusal {
     Operator,
     #[error("it has no kernel that both convolves and pools")]
     ConvWithPool,
+    #[error("it has no kernel for filters of integers")]
+    IntegerFilters,
     #[error("WGSL cannot compute with f64")]
     F64,
     #[error("{0} values stay on the host")]

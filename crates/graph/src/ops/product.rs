@@ -68,6 +68,11 @@ impl Epilogue {
         }
     }
 
+    /// Whether it has nothing, or only a bias.
+    pub fn is_at_most_bias(&self) -> bool {
+        !self.scale && !self.residual && self.activation.is_none()
+    }
+
     /// How many operands it has.
     pub fn part_count(&self) -> usize {
         usize::from(self.scale) + usize::from(self.bias) + usize::from(self.residual)

@@ -122,6 +122,14 @@ pub(super) fn product_dtype(operands: &[ValueInfo<'_>]) -> Result<DType, Refusal
     common_dtype(&alike)
 }
 
+/// As [`product_dtype`], and beside `f32` the filters may be `i8` too.
+pub(super) fn conv_dtype(operands: &[ValueInfo<'_>]) -> Result<DType, Refusal> {
+    if operands[0].dtype() == DType::F32 && operands[1].dtype() == DType::I8 {
+        return common_dtype(&[&operands[..1], &operands[2..]].concat());
+    }
+    product_dtype(operands)
+}
+
 pub(super) fn common_float(values: &[ValueInfo<'_>]) -> Result<DType, Refusal> {
     let dtype = common_dtype(values)?;
     ensure(dtype.is_float(), Refusal::NotFloats)?;

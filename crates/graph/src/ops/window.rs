@@ -5,7 +5,7 @@ use super::operator::Operator;
 use super::parts::most_elements;
 use super::parts::{Accumulation, Need, Needs, Piece, Reach};
 use super::product::Epilogue;
-use super::site::{Inferred, Site, ensure, one, product_dtype};
+use super::site::{Inferred, Site, conv_dtype, ensure, one};
 use crate::dim::Dim;
 use crate::refusal::Refusal;
 use crate::requirement::Relation;
@@ -220,7 +220,7 @@ impl Operator for Pool {
 }
 
 /// An image convolved with filters of shape `[outputs, channels / groups, ...]`. The result is channels-last.
-/// Beside `f32`, the filters may be 16-bit.
+/// Beside `f32`, the filters may be 16-bit floats or `i8`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Conv {
     /// One for each spatial axis.
@@ -302,7 +302,7 @@ pub(super) fn restrict_convolution(piece: &Piece, windows: &mut [Window], groups
 impl Operator for Conv {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         site.count(self.epilogue.operand_count())?;
-        let dtype = product_dtype(site.operands)?;
+        let dtype = conv_dtype(site.operands)?;
         ensure(dtype.is_float(), Refusal::NotFloats)?;
 
         let shape = convolved(site, &self.windows, self.groups)?;

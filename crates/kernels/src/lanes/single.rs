@@ -25,6 +25,7 @@ impl Lane for f32 {
             DType::BF16 => map(elements::<u16>(bytes), out, |bits| {
                 f32::from_bits(u32::from(bits) << 16)
             }),
+            DType::I8 => vectorize!(_ => map(elements::<i8>(bytes), out, f32::from)),
             _ => out.copy_from_slice(elements(bytes)),
         }
     }

@@ -39,6 +39,7 @@ pub fn fuse(mut graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
         attention::edits,
         heads::edits,
         share::edits,
+        weights::convolve,
         weights::arrange,
         weights::read,
         epilogue::edits,

@@ -15,6 +15,9 @@ pub fn conv(mut shader: Shader<'_>, op: &Conv, tuning: Tuning) -> Result<Code, R
         return Err(Refusal::ConvWithPool);
     }
     let node = shader.node();
+    if !node.operand(1).dtype().is_float() {
+        return Err(Refusal::IntegerFilters);
+    }
     let filters = with_packed_strides(shader.operand(1), node.operand(1))?;
     let sliding = Sliding::new(shader.operand(0), &op.windows, &node.result(0).shape());
     sliding.define_test(&mut shader, "is_inside", Padding::Outside);

@@ -52,12 +52,8 @@ impl<'g> Fusion<'g> {
             Op::Conv(conv) if conv.pool.is_none() => &conv.epilogue,
             _ => return None,
         };
-        let bare = Epilogue {
-            bias: epilogue.bias,
-            ..Epilogue::default()
-        };
         let end = product.result(0);
-        if *epilogue != bare || !end.dtype().is_float() || product.is_constant() {
+        if !epilogue.is_at_most_bias() || !end.dtype().is_float() || product.is_constant() {
             return None;
         }
 

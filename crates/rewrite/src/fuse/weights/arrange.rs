@@ -5,7 +5,7 @@ use std::ops::Range;
 use tenure_graph::lowering::Quantized;
 use tenure_graph::ops::{Bits, Blocks, DequantizeBlocks};
 use tenure_graph::{
-    Builder, DType, Dim, Error, Folding, Graph, Op, Target, TensorType, Value, ValueId,
+    Builder, DType, Dim, Error, Folding, Graph, Node, Op, Target, TensorType, Value, ValueId,
 };
 
 use super::spelled::{Sharing, Spelled};
@@ -15,7 +15,7 @@ use crate::new_graph::{Built, NewGraph};
 use crate::uses::Uses;
 
 /// A weight with fewer elements is not worth a command in each run, unless a product or a lookup can take it.
-const LEAST_ELEMENTS: i64 = 4096;
+pub(super) const LEAST_ELEMENTS: i64 = 256;
 
 /// What the rows of a weight should run along.
 #[derive(Clone, Copy)]
@@ -97,6 +97,7 @@ fn wanted_rows<'g>(weight: Value<'g>, uses: &Uses<'g>) -> Option<Rows> {
                     summed = summed.or(same_axis(value, value.rank() - 2, weight));
                 }
                 Op::Gather(gather) => looked_up = same_axis(value, gather.axis, weight),
+                _ if is_depthwise(reader) && reader.operand(1) == value => return None,
                 _ if is_large => {}
                 _ => return None,
             }
@@ -110,6 +111,12 @@ fn wanted_rows<'g>(weight: Value<'g>, uses: &Uses<'g>) -> Option<Rows> {
         return Some(Rows::Along(axis));
     }
     is_large.then_some(Rows::Anyhow)
+}
+
+/// Depthwise filters are a few percent of a model's weights, and would be widened again for each pixel.
+pub(super) fn is_depthwise(node: Node<'_>) -> bool {
+    matches!(node.op(), Op::Conv(conv) if conv.groups > 1 && node.operand(1).dim(0) == conv.groups)
+        && node.operand(1).dim(1) == 1
 }
 
 /// The axis of `weight` that `axis` of a view of it steps along.

@@ -1,7 +1,7 @@
 //! Has products and lookups read quantised rows, in place of the floats that those stand for.
 
 use tenure_graph::lowering::QuantizedRows;
-use tenure_graph::ops::{Activations, DequantizeBlocks, Epilogue};
+use tenure_graph::ops::{Activations, DequantizeBlocks};
 use tenure_graph::{Dim, Folding, Graph, Node, Op, Target, Value, ValueId};
 
 use crate::edits::Edits;
@@ -10,16 +10,12 @@ pub(in crate::fuse) fn edits<'g>(graph: &'g Graph, _: &dyn Target) -> Edits<'g> 
     let mut edits = Edits::none(graph);
     for node in graph.nodes() {
         match node.op() {
-            Op::MatMul(op) if is_at_most_bias(&op.epilogue) => multiply(node, &mut edits),
+            Op::MatMul(op) if op.epilogue.is_at_most_bias() => multiply(node, &mut edits),
             Op::Gather(op) => look_up(node, op.axis, &mut edits),
             _ => None,
         };
     }
     edits
-}
-
-fn is_at_most_bias(epilogue: &Epilogue) -> bool {
-    !epilogue.scale && !epilogue.residual && epilogue.activation.is_none()
 }
 
 fn multiply<'g>(product: Node<'g>, edits: &mut Edits<'g>) -> Option<()> {
