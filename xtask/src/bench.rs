@@ -25,12 +25,20 @@ pub struct Bench {
     /// Let whole tensors, the default and the smallest plan take turns, in place of the peers
     #[arg(long, conflicts_with_all = ["check", "beside"])]
     tiling: bool,
+    /// Let resident and streamed weights take turns, in place of the peers
+    #[arg(long, conflicts_with_all = ["check", "beside", "tiling"])]
+    streaming: bool,
 }
 
 impl Bench {
     pub fn run(self) -> Result<()> {
         let python = tools::python()?;
-        let mut bench = tools::script(&python, "bench.py");
+        let script = if self.streaming {
+            "bench_streaming.py"
+        } else {
+            "bench.py"
+        };
+        let mut bench = tools::script(&python, script);
         cases::pass_to(&mut bench, &self.cases)?;
         bench
             .arg("--tenure")
@@ -38,6 +46,9 @@ impl Bench {
         bench.args(["--threads", &self.threads.to_string()]);
         if let Some(other) = self.beside {
             return tools::run(bench.arg("--beside").arg(other));
+        }
+        if self.streaming {
+            return tools::run(&mut bench);
         }
         if self.tiling {
             return tools::run(bench.arg("--tiling"));

@@ -43,7 +43,7 @@ pub use error::{Error, Fault, PortError};
 pub use frame::View;
 pub use host::{
     Allowance, Destination, Elements, ElementsMut, Failure, HostBackend, HostMemory, HostWave,
-    Invocation, Object, ObjectKind, Operand, Operands, Results,
+    Invocation, Object, ObjectKind, Operand, Operands, Results, release_idle_pages,
 };
 pub use load::Reading;
 pub use pool::{PoolError, PoolTensor, TensorId, TensorPool};

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tenure_graph::{Value, ValueId};
 use tenure_plan::{Action, CheckedPlan, Home};
 
+use crate::host::trim_heap;
 use crate::instruction::{self, Instruction};
 use crate::sharing::Weight;
 use crate::tables::{Slot, Tables};
@@ -42,12 +43,16 @@ impl<B: Backend> Program<B> {
         let _span = tracing::info_span!("compile", backend = backend.name()).entered();
         fit::check(&plan, &backend)?;
 
+        if plan.streamed_bytes() > 0 || plan.options.total_budget.is_some() {
+            trim_heap();
+        }
+
         let mut slots = Slots::default();
         let mut tables = Tables::new(plan.graph.clone(), &backend, |value| {
             slots.of_value(value, plan.homes[value.id().index()])
         });
 
-        let mut kernels = Vec::new();
+        let mut kernels = Vec::with_capacity(plan.commands.len());
         for command in &plan.commands {
             let Action::Launch(id) = command.action else {
                 continue;

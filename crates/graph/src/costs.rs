@@ -70,8 +70,8 @@ impl Default for ReadCosts {
     fn default() -> Self {
         Self {
             read: 800.0,
-            byte: 0.15,
-            packed_byte: 0.15,
+            byte: 0.1,
+            packed_byte: 0.08,
             overlaps: false,
         }
     }

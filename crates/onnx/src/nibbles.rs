@@ -48,6 +48,10 @@ impl Reader for Nibbles {
         Ok(())
     }
 
+    fn is_external(&self) -> bool {
+        self.packed.is_external()
+    }
+
     fn finish(&self, range: Range<usize>) {
         if let Some(whole_bytes) = self.packed.slice(range.start.div_ceil(2)..range.end / 2) {
             whole_bytes.finish();

@@ -223,7 +223,7 @@ impl<'a> Fit<'a> {
         Ok(Front::new(&self.graph, self.target, allowance)?)
     }
 
-    fn plan_whole(&self, options: &tenure_plan::Options) -> Result<CheckedPlan, Error> {
+    pub fn plan_whole(&self, options: &tenure_plan::Options) -> Result<CheckedPlan, Error> {
         let copy = tenure_rewrite::splice(&self.graph, Vec::new())?;
         let lowered = tenure_rewrite::lower(copy, self.target)?;
         Ok(tenure_plan::plan(lowered, self.target, options)?)

@@ -2,8 +2,10 @@
 //!
 //! As in [`Fit`], estimates only choose what to plan, and real plans have the last word.
 
+use std::ops::RangeBounds;
+
 use tenure_plan::{CheckedPlan, OverTotalBudget, Reuse, TotalTradeoff};
-use tenure_tile::{Allowance, Scheme, Schemes};
+use tenure_tile::{Allowance, Front, Scheme, Schemes};
 
 use crate::fit::{FINALISTS, Fit};
 use crate::{Error, Tiling};
@@ -21,48 +23,61 @@ impl Fit<'_> {
     /// The plan for options that limit the total, or ask for the least.
     pub(crate) fn plan_total(&self) -> Result<CheckedPlan, Error> {
         let budget = self.options.plan.total_budget;
-        let front;
-        let mut schemes = Schemes::new(&self.graph, self.target)?;
-        if !self.options.least_total && budget >= Some(schemes.streamable_bytes() / 2) {
+        let is_least = self.options.least_total;
+        let schemes = Schemes::new(&self.graph, self.target)?;
+        if !is_least && budget >= Some(schemes.streamable_bytes() / 2) {
             match self.plan_resident() {
                 Ok(plan) if Some(plan.total_bytes()) <= budget => return self.adopt(plan),
                 Err(error) if !error.is_want_of_memory() => return Err(error),
                 _ => {}
             }
         }
-        if self.may_tile() {
-            front = self.front(Allowance::most(self.target))?;
-            schemes.add_front(&front)?;
-        }
-
-        let floor = self.floor(&schemes)?;
-        let Some(budget) = budget else {
-            return Ok(floor.plan);
+        let front = self.total_front()?;
+        let mut search = Search::new(self, schemes)?;
+        let Some(budget) = budget.filter(|_| !is_least) else {
+            search.add_front(front.as_ref(), ..)?;
+            return self.adopt(search.floor()?.plan);
         };
-        if floor.plan.total_bytes() > budget {
-            return Err(tenure_plan::Error::from(OverTotalBudget::new(&floor.plan, budget)).into());
+
+        // The slowest tilings and the floor have the most commands, and so take most to plan. Well above the floor,
+        // they are seldom needed.
+        let most_time = search.most_tiling_time(budget);
+        search.add_front(front.as_ref(), ..most_time)?;
+        if search.is_ample(budget)
+            && let Some(timed) = search.fastest_within(budget, None)?
+        {
+            return self.adopt(timed.plan);
         }
-        if self.options.least_total {
+        search.add_front(front.as_ref(), most_time..)?;
+
+        let floor = search.floor()?;
+        if floor.plan.total_bytes() > budget {
             return self.adopt(floor.plan);
         }
-        let floor = Floor::of(floor, &schemes);
-        self.adopt(self.fastest_within_total(&schemes, &floor, budget)?.plan)
+        let faster = search.fastest_within(budget, Some(&floor))?;
+        self.adopt(faster.unwrap_or(floor).plan)
+    }
+
+    /// `None` if the options allow no tiling.
+    fn total_front(&self) -> Result<Option<Front>, Error> {
+        if !self.may_tile() {
+            return Ok(None);
+        }
+        self.front(Allowance::most(self.target)).map(Some)
     }
 
     /// About `count` plans, from all weights resident down to the smallest total. There are none if no weight can
     /// be streamed.
     pub(crate) fn total_tradeoffs(&self, count: usize) -> Result<Vec<TotalTradeoff>, Error> {
-        let front;
-        let mut schemes = Schemes::new(&self.graph, self.target)?;
+        let schemes = Schemes::new(&self.graph, self.target)?;
         if schemes.streamable_bytes() == 0 {
             return Ok(Vec::new());
         }
-        if self.may_tile() {
-            front = self.front(Allowance::most(self.target))?;
-            schemes.add_front(&front)?;
-        }
-        let floor = Floor::of(self.floor(&schemes)?, &schemes);
-        let least = floor.timed.plan.total_bytes();
+        let front = self.total_front()?;
+        let mut search = Search::new(self, schemes)?;
+        search.add_front(front.as_ref(), ..)?;
+        let floor = search.floor()?;
+        let least = floor.plan.total_bytes();
         let resident = self.plan_resident()?;
         let most = resident.total_bytes();
 
@@ -76,23 +91,103 @@ impl Fit<'_> {
             if budget <= least || budget >= most {
                 continue;
             }
-            let Timed { plan, time } = self.fastest_within_total(&schemes, &floor, budget)?;
-            if plan.total_bytes() > least {
+            if let Some(Timed { plan, time }) = search.fastest_within(budget, Some(&floor))? {
                 rows.push(row(budget, &plan, time));
             }
         }
         if least < most {
-            rows.push(row(least, &floor.timed.plan, floor.timed.time));
+            rows.push(row(least, &floor.plan, floor.time));
         }
         Ok(rows)
     }
 
+    /// `plan` with the total budget among its options, so that the checker confirms it.
+    fn adopt(&self, plan: CheckedPlan) -> Result<CheckedPlan, Error> {
+        let Some(budget) = self.options.plan.total_budget else {
+            return Ok(plan);
+        };
+        if plan.total_bytes() > budget {
+            return Err(Error::Plan(OverTotalBudget::new(&plan, budget).into()));
+        }
+        let mut plan = plan.into_inner();
+        plan.options.total_budget = Some(budget);
+        Ok(tenure_plan::check(plan, self.target).map_err(tenure_plan::Error::from)?)
+    }
+}
+
+struct Search<'a> {
+    fit: &'a Fit<'a>,
+    schemes: Schemes<'a>,
+    /// The schemes whose estimates are smallest.
+    finalists: Vec<Scheme>,
+    state_bytes: u64,
+    /// The weights that no scheme counts, since they cannot be streamed.
+    fixed_bytes: u64,
+}
+
+impl<'a> Search<'a> {
+    fn new(fit: &'a Fit<'a>, schemes: Schemes<'a>) -> Result<Self, Error> {
+        let mut search = Self {
+            fit,
+            finalists: schemes.smallest(FINALISTS),
+            schemes,
+            state_bytes: 0,
+            fixed_bytes: 0,
+        };
+        match fit.plan_whole(&fit.tightest(None)) {
+            Ok(whole) => {
+                search.state_bytes = whole.state_bytes();
+                search.fixed_bytes = whole
+                    .weight_bytes()
+                    .saturating_sub(search.schemes.streamable_bytes());
+            }
+            // The first trials then show what these take.
+            Err(error) if error.is_want_of_memory() => {}
+            Err(error) => return Err(error),
+        }
+        Ok(search)
+    }
+
+    fn add_front(
+        &mut self,
+        front: Option<&'a Front>,
+        times: impl RangeBounds<f64>,
+    ) -> Result<(), Error> {
+        if let Some(front) = front {
+            self.schemes.add_front(front, times)?;
+            self.finalists = self.schemes.smallest(FINALISTS);
+        }
+        Ok(())
+    }
+
+    /// The time past which a tiling is of no use within `budget`, judged by the schemes so far.
+    fn most_tiling_time(&self, budget: u64) -> f64 {
+        let options = self.fit.options;
+        let limits_arena = options.plan.budget.is_some() || options.tiling == Tiling::Smallest;
+        let bytes = self.room_in(budget);
+        match self.schemes.fastest(bytes, u64::MAX) {
+            Some(rival) if !limits_arena => self.schemes.most_tiling_time(bytes, &rival),
+            _ => f64::INFINITY,
+        }
+    }
+
+    /// What `budget` leaves for a scheme.
+    fn room_in(&self, budget: u64) -> u64 {
+        budget.saturating_sub(self.state_bytes.saturating_add(self.fixed_bytes))
+    }
+
+    /// Whether `budget` is above the floor by more than an estimate is ever off.
+    fn is_ample(&self, budget: u64) -> bool {
+        let smallest = self.finalists.first();
+        smallest.is_some_and(|scheme| self.room_in(budget) / 3 * 2 > scheme.bytes)
+    }
+
     /// The plan with the smallest total.
-    fn floor(&self, schemes: &Schemes<'_>) -> Result<Timed, Error> {
+    fn floor(&self) -> Result<Timed, Error> {
         let mut floor: Option<Timed> = None;
         let mut failure = None;
-        for scheme in schemes.smallest().iter().take(FINALISTS) {
-            match self.plan_scheme(schemes, scheme) {
+        for scheme in &self.finalists {
+            match self.plan(scheme) {
                 Ok(timed) => floor = Some(smaller(floor, timed)),
                 Err(error) if error.is_want_of_memory() => _ = failure.get_or_insert(error),
                 Err(error) => return Err(error),
@@ -100,13 +195,13 @@ impl Fit<'_> {
         }
 
         // Where the weights are few, their blocks and scratch may take more than they do.
-        let streamable = schemes.streamable_bytes();
+        let streamable = self.schemes.streamable_bytes();
         if floor
             .as_ref()
             .is_none_or(|it| streamable <= it.plan.total_bytes())
         {
-            for tiling in [self.options.tiling, Tiling::Smallest] {
-                match self.plan_resident_with(tiling) {
+            for tiling in [self.fit.options.tiling, Tiling::Smallest] {
+                match self.fit.plan_resident_with(tiling) {
                     Ok(plan) => floor = Some(smaller(floor, Timed { plan, time: 1.0 })),
                     Err(error) => _ = failure.get_or_insert(error),
                 }
@@ -115,35 +210,34 @@ impl Fit<'_> {
         floor.ok_or_else(|| failure.expect("each trial gave a plan or an error"))
     }
 
-    fn fastest_within_total(
-        &self,
-        schemes: &Schemes<'_>,
-        floor: &Floor,
-        budget: u64,
-    ) -> Result<Timed, Error> {
-        let state = floor.timed.plan.state_bytes();
-        let mut bytes = budget.saturating_sub(state + floor.fixed_weights);
-        let mut arena_bytes = match self.options.plan.budget {
-            Some(budget) => budget.saturating_sub(state),
+    /// The fastest plan within `budget`, unless none is found or it is no faster than `rival`.
+    fn fastest_within(&self, budget: u64, rival: Option<&Timed>) -> Result<Option<Timed>, Error> {
+        let options = self.fit.options;
+        let mut bytes = self.room_in(budget);
+        let mut arena_bytes = match options.plan.budget {
+            Some(budget) => budget.saturating_sub(self.state_bytes),
             None => u64::MAX,
         };
-        if self.options.tiling == Tiling::Smallest {
-            arena_bytes = arena_bytes.min(floor.timed.plan.arena_bytes());
+        if options.tiling == Tiling::Smallest
+            && let Some(smallest) = self.finalists.first()
+        {
+            arena_bytes = arena_bytes.min(smallest.arena_bytes);
         }
 
         for trial in 0..MAX_TRIALS {
-            let scheme = schemes.fastest(bytes, arena_bytes);
-            let Some(scheme) = scheme.filter(|scheme| scheme.time < floor.timed.time) else {
+            let Some(scheme) = self.schemes.fastest(bytes, arena_bytes) else {
                 break;
             };
-            match self.plan_scheme(schemes, &scheme) {
-                Ok(timed) if timed.plan.total_bytes() <= budget => return Ok(timed),
+            if rival.is_some_and(|rival| rival.time <= scheme.time) {
+                break;
+            }
+            match self.plan(&scheme) {
+                Ok(timed) if timed.plan.total_bytes() <= budget => return Ok(Some(timed)),
                 Ok(timed) => {
                     // An estimate that keeps falling short is corrected ever more boldly.
                     let excess = timed.plan.total_bytes() - budget;
-                    bytes = scheme
-                        .bytes
-                        .saturating_sub(excess.saturating_mul(1 << (trial / 3)));
+                    let correction = excess.saturating_mul(1 << (trial / 3));
+                    bytes = scheme.bytes.saturating_sub(correction);
                 }
                 Err(error) if error.is_want_of_memory() => {
                     arena_bytes = scheme.arena_bytes - scheme.arena_bytes.div_ceil(8);
@@ -151,50 +245,21 @@ impl Fit<'_> {
                 Err(error) => return Err(error),
             }
         }
-        Ok(Timed {
-            plan: floor.timed.plan.clone(),
-            time: floor.timed.time,
-        })
+        Ok(None)
     }
 
     /// Plans `scheme`, whatever its total.
-    fn plan_scheme(&self, schemes: &Schemes<'_>, scheme: &Scheme) -> Result<Timed, Error> {
-        let mut options = self.tightest(self.options.plan.budget);
+    fn plan(&self, scheme: &Scheme) -> Result<Timed, Error> {
+        let asked = self.fit.options.plan;
+        let mut options = self.fit.tightest(asked.budget);
         // A load depends on nothing, so it joins the wave before it if it need not wait for that wave's bytes.
-        if scheme.reads_ahead() && self.options.plan.reuse == Reuse::Auto {
+        if scheme.reads_ahead() && asked.reuse == Reuse::Auto {
             options.reuse = Reuse::Waves;
         }
-        let plan = tenure_plan::plan(schemes.build(scheme)?, self.target, &options)?;
         Ok(Timed {
-            plan,
+            plan: tenure_plan::plan(self.schemes.build(scheme)?, self.fit.target, &options)?,
             time: scheme.time,
         })
-    }
-
-    /// `plan` with the total budget among its options, so that the checker confirms it.
-    fn adopt(&self, plan: CheckedPlan) -> Result<CheckedPlan, Error> {
-        let mut plan = plan.into_inner();
-        plan.options.total_budget = self.options.plan.total_budget;
-        Ok(tenure_plan::check(plan, self.target).map_err(tenure_plan::Error::from)?)
-    }
-}
-
-struct Floor {
-    timed: Timed,
-    /// The weights that no scheme counts, since they cannot be streamed.
-    fixed_weights: u64,
-}
-
-impl Floor {
-    fn of(timed: Timed, schemes: &Schemes<'_>) -> Self {
-        let mut fixed_weights = timed.plan.weight_bytes();
-        if timed.plan.streamed_bytes() == 0 {
-            fixed_weights = fixed_weights.saturating_sub(schemes.streamable_bytes());
-        }
-        Self {
-            timed,
-            fixed_weights,
-        }
     }
 }
 

@@ -101,15 +101,20 @@ impl Search {
                 repeats,
             });
 
-            let mut candidates = Vec::new();
+            let mut candidates: Vec<Candidate> = Vec::new();
             if stage.costs.is_some() {
                 let most = if anchors[sink] { usize::MAX } else { SHORT_RUN };
                 for direction in Direction::all(stage.node) {
-                    let members = Growth::grow(&profile, target, sink, direction, most);
+                    let mut members = Growth::grow(&profile, target, sink, direction, most);
+                    let earlier = candidates.len();
                     for count in lengths_to_try(&members, &anchors) {
                         let run = search.runs.len();
                         add_steps(&profile, run, &members[..count], most_time, &mut candidates);
                     }
+                    // Most runs grow further than any of their candidates, and members are large.
+                    let used = candidates[earlier..].iter().map(|it| it.members).max();
+                    members.truncate(used.unwrap_or(0));
+                    members.shrink_to_fit();
                     search.runs.push(members);
                 }
             }

@@ -15,6 +15,8 @@ mod raw;
 #[allow(unsafe_code, reason = "it cuts one arena into simultaneous slices")]
 mod slices;
 mod storage;
+#[allow(unsafe_code, reason = "it gives pages back to the system")]
+mod trim;
 
 pub(crate) use access::allowance_of;
 pub use access::{HostAccess, OnHost};
@@ -25,3 +27,5 @@ pub use memory::HostMemory;
 pub(crate) use raw::Raw;
 pub use slices::{Destination, HostWave, Invocation, Operand, Operands, Results};
 pub(crate) use storage::Storage;
+pub use trim::release_idle_pages;
+pub(crate) use trim::trim_heap;

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use clap::Args;
-use tenure_runtime::backend::{PortError, symbols_of};
+use tenure_runtime::backend::{PortError, release_idle_pages, symbols_of};
 use tenure_runtime::graph::Symbol;
 use tenure_runtime::{Backend, Compiled, Model, Reuse, Tensor, TensorView};
 
@@ -98,6 +98,13 @@ impl Run {
         device::open(&self.settings, adapter, limits, job)
     }
 
+    /// Under a total budget, lets go of what only the stage so far has needed. Its code alone takes several MiB.
+    fn end_stage(&self) {
+        if self.settings.total_budget.is_some() {
+            release_idle_pages();
+        }
+    }
+
     fn protect_sources(&self, model: &Model) -> Result<()> {
         let mut sources: Vec<_> = model.files().iter().chain(&self.plan).collect();
         // With states, writing the results over the inputs is how a step is saved.
@@ -168,12 +175,18 @@ impl Run {
         }
         let time = match &self.outputs {
             Some(path) => {
-                let (time, writer) = runner.run_last(|| npz::Writer::open(path))?;
+                let (time, writer) = runner.run_last(|| {
+                    self.end_stage();
+                    npz::Writer::open(path)
+                })?;
                 writer.commit()?;
                 time
             }
             None => {
-                let (time, summaries) = runner.run_last(|| Ok(Summaries::default()))?;
+                let (time, summaries) = runner.run_last(|| {
+                    self.end_stage();
+                    Ok(Summaries::default())
+                })?;
                 report.outputs = summaries.finish();
                 time
             }
@@ -247,14 +260,17 @@ impl device::Job for Job<'_> {
             given,
             start,
         } = self;
+        run.end_stage();
         let compiled = progress::during("compiling", || {
             let plan = match saved {
                 Some(saved) => saved.restore(&model, &backend)?,
                 None => advice::plan(&model, &backend, &run.settings)?,
             };
             drop(model);
+            run.end_stage();
             anyhow::Ok(Compiled::new(plan, backend)?)
         })?;
+        run.end_stage();
         let plan = compiled.plan();
         let mut session = compiled.session()?;
         let load = start.elapsed();
@@ -281,6 +297,7 @@ impl device::Job for Job<'_> {
 
         let mut report = Report::new(plan, load);
         let mut runner = Runner::new(&mut session, plan, inputs, states)?;
+        run.end_stage();
         run.repeat(&mut runner, &mut report)?;
         run.print(&report.finish(&session, run.format)?)
     }

@@ -152,17 +152,31 @@ pub fn channels_last_strides(shape: &[usize]) -> PerAxis<isize> {
 
 /// Fills a whole panel by vector transposes. Row `channel * taps + tap` of `matrix` goes with its tap's others.
 fn transpose(matrix: &Matrix<'_>, taps: usize, panel: &mut [Line]) {
-    let channels = panel.len() / taps;
-    let mut places =
-        (0..channels).flat_map(|channel| (0..taps).map(move |tap| tap * channels + channel));
-    let mut buffer = [[0.0; WIDTH]; 256];
-    for rows in pieces(panel.len(), buffer.len()) {
-        let lines =
+    // Few enough that they stay in the first-level cache while all columns are written.
+    const ROWS: usize = 128;
+    if taps == 1 {
+        for rows in pieces(panel.len(), ROWS) {
             matrix
                 .from(rows.start, 0)
-                .as_panel(rows.len(), WIDTH, buffer.as_flattened_mut());
-        for (line, place) in lines.iter().zip(&mut places) {
-            panel[place] = *line;
+                .transpose(WIDTH, &mut panel[rows]);
+        }
+        return;
+    }
+
+    let channels = panel.len() / taps;
+    let mut buffer = [[0.0; WIDTH]; ROWS];
+    let mut channel = 0;
+    let mut tap = 0;
+    for rows in pieces(panel.len(), ROWS) {
+        let lines = &mut buffer[..rows.len()];
+        matrix.from(rows.start, 0).transpose(WIDTH, lines);
+        for line in lines {
+            panel[tap * channels + channel] = *line;
+            tap += 1;
+            if tap == taps {
+                tap = 0;
+                channel += 1;
+            }
         }
     }
 }

@@ -98,7 +98,7 @@ impl<'a> Matrix<'a> {
     }
 
     /// Fills `panel` from a matrix whose columns lie together.
-    fn transpose(&self, width: usize, panel: &mut [Line]) {
+    pub(crate) fn transpose(&self, width: usize, panel: &mut [Line]) {
         const SPAN: usize = 64;
         // A last group of fewer than four repeats the last column.
         let column = |group: usize, index: usize| (4 * group + index).min(width - 1);
@@ -134,19 +134,24 @@ impl<'a> Matrix<'a> {
 fn interleave<S: Simd>(simd: S, columns: [&[f32]; 4], group: usize, panel: &mut [Line]) {
     let (squares, rest) = panel.as_chunks_mut::<4>();
     let whole = 4 * squares.len();
-    for (index, square) in squares.iter_mut().enumerate() {
-        let mut loaded = [f32x4::splat(simd, 0.0); 4];
-        for (loaded, column) in loaded.iter_mut().zip(columns) {
-            *loaded = f32x4::from_slice(simd, &column[4 * index..][..4]);
-        }
+    let [a, b, c, d] = columns;
+    for (index, [first, second, third, fourth]) in squares.iter_mut().enumerate() {
+        // Iterators over these small arrays are not always unrolled, and then take ten times as long.
+        let loaded = [
+            f32x4::from_slice(simd, &a[4 * index..][..4]),
+            f32x4::from_slice(simd, &b[4 * index..][..4]),
+            f32x4::from_slice(simd, &c[4 * index..][..4]),
+            f32x4::from_slice(simd, &d[4 * index..][..4]),
+        ];
         // Two rounds of interleaving transpose a square of four.
         let even = loaded[0].interleave(loaded[2]);
         let odd = loaded[1].interleave(loaded[3]);
         let upper = even.0.interleave(odd.0);
         let lower = even.1.interleave(odd.1);
-        for (line, row) in square.iter_mut().zip([upper.0, upper.1, lower.0, lower.1]) {
-            row.store_array(&mut line.as_chunks_mut().0[group]);
-        }
+        upper.0.store_array(&mut first.as_chunks_mut().0[group]);
+        upper.1.store_array(&mut second.as_chunks_mut().0[group]);
+        lower.0.store_array(&mut third.as_chunks_mut().0[group]);
+        lower.1.store_array(&mut fourth.as_chunks_mut().0[group]);
     }
     for (row, line) in (whole..).zip(rest) {
         line.as_chunks_mut().0[group] = columns.map(|column| column[row]);

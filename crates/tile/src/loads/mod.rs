@@ -9,6 +9,7 @@ pub(crate) mod source;
 mod survey;
 
 use std::collections::HashSet;
+use std::ops::RangeBounds;
 
 use tenure_graph::{Graph, Target};
 use tenure_rewrite::{Error, insert_copies, lower, splice};
@@ -87,14 +88,19 @@ impl<'a> Schemes<'a> {
         })
     }
 
-    /// Surveys some points of the graph's `front` too, the smallest among them.
-    pub fn add_front(&mut self, front: &'a Front) -> Result<(), Error> {
+    /// Surveys some points of the graph's `front` too, the smallest among them, as far as their [times](Point::time) are
+    /// among `times`.
+    pub fn add_front(
+        &mut self,
+        front: &'a Front,
+        times: impl RangeBounds<f64>,
+    ) -> Result<(), Error> {
         let _span = tracing::info_span!("survey").entered();
         let points = front.points();
         let spacing = points.len().div_ceil(MAX_POINTS - 1).max(1);
         for (index, point) in points.iter().enumerate() {
             let is_chosen = index.is_multiple_of(spacing) || index + 1 == points.len();
-            if is_chosen && front.changes(point, self.target) {
+            if is_chosen && times.contains(&point.time) && front.changes(point, self.target) {
                 self.tilings.push(Tiling {
                     point: Some((front, point)),
                     survey: Survey::of(&front.placed(point, self.target)?, self.target),
@@ -109,8 +115,8 @@ impl<'a> Schemes<'a> {
         self.tilings[0].streamable_bytes()
     }
 
-    /// Those that keep no weight and take not much more time than they must, from the smallest up.
-    pub fn smallest(&self) -> Vec<Scheme> {
+    /// The `count` smallest that keep no weight and take not much more time than they must, from the smallest up.
+    pub fn smallest(&self, count: usize) -> Vec<Scheme> {
         let mut schemes = self.streaming(Timing::InTurn, |_| Some(0));
         let fastest = schemes.iter().map(|it| it.time).fold(f64::MAX, f64::min);
         let slowdown = MOST_SLOWDOWN.max(self.target.most_slowdown());
@@ -118,6 +124,7 @@ impl<'a> Schemes<'a> {
         schemes.retain(|scheme| scheme.time <= most_time);
         schemes.sort_by(|a, b| a.bytes.cmp(&b.bytes).then(a.time.total_cmp(&b.time)));
         schemes.dedup_by_key(|scheme| (scheme.tiling, scheme.bytes));
+        schemes.truncate(count);
         schemes
     }
 
@@ -144,6 +151,21 @@ impl<'a> Schemes<'a> {
             schemes.extend(self.streaming(Timing::Ahead, room));
         }
         schemes.into_iter().min_by(|a, b| a.time.total_cmp(&b.time))
+    }
+
+    /// The [time](Point::time) past which no tiling can give a faster scheme than `rival` within `bytes`, even if it
+    /// needed no arena at all.
+    pub fn most_tiling_time(&self, bytes: u64, rival: &Scheme) -> f64 {
+        let mut timings = vec![Timing::InTurn];
+        if self.target.read_costs().overlaps {
+            timings.push(Timing::Ahead);
+        }
+        let survey = &self.tilings[0].survey;
+        let divisions = timings
+            .into_iter()
+            .filter_map(|timing| survey.divide(u64::MAX, timing));
+        let reading = divisions.map(|division| survey.residents(&division, bytes).time);
+        rival.time - reading.reduce(f64::min).unwrap_or(0.0) / self.whole_time
     }
 
     /// One for each tiling and limit on the arena. `room` gives the bytes for residents beside an arena, if that fits.

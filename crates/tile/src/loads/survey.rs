@@ -179,7 +179,8 @@ impl<'a> Surveyor<'a> {
             head,
             entry,
             peak: entry,
-            sites: Vec::new(),
+            // Most groups are one site outside any loop.
+            sites: Vec::with_capacity(1),
         });
         self.groups.len() - 1
     }
@@ -297,6 +298,7 @@ impl<'a> Surveyor<'a> {
                 kept.push((blocks, cost));
             }
         }
+        kept.shrink_to_fit();
         kept
     }
 }
