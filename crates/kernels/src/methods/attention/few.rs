@@ -3,12 +3,12 @@
 //! The lanes of a vector hold neighbouring elements of one key or value.
 
 use arrayvec::ArrayVec;
-use fearless_simd::prelude::*;
+use fearless_simd::{f32x4, prelude::*};
 
 use super::band::Band;
 use super::masks::{Change, Changes, Query, blocks, hull};
-use super::operand::{Layer, Rows};
-use super::{Buffers, FEW, PASS};
+use super::operand::{Ahead, Rows};
+use super::{Buffers, FEW, KEYS, PASS};
 #[cfg(not(feature = "std"))]
 #[allow(unused_imports, reason = "see the module")]
 use crate::float::Float;
@@ -16,8 +16,10 @@ use crate::lanes::Real;
 use crate::simd::{Line, WIDTH, load, splat, vectorize};
 use crate::slices::pieces;
 
-/// The keys, or the vectors of a value, whose sums are in registers together.
+/// The vectors of a query, or of its sums, that are in registers together.
 const ABREAST: usize = 4;
+/// The keys that each query takes in its turn. They are few, so that fetching the next block is spread over the work.
+const TURN: usize = 16;
 
 pub(super) fn attend(mut band: Band<'_, '_>, buffers: Buffers<'_>) {
     let heads = band.heads;
@@ -42,12 +44,8 @@ pub(super) fn attend(mut band: Band<'_, '_>, buffers: Buffers<'_>) {
                     }
                 }
                 let block = band.keys.rows(keys.clone(), depths, buffers.converted);
-                let ahead = Ahead {
-                    layer: band.values,
-                    first: keys.start,
-                    length: columns.len(),
-                };
-                vectorize!(simd => add_scores(simd, elements, &block, scores, &ahead));
+                let ahead = band.values.ahead(keys.start, keys.len(), columns.len());
+                vectorize!(simd => add_scores(simd, elements, &block, scores, ahead));
             }
             if heads.score_scale != 1.0 {
                 f32::rescale(scores, 0.0, heads.score_scale);
@@ -64,32 +62,14 @@ pub(super) fn attend(mut band: Band<'_, '_>, buffers: Buffers<'_>) {
                 running[row].weigh(scores, &mut means[row * columns.len()..][..columns.len()]);
             }
 
-            let ahead = Ahead {
-                layer: band.keys,
-                first: keys.end,
-                length: heads.depth.min(PASS),
-            };
+            let ahead = band.keys.ahead(keys.end, KEYS, heads.depth.min(PASS));
             let block = band.values.rows(keys, columns.clone(), buffers.converted);
-            vectorize!(simd => add_values(simd, scores, &block, means, &ahead));
+            vectorize!(simd => add_values(simd, scores, &block, means, ahead));
         }
 
         for (row, means) in means.chunks_mut(columns.len()).enumerate() {
             band.write(&queries[row], columns.start, running[row].sum, means);
         }
-    }
-}
-
-/// The block that is read next, which is fetched from memory row by row while this one is worked on.
-struct Ahead<'a> {
-    layer: Layer<'a>,
-    first: usize,
-    length: usize,
-}
-
-impl Ahead<'_> {
-    #[inline(always)]
-    fn fetch(&self, row: usize) {
-        self.layer.fetch(self.first + row, self.length);
     }
 }
 
@@ -100,41 +80,76 @@ fn add_scores<S: Simd>(
     queries: &[f32],
     keys: &Rows<'_>,
     scores: &mut [f32],
-    ahead: &Ahead<'_>,
+    mut ahead: Ahead,
 ) {
-    let whole = keys.length / WIDTH;
-    for some in pieces(keys.count, ABREAST) {
-        // A last group that is short repeats the last key.
-        let mut rows = [&[][..]; ABREAST];
-        for (index, row) in rows.iter_mut().enumerate() {
-            *row = keys.row((some.start + index).min(some.end - 1));
-            ahead.fetch(some.start + index);
-        }
-
-        let mut first = some.start;
-        for query in queries.chunks(keys.length) {
-            let mut totals = [splat(simd, 0.0); ABREAST];
-            for (index, line) in query.as_chunks().0[..whole].iter().enumerate() {
-                let line = load(simd, line);
-                for (total, row) in totals.iter_mut().zip(rows) {
-                    *total = line.mul_add(load(simd, &row.as_chunks().0[index]), *total);
+    let count = queries.len() / keys.length;
+    let share = TURN.div_ceil(count);
+    for some in pieces(keys.count, TURN) {
+        for row in 0..count {
+            ahead.fetch(share);
+            let query = &queries[row * keys.length..][..keys.length];
+            let scores = &mut scores[row * keys.count..][some.clone()];
+            let (lines, rest) = query.as_chunks::<WIDTH>();
+            let (wide, narrow) = lines.as_chunks::<ABREAST>();
+            let mut keys = keys.from(some.start);
+            for lines in wide {
+                add_products(simd, lines, &keys, scores);
+                keys.skip(ABREAST * WIDTH);
+            }
+            for line in narrow {
+                add_products(simd, core::array::from_ref(line), &keys, scores);
+                keys.skip(WIDTH);
+            }
+            if !rest.is_empty() {
+                for (key, score) in scores.iter_mut().enumerate() {
+                    let pairs = rest.iter().zip(keys.row(key));
+                    *score += pairs.map(|(a, b)| a * b).sum::<f32>();
                 }
             }
-            let mut sums = [0.0; ABREAST];
-            for (sum, total) in sums.iter_mut().zip(totals) {
-                *sum = total.reduce_sum();
-            }
-            for index in whole * WIDTH..keys.length {
-                for (sum, row) in sums.iter_mut().zip(rows) {
-                    *sum += query[index] * row[index];
-                }
-            }
-            for (score, sum) in scores[first..][..some.len()].iter_mut().zip(sums) {
-                *score += sum;
-            }
-            first += keys.count;
         }
     }
+}
+
+/// Adds the products of some elements of a query with the first elements of each key to `scores`.
+#[inline(always)]
+fn add_products<S: Simd, const LINES: usize>(
+    simd: S,
+    query: &[Line; LINES],
+    keys: &Rows<'_>,
+    scores: &mut [f32],
+) {
+    let (groups, rest) = scores.as_chunks_mut::<4>();
+    let mut key = 0;
+    for scores in groups {
+        let mut quads = [f32x4::splat(simd, 0.0); 4];
+        for quad in &mut quads {
+            *quad = products(simd, query, keys.part(key, 0, LINES * WIDTH));
+            key += 1;
+        }
+        // Two rounds of interleaving add up the lanes of four keys at once.
+        let even = quads[0].interleave(quads[2]);
+        let odd = quads[1].interleave(quads[3]);
+        let halves = (even.0 + even.1).interleave(odd.0 + odd.1);
+        (f32x4::load_array_ref(simd, scores) + (halves.0 + halves.1)).store_array(scores);
+    }
+    for score in rest {
+        let [a, b, c, d] = products(simd, query, keys.part(key, 0, LINES * WIDTH)).to_array();
+        *score += (a + c) + (b + d);
+        key += 1;
+    }
+}
+
+/// Four numbers that add up to the dot product.
+#[inline(always)]
+fn products<S: Simd, const LINES: usize>(simd: S, query: &[Line; LINES], key: &[f32]) -> f32x4<S> {
+    let key = key.as_chunks().0;
+    let mut total = load(simd, &query[0]) * load(simd, &key[0]);
+    for (query, key) in query[1..].iter().zip(&key[1..]) {
+        total = load(simd, query).mul_add(load(simd, key), total);
+    }
+    let (low, high) = total.split();
+    let (low, high) = (low + high).split();
+    low + high
 }
 
 /// Adds `values`, weighed by each row of `weights`, to a row of `means`.
@@ -144,56 +159,48 @@ fn add_values<S: Simd>(
     weights: &[f32],
     values: &Rows<'_>,
     means: &mut [f32],
-    ahead: &Ahead<'_>,
+    mut ahead: Ahead,
 ) {
-    // Few keys at a time, so that the fetches are spread evenly over the work.
-    for some in pieces(values.count, 2 * ABREAST) {
-        for key in some.clone() {
-            ahead.fetch(key);
-        }
-        let mut first = some.start;
-        for means in means.chunks_mut(values.length) {
-            let weights = &weights[first..][..some.len()];
+    let count = means.len() / values.length;
+    let share = TURN.div_ceil(count);
+    for some in pieces(values.count, TURN) {
+        for row in 0..count {
+            ahead.fetch(share);
+            let weights = &weights[row * values.count..][some.clone()];
+            let means = &mut means[row * values.length..][..values.length];
             let (lines, rest) = means.as_chunks_mut::<WIDTH>();
             let (wide, narrow) = lines.as_chunks_mut::<ABREAST>();
-            let mut column = 0;
+            let mut values = values.from(some.start);
             for lines in wide {
-                add_lines(simd, weights, values, some.start, column, lines);
-                column += ABREAST * WIDTH;
+                add_lines(simd, weights, &values, lines);
+                values.skip(ABREAST * WIDTH);
             }
             for line in narrow {
-                let lines = core::array::from_mut(line);
-                add_lines(simd, weights, values, some.start, column, lines);
-                column += WIDTH;
+                add_lines(simd, weights, &values, core::array::from_mut(line));
+                values.skip(WIDTH);
             }
             if !rest.is_empty() {
-                for (key, weight) in some.clone().zip(weights) {
-                    for (mean, value) in rest.iter_mut().zip(&values.row(key)[column..]) {
+                for (key, weight) in weights.iter().enumerate() {
+                    for (mean, value) in rest.iter_mut().zip(values.row(key)) {
                         *mean += weight * value;
                     }
                 }
             }
-            first += values.count;
         }
     }
 }
 
-/// Adds the weighted elements of the values from `key` and `column` on to `means`.
+/// Adds the first elements of each value, times its weight, to `means`.
 #[inline(always)]
 fn add_lines<S: Simd, const LINES: usize>(
     simd: S,
     weights: &[f32],
     values: &Rows<'_>,
-    key: usize,
-    column: usize,
     means: &mut [Line; LINES],
 ) {
     let mut totals = [splat(simd, 0.0); LINES];
-    for (index, &weight) in weights.iter().enumerate() {
-        let lines = values
-            .part(key + index, column, LINES * WIDTH)
-            .as_chunks()
-            .0;
+    for (key, &weight) in weights.iter().enumerate() {
+        let lines = values.part(key, 0, LINES * WIDTH).as_chunks().0;
         for (total, line) in totals.iter_mut().zip(lines) {
             *total = load(simd, line).mul_add(weight, *total);
         }

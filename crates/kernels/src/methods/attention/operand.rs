@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use crate::dtype::DType;
 use crate::simd::{WIDTH, prefetch, vectorize};
-use crate::slices::elements;
+use crate::slices::{elements, pieces};
 use crate::tensor::{Source, Tensor};
 use crate::walk::Walk;
 
@@ -114,15 +114,43 @@ impl<'a> Layer<'a> {
         }
     }
 
-    /// Asks for the first `length` elements of a row of its first head, which need not exist.
+    /// The first `length` elements of `count` rows of its first head from `first` on. They need not exist.
+    pub fn ahead(&self, first: usize, count: usize, length: usize) -> Ahead {
+        let size = self.source.dtype.bytes() as isize;
+        let offset = self.at(0, first, 0).wrapping_mul(size);
+        Ahead {
+            next: self.source.bytes.as_ptr().wrapping_offset(offset),
+            stride: self.row_stride.wrapping_mul(size),
+            bytes: length * size as usize,
+            left: count,
+        }
+    }
+}
+
+/// Rows that are fetched from memory, a few at a time, while others are worked on.
+#[derive(Clone, Copy)]
+pub(super) struct Ahead {
+    next: *const u8,
+    stride: isize,
+    bytes: usize,
+    left: usize,
+}
+
+impl Ahead {
     #[inline(always)]
-    pub fn fetch(&self, row: usize, length: usize) {
+    pub fn fetch(&mut self, rows: usize) {
         const LINE: usize = WIDTH * size_of::<f32>();
-        let size = self.source.dtype.bytes();
-        let position = self.at(0, row, 0).wrapping_mul(size as isize);
-        let start = self.source.bytes.as_ptr().wrapping_offset(position);
-        for line in 0..(length * size).div_ceil(LINE) {
-            prefetch(start.wrapping_add(line * LINE));
+        // A fixed number of lines at a time spares a loop, and rows are seldom shorter.
+        const LINES: usize = 4;
+        let rows = rows.min(self.left);
+        self.left -= rows;
+        for _ in 0..rows {
+            for part in pieces(self.bytes, LINES * LINE) {
+                for line in 0..LINES {
+                    prefetch(self.next.wrapping_add(part.start + line * LINE));
+                }
+            }
+            self.next = self.next.wrapping_offset(self.stride);
         }
     }
 }
@@ -141,6 +169,23 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     pub fn row(&self, index: usize) -> &'a [f32] {
         self.part(index, 0, self.length)
+    }
+
+    /// The rows from `first` on.
+    #[inline(always)]
+    pub fn from(&self, first: usize) -> Self {
+        Self {
+            start: self.start + first as isize * self.stride,
+            count: self.count - first,
+            ..*self
+        }
+    }
+
+    /// Leaves out the first `columns`.
+    #[inline(always)]
+    pub fn skip(&mut self, columns: usize) {
+        self.start += columns as isize;
+        self.length -= columns;
     }
 
     /// `length` elements of a row, from `column` on.

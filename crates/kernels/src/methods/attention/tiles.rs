@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 
 use super::operand::Rows;
 use crate::lanes::math::decay;
-use crate::simd::{Line, Vector, WIDTH, load, splat, vectorize};
+use crate::simd::{self, Line, Vector, WIDTH, load, splat, vectorize};
 
 const MOST_LINES: usize = 2;
 /// The most that [`lanes`] can be.
@@ -15,7 +15,7 @@ pub(super) const MOST_LANES: usize = MOST_LINES * WIDTH;
 
 /// The vectors of a strip. Where one is a single register, a tile of one would load a number for each multiply-add.
 const fn lines<S: Simd>() -> usize {
-    if <S::f32s as SimdBase<S>>::LEN == WIDTH {
+    if simd::lanes::<S>() == WIDTH {
         MOST_LINES
     } else {
         1
@@ -135,7 +135,7 @@ fn multiply<S: Simd>(simd: S, product: &impl Product, out: &mut [f32]) {
     // The sums of a tile fill half to three quarters of the registers.
     if const { lines::<S>() == MOST_LINES } {
         in_tiles::<S, MOST_LINES, 8>(simd, product, out.as_chunks_mut().0);
-    } else if const { <S::f32s as SimdBase<S>>::LEN == 8 || cfg!(target_arch = "aarch64") } {
+    } else if const { simd::lanes::<S>() == 8 || cfg!(target_arch = "aarch64") } {
         in_tiles::<S, 1, 6>(simd, product, out.as_chunks_mut().0);
     } else {
         in_tiles::<S, 1, 2>(simd, product, out.as_chunks_mut().0);
