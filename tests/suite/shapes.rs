@@ -177,7 +177,7 @@ fn errors_deep_in_a_model_are_short() {
         .unwrap_err()
         .to_string();
     assert!(
-        message.len() < 400 && message.contains("n is 50"),
+        message.len() < 400 && message.ends_with("(`n`) must be at least 80, but it is 50"),
         "{message}"
     );
 }

@@ -158,9 +158,10 @@ fn what_replaces_a_stored_weight_is_folded_and_further_copies_are_not() {
             a = DequantizeLinear(w, scale)  y = MatMul(x, a)
         }",
     );
+    // The bytes stay as they are, beside one scale and one zero point.
     assert_eq!(
         (dequantised.weight_bytes(), dequantised.commands.len()),
-        (4 * MIB, 2)
+        (MIB + 5, 2)
     );
 }
 

@@ -40,7 +40,7 @@ def agreement(name: str, found: Tensors, peers: Tensors) -> str:
 def check(name: str, args: argparse.Namespace) -> str:
     case = MODELS[name]
     model = case.path(args.models)
-    inputs = case.inputs()
+    inputs = case.feed(args.models)
     run = run_tenure(args.tenure, model, inputs, [*case.options, f"--threads={args.threads}"])
     return f"{name} agrees with ONNX Runtime: {agreement(name, run.outputs, OnnxRuntime(model, 1).run(inputs))}"
 
@@ -53,7 +53,7 @@ def compare(name: str, args: argparse.Namespace) -> str:
     """A row of the table. The runtimes take turns, and each ratio is the median over the rounds."""
     case = MODELS[name]
     model = case.path(args.models)
-    inputs = case.inputs()
+    inputs = case.feed(args.models)
     options = [*case.options, f"--threads={args.threads}"]
     package = Package(model, options, inputs) if args.package else None
     peer = OnnxRuntime(model, args.threads)
@@ -102,7 +102,7 @@ def compare_tilings(name: str, args: argparse.Namespace) -> str:
     """A row for whole tensors, the default and the smallest plan, which take turns."""
     case = MODELS[name]
     model = case.path(args.models)
-    inputs = case.inputs()
+    inputs = case.feed(args.models)
     options = [*case.options, "--threads", str(args.threads)]
     choices = [["--no-tiling"], [], ["--budget", "min"]]
     rounds = [
@@ -134,7 +134,7 @@ def tilings(args: argparse.Namespace) -> None:
 
 def compare_builds(name: str, model: Path, case: Case, args: argparse.Namespace) -> str:
     """A row for this build beside another. They take turns, and swap places in every round."""
-    inputs = case.inputs()
+    inputs = case.feed(args.models)
     options = [*case.options, "--threads", str(args.threads)]
     runs: dict[Path, list[TenureRun]] = {args.tenure: [], args.beside: []}
     for turn in range(BUILD_ROUNDS):

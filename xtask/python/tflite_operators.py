@@ -94,7 +94,9 @@ def convolutions(s: Sampler) -> None:
     steps = s.steps()
     weights, bias = s.parameters([3, 3, 2, 4], 0, steps)
     inputs = [s.integers([1, *lengths, 3]), weights, s.input([1, *places, 4], steps), bias]
-    s.operator("TRANSPOSE_CONV", inputs, [s.output("TRANSPOSE_CONV", [1, *lengths, 3], s.steps())], "TransposeConv", **fields)
+    s.operator(
+        "TRANSPOSE_CONV", inputs, [s.output("TRANSPOSE_CONV", [1, *lengths, 3], s.steps())], "TransposeConv", **fields
+    )
 
 
 def products(s: Sampler) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from runtimes import Tensors
+from runtimes import OnnxRuntime, Tensors
 
 PARTS = ("key", "value")
 GPT2_CACHE = [f"{layer}.{part}" for layer in range(6) for part in PARTS]
@@ -28,6 +28,15 @@ class Case:
     """Replaces `tolerance` where one rounding of a quantised activation changes many later ones."""
     compared: Callable[[Tensors], Tensors] = dict
     """The part of ONNX Runtime's outputs that ours must equal."""
+    prompt: Callable[[], Tensors] | None = None
+    """The inputs of an earlier run, whose cache replaces that of `inputs`. Quantising a random one is chaotic."""
+
+    def feed(self, folder: Path) -> Tensors:
+        if self.prompt is None:
+            return self.inputs()
+        outputs = OnnxRuntime(self.path(folder), 1).run(self.prompt())
+        caches = {name: output for name, output in outputs.items() if name.startswith("present")}
+        return {**self.inputs(), **{name.replace("present", "past_key_values"): caches[name] for name in caches}}
 
     def path(self, folder: Path) -> Path:
         return folder / f"{self.model}.onnx"
@@ -94,8 +103,10 @@ def chat_inputs(model: str, past: int, new: int) -> Tensors:
 
 def chat(model: str, past: int, new: int, repeat: int) -> Case:
     """`new` tokens after `past`. The cache has room for just those, so that each repeat takes the same step."""
-    options = ["--state=past_key_values.*=present.*", f"--max=past_sequence_length={past}"]
+    options = ["--state=past_key_values.*=present.*", f"--max=past_sequence_length={max(past, 1)}"]
     case = Case(model, partial(chat_inputs, model, past, new), repeat, options=options)
+    if past:
+        case.prompt = partial(chat_inputs, model, 0, past)
     if new > 1:
         case.options.append("--take=logits[:,-1:]")
     case.compared = lambda outputs: {"logits": outputs["logits"][:, -1:]}

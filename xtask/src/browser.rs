@@ -10,15 +10,13 @@ use crate::tools;
 
 const BUFFERS: u32 = 20_000;
 
-/// Tries the HTML reports of MiniLM and of a large layout in Chromium, and leaves screenshots beside them.
+/// Tries the HTML reports of MiniLM, tiled and streamed, and of a large layout in Chromium, and leaves screenshots beside them.
 pub fn run() -> Result<()> {
     let tenure = tools::tenure(&["--no-default-features"])?;
     let folder = tools::cache("browser");
     std::fs::create_dir_all(&folder)?;
-    let report = |command: &str, input: &Path, options: &[&str]| {
-        let page = folder
-            .join(input.file_name().unwrap_or_default())
-            .with_extension("html");
+    let report = |name: &str, command: &str, input: &Path, options: &[&str]| {
+        let page = folder.join(name).with_extension("html");
         tools::run(
             Command::new(&tenure)
                 .arg(command)
@@ -32,13 +30,16 @@ pub fn run() -> Result<()> {
     let minilm = tools::models(&["minilm"])?.join("minilm.onnx");
     let problem = folder.join("large.csv");
     std::fs::write(&problem, large_problem())?;
+    let short = ["--dim", "batch_size=1", "--dim", "sequence_length=128"];
     let pages = [
+        report("tiled", "plan", &minilm, &short)?,
         report(
+            "streamed",
             "plan",
             &minilm,
-            &["--dim", "batch_size=1", "--dim", "sequence_length=128"],
+            &[&short[..], &["--total-budget", "4MiB"]].concat(),
         )?,
-        report("pack", &problem, &["--time-limit", "1"])?,
+        report("large", "pack", &problem, &["--time-limit", "1"])?,
     ];
     let python = tools::python_with("playwright", "TENURE_BROWSER_PYTHON", &["playwright"])?;
     tools::run(
