@@ -269,3 +269,26 @@ fn what_the_device_cannot_hold_is_refused_with_the_limit() {
         .unwrap_err();
     assert!(error.to_string().contains("128 MiB"), "{error}");
 }
+
+#[test]
+fn a_bounded_length_that_is_data_agrees_with_the_cpu() {
+    let Some(gpu) = gpu() else { return };
+    let model = model(
+        "g (int64 n) => (y) <int64 zero = {0}, int64 one = {1}, int64[3] row = {1, 1, -1},
+            float[2, 1, 3] w = {1, -2, 3, 0.5, 0, -1}, float[2] scale = {2, 3}, float[2] bias = {-1, 1}> {
+            r = Range(zero, n, one)  f = Cast<to = 1>(r)  s = Sin(f)  x = Reshape(s, row)
+            c = Conv<pads = [1, 1]>(x, w)  y = InstanceNormalization(c, scale, bias)
+        }",
+    );
+    let options = Options::new().max("y:2", 300);
+    let on_cpu = model.compile(Cpu::default(), &options).unwrap();
+    let on_gpu = model.compile(gpu, &options).unwrap();
+    let mut session = on_gpu.session().unwrap();
+    let inputs = |n: i64| vec![("n".into(), tensor(&[], &[n]))];
+    for n in [300, 7, 65] {
+        let found = run_in(&mut session, &inputs(n)).unwrap();
+        assert_close(&found, &run(&on_cpu, &inputs(n)).unwrap(), 1e-3, "data");
+        let error = run_in(&mut session, &inputs(n + 300)).unwrap_err();
+        assert!(error.to_string().contains("bound of 300"), "{error}");
+    }
+}
