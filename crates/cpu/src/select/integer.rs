@@ -108,9 +108,9 @@ fn rows_at_once(node: Node<'_>, rows: usize, depth: usize) -> usize {
     // A block that is not the last is whole tiles of every processor, or else of most.
     match affordable {
         _ if rows <= affordable => rows.max(1),
-        24.. => affordable / 12 * 12,
-        4.. => affordable / 4 * 4,
-        _ => 2,
+        12.. => affordable / 12 * 12,
+        6.. => 6,
+        _ => affordable,
     }
 }
 

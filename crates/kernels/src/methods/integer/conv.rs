@@ -206,13 +206,31 @@ impl Corner<'_> {
             }
             return;
         }
+        let count = end - start;
         for (channel, column) in columns.enumerate() {
-            let mut position = corner + channel as isize * image.channel_stride();
-            for out in out.chunks_exact_mut(pitch) {
-                out[column] = source.bytes[position as usize];
-                position = position.wrapping_add(step);
+            let first = corner + channel as isize * image.channel_stride();
+            let out = &mut out[column..];
+            // The usual steps have loops with fewer checks.
+            match step {
+                1 => scatter::<1>(&source.bytes[first as usize..][..count], out, pitch),
+                2 => scatter::<2>(&source.bytes[first as usize..][..2 * count - 1], out, pitch),
+                _ => {
+                    for row in 0..count {
+                        out[row * pitch] = source.bytes[(first + row as isize * step) as usize];
+                    }
+                }
             }
         }
+    }
+}
+
+/// Copies every `STEP`th of `bytes`, of which the last is one, to every `pitch`th of `out`.
+#[inline(always)]
+fn scatter<const STEP: usize>(bytes: &[u8], out: &mut [u8], pitch: usize) {
+    let mut at = 0;
+    for &byte in bytes.iter().step_by(STEP) {
+        out[at] = byte;
+        at += pitch;
     }
 }
 

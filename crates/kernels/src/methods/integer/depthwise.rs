@@ -11,9 +11,11 @@ use super::super::window::{Image, SPATIAL_AXES, Window, Windows, spatial};
 use super::conv::{Stretch, stretches};
 use super::dot::{Magnitude, Unit};
 use super::finish::Finish;
-use super::lanes::{ByteLine, QUAD, QuadLine, Sign, Sums, channels, interleave};
+use super::lanes::{
+    ByteLine, QUAD, QuadLine, Sign, Sums, channels, interleave, interleave_words, repeat,
+};
 use super::panel::Panel;
-use super::sweep::{Earlier, Slide};
+use super::sweep::{Slide, Start};
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
 use crate::simd::{WIDTH, vectorize};
@@ -142,10 +144,20 @@ impl Depthwise<'_> {
             let outputs = task.column + part.start..task.column + part.end;
             let panel = Panel::at(self.filters.source.bytes, quads, outputs.start / WIDTH);
             let filter_zeros = self.filter_zeros(&outputs);
+            let mut start = self.finish.start(outputs.start, outputs.len());
+            let mut weights = panel.column_sums();
+            for (sum, &zero) in weights.iter_mut().zip(filter_zeros.iter().flatten()) {
+                *sum =
+                    sum.wrapping_sub(Sign::Signed.value(zero).wrapping_mul(windows.size() as i32));
+            }
+            for (start, sum) in start.iter_mut().zip(weights) {
+                *start = start.wrapping_sub(sum.wrapping_mul(zero));
+            }
+
             for stretch in stretches.clone() {
                 let sums = &mut sums[stretch.rows.clone()];
                 let lines = &mut lines[..(sums.len() - 1) * across.stride + self.extent];
-                let mut earlier = Earlier::Overwrite;
+                let mut start = Start::From(&start);
                 for (quad, rows) in pieces(self.window_rows, QUAD).enumerate() {
                     vectorize!(simd => self.interleave_rows(simd, &stretch, &rows, &outputs, lines));
                     let slide = Slide {
@@ -154,24 +166,18 @@ impl Depthwise<'_> {
                         stride: across.stride,
                         dilation: across.dilation,
                         sums,
-                        earlier,
+                        width: outputs.len(),
+                        start,
                     };
                     self.unit.run(panel.magnitude(), slide);
-                    earlier = Earlier::Keep;
+                    start = Start::SoFar;
                     if let Some(zeros) = &filter_zeros {
                         self.take_off(zeros, rows.len(), lines, sums);
                     }
                 }
             }
-
-            let mut excess = panel.column_sums();
-            for (lane, excess) in excess.iter_mut().enumerate() {
-                let filter_zero = filter_zeros.map_or(0, |zeros| Sign::Signed.value(zeros[lane]));
-                let zeros = filter_zero.wrapping_mul(windows.size() as i32);
-                *excess = excess.wrapping_sub(zeros).wrapping_mul(zero);
-            }
             let mut out = task.block.part(part.start * size..part.end * size);
-            self.finish.write(outputs.start, sums, &excess, &mut out);
+            self.finish.write(outputs.start, sums, &mut out);
         }
     }
 
@@ -206,7 +212,8 @@ impl Depthwise<'_> {
                     stride: across.stride,
                     dilation: across.dilation,
                     sums,
-                    earlier: Earlier::Keep,
+                    width: WIDTH,
+                    start: Start::SoFar,
                 };
                 self.unit.run(Magnitude::Small, slide);
             }
@@ -244,16 +251,36 @@ impl Depthwise<'_> {
             *start = self.row_offset(stretch, row).map(|offset| corner + offset);
         }
 
-        let Some([a, b, c, d]) = self.adjacent(&starts, outputs.start, step, lines.len()) else {
+        let Some(rows) = self.adjacent(&starts, outputs.start, step, lines.len()) else {
             for (pixel, line) in lines.iter_mut().enumerate() {
                 let bytes = self.spaced(&starts, pixel as isize * step, outputs);
                 *line = (interleave(simd, bytes.each_ref()) ^ self.flip).to_array();
             }
             return;
         };
+
+        // A row of padding reads another row, and is then masked out and given the zero point.
+        let kept = u32::from_ne_bytes(starts.map(|start| start.map_or(0, |_| 0xff)));
+        let added = (!kept & u32::from_ne_bytes([self.padding[0]; QUAD]))
+            ^ u32::from_ne_bytes([self.flip; QUAD]);
+        let last = rows[0].len().checked_sub(WIDTH).expect("a vector fits");
+        let mut cut = rows;
+        for row in &mut cut {
+            *row = &row[..last + WIDTH];
+        }
         for (pixel, line) in lines.iter_mut().enumerate() {
-            let bytes = [a.at(pixel), b.at(pixel), c.at(pixel), d.at(pixel)];
-            *line = (interleave(simd, bytes) ^ self.flip).to_array();
+            // The limit changes nothing, but spares four checks.
+            let at = (pixel * step as usize).min(last);
+            let mut bytes = [&self.padding; QUAD];
+            for (bytes, row) in bytes.iter_mut().zip(cut) {
+                *bytes = row[at..at + WIDTH].try_into().expect("it is a vector long");
+            }
+            if simd.level().is_fallback() {
+                interleave_words(bytes, outputs.len(), |quad| (quad & kept) ^ added, line);
+            } else {
+                let quads = interleave(simd, bytes);
+                *line = ((quads & repeat(simd, kept)) ^ repeat(simd, added)).to_array();
+            }
         }
     }
 
@@ -280,22 +307,16 @@ impl Depthwise<'_> {
         channel: usize,
         step: isize,
         count: usize,
-    ) -> Option<[Pixels<'_>; QUAD]> {
+    ) -> Option<[&[u8]; QUAD]> {
         if self.repeats != 1 || self.image.channel_stride() != 1 {
             return None;
         }
-        let step = usize::try_from(step).ok()?;
-        let padding = Pixels {
-            bytes: &self.padding,
-            step: 0,
-        };
-        let mut rows = [padding; QUAD];
+        let length = (count - 1) * usize::try_from(step).ok()? + WIDTH;
+        let any = starts.iter().find_map(|start| *start)?;
+        let mut rows = [&[][..]; QUAD];
         for (row, start) in rows.iter_mut().zip(starts) {
-            if let Some(start) = *start {
-                let bytes = &self.image.tensor.source.bytes[start as usize + channel..];
-                let bytes = bytes.get(..(count - 1) * step + WIDTH)?;
-                *row = Pixels { bytes, step };
-            }
+            let start = start.unwrap_or(any) as usize + channel;
+            *row = self.image.tensor.source.bytes[start..].get(..length)?;
         }
         Some(rows)
     }
@@ -317,20 +338,5 @@ impl Depthwise<'_> {
             }
         }
         rows
-    }
-}
-
-/// A row of pixels whose channels are adjacent.
-#[derive(Clone, Copy)]
-struct Pixels<'a> {
-    bytes: &'a [u8],
-    step: usize,
-}
-
-impl<'a> Pixels<'a> {
-    #[inline(always)]
-    fn at(self, pixel: usize) -> &'a ByteLine {
-        let channels = self.bytes[pixel * self.step..].first_chunk();
-        channels.expect("the row was cut to hold each pixel's vector")
     }
 }

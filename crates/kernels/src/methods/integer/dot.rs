@@ -5,7 +5,6 @@
 use fearless_simd::{i16x32, i32x16, prelude::*, u8x64, u16x32};
 
 use super::lanes::Sign;
-use crate::simd::vectorize;
 
 /// What is known of the weights that a [`Dot`] will meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +12,8 @@ pub enum Magnitude {
     Any,
     /// Each pair of neighbours, times any unsigned bytes, adds up to an `i16`.
     Small,
+    /// They are small, and so many of their steps are [tiny](super::panel::TinySteps) that it pays to take those apart.
+    MostlyTiny,
 }
 
 /// A way to take sixteen dot products of four bytes. The weights are signed, and the activations have the
@@ -20,8 +21,14 @@ pub enum Magnitude {
 pub trait Dot: Copy {
     type Simd: Simd;
 
-    /// How many vectors of sums the registers hold beside the operands: 2, 4 or 12.
+    /// How many vectors of sums the registers hold beside the operands: 2, 3, 4 or 12.
     const ROWS: usize;
+
+    /// Whether [`Dot::add_tiny`] is quicker than two of [`Dot::add`].
+    const JOINS_LINES: bool = false;
+
+    /// Whether it is [`add_widened`], so that a row is best widened before it is repeated in every lane.
+    const WIDENS: bool = false;
 
     fn simd(self) -> Self::Simd;
 
@@ -31,11 +38,25 @@ pub trait Dot: Copy {
         x: u8x64<Self::Simd>,
         weights: u8x64<Self::Simd>,
     ) -> i32x16<Self::Simd>;
+
+    /// Adds two lines at once, which must be [tiny](super::panel::TinySteps).
+    #[inline(always)]
+    fn add_tiny(
+        self,
+        sums: i32x16<Self::Simd>,
+        x: [u8x64<Self::Simd>; 2],
+        weights: [u8x64<Self::Simd>; 2],
+    ) -> i32x16<Self::Simd> {
+        self.add(self.add(sums, x[0], weights[0]), x[1], weights[1])
+    }
 }
 
 /// A loop that is compiled once for each [`Dot`]. All that it calls must be `#[inline(always)]`.
 pub trait Job {
     fn run<D: Dot>(self, dot: D);
+
+    #[cfg(packed_arithmetic)]
+    fn run_on_cortex_m(self);
 }
 
 /// The instructions that multiply bytes. Holding one proves that the processor has them.
@@ -43,7 +64,7 @@ pub trait Job {
 pub enum Unit {
     Widening,
     #[cfg(target_arch = "x86_64")]
-    Pairs(x86::Pairs),
+    Pairs(x86::Pairs<false>),
     #[cfg(target_arch = "x86_64")]
     Vnni256(x86::Vnni256),
     #[cfg(target_arch = "x86_64")]
@@ -78,6 +99,7 @@ impl Unit {
         match self {
             #[cfg(target_arch = "aarch64")]
             Self::SignedDot(_) => Sign::Signed,
+            _ if cfg!(packed_arithmetic) => Sign::Signed,
             _ => Sign::Unsigned,
         }
     }
@@ -88,12 +110,17 @@ impl Unit {
             #[cfg(target_arch = "x86_64")]
             (Self::Pairs(dot), Magnitude::Small) => dot.run(job),
             #[cfg(target_arch = "x86_64")]
+            (Self::Pairs(dot), Magnitude::MostlyTiny) => dot.joining().run(job),
+            #[cfg(target_arch = "x86_64")]
             (Self::Vnni256(dot), _) => dot.run(job),
             #[cfg(target_arch = "x86_64")]
             (Self::Vnni512(dot), _) => dot.run(job),
             #[cfg(target_arch = "aarch64")]
             (Self::SignedDot(dot), _) => job.run(dot),
-            _ => vectorize!(simd => job.run(Widening(simd))),
+            #[cfg(packed_arithmetic)]
+            _ => job.run_on_cortex_m(),
+            #[cfg(not(packed_arithmetic))]
+            _ => crate::simd::vectorize!(simd => job.run(Widening(simd))),
         }
     }
 }
@@ -110,6 +137,7 @@ impl<S: Simd> Dot for Widening<S> {
     } else {
         2
     };
+    const WIDENS: bool = true;
 
     #[inline(always)]
     fn simd(self) -> S {
@@ -118,12 +146,28 @@ impl<S: Simd> Dot for Widening<S> {
 
     #[inline(always)]
     fn add(self, sums: i32x16<S>, x: u8x64<S>, weights: u8x64<S>) -> i32x16<S> {
-        let x: u16x32<S> = x.bitcast();
-        let weights: i16x32<S> = weights.bitcast();
-        let even = ((weights << 8_u32) >> 8_u32).pairwise_dot_product((x & 0xff).cast_signed());
-        let odd = (weights >> 8_u32).pairwise_dot_product((x >> 8_u32).cast_signed());
-        sums + even + odd
+        add_widened(sums, widened(x), weights)
     }
+}
+
+/// The even and the odd bytes, as `u16`.
+#[inline(always)]
+pub fn widened<S: Simd>(x: u8x64<S>) -> [u8x64<S>; 2] {
+    let x: u16x32<S> = x.bitcast();
+    [(x & 0xff).bitcast(), (x >> 8_u32).bitcast()]
+}
+
+/// As [`Dot::add`], for activations that are [`widened`].
+#[inline(always)]
+pub fn add_widened<S: Simd>(
+    sums: i32x16<S>,
+    [even, odd]: [u8x64<S>; 2],
+    weights: u8x64<S>,
+) -> i32x16<S> {
+    let weights: i16x32<S> = weights.bitcast();
+    let even = ((weights << 8_u32) >> 8_u32).pairwise_dot_product(even.bitcast::<i16x32<S>>());
+    let odd = (weights >> 8_u32).pairwise_dot_product(odd.bitcast::<i16x32<S>>());
+    sums + even + odd
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -131,20 +175,27 @@ impl<S: Simd> Dot for Widening<S> {
 mod x86 {
     use core::arch::x86_64::*;
 
-    use fearless_simd::{Avx2, Avx512, i32x16, prelude::*, u8x32, u8x64};
+    use fearless_simd::{Avx2, Avx512, i16x16, i16x32, i32x16, prelude::*, u8x64};
 
     use super::{Dot, Job};
     use crate::simd::level;
 
     /// AVX2's product of bytes. It saturates, unless the weights are [small](super::Magnitude::Small).
     #[derive(Clone, Copy, Debug)]
-    pub struct Pairs(Avx2);
+    pub struct Pairs<const JOINS_LINES: bool>(Avx2);
 
-    impl Pairs {
+    impl Pairs<false> {
         pub fn detect() -> Option<Self> {
             level().as_avx2().map(Self)
         }
 
+        /// Widening takes a multiplier too, and joining lines first halves that.
+        pub fn joining(self) -> Pairs<true> {
+            Pairs(self.0)
+        }
+    }
+
+    impl<const JOINS_LINES: bool> Pairs<JOINS_LINES> {
         #[inline(always)]
         pub fn run(self, job: impl Job) {
             self.0.vectorize(
@@ -153,21 +204,27 @@ mod x86 {
             );
         }
 
+        /// The sum of each pair of products.
         #[inline(always)]
-        fn half(self, x: u8x32<Avx2>, weights: u8x32<Avx2>) -> fearless_simd::i32x8<Avx2> {
+        fn pairs(self, x: u8x64<Avx2>, weights: u8x64<Avx2>) -> i16x32<Avx2> {
+            let x = x.split();
+            let weights = weights.split();
             // SAFETY: the token proves AVX2.
-            let sums = unsafe {
-                let pairs = _mm256_maddubs_epi16(x.into(), weights.into());
-                _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))
+            let halves = unsafe {
+                [
+                    _mm256_maddubs_epi16(x.0.into(), weights.0.into()),
+                    _mm256_maddubs_epi16(x.1.into(), weights.1.into()),
+                ]
             };
-            sums.simd_into(self.0)
+            i16x16::simd_from(self.0, halves[0]).combine(halves[1])
         }
     }
 
-    impl Dot for Pairs {
+    impl<const JOINS_LINES: bool> Dot for Pairs<JOINS_LINES> {
         type Simd = Avx2;
 
-        const ROWS: usize = 4;
+        const ROWS: usize = if JOINS_LINES { 3 } else { 4 };
+        const JOINS_LINES: bool = JOINS_LINES;
 
         #[inline(always)]
         fn simd(self) -> Avx2 {
@@ -176,9 +233,18 @@ mod x86 {
 
         #[inline(always)]
         fn add(self, sums: i32x16<Avx2>, x: u8x64<Avx2>, weights: u8x64<Avx2>) -> i32x16<Avx2> {
-            let x = x.split();
-            let weights = weights.split();
-            sums + self.half(x.0, weights.0).combine(self.half(x.1, weights.1))
+            sums + self.pairs(x, weights).pairwise_dot_product(1)
+        }
+
+        #[inline(always)]
+        fn add_tiny(
+            self,
+            sums: i32x16<Avx2>,
+            x: [u8x64<Avx2>; 2],
+            weights: [u8x64<Avx2>; 2],
+        ) -> i32x16<Avx2> {
+            let pairs = self.pairs(x[0], weights[0]) + self.pairs(x[1], weights[1]);
+            sums + pairs.pairwise_dot_product(1)
         }
     }
 

@@ -3,7 +3,7 @@
 use fearless_simd::{f32x16, i32x16, prelude::*};
 
 use super::lanes::{QuadLine, Sign, Sums, channels, store};
-use super::rescale::{ByteRange, Clamp, fixed};
+use super::rescale::{ByteRange, Clamp, fixed, fixed_one};
 use crate::dtype::DType;
 use crate::simd::{WIDTH, vectorize};
 use crate::team::Block;
@@ -37,38 +37,27 @@ impl<'a> Finish<'a> {
         }
     }
 
-    /// Writes a row of `out` for each of `sums`, less what its zero points added. The lanes are the channels from
-    /// `first` on.
-    pub fn write(&self, first: usize, sums: &[Sums], excess: &Sums, out: &mut Block<'_, u8>) {
-        vectorize!(simd => self.write_rows(simd, first, sums, excess, out));
+    /// What the sums of `width` channels from `first` on start from.
+    #[inline]
+    pub fn start(&self, first: usize, width: usize) -> Sums {
+        match self.bias {
+            Some(bias) if bias.source.dtype == DType::I32 => channels(bias, first, width),
+            _ => [0; WIDTH],
+        }
+    }
+
+    /// Writes a row of `out` for each of `sums`, whose lanes are the channels from `first` on.
+    pub fn write(&self, first: usize, sums: &[Sums], out: &mut Block<'_, u8>) {
+        vectorize!(simd => self.write_rows(simd, first, sums, out));
     }
 
     #[inline(always)]
-    fn write_rows<S: Simd>(
-        &self,
-        simd: S,
-        first: usize,
-        sums: &[Sums],
-        excess: &Sums,
-        out: &mut Block<'_, u8>,
-    ) {
+    fn write_rows<S: Simd>(&self, simd: S, first: usize, sums: &[Sums], out: &mut Block<'_, u8>) {
         let width = out.columns() / self.dtype.bytes();
-        let mut offset = -i32x16::load_array_ref(simd, excess);
-        // Adding a negative zero changes no bits.
-        let mut real_bias = [-0.0; WIDTH];
-        match self.bias {
-            Some(bias) if bias.source.dtype == DType::I32 => {
-                offset += i32x16::load_array(simd, channels(bias, first, width));
-            }
-            Some(bias) => real_bias = channels(bias, first, width),
-            None => {}
-        }
-        let sums = sums.iter().enumerate();
-
+        let rows = sums.iter().enumerate();
         let Some(factors) = self.factors else {
-            for (row, sums) in sums {
-                let sums = i32x16::load_array_ref(simd, sums) + offset;
-                store(bytemuck::cast::<_, QuadLine>(sums.to_array()), out.row(row));
+            for (row, sums) in rows {
+                store(bytemuck::cast::<_, QuadLine>(*sums), out.row(row));
             }
             return;
         };
@@ -83,8 +72,11 @@ impl<'a> Finish<'a> {
                 ..*factors
             };
             let shifts = channels(&second_column, first, width);
-            for (row, sums) in sums {
-                let sums = i32x16::load_array_ref(simd, sums) + offset;
+            if simd.level().is_fallback() {
+                return write_lane_by_lane(sums, &multipliers, &shifts, range, out);
+            }
+            for (row, sums) in rows {
+                let sums = i32x16::load_array_ref(simd, sums);
                 store(
                     clamp.saturate(fixed(sums, &multipliers, &shifts)),
                     out.row(row),
@@ -93,37 +85,83 @@ impl<'a> Finish<'a> {
             return;
         }
 
-        let scaling = Scaling {
-            offset,
-            scale: f32x16::load_array(simd, channels(factors, first, width)),
-            bias: f32x16::load_array(simd, real_bias),
-        };
-        if let Some(range) = self.range {
-            let clamp = Clamp::new(simd, range, self.dtype);
-            for (row, sums) in sums {
-                store(clamp.round(scaling.apply(sums)), out.row(row));
+        let scale = f32x16::load_array(simd, channels(factors, first, width));
+        match self.bias {
+            Some(bias) if bias.source.dtype == DType::F32 => {
+                let bias = Some(f32x16::load_array(simd, channels(bias, first, width)));
+                self.write_reals(Scaling { scale, bias }, sums, out);
             }
-        } else {
-            for (row, sums) in sums {
+            _ => self.write_reals(Scaling { scale, bias: None }, sums, out),
+        }
+    }
+
+    #[inline(always)]
+    fn write_reals<S: Simd>(&self, scaling: Scaling<S>, sums: &[Sums], out: &mut Block<'_, u8>) {
+        let rows = sums.iter().enumerate();
+        let Some(range) = self.range else {
+            for (row, sums) in rows {
                 let reals = scaling.apply(sums).to_array();
                 store(bytemuck::cast::<_, QuadLine>(reals), out.row(row));
             }
+            return;
+        };
+
+        let clamp = Clamp::new(scaling.scale.simd, range, self.dtype);
+        let pairs = if out.columns() == WIDTH {
+            sums.as_chunks().0
+        } else {
+            &[]
+        };
+        for (index, [a, b]) in pairs.iter().enumerate() {
+            let [a, b] = clamp.round_two([scaling.apply(a), scaling.apply(b)]);
+            out.row(2 * index).copy_from_slice(&a);
+            out.row(2 * index + 1).copy_from_slice(&b);
+        }
+        for (row, sums) in rows.skip(2 * pairs.len()) {
+            store(clamp.round(scaling.apply(sums)), out.row(row));
+        }
+    }
+}
+
+/// Without vectors, one channel's factor stays in registers for all rows.
+#[inline(never)]
+fn write_lane_by_lane(
+    sums: &[Sums],
+    multipliers: &Sums,
+    shifts: &Sums,
+    range: ByteRange,
+    out: &mut Block<'_, u8>,
+) {
+    let least = range.least - range.zero;
+    let most = range.most - range.zero;
+    let sums = &sums[..out.rows()];
+    for lane in 0..out.columns().min(WIDTH) {
+        let multiplier = multipliers[lane];
+        let shift = shifts[lane];
+        for (row, sums) in sums.iter().enumerate() {
+            let steps = fixed_one(sums[lane], multiplier, shift)
+                .max(least)
+                .min(most);
+            out.row(row)[lane] = (steps + range.zero) as u8;
         }
     }
 }
 
 #[derive(Clone, Copy)]
 struct Scaling<S: Simd> {
-    offset: i32x16<S>,
     scale: f32x16<S>,
-    bias: f32x16<S>,
+    bias: Option<f32x16<S>>,
 }
 
 impl<S: Simd> Scaling<S> {
     /// It rounds twice, since not every processor can fuse the two, and all must give the same bytes.
     #[inline(always)]
     fn apply(self, sums: &Sums) -> f32x16<S> {
-        let sums = i32x16::load_array_ref(self.offset.simd, sums) + self.offset;
-        sums.to_float::<f32x16<S>>() * self.scale + self.bias
+        let sums = i32x16::load_array_ref(self.scale.simd, sums);
+        let scaled = sums.to_float::<f32x16<S>>() * self.scale;
+        match self.bias {
+            Some(bias) => scaled + bias,
+            None => scaled,
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Sixteen channels side by side, and the ways to fill them.
 
 use bytemuck::Pod;
-use fearless_simd::{i32x16, prelude::*, u8x16, u8x64, u16x8};
+use fearless_simd::{i32x16, prelude::*, u8x16, u8x64, u16x8, u32x16};
 
 use crate::dtype::DType;
 use crate::simd::WIDTH;
@@ -100,6 +100,12 @@ pub fn channels<T: Pod>(vector: &Tensor<'_>, first: usize, width: usize) -> [T; 
     line(vector.source, position, stride, width)
 }
 
+/// The same quad in every lane.
+#[inline(always)]
+pub fn repeat<S: Simd>(simd: S, quad: u32) -> u8x64<S> {
+    u32x16::splat(simd, quad).bitcast()
+}
+
 /// Gives each lane its byte of all four lines.
 #[inline(always)]
 pub fn interleave<S: Simd>(simd: S, [a, b, c, d]: [&ByteLine; QUAD]) -> u8x64<S> {
@@ -109,6 +115,37 @@ pub fn interleave<S: Simd>(simd: S, [a, b, c, d]: [&ByteLine; QUAD]) -> u8x64<S>
     let high = first_high.interleave(second_high);
     let halves = (low.0.combine(low.1), high.0.combine(high.1));
     halves.0.combine(halves.1).bitcast()
+}
+
+/// As [`interleave`] without vectors, for at least the first `width` lanes. Each quad passes through `change`.
+#[inline(always)]
+pub fn interleave_words(
+    lines: [&ByteLine; QUAD],
+    width: usize,
+    change: impl Fn(u32) -> u32,
+    out: &mut QuadLine,
+) {
+    const EVEN: u32 = 0x00ff_00ff;
+    const LOW: u32 = 0xffff;
+    let squares = out
+        .as_chunks_mut::<{ QUAD * QUAD }>()
+        .0
+        .iter_mut()
+        .enumerate();
+    for (index, out) in squares.take(width.div_ceil(QUAD)) {
+        let word = |line: usize| u32::from_le_bytes(lines[line].as_chunks().0[index]);
+        let even = |a: usize| (word(a) & EVEN) | (word(a + 1) & EVEN) << 8;
+        let odd = |a: usize| (word(a) >> 8 & EVEN) | (word(a + 1) & !EVEN);
+        let quads = [
+            even(0) & LOW | even(2) << 16,
+            odd(0) & LOW | odd(2) << 16,
+            even(0) >> 16 | even(2) & !LOW,
+            odd(0) >> 16 | odd(2) & !LOW,
+        ];
+        for (out, quad) in out.as_chunks_mut().0.iter_mut().zip(quads) {
+            *out = change(quad).to_le_bytes();
+        }
+    }
 }
 
 #[inline(always)]
@@ -122,12 +159,10 @@ fn pairs<S: Simd>(simd: S, a: &ByteLine, b: &ByteLine) -> (u16x8<S>, u16x8<S>) {
 pub fn store<const N: usize>(bytes: [u8; N], out: &mut [u8]) {
     match out.first_chunk_mut() {
         Some(whole) => *whole = bytes,
-        None => store_some(bytes, out),
+        None => {
+            // Only this copy has its address taken, so whole vectors stay in registers.
+            let copy = core::hint::black_box(bytes);
+            out.copy_from_slice(&copy[..out.len()]);
+        }
     }
-}
-
-// Apart, so that whole vectors need not pass through the stack.
-#[inline(never)]
-fn store_some<const N: usize>(bytes: [u8; N], out: &mut [u8]) {
-    out.copy_from_slice(&bytes[..out.len()]);
 }

@@ -149,6 +149,6 @@ impl Factors for Corner<'_> {
             stride: right.column_stride,
             width: columns.len(),
         };
-        columns.pack(&|row| (row < depths.len()).then(|| right.at(row, 0)), panel);
+        columns.pack(|row| (row < depths.len()).then(|| right.at(row, 0)), panel);
     }
 }

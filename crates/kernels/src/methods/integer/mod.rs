@@ -4,7 +4,13 @@
 //! processors have for that. The sums are exact. Zero points come off afterwards, as the sums are [finished](finish).
 
 mod conv;
+#[cfg(packed_arithmetic)]
+mod cortex_m;
 mod depthwise;
+#[cfg_attr(
+    packed_arithmetic,
+    allow(dead_code, reason = "it has loops of its own")
+)]
 mod dot;
 mod elementwise;
 mod finish;
@@ -16,6 +22,10 @@ mod product;
 mod quantize;
 mod rescale;
 mod softmax;
+#[cfg_attr(
+    packed_arithmetic,
+    allow(dead_code, reason = "it has loops of its own")
+)]
 mod sweep;
 
 pub use conv::IntegerConv;

@@ -1,7 +1,8 @@
 //! Weights in the order in which dot products read them.
 //!
 //! A *panel* is [`WIDTH`] columns, as signed bytes. Each of its lines holds the next four weights of every column,
-//! and zeros fill what is left over. Two lines come before those: the sum of each column, and the [`Magnitude`].
+//! and zeros fill what is left over. Two lines come before those: the sum of each column, and how large the weights
+//! are.
 
 use fearless_simd::{i8x64, i16x32, i32x16, prelude::*};
 
@@ -16,8 +17,30 @@ use crate::tensor::Source;
 /// The lines before the weights.
 pub const HEADER: usize = 2;
 
-/// The most that two weights of one sign may add up to, if 255 times that is to be an `i16`.
-const SMALL_PAIR: i16 = 128;
+/// The most that weights of one sign may add up to, if 255 times that is to be an `i16`.
+const SMALL_SUM: i16 = 128;
+
+/// Fewer, or less than seven steps in eight, save less than the mispredicted branches cost.
+const FEWEST_TINY_STEPS: u32 = 8;
+
+/// For each step of two lines, one bit: whether each pair of neighbours together with the pair below it, times any
+/// unsigned bytes, adds up to an `i16`. Trained weights of seven bits mostly do. Steps past the last bit do not count.
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub struct TinySteps(pub [u64; 7]);
+
+impl TinySteps {
+    pub const PER_WORD: usize = u64::BITS as usize;
+}
+
+/// The second line of the header.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Sizes {
+    /// The number of a [`Magnitude`].
+    magnitude: u64,
+    tiny_steps: TinySteps,
+}
 
 /// A panel, with its header.
 #[derive(Clone, Copy)]
@@ -37,11 +60,23 @@ impl<'a> Panel<'a> {
 
     #[inline]
     pub fn magnitude(self) -> Magnitude {
-        if self.0[1][0] == Magnitude::Small as u8 {
-            Magnitude::Small
-        } else {
-            Magnitude::Any
+        const SMALL: u64 = Magnitude::Small as u64;
+        const MOSTLY_TINY: u64 = Magnitude::MostlyTiny as u64;
+        match self.sizes().magnitude {
+            SMALL => Magnitude::Small,
+            MOSTLY_TINY => Magnitude::MostlyTiny,
+            _ => Magnitude::Any,
         }
+    }
+
+    #[inline]
+    pub fn tiny_steps(self) -> TinySteps {
+        self.sizes().tiny_steps
+    }
+
+    #[inline]
+    fn sizes(self) -> Sizes {
+        bytemuck::cast(self.0[1])
     }
 
     #[inline]
@@ -60,11 +95,14 @@ pub struct Columns<'a> {
 
 impl Columns<'_> {
     /// Fills `panel`. `position` says where each row starts, or that it is zeros.
-    pub fn pack(&self, position: &dyn Fn(usize) -> Option<isize>, panel: &mut [QuadLine]) {
+    pub fn pack(&self, position: impl Fn(usize) -> Option<isize>, panel: &mut [QuadLine]) {
         let (header, weights) = panel.split_at_mut(HEADER);
         vectorize!(simd => {
             for (quad, out) in weights.iter_mut().enumerate() {
-                let rows = core::array::from_fn(|row| position(quad * QUAD + row));
+                let mut rows = [None; QUAD];
+                for (row, start) in rows.iter_mut().enumerate() {
+                    *start = position(quad * QUAD + row);
+                }
                 self.pack_line(simd, rows, out);
             }
             describe(simd, weights, header);
@@ -75,7 +113,7 @@ impl Columns<'_> {
     fn pack_line<S: Simd>(&self, simd: S, rows: [Option<isize>; QUAD], out: &mut QuadLine) {
         let flip = Sign::Signed.flip(self.source.dtype);
         if let Some(first) = rows[0]
-            && rows == [0, 1, 2, 3].map(|row| Some(first + row))
+            && rows[1..] == [Some(first + 1), Some(first + 2), Some(first + 3)]
         {
             for (column, quad) in out.as_chunks_mut::<QUAD>().0[..self.width]
                 .iter_mut()
@@ -91,7 +129,8 @@ impl Columns<'_> {
                     *bytes = line(self.source, position, self.stride, self.width);
                 }
             }
-            *out = interleave(simd, lines.each_ref()).to_array();
+            let [a, b, c, d] = &lines;
+            *out = interleave(simd, [a, b, c, d]).to_array();
         }
         for byte in out.iter_mut() {
             *byte ^= flip;
@@ -107,20 +146,37 @@ impl Columns<'_> {
 fn describe<S: Simd>(simd: S, weights: &[QuadLine], header: &mut [QuadLine]) {
     let mut sums = i32x16::splat(simd, 0);
     let mut largest = i16x32::splat(simd, 0);
-    for line in weights {
-        let line: i8x64<S> = i8x64::load_array(simd, bytemuck::cast(*line));
-        let positive = line.max(0).pairwise_widening_add();
-        let negative = line.min(0).pairwise_widening_add();
-        largest = largest.max(positive).max(-negative);
-        sums += (positive + negative).pairwise_widening_add();
+    let mut tiny_steps = TinySteps::default();
+    for (step, lines) in weights.chunks(2).enumerate() {
+        let mut positives = i16x32::splat(simd, 0);
+        let mut negatives = positives;
+        for line in lines {
+            let line: i8x64<S> = i8x64::load_array(simd, bytemuck::cast(*line));
+            let positive = line.max(0).pairwise_widening_add();
+            let negative = line.min(0).pairwise_widening_add();
+            largest = largest.max(positive).max(-negative);
+            positives += positive;
+            negatives += negative;
+        }
+        sums += (positives + negatives).pairwise_widening_add();
+        if let Some(word) = tiny_steps.0.get_mut(step / TinySteps::PER_WORD) {
+            let is_tiny = positives.max(-negatives).simd_le(SMALL_SUM).all_true();
+            *word |= u64::from(is_tiny) << (step % TinySteps::PER_WORD);
+        }
     }
-    let magnitude = if largest.reduce_max() <= SMALL_PAIR {
-        Magnitude::Small
-    } else {
+    let tiny: u32 = tiny_steps.0.iter().map(|word| word.count_ones()).sum();
+    let magnitude = if largest.reduce_max() > SMALL_SUM {
         Magnitude::Any
+    } else if tiny >= FEWEST_TINY_STEPS && 16 * tiny as usize >= 7 * weights.len() {
+        Magnitude::MostlyTiny
+    } else {
+        Magnitude::Small
     };
     header[0] = bytemuck::cast(sums.to_array());
-    header[1] = [magnitude as u8; QUAD * WIDTH];
+    header[1] = bytemuck::cast(Sizes {
+        magnitude: magnitude as u64,
+        tiny_steps,
+    });
 }
 
 /// Packs `i8` or `u8` weights in panels, which are the same on every processor.
@@ -225,7 +281,7 @@ impl Kernel for PackBytes {
                 width: WIDTH.min(extent.columns - column),
             };
             let panel = task.block.row(0).as_chunks_mut().0;
-            columns.pack(&|row| Some(first + position(row)?), panel);
+            columns.pack(|row| Some(first + position(row)?), panel);
             Ok(())
         })
     }

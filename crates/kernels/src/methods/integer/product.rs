@@ -10,8 +10,8 @@ use fearless_simd::{i32x16, prelude::*};
 use super::dot::Unit;
 use super::finish::Finish;
 use super::lanes::{QUAD, QuadLine, Sign, Sums};
-use super::panel::{HEADER, Panel};
-use super::sweep::{Earlier, Sweep};
+use super::panel::{HEADER, Panel, TinySteps};
+use super::sweep::{Start, Sweep};
 use crate::dtype::DType;
 use crate::simd::{WIDTH, vectorize};
 use crate::slices::pieces;
@@ -113,6 +113,21 @@ struct RowTerms {
     sum: i32,
 }
 
+/// Whether the rows' bytes are added to their terms, as they are multiplied.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Terms {
+    Summed,
+    Unneeded,
+}
+
+/// The columns of one panel.
+struct Step<'a> {
+    factors: &'a dyn Factors,
+    columns: Range<usize>,
+    /// As [`Factors::packed`] gives it.
+    packed: Option<&'a [QuadLine]>,
+}
+
 /// One thread's scratch.
 struct Buffers<'a> {
     rows: &'a mut [u32],
@@ -155,27 +170,45 @@ impl<'a> Product<'a> {
         };
 
         let size = self.finish.dtype.bytes();
-        let shared_zero = factors.rows_share_zero().then(|| factors.row_zero(0));
+        let shared_zero = factors
+            .rows_share_zero()
+            .then(|| self.as_read(factors.row_zero(0)));
         let no_zeros = [Sign::Signed.flip(self.dtypes[1]); WIDTH];
         for columns in pieces(out.columns() / size, WIDTH) {
             let mut zeros = factors.column_zeros(columns.clone());
             if columns.len() < WIDTH {
                 zeros[columns.len()..].fill(no_zeros[0]);
             }
-            let shared_zero = shared_zero.filter(|_| zeros == no_zeros);
-            let needs_terms = shared_zero.is_none();
-            let mut excess = self.multiply(factors, columns.clone(), needs_terms, &mut buffers);
-            match shared_zero {
-                Some(zero) => excess = excess.map(|sum| sum.wrapping_mul(self.as_read(zero))),
-                None => {
-                    let zeros = zeros.map(|zero| Sign::Signed.value(zero ^ no_zeros[0]));
-                    correct(buffers.sums, buffers.terms, &excess, &zeros);
-                    excess = [0; WIDTH];
+
+            let mut start = self.finish.start(first + columns.start, columns.len());
+            // Weights without elements are never packed.
+            let packed = if self.depth > 0 {
+                factors.packed(columns.start)
+            } else {
+                None
+            };
+            let step = Step {
+                factors,
+                columns: columns.clone(),
+                packed,
+            };
+            if let Some(zero) = shared_zero
+                && let Some(panel) = packed
+                && zeros == no_zeros
+            {
+                for (start, sum) in start.iter_mut().zip(Panel(panel).column_sums()) {
+                    *start = start.wrapping_sub(sum.wrapping_mul(zero));
                 }
+                self.multiply(&step, &start, Terms::Unneeded, &mut buffers);
+            } else {
+                let terms = self.start_terms(factors, &mut buffers);
+                let column_sums = self.multiply(&step, &start, terms, &mut buffers);
+                let zeros = zeros.map(|zero| Sign::Signed.value(zero ^ no_zeros[0]));
+                correct(buffers.sums, buffers.terms, &column_sums, &zeros);
             }
             let mut part = out.part(columns.start * size..columns.end * size);
             self.finish
-                .write(first + columns.start, buffers.sums, &excess, &mut part);
+                .write(first + columns.start, buffers.sums, &mut part);
         }
     }
 
@@ -185,36 +218,37 @@ impl<'a> Product<'a> {
         sign.value(byte ^ sign.flip(self.dtypes[0]))
     }
 
-    /// Leaves `Σ x w` in the sums, and returns `Σ w`.
+    /// Sets the terms of the rows to what they are before any of their bytes, unless they are complete already.
+    fn start_terms(&self, factors: &dyn Factors, buffers: &mut Buffers<'_>) -> Terms {
+        if core::mem::replace(&mut buffers.has_terms, true) {
+            return Terms::Unneeded;
+        }
+        for (row, terms) in buffers.terms.iter_mut().enumerate() {
+            terms.zero = self.as_read(factors.row_zero(row));
+            terms.sum = terms.zero.wrapping_mul(self.depth as i32).wrapping_neg();
+        }
+        Terms::Summed
+    }
+
+    /// Leaves `start + Σ x w` in the sums, and returns `Σ w`.
     fn multiply(
         &self,
-        factors: &dyn Factors,
-        columns: Range<usize>,
-        needs_terms: bool,
+        step: &Step<'_>,
+        start: &Sums,
+        terms: Terms,
         buffers: &mut Buffers<'_>,
     ) -> Sums {
+        let Step {
+            factors, columns, ..
+        } = step;
         let quads = self.depth.div_ceil(QUAD);
-        // Weights without elements are never packed.
-        let packed = if quads == 0 {
-            None
-        } else {
-            factors.packed(columns.start)
-        };
-        let packed = packed.map(|lines| lines.split_at(HEADER + quads));
+        let packed = step.packed.map(|lines| lines.split_at(HEADER + quads));
         let mut column_sums = packed.map_or([0; WIDTH], |(panel, _)| Panel(panel).column_sums());
-        let adds_terms = needs_terms && !buffers.has_terms;
-        if adds_terms {
-            for (row, terms) in buffers.terms.iter_mut().enumerate() {
-                terms.zero = self.as_read(factors.row_zero(row));
-                terms.sum = terms.zero.wrapping_mul(self.depth as i32).wrapping_neg();
-            }
-            buffers.has_terms = true;
-        }
         if quads == 0 {
-            buffers.sums.fill([0; WIDTH]);
+            buffers.sums.fill(*start);
         }
 
-        let mut earlier = Earlier::Overwrite;
+        let mut start = Start::From(start);
         for part in pieces(quads, self.pass.quads) {
             let depths = part.start * QUAD..self.depth.min(part.end * QUAD);
             let rows = &mut buffers.rows[..buffers.sums.len() * part.len()];
@@ -224,7 +258,7 @@ impl<'a> Product<'a> {
                 flip(bytes, self.unit.sign().flip(self.dtypes[0]));
                 buffers.has_rows = part.len() == quads;
             }
-            if adds_terms {
+            if terms == Terms::Summed {
                 add_rows(bytes, depths.len(), self.unit.sign(), buffers.terms);
             }
 
@@ -243,15 +277,24 @@ impl<'a> Product<'a> {
                     (panel, panel.weights(), &[][..])
                 }
             };
+            // The bits count from the start of the panel.
+            let is_whole = weights.len() == panel.weights().len();
+            let tiny_steps = if is_whole {
+                panel.tiny_steps()
+            } else {
+                TinySteps::default()
+            };
             let sweep = Sweep {
                 rows,
                 weights,
+                tiny_steps,
                 ahead,
                 sums: buffers.sums,
-                earlier,
+                width: columns.len(),
+                start,
             };
             self.unit.run(panel.magnitude(), sweep);
-            earlier = Earlier::Keep;
+            start = Start::SoFar;
         }
         column_sums
     }

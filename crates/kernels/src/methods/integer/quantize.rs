@@ -7,7 +7,7 @@ use super::rescale::{ByteRange, Clamp};
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
 use crate::lanes::CHUNK;
-use crate::simd::{WIDTH, load, load_padded, vectorize};
+use crate::simd::{Vector, WIDTH, load, load_padded, vectorize};
 use crate::slices::pieces;
 
 /// `round(x / scale) + zero`, saturated to `i8` or `u8`, of those three operands. The last two are one element each.
@@ -49,9 +49,18 @@ fn convert<S: Simd>(x: &[f32], scale: f32, clamp: Clamp<S>, simd: S, out: &mut [
     let (lines, rest) = x.as_chunks();
     let (out_lines, out_rest) = out.as_chunks_mut::<WIDTH>();
     for (out, line) in out_lines.iter_mut().zip(lines) {
-        *out = clamp.round(load(simd, line) / scale);
+        *out = clamp.round(steps(load(simd, line), scale));
     }
     if !rest.is_empty() {
-        store(clamp.round(load_padded(simd, rest, 0.0) / scale), out_rest);
+        store(
+            clamp.round(steps(load_padded(simd, rest, 0.0), scale)),
+            out_rest,
+        );
     }
+}
+
+/// NaN becomes the least.
+#[inline(always)]
+fn steps<S: Simd>(x: Vector<S>, scale: f32) -> Vector<S> {
+    (x / scale).max_precise(f32::MIN)
 }

@@ -1,6 +1,6 @@
 //! From wide integers back to bytes, with either of two roundings.
 
-use fearless_simd::{f32x16, i32x16, prelude::*, u8x16};
+use fearless_simd::{f32x16, i32x16, prelude::*, u8x16, u8x32};
 
 use super::lanes::{ByteLine, Sign, Sums};
 use crate::dtype::DType;
@@ -60,16 +60,22 @@ impl Factor {
 pub fn fixed<S: Simd>(x: i32x16<S>, multipliers: &Sums, shifts: &Sums) -> i32x16<S> {
     let mut lanes = x.to_array();
     for (lane, x) in lanes.iter_mut().enumerate() {
-        let left = shifts[lane].clamp(0, 31);
-        let right = -shifts[lane].clamp(-31, 0);
-        let product = i64::from(*x << left) * i64::from(multipliers[lane]);
-        let high = ((product + (1 << 30)) >> 31) as i32;
-
-        let mask = ((1_u32 << right) - 1).cast_signed();
-        let half = (mask >> 1) + i32::from(high < 0);
-        *x = (high >> right) + i32::from(high & mask > half);
+        *x = fixed_one(*x, multipliers[lane], shifts[lane]);
     }
     i32x16::load_array(x.simd, lanes)
+}
+
+/// `x` times a [`Factor::Fixed`].
+#[inline(always)]
+pub fn fixed_one(x: i32, multiplier: i32, shift: i32) -> i32 {
+    let product = i64::from(x << shift.clamp(0, 31)) * i64::from(multiplier);
+    let high = ((product + (1 << 30)) >> 31) as i32;
+    if shift >= 0 {
+        return high;
+    }
+    // Taking 1 from a negative number turns its ties downwards. The last bit to go decides the rounding.
+    let halves = high.wrapping_add(high >> 31) >> (!shift).min(30);
+    halves.wrapping_add(1) >> 1
 }
 
 /// The bytes that a result may take, as values of its type.
@@ -87,6 +93,7 @@ pub struct ByteRange {
 /// A [`ByteRange`] in vectors. Its limits count from the zero point.
 #[derive(Clone, Copy)]
 pub struct Clamp<S: Simd> {
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     simd: S,
     least: i32,
     most: i32,
@@ -108,16 +115,27 @@ impl<S: Simd> Clamp<S> {
         }
     }
 
-    /// The bytes nearest to `steps` from the zero point, ties to even. NaN becomes the least.
+    /// The bytes nearest to `steps` from the zero point, ties to even. None of them is NaN.
     #[inline(always)]
     pub fn round(self, steps: f32x16<S>) -> ByteLine {
-        let least = f32x16::splat(self.simd, self.least as f32);
-        let steps = steps
-            .simd_gt(least)
-            .select(steps, least)
-            .min(self.most as f32);
-        let bits: i32x16<S> = (steps + ROUNDER).bitcast();
-        self.narrow(bits + (self.zero - ROUNDER.to_bits().cast_signed()))
+        self.narrow(self.rounded(steps))
+    }
+
+    /// As [`Clamp::round`] for two vectors, which narrow in fewer steps together.
+    #[inline(always)]
+    pub fn round_two(self, [a, b]: [f32x16<S>; 2]) -> [ByteLine; 2] {
+        #[cfg(target_arch = "x86_64")]
+        if let fearless_simd::Level::Avx2(avx2) = self.simd.level() {
+            let most = self.most as f32;
+            let steps = [a.min(most).to_array(), b.min(most).to_array()];
+            let signed = nearest_bytes(avx2, bytemuck::cast(steps), self.zero as i16);
+            let least = (self.least + self.zero) as i8;
+            let bytes: u8x32<_> = signed.max(least).bitcast();
+            return bytemuck::cast((bytes ^ self.flip).to_array());
+        }
+        let halves = self.rounded(a).saturating_narrow(self.rounded(b)).split();
+        let bytes: u8x32<S> = halves.0.saturating_narrow(halves.1).bitcast();
+        bytemuck::cast((bytes ^ self.flip).to_array())
     }
 
     /// The bytes nearest to `steps` from the zero point.
@@ -126,11 +144,42 @@ impl<S: Simd> Clamp<S> {
         self.narrow(steps.max(self.least).min(self.most) + self.zero)
     }
 
+    /// The values of signed bytes.
+    #[inline(always)]
+    fn rounded(self, steps: f32x16<S>) -> i32x16<S> {
+        let steps = steps.max(self.least as f32).min(self.most as f32);
+        let bits: i32x16<S> = (steps + ROUNDER).bitcast();
+        bits + (self.zero - ROUNDER.to_bits().cast_signed())
+    }
+
     #[inline(always)]
     fn narrow(self, signed: i32x16<S>) -> ByteLine {
         let words = signed.split();
         let halves = words.0.saturating_narrow(words.1).split();
         let bytes: u8x16<S> = halves.0.saturating_narrow(halves.1).bitcast();
-        (bytes ^ u8x16::splat(self.simd, self.flip)).to_array()
+        (bytes ^ self.flip).to_array()
     }
 }
+
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    /// `zero` plus the nearest integers, saturated. None is above `i32::MAX`. It takes half as many instructions as the
+    /// portable form, which has no conversion that rounds, and puts the lanes back in order after each narrowing.
+    #[inline(always)]
+    fn nearest_bytes(
+        avx2: Avx2,
+        steps: [[f32; 8]; 4],
+        zero: i16,
+    ) -> fearless_simd::i8x32<fearless_simd::Avx2> {
+        use core::arch::x86_64::*;
+        let mut whole = [_mm256_setzero_si256(); 4];
+        for (whole, steps) in whole.iter_mut().zip(steps) {
+            *whole = _mm256_cvtps_epi32(fearless_simd::f32x8::load_array(avx2, steps).into());
+        }
+        let zero = _mm256_set1_epi16(zero);
+        let low = _mm256_adds_epi16(_mm256_packs_epi32(whole[0], whole[1]), zero);
+        let high = _mm256_adds_epi16(_mm256_packs_epi32(whole[2], whole[3]), zero);
+        let order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+        _mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), order).simd_into(avx2)
+    }
+);

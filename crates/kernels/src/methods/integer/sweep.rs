@@ -8,24 +8,28 @@
 
 use fearless_simd::{i32x16, prelude::*, u8x64, u32x16};
 
-use super::dot::{Dot, Job};
-use super::lanes::{QuadLine, Sums};
-use crate::simd::prefetch;
+use super::dot::{Dot, Job, add_widened, widened};
+use super::lanes::{QuadLine, Sums, repeat};
+use super::panel::TinySteps;
+use crate::simd::{WIDTH, prefetch};
 
-/// What a loop does with the sums that it finds.
+/// What a loop adds its products to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Earlier {
-    Overwrite,
-    Keep,
+pub enum Start<'a> {
+    /// These, for every row.
+    From(&'a Sums),
+    /// The sums that it finds.
+    SoFar,
 }
 
-impl Earlier {
+impl Start<'_> {
     #[inline(always)]
-    fn load<S: Simd>(self, simd: S, sums: &Sums) -> i32x16<S> {
-        match self {
-            Self::Overwrite => i32x16::splat(simd, 0),
-            Self::Keep => i32x16::load_array_ref(simd, sums),
-        }
+    fn load<S: Simd>(self, simd: S, so_far: &Sums) -> i32x16<S> {
+        let sums = match self {
+            Self::From(sums) => sums,
+            Self::SoFar => so_far,
+        };
+        i32x16::load_array_ref(simd, sums)
     }
 }
 
@@ -34,13 +38,25 @@ pub struct Sweep<'a> {
     /// For each of the sums, a quad for each line of the weights.
     pub rows: &'a [u32],
     pub weights: &'a [QuadLine],
+    pub tiny_steps: TinySteps,
     /// Weights to fetch meanwhile.
     pub ahead: &'a [QuadLine],
     pub sums: &'a mut [Sums],
-    pub earlier: Earlier,
+    /// The lanes that count.
+    #[cfg_attr(
+        not(packed_arithmetic),
+        allow(dead_code, reason = "vectors do all at once")
+    )]
+    pub width: usize,
+    pub start: Start<'a>,
 }
 
 impl Job for Sweep<'_> {
+    #[cfg(packed_arithmetic)]
+    fn run_on_cortex_m(self) {
+        super::cortex_m::sweep(self);
+    }
+
     #[inline(always)]
     fn run<D: Dot>(mut self, dot: D) {
         let mut row = 0;
@@ -49,6 +65,9 @@ impl Job for Sweep<'_> {
         }
         if D::ROWS >= 4 {
             row = self.tiles::<D, 4>(dot, row);
+        }
+        if D::ROWS == 3 {
+            row = self.tiles::<D, 3>(dot, row);
         }
         row = self.tiles::<D, 2>(dot, row);
         self.tiles::<D, 1>(dot, row);
@@ -86,20 +105,102 @@ impl Sweep<'_> {
         let mut sums = [i32x16::splat(simd, 0); HEIGHT];
         let mut rows = [&[][..]; HEIGHT];
         for row in 0..HEIGHT {
-            sums[row] = self.earlier.load(simd, &out[row]);
+            sums[row] = self.start.load(simd, &out[row]);
             rows[row] = &self.rows[(first + row) * depth..][..depth];
         }
-        for quad in 0..depth {
-            let weights = u8x64::load_array_ref(simd, &self.weights[quad]);
-            for row in 0..HEIGHT {
-                let x = u32x16::splat(simd, rows[row][quad]).bitcast();
-                sums[row] = dot.add(sums[row], x, weights);
+
+        let mut joined = 0;
+        if D::JOINS_LINES && HEIGHT > 1 {
+            let steps = self.weights.as_chunks().0;
+            for (steps, &are_tiny) in steps.chunks(TinySteps::PER_WORD).zip(&self.tiny_steps.0) {
+                let mut quads = [&[][..]; HEIGHT];
+                for row in 0..HEIGHT {
+                    quads[row] = &rows[row][joined..].as_chunks().0[..steps.len()];
+                }
+                sums = add_steps(dot, sums, quads, steps, are_tiny);
+                joined += 2 * steps.len();
             }
         }
+        if D::WIDENS && HEIGHT > 1 {
+            for weights in self.weights.as_chunks().0 {
+                sums = add_block(simd, sums, &rows, joined, weights);
+                joined += WIDTH;
+            }
+        }
+        for quad in joined..depth {
+            let weights = line(simd, &self.weights[quad]);
+            for row in 0..HEIGHT {
+                sums[row] = dot.add(sums[row], repeat(simd, rows[row][quad]), weights);
+            }
+        }
+
         for row in 0..HEIGHT {
             sums[row].store_array(&mut out[row]);
         }
     }
+}
+
+/// Adds at most 64 steps of two lines. Each has a bit in `are_tiny`.
+#[inline(always)]
+fn add_steps<D: Dot, const HEIGHT: usize>(
+    dot: D,
+    mut sums: [i32x16<D::Simd>; HEIGHT],
+    rows: [&[[u32; 2]]; HEIGHT],
+    steps: &[[QuadLine; 2]],
+    mut are_tiny: u64,
+) -> [i32x16<D::Simd>; HEIGHT] {
+    let simd = dot.simd();
+    for step in 0..steps.len() {
+        let weights = [line(simd, &steps[step][0]), line(simd, &steps[step][1])];
+        if are_tiny & 1 == 1 {
+            for row in 0..HEIGHT {
+                let [first, second] = &rows[row][step];
+                let x = [repeat(simd, *first), repeat(simd, *second)];
+                sums[row] = dot.add_tiny(sums[row], x, weights);
+            }
+        } else {
+            for half in 0..2 {
+                for row in 0..HEIGHT {
+                    let x = repeat(simd, rows[row][step][half]);
+                    sums[row] = dot.add(sums[row], x, weights[half]);
+                }
+            }
+        }
+        are_tiny >>= 1;
+    }
+    sums
+}
+
+/// Adds the quads from `first` on, as many as one vector widens.
+#[inline(always)]
+fn add_block<S: Simd, const HEIGHT: usize>(
+    simd: S,
+    mut sums: [i32x16<S>; HEIGHT],
+    rows: &[&[u32]; HEIGHT],
+    first: usize,
+    weights: &[QuadLine; WIDTH],
+) -> [i32x16<S>; HEIGHT] {
+    let mut halves = [[[0_u32; WIDTH]; 2]; HEIGHT];
+    for row in 0..HEIGHT {
+        let [even, odd] = widened(u32x16::from_slice(simd, &rows[row][first..][..WIDTH]).bitcast());
+        halves[row] = bytemuck::cast([even.to_array(), odd.to_array()]);
+    }
+    // A load repeats a word for free, where a shuffle from a register would not.
+    let halves = core::hint::black_box(&halves);
+    for quad in 0..WIDTH {
+        let weights = line(simd, &weights[quad]);
+        for row in 0..HEIGHT {
+            let [even, odd] = &halves[row];
+            let x = [repeat(simd, even[quad]), repeat(simd, odd[quad])];
+            sums[row] = add_widened(sums[row], x, weights);
+        }
+    }
+    sums
+}
+
+#[inline(always)]
+fn line<S: Simd>(simd: S, line: &QuadLine) -> u8x64<S> {
+    u8x64::load_array_ref(simd, line)
 }
 
 /// Slides a row of taps along lines of activations, with a channel in each lane.
@@ -112,10 +213,21 @@ pub struct Slide<'a> {
     pub dilation: usize,
     /// One for each place.
     pub sums: &'a mut [Sums],
-    pub earlier: Earlier,
+    /// The lanes that count.
+    #[cfg_attr(
+        not(packed_arithmetic),
+        allow(dead_code, reason = "vectors do all at once")
+    )]
+    pub width: usize,
+    pub start: Start<'a>,
 }
 
 impl Job for Slide<'_> {
+    #[cfg(packed_arithmetic)]
+    fn run_on_cortex_m(self) {
+        super::cortex_m::slide(self);
+    }
+
     #[inline(always)]
     fn run<D: Dot>(mut self, dot: D) {
         let mut tap = 0;
@@ -125,7 +237,7 @@ impl Job for Slide<'_> {
                 2 | 4 => self.taps::<D, 2>(dot, tap),
                 _ => self.taps::<D, 3>(dot, tap),
             };
-            self.earlier = Earlier::Keep;
+            self.start = Start::SoFar;
         }
     }
 }
@@ -139,13 +251,13 @@ impl Slide<'_> {
         let mut weights = [u8x64::splat(simd, 0); COUNT];
         let mut lines = [&[][..]; COUNT];
         for tap in 0..COUNT {
-            weights[tap] = u8x64::load_array_ref(simd, &self.weights[first + tap]);
+            weights[tap] = line(simd, &self.weights[first + tap]);
             lines[tap] = &self.lines[(first + tap) * self.dilation..][..travel];
         }
         for (place, out) in self.sums.iter_mut().enumerate() {
-            let mut sums = self.earlier.load(simd, out);
+            let mut sums = self.start.load(simd, out);
             for tap in 0..COUNT {
-                let x = u8x64::load_array_ref(simd, &lines[tap][place * self.stride]);
+                let x = line(simd, &lines[tap][place * self.stride]);
                 sums = dot.add(sums, x, weights[tap]);
             }
             sums.store_array(out);
@@ -158,47 +270,70 @@ impl Slide<'_> {
 mod tests {
     use super::super::dot::{Magnitude, Unit};
     use super::super::lanes::QUAD;
+    use super::super::panel::{Columns, HEADER, Panel};
     use super::*;
-    use crate::simd::WIDTH;
+    use crate::dtype::DType;
+    use crate::tensor::Source;
+
+    const ROWS: usize = 19;
+    const QUADS: usize = 139;
+    const DEPTH: usize = QUAD * QUADS;
 
     /// Kernels use only the best unit, so this is what tests the others.
     #[test]
     fn every_unit_of_this_processor_is_exact_at_the_extremes() {
-        const ROWS: usize = 19;
-        const DEPTH: usize = 3;
-        let bytes = [0_u8, 255, 255, 128, 128, 127, 127, 1, 77];
-        let cases = [
-            (Magnitude::Any, [-128_i8, -128, 127, 127, 3]),
-            (Magnitude::Small, [-64, -64, 64, 64, 3]),
-        ];
+        // Each is just past what the next kind allows, in one column of one step.
+        check(Magnitude::Any, 64, 65);
+        check(Magnitude::Any, -128, -128);
+        check(Magnitude::Small, 64, 64);
+        check(Magnitude::Small, -64, -64);
+        check(Magnitude::MostlyTiny, 32, 33);
+        check(Magnitude::MostlyTiny, -32, -64);
+    }
+
+    fn check(magnitude: Magnitude, usual: i8, rare: i8) {
+        let x = |row: usize, at: usize| [255, 128, 127, (at * 7) as u8][row % 4];
+        let weight = |lane: usize, at: usize| match (lane, at) {
+            (5, 9 | 530) => rare,
+            (0..8, _) => usual,
+            _ => ((lane * at % 64) as i8) - 32,
+        };
+        let rows: [u32; ROWS * QUADS] = core::array::from_fn(|quad| {
+            let start = quad % QUADS * QUAD;
+            u32::from_ne_bytes(core::array::from_fn(|at| x(quad / QUADS, start + at)))
+        });
+        let bytes: [u8; DEPTH * WIDTH] =
+            core::array::from_fn(|at| weight(at % WIDTH, at / WIDTH) as u8);
+        let columns = Columns {
+            source: Source {
+                dtype: DType::I8,
+                bytes: &bytes,
+            },
+            stride: 1,
+            width: WIDTH,
+        };
+        let mut lines = [[0; QUAD * WIDTH]; HEADER + QUADS];
+        columns.pack(|row| Some((row * WIDTH) as isize), &mut lines);
+        let panel = Panel(&lines);
+        assert_eq!(panel.magnitude(), magnitude);
+
         for unit in Unit::available() {
-            for (magnitude, values) in cases {
-                let x = |row: usize, at: usize| bytes[(row + at) % bytes.len()];
-                let weight = |lane: usize, at: usize| values[(lane + at) % values.len()];
-                let rows: [u32; ROWS * DEPTH] = core::array::from_fn(|quad| {
-                    let start = quad % DEPTH * QUAD;
-                    u32::from_ne_bytes(core::array::from_fn(|at| x(quad / DEPTH, start + at)))
-                });
-                let weights: [QuadLine; DEPTH] = core::array::from_fn(|line| {
-                    core::array::from_fn(|at| weight(at / QUAD, line * QUAD + at % QUAD) as u8)
-                });
-
-                let mut sums = [[5; WIDTH]; ROWS];
-                let sweep = Sweep {
-                    rows: &rows,
-                    weights: &weights,
-                    ahead: &weights,
-                    sums: &mut sums,
-                    earlier: Earlier::Keep,
-                };
-                unit.run(magnitude, sweep);
-
-                for row in 0..ROWS {
-                    for lane in 0..WIDTH {
-                        let term = |at| unit.sign().value(x(row, at)) * i32::from(weight(lane, at));
-                        let expected = 5 + (0..DEPTH * QUAD).map(term).sum::<i32>();
-                        assert_eq!(sums[row][lane], expected, "{unit:?}, {magnitude:?}");
-                    }
+            let mut sums = [[5; WIDTH]; ROWS];
+            let sweep = Sweep {
+                rows: &rows,
+                weights: panel.weights(),
+                tiny_steps: panel.tiny_steps(),
+                ahead: &lines,
+                sums: &mut sums,
+                width: WIDTH,
+                start: Start::SoFar,
+            };
+            unit.run(magnitude, sweep);
+            for row in 0..ROWS {
+                for lane in 0..WIDTH {
+                    let term = |at| unit.sign().value(x(row, at)) * i32::from(weight(lane, at));
+                    let expected = 5 + (0..DEPTH).map(term).sum::<i32>();
+                    assert_eq!(sums[row][lane], expected, "{unit:?}, {magnitude:?}");
                 }
             }
         }
