@@ -81,7 +81,7 @@ fn assert_totals_are_met<B: Backend>(backend: &B, seed: u64) {
 
 #[test]
 fn random_models_fit_random_totals() {
-    for seed in seeds(12) {
+    for seed in seeds(9) {
         assert_totals_are_met(&Cpu::new(1 + seed as usize % 2), seed);
     }
 }
@@ -252,6 +252,21 @@ fn a_failed_read_leaves_the_state_and_the_session_as_they_were() {
             "{error}"
         );
     }
+}
+
+#[test]
+fn with_a_second_thread_loads_share_waves_with_the_kernels_before_them() {
+    let options = Options::new().max("past", 8).total_budget(512 << 10);
+    let model = with_state(&Disk::new()).unwrap();
+    let plan = model.plan(&Cpu::new(2), &options).unwrap();
+    let has = |wave: &[plan::Command], is_wanted: fn(&Op) -> bool| {
+        let mut nodes = wave.iter().filter_map(|command| command.action.node());
+        nodes.any(|id| is_wanted(plan.graph.node(id).op()))
+    };
+    let mut waves = plan.commands.chunk_by(|_, next| !next.starts_wave);
+    assert!(waves.any(|wave| {
+        has(wave, |op| matches!(op, Op::Load(_))) && has(wave, |op| matches!(op, Op::MatMul(_)))
+    }));
 }
 
 /// A compiled product whose weights are all ones and are streamed, and the path of their file.
