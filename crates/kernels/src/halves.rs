@@ -10,7 +10,10 @@ pub fn widen(halves: &[f16], singles: &mut [f32]) {
         let (whole, rest) = halves.as_chunks();
         let (out, last) = singles.as_chunks_mut();
         x86::widen(avx2, whole, out);
-        return rest.convert_to_f32_slice(last);
+        if !rest.is_empty() {
+            rest.convert_to_f32_slice(last);
+        }
+        return;
     }
     halves.convert_to_f32_slice(singles);
 }
@@ -22,7 +25,10 @@ pub fn narrow(singles: &[f32], halves: &mut [f16]) {
         let (whole, rest) = singles.as_chunks();
         let (out, last) = halves.as_chunks_mut();
         x86::narrow(avx2, whole, out);
-        return last.convert_from_f32_slice(rest);
+        if !rest.is_empty() {
+            last.convert_from_f32_slice(rest);
+        }
+        return;
     }
     halves.convert_from_f32_slice(singles);
 }

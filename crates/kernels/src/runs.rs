@@ -1,7 +1,14 @@
 //! Copying many short runs of elements, where a call for each would cost more than its bytes.
 
+use fearless_simd::{f32x4, prelude::*};
+
 use crate::dtype::DType;
+use crate::simd::{WIDTH, array_of, transposed, vectorize};
+use crate::slices::{elements, elements_mut, pieces};
 use crate::tensor::Source;
+
+/// The side of a square that is transposed in registers.
+const SQUARE: usize = 4;
 
 /// Evenly spaced runs of evenly spaced elements. All distances count elements.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +39,9 @@ impl Runs {
         match source.dtype.bytes() {
             1 => self.copy_elements::<1>(source, out, pitch),
             2 => self.copy_elements::<2>(source, out, pitch),
+            4 if self.step == 1 && self.stride > 1 && self.count.min(self.length) >= SQUARE => {
+                self.transpose(source.bytes, out, pitch);
+            }
             4 => self.copy_elements::<4>(source, out, pitch),
             _ => self.copy_elements::<8>(source, out, pitch),
         }
@@ -63,6 +73,24 @@ impl Runs {
         }
     }
 
+    /// Copies runs of 4-byte elements that start side by side, in squares. The last of each row and column overlap.
+    fn transpose(self, from: &[u8], to: &mut [u8], pitch: usize) {
+        let from = elements::<f32>(from);
+        let to = elements_mut::<f32>(to);
+        let stride = self.stride as usize;
+        // A cache line of each run at a time, so that both sides use up the lines that they fetch.
+        vectorize!(simd => for line in pieces(self.length, WIDTH) {
+            for runs in pieces(self.count, SQUARE) {
+                let run = runs.end - SQUARE;
+                for part in pieces(line.len(), SQUARE) {
+                    let first = line.start + part.end - SQUARE;
+                    let from = &from[self.start as usize + first * stride + run..];
+                    transpose_square(simd, from, stride, &mut to[run * pitch + first..], pitch);
+                }
+            }
+        });
+    }
+
     /// Copies each run as two pieces of `N` adjacent elements, which may overlap.
     #[inline(always)]
     fn copy_ends<T: Copy, const N: usize>(self, from: &[T], to: &mut [T], pitch: usize) {
@@ -74,5 +102,17 @@ impl Runs {
             to[..N].copy_from_slice(&from[..N]);
             to[last..][..N].copy_from_slice(&from[last..][..N]);
         }
+    }
+}
+
+/// Copies the square at the start of `from`, whose rows are `stride` apart, to columns that are `pitch` apart.
+#[inline(always)]
+fn transpose_square<S: Simd>(simd: S, from: &[f32], stride: usize, to: &mut [f32], pitch: usize) {
+    let rows = array_of(
+        #[inline(always)]
+        |row| f32x4::from_slice(simd, &from[row * stride..][..SQUARE]),
+    );
+    for (index, column) in transposed(rows).iter().enumerate() {
+        column.store_slice(&mut to[index * pitch..][..SQUARE]);
     }
 }

@@ -1,6 +1,6 @@
 //! The vector type of every kernel, and the choice of instructions at run time.
 
-use fearless_simd::{Level, f32x16, prelude::*};
+use fearless_simd::{Level, f32x4, f32x16, prelude::*};
 
 /// The `f32` elements of a vector, which fill a cache line. It is also the width of a packed panel.
 pub const WIDTH: usize = 16;
@@ -172,6 +172,28 @@ fn copy_few(from: &[f32], to: &mut [f32]) {
         4..8 => ends::<4>(from, to),
         _ => ends::<8>(from, to),
     }
+}
+
+/// As [`core::array::from_fn`], which the compiler may leave as a call, and so keep its elements out of registers.
+#[inline(always)]
+pub fn array_of<T: Copy, const N: usize>(element: impl Fn(usize) -> T) -> [T; N] {
+    let mut array = [element(0); N];
+    let mut index = 1;
+    while index < N {
+        array[index] = element(index);
+        index += 1;
+    }
+    array
+}
+
+/// The columns of a square of four rows, by two rounds of interleaving.
+#[inline(always)]
+pub fn transposed<S: Simd>(rows: [f32x4<S>; 4]) -> [f32x4<S>; 4] {
+    let even = rows[0].interleave(rows[2]);
+    let odd = rows[1].interleave(rows[3]);
+    let upper = even.0.interleave(odd.0);
+    let lower = even.1.interleave(odd.1);
+    [upper.0, upper.1, lower.0, lower.1]
 }
 
 /// Asks for the cache line at `address`, which need not be valid.

@@ -101,13 +101,10 @@ impl<'a> Reader<'a> {
     /// Fills `out` with the bytes of the elements from `first` on.
     pub fn copy(&self, first: usize, out: &mut [u8]) {
         let size = self.source.dtype.bytes();
-        let count = out.len() / size;
-        let mut done = 0;
-        while done < count {
-            let runs = self.walk.even_runs(first + done, count - done);
-            runs.copy(self.source, &mut out[done * size..], runs.length);
-            done += runs.count * runs.length;
-        }
+        self.walk
+            .each_batch(first, out.len() / size, |runs, start, pitch| {
+                runs.copy(self.source, &mut out[start * size..], pitch);
+            });
     }
 
     /// Fills `out` with the elements from `first` on, converted.

@@ -5,6 +5,7 @@ use core::ops::Range;
 use arrayvec::ArrayVec;
 
 use crate::runs::Runs;
+use crate::slices::pieces;
 
 /// The most axes of a tensor.
 pub const MAX_RANK: usize = 12;
@@ -120,26 +121,88 @@ impl Walk {
         })
     }
 
-    /// The first of [`Walk::runs`], with all the whole runs that follow it along the next axis.
+    /// Covers `count` elements from `first` on by evenly spaced runs. `visit` is also told which of the `count` the
+    /// first run starts at, and how much later each next one does.
     #[inline]
-    pub(crate) fn even_runs(&self, first: usize, count: usize) -> Runs {
-        let mut runs = Runs {
-            start: self.at(first),
-            step: 0,
-            count: 1,
-            length: count,
-            stride: self.inner.stride,
-        };
-        let Some(next) = self.outer.last() else {
-            return runs;
-        };
-        let length = self.inner.length;
-        runs.length = count.min(length - first % length);
-        if runs.length == length {
-            runs.step = next.stride;
-            runs.count = (count / length).min(next.length - first / length % next.length);
+    pub(crate) fn each_batch(
+        &self,
+        first: usize,
+        count: usize,
+        mut visit: impl FnMut(Runs, usize, usize),
+    ) {
+        let Axis { length, stride } = self.inner;
+        // Runs are best taken along an axis on which they lie side by side, as in a transpose.
+        let adjacent = self
+            .outer
+            .iter()
+            .rposition(|axis| axis.stride == 1 && stride > 1);
+        let preferred = adjacent.into_iter().chain(self.outer.len().checked_sub(1));
+        let mut done = 0;
+        'batches: while done < count {
+            let index = first + done;
+            for axis in preferred.clone() {
+                // The elements from one step along the axis to the next.
+                let pitch = self.outer[axis + 1..]
+                    .iter()
+                    .fold(length, |pitch, axis| pitch * axis.length);
+                if count - done < pitch || !index.is_multiple_of(pitch) {
+                    continue;
+                }
+                let along = self.outer[axis];
+                let steps =
+                    ((count - done) / pitch).min(along.length - index / pitch % along.length);
+                for part in pieces(pitch, length) {
+                    let runs = Runs {
+                        start: self.at(index + part.start),
+                        step: along.stride,
+                        count: steps,
+                        length,
+                        stride,
+                    };
+                    visit(runs, done + part.start, pitch);
+                }
+                done += steps * pitch;
+                continue 'batches;
+            }
+
+            // The only run, or a part of one at either end.
+            let length = (count - done).min(length - index % length);
+            let runs = Runs {
+                start: self.at(index),
+                step: 0,
+                count: 1,
+                length,
+                stride,
+            };
+            visit(runs, done, length);
+            done += length;
         }
-        runs
+    }
+
+    /// As many as are evenly spaced of `count` rows of `length` elements from `first` on. `None` if the first row
+    /// does not lie within one run.
+    #[inline]
+    pub(crate) fn even_rows(&self, first: usize, length: usize, count: usize) -> Option<Runs> {
+        let left = self.inner.length - first % self.inner.length;
+        if left < length {
+            return None;
+        }
+        let (step, most) = match self.outer.last() {
+            Some(next) if length == self.inner.length => {
+                (next.stride, next.length - first / length % next.length)
+            }
+            _ => (
+                self.inner.stride.wrapping_mul(length as isize),
+                left / length,
+            ),
+        };
+        Some(Runs {
+            start: self.at(first),
+            step,
+            count: count.min(most),
+            length,
+            stride: self.inner.stride,
+        })
     }
 
     /// The position of each element.

@@ -21,10 +21,26 @@ pub fn conv(op: &ops::Conv, node: Node<'_>) -> Conv {
         epilogue: epilogue(&op.epilogue),
         pool: op.pool.as_ref().map(pool),
         buffers: conv_buffers(op, node, filters),
+        shallow: false,
         winograd: None,
     };
+    let has_short_runs = conv.buffers.rows > 0 || most(&node.operand(1).dim(1)) < WIDTH;
+    if has_short_runs && is_shallow(op, node) {
+        conv.shallow = true;
+        conv.buffers.rows = 0;
+    }
     conv.winograd = winograd_buffers(&conv, op, node);
     conv
+}
+
+/// Whether the windows are small enough to be multiplied where they lie, tap by tap.
+fn is_shallow(op: &ops::Conv, node: Node<'_>) -> bool {
+    let filters = node.operand(1);
+    op.groups == 1
+        && node.operand(0).dtype() == DType::F32
+        && filters.dtype() == DType::F32
+        && filters.dim(1).lower_bound() > 0
+        && most_of(&filters.shape()[1..]) <= Conv::SHALLOW
 }
 
 fn conv_buffers(op: &ops::Conv, node: Node<'_>, arrangement: Arrangement) -> Buffers {
@@ -55,6 +71,8 @@ fn conv_buffers(op: &ops::Conv, node: Node<'_>, arrangement: Arrangement) -> Buf
     }
     if is_depthwise || (filters.dtype() == DType::F32 && fills_panels(&shape[0], op.groups)) {
         buffers.panel = 0;
+    } else if filters.dtype() != DType::F32 && most(&shape[0]) > WIDTH {
+        buffers = buffers.with_two_panels();
     }
     if node.operand(0).dtype() == DType::F32 && op.pool.is_none() {
         buffers.sums = 0;

@@ -30,10 +30,11 @@ fn matmul_buffers(node: Node<'_>) -> Buffers {
     if is_thin || has_adjacent_f32_rows(left) {
         buffers.rows = 0;
     }
-    if is_thin
-        || (right.packing().is_some() && right.dtype() == DType::F32 && fills_panels(columns, 1))
-    {
+    let is_in_place = right.packing().is_some() && right.dtype() == DType::F32;
+    if is_thin || (is_in_place && fills_panels(columns, 1)) {
         buffers.panel = 0;
+    } else if !is_in_place && most(columns) > WIDTH {
+        buffers = buffers.with_two_panels();
     }
     if left.dtype() == DType::F32 {
         buffers.sums = 0;

@@ -1,4 +1,4 @@
-use tenure_graph::ops::{Epilogue, MatMul};
+use tenure_graph::ops::{Epilogue, Map, MatMul};
 use tenure_graph::{Binary, DType, Formula, Step, Term, Unary};
 
 use super::array::Array;
@@ -92,4 +92,32 @@ fn a_formula_that_only_resembles_one_is_interpreted() {
         Term::Binary(Binary::Min, 4, 1),
     ];
     check(&scaled_then_bounded, |x| (2.0 * x).clamp(0.0, 2.0));
+}
+
+#[test]
+fn a_chain_of_tensors_matches_in_every_layout() {
+    let terms = [
+        Term::Operand(1),
+        Term::Binary(Binary::Sub, 0, 1),
+        Term::Operand(2),
+        Term::Binary(Binary::Mul, 3, 2),
+        Term::Operand(3),
+        Term::Binary(Binary::Add, 4, 5),
+        Term::Unary(Unary::Relu, 6),
+    ];
+    // The largest is shared among threads, whose parts start within rows.
+    for shape in [[2, 3, 16], [3, 2, 83], [3, 29, 211]] {
+        for lay in [Lay::Dense, Lay::Transposed] {
+            let mut case = Case::new();
+            let x = case.random(DType::F32, &shape, lay);
+            let mean = case.random(DType::F32, &shape[2..], Lay::Dense);
+            let gate = case.random(DType::F32, &[shape[0], 1, shape[2]], Lay::Dense);
+            let residual = case.random(DType::F32, &shape, Lay::Dense);
+            let expected = Array::from_fn(&shape, |at| {
+                (gate.at(at) * (x.at(at) - mean.at(at)) + residual.at(at)).max(0.0)
+            });
+            let found = case.run(Map(formula(&terms))).unwrap();
+            found.assert_close(&expected, 1e-6);
+        }
+    }
 }

@@ -95,7 +95,11 @@ pub fn pooled(x: &Array, op: &Pool) -> Array {
 #[test]
 fn convolutions_match_for_every_path() {
     let same = window(3, 1, 1, 1, 1);
-    let cases: [(&[usize], usize, usize, Vec<Window>); 16] = [
+    let cases: [(&[usize], usize, usize, Vec<Window>); 20] = [
+        (&[1, 11, 9], 11, 11, vec![same.clone()]),
+        (&[1, 88, 4], 88, 88, vec![same.clone()]),
+        (&[1, 2, 2, 17], 150, 1, vec![same.clone(), same.clone()]),
+        (&[1, 400, 3], 50, 50, vec![same.clone()]),
         (
             &[1, 37, 3, 15],
             37,

@@ -5,11 +5,14 @@ use super::pack::Arrangement;
 use super::pack::channels_last_strides;
 use super::patches::Patches;
 use super::pool::{Pool, Pooler};
+use super::shallow::Shallow;
+use super::taps::TAPS;
 use super::window::{Image, SPATIAL_AXES, Window, Windows, spatial};
 use super::winograd::{self, Extent, Origin, Winograd};
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
-use crate::product::{BoundEpilogue, Buffers, Epilogue, Left, Right, Workspace, multiply};
+use crate::product::{BoundEpilogue, Buffers, DEPTH, Epilogue, Finish, Left, Pass, Right};
+use crate::product::{Segments, Table, Workspace, multiply};
 use crate::simd::WIDTH;
 use crate::team::Team;
 use crate::team::{Block, Grid, ScratchSize};
@@ -34,12 +37,18 @@ pub struct Conv {
     /// With a buffer for rows, windows are gathered there. Without, they are read where they lie, which takes
     /// adjacent `f32` channels, filters with channels inner, and at least half of [`WIDTH`] channels a group.
     pub buffers: Buffers,
+    /// Whether each weight meets its pixel where that lies, with no buffer for rows. It is for `f32` with any strides,
+    /// one group, and windows of 1 to [`Conv::SHALLOW`] elements.
+    pub shallow: bool,
     /// [`Conv::winograd_buffers`], to use Winograd's method on each image that is large enough. It is for `f32`
     /// with adjacent channels, one group, no pooling, and filters 3 wide and at most 3 high that move by 1.
     pub winograd: Option<Buffers>,
 }
 
 impl Conv {
+    /// The most elements in the windows of a [shallow](Conv::shallow) convolution.
+    pub const SHALLOW: usize = TAPS;
+
     /// Whether Winograd's method suits this many input and output channels.
     pub fn winograd_takes(channels: usize, outputs: usize) -> bool {
         channels >= WIDTH && outputs >= WIDTH && (channels | outputs).is_multiple_of(WIDTH)
@@ -268,30 +277,77 @@ impl Convolution<'_> {
         if self.method.filters == Arrangement::Depthwise {
             return depthwise::convolve(&self.image, self.filters, pixel, first, finish, out);
         }
+        if self.method.shallow {
+            let shallow = Shallow {
+                image: &self.image,
+                filters: self.filters_of(0),
+                channels_inner: self.has_channels_inner(),
+            };
+            return shallow.convolve(pixel, first, finish, workspace.panel, out);
+        }
+        self.multiply(pixel, first, finish, out, workspace);
+    }
 
+    fn filters_of(&self, group: usize) -> Right<'_> {
+        let depth = self.patches(0, group).depth();
+        Right::Packed {
+            source: self.filters,
+            offset: group * self.outputs * depth,
+            depth,
+            columns: self.outputs,
+        }
+    }
+
+    /// As [`Convolution::compute`], by a product for each group.
+    fn multiply(
+        &self,
+        pixel: usize,
+        first: usize,
+        finish: Finish<'_>,
+        out: &mut Block<'_, f32>,
+        workspace: &mut Workspace<'_>,
+    ) {
         // Tasks are cut without regard to groups, so a block may span several.
         let columns = self.outputs;
         let end = first + out.columns();
-        for group in first / columns..end.div_ceil(columns) {
+        let first_group = first / columns;
+        let patches = self.patches(pixel, first_group);
+        let depth = patches.depth();
+        // The pixels of neighbouring groups lie together, so one table serves as many as its zeros are long for.
+        let shares_tables =
+            !patches.gathers && self.method.groups > 1 && patches.pass_end(0) == depth;
+        let mut table = Table::new();
+        let mut listed = first_group..first_group;
+
+        for group in first_group..end.div_ceil(columns) {
             let patches = self.patches(pixel, group);
-            let depth = patches.depth();
-            let right = Right::Packed {
-                source: self.filters,
-                offset: group * columns * depth,
-                depth,
-                columns,
-            };
+            let right = self.filters_of(group);
             let own = first.max(group * columns)..end.min((group + 1) * columns);
             let finish = finish.from(own.start - first);
             let mut out = out.part(own.start - first..own.end - first);
-            multiply(
-                &patches,
-                &right,
-                own.start - group * columns,
+            let own = own.start - group * columns..own.end - group * columns;
+            if !shares_tables {
+                multiply(&patches, &right, own.start, finish, &mut out, workspace);
+                continue;
+            }
+
+            if !listed.contains(&group) {
+                table.clear();
+                patches.point(out.rows(), 0..depth, &mut table);
+                listed = group..group + DEPTH / self.channels;
+            }
+            let left = Segments {
+                start: (group - listed.start) * self.channels,
+                ..Segments::of(&table, out.rows(), depth)
+            };
+            let pass = Pass {
+                left,
+                right: &right,
+                depths: 0..depth,
+                columns: own,
                 finish,
-                &mut out,
-                workspace,
-            );
+            };
+            pass.multiply(workspace.panel, &mut out);
         }
     }
 }

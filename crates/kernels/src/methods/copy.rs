@@ -92,15 +92,37 @@ impl Concat {
         let places = self.places(tensor.shape, start, result);
         let stride = places.inner().stride as usize;
         let size = result.dtype.bytes();
+        if stride == 1 {
+            return place_rows(&reader, &places, result.bytes);
+        }
         for (position, part) in places.runs(0, places.count()) {
             let out = &mut result.bytes[position as usize * size..];
             match size {
-                _ if stride == 1 => reader.copy(part.start, &mut out[..part.len() * size]),
                 1 => spread::<1>(&reader, part, stride, out),
                 2 => spread::<2>(&reader, part, stride, out),
                 4 => spread::<4>(&reader, part, stride, out),
                 _ => spread::<8>(&reader, part, stride, out),
             }
+        }
+    }
+}
+
+/// Writes the elements to `places` in `out`, whose runs are adjacent. Many are taken at once, since they may be short.
+fn place_rows(reader: &Reader<'_>, places: &Walk, out: &mut [u8]) {
+    let size = reader.source.dtype.bytes();
+    let length = places.inner().length;
+    let mut first = 0;
+    while first < places.count() {
+        let to = places
+            .even_rows(first, length, usize::MAX)
+            .expect("a row is a run");
+        let out = &mut out[to.start as usize * size..];
+        if let Some(from) = reader.walk.even_rows(first, length, to.count) {
+            from.copy(reader.source, out, to.step as usize);
+            first += from.count * length;
+        } else {
+            reader.copy(first, &mut out[..length * size]);
+            first += length;
         }
     }
 }

@@ -1,33 +1,22 @@
 //! Convolution of each channel with a filter of its own, vectorised over the channels.
 
-use arrayvec::ArrayVec;
-use fearless_simd::prelude::*;
+use fearless_simd::{f32x8, prelude::*};
 
+use super::taps::{self, ByTaps, TAPS, Tap, Taps, Tile};
 use super::window::{Image, Point};
 use crate::dtype::DType;
 use crate::product::Finish;
-use crate::simd::{Line, Vector, WIDTH, splat, vectorize};
+use crate::simd::{Floats, Vector, WIDTH, vectorize};
 use crate::slices::{elements, pieces};
 use crate::team::Block;
 use crate::tensor::Source;
 
 /// The channels that are summed at once.
 const SPAN: usize = 512;
-/// The most taps that are listed ahead.
-const TAPS: usize = 128;
-/// The greatest distance between the windows of a tile.
-const MOST_STEP: usize = 1 << 24;
-
-/// A tap that lies on the image.
-#[derive(Clone, Copy)]
-struct Tap {
-    /// How far its pixel lies from the window's corner.
-    pixel: isize,
-    /// Where its weights start.
-    weights: isize,
-}
-
-type Taps = ArrayVec<Tap, TAPS>;
+/// The vectors of channels that a lone pixel takes at once.
+const LINES: usize = 4;
+/// The channels of half a vector, which takes the last.
+const HALF: usize = WIDTH / 2;
 
 /// Fills `out` with the pixels from `first` on, and the channels from `channel` on.
 pub fn convolve(
@@ -38,10 +27,8 @@ pub fn convolve(
     finish: Finish<'_>,
     out: &mut Block<'_, f32>,
 ) {
-    let has_whole_vectors = filters.dtype == DType::F32
-        && image.channel_stride() == 1
-        && image.tensor.shape[1] >= WIDTH
-        && (0..=MOST_STEP as isize).contains(&image.place_strides[2]);
+    let fills_vectors =
+        filters.dtype == DType::F32 && image.channel_stride() == 1 && image.tensor.shape[1] >= HALF;
     for part in pieces(out.columns(), SPAN) {
         let span = Span {
             image,
@@ -50,8 +37,8 @@ pub fn convolve(
             channel: channel + part.start,
             finish: finish.from(part.start),
         };
-        if has_whole_vectors && image.windows.size() <= TAPS {
-            vectorize!(simd => span.in_registers(simd, &mut out.part(part)));
+        if fills_vectors && image.windows.size() <= TAPS {
+            span.in_registers(&mut out.part(part));
         } else {
             span.in_buffers(&mut out.part(part));
         }
@@ -70,65 +57,24 @@ struct Span<'a> {
 impl Span<'_> {
     /// Where the weights of a tap start.
     #[inline(always)]
-    fn weights(&self, [z, y, x]: Point) -> usize {
-        let [_, down, across] = &self.image.windows.0;
-        ((z * down.size + y) * across.size + x) * self.image.tensor.shape[1] + self.channel
-    }
-
-    fn list(&self, place: Point, taps: &mut Taps) {
-        taps.clear();
-        self.image.windows.each_tap(place, |tap| {
-            taps.push(Tap {
-                pixel: self.image.tap_offset(tap),
-                weights: self.weights(tap) as isize,
-            });
-        });
+    fn weights(&self, tap: Point) -> usize {
+        self.image.windows.index_of(tap) * self.image.tensor.shape[1] + self.channel
     }
 
     /// Adjacent `f32` channels.
-    #[inline(always)]
-    fn in_registers<S: Simd>(&self, simd: S, out: &mut Block<'_, f32>) {
-        let mut biases = [0.0; SPAN];
+    fn in_registers(&self, out: &mut Block<'_, f32>) {
+        // With room for a whole line from any channel on.
+        let mut biases = [0.0; SPAN + WIDTH];
         if let Some(bias) = self.finish.bias {
             bias.read(self.finish.first_column, &mut biases[..out.columns()]);
         }
-
-        let windows = &self.image.windows;
-        let [.., places] = windows.inside();
-        let mut taps = Taps::new();
-        for stretch in windows.stretches(self.first, out.rows()) {
-            let [z, y, first] = stretch.place;
-            let inside = stretch.within(&places);
-            let mut index = 0;
-            while index < stretch.rows.len() {
-                let place = [z, y, first + index];
-                // Away from the ends of a line, all its windows have the same list.
-                if index <= inside.start || index >= inside.end {
-                    self.list(place, &mut taps);
-                }
-                let alike = if inside.contains(&index) {
-                    inside.end - index
-                } else {
-                    1
-                };
-                let tile = Tile {
-                    values: elements(self.image.tensor.source.bytes),
-                    filters: elements(self.filters.bytes),
-                    taps: &taps,
-                    corner: self.image.corner(stretch.image, self.channel, place),
-                    step: self.image.place_strides[2] as usize,
-                    biases: biases.as_chunks().0,
-                    finish: self.finish,
-                };
-                let row = stretch.rows.start + index;
-                index += match alike {
-                    1 => tile.compute::<S, 1>(simd, row, out),
-                    2 | 3 => tile.compute::<S, 2>(simd, row, out),
-                    4 | 5 => tile.compute::<S, 4>(simd, row, out),
-                    _ => tile.compute::<S, 6>(simd, row, out),
-                };
-            }
-        }
+        let vectors = Vectors {
+            span: self,
+            filters: elements(self.filters.bytes),
+            biases: &biases,
+            finish: self.finish,
+        };
+        vectorize!(simd => taps::convolve(simd, &vectors, self.image, self.first, self.channel, out));
     }
 
     /// Any type, strides and window.
@@ -160,70 +106,100 @@ impl Span<'_> {
     }
 }
 
-/// Neighbouring windows with the same taps, which share each load of a weight.
-struct Tile<'a> {
-    values: &'a [f32],
+/// A [`Span`] whose channels can be loaded as vectors.
+struct Vectors<'a> {
+    span: &'a Span<'a>,
     filters: &'a [f32],
-    taps: &'a [Tap],
-    /// Where the first window's corner lies, and how much further each next one's.
-    corner: isize,
-    step: usize,
-    biases: &'a [Line],
+    biases: &'a [f32],
     finish: Finish<'a>,
 }
 
-impl Tile<'_> {
-    /// Fills `PIXELS` rows of `out` from `first` on, and returns that number.
+impl ByTaps for Vectors<'_> {
+    fn list(&self, place: Point, taps: &mut Taps) {
+        let image = self.span.image;
+        image.windows.each_tap(place, |tap| {
+            taps.push(Tap {
+                pixel: image.tap_offset(tap),
+                weights: self.span.weights(tap),
+            });
+        });
+    }
+
     #[inline(always)]
     fn compute<S: Simd, const PIXELS: usize>(
         &self,
         simd: S,
-        first: usize,
+        tile: &Tile<'_>,
         out: &mut Block<'_, f32>,
-    ) -> usize {
-        let mut out = out.band(first..first + PIXELS);
+    ) {
         let whole = out.columns() / WIDTH;
-        for (line, bias) in self.biases[..whole].iter().enumerate() {
-            let channel = line * WIDTH;
-            let sums = self.sum::<S, PIXELS>(simd, channel as isize);
-            self.finish
-                .store_tile(sums, bias, &mut out.part(channel..channel + WIDTH));
+        let mut line = 0;
+        // A lone pixel takes several vectors at once, so that each multiply-add need not wait for the one before.
+        if const { PIXELS == 1 } {
+            while line + LINES <= whole {
+                self.store::<S, Vector<S>, 1, LINES>(simd, tile, line * WIDTH, out);
+                line += LINES;
+            }
+        }
+        for line in line..whole {
+            self.store::<S, Vector<S>, PIXELS, 1>(simd, tile, line * WIDTH, out);
+        }
+        let mut rest = whole * WIDTH..out.columns();
+        if rest.len() >= HALF {
+            self.store::<S, f32x8<S>, PIXELS, 1>(simd, tile, rest.start, out);
+            rest.start += HALF;
         }
 
-        let rest = whole * WIDTH..out.columns();
         if !rest.is_empty() {
-            // A whole vector that ends at the last channel, of which only the end is stored.
-            let mut sums = self.sum::<S, PIXELS>(simd, rest.end as isize - WIDTH as isize);
+            // Half a vector that ends at the last channel, of which only the end is stored.
+            let mut sums =
+                self.sum::<S, f32x8<S>, PIXELS, 1>(simd, tile, rest.end as isize - HALF as isize);
             for [sum] in &mut sums {
-                let mut lines = [[0.0; WIDTH]; 2];
-                sum.store_array(&mut lines[0]);
-                *sum =
-                    Vector::from_slice(simd, &lines.as_flattened()[WIDTH - rest.len()..][..WIDTH]);
+                let mut line = [0.0; WIDTH];
+                sum.store_slice(&mut line[..HALF]);
+                *sum = f32x8::from_slice(simd, &line[HALF - rest.len()..][..HALF]);
             }
             self.finish
-                .store_tile(sums, &self.biases[whole], &mut out.part(rest));
+                .store_tile(sums, &self.biases[rest.start..], &mut out.part(rest));
         }
-        PIXELS
     }
+}
 
-    /// One vector of channels, `channel` past those at the corner, under each window.
+impl Vectors<'_> {
+    /// Computes `ACROSS` vectors of channels, from `channel` past the span's first.
     #[inline(always)]
-    fn sum<S: Simd, const PIXELS: usize>(
+    fn store<S: Simd, V: Floats<S>, const PIXELS: usize, const ACROSS: usize>(
         &self,
         simd: S,
+        tile: &Tile<'_>,
+        channel: usize,
+        out: &mut Block<'_, f32>,
+    ) {
+        let sums = self.sum::<S, V, PIXELS, ACROSS>(simd, tile, channel as isize);
+        let mut out = out.part(channel..channel + ACROSS * V::LEN);
+        self.finish
+            .store_tile(sums, &self.biases[channel..], &mut out);
+    }
+
+    /// Those sums under each window.
+    #[inline(always)]
+    fn sum<S: Simd, V: Floats<S>, const PIXELS: usize, const ACROSS: usize>(
+        &self,
+        simd: S,
+        tile: &Tile<'_>,
         channel: isize,
-    ) -> [[Vector<S>; 1]; PIXELS] {
-        // With this bound the compiler sees that no offset below overflows, and checks only their span.
-        let step = self.step.min(MOST_STEP);
-        let span = (PIXELS - 1) * step + WIDTH;
-        let mut sums = [[splat(simd, 0.0)]; PIXELS];
-        for tap in self.taps {
-            let weights = &self.filters[(tap.weights + channel) as usize..][..WIDTH];
-            let weights = Vector::from_slice(simd, weights);
-            let pixels = &self.values[(self.corner + channel + tap.pixel) as usize..][..span];
-            for (index, [sum]) in sums.iter_mut().enumerate() {
-                let pixel = Vector::from_slice(simd, &pixels[index * step..][..WIDTH]);
-                *sum = pixel.mul_add(weights, *sum);
+    ) -> [[V; ACROSS]; PIXELS] {
+        let mut sums = [[V::splat(simd, 0.0); ACROSS]; PIXELS];
+        for tap in tile.taps {
+            let weights =
+                &self.filters[tap.weights.wrapping_add_signed(channel)..][..ACROSS * V::LEN];
+            let pixels = tile.pixels::<PIXELS>(tap.pixel + channel, ACROSS * V::LEN);
+            for vector in 0..ACROSS {
+                let weights = V::from_slice(simd, &weights[vector * V::LEN..][..V::LEN]);
+                for (index, sums) in sums.iter_mut().enumerate() {
+                    let pixel = V::from_slice(simd, &pixels[index][vector * V::LEN..][..V::LEN]);
+                    sums[vector] = pixel.mul_add(weights, sums[vector]);
+                }
             }
         }
         sums

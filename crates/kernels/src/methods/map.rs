@@ -2,6 +2,7 @@
 
 use arrayvec::ArrayVec;
 
+use super::chain::Chain;
 use crate::dtype::DType;
 use crate::error::{Error, Outcome};
 use crate::evaluator::{Evaluator, Loaded};
@@ -77,8 +78,13 @@ impl Map {
         for tensor in operands {
             readers.push(tensor.broadcast_along(result.shape, order.clone()));
         }
+        let chain = Chain::new(&self.0, operands, &readers);
 
         team.share_items(result.bytes, size, work, &|first, out| {
+            if let Some(chain) = &chain {
+                chain.compute(first, elements_mut(out));
+                return Ok(());
+            }
             let count = out.len() / size;
             Evaluator::with(&self.0, count, &mut |evaluator| {
                 for part in pieces(count, evaluator.chunk()) {

@@ -2,6 +2,7 @@
 
 mod attention;
 mod blocks;
+mod chain;
 mod conv;
 mod conv_transpose;
 mod copy;
@@ -20,8 +21,10 @@ mod reduce;
 mod resample;
 mod running;
 mod scatter_add;
+mod shallow;
 mod softmax;
 mod suppress;
+mod taps;
 mod top_k;
 mod window;
 mod winograd;

@@ -1,16 +1,12 @@
 //! The windows of a convolution as the rows of a product.
 
-use core::iter::repeat_n;
 use core::ops::Range;
 
 use super::window::{Image, Point, SPATIAL_AXES, Stretch};
-use crate::product::{DEPTH, Left, SEGMENTS, Table, list_spaced};
+use crate::product::{DEPTH, Left, SEGMENTS, Table, list_zeros, point_at};
 use crate::runs::Runs;
 use crate::simd::WIDTH;
 use crate::slices::{elements, even_part};
-
-/// What a tap on the padding reads.
-static ZEROS: [f32; DEPTH] = [0.0; DEPTH];
 
 /// A row for each window from `first` on, over the channels of one group.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +31,7 @@ struct Run {
     offset: isize,
 }
 
-impl Patches<'_> {
+impl<'a> Patches<'a> {
     /// The runs that `depths` of any row consist of.
     fn runs(&self, depths: Range<usize>) -> impl Iterator<Item = Run> {
         let windows = &self.image.windows;
@@ -113,23 +109,19 @@ impl Patches<'_> {
     }
 
     /// Lists the pixels under each tap where they lie.
-    fn point<'a>(&'a self, rows: usize, depths: Range<usize>, table: &mut Table<'a>) {
+    pub fn point(&self, rows: usize, depths: Range<usize>, table: &mut Table<'a>) {
         let values = elements::<f32>(self.image.tensor.source.bytes);
         let step = self.image.place_strides[2];
         let stretches = self.image.windows.stretches(self.first, rows);
         for run in self.runs(depths) {
             let places = self.places_of(&run);
-            let zeros = &ZEROS[..run.length];
+            let entries = list_zeros(rows, table);
             for stretch in stretches.clone() {
-                let mut listed = 0;
                 if let Some(start) = self.start_of(&run, &stretch) {
                     let inside = stretch.within(&places);
-                    table.extend(repeat_n(zeros, inside.start));
                     let start = start.wrapping_add(step.wrapping_mul(inside.start as isize));
-                    list_spaced(values, start, step, inside.len(), run.length, table);
-                    listed = inside.end;
+                    point_at(values, start, step, &mut entries[stretch.rows][inside]);
                 }
-                table.extend(repeat_n(zeros, stretch.rows.len() - listed));
             }
         }
     }
@@ -235,6 +227,6 @@ impl Left for Patches<'_> {
             return self.point(rows, depths, table);
         }
         self.gather(rows, depths.clone(), buffer);
-        table.extend(buffer.chunks_exact(depths.len()).take(rows));
+        point_at(buffer, 0, depths.len() as isize, list_zeros(rows, table));
     }
 }

@@ -227,6 +227,12 @@ impl Windows {
         ]
     }
 
+    /// The index of a tap from its coordinates.
+    #[inline(always)]
+    pub fn index_of(&self, [z, y, x]: Point) -> usize {
+        (z * self.0[1].size + y) * self.0[2].size + x
+    }
+
     /// The image and the place of each window, from the `first` of them all on.
     #[inline]
     pub fn walk(&self, first: usize) -> impl Iterator<Item = (usize, Point)> + use<> {

@@ -46,6 +46,14 @@ impl Buffers {
         }
     }
 
+    /// For a right operand of which every panel is copied. A wide tile takes at least two at once.
+    pub fn with_two_panels(self) -> Self {
+        Self {
+            panel: 2 * self.panel,
+            ..self
+        }
+    }
+
     pub(crate) fn size(self) -> ScratchSize {
         ScratchSize::of(&[self.rows, self.panel, self.sums])
     }

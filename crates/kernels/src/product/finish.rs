@@ -71,7 +71,7 @@ impl Finish<'_> {
     /// Stores one vector of sums.
     #[inline(always)]
     pub fn store<S: Simd>(&self, sum: Vector<S>, bias: Vector<S>, out: &mut Line) {
-        self.store_whole([[sum]], [bias], &mut Block::new(out, 1, WIDTH));
+        self.store_whole([[sum * self.scale]], [bias], &mut Block::new(out, 1, WIDTH));
     }
 
     /// Stores as many of the sums as `out` has room for.
@@ -84,6 +84,15 @@ impl Finish<'_> {
         };
         self.store(sum, bias, padded.as_mut_array());
         store_partly(padded, out);
+    }
+
+    /// As [`Finish::store_partly`], where `out` mostly has room for all.
+    #[inline(always)]
+    fn store_leading<S: Simd>(&self, sum: Vector<S>, bias: Vector<S>, out: &mut [f32]) {
+        match out.first_chunk_mut() {
+            Some(out) => self.store(sum, bias, out),
+            None => self.store_partly(sum, bias, out),
+        }
     }
 
     /// Stores as much of a tile as `out` has rows and columns for. `bias` covers it in whole lines.
@@ -99,7 +108,8 @@ impl Finish<'_> {
         out: &mut Block<'_, f32>,
     ) {
         let simd = sums[0][0].token();
-        if out.columns() >= ACROSS * V::LEN {
+        // A scale is rare, and a step for it would cost every tile its place in the registers.
+        if out.rows() == ROWS && out.columns() >= ACROSS * V::LEN && self.scale == 1.0 {
             let mut biases = sums[0];
             for index in 0..ACROSS {
                 biases[index] = V::from_slice(simd, &bias[index * V::LEN..][..V::LEN]);
@@ -115,10 +125,10 @@ impl Finish<'_> {
         }
         // A block of its own, so that `out` need not be in memory on the usual path.
         let mut out = out.band(0..out.rows());
-        self.store_narrow(spilled.as_flattened(), ACROSS, bias, &mut out);
+        self.store_spilled(spilled.as_flattened(), ACROSS, bias, &mut out);
     }
 
-    /// Each step is taken for the whole tile, so that its condition is tested once.
+    /// Stores sums that are scaled already. Each step is taken for the whole tile, so that its condition is tested once.
     #[inline(always)]
     #[allow(
         clippy::needless_range_loop,
@@ -143,15 +153,10 @@ impl Finish<'_> {
                 }
             };
         }
-        // Compared as floats, the compiler would drop the test and always multiply.
-        if self.scale.to_bits() != 1.0_f32.to_bits() {
-            each!(|sum, _, _| *sum *= self.scale);
-        }
         each!(|sum, _, index| *sum += biases[index]);
         if self.accumulates {
-            each!(|sum, row, index| if row < out.rows() {
-                *sum += V::from_slice(simd, &out.row(row)[index * V::LEN..][..V::LEN]);
-            });
+            each!(|sum, row, index| *sum +=
+                V::from_slice(simd, &out.row(row)[index * V::LEN..][..V::LEN]));
         }
         if let Some(low) = self.low {
             each!(|sum, _, _| *sum = at_least(*sum, low));
@@ -159,19 +164,17 @@ impl Finish<'_> {
         if let Some(high) = self.high {
             each!(|sum, _, _| *sum = at_most(*sum, high));
         }
-        each!(|sum, row, index| if row < out.rows() {
-            sum.store_slice(&mut out.row(row)[index * V::LEN..][..V::LEN]);
-        });
+        each!(|sum, row, index| sum.store_slice(&mut out.row(row)[index * V::LEN..][..V::LEN]));
     }
 
-    /// Stores a tile that is wider than `out`, with rows `pitch` lines apart. Inlined, each shape would have a copy.
+    /// Stores any tile from memory, where its rows are `pitch` lines apart. Inlined, each shape would have a copy.
     #[inline(never)]
-    fn store_narrow(self, sums: &[Line], pitch: usize, bias: &[f32], out: &mut Block<'_, f32>) {
+    fn store_spilled(self, sums: &[Line], pitch: usize, bias: &[f32], out: &mut Block<'_, f32>) {
         vectorize!(simd => for (line, part) in pieces(out.columns(), WIDTH).enumerate() {
             let bias = load(simd, &bias.as_chunks().0[line]);
             for row in 0..out.rows() {
                 let sum = load(simd, &sums[row * pitch + line]);
-                self.store_partly(sum, bias, &mut out.row(row)[part.clone()]);
+                self.store_leading(sum, bias, &mut out.row(row)[part.clone()]);
             }
         });
     }
@@ -181,11 +184,7 @@ impl Finish<'_> {
         vectorize!(simd => {
             for (sum, part) in sums.as_chunks().0.iter().zip(pieces(out.len(), WIDTH)) {
                 let bias = self.bias(first + part.start..first + part.end);
-                let out = &mut out[part];
-                match out.first_chunk_mut() {
-                    Some(out) => self.store(load(simd, sum), load(simd, &bias), out),
-                    None => self.store_partly(load(simd, sum), load(simd, &bias), out),
-                }
+                self.store_leading(load(simd, sum), load(simd, &bias), &mut out[part]);
             }
         });
     }

@@ -19,22 +19,30 @@ pub const ROWS: usize = 144;
 pub const SEGMENTS: usize = 9;
 
 /// The rows of the left operand for one pass. Each is the same number of equally long segments: first the first
-/// segment of every row, then the second, and so on.
+/// segment of every row, then the second, and so on. An entry may go on past its segment.
 pub type Table<'a> = ArrayVec<&'a [f32], { ROWS * SEGMENTS }>;
 
-/// Adds `count` segments of `length` values to `table`, which start `step` apart.
+/// What a tap on the padding reads.
+static ZEROS: [f32; DEPTH] = [0.0; DEPTH];
+
+/// Adds `count` entries of [`DEPTH`] zeros to `table`, and returns them. To overwrite those is quicker than to push.
 #[inline]
-pub fn list_spaced<'a>(
-    values: &'a [f32],
-    start: isize,
-    step: isize,
-    count: usize,
-    length: usize,
-    table: &mut Table<'a>,
-) {
-    table.extend(
-        (0..count as isize).map(|index| &values[(start + index * step) as usize..][..length]),
-    );
+pub fn list_zeros<'a, 't>(count: usize, table: &'t mut Table<'a>) -> &'t mut [&'a [f32]] {
+    static ENTRIES: [&[f32]; ROWS] = [&ZEROS; ROWS];
+    let listed = table.len();
+    table
+        .try_extend_from_slice(&ENTRIES[..count])
+        .expect("a pass has few enough segments");
+    &mut table[listed..]
+}
+
+/// Points `entries` at places in `values` that are `step` apart.
+#[inline]
+pub fn point_at<'a>(values: &'a [f32], mut start: isize, step: isize, entries: &mut [&'a [f32]]) {
+    for entry in entries {
+        *entry = &values[start as usize..];
+        start = start.wrapping_add(step);
+    }
 }
 
 /// The left operand of a product.
@@ -115,9 +123,10 @@ impl Left for Rows<'_> {
         if !self.need_buffer() {
             let values = elements::<f32>(self.source.bytes);
             let step = self.starts.inner().stride;
+            let entries = list_zeros(rows, table);
             for (start, run) in self.starts.runs(self.first, rows) {
                 let start = start + depths.start as isize;
-                list_spaced(values, start, step, run.len(), depths.len(), table);
+                point_at(values, start, step, &mut entries[run]);
             }
             return;
         }

@@ -3,7 +3,7 @@
 use fearless_simd::{f32x4, prelude::*};
 
 use crate::dtype::DType;
-use crate::simd::{Line, WIDTH, vectorize};
+use crate::simd::{Line, WIDTH, transposed, vectorize};
 use crate::slices::elements;
 use crate::tensor::{Source, Tensor};
 
@@ -53,7 +53,7 @@ impl<'a> Matrix<'a> {
     }
 
     /// Its first `rows` rows, if they are a panel as they lie.
-    pub(super) fn panel_in_place(&self, rows: usize) -> Option<&'a [Line]> {
+    pub fn panel_in_place(&self, rows: usize) -> Option<&'a [Line]> {
         if self.source.dtype != DType::F32 || !self.lies_as_panel(rows) {
             return None;
         }
@@ -73,20 +73,24 @@ impl<'a> Matrix<'a> {
         }
 
         let panel = &mut buffer.as_chunks_mut().0[..rows];
-        if width < WIDTH {
+        let has_adjacent_columns = source.dtype == DType::F32 && self.column_stride == 1;
+        if width < WIDTH && !has_adjacent_columns {
             // Garbage in the unused columns could be subnormal, and so slow.
             panel.fill([0.0; WIDTH]);
         }
         if self.row_stride == 1 && self.column_stride != 1 {
             self.transpose(width, panel);
-        } else if source.dtype == DType::F32 && self.column_stride == 1 {
+        } else if has_adjacent_columns {
             let values = elements::<f32>(source.bytes);
             for (row, line) in panel.iter_mut().enumerate() {
                 // Past the last column lie other elements, whose products are never stored.
                 let values = &values[self.at(row, 0) as usize..];
                 match values.first_chunk() {
                     Some(whole) => *line = *whole,
-                    None => line[..width].copy_from_slice(&values[..width]),
+                    None => {
+                        *line = [0.0; WIDTH];
+                        line[..width].copy_from_slice(&values[..width]);
+                    }
                 }
             }
         } else {
@@ -143,15 +147,11 @@ fn interleave<S: Simd>(simd: S, columns: [&[f32]; 4], group: usize, panel: &mut 
             f32x4::from_slice(simd, &c[4 * index..][..4]),
             f32x4::from_slice(simd, &d[4 * index..][..4]),
         ];
-        // Two rounds of interleaving transpose a square of four.
-        let even = loaded[0].interleave(loaded[2]);
-        let odd = loaded[1].interleave(loaded[3]);
-        let upper = even.0.interleave(odd.0);
-        let lower = even.1.interleave(odd.1);
-        upper.0.store_array(&mut first.as_chunks_mut().0[group]);
-        upper.1.store_array(&mut second.as_chunks_mut().0[group]);
-        lower.0.store_array(&mut third.as_chunks_mut().0[group]);
-        lower.1.store_array(&mut fourth.as_chunks_mut().0[group]);
+        let rows = transposed(loaded);
+        rows[0].store_array(&mut first.as_chunks_mut().0[group]);
+        rows[1].store_array(&mut second.as_chunks_mut().0[group]);
+        rows[2].store_array(&mut third.as_chunks_mut().0[group]);
+        rows[3].store_array(&mut fourth.as_chunks_mut().0[group]);
     }
     for (row, line) in (whole..).zip(rest) {
         line.as_chunks_mut().0[group] = columns.map(|column| column[row]);
@@ -174,7 +174,7 @@ pub enum Right<'a> {
 
 impl<'a> Right<'a> {
     /// What lies from `row` and `column` on, and how many of the columns before `end` are in that panel.
-    pub(super) fn panel(&self, row: usize, column: usize, end: usize) -> (Matrix<'a>, usize) {
+    pub fn panel(&self, row: usize, column: usize, end: usize) -> (Matrix<'a>, usize) {
         match *self {
             Self::Strided(matrix) => (matrix.from(row, column), WIDTH.min(end - column)),
             Self::Packed {

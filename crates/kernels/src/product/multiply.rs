@@ -32,35 +32,36 @@ pub fn multiply(
         let mut table = Table::new();
         left.list(out.rows(), depths.clone(), workspace.rows, &mut table);
         let pass = Pass {
-            left: Segments {
-                table: &table,
-                pitch: out.rows(),
-                count: table.len() / out.rows(),
-            },
+            left: Segments::of(&table, out.rows(), depths.len()),
             right,
             columns: first..first + out.columns(),
             finish: finish.for_pass(&depths, depth),
             depths,
         };
-
-        let mut column = first;
-        while column < pass.columns.end {
-            column = pass.multiply_from(column, workspace.panel, out);
-        }
+        pass.multiply(workspace.panel, out);
         start = pass.depths.end;
     }
 }
 
-/// Some of the depth of a product.
-struct Pass<'a> {
-    left: Segments<'a>,
-    right: &'a Right<'a>,
-    depths: Range<usize>,
-    columns: Range<usize>,
-    finish: Finish<'a>,
+/// Some of the depth of a product, whose left operand has been listed.
+pub struct Pass<'a> {
+    pub left: Segments<'a>,
+    pub right: &'a Right<'a>,
+    /// The rows and the columns of `right` that it takes.
+    pub depths: Range<usize>,
+    pub columns: Range<usize>,
+    pub finish: Finish<'a>,
 }
 
 impl Pass<'_> {
+    /// `buffer` is [`Workspace::panel`].
+    pub fn multiply(&self, buffer: &mut [f32], out: &mut Block<'_, f32>) {
+        let mut column = self.columns.start;
+        while column < self.columns.end {
+            column = self.multiply_from(column, buffer, out);
+        }
+    }
+
     /// Takes as many panels from column `start` on as a tile can, and as `buffer` holds of those that must be
     /// copied. Returns where they end.
     fn multiply_from(&self, start: usize, buffer: &mut [f32], out: &mut Block<'_, f32>) -> usize {
@@ -100,7 +101,7 @@ impl Pass<'_> {
             }
         }
 
-        let pitch = self.left.table[0].len();
+        let pitch = self.left.length;
         let right = Panels {
             panels: &panels,
             biases: &biases,

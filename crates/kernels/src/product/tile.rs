@@ -1,39 +1,40 @@
 //! The innermost loop: a few rows times a few registers of columns, with the sums in registers.
 
+use core::ops::Range;
+
+use arrayvec::ArrayVec;
 use fearless_simd::prelude::*;
 
 use super::finish::Finish;
-use crate::simd::{Line, Register, WIDTH, lanes, prefetch, register_lanes, registers, vectorize};
+use super::left::SEGMENTS;
+use crate::simd::{
+    Line, Register, WIDTH, array_of, lanes, prefetch, register_lanes, registers, vectorize,
+};
 use crate::team::Block;
 
 /// What the rows of a task are a multiple of, so that tiles are full.
 pub const UNIT: usize = 6;
 /// The most panels under one tile.
 pub const PANELS: usize = 4;
-/// The fewest rows whose sums, in two registers each, keep the multipliers busy.
-const LOWEST: usize = 4;
 const UNROLL: usize = 4;
+/// The rows of a tile that is one register wide: two multipliers take four cycles each. More would have no
+/// registers for their addresses.
+const HIGHEST: usize = 8;
 
-/// The most registers across a tile: 4 with AVX-512, NEON and SSE2, and 2 with AVX2.
-const fn widest<S: Simd>() -> usize {
-    if lanes::<S>() == WIDTH {
-        PANELS
-    } else {
-        WIDTH / lanes::<S>()
-    }
-}
-
-/// The most rows of a tile that is `across` registers wide.
-const fn highest<S: Simd>(across: usize) -> usize {
+/// The heights of the tiles that are `across` registers wide. It is empty if there are too few registers.
+const fn heights<S: Simd>(across: usize) -> Range<usize> {
+    let lanes = lanes::<S>();
     if across == 1 {
-        // Two multipliers take four cycles each, and more rows would have no registers for their addresses.
-        return 8;
+        HIGHEST..HIGHEST + 1
+    } else if lanes < WIDTH && across * lanes > WIDTH {
+        0..0
+    } else if lanes < 8 && registers::<S>() < 32 {
+        // Without a multiply-add, products need registers of their own.
+        8 / across..8 / across + 1
+    } else {
+        // Lower ones could not keep the multipliers busy.
+        4..UNIT + 1
     }
-    // Without a multiply-add, products need registers of their own.
-    if registers::<S>() < 32 && lanes::<S>() < 8 {
-        return 8 / across;
-    }
-    UNIT
 }
 
 /// How many panels [`sweep`] takes at once on this processor.
@@ -48,6 +49,23 @@ pub struct Segments<'a> {
     pub table: &'a [&'a [f32]],
     pub pitch: usize,
     pub count: usize,
+    /// Where a segment starts in its entry, and its length.
+    pub start: usize,
+    pub length: usize,
+}
+
+impl<'a> Segments<'a> {
+    /// All of a table of `rows` rows, each `depth` long.
+    pub fn of(table: &'a [&'a [f32]], rows: usize, depth: usize) -> Self {
+        let count = table.len() / rows;
+        Self {
+            table,
+            pitch: rows,
+            count,
+            start: 0,
+            length: depth / count,
+        }
+    }
 }
 
 /// One vector's width of the right operand.
@@ -77,157 +95,202 @@ pub fn sweep(
     finish: &Finish<'_>,
     out: &mut Block<'_, f32>,
 ) {
+    #[inline(always)]
+    fn heights_of<S: Simd>(_: S, across: usize) -> Range<usize> {
+        heights::<S>(across)
+    }
     // A narrow layer takes only the registers that hold its columns.
-    match out.columns().div_ceil(register_lanes()) {
-        1 => sweep_across::<1>(left, right, finish, out),
-        2 => sweep_across::<2>(left, right, finish, out),
-        3 => sweep_across::<3>(left, right, finish, out),
-        _ => sweep_across::<4>(left, right, finish, out),
-    }
-}
+    let across = out.columns().div_ceil(register_lanes());
+    let heights = vectorize!(simd => heights_of(simd, across));
 
-#[inline(never)]
-fn sweep_across<const ACROSS: usize>(
-    left: &Segments<'_>,
-    right: &Panels<'_>,
-    finish: &Finish<'_>,
-    out: &mut Block<'_, f32>,
-) {
-    vectorize!(simd => sweep_with::<_, ACROSS>(simd, left, right, finish, out));
-}
-
-#[inline(always)]
-fn sweep_with<S: Simd, const ACROSS: usize>(
-    simd: S,
-    left: &Segments<'_>,
-    right: &Panels<'_>,
-    finish: &Finish<'_>,
-    out: &mut Block<'_, f32>,
-) {
-    // Copies, which the compiler knows that no store to `out` changes.
-    let left = *left;
-    let finish = *finish;
-    let mut out = out.band(0..out.rows());
-    let length = left.table[0].len();
-    let panels = &right.panels[..const { (ACROSS * lanes::<S>()).div_ceil(WIDTH) }];
-    let biases = right.biases[..panels.len()].as_flattened();
-    let mut lines = [&[][..]; ACROSS];
-    for (register, lines) in lines.iter_mut().enumerate() {
-        *lines = panels[register * lanes::<S>() / WIDTH].lines;
-    }
-    let pitch = right.pitch;
-    let next_pitch = right.next_pitch;
-
-    // Tiles of nearly equal height, since a very low one cannot keep the multipliers busy.
-    let tiles = out.rows().div_ceil(highest::<S>(ACROSS));
-    let low = out.rows() / tiles;
-    let higher = out.rows() % tiles;
+    // Tiles of nearly equal height if there are such, and otherwise full ones and one for the rest.
+    let rows = out.rows();
+    let highest = heights.end - 1;
+    let tiles = rows.div_ceil(highest);
+    let series = if heights.len() > 1 {
+        [
+            (rows / tiles + 1, rows % tiles),
+            (rows / tiles, tiles - rows % tiles),
+        ]
+    } else {
+        [(highest, tiles - 1), (rows - (tiles - 1) * highest, 1)]
+    };
 
     // The tiles take turns at the next panels. Each fetches its share of one, at most a line for each turn of its loop.
-    let step = (UNROLL * size_of::<Line>() * panels.len())
-        .div_ceil(tiles)
-        .min(size_of::<Line>());
-    let share = length / UNROLL * step;
-
+    let fetch_step = (UNROLL * size_of::<Line>() * right.panels.len()).div_ceil(tiles);
     let mut first = 0;
-    for index in 0..tiles {
-        let height = low + usize::from(index < higher);
-        let next = panels[index % panels.len()].next;
-        let ahead = next.wrapping_byte_add(index / panels.len() * share);
-        // The rows must be a constant for the sums to stay in registers.
-        macro_rules! compute {
-            ($rows:literal, $height:expr) => {{
-                let tile = Tile {
-                    left: Segments {
-                        table: &left.table[first..],
-                        ..left
-                    },
-                    height: $height,
-                    length,
-                    lines,
-                    pitch,
-                    ahead,
-                    step,
-                    next_pitch,
-                };
-                let sums = tile.multiply::<S, $rows>(simd);
-                finish.store_tile(sums, biases, &mut out.band(first..first + $height));
-            }};
+    let mut first_tile = 0;
+    for (height, count) in series {
+        if count == 0 {
+            continue;
         }
-        // Conditions that are constant drop the shapes that this instruction set never uses.
-        if const { ACROSS > widest::<S>() } {
-            unreachable!("more panels than a tile takes");
-        } else if const { highest::<S>(ACROSS) == 8 } {
-            compute!(8, height);
-        } else if const { highest::<S>(ACROSS) == 2 } {
-            compute!(2, height);
-        } else if const { highest::<S>(ACROSS) == LOWEST } {
-            compute!(4, height);
+        let tiles = Tiles {
+            left: Segments {
+                table: &left.table[first..],
+                ..*left
+            },
+            right,
+            finish,
+            numbers: first_tile..first_tile + count,
+            fetch_step: fetch_step.min(size_of::<Line>()),
+        };
+        let mut out = out.band(first..first + height * count);
+        if height >= heights.start {
+            tiles.run(height, across, &mut out);
         } else {
-            match height {
-                6 => compute!(6, 6),
-                5 => compute!(5, 5),
-                _ => compute!(4, height),
-            }
+            tiles.run_padded(height, heights.start, across, &mut out);
         }
-        first += height;
+        first += height * count;
+        first_tile += count;
     }
 }
 
-/// Some rows of a product.
+/// Tiles of one height, one under another.
+#[derive(Clone)]
+struct Tiles<'a> {
+    left: Segments<'a>,
+    right: &'a Panels<'a>,
+    finish: &'a Finish<'a>,
+    /// Which they are of all the tiles under these panels.
+    numbers: Range<usize>,
+    /// The bytes from one fetch to the next.
+    fetch_step: usize,
+}
+
+impl Tiles<'_> {
+    /// Computes one tile of too few `rows` as one of `height`, by repeating the last.
+    #[inline(never)]
+    fn run_padded(&self, rows: usize, height: usize, across: usize, out: &mut Block<'_, f32>) {
+        debug_assert_eq!(self.numbers.len(), 1);
+        let mut table = ArrayVec::<&[f32], { SEGMENTS * HIGHEST }>::new();
+        for segment in 0..self.left.count {
+            let listed = &self.left.table[segment * self.left.pitch..];
+            table.extend((0..height).map(|row| listed[row.min(rows - 1)]));
+        }
+        let left = Segments {
+            table: &table,
+            pitch: height,
+            ..self.left
+        };
+        Tiles {
+            left,
+            ..self.clone()
+        }
+        .run(height, across, out);
+    }
+
+    fn run(&self, height: usize, across: usize, out: &mut Block<'_, f32>) {
+        // The shape must be a constant for the sums to stay in registers.
+        macro_rules! shapes {
+            ($($rows:literal x $across:literal),*) => {
+                match (height, across) {
+                    $(($rows, $across) => vectorize!(simd => self.run_if_used::<_, $rows, $across>(simd, out)),)*
+                    _ => unreachable!("no tile is {height} by {across}"),
+                }
+            };
+        }
+        shapes!(8 x 1, 4 x 2, 5 x 2, 6 x 2, 2 x 3, 4 x 3, 5 x 3, 6 x 3, 2 x 4, 4 x 4, 5 x 4, 6 x 4);
+    }
+
+    #[inline(always)]
+    fn run_if_used<S: Simd, const ROWS: usize, const ACROSS: usize>(
+        &self,
+        simd: S,
+        out: &mut Block<'_, f32>,
+    ) {
+        // The constant condition drops the shapes that this instruction set never uses.
+        if const { heights::<S>(ACROSS).start <= ROWS && ROWS < heights::<S>(ACROSS).end } {
+            self.run_shape::<S, ROWS, ACROSS>(simd, out);
+        } else {
+            unreachable!("the tile does not suit these instructions");
+        }
+    }
+
+    #[inline(always)]
+    fn run_shape<S: Simd, const ROWS: usize, const ACROSS: usize>(
+        &self,
+        simd: S,
+        out: &mut Block<'_, f32>,
+    ) {
+        // Copies, which the compiler knows that no store to `out` changes.
+        let finish = *self.finish;
+        let mut out = out.band(0..out.rows());
+        let panels = &self.right.panels[..const { (ACROSS * lanes::<S>()).div_ceil(WIDTH) }];
+        let biases = self.right.biases[..panels.len()].as_flattened();
+        let mut tile = Tile {
+            left: self.left,
+            lines: [&[][..]; ACROSS],
+            pitch: self.right.pitch,
+            next_pitch: self.right.next_pitch,
+            fetch_step: self.fetch_step,
+        };
+        for (register, lines) in tile.lines.iter_mut().enumerate() {
+            *lines = panels[register * lanes::<S>() / WIDTH].lines;
+        }
+
+        let share = tile.left.length / UNROLL * tile.fetch_step;
+        let mut first = 0;
+        for number in self.numbers.clone() {
+            let next = panels[number % panels.len()].next;
+            let ahead = next.wrapping_byte_add(number / panels.len() * share);
+            let sums = tile.multiply::<S, ROWS>(simd, first, ahead);
+            finish.store_tile(sums, biases, &mut out.spaced(first, 1, ROWS));
+            first += ROWS;
+        }
+    }
+}
+
+/// What the tiles of one shape have in common.
 struct Tile<'a, const ACROSS: usize> {
     left: Segments<'a>,
-    height: usize,
-    /// That of each segment.
-    length: usize,
     /// The panel of each register.
     lines: [&'a [Line]; ACROSS],
     pitch: usize,
-    /// What it fetches first, and how many bytes further each next fetch is.
-    ahead: *const Line,
-    step: usize,
     next_pitch: usize,
+    fetch_step: usize,
 }
 
 impl<const ACROSS: usize> Tile<'_, ACROSS> {
-    /// The sums. Rows past the tile's height repeat its first.
+    /// The sums of the rows from `first` on. Meanwhile it fetches from `ahead` on.
     #[inline(always)]
-    #[allow(
-        clippy::needless_range_loop,
-        reason = "constant indices keep the sums in registers"
-    )]
-    fn multiply<S: Simd, const ROWS: usize>(&self, simd: S) -> [[Register<S>; ACROSS]; ROWS] {
+    fn multiply<S: Simd, const ROWS: usize>(
+        &self,
+        simd: S,
+        first: usize,
+        ahead: *const Line,
+    ) -> [[Register<S>; ACROSS]; ROWS] {
         let mut sums = [[Register::<S>::splat(simd, 0.0); ACROSS]; ROWS];
-        let length = self.length;
-        for segment in 0..self.left.count {
+        let Segments { start, length, .. } = self.left;
+        let turns = length / UNROLL;
+        for segment in 0..self.left.count.max(1) {
             // All are cut to one length here, so that the loops below need no bounds checks.
-            let listed = &self.left.table[segment * self.left.pitch..][..self.height];
-            let mut rows = [&[][..]; ROWS];
-            for row in 0..ROWS {
-                rows[row] = &listed.get(row).unwrap_or(&listed[0])[..length];
-            }
-            let mut lines = self.lines;
-            for lines in &mut lines {
-                *lines = &lines[segment * self.pitch..][..length];
-            }
+            let listed = &self.left.table[segment * self.left.pitch + first..][..ROWS];
+            let rows: [_; ROWS] = array_of(
+                #[inline(always)]
+                |row| &listed[row][start..start + length][..length],
+            );
+            let lines: [_; ACROSS] = array_of(
+                #[inline(always)]
+                |index| &self.lines[index][segment * self.pitch..][..length],
+            );
 
-            let mut ahead = self.ahead.wrapping_add(segment * self.next_pitch);
-            for turn in 0..length / UNROLL {
+            let mut ahead = ahead.wrapping_add(segment * self.next_pitch);
+            for turn in 0..turns {
                 prefetch(ahead);
-                ahead = ahead.wrapping_byte_add(self.step);
-                let mut turn_rows = [&[][..]; ROWS];
-                for row in 0..ROWS {
-                    turn_rows[row] = &rows[row].as_chunks::<UNROLL>().0[turn];
-                }
-                let mut turn_lines = [&[][..]; ACROSS];
-                for register in 0..ACROSS {
-                    turn_lines[register] = &lines[register].as_chunks::<UNROLL>().0[turn];
-                }
+                ahead = ahead.wrapping_byte_add(self.fetch_step);
+                let rows = array_of(
+                    #[inline(always)]
+                    |row| &rows[row].as_chunks::<UNROLL>().0[turn][..],
+                );
+                let lines = array_of(
+                    #[inline(always)]
+                    |index| &lines[index].as_chunks::<UNROLL>().0[turn][..],
+                );
                 for depth in 0..UNROLL {
-                    add_products(simd, &turn_rows, &turn_lines, depth, &mut sums);
+                    add_products(simd, &rows, &lines, depth, &mut sums);
                 }
             }
-            for depth in length / UNROLL * UNROLL..length {
+            for depth in turns * UNROLL..length {
                 add_products(simd, &rows, &lines, depth, &mut sums);
             }
         }

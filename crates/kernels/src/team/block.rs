@@ -10,6 +10,7 @@ use core::ops::Range;
 use core::slice;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use arrayvec::ArrayVec;
 use bytemuck::Pod;
 
 /// A dense result as a stack of matrices, cut into the blocks that tasks write.
@@ -133,10 +134,13 @@ impl<'a, T: Pod> Block<'a, T> {
     #[inline(always)]
     pub fn spaced(&mut self, first: usize, step: usize, count: usize) -> Block<'_, T> {
         assert!(step > 0);
-        let mut rows = count;
-        while rows > 0 && first.saturating_add((rows - 1).saturating_mul(step)) >= self.rows {
-            rows -= 1;
-        }
+        let left = self.rows.saturating_sub(first);
+        // All of them are mostly there, which takes no division to see.
+        let rows = if count.saturating_sub(1).saturating_mul(step) < left {
+            count
+        } else {
+            left.div_ceil(step)
+        };
         Block {
             first: self.first.wrapping_add(first.wrapping_mul(self.stride)),
             rows,
@@ -188,13 +192,20 @@ pub struct Task<'a> {
     pub block: Block<'a, u8>,
 }
 
-/// Hands out each block of a grid once, to whichever thread asks next.
+/// The most hands that a [`Dealer`] makes. Further threads share them.
+const HANDS: usize = 8;
+
+/// How many blocks of a hand have been asked for. It has a cache line to itself, since one thread keeps changing it.
+#[repr(align(64))]
+struct Dealt(AtomicUsize);
+
+/// Hands out each block of a grid once. The blocks are cut into *hands* of neighbours.
 pub(super) struct Dealer<'a> {
     bytes: *mut u8,
     grid: Grid,
     /// The elements from one row to the next.
     pitch: usize,
-    dealt: AtomicUsize,
+    dealt: ArrayVec<Dealt, HANDS>,
     borrow: PhantomData<&'a mut [u8]>,
 }
 
@@ -202,7 +213,7 @@ pub(super) struct Dealer<'a> {
 unsafe impl Sync for Dealer<'_> {}
 
 impl<'a> Dealer<'a> {
-    pub(super) fn new(bytes: &'a mut [u8], grid: Grid, pitch: usize) -> Self {
+    pub(super) fn new(bytes: &'a mut [u8], grid: Grid, pitch: usize, hands: usize) -> Self {
         // Rows must not overlap, and the last needs no gap after it.
         assert!(grid.columns <= pitch);
         let size = [grid.rows, pitch, grid.element]
@@ -214,16 +225,25 @@ impl<'a> Dealer<'a> {
             bytes: bytes.as_mut_ptr(),
             grid,
             pitch,
-            dealt: AtomicUsize::new(0),
+            dealt: (0..hands.min(HANDS))
+                .map(|_| Dealt(AtomicUsize::new(0)))
+                .collect(),
             borrow: PhantomData,
         }
     }
 
-    pub(super) fn deal(&self) -> Option<Task<'a>> {
+    pub(super) fn hands(&self) -> usize {
+        self.dealt.len()
+    }
+
+    /// The next block of `hand`.
+    pub(super) fn deal(&self, hand: usize) -> Option<Task<'a>> {
         let grid = &self.grid;
+        let each = grid.count().div_ceil(self.hands());
         // Relaxed is enough: the count only has to give each index once, and joining the threads publishes the bytes.
-        let index = self.dealt.fetch_add(1, Relaxed);
-        if index >= grid.count() {
+        let taken = self.dealt[hand].0.fetch_add(1, Relaxed);
+        let index = hand * each + taken;
+        if taken >= each || index >= grid.count() {
             return None;
         }
 

@@ -74,29 +74,35 @@ impl<'a> Team<'a> {
         task: &(dyn Fn(Task<'_>, Scratch<'_>) -> Outcome + Sync),
     ) -> Outcome {
         let is_shared = self.threads_for(work) > 1 && grid.count() > 1;
-        let tasks = Dealer::new(result, grid, pitch);
-        let drain = |scratch: &mut [u8]| {
-            while let Some(next) = tasks.deal() {
-                task(next, Scratch(elements_mut(scratch)))?;
+        let threads = self.threads.count();
+        let hands = if is_shared { threads } else { 1 };
+        let tasks = Dealer::new(result, grid, pitch, hands);
+        // A thread starts with a hand of its own, and so mostly reads what it wrote in the kernel before. To fetch that
+        // from another core's cache can take longer than the arithmetic.
+        let drain = |own: usize, scratch: &mut [u8]| {
+            for hand in own..own + tasks.hands() {
+                while let Some(next) = tasks.deal(hand % tasks.hands()) {
+                    task(next, Scratch(elements_mut(scratch)))?;
+                }
             }
             Ok(())
         };
 
         let (_, lines, _) = bytemuck::pod_align_to_mut::<u8, CacheLine>(self.scratch);
         if !is_shared {
-            return drain(bytemuck::cast_slice_mut(lines));
+            return drain(0, bytemuck::cast_slice_mut(lines));
         }
 
         // The scratch is dealt as the result is, which needs no lock: a block for each thread that comes.
-        let threads = self.threads.count();
         let each = lines.len() / threads * CACHE_LINE;
         let shares = Dealer::new(
             bytemuck::cast_slice_mut(lines),
             Grid::of_items(threads, each, 1),
             threads,
+            1,
         );
-        self.threads.run(&|| match shares.deal() {
-            Some(mut share) => drain(share.block.row(0)),
+        self.threads.run(&|| match shares.deal(0) {
+            Some(mut share) => drain(share.column, share.block.row(0)),
             None => Ok(()),
         })
     }

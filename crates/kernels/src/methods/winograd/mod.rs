@@ -13,6 +13,8 @@ mod patch;
 mod peaks;
 mod transforms;
 
+use arrayvec::ArrayVec;
+
 use super::window::{Image, Window};
 use crate::product::{Buffers, Finish, Workspace, panels_at_once};
 use crate::simd::{Line, WIDTH};
@@ -147,10 +149,12 @@ impl<'a> Winograd<'a> {
             for channels in pieces(self.channels, CHANNELS) {
                 // The pixels are transformed once, for all the panels of filters.
                 let may_mix = patch.transform(channels.clone(), workspace.rows);
+                let terms = workspace.rows.chunks_exact(TERMS * channels.len());
+                let terms: ArrayVec<_, SOURCES> = terms.take(patch.sources()).collect();
                 let pass = Pass {
                     winograd: self,
                     patch: &patch,
-                    terms: workspace.rows,
+                    terms: &terms,
                     may_mix: &may_mix,
                     finish: finish.for_pass(&channels, self.channels),
                     channels,

@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 
 use super::patch::Patch;
 use super::transforms::{SHARES, TAPS, TERMS, TILE, results_of, transform_filters};
-use super::{PANELS, SOURCES, Winograd};
+use super::{PANELS, Winograd};
 use crate::product::{Finish, Panel, Panels, Segments, sweep};
 use crate::simd::{Line, Vector, WIDTH, load, vectorize};
 use crate::team::Block;
@@ -18,8 +18,8 @@ const NO_BIASES: &[Line] = &[[0.0; WIDTH]; PANELS];
 pub struct Pass<'a> {
     pub winograd: &'a Winograd<'a>,
     pub patch: &'a Patch<'a>,
-    /// What [`Patch::transform`] gave.
-    pub terms: &'a [f32],
+    /// What [`Patch::transform`] wrote for each tile of pixels, and what it returned.
+    pub terms: &'a [&'a [f32]],
     pub may_mix: &'a [bool],
     pub channels: Range<usize>,
     /// The outputs of the task.
@@ -126,16 +126,12 @@ impl Pass<'_> {
     ) {
         let channels = self.channels.len();
         let tap_pitch = self.winograd.channels;
-        let mut table = ArrayVec::<&[f32], SOURCES>::new();
-        let sources = self
-            .terms
-            .chunks_exact(TERMS * channels)
-            .take(self.patch.sources());
-        table.extend(sources.map(|terms| &terms[term * channels..][..channels]));
         let left = Segments {
-            table: &table,
+            table: self.terms,
             pitch: self.patch.gap * self.patch.starts.len(),
             count: self.winograd.filter_rows,
+            start: term * channels,
+            length: channels,
         };
 
         // Each of the six products fetches half a tap of the next filters.
@@ -221,6 +217,8 @@ impl Pass<'_> {
             table: &table,
             pitch: out.rows(),
             count: down.size * TAPS,
+            start: 0,
+            length: self.channels.len(),
         };
 
         let lines = &self.winograd.filters[filters.first..];

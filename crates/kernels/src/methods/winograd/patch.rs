@@ -143,11 +143,6 @@ impl<'a> Patch<'a> {
 )]
 fn transform_tile<S: Simd>(simd: S, pixels: [&[f32]; TERMS], terms: &mut [f32]) -> [Peak; TILE] {
     let channels = pixels[0].len();
-    let mut outs = terms.chunks_exact_mut(channels);
-    let outs: [&mut [f32]; TERMS] = core::array::from_fn(
-        #[inline(always)]
-        |_| &mut outs.next().unwrap_or_default()[..channels],
-    );
     let mut peaks = [Peaks::<S>::splat(simd, 0); TERMS];
     for register in 0..channels / lanes::<S>() {
         let part = register * lanes::<S>()..(register + 1) * lanes::<S>();
@@ -156,9 +151,9 @@ fn transform_tile<S: Simd>(simd: S, pixels: [&[f32]; TERMS], terms: &mut [f32]) 
             loaded[index] = Register::<S>::from_slice(simd, &pixels[index][part.clone()]);
             peaks::raise::<S>(&mut peaks[index], loaded[index]);
         }
-        let terms = terms_of::<S>(loaded);
+        let found = terms_of::<S>(loaded);
         for index in 0..TERMS {
-            terms[index].store_slice(&mut outs[index][part.clone()]);
+            found[index].store_slice(&mut terms[index * channels..][..channels][part.clone()]);
         }
     }
 
