@@ -22,6 +22,8 @@ class Sampler(Writer):
         self.dtype = dtype
         self.is_bytes = dtype == "int8"
         self.random = np.random.default_rng(seed)
+        # For the operators in which the reference mistakes any other zero point.
+        self.centred = Steps([0.04]) if self.is_bytes else None
 
     def pick(self, least: int, most: int) -> int:
         return int(self.random.integers(least, most + 1))
@@ -121,6 +123,11 @@ def images(s: Sampler) -> None:
     s.moved("MIRROR_PAD", [3, 4], [6, 5], [[[2, 1], [0, 1]]], "MirrorPad")
     s.moved("SPACE_TO_DEPTH", [1, 4, 6, 2], [1, 2, 3, 8], [], "SpaceToDepth", blockSize=2)
     s.moved("DEPTH_TO_SPACE", [1, 2, 3, 8], [1, 4, 6, 2], [], "DepthToSpace", blockSize=2)
+    inputs = [s.input([1, 5, 4, 2], s.centred), s.integers([2, 3]), s.integers([[1, 0], [0, 2]])]
+    s.operator("SPACE_TO_BATCH_ND", inputs, [s.output("SPACE_TO_BATCH_ND", [6, 3, 2, 2], s.centred)])
+    s.moved("SPACE_TO_BATCH_ND", [2, 6, 2], [6, 2, 2], [[3], [[0, 0]]])
+    s.moved("BATCH_TO_SPACE_ND", [6, 3, 2, 2], [1, 5, 4, 2], [[2, 3], [[1, 0], [0, 2]]])
+    s.moved("BATCH_TO_SPACE_ND", [6, 2, 2], [2, 5, 2], [[3], [[1, 0]]])
     for aligns in (False, True):
         size = [s.pick(2, 9), s.pick(2, 9)]
         s.moved(
@@ -153,6 +160,8 @@ def elementwise(s: Sampler) -> None:
     s.operator("LOGISTIC", [s.input([99], s.steps())], [s.output("near", [99], unit)])
     s.operator("TANH", [s.input([99], s.steps())], [s.output("near", [99], signed_unit)])
     s.operator("SOFTMAX", [s.input([9, 7], s.steps())], [s.output("near", [9, 7], unit)], "Softmax", beta=0.7)
+    s.operator("L2_NORMALIZATION", [s.input([3, 9], s.steps())], [s.output("near", [3, 9], signed_unit)], "L2Norm")
+    s.operator("ADD_N", [s.input([20], s.centred) for _ in range(3)], [s.output("near", [20], s.steps(0.1))])
     if s.is_bytes:
         s.operator("DEQUANTIZE", [s.input([40], s.steps())], [s.output("DEQUANTIZE", [40], None, "float32")])
         s.operator("QUANTIZE", [s.input([40], s.steps())], [s.output("QUANTIZE", [40], Steps([0.03], 99), "uint8")])
@@ -160,6 +169,19 @@ def elementwise(s: Sampler) -> None:
         s.operator("QUANTIZE", [s.input([40], None)], [s.output("QUANTIZE", [40], Steps([0.02], -7), "int8")])
         for op in ("ABS", "NEG", "EXP", "SIN", "COS", "SQUARE", "FLOOR", "CEIL", "ROUND", "ELU", "LOG_SOFTMAX"):
             s.moved(op, [2, 5], [2, 5], [])
+
+
+def logic(s: Sampler) -> None:
+    steps = s.steps()
+    numbers = [s.input([30], steps), s.input([30], steps)]
+    truths = []
+    for op in ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"):
+        truths.append(s.output(op, [30], None, "bool"))
+        s.operator(op, numbers, [truths[-1]])
+    for op in ("LOGICAL_AND", "LOGICAL_OR"):
+        s.operator(op, truths[1:3], [s.output(op, [30], None, "bool")])
+    s.operator("LOGICAL_NOT", [truths[2]], [s.output("LOGICAL_NOT", [30], None, "bool")])
+    s.operator("SELECT_V2", [truths[2], *numbers], [s.output("SELECT_V2", [30], steps)])
 
 
 def reductions(s: Sampler) -> None:
@@ -177,6 +199,7 @@ def reductions(s: Sampler) -> None:
 def views(s: Sampler) -> None:
     s.moved("RESHAPE", [2, 6], [3, 4], [[-1, 4]])
     s.moved("TRANSPOSE", [2, 3, 4], [4, 2, 3], [[2, 0, 1]])
+    s.moved("REVERSE_V2", [2, 3, 4], [2, 3, 4], [[1]])
     s.moved("SLICE", [4, 5], [2, 3], [[1, 2], [2, -1]])
     s.moved("GATHER", [3, 5], [3, 2], [[4, 1]], "Gather", axis=1)
     cuts = [[-1, 0, 5], [0, -2, 0], [1, 2, -2]]
@@ -214,6 +237,6 @@ def variable(s: Sampler) -> None:
 
 def sample(dtype: str, seed: int) -> bytes:
     sampler = Sampler(dtype, seed)
-    for add in (convolutions, products, images, elementwise, reductions, views, variable):
+    for add in (convolutions, products, images, elementwise, logic, reductions, views, variable):
         add(sampler)
     return sampler.finish()

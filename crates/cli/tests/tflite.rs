@@ -128,7 +128,7 @@ fn a_damaged_file_is_planned_or_refused() {
         match Model::from_bytes(bytes).and_then(|model| model.plan(&Cpu::default(), &options)) {
             Err(Error::Plan(plan::Error::Check(fault))) => panic!("seed {seed}: {fault}"),
             Err(_) => refused += 1,
-            Ok(_) => {}
+            Ok(plan) => assert!(plan.total_bytes() < 1 << 20, "seed {seed}"),
         }
     }
     assert!(

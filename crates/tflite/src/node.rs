@@ -2,7 +2,7 @@
 
 use tenure_graph::lowering::LoweringError;
 use tenure_graph::ops::{ByteRange, Quantize};
-use tenure_graph::{Binary, Builder, DType, Shape, TensorType, Unary, ValueId, chain};
+use tenure_graph::{Binary, Builder, DType, Dim, Shape, TensorType, Unary, ValueId, chain};
 
 use crate::error::{Error, Result};
 use crate::import::Importer;
@@ -102,6 +102,17 @@ impl<'i, 'm> Node<'i, 'm> {
         let numbers = contents.and_then(|dims| dims.iter().map(|dim| dim.as_const()).collect());
         numbers
             .ok_or_else(|| self.refuse(format!("operand {place} must be a few constant integers")))
+    }
+
+    /// Fails if operand `place` is known to ask for other lengths than those `declared` for the result.
+    pub fn require_lengths(&mut self, place: usize, declared: &[Dim]) -> Result<()> {
+        let operand = self.importer.value(self.input(place)?)?;
+        match self.importer.b.value(operand).contents() {
+            Some(asked) if asked[..] != *declared => Err(self.refuse(format!(
+                "it asks for the lengths {asked:?}, but its result is declared with {declared:?}"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// `axis` of a tensor of `rank`, where a negative one counts from the end.

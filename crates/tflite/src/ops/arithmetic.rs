@@ -43,6 +43,15 @@ pub fn squared_difference(node: &mut Node<'_, '_>) -> Result<ValueId> {
     node.finish(square)
 }
 
+pub fn add_all(node: &mut Node<'_, '_>) -> Result<ValueId> {
+    let mut sum = node.real(0)?;
+    for place in 1..node.operator.inputs.len() {
+        let term = node.real(place)?;
+        sum = node.b().add(sum, term)?;
+    }
+    node.finish(sum)
+}
+
 pub fn prelu(node: &mut Node<'_, '_>) -> Result<ValueId> {
     let x = node.real(0)?;
     let slopes = node.real(1)?;

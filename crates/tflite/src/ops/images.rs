@@ -121,7 +121,7 @@ fn pool_bytes(
 
 pub fn pad(node: &mut Node<'_, '_>) -> Result<ValueId> {
     let x = node.operand(0)?;
-    let margins = margins(node)?;
+    let margins = margins(node, 1)?;
     if node.has_input(2) {
         let fill = node.operand(2)?;
         let fill = node.b().reshape(fill, Shape::new())?;
@@ -135,15 +135,23 @@ pub fn pad(node: &mut Node<'_, '_>) -> Result<ValueId> {
         };
         node.importer.padded.insert(node.output()?, padded);
     }
+    padded_with_zeros(node, x, &margins)
+}
+
+pub fn padded_with_zeros(
+    node: &mut Node<'_, '_>,
+    x: ValueId,
+    margins: &[[i64; 2]],
+) -> Result<ValueId> {
     let zero = node.result_steps()?.map_or(0, |steps| steps.zero);
     let dtype = node.dtype_of(x);
     let fill = node.b().scalar(dtype, zero.into())?;
-    padded(node, x, &margins, PadMode::Fill(fill))
+    padded(node, x, margins, PadMode::Fill(fill))
 }
 
 pub fn mirror_pad(node: &mut Node<'_, '_>) -> Result<ValueId> {
     let x = node.operand(0)?;
-    let margins = margins(node)?;
+    let margins = margins(node, 1)?;
     if !node.options.is_symmetric {
         return padded(node, x, &margins, PadMode::Reflect);
     }
@@ -153,9 +161,9 @@ pub fn mirror_pad(node: &mut Node<'_, '_>) -> Result<ValueId> {
     padded(node, x, &margins, PadMode::Edge)
 }
 
-/// For each axis: before, and after.
-fn margins(node: &mut Node<'_, '_>) -> Result<Vec<[i64; 2]>> {
-    let numbers = node.integers(1)?;
+/// From operand `place`, for each axis: before, and after.
+pub fn margins(node: &mut Node<'_, '_>, place: usize) -> Result<Vec<[i64; 2]>> {
+    let numbers = node.integers(place)?;
     let is_in_range = numbers
         .iter()
         .all(|margin| (0..=i32::MAX.into()).contains(margin));
@@ -200,6 +208,7 @@ pub fn resize_bilinear(node: &mut Node<'_, '_>) -> Result<ValueId> {
         (true, true) => return Err(node.refuse("it cannot align both corners and centres")),
     };
     if node.both_steps()?.is_some() {
+        new_lengths(node)?;
         return super::bilinear::resize_bytes(node);
     }
     let filter = Filter {
@@ -212,18 +221,25 @@ pub fn resize_bilinear(node: &mut Node<'_, '_>) -> Result<ValueId> {
     node.finish(resized)
 }
 
+/// The height and the width of a resized image.
+fn new_lengths(node: &mut Node<'_, '_>) -> Result<Shape> {
+    let [_, height, width, _] = &node.result_type()?.shape[..] else {
+        return Err(node.refuse("its result must have four axes"));
+    };
+    let lengths = shape![height.clone(), width.clone()];
+    node.require_lengths(1, &lengths)?;
+    Ok(lengths)
+}
+
 fn resize(
     node: &mut Node<'_, '_>,
     image: ValueId,
     transform: Transform,
     interpolation: Interpolation,
 ) -> Result<ValueId> {
-    let [_, height, width, _] = &node.result_type()?.shape[..] else {
-        return Err(node.refuse("its result must have four axes"));
-    };
     let options = Resize {
         axes: vec![2, 3],
-        size: NewSize::Lengths(shape![height.clone(), width.clone()], AspectRatio::Stretch),
+        size: NewSize::Lengths(new_lengths(node)?, AspectRatio::Stretch),
         transform,
         interpolation,
     };

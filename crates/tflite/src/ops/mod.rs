@@ -5,8 +5,10 @@
 
 mod activations;
 mod arithmetic;
+mod batches;
 mod bilinear;
 mod images;
+mod logic;
 mod products;
 mod reductions;
 mod slices;
@@ -51,6 +53,8 @@ pub fn find(op: &str) -> Option<Lowering> {
         "RESIZE_BILINEAR" => One(images::resize_bilinear),
         "SPACE_TO_DEPTH" => One(images::space_to_depth),
         "DEPTH_TO_SPACE" => One(images::depth_to_space),
+        "SPACE_TO_BATCH_ND" => One(batches::space_to_batch),
+        "BATCH_TO_SPACE_ND" => One(batches::batch_to_space),
 
         "ADD" => InAnyOrder(|node| arithmetic::binary(node, Binary::Add)),
         "SUB" => InAnyOrder(|node| arithmetic::binary(node, Binary::Sub)),
@@ -60,10 +64,22 @@ pub fn find(op: &str) -> Option<Lowering> {
         "MAXIMUM" => InAnyOrder(|node| arithmetic::binary(node, Binary::Max)),
         "MINIMUM" => InAnyOrder(|node| arithmetic::binary(node, Binary::Min)),
         "SQUARED_DIFFERENCE" => InAnyOrder(arithmetic::squared_difference),
+        "ADD_N" => InAnyOrder(arithmetic::add_all),
         "PRELU" => InAnyOrder(arithmetic::prelu),
         "QUANTIZE" => InAnyOrder(arithmetic::quantize),
         "DEQUANTIZE" => InAnyOrder(arithmetic::dequantize),
         "CAST" => InAnyOrder(arithmetic::cast),
+
+        "EQUAL" => InAnyOrder(|node| logic::compare(node, Binary::Equal)),
+        "NOT_EQUAL" => InAnyOrder(logic::not_equal),
+        "LESS" => InAnyOrder(|node| logic::compare(node, Binary::Less)),
+        "LESS_EQUAL" => InAnyOrder(|node| logic::compare(node, Binary::LessOrEqual)),
+        "GREATER" => InAnyOrder(|node| logic::compare_swapped(node, Binary::Less)),
+        "GREATER_EQUAL" => InAnyOrder(|node| logic::compare_swapped(node, Binary::LessOrEqual)),
+        "LOGICAL_AND" => InAnyOrder(|node| logic::compare(node, Binary::And)),
+        "LOGICAL_OR" => InAnyOrder(|node| logic::compare(node, Binary::Or)),
+        "LOGICAL_NOT" => InAnyOrder(logic::not),
+        "SELECT_V2" => InAnyOrder(logic::select),
 
         "RELU" => InAnyOrder(|node| clamp(node, Activation::Relu)),
         "RELU6" => InAnyOrder(|node| clamp(node, Activation::Relu6)),
@@ -94,11 +110,13 @@ pub fn find(op: &str) -> Option<Lowering> {
         "SUM" => One(|node| reductions::reduce(node, Reduction::Sum)),
         "REDUCE_MAX" => One(|node| reductions::reduce(node, Reduction::Max)),
         "REDUCE_MIN" => One(|node| reductions::reduce(node, Reduction::Min)),
+        "L2_NORMALIZATION" => One(reductions::unit_length),
         "ARG_MAX" | "ARG_MIN" => One(reductions::position_of_best),
 
         "RESHAPE" | "SQUEEZE" | "EXPAND_DIMS" => One(views::reshape),
         "TRANSPOSE" => One(views::transpose),
         "BROADCAST_TO" => One(views::broadcast),
+        "REVERSE_V2" => One(views::reverse),
         "SHAPE" => One(views::shape),
         "CONCATENATION" => InAnyOrder(views::concatenate),
         "PACK" => One(views::stack),

@@ -1,7 +1,7 @@
 //! Means, sums and extremes along axes.
 
 use tenure_graph::ops::{Reduction, Requantize, SumBytes, TopK};
-use tenure_graph::{Dim, ValueId};
+use tenure_graph::{Dim, ValueId, chain};
 
 use crate::error::Result;
 use crate::layout::Axes;
@@ -48,6 +48,21 @@ pub fn reduce(node: &mut Node<'_, '_>, reduction: Reduction) -> Result<ValueId> 
     let result = node.axes.leave(node.b(), result)?;
     let shape = node.result_type()?.shape;
     Ok(node.b().reshape(result, shape)?)
+}
+
+/// Divides by the Euclidean length along the last axis.
+pub fn unit_length(node: &mut Node<'_, '_>) -> Result<ValueId> {
+    /// TensorFlow Lite's, which keeps a vector of zeros as it is.
+    const LEAST_LENGTH: f64 = 1e-6;
+
+    let x = node.real(0)?;
+    let axis = node.axis(-1, node.shape_of(x).len())?;
+    let b = node.b();
+    let squares = b.mul(x, x)?;
+    let sum = b.reduce(Reduction::Sum, squares, &[axis])?;
+    let length = chain!(b, b.sqrt(sum)?; Max LEAST_LENGTH);
+    let result = b.div(x, length)?;
+    node.finish(result)
 }
 
 /// `ARG_MAX` and `ARG_MIN`. Of equal elements the first wins.

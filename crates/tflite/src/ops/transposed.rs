@@ -11,6 +11,7 @@ use crate::layout::{channels_first, channels_last};
 use crate::node::Node;
 use crate::steps::Steps;
 
+const SHAPE: usize = 0;
 /// As `[outputs, height, width, inputs]`.
 const FILTERS: usize = 1;
 const IMAGE: usize = 2;
@@ -30,7 +31,21 @@ pub fn transpose_conv(node: &mut Node<'_, '_>) -> Result<ValueId> {
 
     // The padding is that of the convolution from the result back to the image.
     let lengths = &shapes[2][1..3];
-    let windows = images::windows(node, &shapes[0][1..3], lengths)?;
+    node.require_lengths(SHAPE, &shapes[2])?;
+    let mut windows = images::windows(node, &shapes[0][1..3], lengths)?;
+    for (axis, window) in (1..).zip(&mut windows) {
+        let pixels = &shapes[1][axis];
+        let reached = &shapes[2][axis] + &window.before;
+        let last_start = (pixels - 1) * window.stride;
+        if last_start.upper_bound() >= reached.upper_bound() {
+            return Err(node.refuse(format!(
+                "{pixels} pixels at a stride of {} do not fit its result of {}",
+                window.stride, shapes[2][axis]
+            )));
+        }
+        // A single pixel may have any stride, and none moves it.
+        window.stride = window.stride.min(reached.upper_bound());
+    }
     let result = match node.steps(IMAGE)?.zip(node.result_steps()?) {
         Some((from, to)) => of_bytes(node, windows, lengths, [from, to])?,
         None => of_floats(node, windows, lengths)?,

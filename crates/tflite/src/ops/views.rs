@@ -16,7 +16,17 @@ pub fn reshape(node: &mut Node<'_, '_>) -> Result<ValueId> {
 pub fn broadcast(node: &mut Node<'_, '_>) -> Result<ValueId> {
     let x = node.operand(0)?;
     let shape = node.result_type()?.shape;
+    node.require_lengths(1, &shape)?;
     Ok(node.b().broadcast(x, shape)?)
+}
+
+pub fn reverse(node: &mut Node<'_, '_>) -> Result<ValueId> {
+    let mut x = node.operand(0)?;
+    for axis in node.integers(1)? {
+        let axis = node.axis(axis, node.shape_of(x).len())?;
+        x = node.b().reversed(x, axis)?;
+    }
+    Ok(x)
 }
 
 pub fn transpose(node: &mut Node<'_, '_>) -> Result<ValueId> {
@@ -66,15 +76,17 @@ pub fn stack(node: &mut Node<'_, '_>) -> Result<ValueId> {
 
 /// Every operand, with the steps of the result.
 fn parts(node: &mut Node<'_, '_>) -> Result<Vec<ValueId>> {
-    let mut parts = Vec::new();
-    for place in 0..node.operator.inputs.len() {
-        let part = node.operand(place)?;
-        parts.push(match node.steps(place)?.zip(node.result_steps()?) {
-            Some((from, to)) => requantize(node, part, from, to, to.full_range())?,
-            None => part,
-        });
+    (0..node.operator.inputs.len())
+        .map(|place| with_result_steps(node, place))
+        .collect()
+}
+
+pub fn with_result_steps(node: &mut Node<'_, '_>, place: usize) -> Result<ValueId> {
+    let operand = node.operand(place)?;
+    match node.steps(place)?.zip(node.result_steps()?) {
+        Some((from, to)) => requantize(node, operand, from, to, to.full_range()),
+        None => Ok(operand),
     }
-    Ok(parts)
 }
 
 pub fn gather(node: &mut Node<'_, '_>) -> Result<ValueId> {
