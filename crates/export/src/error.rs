@@ -15,6 +15,11 @@ pub enum Error {
         "`{name}` is {tensor}, but the inputs, outputs and states of an export are numbers of a fixed shape"
     )]
     Varying { name: String, tensor: String },
+    /// The plan reads weights from a file.
+    #[error(
+        "the plan streams weights from a file, but those of an export stay in flash: use a budget for the arena in place of a total"
+    )]
+    Streamed,
     /// A node needs more than the kernels.
     #[error(
         "node `{node}` ({op}) cannot be exported: it has no kernel that runs without the standard library"

@@ -79,6 +79,9 @@ pub fn export(plan: &CheckedPlan, cpu: Cpu, name: &Name) -> Result<Vec<File>, Er
             tensor: value.tensor_type().to_string(),
         });
     }
+    if plan.streamed_bytes() > 0 {
+        return Err(Error::Streamed);
+    }
     let ports = Ports::of(plan)?;
     let memory = Memory::new(plan)?;
     let steps = steps::source(plan, &memory, &ports)?;

@@ -7,11 +7,16 @@ use tenure_runtime::graph::{Graph, Op};
 use super::pairs;
 use crate::settings::{Budget, Settings};
 
+/// Only the user knows how long an output gets. This stands in, to show what a bound does.
+const TRIAL_LENGTH: u64 = 1000;
+
 #[derive(Clone, PartialEq)]
 enum Addition {
     State(String, String),
     /// The last position of this output.
     TakeLast(String),
+    /// On this axis of an output, as `OUTPUT:AXIS`.
+    Bound(String),
     CallerOutputs,
     LeastBudget,
     LeastTotal,
@@ -22,6 +27,7 @@ impl Addition {
         match self {
             Self::State(input, output) => vec!["--state".into(), format!("{input}={output}")],
             Self::TakeLast(output) => vec!["--take".into(), last_position(output)],
+            Self::Bound(axis) => vec!["--max".into(), format!("{axis}={TRIAL_LENGTH}")],
             Self::CallerOutputs => vec!["--caller-outputs".into()],
             Self::LeastBudget => vec!["--budget".into(), "min".into()],
             Self::LeastTotal => vec!["--total-budget".into(), "min".into()],
@@ -32,6 +38,7 @@ impl Addition {
         match self {
             Self::State(input, output) => settings.state.push((input.clone(), output.clone())),
             Self::TakeLast(output) => settings.take.push(last_position(output)),
+            Self::Bound(axis) => settings.max.push((axis.clone(), TRIAL_LENGTH)),
             Self::CallerOutputs => settings.caller_outputs = true,
             Self::LeastBudget => settings.budget = Some(Budget::Min),
             Self::LeastTotal => settings.total_budget = Some(Budget::Min),
@@ -42,6 +49,7 @@ impl Addition {
         match self {
             Self::State(..) => "the caller holds no cache",
             Self::TakeLast(_) => "only the last position is computed",
+            Self::Bound(_) => "a longer output fails, so give your own longest",
             Self::CallerOutputs => "the caller holds the outputs",
             Self::LeastBudget => "runs may take longer",
             Self::LeastTotal => "each run reads weights from the file",
@@ -127,9 +135,13 @@ pub(super) fn worth_trying(graph: &Graph, settings: &Settings, plan: &CheckedPla
             .map(|(input, output)| Addition::State(input, output))
             .collect(),
     );
-    let mut changes = vec![states.clone(), Change(vec![Addition::LeastBudget])];
+    let mut changes = vec![
+        states.clone(),
+        Change(vec![Addition::LeastBudget]),
+        open_axes(&plan.graph),
+    ];
     // To take one output drops the others, so a decoder's caches must be states first.
-    if let Some(scores) = token_scores(graph).filter(|_| settings.take.is_empty()) {
+    if let Some(scores) = token_scores(&plan.graph, graph).filter(|_| settings.take.is_empty()) {
         changes.push(states.and(&Change(vec![Addition::TakeLast(scores.into())])));
     }
     if !settings.caller_outputs && states.0.is_empty() {
@@ -141,8 +153,26 @@ pub(super) fn worth_trying(graph: &Graph, settings: &Settings, plan: &CheckedPla
     changes
 }
 
+/// A bound on each axis of an output whose length depends on data, and has none.
+fn open_axes(planned: &Graph) -> Change {
+    let mut bounds = Vec::new();
+    for output in planned.outputs() {
+        let value = planned.value(output.value);
+        if !value.is_counted() {
+            continue;
+        }
+        for (axis, length) in value.shape().iter().enumerate() {
+            if length.is_run_time() && length.upper_bound() > TRIAL_LENGTH as i64 {
+                bounds.push(Addition::Bound(format!("{}:{axis}", output.name)));
+            }
+        }
+    }
+    Change(bounds)
+}
+
 /// An output of `[batch, positions, vocabulary]`, whose last axis is as long as a table that the model looks tokens up in.
-fn token_scores(graph: &Graph) -> Option<&str> {
+/// `planned` must have room for more than one position.
+fn token_scores<'g>(planned: &'g Graph, graph: &Graph) -> Option<&'g str> {
     let nodes = graph.nodes();
     let lookups = nodes
         .iter()
@@ -151,9 +181,9 @@ fn token_scores(graph: &Graph) -> Option<&str> {
         .map(|node| node.operand(0))
         .filter(|table| table.is_constant() && table.rank() >= 2);
     let vocabulary = tables.filter_map(|table| table.dim(0).as_const()).max()?;
-    let scores = graph.outputs().iter().find(|output| {
-        let value = graph.value(output.value);
-        value.rank() == 3 && value.dim(2) == vocabulary
+    let scores = planned.outputs().iter().find(|output| {
+        let value = planned.value(output.value);
+        value.rank() == 3 && value.dim(1) != 1 && value.dim(2) == vocabulary
     })?;
     Some(&scores.name)
 }

@@ -103,6 +103,8 @@ pub(crate) fn section(
 struct Suggestion {
     line: String,
     saving: u64,
+    /// How many values that were counted get a place in the plan.
+    newly_planned: usize,
 }
 
 /// Compares other options with those that gave `plan`.
@@ -131,7 +133,10 @@ impl Advisor<'_> {
             .filter_map(|change| self.attempt(change))
             .collect();
         suggestions.retain(|suggestion| self.is_worthwhile(suggestion));
-        suggestions.sort_by_key(|suggestion| Reverse(suggestion.saving));
+        suggestions
+            .sort_by_key(|suggestion| Reverse((suggestion.newly_planned, suggestion.saving)));
+        // Of two that save the same, the first asks less of the caller.
+        suggestions.dedup_by_key(|suggestion| (suggestion.newly_planned, suggestion.saving));
         suggestions
     }
 
@@ -161,7 +166,8 @@ impl Advisor<'_> {
     }
 
     fn is_worthwhile(&self, suggestion: &Suggestion) -> bool {
-        suggestion.saving >= LEAST_SAVING.max(self.plan.arena_bytes() / LEAST_SHARE)
+        let least = LEAST_SAVING.max(self.plan.arena_bytes() / LEAST_SHARE);
+        suggestion.saving >= least || suggestion.newly_planned > 0
     }
 
     /// What `change` gives, if it can be pasted and has a plan.
@@ -178,8 +184,16 @@ impl Advisor<'_> {
             .saturating_add(inputs_that_become_states(self.plan, &changed));
         let saving = before.saturating_sub(changed.total_bytes());
 
+        let newly_planned = self
+            .plan
+            .counted()
+            .count()
+            .saturating_sub(changed.counted().count());
+
         let mut line = format!("with `{words}`");
-        if saving > 0 {
+        if newly_planned > 0 {
+            _ = write!(line, " {newly_planned} counted values are planned");
+        } else if saving > 0 {
             _ = write!(line, " {} less", Size(saving));
         }
         _ = write!(
@@ -192,7 +206,11 @@ impl Advisor<'_> {
         for effect in change.effects() {
             _ = write!(line, "; {effect}");
         }
-        Some(Suggestion { line, saving })
+        Some(Suggestion {
+            line,
+            saving,
+            newly_planned,
+        })
     }
 }
 

@@ -63,6 +63,23 @@ fn each_suggestion_gives_the_bytes_that_it_promises() {
 }
 
 #[test]
+fn counted_values_get_a_bound_that_plans_them() {
+    let shell = Shell::new();
+    let model = r#"<opset_import: ["" : 21]>
+ramp (float n) => (float[?] y) <float zero = {0}, float one = {1}> {
+  steps = Range(zero, n, one)
+  y = Softmax(steps)
+}"#;
+    fs::write(shell.0.path().join("model.onnxtxt"), model).unwrap();
+    let report = shell.run("plan model.onnxtxt").out;
+    assert!(report.contains("counted values are planned"), "{report}");
+    assert_eq!(
+        follow(&shell, "plan model.onnxtxt", &report),
+        ["--max 'y:0=1000'"]
+    );
+}
+
+#[test]
 fn a_failed_budget_says_what_would_fit_and_draws_the_nearest_plan() {
     let shell = with_decoder();
     let line = format!("{PLAN} --budget 100KiB");
