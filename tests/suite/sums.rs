@@ -54,6 +54,30 @@ fn a_bounded_sum_holds_for_any_split() {
 }
 
 #[test]
+fn a_prompt_may_fill_the_whole_context() {
+    let model = decoder("past + seq", "past + seq");
+    for options in [
+        Options::new().max("past + seq", 6).dim("seq", 6),
+        Options::new().dim("past + seq", 6).dim("seq", 6),
+        Options::new().max("past", 0).dim("seq", 6),
+        Options::new().max("past", 0).max("seq", 6),
+    ] {
+        let mut session = session(&model, options);
+        assert_eq!(session.program().plan().state_bytes(), 6 * 4);
+        assert_eq!(step(&mut session, 6, 6).unwrap(), [6.0; 6]);
+        assert_eq!(session.state_shape("cache").unwrap(), [6]);
+
+        session.truncate_caches(1).unwrap();
+        assert_eq!(
+            step(&mut session, 6, 6).unwrap_err().to_string(),
+            "the dimension `past` is 1 in `cache`, but the plan is for at most 0"
+        );
+        session.reset_state().unwrap();
+        assert_eq!(step(&mut session, 6, 6).unwrap(), [6.0; 6]);
+    }
+}
+
+#[test]
 fn a_sum_takes_its_bound_from_its_terms() {
     for present in ["past + seq", "total"] {
         let options = Options::new().max("past", 4).max("seq", 2);

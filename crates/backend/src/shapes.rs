@@ -136,7 +136,8 @@ impl Bindings {
         symbol: &Symbol,
         length: usize,
     ) -> Result<(), PortError> {
-        if let Some(limit) = symbol.limit()
+        let shared = symbol.sum_limits().iter().map(|limit| limit.most);
+        if let Some(limit) = shared.chain(symbol.limit()).min()
             && length as i64 > limit
         {
             return Err(PortError::PastBound {

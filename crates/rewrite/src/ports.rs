@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tenure_graph::{Graph, Node, Origin, Output, State, Symbol, Value};
+use tenure_graph::{Dim, Graph, Node, Origin, Output, State, Symbol, Value};
 
 use crate::edits::Edits;
 use crate::error::Error;
@@ -14,6 +14,11 @@ pub(crate) fn bind<'g>(graph: &'g Graph, options: &Options) -> Result<Edits<'g>,
     let mut edits = Edits::none(graph);
     edits.bounds = bounds(graph, &options.dims)?;
     edits.sums = sums::bind(graph, options, &mut edits.bounds)?;
+    for (state, _) in expand(graph, &options.states)? {
+        for symbol in state.shape().iter().filter_map(Dim::as_symbol) {
+            edits.sums.keep_open(symbol, &mut edits.bounds);
+        }
+    }
     keep(graph, &options.keep, &mut edits)?;
     Ok(edits)
 }

@@ -106,6 +106,20 @@ impl<'a> Remainder<'a> {
 }
 
 impl Sums {
+    /// Keeps a state's length from becoming a constant where its bound is 0, as when a prompt fills the context: a
+    /// state cannot grow along a constant. The bound then holds as that of a sum with this one term.
+    pub fn keep_open(&mut self, symbol: &Symbol, bounds: &mut HashMap<usize, Bound>) {
+        if let Some(Bound::AtMost(most @ 0)) = bounds.get_mut(&symbol.index()) {
+            *most = 1;
+            let limit = SumLimit {
+                name: symbol.name().into(),
+                most: 0,
+            };
+            let limits = self.limits.entry(symbol.index()).or_default();
+            limits.insert(0, limit);
+        }
+    }
+
     fn limit(&mut self, remainder: &Remainder<'_>, bounds: &mut HashMap<usize, Bound>) {
         let names: Vec<_> = remainder.symbols.iter().map(|it| it.name()).collect();
         let limit = SumLimit {

@@ -41,12 +41,12 @@ impl Dim {
 
 pub(super) fn bounds_of_sum(terms: &[Term], weight: u32) -> Interval {
     let mut bounds = term_by_term(terms);
+    if let Some(shared) = by_sum_limit(terms, term_by_term) {
+        bounds = bounds.intersect(shared);
+    }
     if terms.iter().filter(|term| !term.factors.is_empty()).count() < 2 {
         // Nothing can cancel.
         return bounds;
-    }
-    if let Some(shared) = by_sum_limit(terms, term_by_term) {
-        bounds = bounds.intersect(shared);
     }
     if weight <= MAX_SPLIT_WEIGHT
         && let Some(split) = by_cases(terms)

@@ -15,14 +15,16 @@ pub struct SumLimit {
     pub most: i64,
 }
 
-/// Bounds a sum through the first limit that two of its terms share. `others` bounds the remaining terms.
+/// Bounds a sum through the first limit that two of its terms share, or that is 0. `others` bounds the remaining terms.
+///
+/// A symbol alone is left to its own bounds, so that a limit of 0 does not make it a constant.
 pub(super) fn by_sum_limit(terms: &[Term], others: fn(&[Term]) -> Interval) -> Option<Interval> {
     let mut limits = terms
         .iter()
         .filter_map(symbol_of)
         .flat_map(Symbol::sum_limits);
-    let limit =
-        limits.find(|limit| terms.iter().filter(|term| is_under(term, limit)).count() > 1)?;
+    let is_shared = |limit| terms.iter().filter(|term| is_under(term, limit)).count() > 1;
+    let limit = limits.find(|&limit| is_shared(limit) || (limit.most == 0 && terms.len() > 1))?;
 
     // No length is negative, so the ends are reached by giving all of the limit to one symbol, or none to any.
     let mut least = 0;
