@@ -51,6 +51,7 @@ use tenure_graph::{Graph, Target};
 pub use depth_first::depth_first;
 pub use error::Error;
 pub use fuse::fuse;
+pub use in_place::write_states_in_parts;
 pub use lower::{insert_copies, lower, stage_windows};
 pub use options::{Bound, Options};
 pub use pass::splice;

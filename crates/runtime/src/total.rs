@@ -63,7 +63,12 @@ impl Fit<'_> {
         if !self.may_tile() {
             return Ok(None);
         }
-        self.front(Allowance::most(self.target)).map(Some)
+        let allowance = Allowance::most(self.target);
+        Ok(Some(Front::for_streaming(
+            &self.graph,
+            self.target,
+            allowance,
+        )?))
     }
 
     /// About `count` plans, from all weights resident down to the smallest total. There are none if no weight can

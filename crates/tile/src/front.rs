@@ -1,7 +1,7 @@
 //! The ways to tile a graph that no other beats in both bytes and time.
 
 use tenure_graph::{Graph, Target};
-use tenure_rewrite::{Error, insert_copies, lower, splice, stage_windows};
+use tenure_rewrite::{Error, insert_copies, lower, splice, stage_windows, write_states_in_parts};
 
 use crate::profile::{multiply_adds, time};
 use crate::search::{Cut, Search};
@@ -64,12 +64,26 @@ pub struct Front {
     points: Vec<Point>,
     whole_time: f64,
     most_extra_time: f64,
+    /// Whether every point writes some state in parts.
+    has_state_parts: bool,
 }
 
 impl Front {
     /// Searches `graph`, which is specialised and fused but not lowered. It has no points if `target` gives no
     /// [costs](Target::costs).
     pub fn new(graph: &Graph, target: &dyn Target, allowance: Allowance) -> Result<Self, Error> {
+        let parted = write_states_in_parts(graph)?;
+        let mut front = Self::for_streaming(parted.as_ref().unwrap_or(graph), target, allowance)?;
+        front.has_state_parts = parted.is_some();
+        Ok(front)
+    }
+
+    /// The same, with the writes over states left where they are: a load can fail, so they had best follow the last.
+    pub fn for_streaming(
+        graph: &Graph,
+        target: &dyn Target,
+        allowance: Allowance,
+    ) -> Result<Self, Error> {
         let _span = tracing::info_span!("tile").entered();
         // The copies that lowering will make take memory too, and can be cut like any other node.
         let original = insert_copies(graph, target)?;
@@ -80,6 +94,7 @@ impl Front {
             points: Vec::new(),
             whole_time,
             most_extra_time: allowance.least.max(whole_time * allowance.share),
+            has_state_parts: false,
         };
         if whole_time == 0.0 {
             return Ok(front);
@@ -107,7 +122,10 @@ impl Front {
     /// Whether the graph of `point` is any other than the one with whole tensors.
     pub fn changes(&self, point: &Point, target: &dyn Target) -> bool {
         let graph = &self.variants[point.variant].graph;
-        point.variant > 0 || !point.cuts.is_empty() || !concat::placements(graph, target).is_empty()
+        self.has_state_parts
+            || point.variant > 0
+            || !point.cuts.is_empty()
+            || !concat::placements(graph, target).is_empty()
     }
 
     /// The graph of one of [`Front::points`], lowered for the same `target`.

@@ -2,7 +2,9 @@
 
 mod branches;
 mod indexed;
+mod parts;
 mod plans;
+mod streamed;
 
 use tenure_runtime::{Backend, Cpu, Model, Options, Order, Session};
 use tenure_tests::{MODES, Named, assert_close, run, run_in};

@@ -76,8 +76,14 @@ impl Builder {
         }
     }
 
-    fn check_corner(&self, corner: &Corner, state: ValueId) -> Result<(), Refusal> {
-        let index = self.graph.state_index(state).ok_or(Refusal::NotAState)?;
+    fn check_corner(&self, corner: &Corner, operand: ValueId) -> Result<(), Refusal> {
+        let operand = self.value(operand);
+        let state = operand.root();
+        let index = self.graph.state_index(state.id());
+        let index = index.ok_or(Refusal::NotAState)?;
+        if operand.layout().strides != state.layout().strides {
+            return Err(Refusal::OtherRoom);
+        }
         let room = self.graph.states[index].room.as_ref();
         let mut lengths = corner.shape.iter().zip(room.ok_or(Refusal::OtherRoom)?);
         if !lengths.all(|(length, &most)| length.upper_bound() <= most) {

@@ -11,6 +11,8 @@ use crate::refusal::Refusal;
 use crate::types::{Layout, Shape};
 
 /// The elements that a state would have if it had this shape, whatever its lengths are now.
+///
+/// The operand is the state, or any part of it with the same strides, such as the result of a write.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Corner {
     /// It must fit in the state's room.
@@ -25,7 +27,10 @@ impl Operator for Corner {
     }
 
     fn view(&self, _: &[Dim], layout: &Layout) -> Option<Layout> {
-        Some(layout.clone())
+        Some(Layout {
+            offset: Dim::ZERO,
+            strides: layout.strides.clone(),
+        })
     }
 
     fn dims_mut(&mut self) -> Vec<&mut Dim> {
@@ -33,7 +38,7 @@ impl Operator for Corner {
     }
 }
 
-/// The second operand, written over the first, which is a [`Corner`]. A third is a copy of the first.
+/// The second operand, written over the first, which is a [`Corner`] or a slice of one. A third is a copy of the first.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Overwrite;
 

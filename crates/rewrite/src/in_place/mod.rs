@@ -1,5 +1,6 @@
 //! Has states updated where they lie, so that each is held once.
 
+mod parts;
 mod stale;
 mod trace;
 
@@ -8,6 +9,7 @@ use std::collections::HashSet;
 use tenure_graph::ops::{Append, ScatterInto};
 use tenure_graph::{Graph, Value};
 
+pub use self::parts::write_states_in_parts;
 use self::trace::{Step, Update};
 use crate::edits::{Edits, StateYield};
 use crate::uses::Uses;
