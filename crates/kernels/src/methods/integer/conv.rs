@@ -2,21 +2,25 @@
 
 use core::ops::Range;
 
+use fearless_simd::prelude::*;
+
 use super::super::window::{Image, Point, SPATIAL_AXES, Window, Windows, spatial};
 use super::finish::Finish;
-use super::lanes::{ByteLine, QUAD, QuadLine, channels};
+use super::lanes::{ByteLine, QUAD, QuadLine, channels, interleave};
 use super::panel::HEADER;
 use super::product::{Factors, Pass, Product, Rows};
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
-use crate::simd::WIDTH;
+use crate::simd::{WIDTH, vectorize};
 use crate::slices::pieces;
 use crate::team::{Grid, ScratchSize};
 use crate::tensor::Tensor;
 use crate::walk::Walk;
 
-/// The fewest adjacent channels that are quicker to copy pixel by pixel than channel by channel.
-const WORTH_A_COPY: usize = 8;
+/// The fewest bytes that are worth a call to copy, and the fewest windows that are worth interleaving.
+const WORTH_A_RUN: usize = 8;
+/// The most windows whose taps are interleaved at a time. They lie on the stack.
+const STRETCH: usize = 4 * WIDTH;
 
 /// An image of bytes convolved with filters that [`PackBytes::Filters`](super::PackBytes::Filters) has packed.
 ///
@@ -166,20 +170,89 @@ struct Corner<'a> {
 }
 
 impl Corner<'_> {
-    /// Fills `columns` of each row of `out` with the channels from `first` on that lie under one tap.
-    fn gather_tap(
-        &self,
-        stretch: &Stretch,
-        tap: Point,
-        first: usize,
-        columns: Range<usize>,
-        out: &mut [u8],
-        pitch: usize,
-    ) {
-        let image = &self.convolution.image;
+    /// Gathers one window after another, a run of channels at a time.
+    fn gather_by_windows(&self, depths: Range<usize>, out: &mut [u8], pitch: usize) {
+        let Convolution {
+            image,
+            inputs,
+            zero,
+            ..
+        } = self.convolution;
+        let [_, rows, across] = &image.windows.0;
+        let source = image.tensor.source;
+        let stride = image.channel_stride();
+        let inside = image.windows.inside();
+        for ((number, place), out) in image
+            .windows
+            .walk(self.pixel)
+            .zip(out.chunks_exact_mut(pitch))
+        {
+            if inside
+                .iter()
+                .zip(place)
+                .any(|(inside, at)| !inside.contains(&at))
+            {
+                out.fill(*zero);
+            }
+            let corner = image.corner(number, self.group * inputs, place);
+            image.windows.each_tap(place, |tap @ [z, y, x]| {
+                let under_tap = ((z * rows.size + y) * across.size + x) * inputs;
+                let start = under_tap.clamp(depths.start, depths.end);
+                let end = (under_tap + inputs).clamp(start, depths.end);
+                let out = &mut out[start - depths.start..end - depths.start];
+                let skipped = start.saturating_sub(under_tap) as isize;
+                let first = corner + image.tap_offset(tap) + skipped * stride;
+                if out.len() >= WORTH_A_RUN {
+                    return source.copy(first, stride, out);
+                }
+                for (channel, out) in out.iter_mut().enumerate() {
+                    *out = source.bytes[(first + channel as isize * stride) as usize];
+                }
+            });
+        }
+    }
+
+    /// Gathers four depths at a time along the rows of the image, and interleaves them.
+    fn gather_by_quads(&self, depths: Range<usize>, out: &mut [u8], pitch: usize) {
+        let Convolution { image, inputs, .. } = self.convolution;
+        let stretches = stretches(&image.windows, self.pixel, out.len() / pitch, STRETCH);
+        let mut strands = [[[0; WIDTH]; STRETCH / WIDTH]; QUAD];
+        let out: &mut [[u8; QUAD]] = out.as_chunks_mut().0;
+        let pitch = pitch / QUAD;
+        for (quad, part) in pieces(depths.len(), QUAD).enumerate() {
+            let mut taps = [([0; SPATIAL_AXES], 0); QUAD];
+            for (tap, depth) in taps
+                .iter_mut()
+                .zip(depths.start + part.start..depths.start + part.end)
+            {
+                *tap = (
+                    image.windows.tap(depth / inputs),
+                    self.group * inputs + depth % inputs,
+                );
+            }
+            vectorize!(simd => for stretch in stretches.clone() {
+                for (strand, &(tap, channel)) in strands.iter_mut().zip(&taps[..part.len()]) {
+                    let strand = &mut strand.as_flattened_mut()[..stretch.rows.len()];
+                    self.read_strand(&stretch, tap, channel, strand);
+                }
+                let [a, b, c, d] = &strands;
+                for (line, rows) in pieces(stretch.rows.len(), WIDTH).enumerate() {
+                    let quads = interleave(simd, [&a[line], &b[line], &c[line], &d[line]]).to_array();
+                    let first = (stretch.rows.start + rows.start) * pitch + quad;
+                    for (row, quad) in quads.as_chunks().0[..rows.len()].iter().enumerate() {
+                        out[first + row * pitch] = *quad;
+                    }
+                }
+            });
+        }
+    }
+
+    /// Fills `out` with what lies in one channel under one tap of each window of `stretch`.
+    #[inline(always)]
+    fn read_strand(&self, stretch: &Stretch, tap: Point, channel: usize, out: &mut [u8]) {
+        let Convolution { image, zero, .. } = self.convolution;
         let [planes, rows, across] = &image.windows.0;
         let [z, y, x] = stretch.place;
-        let count = stretch.rows.len();
         let is_on_image =
             planes.under(z, tap[0]) < planes.length && rows.under(y, tap[1]) < rows.length;
         let places = if is_on_image {
@@ -187,50 +260,31 @@ impl Corner<'_> {
         } else {
             0..0
         };
-        let start = places.start.saturating_sub(x).min(count);
-        let end = places.end.saturating_sub(x).clamp(start, count);
-        for row in (0..start).chain(end..count) {
-            out[row * pitch..][columns.clone()].fill(self.convolution.zero);
+        let start = places.start.saturating_sub(x).min(out.len());
+        let end = places.end.saturating_sub(x).clamp(start, out.len());
+        if end - start < out.len() {
+            out.fill(*zero);
         }
-        if start == end {
+        let out = &mut out[start..end];
+        if out.is_empty() {
             return;
         }
 
         let source = image.tensor.source;
         let step = image.place_strides[2];
-        let corner = image.corner(stretch.image, first, [z, y, x + start]) + image.tap_offset(tap);
-        let out = &mut out[start * pitch..end * pitch];
-        if image.channel_stride() == 1 && columns.len() >= WORTH_A_COPY {
-            for (row, out) in out.chunks_exact_mut(pitch).enumerate() {
-                source.copy(corner + row as isize * step, 1, &mut out[columns.clone()]);
-            }
-            return;
+        let first = image.corner(stretch.image, channel, [z, y, x + start]) + image.tap_offset(tap);
+        // A stride of 2 is so common in a first layer that it has a loop of vectors.
+        let pairs = source.bytes[first as usize..].as_chunks::<2>().0;
+        if step != 2 || out.len() < WIDTH || pairs.len() < out.len() {
+            return source.copy(first, step, out);
         }
-        let count = end - start;
-        for (channel, column) in columns.enumerate() {
-            let first = corner + channel as isize * image.channel_stride();
-            let out = &mut out[column..];
-            // The usual steps have loops with fewer checks.
-            match step {
-                1 => scatter::<1>(&source.bytes[first as usize..][..count], out, pitch),
-                2 => scatter::<2>(&source.bytes[first as usize..][..2 * count - 1], out, pitch),
-                _ => {
-                    for row in 0..count {
-                        out[row * pitch] = source.bytes[(first + row as isize * step) as usize];
-                    }
-                }
+        let last = out.len() - WIDTH;
+        for part in pieces(out.len(), WIDTH) {
+            let at = part.start.min(last);
+            for (out, pair) in out[at..][..WIDTH].iter_mut().zip(&pairs[at..][..WIDTH]) {
+                *out = u16::from_le_bytes(*pair) as u8;
             }
         }
-    }
-}
-
-/// Copies every `STEP`th of `bytes`, of which the last is one, to every `pitch`th of `out`.
-#[inline(always)]
-fn scatter<const STEP: usize>(bytes: &[u8], out: &mut [u8], pitch: usize) {
-    let mut at = 0;
-    for &byte in bytes.iter().step_by(STEP) {
-        out[at] = byte;
-        at += pitch;
     }
 }
 
@@ -248,19 +302,12 @@ impl Factors for Corner<'_> {
             return rows.gather(self.pixel, shift, depths.len(), out, pitch);
         }
 
-        let stretches = stretches(&image.windows, self.pixel, out.len() / pitch, usize::MAX);
-        for (index, under_tap) in pieces(depths.end, *inputs).enumerate() {
-            if under_tap.end <= depths.start {
-                continue;
-            }
-            let start = under_tap.start.max(depths.start);
-            let first = first_input + start - under_tap.start;
-            let columns = start - depths.start..under_tap.end - depths.start;
-            let tap = image.windows.tap(index);
-            for stretch in stretches.clone() {
-                let out = &mut out[stretch.rows.start * pitch..stretch.rows.end * pitch];
-                self.gather_tap(&stretch, tap, first, columns.clone(), out, pitch);
-            }
+        let has_runs = image.channel_stride() == 1 && *inputs >= WORTH_A_RUN;
+        let windows = (out.len() / pitch).min(image.windows.0[2].places);
+        if has_runs || windows < WORTH_A_RUN {
+            self.gather_by_windows(depths, out, pitch);
+        } else {
+            self.gather_by_quads(depths, out, pitch);
         }
     }
 

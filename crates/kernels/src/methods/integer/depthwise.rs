@@ -12,7 +12,7 @@ use super::conv::{Stretch, stretches};
 use super::dot::{Magnitude, Unit};
 use super::finish::Finish;
 use super::lanes::{
-    ByteLine, QUAD, QuadLine, Sign, Sums, channels, interleave, interleave_words, repeat,
+    ByteLine, QUAD, QuadLine, Sign, Sums, channels, interleave, interleave_words, is_all, repeat,
 };
 use super::panel::Panel;
 use super::sweep::{Slide, Start};
@@ -188,7 +188,7 @@ impl Depthwise<'_> {
         if outputs.len() < WIDTH {
             zeros[outputs.len()..].fill(flip);
         }
-        (zeros != [flip; WIDTH]).then(|| zeros.map(|zero| zero ^ flip))
+        (!is_all(&zeros, flip)).then(|| zeros.map(|zero| zero ^ flip))
     }
 
     /// Subtracts the filters' zero points times the first `rows` of each line under each window.

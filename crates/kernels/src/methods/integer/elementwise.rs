@@ -183,9 +183,10 @@ impl Kernel for IntegerBinary {
                 vectorize!(simd => {
                     let Self { arithmetic, zeros, range } = *self;
                     let clamp = Clamp::new(simd, range, dtype);
+                    let signs = [left.sign, right.sign];
                     for (out, (a, b)) in out.chunks_mut(WIDTH).zip(a.iter().zip(&b)) {
-                        let a = left.sign.values(simd, a) - zeros[0];
-                        let b = right.sign.values(simd, b) - zeros[1];
+                        let a = signs[0].values(simd, a) - zeros[0];
+                        let b = signs[1].values(simd, b) - zeros[1];
                         store(arithmetic.apply(a, b, clamp), out);
                     }
                 });

@@ -2,10 +2,11 @@
 
 use fearless_simd::{f32x16, i32x16, prelude::*};
 
-use super::lanes::{QuadLine, Sign, Sums, channels, store};
+use super::lanes::{QuadLine, Sign, Sums, channel_stride, channels, store};
 use super::rescale::{ByteRange, Clamp, fixed, fixed_one};
 use crate::dtype::DType;
 use crate::simd::{WIDTH, vectorize};
+use crate::slices::elements;
 use crate::team::Block;
 use crate::tensor::Tensor;
 
@@ -65,6 +66,9 @@ impl<'a> Finish<'a> {
         if let Some(range) = self.range
             && factors.source.dtype == DType::I32
         {
+            if simd.level().is_fallback() {
+                return write_one_by_one(sums, factors, first, range, out);
+            }
             let clamp = Clamp::new(simd, range, self.dtype);
             let multipliers = channels(factors, first, width);
             let second_column = Tensor {
@@ -72,9 +76,6 @@ impl<'a> Finish<'a> {
                 ..*factors
             };
             let shifts = channels(&second_column, first, width);
-            if simd.level().is_fallback() {
-                return write_lane_by_lane(sums, &multipliers, &shifts, range, out);
-            }
             for (row, sums) in rows {
                 let sums = i32x16::load_array_ref(simd, sums);
                 store(
@@ -123,27 +124,50 @@ impl<'a> Finish<'a> {
     }
 }
 
-/// Without vectors, one channel's factor stays in registers for all rows.
+/// Fixed-point factors without vectors. They are read where they lie, since small parts have few rows to share a copy.
 #[inline(never)]
-fn write_lane_by_lane(
+fn write_one_by_one(
     sums: &[Sums],
-    multipliers: &Sums,
-    shifts: &Sums,
+    factors: &Tensor<'_>,
+    first: usize,
     range: ByteRange,
     out: &mut Block<'_, u8>,
 ) {
+    let words: &[i32] = elements(factors.source.bytes);
+    let stride = channel_stride(factors);
+    let start = factors.offset + first as isize * stride;
+    if stride == 2 && factors.strides[1] == 1 {
+        let pairs = words[start as usize..].as_chunks().0;
+        for (row, sums) in sums.iter().enumerate() {
+            write_row(sums, pairs.iter().copied(), range, out.row(row));
+        }
+        return;
+    }
+    let pairs = (0..).map(|lane| {
+        let at = start + lane * stride;
+        [
+            words[at as usize],
+            words[(at + factors.strides[1]) as usize],
+        ]
+    });
+    for (row, sums) in sums.iter().enumerate() {
+        write_row(sums, pairs.clone(), range, out.row(row));
+    }
+}
+
+// Apart, so that it has all the registers.
+#[inline(never)]
+fn write_row(
+    sums: &Sums,
+    factors: impl Iterator<Item = [i32; 2]>,
+    range: ByteRange,
+    out: &mut [u8],
+) {
     let least = range.least - range.zero;
     let most = range.most - range.zero;
-    let sums = &sums[..out.rows()];
-    for lane in 0..out.columns().min(WIDTH) {
-        let multiplier = multipliers[lane];
-        let shift = shifts[lane];
-        for (row, sums) in sums.iter().enumerate() {
-            let steps = fixed_one(sums[lane], multiplier, shift)
-                .max(least)
-                .min(most);
-            out.row(row)[lane] = (steps + range.zero) as u8;
-        }
+    for ((out, &sum), [multiplier, shift]) in out.iter_mut().zip(sums).zip(factors) {
+        let steps = fixed_one(sum, multiplier, shift).max(least).min(most);
+        *out = (steps + range.zero) as u8;
     }
 }
 

@@ -89,15 +89,27 @@ fn spaced<T: Pod>(all: &[T], position: isize, stride: isize, width: usize) -> [T
     line
 }
 
+/// How far the next channel's element lies, in a vector or in one element that serves all.
+#[inline(always)]
+pub fn channel_stride(vector: &Tensor<'_>) -> isize {
+    match vector.shape {
+        [] | [1, ..] => 0,
+        _ => vector.strides[0],
+    }
+}
+
 /// The elements for `width` channels from `first` on, of a vector or of one element that serves all.
 #[inline(always)]
 pub fn channels<T: Pod>(vector: &Tensor<'_>, first: usize, width: usize) -> [T; WIDTH] {
-    let stride = match vector.shape {
-        [] | [1, ..] => 0,
-        _ => vector.strides[0],
-    };
+    let stride = channel_stride(vector);
     let position = vector.offset + first as isize * stride;
     line(vector.source, position, stride, width)
+}
+
+/// Whether every byte of `line` is `byte`. It needs no call of `memcmp`, which is slow on a microcontroller.
+#[inline(always)]
+pub fn is_all(line: &ByteLine, byte: u8) -> bool {
+    u128::from_ne_bytes(*line) == u128::from(byte) * (u128::MAX / 0xff)
 }
 
 /// The same quad in every lane.

@@ -9,7 +9,7 @@ use fearless_simd::{i32x16, prelude::*};
 
 use super::dot::Unit;
 use super::finish::Finish;
-use super::lanes::{QUAD, QuadLine, Sign, Sums};
+use super::lanes::{QUAD, QuadLine, Sign, Sums, is_all};
 use super::panel::{HEADER, Panel, TinySteps};
 use super::sweep::{Start, Sweep};
 use crate::dtype::DType;
@@ -173,11 +173,11 @@ impl<'a> Product<'a> {
         let shared_zero = factors
             .rows_share_zero()
             .then(|| self.as_read(factors.row_zero(0)));
-        let no_zeros = [Sign::Signed.flip(self.dtypes[1]); WIDTH];
+        let no_zero = Sign::Signed.flip(self.dtypes[1]);
         for columns in pieces(out.columns() / size, WIDTH) {
             let mut zeros = factors.column_zeros(columns.clone());
             if columns.len() < WIDTH {
-                zeros[columns.len()..].fill(no_zeros[0]);
+                zeros[columns.len()..].fill(no_zero);
             }
 
             let mut start = self.finish.start(first + columns.start, columns.len());
@@ -194,7 +194,7 @@ impl<'a> Product<'a> {
             };
             if let Some(zero) = shared_zero
                 && let Some(panel) = packed
-                && zeros == no_zeros
+                && is_all(&zeros, no_zero)
             {
                 for (start, sum) in start.iter_mut().zip(Panel(panel).column_sums()) {
                     *start = start.wrapping_sub(sum.wrapping_mul(zero));
@@ -203,7 +203,7 @@ impl<'a> Product<'a> {
             } else {
                 let terms = self.start_terms(factors, &mut buffers);
                 let column_sums = self.multiply(&step, &start, terms, &mut buffers);
-                let zeros = zeros.map(|zero| Sign::Signed.value(zero ^ no_zeros[0]));
+                let zeros = zeros.map(|zero| Sign::Signed.value(zero ^ no_zero));
                 correct(buffers.sums, buffers.terms, &column_sums, &zeros);
             }
             let mut part = out.part(columns.start * size..columns.end * size);

@@ -68,13 +68,15 @@ pub fn fixed<S: Simd>(x: i32x16<S>, multipliers: &Sums, shifts: &Sums) -> i32x16
 /// `x` times a [`Factor::Fixed`].
 #[inline(always)]
 pub fn fixed_one(x: i32, multiplier: i32, shift: i32) -> i32 {
-    let product = i64::from(x << shift.clamp(0, 31)) * i64::from(multiplier);
-    let high = ((product + (1 << 30)) >> 31) as i32;
+    let shifted = x.wrapping_shl(shift.max(0).cast_unsigned());
+    let high = ((i64::from(shifted) * i64::from(multiplier) + (1 << 30)) >> 31) as i32;
     if shift >= 0 {
         return high;
     }
     // Taking 1 from a negative number turns its ties downwards. The last bit to go decides the rounding.
-    let halves = high.wrapping_add(high >> 31) >> (!shift).min(30);
+    let halves = high
+        .wrapping_add(high >> 31)
+        .wrapping_shr(!shift.cast_unsigned());
     halves.wrapping_add(1) >> 1
 }
 
