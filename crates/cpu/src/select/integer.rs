@@ -16,6 +16,8 @@ const BYTES: u64 = 1 << 62;
 
 /// The scratch that one row takes beside its bytes: a vector of sums, and the terms of its zero point.
 const ROW_OVERHEAD: usize = 72;
+/// What a depthwise convolution gathers for each pixel: a line as long as a vector of sums.
+const DEPTHWISE_ROW: usize = WIDTH * size_of::<i32>();
 /// The most bytes of one sum that are gathered at once.
 const MOST_DEPTH: usize = 1 << 14;
 /// Rows that are gathered together stay in the second-level cache while every panel passes.
@@ -83,8 +85,7 @@ fn conv(op: &ops::IntegerConv, node: Node<'_>) -> Method {
     let shape = node.result(0).shape();
     let pixels = most(&shape[0]).saturating_mul(most_of(&shape[2..]));
     if filters(op, node) == PackBytes::Depthwise {
-        // It gathers a line as long as a vector of sums for each pixel.
-        let max_rows = rows_at_once(node, pixels, WIDTH * size_of::<i32>());
+        let max_rows = rows_at_once(node, pixels, DEPTHWISE_ROW);
         return IntegerDepthwise { windows, max_rows }.into();
     }
     let depth = most_of(&node.operand(1).shape()[1..]).min(MOST_DEPTH);
@@ -104,23 +105,37 @@ fn rows_at_once(node: Node<'_>, rows: usize, depth: usize) -> usize {
     let bytes = |value: Value<'_>| most_of(&value.shape()).saturating_mul(value.dtype().bytes());
     let activations = bytes(node.operand(0)).saturating_add(bytes(node.result(0)));
     let scratch = (activations / 8 + bytes(node.operand(1)) / 32).min(MOST_SCRATCH);
-    let affordable = (scratch / (depth + ROW_OVERHEAD)).clamp(2, MOST_ROWS);
+    let affordable = (scratch / (depth + ROW_OVERHEAD)).clamp(fewest_rows(depth), MOST_ROWS);
     // A block that is not the last is whole tiles of every processor, or else of most.
     match affordable {
         _ if rows <= affordable => rows.max(1),
         12.. => affordable / 12 * 12,
         6.. => 6,
-        _ => affordable,
+        4.. => 4,
+        _ => 2,
     }
+}
+
+/// Short rows cost little scratch, and with too few of them the setting up of each panel takes most of the time.
+fn fewest_rows(depth: usize) -> usize {
+    if depth <= DEPTHWISE_ROW { 6 } else { 2 }
 }
 
 /// The scratch that [`rows_at_once`] leaves to the smallest part of an integer product, on one thread.
 pub fn least_scratch(node: Node<'_>, mut method: Method) -> Option<u64> {
     let whole = method.scratch().bytes(1);
     match &mut method {
-        Method::IntegerConv(IntegerConv { max_rows, .. })
-        | Method::IntegerDepthwise(IntegerDepthwise { max_rows, .. })
-        | Method::IntegerMatMul(IntegerMatMul { max_rows, .. }) => *max_rows = 2,
+        Method::IntegerConv(IntegerConv {
+            max_rows,
+            max_depth,
+            ..
+        })
+        | Method::IntegerMatMul(IntegerMatMul {
+            max_rows,
+            max_depth,
+            ..
+        }) => *max_rows = fewest_rows(*max_depth),
+        Method::IntegerDepthwise(method) => method.max_rows = fewest_rows(DEPTHWISE_ROW),
         _ => return None,
     }
     let for_weights = most_of(&node.operand(1).shape()) / 32;

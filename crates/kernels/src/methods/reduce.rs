@@ -2,12 +2,14 @@
 
 use core::cmp::Reverse;
 
+use fearless_simd::prelude::*;
+
 use crate::dtype::DType;
 use crate::error::Outcome;
 use crate::formula::Binary;
 use crate::kernel::{Arguments, Kernel};
 use crate::lanes::{CHUNK, Lane};
-use crate::simd::vectorize;
+use crate::simd::{WIDTH, load, vectorize};
 use crate::slices::{elements, pieces};
 use crate::tensor::Reader;
 use crate::walk::{Axis, PerAxis, Walk};
@@ -172,6 +174,13 @@ impl<L: Lane> Reducer<'_, L> {
             walk: self.group.clone(),
         };
         reader.walk.offset = self.kept.walk.at(index);
+        if L::DTYPE == DType::F32
+            && reader.source.dtype == DType::F32
+            && let Some(bytes) = reader.adjacent(0, self.group.count())
+            && let Some(extreme) = vectorize!(simd => extreme(simd, self.function, elements(bytes)))
+        {
+            return bytemuck::cast(extreme);
+        }
         let mut width = self.group.count().min(CHUNK);
         partial[..width].fill(L::identity(self.function, self.dtype));
         for part in pieces(self.group.count(), CHUNK) {
@@ -184,5 +193,27 @@ impl<L: Lane> Reducer<'_, L> {
             width = low.len();
         }
         partial[0]
+    }
+}
+
+/// The least or the largest of `values`, in registers. `None` unless they fill a vector and are all finite.
+#[inline(always)]
+fn extreme<S: Simd>(simd: S, function: Binary, values: &[f32]) -> Option<f32> {
+    let last = load(simd, values.last_chunk::<WIDTH>()?);
+    let mut least = last;
+    let mut most = last;
+    // But for their signs, they stay 0 until they meet an infinity or a NaN.
+    let mut flaws = (last * 0.0).to_bits();
+    for line in values.as_chunks().0 {
+        let line = load(simd, line);
+        least = least.min(line);
+        most = most.max(line);
+        flaws |= (line * 0.0).to_bits();
+    }
+    match function {
+        _ if (flaws << 1_u32).reduce_max() != 0 => None,
+        Binary::Min => Some(least.reduce_min()),
+        Binary::Max => Some(most.reduce_max()),
+        _ => None,
     }
 }

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use fearless_simd::prelude::*;
+use fearless_simd::{prelude::*, u8x32, u16x16};
 
 use super::super::window::{Image, Point, SPATIAL_AXES, Window, Windows, spatial};
 use super::finish::Finish;
@@ -14,10 +14,10 @@ use crate::kernel::{Arguments, Kernel};
 use crate::simd::{WIDTH, vectorize};
 use crate::slices::pieces;
 use crate::team::{Grid, ScratchSize};
-use crate::tensor::Tensor;
+use crate::tensor::{Source, Tensor};
 use crate::walk::Walk;
 
-/// The fewest bytes that are worth a call to copy, and the fewest windows that are worth interleaving.
+/// The fewest bytes that are worth a call to copy.
 const WORTH_A_RUN: usize = 8;
 /// The most windows whose taps are interleaved at a time. They lie on the stack.
 const STRETCH: usize = 4 * WIDTH;
@@ -111,6 +111,14 @@ struct Convolution<'a> {
 }
 
 impl Convolution<'_> {
+    fn pixel_rows(&self) -> Option<Rows<'_>> {
+        Some(Rows {
+            source: self.image.tensor.source,
+            starts: self.pixels.as_ref()?,
+            stride: self.image.channel_stride(),
+        })
+    }
+
     fn depth(&self) -> usize {
         self.inputs * self.image.windows.size()
     }
@@ -180,35 +188,43 @@ impl Corner<'_> {
         } = self.convolution;
         let [_, rows, across] = &image.windows.0;
         let source = image.tensor.source;
-        let stride = image.channel_stride();
-        let inside = image.windows.inside();
-        for ((number, place), out) in image
-            .windows
-            .walk(self.pixel)
-            .zip(out.chunks_exact_mut(pitch))
-        {
-            if inside
-                .iter()
-                .zip(place)
-                .any(|(inside, at)| !inside.contains(&at))
-            {
+        // Where the bytes under a row of taps are evenly spaced, they are one run.
+        let along = image.tap_strides[2];
+        let stride = if *inputs == 1 {
+            along
+        } else {
+            image.channel_stride()
+        };
+        let is_joined = stride.wrapping_mul(*inputs as isize) == along;
+        let places = image.windows.walk(self.pixel);
+        for ((number, place), out) in places.zip(out.chunks_exact_mut(pitch)) {
+            let [planes, lines, columns] = image.windows.taps(place);
+            if planes.len() * lines.len() * columns.len() < image.windows.size() {
                 out.fill(*zero);
             }
             let corner = image.corner(number, self.group * inputs, place);
-            image.windows.each_tap(place, |tap @ [z, y, x]| {
-                let under_tap = ((z * rows.size + y) * across.size + x) * inputs;
-                let start = under_tap.clamp(depths.start, depths.end);
-                let end = (under_tap + inputs).clamp(start, depths.end);
-                let out = &mut out[start - depths.start..end - depths.start];
-                let skipped = start.saturating_sub(under_tap) as isize;
-                let first = corner + image.tap_offset(tap) + skipped * stride;
-                if out.len() >= WORTH_A_RUN {
-                    return source.copy(first, stride, out);
+            let taps = if is_joined { columns.len().max(1) } else { 1 };
+            for z in planes {
+                for y in lines.clone() {
+                    for run in pieces(columns.len(), taps) {
+                        let x = columns.start + run.start;
+                        let depth = ((z * rows.size + y) * across.size + x) * inputs;
+                        let start = depth.max(depths.start);
+                        let end = (depth + taps * inputs).min(depths.end);
+                        if start < end {
+                            let first = corner
+                                + image.tap_offset([z, y, x])
+                                + (start - depth) as isize * stride;
+                            copy_run(
+                                source,
+                                first,
+                                stride,
+                                &mut out[start - depths.start..end - depths.start],
+                            );
+                        }
+                    }
                 }
-                for (channel, out) in out.iter_mut().enumerate() {
-                    *out = source.bytes[(first + channel as isize * stride) as usize];
-                }
-            });
+            }
         }
     }
 
@@ -233,7 +249,7 @@ impl Corner<'_> {
             vectorize!(simd => for stretch in stretches.clone() {
                 for (strand, &(tap, channel)) in strands.iter_mut().zip(&taps[..part.len()]) {
                     let strand = &mut strand.as_flattened_mut()[..stretch.rows.len()];
-                    self.read_strand(&stretch, tap, channel, strand);
+                    self.read_strand(simd, &stretch, tap, channel, strand);
                 }
                 let [a, b, c, d] = &strands;
                 for (line, rows) in pieces(stretch.rows.len(), WIDTH).enumerate() {
@@ -249,7 +265,14 @@ impl Corner<'_> {
 
     /// Fills `out` with what lies in one channel under one tap of each window of `stretch`.
     #[inline(always)]
-    fn read_strand(&self, stretch: &Stretch, tap: Point, channel: usize, out: &mut [u8]) {
+    fn read_strand<S: Simd>(
+        &self,
+        simd: S,
+        stretch: &Stretch,
+        tap: Point,
+        channel: usize,
+        out: &mut [u8],
+    ) {
         let Convolution { image, zero, .. } = self.convolution;
         let [planes, rows, across] = &image.windows.0;
         let [z, y, x] = stretch.place;
@@ -281,10 +304,21 @@ impl Corner<'_> {
         let last = out.len() - WIDTH;
         for part in pieces(out.len(), WIDTH) {
             let at = part.start.min(last);
-            for (out, pair) in out[at..][..WIDTH].iter_mut().zip(&pairs[at..][..WIDTH]) {
-                *out = u16::from_le_bytes(*pair) as u8;
-            }
+            let words = u8x32::from_slice(simd, pairs[at..][..WIDTH].as_flattened())
+                .bitcast::<u16x16<S>>()
+                .split();
+            words.0.narrow(words.1).store_slice(&mut out[at..][..WIDTH]);
         }
+    }
+}
+
+#[inline(always)]
+fn copy_run(source: Source<'_>, first: isize, stride: isize, out: &mut [u8]) {
+    if out.len() >= WORTH_A_RUN {
+        return source.copy(first, stride, out);
+    }
+    for (index, out) in out.iter_mut().enumerate() {
+        *out = source.bytes[(first + index as isize * stride) as usize];
     }
 }
 
@@ -292,23 +326,23 @@ impl Factors for Corner<'_> {
     fn gather(&self, depths: Range<usize>, out: &mut [u8], pitch: usize) {
         let Convolution { image, inputs, .. } = self.convolution;
         let first_input = self.group * inputs;
-        if let Some(starts) = &self.convolution.pixels {
-            let rows = Rows {
-                source: image.tensor.source,
-                starts,
-                stride: image.channel_stride(),
-            };
+        if let Some(rows) = self.convolution.pixel_rows() {
             let shift = (first_input + depths.start) as isize * rows.stride;
             return rows.gather(self.pixel, shift, depths.len(), out, pitch);
         }
 
         let has_runs = image.channel_stride() == 1 && *inputs >= WORTH_A_RUN;
         let windows = (out.len() / pitch).min(image.windows.0[2].places);
-        if has_runs || windows < WORTH_A_RUN {
+        if has_runs || windows < QUAD {
             self.gather_by_windows(depths, out, pitch);
         } else {
             self.gather_by_quads(depths, out, pitch);
         }
+    }
+
+    fn adjacent_rows(&self, count: usize) -> Option<&[u8]> {
+        let rows = self.convolution.pixel_rows().filter(|_| self.group == 0)?;
+        rows.adjacent(self.pixel, count, self.convolution.inputs)
     }
 
     fn row_zero(&self, _: usize) -> u8 {

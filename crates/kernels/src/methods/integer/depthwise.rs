@@ -251,6 +251,8 @@ impl Depthwise<'_> {
             *start = self.row_offset(stretch, row).map(|offset| corner + offset);
         }
 
+        // The rows after the window's last meet weights of 0.
+        let is_as_read = self.flip == 0 && starts[..rows.len()].iter().all(Option::is_some);
         let Some(rows) = self.adjacent(&starts, outputs.start, step, lines.len()) else {
             for (pixel, line) in lines.iter_mut().enumerate() {
                 let bytes = self.spaced(&starts, pixel as isize * step, outputs);
@@ -263,24 +265,12 @@ impl Depthwise<'_> {
         let kept = u32::from_ne_bytes(starts.map(|start| start.map_or(0, |_| 0xff)));
         let added = (!kept & u32::from_ne_bytes([self.padding[0]; QUAD]))
             ^ u32::from_ne_bytes([self.flip; QUAD]);
-        let last = rows[0].len().checked_sub(WIDTH).expect("a vector fits");
-        let mut cut = rows;
-        for row in &mut cut {
-            *row = &row[..last + WIDTH];
-        }
-        for (pixel, line) in lines.iter_mut().enumerate() {
-            // The limit changes nothing, but spares four checks.
-            let at = (pixel * step as usize).min(last);
-            let mut bytes = [&self.padding; QUAD];
-            for (bytes, row) in bytes.iter_mut().zip(cut) {
-                *bytes = row[at..at + WIDTH].try_into().expect("it is a vector long");
-            }
-            if simd.level().is_fallback() {
-                interleave_words(bytes, outputs.len(), |quad| (quad & kept) ^ added, line);
-            } else {
-                let quads = interleave(simd, bytes);
-                *line = ((quads & repeat(simd, kept)) ^ repeat(simd, added)).to_array();
-            }
+        let step = step as usize;
+        let width = outputs.len();
+        if is_as_read {
+            interleave_pixels(simd, rows, step, width, None, lines);
+        } else {
+            interleave_pixels(simd, rows, step, width, Some(Patch { kept, added }), lines);
         }
     }
 
@@ -338,5 +328,43 @@ impl Depthwise<'_> {
             }
         }
         rows
+    }
+}
+
+/// Makes each quad `quad & kept ^ added`.
+#[derive(Clone, Copy)]
+struct Patch {
+    kept: u32,
+    added: u32,
+}
+
+/// Fills `lines` from the pixels of equally long `rows`, which are `step` apart.
+#[inline(always)]
+fn interleave_pixels<S: Simd>(
+    simd: S,
+    mut rows: [&[u8]; QUAD],
+    step: usize,
+    width: usize,
+    patch: Option<Patch>,
+    lines: &mut [QuadLine],
+) {
+    let Patch { kept, added } = patch.unwrap_or(Patch { kept: !0, added: 0 });
+    let last = rows[0].len().checked_sub(WIDTH).expect("a vector fits");
+    for row in &mut rows {
+        *row = &row[..last + WIDTH];
+    }
+    for (pixel, line) in lines.iter_mut().enumerate() {
+        // The limit changes nothing, but spares four checks.
+        let at = (pixel * step).min(last);
+        let mut bytes = [&[0; WIDTH]; QUAD];
+        for (bytes, row) in bytes.iter_mut().zip(rows) {
+            *bytes = row[at..at + WIDTH].try_into().expect("it is a vector long");
+        }
+        if simd.level().is_fallback() {
+            interleave_words(bytes, width, |quad| (quad & kept) ^ added, line);
+        } else {
+            *line =
+                ((interleave(simd, bytes) & repeat(simd, kept)) ^ repeat(simd, added)).to_array();
+        }
     }
 }

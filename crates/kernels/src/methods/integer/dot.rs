@@ -27,9 +27,6 @@ pub trait Dot: Copy {
     /// Whether [`Dot::add_tiny`] is quicker than two of [`Dot::add`].
     const JOINS_LINES: bool = false;
 
-    /// Whether it is [`add_widened`], so that a row is best widened before it is repeated in every lane.
-    const WIDENS: bool = false;
-
     fn simd(self) -> Self::Simd;
 
     fn add(
@@ -137,7 +134,6 @@ impl<S: Simd> Dot for Widening<S> {
     } else {
         2
     };
-    const WIDENS: bool = true;
 
     #[inline(always)]
     fn simd(self) -> S {
@@ -146,28 +142,12 @@ impl<S: Simd> Dot for Widening<S> {
 
     #[inline(always)]
     fn add(self, sums: i32x16<S>, x: u8x64<S>, weights: u8x64<S>) -> i32x16<S> {
-        add_widened(sums, widened(x), weights)
+        let x: u16x32<S> = x.bitcast();
+        let weights: i16x32<S> = weights.bitcast();
+        let even = ((weights << 8_u32) >> 8_u32).pairwise_dot_product((x & 0xff).cast_signed());
+        let odd = (weights >> 8_u32).pairwise_dot_product((x >> 8_u32).cast_signed());
+        sums + even + odd
     }
-}
-
-/// The even and the odd bytes, as `u16`.
-#[inline(always)]
-pub fn widened<S: Simd>(x: u8x64<S>) -> [u8x64<S>; 2] {
-    let x: u16x32<S> = x.bitcast();
-    [(x & 0xff).bitcast(), (x >> 8_u32).bitcast()]
-}
-
-/// As [`Dot::add`], for activations that are [`widened`].
-#[inline(always)]
-pub fn add_widened<S: Simd>(
-    sums: i32x16<S>,
-    [even, odd]: [u8x64<S>; 2],
-    weights: u8x64<S>,
-) -> i32x16<S> {
-    let weights: i16x32<S> = weights.bitcast();
-    let even = ((weights << 8_u32) >> 8_u32).pairwise_dot_product(even.bitcast::<i16x32<S>>());
-    let odd = (weights >> 8_u32).pairwise_dot_product(odd.bitcast::<i16x32<S>>());
-    sums + even + odd
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -3,7 +3,7 @@
 use fearless_simd::{f32x16, i32x16, prelude::*};
 
 use super::lanes::{QuadLine, Sign, Sums, channel_stride, channels, store};
-use super::rescale::{ByteRange, Clamp, fixed, fixed_one};
+use super::rescale::{ByteRange, Clamp, doubled_high, fixed, fixed_one, shifted_right};
 use crate::dtype::DType;
 use crate::simd::{WIDTH, vectorize};
 use crate::slices::elements;
@@ -98,9 +98,8 @@ impl<'a> Finish<'a> {
 
     #[inline(always)]
     fn write_reals<S: Simd>(&self, scaling: Scaling<S>, sums: &[Sums], out: &mut Block<'_, u8>) {
-        let rows = sums.iter().enumerate();
         let Some(range) = self.range else {
-            for (row, sums) in rows {
+            for (row, sums) in sums.iter().enumerate() {
                 let reals = scaling.apply(sums).to_array();
                 store(bytemuck::cast::<_, QuadLine>(reals), out.row(row));
             }
@@ -113,12 +112,14 @@ impl<'a> Finish<'a> {
         } else {
             &[]
         };
+        let paired = 2 * pairs.len();
+        let mut whole = out.band(0..paired);
         for (index, [a, b]) in pairs.iter().enumerate() {
             let [a, b] = clamp.round_two([scaling.apply(a), scaling.apply(b)]);
-            out.row(2 * index).copy_from_slice(&a);
-            out.row(2 * index + 1).copy_from_slice(&b);
+            whole.row(2 * index).copy_from_slice(&a);
+            whole.row(2 * index + 1).copy_from_slice(&b);
         }
-        for (row, sums) in rows.skip(2 * pairs.len()) {
+        for (row, sums) in sums.iter().enumerate().skip(paired) {
             store(clamp.round(scaling.apply(sums)), out.row(row));
         }
     }
@@ -138,8 +139,13 @@ fn write_one_by_one(
     let start = factors.offset + first as isize * stride;
     if stride == 2 && factors.strides[1] == 1 {
         let pairs = words[start as usize..].as_chunks().0;
+        let is_all_signed = range.least == i8::MIN.into() && range.most == i8::MAX.into();
         for (row, sums) in sums.iter().enumerate() {
-            write_row(sums, pairs.iter().copied(), range, out.row(row));
+            if is_all_signed {
+                write_signed_row(sums, pairs, range.zero, out.row(row));
+            } else {
+                write_row(sums, pairs.iter().copied(), range, out.row(row));
+            }
         }
         return;
     }
@@ -152,6 +158,25 @@ fn write_one_by_one(
     });
     for (row, sums) in sums.iter().enumerate() {
         write_row(sums, pairs.clone(), range, out.row(row));
+    }
+}
+
+/// As [`write_row`] for the usual range, to which one instruction saturates.
+#[inline(never)]
+fn write_signed_row(sums: &Sums, factors: &[[i32; 2]], zero: i32, out: &mut [u8]) {
+    #[cold]
+    fn unusual(sum: i32, multiplier: i32, shift: i32) -> i32 {
+        // Past this the byte is the same, and the zero point cannot make it overflow.
+        fixed_one(sum, multiplier, shift).clamp(-256, 256)
+    }
+    for ((out, &sum), &[multiplier, shift]) in out.iter_mut().zip(sums).zip(factors) {
+        // Nearly all factors are below 1/2, with all the digits that a multiplier can have.
+        let steps = if (shift & multiplier << 1) < 0 {
+            shifted_right(doubled_high(sum, multiplier), shift)
+        } else {
+            unusual(sum, multiplier, shift)
+        };
+        *out = (steps + zero).clamp(i8::MIN.into(), i8::MAX.into()) as u8;
     }
 }
 

@@ -107,16 +107,27 @@ struct Corner<'a> {
     column: usize,
 }
 
-impl Factors for Corner<'_> {
-    fn gather(&self, depths: Range<usize>, out: &mut [u8], pitch: usize) {
+impl<'a> Corner<'a> {
+    fn rows(&self) -> Rows<'a> {
         let stack = self.matrices.stack;
-        let rows = Rows {
+        Rows {
             source: stack.left,
             starts: &stack.starts,
             stride: stack.stride,
-        };
-        let shift = depths.start as isize * stack.stride;
+        }
+    }
+}
+
+impl Factors for Corner<'_> {
+    fn gather(&self, depths: Range<usize>, out: &mut [u8], pitch: usize) {
+        let rows = self.rows();
+        let shift = depths.start as isize * rows.stride;
         rows.gather(self.row, shift, depths.len(), out, pitch);
+    }
+
+    fn adjacent_rows(&self, count: usize) -> Option<&[u8]> {
+        self.rows()
+            .adjacent(self.row, count, self.matrices.stack.depth)
     }
 
     fn row_zero(&self, row: usize) -> u8 {

@@ -81,6 +81,9 @@ pub trait Factors {
     /// Puts the bytes at `depths` of each row at the start of a row of `out`, which are `pitch` apart.
     fn gather(&self, depths: Range<usize>, out: &mut [u8], pitch: usize);
 
+    /// The first `count` rows, if they lie one after another.
+    fn adjacent_rows(&self, count: usize) -> Option<&[u8]>;
+
     fn row_zero(&self, row: usize) -> u8;
 
     fn rows_share_zero(&self) -> bool;
@@ -131,6 +134,8 @@ struct Step<'a> {
 /// One thread's scratch.
 struct Buffers<'a> {
     rows: &'a mut [u32],
+    /// The task's rows, if the unit can read them where they lie.
+    in_place: Option<&'a [u32]>,
     terms: &'a mut [RowTerms],
     sums: &'a mut [Sums],
     panel: &'a mut [QuadLine],
@@ -162,6 +167,7 @@ impl<'a> Product<'a> {
         let (rows, terms) = rows.split_at_mut(self.pass.rows * self.pass.quads);
         let mut buffers = Buffers {
             rows: bytemuck::cast_slice_mut(rows),
+            in_place: self.rows_in_place(factors, out.rows()),
             terms: &mut bytemuck::cast_slice_mut(terms)[..out.rows()],
             sums: &mut bytemuck::cast_slice_mut(sums)[..out.rows()],
             panel: bytemuck::cast_slice_mut(panel),
@@ -212,6 +218,15 @@ impl<'a> Product<'a> {
         }
     }
 
+    fn rows_in_place<'f>(&self, factors: &'f dyn Factors, count: usize) -> Option<&'f [u32]> {
+        let is_one_pass =
+            self.depth.is_multiple_of(QUAD) && (1..=self.pass.quads).contains(&(self.depth / QUAD));
+        if !is_one_pass || self.unit.sign().flip(self.dtypes[0]) != 0 {
+            return None;
+        }
+        bytemuck::try_cast_slice(factors.adjacent_rows(count)?).ok()
+    }
+
     /// An activation's value, as the unit reads it.
     fn as_read(&self, byte: u8) -> i32 {
         let sign = self.unit.sign();
@@ -253,12 +268,14 @@ impl<'a> Product<'a> {
             let depths = part.start * QUAD..self.depth.min(part.end * QUAD);
             let rows = &mut buffers.rows[..buffers.sums.len() * part.len()];
             let bytes = bytemuck::cast_slice_mut(rows);
-            if !buffers.has_rows {
+            if !buffers.has_rows && buffers.in_place.is_none() {
                 factors.gather(depths.clone(), bytes, part.len() * QUAD);
                 flip(bytes, self.unit.sign().flip(self.dtypes[0]));
                 buffers.has_rows = part.len() == quads;
             }
+            let rows = buffers.in_place.unwrap_or(rows);
             if terms == Terms::Summed {
+                let bytes = bytemuck::cast_slice(rows);
                 add_rows(bytes, depths.len(), self.unit.sign(), buffers.terms);
             }
 
@@ -340,7 +357,15 @@ pub struct Rows<'a> {
     pub stride: isize,
 }
 
-impl Rows<'_> {
+impl<'a> Rows<'a> {
+    /// `count` rows of `depth` bytes from `first` on, if they lie one after another.
+    pub fn adjacent(&self, first: usize, count: usize, depth: usize) -> Option<&'a [u8]> {
+        let (start, rows) = self.starts.runs(first, count).next()?;
+        let has_no_gaps = count == 1 || self.starts.inner().stride == depth as isize;
+        (self.stride == 1 && rows.len() == count && has_no_gaps)
+            .then(|| self.source.slice(start, count * depth))
+    }
+
     /// As [`Factors::gather`], from row `first` on, for rows that start `shift` elements later.
     pub fn gather(&self, first: usize, shift: isize, depth: usize, out: &mut [u8], pitch: usize) {
         let step = self.starts.inner().stride;

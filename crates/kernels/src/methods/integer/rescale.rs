@@ -68,15 +68,29 @@ pub fn fixed<S: Simd>(x: i32x16<S>, multipliers: &Sums, shifts: &Sums) -> i32x16
 /// `x` times a [`Factor::Fixed`].
 #[inline(always)]
 pub fn fixed_one(x: i32, multiplier: i32, shift: i32) -> i32 {
-    let shifted = x.wrapping_shl(shift.max(0).cast_unsigned());
-    let high = ((i64::from(shifted) * i64::from(multiplier) + (1 << 30)) >> 31) as i32;
-    if shift >= 0 {
-        return high;
+    let high = doubled_high(x.wrapping_shl(shift.max(0).cast_unsigned()), multiplier);
+    if shift < 0 {
+        shifted_right(high, shift)
+    } else {
+        high
     }
+}
+
+/// `x * multiplier / 2³¹`, with ties up, for a multiplier that is not negative.
+#[inline(always)]
+pub fn doubled_high(x: i32, multiplier: i32) -> i32 {
+    // Twice the multiplier wraps to 2³² less, which adding `x` to the high half makes up for. So no bits of the low half
+    // are needed, and a Cortex-M4 has one instruction for it.
+    let doubled = multiplier << 1;
+    let product = i64::from(x) * i64::from(doubled) + (1 << 31);
+    ((product >> 32) as i32).wrapping_add(x & doubled >> 31)
+}
+
+/// `x * 2^shift`, with ties away from zero, for a negative shift.
+#[inline(always)]
+pub fn shifted_right(x: i32, shift: i32) -> i32 {
     // Taking 1 from a negative number turns its ties downwards. The last bit to go decides the rounding.
-    let halves = high
-        .wrapping_add(high >> 31)
-        .wrapping_shr(!shift.cast_unsigned());
+    let halves = x.wrapping_add(x >> 31).wrapping_shr(!shift.cast_unsigned());
     halves.wrapping_add(1) >> 1
 }
 

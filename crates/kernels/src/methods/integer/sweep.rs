@@ -6,12 +6,12 @@
     reason = "constant indices keep the sums in registers"
 )]
 
-use fearless_simd::{i32x16, prelude::*, u8x64, u32x16};
+use fearless_simd::{i32x16, prelude::*, u8x64};
 
-use super::dot::{Dot, Job, add_widened, widened};
+use super::dot::{Dot, Job};
 use super::lanes::{QuadLine, Sums, repeat};
 use super::panel::TinySteps;
-use crate::simd::{WIDTH, prefetch};
+use crate::simd::prefetch;
 
 /// What a loop adds its products to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,12 +121,6 @@ impl Sweep<'_> {
                 joined += 2 * steps.len();
             }
         }
-        if D::WIDENS && HEIGHT > 1 {
-            for weights in self.weights.as_chunks().0 {
-                sums = add_block(simd, sums, &rows, joined, weights);
-                joined += WIDTH;
-            }
-        }
         for quad in joined..depth {
             let weights = line(simd, &self.weights[quad]);
             for row in 0..HEIGHT {
@@ -167,33 +161,6 @@ fn add_steps<D: Dot, const HEIGHT: usize>(
             }
         }
         are_tiny >>= 1;
-    }
-    sums
-}
-
-/// Adds the quads from `first` on, as many as one vector widens.
-#[inline(always)]
-fn add_block<S: Simd, const HEIGHT: usize>(
-    simd: S,
-    mut sums: [i32x16<S>; HEIGHT],
-    rows: &[&[u32]; HEIGHT],
-    first: usize,
-    weights: &[QuadLine; WIDTH],
-) -> [i32x16<S>; HEIGHT] {
-    let mut halves = [[[0_u32; WIDTH]; 2]; HEIGHT];
-    for row in 0..HEIGHT {
-        let [even, odd] = widened(u32x16::from_slice(simd, &rows[row][first..][..WIDTH]).bitcast());
-        halves[row] = bytemuck::cast([even.to_array(), odd.to_array()]);
-    }
-    // A load repeats a word for free, where a shuffle from a register would not.
-    let halves = core::hint::black_box(&halves);
-    for quad in 0..WIDTH {
-        let weights = line(simd, &weights[quad]);
-        for row in 0..HEIGHT {
-            let [even, odd] = &halves[row];
-            let x = [repeat(simd, even[quad]), repeat(simd, odd[quad])];
-            sums[row] = add_widened(sums[row], x, weights);
-        }
     }
     sums
 }
@@ -273,6 +240,7 @@ mod tests {
     use super::super::panel::{Columns, HEADER, Panel};
     use super::*;
     use crate::dtype::DType;
+    use crate::simd::WIDTH;
     use crate::tensor::Source;
 
     const ROWS: usize = 19;
