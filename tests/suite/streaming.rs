@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use tempfile::TempDir;
-use tenure_runtime::graph::{Op, ReadError};
+use tenure_runtime::graph::{Op, ReadError, loading};
 use tenure_runtime::plan::{self, CheckError, Mismatch};
 use tenure_runtime::{
     Backend, Builder, CheckedPlan, Compiled, Cpu, DType, Error, Model, Options, backend,
@@ -267,6 +267,117 @@ fn with_a_second_thread_loads_share_waves_with_the_kernels_before_them() {
     assert!(waves.any(|wave| {
         has(wave, |op| matches!(op, Op::Load(_))) && has(wave, |op| matches!(op, Op::MatMul(_)))
     }));
+}
+
+/// Compiles a model of `x` whose weights are `elements` seeded bytes or floats, under `options` and with resident
+/// weights, and confirms that the two agree. Returns their plans, the resident one last.
+fn plans_of_stored(
+    graph: &str,
+    shape: &[usize],
+    elements: usize,
+    options: &Options,
+) -> [CheckedPlan; 2] {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut numbers = |count| Vec::from_iter((0..count).map(|_| (random.f32() - 0.5) / 16.0));
+    let (_folder, path) = stored(graph, bytemuck::cast_slice(&numbers(elements)));
+    let inputs = vec![("x".into(), tensor(shape, &numbers(shape.iter().product())))];
+    let model = Model::load(path).unwrap();
+    let compiled = [options, &Options::new()].map(|it| model.compile(Cpu::default(), it).unwrap());
+    let [found, expected] = compiled.each_ref().map(|it| run(it, &inputs).unwrap());
+    assert_close(&found, &expected, TOLERANCE, graph);
+    compiled.map(|it| it.plan().clone())
+}
+
+#[test]
+fn large_weights_of_every_kind_of_kernel_are_cut() {
+    let cases: [(&str, &[usize]); 5] = [
+        (
+            "g (float[1, 512, 8] x) => (y) <float[256, 256, 8] w = STORED> { y = Conv<group = 2>(x, w) }",
+            &[1, 512, 8],
+        ),
+        (
+            "g (float[1, 512, 2] x) => (y) <float[512, 256, 4] w = STORED, float[256] b = STORED> {
+               y = ConvTranspose<strides = [2]>(x, w, b)
+             }",
+            &[1, 512, 2],
+        ),
+        (
+            "g (float[1, 1024] x) => (y) <int8[1024, 2048] w = STORED> {
+               a, s, z = DynamicQuantizeLinear(x)  i = MatMulInteger(a, w, z)  y = Cast<to = 1>(i)
+             }",
+            &[1, 1024],
+        ),
+        (
+            "g (float[2, 1, 8] x) => (y) <float[1, 1536, 8] w = STORED, float[1, 1536, 384] r = STORED> {
+               y = LSTM<hidden_size = 384>(x, w, r)
+             }",
+            &[2, 1, 8],
+        ),
+        (
+            "g (float[12, 1, 8] x) => (y) <float[1, 1344, 8] w = STORED, float[1, 1344, 448] r = STORED> {
+               y = GRU<hidden_size = 448>(x, w, r)
+             }",
+            &[12, 1, 8],
+        ),
+    ];
+    for (graph, shape) in cases {
+        let [least, resident] =
+            plans_of_stored(graph, shape, 640 << 10, &Options::new().least_total());
+        assert!(resident.weight_bytes() >= 2 << 20, "{graph}");
+        assert!(
+            least.total_bytes() < 1200 << 10,
+            "{}: {graph}",
+            least.total_bytes()
+        );
+    }
+}
+
+#[test]
+fn large_filters_with_groups_or_transposed_are_packed_in_pieces() {
+    let cases: [(&str, &[usize]); 2] = [
+        (
+            "g (float[1, 1536, 4] x) => (y) <float[512, 768, 4] w = STORED> { y = Conv<group = 2>(x, w) }",
+            &[1, 1536, 4],
+        ),
+        (
+            "g (float[1, 768, 1] x) => (y) <float[768, 256, 8] w = STORED> { y = ConvTranspose<strides = [4]>(x, w) }",
+            &[1, 768, 1],
+        ),
+    ];
+    for (graph, shape) in cases {
+        let options = Options::new().total_budget(4 << 20);
+        let [_, resident] = plans_of_stored(graph, shape, 3 << 19, &options);
+        assert!(resident.arena_bytes() < 1 << 20, "{graph}");
+        let weights = Vec::from_iter(
+            resident
+                .weights
+                .iter()
+                .map(|&(id, _)| resident.graph.value(id)),
+        );
+        let jobs = loading::jobs(&resident.graph, &weights, &Cpu::default());
+        assert!(jobs.iter().all(|job| job.fits), "{graph}");
+    }
+}
+
+/// Its grouped transposed convolution takes its filters whole, so streaming those makes the arena much larger.
+const MIXED: &str =
+    "g (float[1, 64, 4] x) => (y) <float[64, 32, 8] t = STORED, float[704, 128] w = STORED> {
+    u = ConvTranspose<group = 2>(x, t)  f = Flatten(u)  y = MatMul(f, w)
+}";
+
+#[test]
+fn a_limit_on_the_arena_keeps_resident_what_would_break_it() {
+    const ARENA: u64 = 48 << 10;
+    let by_budget = Options::new().budget(ARENA);
+    let by_memories = Options::new().memory(ARENA - 4096).memory(4096);
+    for options in [by_budget, by_memories] {
+        for total in [120 << 10, 200 << 10, 400 << 10] {
+            let options = options.clone().total_budget(total);
+            let [plan, _] = plans_of_stored(MIXED, &[1, 64, 4], 704 * 128, &options);
+            assert!(plan.arena_bytes() <= ARENA && plan.total_bytes() <= total);
+            assert!(plan.weight_bytes() >= 64 << 10 && plan.streamed_bytes() > 0);
+        }
+    }
 }
 
 /// A compiled product whose weights are all ones and are streamed, and the path of their file.

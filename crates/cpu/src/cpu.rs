@@ -132,7 +132,7 @@ impl Target for Cpu {
     fn packing_cut(&self, value: Value<'_>, packing: Packing) -> Option<(usize, usize)> {
         match integer::packer(packing) {
             Some(packer) => integer::packing_cut(packer, value),
-            None => packing::cut(packing, value.rank()),
+            None => packing::cut(packing, value),
         }
     }
 

@@ -64,10 +64,16 @@ pub fn decode(packing: Packing) -> Arrangement {
 }
 
 /// The axis that the panels follow each other along, and their width, if they are all of one series.
-pub fn cut(packing: Packing, rank: usize) -> Option<(usize, usize)> {
+pub fn cut(packing: Packing, value: Value<'_>) -> Option<(usize, usize)> {
     match decode(packing) {
-        Arrangement::Matrix => Some((rank - 1, WIDTH)),
+        Arrangement::Matrix => Some((value.rank() - 1, WIDTH)),
         Arrangement::Filters { groups: 1, .. } => Some((0, WIDTH)),
+        // Where each group is whole panels, it makes no difference where the groups of a piece end.
+        Arrangement::Filters { groups, .. } => {
+            let columns = usize::try_from(value.dim(0).as_const()?).ok()?;
+            let granule = WIDTH.checked_mul(groups)?;
+            columns.is_multiple_of(granule).then_some((0, granule))
+        }
         _ => None,
     }
 }

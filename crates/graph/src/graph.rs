@@ -270,6 +270,10 @@ impl Graph {
     /// Takes the outermost region, and makes the tables that can only be made once nothing more is added.
     pub(crate) fn finish(&mut self, body: Region) {
         self.body = body;
+        // Planning holds many graphs at once, and up to half of each list would be spare.
+        self.nodes.shrink_to_fit();
+        self.constants.shrink_to_fit();
+        self.table.entries.shrink_to_fit();
         self.table.dims.finish();
         self.derivations.finish(self.symbols.len());
         self.ports_by_name = PortsByName {

@@ -45,7 +45,7 @@ impl<'a> Fit<'a> {
         Ok(tenure_rewrite::lower(self.graph, self.target)?)
     }
 
-    pub fn limits_total(&self) -> bool {
+    fn limits_total(&self) -> bool {
         self.options.least_total || self.options.plan.total_budget.is_some()
     }
 
@@ -55,15 +55,10 @@ impl<'a> Fit<'a> {
 
     /// The plan that the options ask for.
     pub fn plan(&self) -> Result<CheckedPlan, Error> {
-        let plan = if self.limits_total() {
-            self.plan_total()?
-        } else {
-            self.plan_resident()?
-        };
-        if self.options.memories.is_empty() {
-            return Ok(plan);
+        if self.limits_total() {
+            return self.plan_total();
         }
-        self.fit_memories(&plan)
+        self.plan_resident()
     }
 
     /// The plan with all weights resident, whatever its total.
@@ -73,6 +68,14 @@ impl<'a> Fit<'a> {
 
     /// The same with another `tiling`, unless the options allow none.
     pub fn plan_resident_with(&self, tiling: Tiling) -> Result<CheckedPlan, Error> {
+        let plan = self.plan_in_one_arena(tiling)?;
+        if self.options.memories.is_empty() {
+            return Ok(plan);
+        }
+        self.fit_memories(&plan)
+    }
+
+    fn plan_in_one_arena(&self, tiling: Tiling) -> Result<CheckedPlan, Error> {
         let options = self.plan_options();
         if !self.may_tile() {
             return self.plan_whole(&options);

@@ -14,9 +14,7 @@ impl Fit<'_> {
             place_in_memories(plan, self.target, capacities).map_err(Error::from)
         };
         let mut failure = match place(plan) {
-            Err(error) if error.is_want_of_memory() && self.may_tile() && !self.limits_total() => {
-                error
-            }
+            Err(error) if error.is_want_of_memory() && self.may_tile() => error,
             outcome => return outcome,
         };
 

@@ -1,6 +1,6 @@
 //! The ways to tile a graph that no other beats in both bytes and time.
 
-use tenure_graph::{Graph, Target};
+use tenure_graph::{Builder, Graph, Target};
 use tenure_rewrite::{Error, insert_copies, lower, splice, stage_windows, write_states_in_parts};
 
 use crate::profile::{multiply_adds, time};
@@ -188,8 +188,10 @@ impl Front {
             }
             limit = (outcome.peak as f64 * SPACING) as u64;
         }
+        drop(search);
         self.variants.push(variant);
         self.drop_beaten_points();
+        self.drop_unused_graphs();
     }
 
     /// Looks for runs inside the loops of the smallest point, such as bands within one item of a batch.
@@ -217,6 +219,15 @@ impl Front {
             self.search(staged, target);
         }
         Ok(())
+    }
+
+    /// Frees the graphs that no point is made from any more. Their variants stay, since points number them.
+    fn drop_unused_graphs(&mut self) {
+        for (index, variant) in self.variants.iter_mut().enumerate() {
+            if self.points.iter().all(|point| point.variant != index) {
+                variant.graph = Builder::new("unused").finish();
+            }
+        }
     }
 
     fn drop_beaten_points(&mut self) {

@@ -53,4 +53,4 @@ mod storage;
 mod variants;
 
 pub use front::{Allowance, Front, Point};
-pub use loads::{Scheme, Schemes};
+pub use loads::{Scheme, Schemes, prepare_for_streaming};

@@ -1,7 +1,10 @@
 //! Chooses the runs of a region, and their steps, by dynamic programming over the order of its nodes.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use tenure_graph::ops::Combine;
 use tenure_graph::{Graph, Op, Region, Target};
 
 use crate::estimate::{Surroundings, bytes_of_parts, extra_time};
@@ -18,10 +21,13 @@ pub(crate) const MAX_PARTS: i64 = 4096;
 /// The most parts of a run that is unrolled, each of which adds to the plan.
 const MAX_UNROLLED_PARTS: i64 = 16;
 
+/// Those of one run, which many points of a front may share.
+type Members = Arc<[Member]>;
+
 /// A run, and the rows of each part of its sink.
 #[derive(Clone, Debug)]
 pub(crate) struct Cut {
-    pub members: Vec<Member>,
+    pub members: Members,
     pub step: i64,
 }
 
@@ -52,6 +58,15 @@ impl Outcome {
     }
 }
 
+/// What a run is [grown](Growth::grow) from.
+#[derive(Clone, Copy)]
+struct Seed {
+    sink: usize,
+    /// An index into the sink's [`Direction::all`].
+    direction: usize,
+    most: usize,
+}
+
 /// A prefix of a grown run at one step, with its estimates.
 #[derive(Clone, Copy, Debug)]
 struct Candidate {
@@ -65,62 +80,79 @@ struct Candidate {
 }
 
 /// What a node needs when it runs on whole tensors.
-struct Whole {
+struct Whole<'a> {
     peak: u64,
     /// For a branch or a loop, the searches of its regions, and how often they are taken to run.
-    inner: Vec<Search>,
+    inner: Vec<Search<'a>>,
     repeats: f64,
 }
 
 /// All the candidates of a region, from which the best for any limit follows quickly.
-pub(crate) struct Search {
-    runs: Vec<Vec<Member>>,
+pub(crate) struct Search<'a> {
+    profile: Profile<'a>,
+    target: &'a dyn Target,
+    /// By run. The members of all runs would take many MiB, so the few that are chosen are grown again.
+    seeds: Vec<Seed>,
+    /// Those, by run and length.
+    grown: RefCell<HashMap<(usize, usize), Members>>,
     /// By position.
-    wholes: Vec<Whole>,
+    wholes: Vec<Whole<'a>>,
     /// By the position of the sink.
     candidates: Vec<Vec<Candidate>>,
 }
 
-impl Search {
+impl<'a> Search<'a> {
     /// Leaves out the candidates that alone add more than `most_time`.
-    pub fn new(graph: &Graph, region: &Region, target: &dyn Target, most_time: f64) -> Self {
+    pub fn new(graph: &'a Graph, region: &Region, target: &'a dyn Target, most_time: f64) -> Self {
         let profile = Profile::new(graph, region, target);
         let anchors = anchors(&profile);
-        let mut search = Self {
-            runs: Vec::new(),
-            wholes: Vec::new(),
-            candidates: Vec::new(),
-        };
+        let mut seeds = Vec::new();
+        let mut wholes = Vec::new();
+        let mut all_candidates = Vec::new();
         for (sink, stage) in profile.stages.iter().enumerate() {
             let repeats = repeats(stage.node.op());
             let regions = stage.node.regions().iter();
             let inner = regions.map(|inner| Self::new(graph, inner, target, most_time / repeats));
-            search.wholes.push(Whole {
+            wholes.push(Whole {
                 peak: stage.during,
                 inner: inner.collect(),
                 repeats,
             });
 
-            let mut candidates: Vec<Candidate> = Vec::new();
+            let mut candidates = Vec::new();
             if stage.costs.is_some() {
                 let most = if anchors[sink] { usize::MAX } else { SHORT_RUN };
-                for direction in Direction::all(stage.node) {
-                    let mut members = Growth::grow(&profile, target, sink, direction, most);
-                    let earlier = candidates.len();
-                    for count in lengths_to_try(&members, &anchors) {
-                        let run = search.runs.len();
-                        add_steps(&profile, run, &members[..count], most_time, &mut candidates);
+                for (index, direction) in Direction::all(stage.node).into_iter().enumerate() {
+                    if direction.combine == Some(Combine::Sum) {
+                        continue;
                     }
-                    // Most runs grow further than any of their candidates, and members are large.
-                    let used = candidates[earlier..].iter().map(|it| it.members).max();
-                    members.truncate(used.unwrap_or(0));
-                    members.shrink_to_fit();
-                    search.runs.push(members);
+                    let members = Growth::grow(&profile, target, sink, direction, most);
+                    for count in lengths_to_try(&members, &anchors) {
+                        add_steps(
+                            &profile,
+                            seeds.len(),
+                            &members[..count],
+                            most_time,
+                            &mut candidates,
+                        );
+                    }
+                    seeds.push(Seed {
+                        sink,
+                        direction: index,
+                        most,
+                    });
                 }
             }
-            search.candidates.push(undominated(candidates));
+            all_candidates.push(undominated(candidates));
         }
-        search
+        Self {
+            profile,
+            target,
+            seeds,
+            grown: RefCell::default(),
+            wholes,
+            candidates: all_candidates,
+        }
     }
 
     /// The fastest way to run the region in at most `limit` bytes.
@@ -166,9 +198,27 @@ impl Search {
         Some(outcome)
     }
 
+    fn members_of(&self, candidate: &Candidate) -> Members {
+        let grow = || {
+            let seed = self.seeds[candidate.run];
+            let node = self.profile.stages[seed.sink].node;
+            let direction = Direction::all(node).swap_remove(seed.direction);
+            let mut members =
+                Growth::grow(&self.profile, self.target, seed.sink, direction, seed.most);
+            members.truncate(candidate.members);
+            members.into()
+        };
+        let key = (candidate.run, candidate.members);
+        self.grown
+            .borrow_mut()
+            .entry(key)
+            .or_insert_with(grow)
+            .clone()
+    }
+
     fn outcome_of(&self, candidate: &Candidate) -> Outcome {
         let cut = Cut {
-            members: self.runs[candidate.run][..candidate.members].to_vec(),
+            members: self.members_of(candidate),
             step: candidate.step,
         };
         Outcome {
@@ -179,7 +229,7 @@ impl Search {
     }
 }
 
-impl Whole {
+impl Whole<'_> {
     fn best(&self, limit: u64) -> Option<Outcome> {
         let room = limit.checked_sub(self.peak)?;
         let mut outcome = Outcome {
@@ -314,5 +364,6 @@ fn undominated(mut candidates: Vec<Candidate>) -> Vec<Candidate> {
             kept.push(candidate);
         }
     }
+    kept.shrink_to_fit();
     kept
 }

@@ -150,7 +150,11 @@ fn recipes(graph: &Graph, target: &dyn Target) -> Vec<Recipe> {
             .iter()
             .all(|&id| graph.node(id).multiply_adds() == 0.0);
         let mut reductions = readers[0].accumulations().into_iter();
-        if is_cheap || reductions.any(|accumulation| accumulation.combine != Combine::Residual) {
+        if is_cheap
+            || reductions.any(|accumulation| {
+                matches!(accumulation.combine, Combine::Binary(_) | Combine::Mean)
+            })
+        {
             nodes.extend(views.remove(&root).unwrap_or_default());
             recipes.push(Recipe {
                 bytes,

@@ -110,6 +110,11 @@ impl Builder {
     pub fn finish(mut self) -> Graph {
         let outermost = self.scopes.swap_remove(0);
         self.graph.finish(outermost.region);
+        let context = &mut self.graph.table.context;
+        if self.grows && context.available() > context.used() / 8 {
+            // If there is no memory for the smaller block, the larger one stays.
+            _ = context.relocate(context.used());
+        }
         self.graph
     }
 

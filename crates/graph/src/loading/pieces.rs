@@ -17,6 +17,9 @@ const MAX_PIECE_BYTES: u64 = 16 << 20;
 /// The most that each piece may compute again, because it does not run along the axis that is cut.
 const MAX_REPEATED_BYTES: u64 = 1 << 20;
 
+/// The most granules that the thinnest possible piece may have.
+const MAX_GRANULES: usize = 128;
+
 /// A constant as a sequence of graphs. The bytes of their outputs, one after another, are its bytes.
 #[derive(Debug)]
 pub struct Pieces<'g> {
@@ -46,8 +49,17 @@ impl<'g> Pieces<'g> {
         };
         let length = shape[axis];
 
-        let mut probe = Cutter::new();
-        probe.slice(weight, axis, 0..granule.min(length))?;
+        // A reshape on the way may allow only thicker slices.
+        let mut multiples = (1..=MAX_GRANULES).map(|count| count * granule);
+        let (granule, probe) = multiples.find_map(|thickness| {
+            let mut probe = Cutter::new();
+            let is_part = thickness == granule || thickness < length;
+            if !is_part {
+                return None;
+            }
+            probe.slice(weight, axis, 0..thickness.min(length))?;
+            Some((thickness, probe))
+        })?;
         let bytes = probe.sliced_bytes(target);
         if bytes > MAX_PIECE_BYTES || probe.repeated_bytes(target) > MAX_REPEATED_BYTES {
             return None;

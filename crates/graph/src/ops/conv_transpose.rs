@@ -1,9 +1,11 @@
 //! The transposed convolution, which spreads each pixel over a window of the result.
 
+use super::op::Op;
 use super::operator::Operator;
-use super::parts::{Need, Needs, Piece, Reach, most_elements};
+use super::parts::{Accumulation, Combine, Need, Needs, Piece, Reach, most_elements};
 use super::site::{Inferred, Site, common_float, ensure, one};
 use crate::dim::Dim;
+use crate::dtype::DType;
 use crate::refusal::Refusal;
 use crate::requirement::Relation;
 use crate::table::ValueInfo;
@@ -134,10 +136,37 @@ impl Operator for ConvTranspose {
         }
     }
 
+    fn accumulations(&self, operands: &[ValueInfo<'_>]) -> Vec<Accumulation> {
+        // The sum so far is stored between the parts, which would round it in a narrower type.
+        if self.groups > 1 || operands[0].dtype() != DType::F32 {
+            return Vec::new();
+        }
+        let mut needs = Need::of_first(Need::same(1), operands.len());
+        needs[1] = Need::Part {
+            axis: 1,
+            reach: Reach::Fixed,
+        };
+        vec![Accumulation {
+            axis: 1,
+            needs,
+            combine: Combine::Sum,
+        }]
+    }
+
     fn multiply_adds(&self, operands: &[ValueInfo<'_>], _: &[Dim]) -> f64 {
         let image = operands[0].shape();
         most_elements(&image[..1])
             * most_elements(&image[2..])
             * most_elements(&operands[1].shape())
+    }
+}
+
+impl Op {
+    /// For one whose parts [combine as a sum](Combine::Sum): makes it add no bias. Tells whether it did, by its last operand.
+    pub fn drop_bias(&mut self) -> bool {
+        match self {
+            Self::ConvTranspose(op) => std::mem::take(&mut op.bias),
+            _ => false,
+        }
     }
 }

@@ -134,6 +134,9 @@ pub enum Combine {
     Mean,
     /// Each is the residual of the next one's [`Epilogue`](super::Epilogue).
     Residual,
+    /// As their sum, of which only the first has the bias; see [`Op::drop_bias`](super::Op::drop_bias). Each is as large
+    /// as the whole result, so this makes only the weights smaller.
+    Sum,
 }
 
 /// An axis that a node reduces, and can go through in parts.

@@ -121,8 +121,8 @@ impl Operator for IntegerConv {
         Some(needs)
     }
 
-    fn restrict(&mut self, piece: &Piece, _: &[ValueInfo<'_>]) {
-        window::restrict_convolution(piece, &mut self.windows, &mut self.groups);
+    fn restrict(&mut self, piece: &Piece, operands: &[ValueInfo<'_>]) {
+        window::restrict_convolution(piece, operands, &mut self.windows, &mut self.groups);
     }
 
     fn multiply_adds(&self, operands: &[ValueInfo<'_>], result: &[Dim]) -> f64 {

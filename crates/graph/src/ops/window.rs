@@ -286,15 +286,30 @@ pub(super) fn convolved_needs(
     match axis {
         1 if groups == 1 => Some(smallvec![Need::Whole, cut_filters]),
         1 if is_depthwise => Some(smallvec![Need::same(1), cut_filters]),
-        1 => None,
+        1 => {
+            let whole_groups = Reach::Scaled {
+                times: filters.dim(1).as_const().filter(|&inputs| inputs > 0)?,
+                per: Some(filters.dim(0).as_const()? / groups).filter(|&outputs| outputs > 0)?,
+            };
+            let image = Need::Part {
+                axis: 1,
+                reach: whole_groups,
+            };
+            Some(smallvec![image, cut_filters])
+        }
         _ => Some(smallvec![image_need(windows, axis), Need::Whole]),
     }
 }
 
-/// Changes the attributes of a convolution so that it computes `piece`.
-pub(super) fn restrict_convolution(piece: &Piece, windows: &mut [Window], groups: &mut i64) {
+/// Changes the attributes of a convolution so that it computes `piece` from these `operands`.
+pub(super) fn restrict_convolution(
+    piece: &Piece,
+    operands: &[ValueInfo<'_>],
+    windows: &mut [Window],
+    groups: &mut i64,
+) {
     if piece.axis == 1 && *groups > 1 {
-        *groups = piece.length.upper_bound();
+        *groups = operands[0].dim(1).upper_bound() / operands[1].dim(1).upper_bound().max(1);
     }
     pad_for(piece, windows);
 }
@@ -345,8 +360,8 @@ impl Operator for Conv {
         Some(needs)
     }
 
-    fn restrict(&mut self, piece: &Piece, _: &[ValueInfo<'_>]) {
-        restrict_convolution(piece, &mut self.windows, &mut self.groups);
+    fn restrict(&mut self, piece: &Piece, operands: &[ValueInfo<'_>]) {
+        restrict_convolution(piece, operands, &mut self.windows, &mut self.groups);
     }
 
     fn accumulations(&self, operands: &[ValueInfo<'_>]) -> Vec<Accumulation> {

@@ -21,7 +21,7 @@ pub(super) struct Reducer {
 impl Reducer {
     /// The result before any part. `None` for a product, whose first part starts the sum.
     pub fn start(&self, builder: &mut Builder) -> Result<Option<ValueId>, Error> {
-        if self.combine == Combine::Residual {
+        if matches!(self.combine, Combine::Residual | Combine::Sum) {
             return Ok(None);
         }
         // Reducing no elements gives the identity, and also the right result if the axis is empty.
@@ -39,6 +39,9 @@ impl Reducer {
         operands: &[ValueId],
         part: &Rows,
     ) -> Result<ValueId, Error> {
+        if self.combine == Combine::Sum {
+            return self.add_term(builder, so_far, operands);
+        }
         let so_far = match so_far {
             Some(so_far) if self.combine != Combine::Residual => so_far,
             _ => return self.add_product(builder, so_far, operands, part),
@@ -48,6 +51,21 @@ impl Reducer {
             Combine::Binary(function) => builder.binary(function, so_far, partial),
             _ => self.add_mean(builder, so_far, partial, part),
         }
+    }
+
+    fn add_term(
+        &self,
+        builder: &mut Builder,
+        so_far: Option<ValueId>,
+        operands: &[ValueId],
+    ) -> Result<ValueId, Error> {
+        let mut op = self.op.clone();
+        let Some(so_far) = so_far else {
+            return builder.apply(op, operands);
+        };
+        let count = operands.len() - usize::from(op.drop_bias());
+        let term = builder.apply(op, &operands[..count])?;
+        builder.add(so_far, term)
     }
 
     /// The first part adds the bias and the residual, each later one the sum so far, and the last activates.

@@ -113,7 +113,7 @@ impl<'a> Emitter<'a> {
             reducer: None,
             warm_up: 0,
         };
-        for member in &cut.members {
+        for member in cut.members.iter() {
             let node = graph.node(member.node);
             let axis = member.direction.axis;
             let storage = Storage::of(member, cut.step);

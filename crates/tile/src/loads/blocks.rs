@@ -137,7 +137,10 @@ impl Estimator<'_, '_> {
             let Some(length) = direction.length(node).as_const() else {
                 continue;
             };
-            let is_sum = matches!(direction.combine, None | Some(Combine::Residual));
+            let is_sum = matches!(
+                direction.combine,
+                None | Some(Combine::Residual | Combine::Sum)
+            );
             if !is_sum || !matches!(direction.needs.get(largest), Some(Need::Part { .. })) {
                 continue;
             }
@@ -214,6 +217,10 @@ impl Estimator<'_, '_> {
         if node.window().is_some() {
             cost.held = bytes;
             cost.time = copy(bytes);
+        }
+        if direction.combine == Some(Combine::Sum) {
+            cost.held = cost.held.saturating_add(bytes);
+            cost.time += count as f64 * 2.0 * copy(bytes);
         }
         if direction.combine.is_some() {
             // A loop cannot add in place, so it copies each sum back.

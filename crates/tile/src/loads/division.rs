@@ -3,7 +3,7 @@
 use tenure_graph::NodeId;
 
 use super::blocks::{Blocks, Cost};
-use super::survey::{Group, Site, Survey};
+use super::survey::{Group, Site, Survey, Weight};
 
 /// The share of a load's time that is taken to remain once it runs beside the kernel before it.
 const OVERLAPPED_SHARE: f64 = 0.75;
@@ -49,6 +49,8 @@ pub(crate) enum Supply {
 pub(crate) struct Division<'s> {
     /// Each with its time in one run.
     pub supplies: Vec<(&'s Site, Supply, f64)>,
+    /// The weights that must be resident, since some site has no room for them. One may be listed twice.
+    pub forced: Vec<usize>,
     /// The estimated arena.
     pub arena: u64,
 }
@@ -71,11 +73,14 @@ impl Survey {
         }
         let most = self.divide(u64::MAX, timing).map_or(least, |it| it.arena);
 
-        let mut limits = vec![least];
-        let mut margin = FIRST_MARGIN;
-        while least.saturating_add(margin) < most && margin < LAST_MARGIN {
-            limits.push(least + margin);
-            margin += margin / 2;
+        // Below `least`, some weights are forced to be resident.
+        let mut limits = Vec::new();
+        for range in [self.peak..least, least..most] {
+            let mut margin = 0;
+            while range.start.saturating_add(margin) < range.end && margin < LAST_MARGIN {
+                limits.push(range.start + margin);
+                margin = FIRST_MARGIN.max(margin + margin / 2);
+            }
         }
         limits.push(most);
         limits
@@ -85,17 +90,19 @@ impl Survey {
     pub fn divide(&self, limit: u64, timing: Timing) -> Option<Division<'_>> {
         let mut division = Division {
             supplies: Vec::new(),
+            forced: Vec::new(),
             arena: self.peak,
         };
         for group in &self.groups {
-            let part = group.divide(limit, timing)?;
+            let part = group.divide(limit, timing, &self.weights)?;
             division.arena = division.arena.max(part.arena);
             division.supplies.extend(part.supplies);
+            division.forced.extend(part.forced);
         }
         Some(division)
     }
 
-    /// Keeps in `room` bytes the weights that save most time for their size.
+    /// Keeps the forced weights, and in what they leave of `room` those that save most time for their size.
     ///
     /// More room never saves less: the first weight that only it holds saves more than all that this displaces.
     pub fn residents(&self, division: &Division<'_>, room: u64) -> Residents {
@@ -114,9 +121,15 @@ impl Survey {
             bytes: 0,
             time: 0.0,
         };
+        for &weight in &division.forced {
+            if !std::mem::replace(&mut residents.is_resident[weight], true) {
+                residents.bytes += self.weights[weight].bytes;
+            }
+        }
+        order.retain(|&weight| !residents.is_resident[weight]);
         for weight in order {
             let bytes = self.weights[weight].bytes;
-            if bytes <= room - residents.bytes {
+            if bytes <= room.saturating_sub(residents.bytes) {
                 residents.is_resident[weight] = true;
                 residents.bytes += bytes;
             } else {
@@ -128,27 +141,40 @@ impl Survey {
 }
 
 impl Division<'_> {
-    /// With no weight resident.
-    pub fn time(&self) -> f64 {
+    fn forced_bytes(&self, weights: &[Weight]) -> u64 {
+        self.forced
+            .iter()
+            .map(|&weight| weights[weight].bytes)
+            .sum()
+    }
+
+    /// With no other weight resident.
+    fn time(&self) -> f64 {
         self.supplies.iter().map(|&(_, _, time)| time).sum()
     }
 }
 
 impl Group {
-    fn divide(&self, limit: u64, timing: Timing) -> Option<Division<'_>> {
+    fn divide(&self, limit: u64, timing: Timing, weights: &[Weight]) -> Option<Division<'_>> {
         let most = self.sites.partition_point(|site| site.hoisted.is_some());
-        if let Some(all) = self.with_hoisted(most, limit, timing) {
-            return Some(all);
+        let all = self.with_hoisted(most, limit, timing);
+        if all.as_ref().is_some_and(|all| all.forced.is_empty()) {
+            return all;
         }
         let counts = (0..most).step_by(most.div_ceil(HOIST_TRIALS).max(1));
         counts
             .filter_map(|count| self.with_hoisted(count, limit, timing))
-            .min_by(|a, b| a.time().total_cmp(&b.time()))
+            .chain(all)
+            .min_by(|a, b| {
+                let by_bytes = a.forced_bytes(weights).cmp(&b.forced_bytes(weights));
+                by_bytes.then(a.time().total_cmp(&b.time()))
+            })
     }
 
     /// The supplies if the first `count` sites have their operands made in front of the loop.
     fn with_hoisted(&self, count: usize, limit: u64, timing: Timing) -> Option<Division<'_>> {
         let mut supplies = Vec::new();
+        let mut forced = Vec::new();
         let mut hoisted = Cost::default();
         // The largest go first, while there is most room for what they are made from.
         for site in self.sites[..count].iter().rev() {
@@ -166,11 +192,18 @@ impl Group {
                 .ways
                 .iter()
                 .map(|&(blocks, cost)| (blocks, timing.adjust(cost)));
-            let (blocks, cost) = ways.rfind(|(_, cost)| cost.peak <= room)?;
+            let Some((blocks, cost)) = ways.rfind(|(_, cost)| cost.peak <= room) else {
+                forced.extend(site.shares.iter().map(|&(weight, _)| weight));
+                continue;
+            };
             arena = arena.max(live + cost.peak);
             let supply = blocks.map_or(Supply::Whole, Supply::InBlocks);
             supplies.push((site, supply, cost.time * site.repeats));
         }
-        (arena <= limit).then_some(Division { supplies, arena })
+        (arena <= limit).then_some(Division {
+            supplies,
+            forced,
+            arena,
+        })
     }
 }

@@ -5,6 +5,7 @@
 
 pub(crate) mod blocks;
 pub(crate) mod division;
+mod prepare;
 pub(crate) mod source;
 mod survey;
 
@@ -15,6 +16,7 @@ use tenure_graph::{Graph, Target};
 use tenure_rewrite::{Error, insert_copies, lower, splice};
 
 use self::division::Timing;
+pub use self::prepare::prepare_for_streaming;
 use self::source::Streamable;
 use self::survey::Survey;
 use crate::emit::loads::Loader;
@@ -27,6 +29,8 @@ const MAX_POINTS: usize = 8;
 const MOST_SLOWDOWN: f64 = 2.0;
 /// ...and this many nanoseconds more, so that a small graph can be cut at all.
 const LEAST_ALLOWANCE: f64 = 1e6;
+/// They take still longer where keeping to that time would cost more bytes than this.
+const MOST_BYTES_FOR_TIME: u64 = 1 << 20;
 
 /// One way to divide memory between the arena and resident weights.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -115,12 +119,25 @@ impl<'a> Schemes<'a> {
         self.tilings[0].streamable_bytes()
     }
 
-    /// The `count` smallest that keep no weight and take not much more time than they must, from the smallest up.
-    pub fn smallest(&self, count: usize) -> Vec<Scheme> {
-        let mut schemes = self.streaming(Timing::InTurn, |_| Some(0));
-        let fastest = schemes.iter().map(|it| it.time).fold(f64::MAX, f64::min);
+    /// The estimated bytes of the weights that cannot, and that no scheme counts.
+    pub fn fixed_bytes(&self) -> u64 {
+        self.tilings[0].survey.fixed_bytes
+    }
+
+    /// The `count` smallest that take not much more time than they must, from the smallest up. Each keeps no weight
+    /// that it need not, and has an arena of at most `arena_bytes`.
+    pub fn smallest(&self, count: usize, arena_bytes: u64) -> Vec<Scheme> {
+        let mut schemes = self.streaming(Timing::InTurn, arena_bytes, |_| 0);
+        let fastest = self.time_to_stream_all();
         let slowdown = MOST_SLOWDOWN.max(self.target.most_slowdown());
         let most_time = fastest * slowdown + LEAST_ALLOWANCE / self.whole_time;
+        // A weight that is slow to read in any blocks must not leave the floor at its whole size.
+        let least = schemes.iter().map(|it| it.bytes).min().unwrap_or(0);
+        let near = schemes
+            .iter()
+            .filter(|it| it.bytes - least <= MOST_BYTES_FOR_TIME);
+        let most_time = most_time.max(near.map(|it| it.time).fold(f64::MAX, f64::min));
+
         schemes.retain(|scheme| scheme.time <= most_time);
         schemes.sort_by(|a, b| a.bytes.cmp(&b.bytes).then(a.time.total_cmp(&b.time)));
         schemes.dedup_by_key(|scheme| (scheme.tiling, scheme.bytes));
@@ -128,17 +145,26 @@ impl<'a> Schemes<'a> {
         schemes
     }
 
+    /// With whole tensors, and with all the arena that is of use.
+    fn time_to_stream_all(&self) -> f64 {
+        let limits = Limits {
+            arena: u64::MAX,
+            timing: Timing::InTurn,
+            residents: 0,
+        };
+        self.scheme(0, limits, |_| 0).map_or(1.0, |it| it.time)
+    }
+
     /// The fastest within `bytes`, of which the arena takes at most `arena_bytes`.
     ///
     /// All that is tried for some bytes is tried for more, so more never gives a longer estimate.
     pub fn fastest(&self, bytes: u64, arena_bytes: u64) -> Option<Scheme> {
-        let room = |arena: u64| bytes.checked_sub(arena).filter(|_| arena <= arena_bytes);
         let mut schemes = Vec::new();
         for (index, tiling) in self.tilings.iter().enumerate() {
             let arena = tiling.survey.peak;
-            if room(arena).is_some_and(|room| room >= tiling.streamable_bytes()) {
+            if arena <= arena_bytes {
                 schemes.push(Scheme {
-                    bytes: arena + tiling.streamable_bytes(),
+                    bytes: arena.saturating_add(tiling.streamable_bytes()),
                     arena_bytes: arena,
                     time: tiling.time(),
                     tiling: index,
@@ -146,11 +172,26 @@ impl<'a> Schemes<'a> {
                 });
             }
         }
-        schemes.extend(self.streaming(Timing::InTurn, room));
+        let room = |arena: u64| bytes.saturating_sub(arena);
+        schemes.extend(self.streaming(Timing::InTurn, arena_bytes, room));
         if self.target.read_costs().overlaps {
-            schemes.extend(self.streaming(Timing::Ahead, room));
+            schemes.extend(self.streaming(Timing::Ahead, arena_bytes, room));
         }
+        schemes.retain(|scheme| scheme.bytes <= bytes);
         schemes.into_iter().min_by(|a, b| a.time.total_cmp(&b.time))
+    }
+
+    /// `scheme` with as many resident weights as fit in `bytes` beside its arena, if it fits at all.
+    pub fn filled(&self, scheme: &Scheme, bytes: u64) -> Option<Scheme> {
+        let room = |arena: u64| bytes.saturating_sub(arena);
+        let filled = self.scheme(scheme.tiling, scheme.streaming?, room)?;
+        (filled.bytes <= bytes).then_some(filled)
+    }
+
+    /// The smallest estimate of an arena.
+    pub fn least_arena_bytes(&self) -> u64 {
+        let peaks = self.tilings.iter().map(|tiling| tiling.survey.peak);
+        peaks.min().unwrap_or(0)
     }
 
     /// The [time](Point::time) past which no tiling can give a faster scheme than `rival` within `bytes`, even if it
@@ -168,33 +209,48 @@ impl<'a> Schemes<'a> {
         rival.time - reading.reduce(f64::min).unwrap_or(0.0) / self.whole_time
     }
 
-    /// One for each tiling and limit on the arena. `room` gives the bytes for residents beside an arena, if that fits.
-    fn streaming(&self, timing: Timing, room: impl Fn(u64) -> Option<u64>) -> Vec<Scheme> {
+    /// One for each tiling and each limit on the arena up to `arena_bytes`.
+    fn streaming(
+        &self,
+        timing: Timing,
+        arena_bytes: u64,
+        room: impl Fn(u64) -> u64,
+    ) -> Vec<Scheme> {
         let mut schemes = Vec::new();
         for (index, tiling) in self.tilings.iter().enumerate() {
-            let survey = &tiling.survey;
-            for limit in survey.limits(timing) {
-                let Some(division) = survey.divide(limit, timing) else {
-                    continue;
+            let mut arenas = tiling.survey.limits(timing);
+            for arena in &mut arenas {
+                *arena = arena_bytes.min(*arena);
+            }
+            arenas.dedup();
+            for arena in arenas.into_iter().filter(|&it| it >= tiling.survey.peak) {
+                let limits = Limits {
+                    arena,
+                    timing,
+                    residents: 0,
                 };
-                let Some(room) = room(division.arena) else {
-                    continue;
-                };
-                let residents = survey.residents(&division, room);
-                schemes.push(Scheme {
-                    bytes: division.arena + residents.bytes,
-                    arena_bytes: division.arena,
-                    time: tiling.time() + residents.time / self.whole_time,
-                    tiling: index,
-                    streaming: Some(Limits {
-                        arena: limit,
-                        timing,
-                        residents: room,
-                    }),
-                });
+                schemes.extend(self.scheme(index, limits, &room));
             }
         }
         schemes
+    }
+
+    /// `room` gives the bytes for residents beside an arena. Forced ones may take more.
+    fn scheme(&self, index: usize, limits: Limits, room: impl Fn(u64) -> u64) -> Option<Scheme> {
+        let tiling = &self.tilings[index];
+        let division = tiling.survey.divide(limits.arena, limits.timing)?;
+        let room = room(division.arena);
+        let residents = tiling.survey.residents(&division, room);
+        Some(Scheme {
+            bytes: division.arena.saturating_add(residents.bytes),
+            arena_bytes: division.arena,
+            time: tiling.time() + residents.time / self.whole_time,
+            tiling: index,
+            streaming: Some(Limits {
+                residents: room,
+                ..limits
+            }),
+        })
     }
 
     /// The graph of one of its schemes, lowered.

@@ -57,6 +57,8 @@ pub(crate) struct Survey {
     pub groups: Vec<Group>,
     /// The estimated arena with all weights resident.
     pub peak: u64,
+    /// The bytes of the constants that kernels read and that must be resident.
+    pub fixed_bytes: u64,
 }
 
 impl Survey {
@@ -69,6 +71,7 @@ impl Survey {
             streamable: &streamable,
             pinned: pinned(graph),
             numbers: BTreeMap::new(),
+            fixed: BTreeMap::new(),
             weights: Vec::new(),
             groups: Vec::new(),
         };
@@ -86,6 +89,7 @@ impl Survey {
             weights: surveyor.weights,
             groups: surveyor.groups,
             peak,
+            fixed_bytes: surveyor.fixed.into_values().fold(0, u64::saturating_add),
         }
     }
 }
@@ -122,6 +126,8 @@ struct Surveyor<'a> {
     pinned: HashSet<ValueId>,
     /// By root: its index among the weights, or `None` if it must be resident.
     numbers: BTreeMap<ValueId, Option<usize>>,
+    /// The bytes of each constant root that a kernel reads and that must be resident.
+    fixed: BTreeMap<ValueId, u64>,
     weights: Vec<Weight>,
     groups: Vec<Group>,
 }
@@ -206,6 +212,10 @@ impl<'a> Surveyor<'a> {
                 streamed.push((index, cost.held));
                 shares.push((weight, cost.time));
                 uncut.then(cost);
+            } else if operand.root().is_constant() {
+                let root = operand.root();
+                self.fixed
+                    .insert(root.id(), root.max_bytes(self.target).unwrap_or(0));
             }
         }
         let &(largest, _) = streamed.iter().max_by_key(|&&(_, bytes)| bytes)?;
