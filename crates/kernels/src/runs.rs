@@ -1,14 +1,18 @@
 //! Copying many short runs of elements, where a call for each would cost more than its bytes.
 
 use fearless_simd::{f32x4, prelude::*};
+use half::f16;
 
 use crate::dtype::DType;
-use crate::simd::{WIDTH, array_of, transposed, vectorize};
+use crate::halves;
+use crate::simd::{WIDTH, array_of, lanes, register_lanes, transposed, vectorize};
 use crate::slices::{elements, elements_mut, pieces};
 use crate::tensor::Source;
 
 /// The side of a square that is transposed in registers.
 const SQUARE: usize = 4;
+/// The greatest distance between its rows.
+const FURTHEST: usize = 1 << 24;
 
 /// Evenly spaced runs of evenly spaced elements. All distances count elements.
 #[derive(Clone, Copy, Debug)]
@@ -28,9 +32,25 @@ impl Runs {
         if source.dtype == DType::F32 {
             return self.copy(source, bytemuck::cast_slice_mut(out), pitch);
         }
+        let are_lines = self.stride == 1 && self.length.is_multiple_of(WIDTH);
+        if source.dtype == DType::F16 && are_lines && register_lanes() >= halves::LEAST_LANES {
+            return vectorize!(simd => self.widen(simd, elements(source.bytes), out, pitch));
+        }
         for run in 0..self.count {
             let out = &mut out[run * pitch..][..self.length];
             source.read(self.start + run as isize * self.step, self.stride, out);
+        }
+    }
+
+    /// As [`Runs::read`], for whole registers of adjacent `f16`.
+    #[inline(always)]
+    fn widen<S: Simd>(self, simd: S, from: &[f16], to: &mut [f32], pitch: usize) {
+        for run in 0..self.count {
+            let from = &from[(self.start + run as isize * self.step) as usize..][..self.length];
+            let to = to[run * pitch..].chunks_exact_mut(lanes::<S>());
+            for (from, to) in from.chunks_exact(lanes::<S>()).zip(to) {
+                halves::load(simd, from).store_slice(to);
+            }
         }
     }
 
@@ -39,7 +59,7 @@ impl Runs {
         match source.dtype.bytes() {
             1 => self.copy_elements::<1>(source, out, pitch),
             2 => self.copy_elements::<2>(source, out, pitch),
-            4 if self.step == 1 && self.stride > 1 && self.count.min(self.length) >= SQUARE => {
+            4 if self.has_squares(pitch) => {
                 self.transpose(source.bytes, out, pitch);
             }
             4 => self.copy_elements::<4>(source, out, pitch),
@@ -71,6 +91,12 @@ impl Runs {
                 }
             }
         }
+    }
+
+    /// Whether [`Runs::transpose`] can take them.
+    fn has_squares(self, pitch: usize) -> bool {
+        let are_near = (2..=FURTHEST as isize).contains(&self.stride) && pitch <= FURTHEST;
+        self.step == 1 && are_near && self.count.min(self.length) >= SQUARE
     }
 
     /// Copies runs of 4-byte elements that start side by side, in squares. The last of each row and column overlap.
@@ -108,6 +134,11 @@ impl Runs {
 /// Copies the square at the start of `from`, whose rows are `stride` apart, to columns that are `pitch` apart.
 #[inline(always)]
 fn transpose_square<S: Simd>(simd: S, from: &[f32], stride: usize, to: &mut [f32], pitch: usize) {
+    // With these bounds the compiler sees that no index below overflows, and checks only their spans.
+    let stride = stride.min(FURTHEST);
+    let pitch = pitch.min(FURTHEST);
+    let from = &from[..(SQUARE - 1) * stride + SQUARE];
+    let to = &mut to[..(SQUARE - 1) * pitch + SQUARE];
     let rows = array_of(
         #[inline(always)]
         |row| f32x4::from_slice(simd, &from[row * stride..][..SQUARE]),

@@ -71,7 +71,7 @@ fn conv_buffers(op: &ops::Conv, node: Node<'_>, arrangement: Arrangement) -> Buf
     }
     if is_depthwise || (filters.dtype() == DType::F32 && fills_panels(&shape[0], op.groups)) {
         buffers.panel = 0;
-    } else if filters.dtype() != DType::F32 && most(&shape[0]) > WIDTH {
+    } else if filters.dtype() == DType::BF16 && most(&shape[0]) > WIDTH {
         buffers = buffers.with_two_panels();
     }
     if node.operand(0).dtype() == DType::F32 && op.pool.is_none() {

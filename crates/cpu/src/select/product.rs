@@ -33,13 +33,18 @@ fn matmul_buffers(node: Node<'_>) -> Buffers {
     let is_in_place = right.packing().is_some() && right.dtype() == DType::F32;
     if is_thin || (is_in_place && fills_panels(columns, 1)) {
         buffers.panel = 0;
-    } else if !is_in_place && most(columns) > WIDTH {
+    } else if is_always_copied(right) && most(columns) > WIDTH {
         buffers = buffers.with_two_panels();
     }
     if left.dtype() == DType::F32 {
         buffers.sums = 0;
     }
     buffers
+}
+
+/// Whether even a processor with wide tiles must copy the panels of `right`.
+fn is_always_copied(right: Value<'_>) -> bool {
+    right.packing().is_none() || right.dtype() == DType::BF16
 }
 
 /// Whether a product can read the rows of `value` where they lie, in every run.

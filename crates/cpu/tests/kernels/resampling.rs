@@ -5,10 +5,10 @@ use super::array::{Array, indices};
 use super::case::{Case, Lay, tolerance};
 
 /// Resamples the last two axes of an image, at positions that pass both ends.
-fn check(dtype: DType, lay: Lay, taps: usize, has_fill: bool) {
+fn check(dtype: DType, lay: Lay, taps: usize, has_fill: bool, channels: usize) {
     let mut case = Case::new();
     let weighted = taps > 1;
-    let x = case.random(dtype, &[1, 3, 4, 9], lay);
+    let x = case.random(dtype, &[1, channels, 4, 9], lay);
     let fill = has_fill.then(|| case.random(dtype, &[], lay).values[0]);
     let tables = [(5, 6), (261, 11)].map(|(length, period)| {
         let positions = Array::from_fn(&[length, taps], |at| {
@@ -24,7 +24,7 @@ fn check(dtype: DType, lay: Lay, taps: usize, has_fill: bool) {
             },
         )
     });
-    let expected = Array::from_fn(&[1, 3, 5, 261], |at| {
+    let expected = Array::from_fn(&[1, channels, 5, 261], |at| {
         let term = |tap: Vec<usize>| {
             let mut source = at.to_vec();
             let mut weight = 1.0;
@@ -70,8 +70,8 @@ fn one_tap_copies() {
         (DType::F32, Lay::Sparse),
         (DType::I64, Lay::Transposed),
     ] {
-        check(dtype, lay, 1, false);
-        check(dtype, lay, 1, true);
+        check(dtype, lay, 1, false, 3);
+        check(dtype, lay, 1, true, 3);
     }
 }
 
@@ -83,7 +83,14 @@ fn several_taps_interpolate() {
         (DType::BF16, Lay::Sparse),
         (DType::F64, Lay::Transposed),
     ] {
-        check(dtype, lay, 3, false);
-        check(dtype, lay, 2, true);
+        check(dtype, lay, 3, false, 3);
+        check(dtype, lay, 2, true, 3);
+    }
+}
+
+#[test]
+fn pixels_of_every_width_are_blended() {
+    for channels in [5, 11, 21] {
+        check(DType::F32, Lay::ChannelsLast, 2, false, channels);
     }
 }

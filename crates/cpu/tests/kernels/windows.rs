@@ -95,7 +95,9 @@ pub fn pooled(x: &Array, op: &Pool) -> Array {
 #[test]
 fn convolutions_match_for_every_path() {
     let same = window(3, 1, 1, 1, 1);
-    let cases: [(&[usize], usize, usize, Vec<Window>); 20] = [
+    let cases: [(&[usize], usize, usize, Vec<Window>); 22] = [
+        (&[2, 40, 1, 1], 35, 1, vec![window(1, 1, 1, 0, 0); 2]),
+        (&[1, 16, 12], 16, 16, vec![same.clone()]),
         (&[1, 11, 9], 11, 11, vec![same.clone()]),
         (&[1, 88, 4], 88, 88, vec![same.clone()]),
         (&[1, 2, 2, 17], 150, 1, vec![same.clone(), same.clone()]),

@@ -102,12 +102,18 @@ pub(super) fn polynomial<S: Simd, const N: usize>(
     sums[1].mul_add(x, sums[0])
 }
 
-/// `n` and `exp(r)`, where `x = n ln(2) + r`. `n` still has [`ROUNDER`] added.
+/// `n` and `r`, where `x = n ln(2) + r`. `n` still has [`ROUNDER`] added.
 #[inline(always)]
-fn reduce<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
+fn split<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
     let rounded = x.mul_add(core::f32::consts::LOG2_E, ROUNDER);
     let n = rounded - ROUNDER;
-    let r = n.mul_add(-LN_2[1], n.mul_add(-LN_2[0], x));
+    (rounded, n.mul_add(-LN_2[1], n.mul_add(-LN_2[0], x)))
+}
+
+/// As [`split`], with `exp(r)`.
+#[inline(always)]
+fn reduce<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
+    let (rounded, r) = split(x);
     (rounded, polynomial(&EXP, r).mul_add(r * r, r) + 1.0)
 }
 
@@ -165,7 +171,12 @@ pub fn sigmoid<S: Simd>(x: Vector<S>) -> Vector<S> {
 #[inline(always)]
 pub fn swish<S: Simd>(x: Vector<S>) -> Vector<S> {
     // At the upper limit the power is infinite, and so the result zero. A NaN comes through the dividend.
-    let (rounded, fraction) = reduce((-x).max(-87.0).min(88.7));
+    let (rounded, r) = split((-x).max(-87.0).min(88.7));
+    // Horner's rule has the fewest steps, and it is their number that limits this, not their depth.
+    let mut fraction = r.mul_add(EXP[4], EXP[3]);
+    for coefficient in &[EXP[2], EXP[1], EXP[0], 1.0, 1.0] {
+        fraction = fraction.mul_add(r, *coefficient);
+    }
     x / fraction.mul_add(power_of_two(rounded), 1.0)
 }
 

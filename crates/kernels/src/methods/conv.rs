@@ -7,12 +7,12 @@ use super::patches::Patches;
 use super::pool::{Pool, Pooler};
 use super::shallow::Shallow;
 use super::taps::TAPS;
-use super::window::{Image, SPATIAL_AXES, Window, Windows, spatial};
+use super::window::{Image, SPATIAL_AXES, Slide, Window, Windows, spatial};
 use super::winograd::{self, Extent, Origin, Winograd};
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
 use crate::product::{BoundEpilogue, Buffers, DEPTH, Epilogue, Finish, Left, Pass, Right};
-use crate::product::{Segments, Table, Workspace, multiply};
+use crate::product::{Rows, Segments, THIN_ROWS, Table, Workspace, multiply, multiply_thin};
 use crate::simd::WIDTH;
 use crate::team::Team;
 use crate::team::{Block, Grid, ScratchSize};
@@ -277,6 +277,18 @@ impl Convolution<'_> {
         if self.method.filters == Arrangement::Depthwise {
             return depthwise::convolve(&self.image, self.filters, pixel, first, finish, out);
         }
+        if self.is_thin() {
+            let starts = self.image.tensor.walk([0]);
+            let left = Rows {
+                source: self.image.tensor.source,
+                starts: &starts,
+                first: pixel,
+                depth: self.channels,
+                stride: self.image.channel_stride(),
+                scale: 1.0,
+            };
+            return multiply_thin(&left, &self.filters_of(0), first, finish, out);
+        }
         if self.method.shallow {
             let shallow = Shallow {
                 image: &self.image,
@@ -286,6 +298,15 @@ impl Convolution<'_> {
             return shallow.convolve(pixel, first, finish, workspace.panel, out);
         }
         self.multiply(pixel, first, finish, out, workspace);
+    }
+
+    /// Whether it is a product of a few whole images of one pixel, as after a global pooling.
+    fn is_thin(&self) -> bool {
+        let is_point =
+            |slide: &Slide| slide.size == 1 && slide.length == 1 && slide.before + slide.after == 0;
+        self.image.tensor.shape[0] <= THIN_ROWS
+            && self.method.groups == 1
+            && self.image.windows.0.iter().all(is_point)
     }
 
     fn filters_of(&self, group: usize) -> Right<'_> {

@@ -6,7 +6,7 @@ use super::taps::{self, ByTaps, TAPS, Tap, Taps, Tile};
 use super::window::{Image, Point};
 use crate::dtype::DType;
 use crate::product::Finish;
-use crate::simd::{Floats, Vector, WIDTH, vectorize};
+use crate::simd::{Floats, Vector, WIDTH};
 use crate::slices::{elements, pieces};
 use crate::team::Block;
 use crate::tensor::Source;
@@ -45,6 +45,12 @@ pub fn convolve(
     }
 }
 
+/// Where the weights of a tap start.
+#[inline(always)]
+fn weights_of(image: &Image<'_>, tap: Point) -> usize {
+    image.windows.index_of(tap) * image.tensor.shape[1]
+}
+
 /// At most [`SPAN`] channels of some pixels.
 struct Span<'a> {
     image: &'a Image<'a>,
@@ -55,12 +61,6 @@ struct Span<'a> {
 }
 
 impl Span<'_> {
-    /// Where the weights of a tap start.
-    #[inline(always)]
-    fn weights(&self, tap: Point) -> usize {
-        self.image.windows.index_of(tap) * self.image.tensor.shape[1] + self.channel
-    }
-
     /// Adjacent `f32` channels.
     fn in_registers(&self, out: &mut Block<'_, f32>) {
         // With room for a whole line from any channel on.
@@ -69,12 +69,13 @@ impl Span<'_> {
             bias.read(self.finish.first_column, &mut biases[..out.columns()]);
         }
         let vectors = Vectors {
-            span: self,
+            image: self.image,
+            first: self.channel,
             filters: elements(self.filters.bytes),
             biases: &biases,
             finish: self.finish,
         };
-        vectorize!(simd => taps::convolve(simd, &vectors, self.image, self.first, self.channel, out));
+        taps::convolve(vectors, self.image, self.first, self.channel, out);
     }
 
     /// Any type, strides and window.
@@ -93,9 +94,11 @@ impl Span<'_> {
                     image.channel_stride(),
                     &mut values[..count],
                 );
-                let weights =
-                    self.filters
-                        .run(self.weights(tap) as isize, 1, &mut weights[..count]);
+                let weights = self.filters.run(
+                    (weights_of(image, tap) + self.channel) as isize,
+                    1,
+                    &mut weights[..count],
+                );
                 for ((sum, value), weight) in sums.iter_mut().zip(values).zip(weights) {
                     *sum += value * weight;
                 }
@@ -107,8 +110,11 @@ impl Span<'_> {
 }
 
 /// A [`Span`] whose channels can be loaded as vectors.
+#[derive(Clone, Copy)]
 struct Vectors<'a> {
-    span: &'a Span<'a>,
+    image: &'a Image<'a>,
+    /// Its first channel.
+    first: usize,
     filters: &'a [f32],
     biases: &'a [f32],
     finish: Finish<'a>,
@@ -116,11 +122,11 @@ struct Vectors<'a> {
 
 impl ByTaps for Vectors<'_> {
     fn list(&self, place: Point, taps: &mut Taps) {
-        let image = self.span.image;
+        let image = self.image;
         image.windows.each_tap(place, |tap| {
             taps.push(Tap {
                 pixel: image.tap_offset(tap),
-                weights: self.span.weights(tap),
+                weights: weights_of(image, tap),
             });
         });
     }
@@ -190,9 +196,9 @@ impl Vectors<'_> {
         channel: isize,
     ) -> [[V; ACROSS]; PIXELS] {
         let mut sums = [[V::splat(simd, 0.0); ACROSS]; PIXELS];
+        let filters = &self.filters[self.first.wrapping_add_signed(channel)..];
         for tap in tile.taps {
-            let weights =
-                &self.filters[tap.weights.wrapping_add_signed(channel)..][..ACROSS * V::LEN];
+            let weights = &filters[tap.weights..][..ACROSS * V::LEN];
             let pixels = tile.pixels::<PIXELS>(tap.pixel + channel, ACROSS * V::LEN);
             for vector in 0..ACROSS {
                 let weights = V::from_slice(simd, &weights[vector * V::LEN..][..V::LEN]);

@@ -10,7 +10,8 @@ use crate::formula::Binary;
 use crate::kernel::{Arguments, Kernel};
 use crate::lanes::{CHUNK, Real, modify};
 use crate::simd::{WIDTH, vectorize};
-use crate::tensor::Tensor;
+use crate::slices::{elements, elements_mut};
+use crate::tensor::{Reader, Tensor};
 
 /// The multiply-adds that an element takes as long as.
 pub const COST: usize = 16;
@@ -51,11 +52,21 @@ impl Normalize {
         let scale = arguments.operands.get(1).map(Tensor::reader);
         let bias = arguments.operands.get(2).map(Tensor::reader);
 
-        each_row::<L>(arguments, shape[shape.len() - 1], |row, buffer| {
+        let length = shape[shape.len() - 1];
+        if dtype == DType::F32
+            && let Some(scale) = adjacent_singles(scale.as_ref(), length)
+            && let Some(bias) = adjacent_singles(bias.as_ref(), length)
+        {
+            return each_row::<f32>(arguments, length, |row, _| {
+                vectorize!(_ => self.apply_to_singles(elements_mut(row), scale, bias));
+            });
+        }
+
+        each_row::<L>(arguments, length, |row, buffer| {
             // All in `f64`, where the mean of a flat row is exact, and no square of an `f32` is out of range.
             let mean = self.center::<L>(dtype, row);
             let variance = mean_of::<L>(dtype, row, |x| (x - mean) * (x - mean));
-            let factor = (variance + f64::from(self.epsilon)).sqrt().recip();
+            let factor = self.factor(variance);
             modify::<L>(dtype, row, |first, x| {
                 vectorize!(_ => standardize(x, mean, factor));
                 let buffer = &mut buffer[..x.len()];
@@ -67,6 +78,30 @@ impl Normalize {
                 }
             });
         })
+    }
+
+    /// The same steps for the usual row, without a call for each. `scale` and `bias` are empty if there are none.
+    #[inline(always)]
+    fn apply_to_singles(self, row: &mut [f32], scale: &[f32], bias: &[f32]) {
+        let length = row.len() as f64;
+        let mean = if self.centered {
+            sum_of(row, |x| x) / length
+        } else {
+            0.0
+        };
+        let variance = sum_of(row, |x| (x - mean) * (x - mean)) / length;
+        standardize(row, mean, self.factor(variance));
+        for (x, scale) in row.iter_mut().zip(scale) {
+            *x *= scale;
+        }
+        for (x, bias) in row.iter_mut().zip(bias) {
+            *x += bias;
+        }
+    }
+
+    #[inline(always)]
+    fn factor(self, variance: f64) -> f64 {
+        (variance + f64::from(self.epsilon)).sqrt().recip()
     }
 
     /// What is subtracted from each element of `row`.
@@ -119,21 +154,39 @@ pub fn each_row<L: Real>(
 fn mean_of<L: Real>(dtype: DType, row: &mut [u8], term: impl Fn(f64) -> f64) -> f64 {
     let mut total = 0.0;
     modify::<L>(dtype, row, |_, x| {
-        let (lines, rest) = x.as_chunks::<WIDTH>();
-        // A sum for each lane, since the compiler may not reorder one sum of floats.
-        let sums = vectorize!(_ => {
-            let mut sums = [0.0; WIDTH];
-            for line in lines {
-                for (sum, &x) in sums.iter_mut().zip(line) {
-                    *sum += term(x.into());
-                }
-            }
-            sums
-        });
-        total += sums
-            .into_iter()
-            .chain(rest.iter().map(|&x| term(x.into())))
-            .sum::<f64>();
+        total += vectorize!(_ => sum_of(x, &term));
     });
     total / (row.len() / dtype.bytes()) as f64
+}
+
+#[inline(always)]
+fn sum_of<L: Real>(x: &[L], term: impl Fn(f64) -> f64) -> f64 {
+    let (lines, rest) = x.as_chunks::<WIDTH>();
+    // A sum for each lane, since the compiler may not reorder one sum of floats.
+    let mut sums = [0.0; WIDTH];
+    for line in lines {
+        for lane in 0..WIDTH {
+            sums[lane] += term(line[lane].into());
+        }
+    }
+    let mut quarters = [0.0; 4];
+    for lane in 0..4 {
+        quarters[lane] = (sums[lane] + sums[lane + 4]) + (sums[lane + 8] + sums[lane + 12]);
+    }
+    let mut total = (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
+    for &x in rest {
+        total += term(x.into());
+    }
+    total
+}
+
+/// The elements of a vector if they are adjacent `f32`, and none if there is no vector.
+fn adjacent_singles<'a>(vector: Option<&Reader<'a>>, length: usize) -> Option<&'a [f32]> {
+    match vector {
+        None => Some(&[]),
+        Some(vector) if vector.source.dtype == DType::F32 => {
+            vector.adjacent(0, length).map(elements)
+        }
+        Some(_) => None,
+    }
 }

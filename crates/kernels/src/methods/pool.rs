@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use arrayvec::ArrayVec;
-use fearless_simd::prelude::*;
+use fearless_simd::{f32x8, prelude::*};
 
 use super::window::{Image, Point, SPATIAL_AXES, Window, Windows, spatial};
 use crate::dtype::DType;
@@ -11,7 +11,7 @@ use crate::error::Outcome;
 use crate::formula::Binary;
 use crate::kernel::{Arguments, Kernel};
 use crate::lanes::{CHUNK, Lane, with_lane};
-use crate::simd::{Vector, WIDTH, load_leading, splat, store_leading, vectorize};
+use crate::simd::{Floats, Vector, WIDTH, load_leading, splat, store_leading, vectorize};
 use crate::slices::{elements, elements_mut, pieces};
 use crate::team::Block;
 use crate::tensor::Output;
@@ -168,7 +168,7 @@ impl Pooler {
 
     /// As [`Pooler::add`], in registers.
     #[inline(always)]
-    fn added<S: Simd>(&self, x: Vector<S>, total: Vector<S>) -> Vector<S> {
+    fn added<S: Simd, V: Floats<S>>(&self, x: V, total: V) -> V {
         if self.pooling == Pooling::Max {
             (total.simd_gt(x) | total.is_nan()).select(total, x)
         } else {
@@ -315,26 +315,63 @@ impl Pooler {
                     }
                     let taps = columns.taps_on(column, x..x + pixels.rows());
                     let totals = out.row(window);
-                    for part in pieces(totals.len(), WIDTH) {
-                        let mut total = load_leading(simd, &totals[part.start..]);
-                        for tap in taps.clone() {
-                            let pixel = pixels.row(columns.under(column, tap) - x);
-                            total = self.added(load_leading(simd, &pixel[part.start..]), total);
+                    let first = (columns.under(column, taps.start)).wrapping_sub(x);
+                    let pixels = &mut pixels.spaced(first, columns.dilation, taps.len());
+                    let mut done = self.add_vectors::<S, Vector<S>>(simd, pixels, 0, totals);
+                    done = self.add_vectors::<S, f32x8<S>>(simd, pixels, done, totals);
+                    if done < totals.len() {
+                        for row in 0..pixels.rows() {
+                            self.add(&pixels.row(row)[done..], &mut totals[done..]);
                         }
-                        store_leading(total, &mut totals[part]);
                     }
                 }
             }
         }
     }
 
+    /// Adds each of `pixels` to `totals`, in whole vectors from channel `first` on. Returns where those end.
+    #[inline(always)]
+    fn add_vectors<S: Simd, V: Floats<S>>(
+        &self,
+        simd: S,
+        pixels: &mut Block<'_, f32>,
+        mut first: usize,
+        totals: &mut [f32],
+    ) -> usize {
+        for totals in totals[first..].chunks_exact_mut(V::LEN) {
+            let mut total = V::from_slice(simd, totals);
+            for row in 0..pixels.rows() {
+                total = self.added(
+                    V::from_slice(simd, &pixels.row(row)[first..][..V::LEN]),
+                    total,
+                );
+            }
+            total.store_slice(totals);
+            first += V::LEN;
+        }
+        first
+    }
+
     /// From the first to the last pixel that some windows hold.
     fn pixels_under(&self, windows: Range<usize>) -> Range<usize> {
-        let places = self.windows.walk(windows.start).take(windows.len());
-        let spans = places.filter_map(|(_, place)| self.span(place));
-        spans
-            .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
-            .unwrap_or(0..0)
+        let mut under: Option<Range<usize>> = None;
+        for stretch in self.windows.stretches(windows.start, windows.len()) {
+            let [z, y, x] = stretch.place;
+            // Along a line, later windows start and end later, but for those that hang over its ends.
+            let inside = stretch.within(&self.windows.inside()[2]);
+            let between = if inside.len() > 2 {
+                inside.start + 1..inside.end - 1
+            } else {
+                0..0
+            };
+            for index in (0..between.start).chain(between.end..stretch.rows.len()) {
+                if let Some(span) = self.span([z, y, x + index]) {
+                    let known = under.unwrap_or(span.clone());
+                    under = Some(known.start.min(span.start)..known.end.max(span.end));
+                }
+            }
+        }
+        under.unwrap_or(0..0)
     }
 
     /// From the first to the last pixel of one window, unless it lies on the padding alone.

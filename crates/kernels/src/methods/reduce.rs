@@ -38,11 +38,11 @@ impl Kernel for Reduce {
         let dtype = arguments.result.dtype;
         match self {
             // These lanes can read an operand of any type.
-            Self::Count => reduce::<f64>(*self, arguments, mark_nonzero),
+            Self::Count => reduce::<f64>(*self, arguments, Some(mark_nonzero)),
             // Comparing loses nothing in the narrower lanes.
-            Self::Min | Self::Max if dtype.is_single() => reduce::<f32>(*self, arguments, |_| {}),
-            _ if dtype.is_float() => reduce::<f64>(*self, arguments, |_| {}),
-            _ => reduce::<i64>(*self, arguments, |_| {}),
+            Self::Min | Self::Max if dtype.is_single() => reduce::<f32>(*self, arguments, None),
+            _ if dtype.is_float() => reduce::<f64>(*self, arguments, None),
+            _ => reduce::<i64>(*self, arguments, None),
         }
     }
 }
@@ -61,10 +61,14 @@ struct Reducer<'a, L> {
     /// Walks one group, from its first element.
     group: Walk,
     /// Changes elements before they are combined.
-    prepare: fn(&mut [L]),
+    prepare: Option<fn(&mut [L])>,
 }
 
-fn reduce<L: Lane>(method: Reduce, arguments: Arguments<'_>, prepare: fn(&mut [L])) -> Outcome {
+fn reduce<L: Lane>(
+    method: Reduce,
+    arguments: Arguments<'_>,
+    prepare: Option<fn(&mut [L])>,
+) -> Outcome {
     let Arguments {
         operands,
         result,
@@ -130,8 +134,13 @@ impl<L: Lane> Reducer<'_, L> {
 
     fn add(&self, reader: &Reader<'_>, first: usize, totals: &mut [L], buffer: &mut [L]) {
         let lanes = &mut buffer[..totals.len()];
-        reader.read(first, lanes);
-        (self.prepare)(lanes);
+        let lanes = if let Some(prepare) = self.prepare {
+            reader.read(first, lanes);
+            prepare(lanes);
+            lanes
+        } else {
+            reader.run(first, lanes)
+        };
         L::accumulate(self.function, self.dtype, lanes, totals);
     }
 

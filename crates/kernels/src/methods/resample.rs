@@ -1,13 +1,13 @@
 //! Padding and resizing, a row of the result at a time.
 
 use arrayvec::ArrayVec;
-use fearless_simd::prelude::*;
+use fearless_simd::{f32x4, f32x8, prelude::*};
 
 use crate::dtype::DType;
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
 use crate::lanes::{CHUNK, Real};
-use crate::simd::{WIDTH, load_leading, splat, store_leading, vectorize};
+use crate::simd::{Floats, Vector, WIDTH, vectorize};
 use crate::slices::{elements, elements_mut, pieces};
 use crate::tensor::{Source, Tensor};
 use crate::walk::PerAxis;
@@ -206,31 +206,54 @@ fn each_source(
     Some(())
 }
 
-/// Writes the pixel at `place` along a line. It mixes the operand's `lines`, each a start and a weight.
+/// Where a pixel or a line of the operand starts, and its weight.
+type Taps = ArrayVec<(isize, f32), TAPS>;
+
+/// Lists the taps of the pixel at `place` along a line, which mixes the operand's `lines`.
 #[inline(always)]
-fn blend<S: Simd>(
-    simd: S,
-    values: &[f32],
-    lines: &[(isize, f32)],
-    along: &AxisMap<'_>,
-    place: usize,
-    out: &mut [f32],
-) {
-    for part in pieces(out.len(), WIDTH) {
-        let mut sum = splat(simd, 0.0);
-        for tap in 0..along.taps() {
-            let step = along.step(place, tap).unwrap_or(0) + part.start as isize;
-            let tap_weight = along.weight(place, tap);
-            for &(start, line_weight) in lines {
-                let weight = tap_weight * line_weight;
-                // A tap without weight must not let an infinity in.
-                if weight != 0.0 {
-                    sum =
-                        load_leading(simd, &values[(start + step) as usize..]).mul_add(weight, sum);
-                }
+fn list_taps(lines: &Taps, along: &AxisMap<'_>, place: usize, taps: &mut Taps) {
+    taps.clear();
+    for tap in 0..along.taps() {
+        let step = along.step(place, tap).unwrap_or(0);
+        let tap_weight = along.weight(place, tap);
+        for &(start, line_weight) in lines {
+            // A tap without weight must not let an infinity in.
+            if tap_weight * line_weight != 0.0 {
+                taps.push((start + step, tap_weight * line_weight));
             }
         }
-        store_leading(sum, &mut out[part]);
+    }
+}
+
+/// Writes a pixel of at least one `V` of channels. The last vector overlaps the one before.
+#[inline(always)]
+fn blend<S: Simd, V: Floats<S>>(simd: S, values: &[f32], taps: &Taps, out: &mut [f32]) {
+    for part in pieces(out.len(), V::LEN) {
+        let channel = part.end - V::LEN;
+        let mut sum = V::splat(simd, 0.0);
+        for &(start, weight) in taps {
+            let pixel = V::from_slice(simd, &values[start as usize + channel..][..V::LEN]);
+            sum = pixel.mul_add(weight, sum);
+        }
+        sum.store_slice(&mut out[channel..part.end]);
+    }
+}
+
+/// As [`blend`], for any number of channels.
+#[inline(always)]
+fn blend_any<S: Simd>(simd: S, values: &[f32], taps: &Taps, out: &mut [f32]) {
+    match out.len() {
+        WIDTH.. => blend::<S, Vector<S>>(simd, values, taps, out),
+        8.. => blend::<S, f32x8<S>>(simd, values, taps, out),
+        4.. => blend::<S, f32x4<S>>(simd, values, taps, out),
+        _ => {
+            for (channel, out) in out.iter_mut().enumerate() {
+                let terms = taps
+                    .iter()
+                    .map(|&(start, weight)| values[start as usize + channel] * weight);
+                *out = terms.fold(0.0, |sum, term| sum + term);
+            }
+        }
     }
 }
 
@@ -321,7 +344,8 @@ impl Rows<'_> {
             return;
         };
         let values = elements::<f32>(self.source.bytes);
-        let mut lines = ArrayVec::<(isize, f32), TAPS>::new();
+        let mut lines = Taps::new();
+        let mut taps = Taps::new();
         let mut line = first / along.length;
         let mut place = first % along.length;
         let mut pixels = out.chunks_exact_mut(self.inner.length);
@@ -331,7 +355,8 @@ impl Rows<'_> {
                 lines.push((start, weight))
             });
             vectorize!(simd => for (place, out) in (place..along.length).zip(&mut pixels) {
-                blend(simd, values, &lines, along, place, out);
+                list_taps(&lines, along, place, &mut taps);
+                blend_any(simd, values, &taps, out);
             });
             line += 1;
             place = 0;

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use super::taps::{self, ByTaps, Tap, Taps, Tile};
 use super::window::{Image, Point};
 use crate::product::{Finish, Right};
-use crate::simd::{Floats, Line, Register, Vector, WIDTH, lanes, vectorize};
+use crate::simd::{Floats, Line, Register, Vector, WIDTH, lanes};
 use crate::slices::pieces;
 use crate::team::Block;
 
@@ -49,7 +49,7 @@ impl Shallow<'_> {
                 };
                 span.biases[index] = finish.bias(start..start + width);
             }
-            vectorize!(simd => taps::convolve(simd, &span, self.image, first, 0, &mut out.part(part)));
+            taps::convolve(&span, self.image, first, 0, &mut out.part(part));
         }
     }
 }
@@ -62,7 +62,7 @@ struct Span<'a> {
     finish: Finish<'a>,
 }
 
-impl ByTaps for Span<'_> {
+impl ByTaps for &Span<'_> {
     fn list(&self, place: Point, taps: &mut Taps) {
         let image = self.shallow.image;
         let channels = image.tensor.shape[1];

@@ -5,7 +5,7 @@ use arrayvec::ArrayVec;
 use fearless_simd::prelude::*;
 
 use super::window::{Image, Point};
-use crate::simd::array_of;
+use crate::simd::{array_of, vectorize};
 use crate::slices::elements;
 use crate::team::Block;
 
@@ -26,6 +26,7 @@ pub struct Tap {
 pub type Taps = ArrayVec<Tap, TAPS>;
 
 /// Neighbouring windows with the same taps.
+#[derive(Clone, Copy)]
 pub struct Tile<'a> {
     pub taps: &'a [Tap],
     values: &'a [f32],
@@ -49,7 +50,7 @@ impl<'a> Tile<'a> {
 }
 
 /// What a method does with taps.
-pub trait ByTaps {
+pub trait ByTaps: Copy {
     /// Adds the taps of the window at `place`.
     fn list(&self, place: Point, taps: &mut Taps);
 
@@ -62,11 +63,28 @@ pub trait ByTaps {
     );
 }
 
+/// Fills `out` with neighbouring tiles, from `tile` on. It is apart so that its loops have the registers to themselves.
+#[inline(never)]
+fn compute_tiles<const PIXELS: usize>(
+    method: impl ByTaps,
+    tile: Tile<'_>,
+    out: &mut Block<'_, f32>,
+) {
+    vectorize!(simd => {
+        // Copies, which the compiler knows that no store to `out` changes.
+        let method = { method };
+        let mut tile = tile;
+        let mut out = out.band(0..out.rows());
+        for index in 0..out.rows() / PIXELS {
+            method.compute::<_, PIXELS>(simd, &tile, &mut out.band(index * PIXELS..(index + 1) * PIXELS));
+            tile.corner = tile.corner.wrapping_add_unsigned(tile.step.wrapping_mul(PIXELS));
+        }
+    });
+}
+
 /// Fills `out` with the windows of an `f32` image from `first` on, whose corners are taken at `channel`.
-#[inline(always)]
-pub fn convolve<S: Simd>(
-    simd: S,
-    method: &impl ByTaps,
+pub fn convolve(
+    method: impl ByTaps,
     image: &Image<'_>,
     first: usize,
     channel: usize,
@@ -100,7 +118,7 @@ pub fn convolve<S: Simd>(
                 step: step as usize,
             };
 
-            let alike = if has_tiles && inside.contains(&index) {
+            let alike = if inside.contains(&index) {
                 inside.end - index
             } else {
                 1
@@ -109,14 +127,18 @@ pub fn convolve<S: Simd>(
             // The pixels must be a constant for the sums to stay in registers.
             macro_rules! compute {
                 ($pixels:literal) => {{
-                    method.compute::<S, $pixels>(simd, &tile, &mut out.band(row..row + $pixels));
-                    index += $pixels;
+                    let count = alike / $pixels * $pixels;
+                    compute_tiles::<$pixels>(method, tile, &mut out.band(row..row + count));
+                    index += count;
                 }};
             }
             match alike {
+                _ if !has_tiles => compute!(1),
                 1 => compute!(1),
-                2 | 3 => compute!(2),
-                4 | 5 | 8 => compute!(4),
+                2 => compute!(2),
+                3 => compute!(3),
+                5 | 10 => compute!(5),
+                4 | 8 => compute!(4),
                 _ => compute!(6),
             }
         }

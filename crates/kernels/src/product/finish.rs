@@ -4,10 +4,11 @@ use core::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use crate::dtype::DType;
 use crate::simd::{
     Floats, Line, Vector, WIDTH, at_least, at_most, load, load_padded, store_partly, vectorize,
 };
-use crate::slices::pieces;
+use crate::slices::{elements, pieces};
 use crate::team::Block;
 use crate::tensor::Reader;
 
@@ -59,12 +60,18 @@ impl Finish<'_> {
     #[inline]
     pub fn bias(&self, columns: Range<usize>) -> Line {
         let mut values = [0.0; WIDTH];
-        if let Some(bias) = self.bias {
-            bias.read(
-                self.first_column + columns.start,
-                &mut values[..columns.len()],
-            );
+        let Some(bias) = self.bias else {
+            return values;
+        };
+        let first = self.first_column + columns.start;
+        // This is what `read` would find, but a product of few terms cannot wait for its calls.
+        if bias.source.dtype == DType::F32
+            && let Some(bytes) = bias.adjacent(first, columns.len())
+            && let Some(line) = elements(bytes).first_chunk()
+        {
+            return *line;
         }
+        bias.read(first, &mut values[..columns.len()]);
         values
     }
 

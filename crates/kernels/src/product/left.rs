@@ -6,6 +6,7 @@ use arrayvec::ArrayVec;
 
 use crate::dtype::DType;
 use crate::lanes::Real;
+use crate::runs::Runs;
 use crate::simd::WIDTH;
 use crate::slices::{elements, even_part};
 use crate::tensor::Source;
@@ -120,19 +121,35 @@ impl Left for Rows<'_> {
         buffer: &'a mut [f32],
         table: &mut Table<'a>,
     ) {
+        let step = self.starts.inner().stride;
+        let entries = list_zeros(rows, table);
         if !self.need_buffer() {
             let values = elements::<f32>(self.source.bytes);
-            let step = self.starts.inner().stride;
-            let entries = list_zeros(rows, table);
             for (start, run) in self.starts.runs(self.first, rows) {
-                let start = start + depths.start as isize;
-                point_at(values, start, step, &mut entries[run]);
+                point_at(
+                    values,
+                    start + depths.start as isize,
+                    step,
+                    &mut entries[run],
+                );
             }
             return;
         }
-        let mut buffers = buffer.chunks_exact_mut(depths.len());
-        for row in 0..rows {
-            table.push(self.run(row, depths.clone(), buffers.next().unwrap_or_default()));
+
+        let length = depths.len();
+        for (start, run) in self.starts.runs(self.first, rows) {
+            let runs = Runs {
+                start: start + depths.start as isize * self.stride,
+                step,
+                count: run.len(),
+                length,
+                stride: self.stride,
+            };
+            runs.read(self.source, &mut buffer[run.start * length..], length);
         }
+        if self.scale != 1.0 {
+            f32::rescale(&mut buffer[..rows * length], 0.0, self.scale);
+        }
+        point_at(buffer, 0, length as isize, entries);
     }
 }

@@ -2,6 +2,7 @@
 
 use fearless_simd::{f32x4, prelude::*};
 
+use super::tile::Weight;
 use crate::dtype::DType;
 use crate::simd::{Line, WIDTH, transposed, vectorize};
 use crate::slices::elements;
@@ -53,11 +54,11 @@ impl<'a> Matrix<'a> {
     }
 
     /// Its first `rows` rows, if they are a panel as they lie.
-    pub fn panel_in_place(&self, rows: usize) -> Option<&'a [Line]> {
-        if self.source.dtype != DType::F32 || !self.lies_as_panel(rows) {
+    pub fn panel_in_place<W: Weight>(&self, rows: usize) -> Option<&'a [[W; WIDTH]]> {
+        if self.source.dtype != W::DTYPE || !self.lies_as_panel(rows) {
             return None;
         }
-        let values = elements::<f32>(self.source.slice(self.offset, rows * WIDTH));
+        let values = elements::<W>(self.source.slice(self.offset, rows * WIDTH));
         Some(values.as_chunks().0)
     }
 
@@ -173,6 +174,12 @@ pub enum Right<'a> {
 }
 
 impl<'a> Right<'a> {
+    pub(super) fn dtype(&self) -> DType {
+        match self {
+            Self::Strided(Matrix { source, .. }) | Self::Packed { source, .. } => source.dtype,
+        }
+    }
+
     /// What lies from `row` and `column` on, and how many of the columns before `end` are in that panel.
     pub fn panel(&self, row: usize, column: usize, end: usize) -> (Matrix<'a>, usize) {
         match *self {
@@ -201,7 +208,7 @@ impl<'a> Right<'a> {
     }
 
     /// Where the panel at `row` and `column` lies, if it is packed.
-    pub(super) fn address(&self, row: usize, column: usize) -> Option<*const Line> {
+    pub(super) fn address<T>(&self, row: usize, column: usize) -> Option<*const T> {
         let Self::Packed {
             source,
             offset,

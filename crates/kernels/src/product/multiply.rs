@@ -3,13 +3,15 @@
 use core::ops::Range;
 
 use arrayvec::ArrayVec;
+use half::f16;
 
 use super::buffers::Workspace;
 use super::finish::Finish;
 use super::left::{Left, Table};
-use super::matrix::Right;
-use super::tile::{PANELS, Panel, Panels, Segments, panels_at_once, sweep};
-use crate::simd::{Line, WIDTH};
+use super::matrix::{Matrix, Right};
+use super::tile::{PANELS, Panel, Panels, Segments, Weight, panels_at_once, sweep};
+use crate::dtype::DType;
+use crate::simd::{Line, WIDTH, register_lanes};
 use crate::team::Block;
 
 /// Multiplies `left` by the columns of `right` from `first` on, as many as `out` has.
@@ -56,27 +58,43 @@ pub struct Pass<'a> {
 impl Pass<'_> {
     /// `buffer` is [`Workspace::panel`].
     pub fn multiply(&self, buffer: &mut [f32], out: &mut Block<'_, f32>) {
+        let depth = self.depths.len();
         let mut column = self.columns.start;
         while column < self.columns.end {
-            column = self.multiply_from(column, buffer, out);
+            let mut end = column;
+            if self.right.dtype() == DType::F16 && register_lanes() >= f16::LEAST_LANES {
+                end = self
+                    .multiply_from::<f16>(column, out, |matrix, _| matrix.panel_in_place(depth));
+            }
+            if end == column {
+                let mut buffers = buffer.chunks_exact_mut(depth * WIDTH);
+                end = self.multiply_from::<f32>(column, out, |matrix, width| {
+                    match matrix.panel_in_place(depth) {
+                        Some(lines) => Some(lines),
+                        None => Some(matrix.as_panel(depth, width, buffers.next()?)),
+                    }
+                });
+            }
+            assert!(end > column, "the buffer holds a panel");
+            column = end;
         }
     }
 
-    /// Takes as many panels from column `start` on as a tile can, and as `buffer` holds of those that must be
-    /// copied. Returns where they end.
-    fn multiply_from(&self, start: usize, buffer: &mut [f32], out: &mut Block<'_, f32>) -> usize {
-        let depth = self.depths.len();
-        let mut buffers = buffer.chunks_exact_mut(depth * WIDTH);
-        let mut panels = ArrayVec::<Panel<'_>, PANELS>::new();
+    /// Takes as many panels from column `start` on as a tile can, and as `lines_of` gives for a matrix and its width.
+    /// Returns where they end.
+    #[inline]
+    fn multiply_from<'p, W: Weight>(
+        &'p self,
+        start: usize,
+        out: &mut Block<'_, f32>,
+        mut lines_of: impl FnMut(Matrix<'p>, usize) -> Option<&'p [[W; WIDTH]]>,
+    ) -> usize {
+        let mut panels = ArrayVec::<Panel<'_, W>, PANELS>::new();
         let mut biases = ArrayVec::<Line, PANELS>::new();
         let mut end = start;
         for _ in 0..panels_at_once() {
             let (matrix, width) = self.right.panel(self.depths.start, end, self.columns.end);
-            let lines = if let Some(lines) = matrix.panel_in_place(depth) {
-                lines
-            } else if let Some(buffer) = buffers.next() {
-                matrix.as_panel(depth, width, buffer)
-            } else {
+            let Some(lines) = lines_of(matrix, width) else {
                 break;
             };
             let next = lines.as_ptr();
@@ -87,6 +105,9 @@ impl Pass<'_> {
             if width < WIDTH || end == self.columns.end {
                 break;
             }
+        }
+        if panels.is_empty() {
+            return start;
         }
 
         // After the last panels of this pass come the first of the next.

@@ -3,10 +3,14 @@
 use core::ops::Range;
 
 use arrayvec::ArrayVec;
+use bytemuck::Pod;
 use fearless_simd::prelude::*;
+use half::f16;
 
 use super::finish::Finish;
 use super::left::SEGMENTS;
+use crate::dtype::DType;
+use crate::halves;
 use crate::simd::{
     Line, Register, WIDTH, array_of, lanes, prefetch, register_lanes, registers, vectorize,
 };
@@ -22,15 +26,19 @@ const UNROLL: usize = 4;
 const HIGHEST: usize = 8;
 
 /// The heights of the tiles that are `across` registers wide. It is empty if there are too few registers.
-const fn heights<S: Simd>(across: usize) -> Range<usize> {
+const fn heights<S: Simd, W: Weight>(across: usize) -> Range<usize> {
     let lanes = lanes::<S>();
     if across == 1 {
-        HIGHEST..HIGHEST + 1
+        // Where code is not scarce, one lower too, which fits the 49 pixels that networks end with.
+        (if lanes >= 8 { HIGHEST - 1 } else { HIGHEST })..HIGHEST + 1
     } else if lanes < WIDTH && across * lanes > WIDTH {
         0..0
     } else if lanes < 8 && registers::<S>() < 32 {
         // Without a multiply-add, products need registers of their own.
         8 / across..8 / across + 1
+    } else if registers::<S>() < 32 && size_of::<W>() < size_of::<f32>() {
+        // The compiler widens weights ahead of their use, and would find the room by spilling a sum.
+        4..UNIT
     } else {
         // Lower ones could not keep the multipliers busy.
         4..UNIT + 1
@@ -40,6 +48,36 @@ const fn heights<S: Simd>(across: usize) -> Range<usize> {
 /// How many panels [`sweep`] takes at once on this processor.
 pub fn panels_at_once() -> usize {
     if register_lanes() == WIDTH { PANELS } else { 1 }
+}
+
+/// An element of a panel, which tiles load as `f32`.
+pub trait Weight: Pod {
+    const DTYPE: DType;
+    /// The fewest lanes with which that is quick. Tiles with fewer do not exist.
+    const LEAST_LANES: usize;
+
+    /// A register of the first of `weights`.
+    fn load<S: Simd>(simd: S, weights: &[Self]) -> Register<S>;
+}
+
+impl Weight for f32 {
+    const DTYPE: DType = DType::F32;
+    const LEAST_LANES: usize = 1;
+
+    #[inline(always)]
+    fn load<S: Simd>(simd: S, weights: &[Self]) -> Register<S> {
+        Register::<S>::from_slice(simd, &weights[..lanes::<S>()])
+    }
+}
+
+impl Weight for f16 {
+    const DTYPE: DType = DType::F16;
+    const LEAST_LANES: usize = halves::LEAST_LANES;
+
+    #[inline(always)]
+    fn load<S: Simd>(simd: S, weights: &[Self]) -> Register<S> {
+        halves::load(simd, weights)
+    }
 }
 
 /// The left operand of one pass. Each row is the same number of equally long segments.
@@ -70,17 +108,17 @@ impl<'a> Segments<'a> {
 
 /// One vector's width of the right operand.
 #[derive(Clone, Copy, Debug)]
-pub struct Panel<'a> {
-    pub lines: &'a [Line],
+pub struct Panel<'a, W = f32> {
+    pub lines: &'a [[W; WIDTH]],
     /// The panel that will take its place, which the tiles fetch from memory a little at a time.
-    pub next: *const Line,
+    pub next: *const [W; WIDTH],
 }
 
 /// The right operand of one pass.
 #[derive(Clone, Copy, Debug)]
-pub struct Panels<'a> {
+pub struct Panels<'a, W = f32> {
     /// At most [`panels_at_once`].
-    pub panels: &'a [Panel<'a>],
+    pub panels: &'a [Panel<'a, W>],
     /// One for each panel.
     pub biases: &'a [Line],
     /// How far apart the lines for two segments of a row start, in these panels and in the next.
@@ -89,25 +127,25 @@ pub struct Panels<'a> {
 }
 
 /// Fills `out` with the product of `left` and `right`.
-pub fn sweep(
+pub fn sweep<W: Weight>(
     left: &Segments<'_>,
-    right: &Panels<'_>,
+    right: &Panels<'_, W>,
     finish: &Finish<'_>,
     out: &mut Block<'_, f32>,
 ) {
     #[inline(always)]
-    fn heights_of<S: Simd>(_: S, across: usize) -> Range<usize> {
-        heights::<S>(across)
+    fn heights_of<S: Simd, W: Weight>(_: S, across: usize) -> Range<usize> {
+        heights::<S, W>(across)
     }
     // A narrow layer takes only the registers that hold its columns.
     let across = out.columns().div_ceil(register_lanes());
-    let heights = vectorize!(simd => heights_of(simd, across));
+    let heights = vectorize!(simd => heights_of::<_, W>(simd, across));
 
     // Tiles of nearly equal height if there are such, and otherwise full ones and one for the rest.
     let rows = out.rows();
     let highest = heights.end - 1;
     let tiles = rows.div_ceil(highest);
-    let series = if heights.len() > 1 {
+    let series = if rows / tiles >= heights.start {
         [
             (rows / tiles + 1, rows % tiles),
             (rows / tiles, tiles - rows % tiles),
@@ -117,7 +155,7 @@ pub fn sweep(
     };
 
     // The tiles take turns at the next panels. Each fetches its share of one, at most a line for each turn of its loop.
-    let fetch_step = (UNROLL * size_of::<Line>() * right.panels.len()).div_ceil(tiles);
+    let fetch_step = (UNROLL * size_of::<[W; WIDTH]>() * right.panels.len()).div_ceil(tiles);
     let mut first = 0;
     let mut first_tile = 0;
     for (height, count) in series {
@@ -147,9 +185,9 @@ pub fn sweep(
 
 /// Tiles of one height, one under another.
 #[derive(Clone)]
-struct Tiles<'a> {
+struct Tiles<'a, W> {
     left: Segments<'a>,
-    right: &'a Panels<'a>,
+    right: &'a Panels<'a, W>,
     finish: &'a Finish<'a>,
     /// Which they are of all the tiles under these panels.
     numbers: Range<usize>,
@@ -157,7 +195,7 @@ struct Tiles<'a> {
     fetch_step: usize,
 }
 
-impl Tiles<'_> {
+impl<W: Weight> Tiles<'_, W> {
     /// Computes one tile of too few `rows` as one of `height`, by repeating the last.
     #[inline(never)]
     fn run_padded(&self, rows: usize, height: usize, across: usize, out: &mut Block<'_, f32>) {
@@ -189,7 +227,7 @@ impl Tiles<'_> {
                 }
             };
         }
-        shapes!(8 x 1, 4 x 2, 5 x 2, 6 x 2, 2 x 3, 4 x 3, 5 x 3, 6 x 3, 2 x 4, 4 x 4, 5 x 4, 6 x 4);
+        shapes!(7 x 1, 8 x 1, 4 x 2, 5 x 2, 6 x 2, 2 x 3, 4 x 3, 5 x 3, 6 x 3, 2 x 4, 4 x 4, 5 x 4, 6 x 4);
     }
 
     #[inline(always)]
@@ -199,7 +237,10 @@ impl Tiles<'_> {
         out: &mut Block<'_, f32>,
     ) {
         // The constant condition drops the shapes that this instruction set never uses.
-        if const { heights::<S>(ACROSS).start <= ROWS && ROWS < heights::<S>(ACROSS).end } {
+        if const {
+            let heights = heights::<S, W>(ACROSS);
+            heights.start <= ROWS && ROWS < heights.end && lanes::<S>() >= W::LEAST_LANES
+        } {
             self.run_shape::<S, ROWS, ACROSS>(simd, out);
         } else {
             unreachable!("the tile does not suit these instructions");
@@ -241,39 +282,29 @@ impl Tiles<'_> {
 }
 
 /// What the tiles of one shape have in common.
-struct Tile<'a, const ACROSS: usize> {
+struct Tile<'a, W, const ACROSS: usize> {
     left: Segments<'a>,
     /// The panel of each register.
-    lines: [&'a [Line]; ACROSS],
+    lines: [&'a [[W; WIDTH]]; ACROSS],
     pitch: usize,
     next_pitch: usize,
     fetch_step: usize,
 }
 
-impl<const ACROSS: usize> Tile<'_, ACROSS> {
+impl<W: Weight, const ACROSS: usize> Tile<'_, W, ACROSS> {
     /// The sums of the rows from `first` on. Meanwhile it fetches from `ahead` on.
     #[inline(always)]
     fn multiply<S: Simd, const ROWS: usize>(
         &self,
         simd: S,
         first: usize,
-        ahead: *const Line,
+        ahead: *const [W; WIDTH],
     ) -> [[Register<S>; ACROSS]; ROWS] {
         let mut sums = [[Register::<S>::splat(simd, 0.0); ACROSS]; ROWS];
-        let Segments { start, length, .. } = self.left;
+        let length = self.left.length;
         let turns = length / UNROLL;
         for segment in 0..self.left.count.max(1) {
-            // All are cut to one length here, so that the loops below need no bounds checks.
-            let listed = &self.left.table[segment * self.left.pitch + first..][..ROWS];
-            let rows: [_; ROWS] = array_of(
-                #[inline(always)]
-                |row| &listed[row][start..start + length][..length],
-            );
-            let lines: [_; ACROSS] = array_of(
-                #[inline(always)]
-                |index| &self.lines[index][segment * self.pitch..][..length],
-            );
-
+            let (rows, lines) = self.segment::<ROWS>(segment, first);
             let mut ahead = ahead.wrapping_add(segment * self.next_pitch);
             for turn in 0..turns {
                 prefetch(ahead);
@@ -290,11 +321,37 @@ impl<const ACROSS: usize> Tile<'_, ACROSS> {
                     add_products(simd, &rows, &lines, depth, &mut sums);
                 }
             }
-            for depth in turns * UNROLL..length {
-                add_products(simd, &rows, &lines, depth, &mut sums);
+        }
+        // Apart, since to keep the rows for it would cost every segment above a spill of their addresses.
+        if turns * UNROLL < length {
+            for segment in 0..self.left.count {
+                let (rows, lines) = self.segment::<ROWS>(segment, first);
+                for depth in turns * UNROLL..length {
+                    add_products(simd, &rows, &lines, depth, &mut sums);
+                }
             }
         }
         sums
+    }
+
+    /// One segment of the rows from `first` on, and its lines. All have one length, so loops need no bounds checks.
+    #[inline(always)]
+    fn segment<const ROWS: usize>(
+        &self,
+        segment: usize,
+        first: usize,
+    ) -> ([&[f32]; ROWS], [&[[W; WIDTH]]; ACROSS]) {
+        let Segments { start, length, .. } = self.left;
+        let listed = &self.left.table[segment * self.left.pitch + first..][..ROWS];
+        let rows = array_of(
+            #[inline(always)]
+            |row| &listed[row][start..start + length][..length],
+        );
+        let lines = array_of(
+            #[inline(always)]
+            |index| &self.lines[index][segment * self.pitch..][..length],
+        );
+        (rows, lines)
     }
 }
 
@@ -304,17 +361,17 @@ impl<const ACROSS: usize> Tile<'_, ACROSS> {
     clippy::needless_range_loop,
     reason = "constant indices keep the sums in registers"
 )]
-fn add_products<S: Simd, const ROWS: usize, const ACROSS: usize>(
+fn add_products<S: Simd, W: Weight, const ROWS: usize, const ACROSS: usize>(
     simd: S,
     rows: &[&[f32]; ROWS],
-    lines: &[&[Line]; ACROSS],
+    lines: &[&[[W; WIDTH]]; ACROSS],
     depth: usize,
     sums: &mut [[Register<S>; ACROSS]; ROWS],
 ) {
     let mut weights = [Register::<S>::splat(simd, 0.0); ACROSS];
     for register in 0..ACROSS {
-        let part = &lines[register][depth][register * lanes::<S>() % WIDTH..][..lanes::<S>()];
-        weights[register] = Register::<S>::from_slice(simd, part);
+        let part = &lines[register][depth][register * lanes::<S>() % WIDTH..];
+        weights[register] = W::load(simd, part);
     }
     for row in 0..ROWS {
         let factor = Register::<S>::splat(simd, rows[row][depth]);

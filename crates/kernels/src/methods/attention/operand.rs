@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 use crate::dtype::DType;
+use crate::runs::Runs;
 use crate::simd::{WIDTH, prefetch, vectorize};
 use crate::slices::{elements, pieces};
 use crate::tensor::{Source, Tensor};
@@ -100,11 +101,14 @@ impl<'a> Layer<'a> {
                 length,
             };
         }
-        for (index, row) in rows.clone().enumerate() {
-            let out = &mut buffer[index * length..][..length];
-            self.source
-                .read(self.at(0, row, columns.start), self.column_stride, out);
-        }
+        let runs = Runs {
+            start: self.at(0, rows.start, columns.start),
+            step: self.row_stride,
+            count: rows.len(),
+            length,
+            stride: self.column_stride,
+        };
+        runs.read(self.source, buffer, length);
         Rows {
             elements: buffer,
             start: 0,
