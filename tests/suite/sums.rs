@@ -60,6 +60,7 @@ fn a_prompt_may_fill_the_whole_context() {
         Options::new().max("past + seq", 6).dim("seq", 6),
         Options::new().dim("past + seq", 6).dim("seq", 6),
         Options::new().max("past", 0).dim("seq", 6),
+        Options::new().dim("past", 0).dim("seq", 6),
         Options::new().max("past", 0).max("seq", 6),
     ] {
         let mut session = session(&model, options);
@@ -75,6 +76,31 @@ fn a_prompt_may_fill_the_whole_context() {
         session.reset_state().unwrap();
         assert_eq!(step(&mut session, 6, 6).unwrap(), [6.0; 6]);
     }
+}
+
+#[test]
+fn a_fixed_length_bounds_a_state_that_grows_along_it() {
+    let options = Options::new().dim("past", 2).dim("seq", 1);
+    let mut session = session(&decoder("past + seq", "past + seq"), options);
+    for length in 1..=3 {
+        assert_eq!(step(&mut session, 1, length).unwrap(), vec![1.0; length]);
+    }
+    assert_eq!(
+        step(&mut session, 1, 4).unwrap_err().to_string(),
+        "the dimension `past` is 3 in `cache`, but the plan is for at most 2"
+    );
+}
+
+#[test]
+fn a_window_that_slides_keeps_its_fixed_length() {
+    let model = model(
+        "g (float[seq] new, float[past] cache) => (float[?] all) <int64[1] start = {-3}, int64[1] end = {99}> {
+           joined = Concat<axis = 0>(cache, new)
+           all = Slice(joined, start, end)
+         }",
+    );
+    let session = session(&model, Options::new().dim("past", 3).dim("seq", 1));
+    assert_eq!(session.state_shape("cache").unwrap(), [3]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tenure_graph::{Dim, Graph, Node, Origin, Output, State, Symbol, Value};
+use tenure_graph::{Dim, Graph, Node, Op, Origin, Output, State, Symbol, Value};
 
 use crate::edits::Edits;
 use crate::error::Error;
@@ -13,14 +13,78 @@ use crate::{in_place, sums};
 pub(crate) fn bind<'g>(graph: &'g Graph, options: &Options) -> Result<Edits<'g>, Error> {
     let mut edits = Edits::none(graph);
     edits.bounds = bounds(graph, &options.dims)?;
+    let states = expand(graph, &options.states)?;
+    let mut branches = graph.nodes();
+    branches.retain(|node| matches!(node.op(), Op::If(_)));
+    for (state, output) in &states {
+        if let Some(index) = graph.find_output(output) {
+            let after = graph.value(graph.outputs()[index].value);
+            loosen_growing_lengths(*state, after, &branches, &mut edits.bounds);
+        }
+    }
     edits.sums = sums::bind(graph, options, &mut edits.bounds)?;
-    for (state, _) in expand(graph, &options.states)? {
+    for (state, _) in states {
         for symbol in state.shape().iter().filter_map(Dim::as_symbol) {
             edits.sums.keep_open(symbol, &mut edits.bounds);
         }
     }
     keep(graph, &options.keep, &mut edits)?;
     Ok(edits)
+}
+
+/// Makes a bound of each fixed length that `state` grows along: it is then the longest that a run may find.
+fn loosen_growing_lengths(
+    state: Value<'_>,
+    after: Value<'_>,
+    branches: &[Node<'_>],
+    bounds: &mut HashMap<usize, Bound>,
+) {
+    if state.rank() != after.rank() {
+        return;
+    }
+    for (axis, length) in state.shape().iter().enumerate() {
+        if let Some(symbol) = length.as_symbol()
+            && let Some(&Bound::Exactly(most)) = bounds.get(&symbol.index())
+            && adds_to(&after.dim(axis), axis, symbol, branches)
+        {
+            bounds.insert(symbol.index(), Bound::AtMost(most));
+        }
+    }
+}
+
+/// Whether `length`, on `axis` of some value, is `symbol` and something more on some path through `branches`.
+fn adds_to(length: &Dim, axis: usize, symbol: &Symbol, branches: &[Node<'_>]) -> bool {
+    let added = length - Dim::from(symbol.clone());
+    if !mentions(&added, symbol) {
+        return added.upper_bound() > 0;
+    }
+    // Where the sides of a branch differ in a length, the result has a symbol of its own for it.
+    for (at, branch) in branches.iter().enumerate() {
+        for (from, to) in branch.yields(0).chain(branch.yields(1)) {
+            let Some((side, chosen)) = from
+                .shape()
+                .get(axis)
+                .cloned()
+                .zip(to.shape().get(axis).cloned())
+            else {
+                continue;
+            };
+            let is_term = chosen.as_symbol().is_some_and(|it| mentions(length, it));
+            if side != chosen
+                && is_term
+                && adds_to(&(length - chosen + side), axis, symbol, &branches[..at])
+            {
+                return true;
+            }
+        }
+    }
+    false
+}
+
+fn mentions(length: &Dim, symbol: &Symbol) -> bool {
+    let mut is_found = false;
+    length.for_each_symbol(&mut |it| is_found |= it == symbol);
+    is_found
 }
 
 /// The bound of each symbol that `dims` names, by the symbol's index.

@@ -9,6 +9,7 @@
 //! `xtask/python/make_models.py` exports the model, and the numbers are GPT-2's ids for a prompt.
 
 use std::error::Error;
+use std::process::ExitCode;
 
 use tenure_runtime::{Cpu, Model, Options, Session, Size, TensorView};
 
@@ -16,7 +17,16 @@ const USAGE: &str = "usage: generate [--total-budget SIZE|min] MODEL ID...";
 const CONTEXT: usize = 512;
 const NEW_TOKENS: usize = 100;
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> ExitCode {
+    // An error that `main` returned would be printed as its fields, and not as its message.
+    if let Err(error) = generate() {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
+
+fn generate() -> Result<(), Box<dyn Error>> {
     let mut arguments = std::env::args().skip(1).peekable();
     let mut options = Options::new();
     let has_budget = arguments.next_if_eq("--total-budget").is_some();

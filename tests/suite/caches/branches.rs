@@ -91,6 +91,41 @@ fn a_cache_may_be_read_after_the_branch() {
 }
 
 #[test]
+fn a_length_that_a_branch_chooses_may_be_held_twice() {
+    let read_after = "q = If(cached) <
+        then_branch = a () => (float[?, ?] t) { t = Concat<axis = 0>(p, x) },
+        else_branch = b () => (float[?, ?] e) { e = Identity(x) }>
+      y = ReduceSum(p, zero)";
+    let reset_first = "kept = If(cached) <
+        then_branch = a () => (float[?, ?] t) { t = Identity(p) },
+        else_branch = b () => (float[?, ?] e) { e = Slice(p, zero, zero, zero) }>
+      q = Concat<axis = 0>(kept, x)
+      y = ReduceSum(q, zero)";
+    for body in [read_after, reset_first] {
+        let mut inputs = Vec::new();
+        for (cached, seed) in [true, true, false, true, true, true].into_iter().zip(0..) {
+            let flag = ("cached".into(), tensor(&[], &[cached]));
+            inputs.push(vec![numbers("x", &[2, 3], seed), flag]);
+        }
+        let steps = Steps {
+            model: model(&format!(
+                "g (float[2, 3] x, float[n, 3] p, bool cached) => (float[?, ?] y, float[?, ?] q)
+                   <int64[1] zero = {{0}}> {{ {body} }}"
+            )),
+            first: vec![zeros("p", &[0, 3])],
+            inputs,
+            failures: 0,
+            state_bytes: 2 * 8 * 3 * 4,
+        };
+        let options = Options::new().state("p", "q");
+        everywhere(&steps, &options.clone().max("n", 6));
+
+        let fixed = steps.model.plan(&Cpu::default(), &options.dim("n", 6));
+        assert_eq!(fixed.unwrap().state_bytes(), steps.state_bytes);
+    }
+}
+
+#[test]
 fn a_first_step_takes_caches_of_any_shape() {
     let model = merged("y = Neg(z)");
     let fixed = Options::new().dim("b", 2).dim("e", 5).max("p + s", 8);

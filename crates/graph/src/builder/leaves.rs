@@ -170,7 +170,9 @@ impl Builder {
         let index = self.graph.state_index(state).ok_or(Error::OutOfScope)?;
 
         let is_alike = old.dtype == new.dtype && old.rank() == new.rank();
-        if !is_alike || fixed_lengths_differ(&old.shape, &new.shape) {
+        let is_in_place = self.value(after).lies_as(self.value(state));
+        let leaves_fixed = !is_in_place && data_sets_fixed_length(&old.shape, &new.shape);
+        if !is_alike || leaves_fixed || fixed_lengths_differ(&old.shape, &new.shape) {
             let state = self.value(state).name();
             let mut reason = format!("it cannot be fed back to `{state}`, which is {old}");
             if is_alike {
@@ -179,11 +181,11 @@ impl Builder {
             }
             return Err(Error::tensor(name, &new, reason));
         }
-        if new.shape.iter().any(Dim::is_run_time) && !self.value(after).lies_as(self.value(state)) {
+        if !is_in_place && !new.is_placeable() {
             return Err(Error::tensor(
                 name,
                 &new,
-                "the size of a state must be known before the run",
+                "the size of a state needs a bound",
             ));
         }
 
@@ -254,6 +256,11 @@ fn check_data(weight: &Draft, constant: &Constant) -> Result<(), Error> {
     }
     let reason = format!("its data has length {found}, but must have {needed}, and be of its type");
     Err(Error::tensor(&weight.name, &weight.tensor, reason))
+}
+
+fn data_sets_fixed_length(before: &[Dim], after: &[Dim]) -> bool {
+    let mut pairs = before.iter().zip(after);
+    pairs.any(|(before, after)| before.as_const().is_some() && after.is_run_time())
 }
 
 fn fixed_lengths_differ(a: &[Dim], b: &[Dim]) -> bool {

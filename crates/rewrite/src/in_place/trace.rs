@@ -160,8 +160,8 @@ impl<'g> Update<'g> {
         }
         self.versions.push(result);
 
-        // A second copy of the state saves two sides that both compute it anew from copying, but its shape
-        // must be known before the run.
+        // A second copy of the state saves two sides that both compute it anew from copying, but it has
+        // no room for a length that the branch chooses and that nothing else bounds.
         (copies < 2 || result.shape().iter().any(Dim::is_run_time)).then_some(())
     }
 
