@@ -95,6 +95,23 @@ fn pairs_around_a_residual_block_leave_no_real_numbers() {
 }
 
 #[test]
+fn bytes_are_pooled_as_they_are() {
+    let nodes = "t1 = Transpose<perm=[0,3,1,2]>(x)  i = Cast<to=3>(t1)
+        y = MaxPool<kernel_shape=[3,2], strides=[2,2], pads=[1,0,1,0], ceil_mode=1>(i)
+        u = MaxPool<kernel_shape=[2,2]>(t1)";
+    let model = model(
+        "(uint8[1,6,5,19] x) => (int8[1,19,4,3] y, uint8[1,19,5,4] u)",
+        "",
+        nodes,
+    );
+    check(
+        &model,
+        &[1, 6, 5, 19],
+        &["Cast", "IntegerMaxPool", "IntegerMaxPool"],
+    );
+}
+
+#[test]
 fn any_function_of_a_byte_is_a_table() {
     let nodes = "r = DequantizeLinear(x, s, z)  g = Sigmoid(r)  m = Mul(r, g)  y = QuantizeLinear(m, s, signed)";
     check(

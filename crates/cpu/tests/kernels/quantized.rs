@@ -159,7 +159,9 @@ fn integer_convolutions_are_exact() {
     let halving = window(3, 2, 1, 0, 1);
     let point = window(1, 1, 1, 0, 0);
     // The image, the output channels, the groups and the windows.
-    let shapes: [(&[usize], usize, usize, Vec<Window>); 13] = [
+    let shapes: [(&[usize], usize, usize, Vec<Window>); 15] = [
+        (&[1, 10, 3, 9], 4, 2, vec![same.clone(); 2]),
+        (&[1, 34, 9], 4, 2, vec![window(3, 2, 2, 3, 2)]),
         (&[2, 3, 5, 141], 5, 1, vec![window(3, 2, 1, 1, 1); 2]),
         (&[1, 6, 150], 4, 2, vec![window(3, 1, 2, 3, 1)]),
         (&[2, 19, 5, 3], 35, 1, vec![point.clone(); 2]),

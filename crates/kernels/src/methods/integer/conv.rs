@@ -1,6 +1,6 @@
 //! Convolutions of bytes, as products whose rows are the windows.
 
-use core::ops::Range;
+use core::ops::{Range, RangeInclusive};
 
 use fearless_simd::{prelude::*, u8x32, u16x16};
 
@@ -19,6 +19,8 @@ use crate::walk::Walk;
 
 /// The fewest bytes that are worth a call to copy.
 const WORTH_A_RUN: usize = 8;
+/// The lengths that two moves copy.
+const SHORT_RUNS: RangeInclusive<usize> = 4..=32;
 /// The most windows whose taps are interleaved at a time. They lie on the stack.
 const STRETCH: usize = 4 * WIDTH;
 
@@ -263,6 +265,55 @@ impl Corner<'_> {
         }
     }
 
+    /// Gathers all of each window, one tap at a time, for adjacent channels that are too few to be worth a call.
+    fn gather_by_taps(&self, out: &mut [u8], pitch: usize) {
+        let Convolution {
+            image,
+            inputs,
+            zero,
+            ..
+        } = self.convolution;
+        let bytes = image.tensor.source.bytes;
+        for stretch in stretches(&image.windows, self.pixel, out.len() / pitch, usize::MAX) {
+            let out = &mut out[stretch.rows.start * pitch..stretch.rows.end * pitch];
+            out.fill(*zero);
+            let mut depth = 0;
+            let [planes, rows, across] = &image.windows.0;
+            for z in 0..planes.size {
+                for y in 0..rows.size {
+                    for x in 0..across.size {
+                        let (rows, mut position) =
+                            self.on_image(&stretch, [z, y, x], self.group * inputs);
+                        for row in rows {
+                            let from = &bytes[position as usize..][..*inputs];
+                            copy_short(from, &mut out[row * pitch + depth..][..*inputs]);
+                            position = position.wrapping_add(image.place_strides[2]);
+                        }
+                        depth += inputs;
+                    }
+                }
+            }
+        }
+    }
+
+    /// The windows of `stretch` whose `tap` is not padding, and where one channel lies under the first of those.
+    #[inline(always)]
+    fn on_image(&self, stretch: &Stretch, tap: Point, channel: usize) -> (Range<usize>, isize) {
+        let image = &self.convolution.image;
+        let [planes, rows, across] = &image.windows.0;
+        let [z, y, x] = stretch.place;
+        let places = across.places_of(tap[2]);
+        let start = places.start.saturating_sub(x);
+        let end = places.end.saturating_sub(x).min(stretch.rows.len());
+        let is_on_image =
+            planes.under(z, tap[0]) < planes.length && rows.under(y, tap[1]) < rows.length;
+        if !is_on_image || start >= end {
+            return (0..0, 0);
+        }
+        let corner = image.corner(stretch.image, channel, [z, y, x + start]);
+        (start..end, corner + image.tap_offset(tap))
+    }
+
     /// Fills `out` with what lies in one channel under one tap of each window of `stretch`.
     #[inline(always)]
     fn read_strand<S: Simd>(
@@ -274,28 +325,17 @@ impl Corner<'_> {
         out: &mut [u8],
     ) {
         let Convolution { image, zero, .. } = self.convolution;
-        let [planes, rows, across] = &image.windows.0;
-        let [z, y, x] = stretch.place;
-        let is_on_image =
-            planes.under(z, tap[0]) < planes.length && rows.under(y, tap[1]) < rows.length;
-        let places = if is_on_image {
-            across.places_of(tap[2])
-        } else {
-            0..0
-        };
-        let start = places.start.saturating_sub(x).min(out.len());
-        let end = places.end.saturating_sub(x).clamp(start, out.len());
-        if end - start < out.len() {
+        let (windows, first) = self.on_image(stretch, tap, channel);
+        if windows.len() < out.len() {
             out.fill(*zero);
         }
-        let out = &mut out[start..end];
+        let out = &mut out[windows];
         if out.is_empty() {
             return;
         }
 
         let source = image.tensor.source;
         let step = image.place_strides[2];
-        let first = image.corner(stretch.image, channel, [z, y, x + start]) + image.tap_offset(tap);
         // A stride of 2 is so common in a first layer that it has a loop of vectors.
         let pairs = source.bytes[first as usize..].as_chunks::<2>().0;
         if step != 2 || out.len() < WIDTH || pairs.len() < out.len() {
@@ -322,6 +362,22 @@ fn copy_run(source: Source<'_>, first: isize, stride: isize, out: &mut [u8]) {
     }
 }
 
+/// Copies a [short run](SHORT_RUNS) as two pieces that may overlap.
+#[inline(always)]
+fn copy_short(from: &[u8], out: &mut [u8]) {
+    #[inline(always)]
+    fn ends<const N: usize>(from: &[u8], out: &mut [u8]) {
+        let last = from.len() - N;
+        out[..N].copy_from_slice(&from[..N]);
+        out[last..][..N].copy_from_slice(&from[last..][..N]);
+    }
+    match from.len() {
+        ..8 => ends::<4>(from, out),
+        8..16 => ends::<8>(from, out),
+        _ => ends::<16>(from, out),
+    }
+}
+
 impl Factors for Corner<'_> {
     fn gather(&self, depths: Range<usize>, out: &mut [u8], pitch: usize) {
         let Convolution { image, inputs, .. } = self.convolution;
@@ -333,7 +389,10 @@ impl Factors for Corner<'_> {
 
         let has_runs = image.channel_stride() == 1 && *inputs >= WORTH_A_RUN;
         let windows = (out.len() / pitch).min(image.windows.0[2].places);
-        if has_runs || windows < QUAD {
+        let has_short_runs = image.channel_stride() == 1 && SHORT_RUNS.contains(inputs);
+        if has_short_runs && windows >= QUAD && depths.len() == self.convolution.depth() {
+            self.gather_by_taps(out, pitch);
+        } else if has_runs || windows < QUAD {
             self.gather_by_windows(depths, out, pitch);
         } else {
             self.gather_by_quads(depths, out, pitch);

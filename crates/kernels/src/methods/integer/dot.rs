@@ -10,9 +10,11 @@ use super::lanes::Sign;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Magnitude {
     Any,
+    /// Most are small, and the panel's [quick steps](super::panel::QuickSteps) say which.
+    MostlySmall,
     /// Each pair of neighbours, times any unsigned bytes, adds up to an `i16`.
     Small,
-    /// They are small, and so many of their steps are [tiny](super::panel::TinySteps) that it pays to take those apart.
+    /// They are small. In most steps, which are the quick ones, so is each pair together with the pair below it.
     MostlyTiny,
 }
 
@@ -24,8 +26,12 @@ pub trait Dot: Copy {
     /// How many vectors of sums the registers hold beside the operands: 2, 3, 4 or 12.
     const ROWS: usize;
 
-    /// Whether [`Dot::add_tiny`] is quicker than two of [`Dot::add`].
-    const JOINS_LINES: bool = false;
+    /// Whether [`Dot::add_quick`] is quicker than two of [`Dot::add`].
+    const HAS_QUICK_STEPS: bool = false;
+
+    /// Whether the quick steps go first, and the others after them. That costs less than a branch for each step where
+    /// the others are many, or need other registers.
+    const SORTS_STEPS: bool = false;
 
     fn simd(self) -> Self::Simd;
 
@@ -36,9 +42,9 @@ pub trait Dot: Copy {
         weights: u8x64<Self::Simd>,
     ) -> i32x16<Self::Simd>;
 
-    /// Adds two lines at once, which must be [tiny](super::panel::TinySteps).
+    /// Adds two lines at once, which must be a [quick step](super::panel::QuickSteps).
     #[inline(always)]
-    fn add_tiny(
+    fn add_quick(
         self,
         sums: i32x16<Self::Simd>,
         x: [u8x64<Self::Simd>; 2],
@@ -107,6 +113,8 @@ impl Unit {
             #[cfg(target_arch = "x86_64")]
             (Self::Pairs(dot), Magnitude::Small) => dot.run(job),
             #[cfg(target_arch = "x86_64")]
+            (Self::Pairs(dot), Magnitude::MostlySmall) => x86::Guarded(dot).run(job),
+            #[cfg(target_arch = "x86_64")]
             (Self::Pairs(dot), Magnitude::MostlyTiny) => dot.joining().run(job),
             #[cfg(target_arch = "x86_64")]
             (Self::Vnni256(dot), _) => dot.run(job),
@@ -157,7 +165,7 @@ mod x86 {
 
     use fearless_simd::{Avx2, Avx512, i16x16, i16x32, i32x16, prelude::*, u8x64};
 
-    use super::{Dot, Job};
+    use super::{Dot, Job, Widening};
     use crate::simd::level;
 
     /// AVX2's product of bytes. It saturates, unless the weights are [small](super::Magnitude::Small).
@@ -204,7 +212,7 @@ mod x86 {
         type Simd = Avx2;
 
         const ROWS: usize = if JOINS_LINES { 3 } else { 4 };
-        const JOINS_LINES: bool = JOINS_LINES;
+        const HAS_QUICK_STEPS: bool = JOINS_LINES;
 
         #[inline(always)]
         fn simd(self) -> Avx2 {
@@ -217,7 +225,7 @@ mod x86 {
         }
 
         #[inline(always)]
-        fn add_tiny(
+        fn add_quick(
             self,
             sums: i32x16<Avx2>,
             x: [u8x64<Avx2>; 2],
@@ -225,6 +233,49 @@ mod x86 {
         ) -> i32x16<Avx2> {
             let pairs = self.pairs(x[0], weights[0]) + self.pairs(x[1], weights[1]);
             sums + pairs.pairwise_dot_product(1)
+        }
+    }
+
+    /// [`Pairs`] for the steps that cannot saturate it, and [`Widening`] for the others.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Guarded(pub Pairs<false>);
+
+    impl Guarded {
+        #[inline(always)]
+        pub fn run(self, job: impl Job) {
+            self.simd().vectorize(
+                #[inline(always)]
+                || job.run(self),
+            );
+        }
+    }
+
+    impl Dot for Guarded {
+        type Simd = Avx2;
+
+        const ROWS: usize = 4;
+        const HAS_QUICK_STEPS: bool = true;
+        const SORTS_STEPS: bool = true;
+
+        #[inline(always)]
+        fn simd(self) -> Avx2 {
+            self.0.simd()
+        }
+
+        #[inline(always)]
+        fn add(self, sums: i32x16<Avx2>, x: u8x64<Avx2>, weights: u8x64<Avx2>) -> i32x16<Avx2> {
+            Widening(self.simd()).add(sums, x, weights)
+        }
+
+        #[inline(always)]
+        fn add_quick(
+            self,
+            sums: i32x16<Avx2>,
+            x: [u8x64<Avx2>; 2],
+            weights: [u8x64<Avx2>; 2],
+        ) -> i32x16<Avx2> {
+            self.0
+                .add(self.0.add(sums, x[0], weights[0]), x[1], weights[1])
         }
     }
 

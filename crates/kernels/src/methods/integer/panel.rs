@@ -20,17 +20,31 @@ pub const HEADER: usize = 2;
 /// The most that weights of one sign may add up to, if 255 times that is to be an `i16`.
 const SMALL_SUM: i16 = 128;
 
-/// Fewer, or less than seven steps in eight, save less than the mispredicted branches cost.
-const FEWEST_TINY_STEPS: u32 = 8;
+/// Fewer tiny steps, or less than seven in eight, save less than the mispredicted branches cost.
+const FEWEST_TINY_STEPS: usize = 8;
 
-/// For each step of two lines, one bit: whether each pair of neighbours together with the pair below it, times any
-/// unsigned bytes, adds up to an `i16`. Trained weights of seven bits mostly do. Steps past the last bit do not count.
+/// For each step of two lines, one bit: whether its weights are as small as the [`Magnitude`] says that most are.
+/// Where there are more steps than bits, the bits go round, and each speaks for all of its steps.
 #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
-pub struct TinySteps(pub [u64; 7]);
+pub struct QuickSteps(pub [u64; 7]);
 
-impl TinySteps {
+impl QuickSteps {
     pub const PER_WORD: usize = u64::BITS as usize;
+    const ALL: Self = Self([u64::MAX; 7]);
+
+    #[inline(always)]
+    fn keep_if(&mut self, step: usize, is_quick: bool) {
+        let word = step / Self::PER_WORD % self.0.len();
+        self.0[word] &= !(u64::from(!is_quick) << (step % Self::PER_WORD));
+    }
+
+    /// How many of the first `steps` are not quick.
+    #[inline(always)]
+    fn slow(self, steps: usize) -> usize {
+        let words = self.0.iter().cycle().take(steps.div_ceil(Self::PER_WORD));
+        words.map(|word| word.count_zeros() as usize).sum()
+    }
 }
 
 /// The second line of the header.
@@ -39,7 +53,7 @@ impl TinySteps {
 struct Sizes {
     /// The number of a [`Magnitude`].
     magnitude: u64,
-    tiny_steps: TinySteps,
+    quick_steps: QuickSteps,
 }
 
 /// A panel, with its header.
@@ -60,9 +74,11 @@ impl<'a> Panel<'a> {
 
     #[inline]
     pub fn magnitude(self) -> Magnitude {
+        const MOSTLY_SMALL: u64 = Magnitude::MostlySmall as u64;
         const SMALL: u64 = Magnitude::Small as u64;
         const MOSTLY_TINY: u64 = Magnitude::MostlyTiny as u64;
         match self.sizes().magnitude {
+            MOSTLY_SMALL => Magnitude::MostlySmall,
             SMALL => Magnitude::Small,
             MOSTLY_TINY => Magnitude::MostlyTiny,
             _ => Magnitude::Any,
@@ -70,8 +86,8 @@ impl<'a> Panel<'a> {
     }
 
     #[inline]
-    pub fn tiny_steps(self) -> TinySteps {
-        self.sizes().tiny_steps
+    pub fn quick_steps(self) -> QuickSteps {
+        self.sizes().quick_steps
     }
 
     #[inline]
@@ -145,9 +161,10 @@ impl Columns<'_> {
 #[inline(always)]
 fn describe<S: Simd>(simd: S, weights: &[QuadLine], header: &mut [QuadLine]) {
     let mut sums = i32x16::splat(simd, 0);
-    let mut largest = i16x32::splat(simd, 0);
-    let mut tiny_steps = TinySteps::default();
+    let mut small = QuickSteps::ALL;
+    let mut tiny = QuickSteps::ALL;
     for (step, lines) in weights.chunks(2).enumerate() {
+        let mut largest = i16x32::splat(simd, 0);
         let mut positives = i16x32::splat(simd, 0);
         let mut negatives = positives;
         for line in lines {
@@ -159,23 +176,26 @@ fn describe<S: Simd>(simd: S, weights: &[QuadLine], header: &mut [QuadLine]) {
             negatives += negative;
         }
         sums += (positives + negatives).pairwise_widening_add();
-        if let Some(word) = tiny_steps.0.get_mut(step / TinySteps::PER_WORD) {
-            let is_tiny = positives.max(-negatives).simd_le(SMALL_SUM).all_true();
-            *word |= u64::from(is_tiny) << (step % TinySteps::PER_WORD);
-        }
+        small.keep_if(step, largest.simd_le(SMALL_SUM).all_true());
+        tiny.keep_if(
+            step,
+            positives.max(-negatives).simd_le(SMALL_SUM).all_true(),
+        );
     }
-    let tiny: u32 = tiny_steps.0.iter().map(|word| word.count_ones()).sum();
-    let magnitude = if largest.reduce_max() > SMALL_SUM {
-        Magnitude::Any
-    } else if tiny >= FEWEST_TINY_STEPS && 16 * tiny as usize >= 7 * weights.len() {
-        Magnitude::MostlyTiny
-    } else {
-        Magnitude::Small
+
+    let steps = weights.len().div_ceil(2);
+    let (magnitude, quick_steps) = match small.slow(steps) {
+        0 if steps >= FEWEST_TINY_STEPS && 8 * tiny.slow(steps) <= steps => {
+            (Magnitude::MostlyTiny, tiny)
+        }
+        0 => (Magnitude::Small, QuickSteps::default()),
+        slow if 2 * slow <= steps => (Magnitude::MostlySmall, small),
+        _ => (Magnitude::Any, QuickSteps::default()),
     };
     header[0] = bytemuck::cast(sums.to_array());
     header[1] = bytemuck::cast(Sizes {
         magnitude: magnitude as u64,
-        tiny_steps,
+        quick_steps,
     });
 }
 

@@ -6,6 +6,7 @@ use super::super::pool::{Pool, Pooling};
 use super::super::window::{Image, Point, Windows, spatial};
 use super::lanes::{ByteLine, Sign, line, store};
 use super::rescale::{ByteRange, Clamp, Factor};
+use crate::dtype::DType;
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
 use crate::simd::{WIDTH, vectorize};
@@ -45,6 +46,12 @@ impl Kernel for IntegerPool {
 
         team.share_items(result.bytes, channels, work, &|first, pixels| {
             let places = windows.walk(first).zip(pixels.chunks_mut(channels));
+            if self.only_selects(&image, dtype) {
+                vectorize!(_ => for ((number, place), out) in places {
+                    largest(&image, image.corner(number, 0, place), place, out);
+                });
+                return Ok(());
+            }
             vectorize!(simd => for ((number, place), out) in places {
                 let clamp = Clamp::new(simd, self.range, dtype);
                 for part in pieces(channels, WIDTH) {
@@ -58,7 +65,48 @@ impl Kernel for IntegerPool {
     }
 }
 
+/// Fills `out` with the largest of each channel under the window at `corner`. The channels are adjacent.
+#[inline(always)]
+fn largest(image: &Image<'_>, corner: isize, place: Point, out: &mut [u8]) {
+    let source = image.tensor.source;
+    let flip = Sign::Unsigned.flip(source.dtype);
+    out.fill(flip);
+    image.windows.each_tap(
+        place,
+        #[inline(always)]
+        |tap| {
+            let pixel = source.slice(corner + image.tap_offset(tap), out.len());
+            let (lines, rest) = out.as_chunks_mut::<WIDTH>();
+            let (new_lines, new_rest) = pixel.as_chunks::<WIDTH>();
+            let larger = |a: u8, b: u8| (a ^ flip).max(b ^ flip) ^ flip;
+            for (line, new) in lines.iter_mut().zip(new_lines) {
+                for (byte, &new) in line.iter_mut().zip(new) {
+                    *byte = larger(*byte, new);
+                }
+            }
+            for (byte, &new) in rest.iter_mut().zip(new_rest) {
+                *byte = larger(*byte, new);
+            }
+        },
+    );
+}
+
 impl IntegerPool {
+    /// Whether each byte of the result is one of the image's as it is, and the channels of that are adjacent.
+    fn only_selects(&self, image: &Image<'_>, dtype: DType) -> bool {
+        const FIXED_ONE: Factor = Factor::Fixed {
+            multiplier: 1 << 30,
+            shift: 1,
+        };
+        let ByteRange { zero, least, most } = self.range;
+        self.pool.pooling == Pooling::Max
+            && matches!(self.factor, Factor::Real(1.0) | FIXED_ONE)
+            && zero == self.zero
+            && most - least == u8::MAX.into()
+            && dtype == image.tensor.source.dtype
+            && image.channel_stride() == 1
+    }
+
     /// `width` channels of the window at `corner`.
     #[inline(always)]
     fn window<S: Simd>(

@@ -10,7 +10,7 @@ use fearless_simd::{i32x16, prelude::*};
 use super::dot::Unit;
 use super::finish::Finish;
 use super::lanes::{QUAD, QuadLine, Sign, Sums, is_all};
-use super::panel::{HEADER, Panel, TinySteps};
+use super::panel::{HEADER, Panel, QuickSteps};
 use super::sweep::{Start, Sweep};
 use crate::dtype::DType;
 use crate::simd::{WIDTH, vectorize};
@@ -296,15 +296,15 @@ impl<'a> Product<'a> {
             };
             // The bits count from the start of the panel.
             let is_whole = weights.len() == panel.weights().len();
-            let tiny_steps = if is_whole {
-                panel.tiny_steps()
+            let quick_steps = if is_whole {
+                panel.quick_steps()
             } else {
-                TinySteps::default()
+                QuickSteps::default()
             };
             let sweep = Sweep {
                 rows,
                 weights,
-                tiny_steps,
+                quick_steps,
                 ahead,
                 sums: buffers.sums,
                 width: columns.len(),

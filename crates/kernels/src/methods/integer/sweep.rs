@@ -10,7 +10,7 @@ use fearless_simd::{i32x16, prelude::*, u8x64};
 
 use super::dot::{Dot, Job};
 use super::lanes::{QuadLine, Sums, repeat};
-use super::panel::TinySteps;
+use super::panel::QuickSteps;
 use crate::simd::prefetch;
 
 /// What a loop adds its products to.
@@ -38,7 +38,7 @@ pub struct Sweep<'a> {
     /// For each of the sums, a quad for each line of the weights.
     pub rows: &'a [u32],
     pub weights: &'a [QuadLine],
-    pub tiny_steps: TinySteps,
+    pub quick_steps: QuickSteps,
     /// Weights to fetch meanwhile.
     pub ahead: &'a [QuadLine],
     pub sums: &'a mut [Sums],
@@ -110,14 +110,17 @@ impl Sweep<'_> {
         }
 
         let mut joined = 0;
-        if D::JOINS_LINES && HEIGHT > 1 {
+        if D::HAS_QUICK_STEPS && HEIGHT > 1 {
             let steps = self.weights.as_chunks().0;
-            for (steps, &are_tiny) in steps.chunks(TinySteps::PER_WORD).zip(&self.tiny_steps.0) {
+            for (steps, &are_quick) in steps
+                .chunks(QuickSteps::PER_WORD)
+                .zip(self.quick_steps.0.iter().cycle())
+            {
                 let mut quads = [&[][..]; HEIGHT];
                 for row in 0..HEIGHT {
                     quads[row] = &rows[row][joined..].as_chunks().0[..steps.len()];
                 }
-                sums = add_steps(dot, sums, quads, steps, are_tiny);
+                sums = add_steps(dot, sums, quads, steps, are_quick);
                 joined += 2 * steps.len();
             }
         }
@@ -134,35 +137,70 @@ impl Sweep<'_> {
     }
 }
 
-/// Adds at most 64 steps of two lines. Each has a bit in `are_tiny`.
+/// Adds at most 64 steps of two lines. Each has a bit in `are_quick`.
 #[inline(always)]
 fn add_steps<D: Dot, const HEIGHT: usize>(
     dot: D,
     mut sums: [i32x16<D::Simd>; HEIGHT],
     rows: [&[[u32; 2]]; HEIGHT],
     steps: &[[QuadLine; 2]],
-    mut are_tiny: u64,
+    mut are_quick: u64,
 ) -> [i32x16<D::Simd>; HEIGHT] {
-    let simd = dot.simd();
-    for step in 0..steps.len() {
-        let weights = [line(simd, &steps[step][0]), line(simd, &steps[step][1])];
-        if are_tiny & 1 == 1 {
-            for row in 0..HEIGHT {
-                let [first, second] = &rows[row][step];
-                let x = [repeat(simd, *first), repeat(simd, *second)];
-                sums[row] = dot.add_tiny(sums[row], x, weights);
-            }
-        } else {
-            for half in 0..2 {
-                for row in 0..HEIGHT {
-                    let x = repeat(simd, rows[row][step][half]);
-                    sums[row] = dot.add(sums[row], x, weights[half]);
-                }
-            }
+    if D::SORTS_STEPS {
+        let all = u64::MAX >> (QuickSteps::PER_WORD - steps.len());
+        for step in set_bits(all & are_quick) {
+            sums = add_step::<D, HEIGHT, true>(dot, sums, rows, steps, step);
         }
-        are_tiny >>= 1;
+        for step in set_bits(all & !are_quick) {
+            sums = add_step::<D, HEIGHT, false>(dot, sums, rows, steps, step);
+        }
+        return sums;
+    }
+    for step in 0..steps.len() {
+        sums = if are_quick & 1 == 1 {
+            add_step::<D, HEIGHT, true>(dot, sums, rows, steps, step)
+        } else {
+            add_step::<D, HEIGHT, false>(dot, sums, rows, steps, step)
+        };
+        are_quick >>= 1;
     }
     sums
+}
+
+#[inline(always)]
+fn add_step<D: Dot, const HEIGHT: usize, const IS_QUICK: bool>(
+    dot: D,
+    mut sums: [i32x16<D::Simd>; HEIGHT],
+    rows: [&[[u32; 2]]; HEIGHT],
+    steps: &[[QuadLine; 2]],
+    step: usize,
+) -> [i32x16<D::Simd>; HEIGHT] {
+    let simd = dot.simd();
+    if IS_QUICK {
+        let weights = [line(simd, &steps[step][0]), line(simd, &steps[step][1])];
+        for row in 0..HEIGHT {
+            let [first, second] = &rows[row][step];
+            let x = [repeat(simd, *first), repeat(simd, *second)];
+            sums[row] = dot.add_quick(sums[row], x, weights);
+        }
+        return sums;
+    }
+    for half in 0..2 {
+        let weights = line(simd, &steps[step][half]);
+        for row in 0..HEIGHT {
+            sums[row] = dot.add(sums[row], repeat(simd, rows[row][step][half]), weights);
+        }
+    }
+    sums
+}
+
+#[inline(always)]
+fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    core::iter::from_fn(move || {
+        let lowest = core::num::NonZero::new(bits)?.trailing_zeros();
+        bits &= bits - 1;
+        Some(lowest as usize)
+    })
 }
 
 #[inline(always)]
@@ -244,14 +282,16 @@ mod tests {
     use crate::tensor::Source;
 
     const ROWS: usize = 19;
-    const QUADS: usize = 139;
+    // More steps than have bits of their own.
+    const QUADS: usize = 911;
     const DEPTH: usize = QUAD * QUADS;
 
     /// Kernels use only the best unit, so this is what tests the others.
     #[test]
     fn every_unit_of_this_processor_is_exact_at_the_extremes() {
         // Each is just past what the next kind allows, in one column of one step.
-        check(Magnitude::Any, 64, 65);
+        check(Magnitude::MostlySmall, 64, 65);
+        check(Magnitude::MostlySmall, -64, -128);
         check(Magnitude::Any, -128, -128);
         check(Magnitude::Small, 64, 64);
         check(Magnitude::Small, -64, -64);
@@ -262,7 +302,7 @@ mod tests {
     fn check(magnitude: Magnitude, usual: i8, rare: i8) {
         let x = |row: usize, at: usize| [255, 128, 127, (at * 7) as u8][row % 4];
         let weight = |lane: usize, at: usize| match (lane, at) {
-            (5, 9 | 530) => rare,
+            (5, 9 | 530 | 3601) => rare,
             (0..8, _) => usual,
             _ => ((lane * at % 64) as i8) - 32,
         };
@@ -290,7 +330,7 @@ mod tests {
             let sweep = Sweep {
                 rows: &rows,
                 weights: panel.weights(),
-                tiny_steps: panel.tiny_steps(),
+                quick_steps: panel.quick_steps(),
                 ahead: &lines,
                 sums: &mut sums,
                 width: WIDTH,

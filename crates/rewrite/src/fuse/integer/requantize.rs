@@ -1,12 +1,12 @@
 //! Computes the result of each `Quantize` from the bytes that its operand comes from, with no real numbers between.
 
 use tenure_graph::ops::{
-    Arithmetic, ByteRange, IntegerBinary, IntegerPool, Pool, Reduction, Requantizing,
+    Arithmetic, ByteRange, Factor, IntegerBinary, IntegerPool, Pool, Reduction, Requantizing,
 };
 use tenure_graph::{Binary, DType, Graph, Node, Op, Target, Term, Unary, Value};
 
 use super::super::patterns::{either_way, is_supported, literal, term, unary};
-use super::dequantized::{Encoded, known_scale, known_zero};
+use super::dequantized::{Encoded, is_bytes, known_scale, known_zero};
 use super::recipe::{Goal, Recipe};
 use super::table::Function;
 use crate::edits::Edits;
@@ -24,6 +24,13 @@ pub(in crate::fuse) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits
         target,
     };
     for node in graph.nodes() {
+        if let Some(pool) = pool_of_bytes(node)
+            && is_supported(target, pool.clone(), [node.operand(0).tensor_type()])
+        {
+            edits.replace(node, node.operands(), move |new, given| {
+                new.apply(pool.clone(), given)
+            });
+        }
         let Some(goal) = goal_of(node) else {
             continue;
         };
@@ -41,6 +48,19 @@ pub(in crate::fuse) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits
         });
     }
     edits
+}
+
+/// The operator form pools bytes as they are, which the general kernel would widen.
+fn pool_of_bytes(node: Node<'_>) -> Option<IntegerPool> {
+    let Op::Pool(pool) = node.op() else {
+        return None;
+    };
+    is_bytes(node.operand(0)).then(|| IntegerPool {
+        pool: pool.clone(),
+        zero: 0,
+        factor: Factor::new(1.0, Requantizing::Fixed),
+        range: ByteRange::full(node.operand(0).dtype(), 0),
+    })
 }
 
 fn goal_of(node: Node<'_>) -> Option<Goal> {
