@@ -165,7 +165,7 @@ fn trial(name: &str, model: &Model, json: &Json) -> Trial {
         // The expected 0.500004 has the rounding of a sum of 4,096 terms in it. The exact result is 0.5.
         "tiling/constant_mask_blowup" => Some(1e-5),
         // Some of these are given to six places.
-        _ if name.starts_with("recurrent/") => Some(1e-5),
+        _ if name.starts_with("recurrent/") || name.starts_with("optimised/") => Some(1e-5),
         _ if is_single && name.starts_with("numbers/") => Some(2e-6),
         _ => None,
     };

@@ -134,11 +134,20 @@ pub fn assert_same(found: &Named, expected: &Named, context: &str) {
 }
 
 /// Panics unless the `f32` tensors agree to `tolerance` of the largest finite element, NaNs and infinities too.
+/// Tensors of other types must be the same.
 #[track_caller]
 pub fn assert_close(found: &Named, expected: &Named, tolerance: f32, context: &str) {
     assert_eq!(found.len(), expected.len(), "{context}");
     for ((name, found), (_, expected)) in views(found).into_iter().zip(views(expected)) {
         assert_eq!(found.shape(), expected.shape(), "`{name}` of {context}");
+        if expected.dtype() != DType::F32 {
+            assert_eq!(
+                found.as_bytes(),
+                expected.as_bytes(),
+                "`{name}` of {context}"
+            );
+            continue;
+        }
         let found = found.as_slice::<f32>().expect("f32");
         let expected = expected.as_slice::<f32>().expect("f32");
         let scale = expected

@@ -6,7 +6,7 @@ use tenure_tests::cases;
 #[test]
 fn every_case_is_right_in_every_mode_order_and_ownership() {
     let all = cases::all();
-    assert_eq!(all.len(), 43);
+    assert_eq!(all.len(), 46);
     for case in &all {
         for trial in &case.trials {
             for options in variations(&trial.options) {

@@ -133,3 +133,58 @@ fn gated(
         Ok(chain!(b, activate(b, node, gate)?; Mul values))
     })
 }
+
+/// The numbers that activations take in turn. One that has no parameter takes none.
+pub(super) struct Parameters {
+    alphas: std::vec::IntoIter<f32>,
+    betas: std::vec::IntoIter<f32>,
+}
+
+impl Parameters {
+    pub fn new(alphas: Vec<f32>, betas: Vec<f32>) -> Self {
+        Self {
+            alphas: alphas.into_iter(),
+            betas: betas.into_iter(),
+        }
+    }
+
+    fn alpha(&mut self, default: f32) -> f64 {
+        self.alphas.next().unwrap_or(default).into()
+    }
+
+    fn beta(&mut self, default: f32) -> f64 {
+        self.betas.next().unwrap_or(default).into()
+    }
+
+    pub fn function(&mut self, name: &str) -> Option<Function> {
+        Some(match name.to_ascii_lowercase().as_str() {
+            "relu" => Function::Plain(Unary::Relu),
+            "sigmoid" => Function::Plain(Unary::Sigmoid),
+            "tanh" => Function::Plain(Unary::Tanh),
+            "softplus" => Function::Softplus,
+            "softsign" => Function::Softsign,
+            "affine" => Function::Affine {
+                slope: self.alpha(1.0),
+                offset: self.beta(0.0),
+            },
+            "elu" => Function::Elu {
+                depth: self.alpha(1.0),
+            },
+            "hardsigmoid" => Function::Ramp {
+                slope: self.alpha(0.2),
+                offset: self.beta(0.5),
+            },
+            "leakyrelu" => Function::LeakyRelu {
+                slope: self.alpha(0.01),
+            },
+            "scaledtanh" => Function::ScaledTanh {
+                height: self.alpha(1.0),
+                slope: self.beta(1.0),
+            },
+            "thresholdedrelu" => Function::ThresholdedRelu {
+                threshold: self.alpha(1.0),
+            },
+            _ => return None,
+        })
+    }
+}

@@ -73,20 +73,43 @@ pub(super) fn qgemm(b: &mut Builder, node: &Node<'_, '_>) -> Result<ValueId> {
 }
 
 pub(super) fn integer_matmul_to_float(b: &mut Builder, node: &Node<'_, '_>) -> Result<ValueId> {
-    let sums = product(b, Bytes::of(node, 0, 4)?, Bytes::of(node, 1, 5)?)?;
-    let left_scale = scale(b, node, 2)?;
-    let factor = chain!(b, for_rows(b, left_scale)?; Mul scale(b, node, 3)?);
-    let y = scaled(b, node, sums, factor)?;
+    let left = scaled_operand(b, node, [0, 2, 4])?;
+    let right = scaled_operand(b, node, [1, 3, 5])?;
+    let y = real_product(b, node, &left, &right)?;
     let y = with_bias(b, node, y, 6)?;
     Ok(b.cast(y, b.value(node.operand(2)?).dtype())?)
 }
 
 pub(super) fn dynamic_quantize_matmul(b: &mut Builder, node: &Node<'_, '_>) -> Result<ValueId> {
     let left = dynamically_quantized(b, node, node.operand(0)?)?;
-    let sums = product(b, Bytes(left.x, left.zero), Bytes::of(node, 1, 3)?)?;
-    let factor = chain!(b, left.scale; Mul scale(b, node, 2)?);
-    let y = scaled(b, node, sums, factor)?;
+    let right = scaled_operand(b, node, [1, 2, 3])?;
+    let y = real_product(b, node, &left, &right)?;
     with_bias(b, node, y, 4)
+}
+
+/// The bytes, the scale and the zero point at these places.
+fn scaled_operand(
+    b: &mut Builder,
+    node: &Node<'_, '_>,
+    [bytes, scale_at, zero]: [usize; 3],
+) -> Result<Scaled> {
+    Ok(Scaled {
+        x: node.operand(bytes)?,
+        scale: scale(b, node, scale_at)?,
+        zero: node.optional(zero),
+    })
+}
+
+/// The product of the numbers that two matrices of bytes stand for. Their scales are in `f32`, as it is.
+pub(super) fn real_product(
+    b: &mut Builder,
+    node: &Node<'_, '_>,
+    left: &Scaled,
+    right: &Scaled,
+) -> Result<ValueId> {
+    let sums = product(b, Bytes(left.x, left.zero), Bytes(right.x, right.zero))?;
+    let factor = chain!(b, for_rows(b, left.scale)?; Mul right.scale);
+    scaled(b, node, sums, factor)
 }
 
 pub(super) fn integer_conv(b: &mut Builder, node: &Node<'_, '_>) -> Result<ValueId> {

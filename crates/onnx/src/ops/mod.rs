@@ -4,9 +4,9 @@ mod activations;
 mod axes;
 mod blocks;
 mod control;
-
 mod einsum;
 mod elementwise;
+mod fused;
 mod grids;
 mod indexing;
 mod integer_products;

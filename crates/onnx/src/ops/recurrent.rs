@@ -1,8 +1,9 @@
 //! Recurrent layers. Their operands have an axis for the directions, and each direction is a layer of its own.
 
 use tenure_graph::lowering::{Cell, Direction, ForgetGate, Function, Recurrence, Reset};
-use tenure_graph::{Builder, DType, Dim, Relation, Unary, ValueId, Values};
+use tenure_graph::{Builder, DType, Dim, Relation, ValueId, Values};
 
+use super::activations::Parameters;
 use super::quantization::Scaled;
 use crate::Result;
 use crate::reader::NodeReader;
@@ -234,10 +235,10 @@ fn activations<const N: usize>(
         return Err(node.refuse(format!("it takes {N} activations for each direction")));
     }
 
-    let mut parameters = Parameters {
-        alphas: node.or("activation_alpha", Vec::new())?.into_iter(),
-        betas: node.or("activation_beta", Vec::new())?.into_iter(),
-    };
+    let mut parameters = Parameters::new(
+        node.or("activation_alpha", Vec::new())?,
+        node.or("activation_beta", Vec::new())?,
+    );
     let mut functions = Vec::new();
     for name in &names[..N * count] {
         let Some(function) = parameters.function(name) else {
@@ -246,52 +247,4 @@ fn activations<const N: usize>(
         functions.push(function);
     }
     Ok(functions.as_chunks().0.into())
-}
-
-/// The numbers that activations take in turn. One that has no parameter takes none.
-struct Parameters {
-    alphas: std::vec::IntoIter<f32>,
-    betas: std::vec::IntoIter<f32>,
-}
-
-impl Parameters {
-    fn alpha(&mut self, default: f32) -> f64 {
-        self.alphas.next().unwrap_or(default).into()
-    }
-
-    fn beta(&mut self, default: f32) -> f64 {
-        self.betas.next().unwrap_or(default).into()
-    }
-
-    fn function(&mut self, name: &str) -> Option<Function> {
-        Some(match name.to_ascii_lowercase().as_str() {
-            "relu" => Function::Plain(Unary::Relu),
-            "sigmoid" => Function::Plain(Unary::Sigmoid),
-            "tanh" => Function::Plain(Unary::Tanh),
-            "softplus" => Function::Softplus,
-            "softsign" => Function::Softsign,
-            "affine" => Function::Affine {
-                slope: self.alpha(1.0),
-                offset: self.beta(0.0),
-            },
-            "elu" => Function::Elu {
-                depth: self.alpha(1.0),
-            },
-            "hardsigmoid" => Function::Ramp {
-                slope: self.alpha(0.2),
-                offset: self.beta(0.5),
-            },
-            "leakyrelu" => Function::LeakyRelu {
-                slope: self.alpha(0.01),
-            },
-            "scaledtanh" => Function::ScaledTanh {
-                height: self.alpha(1.0),
-                slope: self.beta(1.0),
-            },
-            "thresholdedrelu" => Function::ThresholdedRelu {
-                threshold: self.alpha(1.0),
-            },
-            _ => return None,
-        })
-    }
 }

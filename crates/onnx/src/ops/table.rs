@@ -15,7 +15,7 @@ use super::transformers::*;
 use super::{
     control::*, elementwise::*, indexing::*, normalization::*, products::*, reductions::*,
 };
-use super::{einsum::einsum, grids::*, losses::*};
+use super::{einsum::einsum, fused::*, grids::*, losses::*};
 use super::{one_hot::*, random::*, recurrent::*, scatter::*, signals::*};
 use super::{
     pad::pad, quantization::*, reshape::reshape, resize::resize, sequences::*, sources::*,
@@ -226,7 +226,10 @@ table! {
     "com.microsoft.DequantizeLinear", 1, 2..=3, One(dequantize);
     "com.microsoft.DynamicQuantizeLSTM", 1, 12..=12, Several(quantized_lstm);
     "com.microsoft.DynamicQuantizeMatMul", 1, 3..=5, One(dynamic_quantize_matmul);
+    "com.microsoft.EmbedLayerNormalization", 1, 7..=9, Several(|b, node| embed_norm(b, node, Tables::Floats));
     "com.microsoft.FastGelu", 1, 1..=2, One(|b, node| bias_gelu(b, node, Unary::GeluTanh));
+    "com.microsoft.FusedConv", 1, 2..=4, One(fused_conv);
+    "com.microsoft.FusedGemm", 1, 2..=3, One(fused_gemm), refuses "Selu and ParametricSoftplus";
     "com.microsoft.FusedMatMul", 1, 2..=2, One(fused_matmul);
     "com.microsoft.GatherBlockQuantized", 1, 3..=4, One(gather_block_quantized), refuses "2 bits; an index out of range";
     "com.microsoft.Gelu", 1, 1..=1, One(|b, node| bias_gelu(b, node, Unary::Gelu));
@@ -234,6 +237,8 @@ table! {
     "com.microsoft.MatMulIntegerToFloat", 1, 4..=7, One(integer_matmul_to_float);
     "com.microsoft.MatMulNBits", 1, 3..=6, One(matmul_n_bits), refuses "2 bits; `g_idx`";
     "com.microsoft.MultiHeadAttention", 1, 1..=8, Several(multi_head_attention), refuses "a shared buffer, the scores";
+    "com.microsoft.QAttention", 1, 5..=9, Several(quantized_attention), refuses "rotation, a shared buffer, masks of four axes";
+    "com.microsoft.QEmbedLayerNormalization", 1, 18..=18, Several(|b, node| embed_norm(b, node, Tables::Bytes));
     "com.microsoft.QGemm", 1, 6..=9, One(qgemm);
     "com.microsoft.QLinearAdd", 1, 7..=8, One(|b, node| qlinear_binary(b, node, Binary::Add));
     "com.microsoft.QLinearAveragePool", 1, 4..=5, One(qlinear_average_pool);

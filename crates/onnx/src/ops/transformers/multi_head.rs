@@ -1,4 +1,4 @@
-//! ONNX Runtime's `MultiHeadAttention`, and its `Attention`, which also projects its input.
+//! ONNX Runtime's `MultiHeadAttention`, and its `Attention` and `QAttention`, which also project their input.
 
 use smallvec::smallvec;
 use tenure_graph::lowering::{Heads, Scoring};
@@ -7,6 +7,8 @@ use tenure_graph::{Builder, DType, Dim, Relation, Shape, ValueId, Values, chain,
 
 use super::attention::{TOKENS, for_each_item, join_past};
 use crate::Result;
+use crate::ops::integer_products::real_product;
+use crate::ops::quantization::Scaled;
 use crate::reader::NodeReader;
 
 pub(in crate::ops) fn multi_head_attention(
@@ -23,9 +25,85 @@ pub(in crate::ops) fn multi_head_attention(
     Ok(smallvec![result, heads.keys, heads.values])
 }
 
+/// The optional operands of an attention that projects its input.
+struct Extras {
+    mask: Option<ValueId>,
+    past: Option<ValueId>,
+    bias: Option<ValueId>,
+}
+
 pub(in crate::ops) fn projected_attention(
     b: &mut Builder,
     node: &NodeReader<'_, '_>,
+) -> Result<Values> {
+    let x = node.float_operand(b, 0)?;
+    let widths = widths(b, node)?;
+    let mut products = b.split(node.operand(1)?, 1, &widths)?;
+    for part in &mut products {
+        *part = b.matmul(x, *part)?;
+    }
+    let heads = biased_heads(b, node, products, &widths)?;
+    let extras = Extras {
+        mask: node.optional(3),
+        past: node.optional(4),
+        bias: node.optional(5),
+    };
+    attend_with_past(b, node, heads, extras)
+}
+
+pub(in crate::ops) fn quantized_attention(
+    b: &mut Builder,
+    node: &NodeReader<'_, '_>,
+) -> Result<Values> {
+    let x = Scaled {
+        x: node.operand(0)?,
+        scale: node.float_operand(b, 3)?,
+        zero: node.optional(6),
+    };
+    let weights = Scaled {
+        x: node.operand(1)?,
+        scale: node.float_operand(b, 4)?,
+        zero: node.optional(7),
+    };
+    let widths = widths(b, node)?;
+    let mut products = Values::new();
+    let mut start = Dim::ZERO;
+    for width in &widths {
+        let end = &start + width;
+        let part = columns(b, &weights, Cut::range(start, &end))?;
+        products.push(real_product(b, node, &x, &part)?);
+        start = end;
+    }
+    let heads = biased_heads(b, node, products, &widths)?;
+    let extras = Extras {
+        mask: node.optional(5),
+        past: node.optional(8),
+        bias: None,
+    };
+    attend_with_past(b, node, heads, extras)
+}
+
+/// Some columns of a matrix, with their scales and zero points.
+fn columns(b: &mut Builder, matrix: &Scaled, cut: Cut) -> Result<Scaled> {
+    let x = b.slice(matrix.x, 1, cut.clone())?;
+    let mut part_of = |parameter: ValueId| {
+        if b.value(parameter).elements() == 1 {
+            return Ok(parameter);
+        }
+        b.slice(parameter, 0, cut.clone())
+    };
+    Ok(Scaled {
+        x,
+        scale: part_of(matrix.scale)?,
+        zero: matrix.zero.map(part_of).transpose()?,
+    })
+}
+
+fn attend_with_past(
+    b: &mut Builder,
+    node: &NodeReader<'_, '_>,
+    mut heads: Heads,
+    extras: Extras,
 ) -> Result<Values> {
     for name in ["do_rotary", "past_present_share_buffer"] {
         if node.flag(name)? {
@@ -34,13 +112,12 @@ pub(in crate::ops) fn projected_attention(
     }
     // It means nothing without a rotation.
     node.setting("rotary_embedding_dim");
-    let mut heads = projections(b, node)?;
 
     let mut past_length = Dim::ZERO;
     let mut present = None;
-    if node.wants(1) || node.optional(4).is_some() {
+    if node.wants(1) || extras.past.is_some() {
         let mut both = stacked(b, heads.keys, heads.values)?;
-        if let Some(past) = node.optional(4) {
+        if let Some(past) = extras.past {
             [_, _, _, past_length, _] = node.lowered(b.axes_of(past))?;
             both = b.concat(&[past, both], TOKENS + 1)?;
         }
@@ -48,35 +125,30 @@ pub(in crate::ops) fn projected_attention(
         heads.values = layer_of(b, both, 0, 1)?;
         present = Some(both);
     }
-    let result = attend(
-        b,
-        node,
-        heads,
-        past_length,
-        node.optional(3),
-        node.optional(5),
-    )?;
+    let result = attend(b, node, heads, past_length, extras.mask, extras.bias)?;
     Ok([result].into_iter().chain(present).collect())
 }
 
-/// A product each for the queries, keys and values, so that each can be freed or cut up by itself.
-fn projections(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Heads> {
-    let x = node.float_operand(b, 0)?;
-    let weights = node.operand(1)?;
-    let count = node.required("num_heads")?;
-    let [_, columns] = node.lowered(b.axes_of(weights))?;
-    let widths: Shape = match node.get::<&[i64]>("qkv_hidden_sizes")? {
-        None | Some([]) => Shape::from_elem(columns.floor_div(3), 3),
-        Some(&[queries, keys, values]) => shape![queries, keys, values],
-        Some(_) => return Err(node.refuse("qkv_hidden_sizes must have three entries")),
-    };
-
-    let mut parts = b.split(weights, 1, &widths)?;
-    for part in &mut parts {
-        *part = b.matmul(x, *part)?;
+/// The columns of the queries, the keys and the values. Each gets a product of its own, so that it can be freed or cut
+/// up by itself.
+fn widths(b: &Builder, node: &NodeReader<'_, '_>) -> Result<Shape> {
+    let [_, columns] = node.lowered(b.axes_of(node.operand(1)?))?;
+    match node.get::<&[i64]>("qkv_hidden_sizes")? {
+        None | Some([]) => Ok(Shape::from_elem(columns.floor_div(3), 3)),
+        Some(&[queries, keys, values]) => Ok(shape![queries, keys, values]),
+        Some(_) => Err(node.refuse("qkv_hidden_sizes must have three entries")),
     }
+}
+
+fn biased_heads(
+    b: &mut Builder,
+    node: &NodeReader<'_, '_>,
+    mut parts: Values,
+    widths: &[Dim],
+) -> Result<Heads> {
+    let count = node.required("num_heads")?;
     if let Some(bias) = node.optional(2) {
-        for (part, bias) in parts.iter_mut().zip(b.split(bias, 0, &widths)?) {
+        for (part, bias) in parts.iter_mut().zip(b.split(bias, 0, widths)?) {
             *part = b.add(*part, bias)?;
         }
     }
