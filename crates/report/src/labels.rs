@@ -32,12 +32,7 @@ impl<'n> Labels<'n> {
         let forms = self.shorter_forms(name);
         match forms.iter().find(|form| fits(form)) {
             Some(form) => form.clone(),
-            None => tail(
-                forms
-                    .last()
-                    .map_or(name, |form| form.trim_start_matches(GAP)),
-                width,
-            ),
+            None => tail(forms.last().map_or(name, String::as_str), width),
         }
     }
 

@@ -56,7 +56,7 @@ fn a_weight_must_match_its_shape_and_type() {
     refuses(FLOAT, &[1; 13], "it has 13 axes, and the limit is 12");
     refuses(8, &[4], "be of its type");
     refuses(9, &[4], "a bool must be 0 or 1, not 2");
-    refuses(22, &[8], "the element type int4 is not supported");
+    refuses(23, &[8], "the element type float4e2m1 is not supported");
     refuses(99, &[1], "there is no element type 99");
 }
 
@@ -108,7 +108,7 @@ fn the_last_initializer_of_a_name_counts() {
 
 #[test]
 fn an_initializer_that_nothing_reads_may_be_of_any_kind() {
-    const INT4: i64 = 22;
+    const FLOAT4: i64 = 23;
     let external = |key, value| {
         [
             field(13, [field(1, key), field(2, value)].concat()),
@@ -117,7 +117,7 @@ fn an_initializer_that_nothing_reads_may_be_of_any_kind() {
         .concat()
     };
     let unusable = [
-        field(5, tensor("u", INT4, &[2], &field(9, [0x21]))),
+        field(5, tensor("u", FLOAT4, &[2], &field(9, [0x21]))),
         field(5, tensor("u", FLOAT, &[2], &field(9, [0; 3]))),
         field(5, tensor("u", FLOAT, &[2], &external("location", "absent"))),
         field(5, tensor("u", FLOAT, &[2], &external("offset", "x"))),
@@ -138,12 +138,12 @@ fn an_initializer_that_nothing_reads_may_be_of_any_kind() {
         assert_refused(with_output("u"), "tensor `u`");
     }
     crate::check(
-        "g (float[2] x) => (y) <int4[2] u = {1, -2}> { y = Neg(x) }",
+        "g (float[2] x) => (y) <float4e2m1[2] u = {1, -2}> { y = Neg(x) }",
         "f32[2]",
     );
     crate::refuses(
-        "g () => (u) <int4[2] u = {1, -2}> {}",
-        "the element type int4 is not supported",
+        "g () => (u) <float4e2m1[2] u = {1, -2}> {}",
+        "the element type float4e2m1 is not supported",
     );
 }
 
