@@ -359,6 +359,20 @@ fn large_filters_with_groups_or_transposed_are_packed_in_pieces() {
     }
 }
 
+#[test]
+fn one_row_times_streamed_bytes_agrees_with_packed_ones() {
+    for (weights, zero) in [("int8", -3), ("uint8", 131)] {
+        let graph = format!(
+            "g (float[1, 131] x) => (y) <{weights}[131, 901] w = STORED, {weights} zero = {{{zero}}}> {{
+               a, s, z = DynamicQuantizeLinear(x)  i = MatMulInteger(a, w, z, zero)  y = Cast<to = 1>(i)
+             }}"
+        );
+        let options = Options::new().total_budget(100 << 10);
+        let [plan, _] = plans_of_stored(&graph, &[1, 131], 32 << 10, &options);
+        assert!(plan.streamed_bytes() > 0);
+    }
+}
+
 /// Its grouped transposed convolution takes its filters whole, so streaming those makes the arena much larger.
 const MIXED: &str =
     "g (float[1, 64, 4] x) => (y) <float[64, 32, 8] t = STORED, float[704, 128] w = STORED> {

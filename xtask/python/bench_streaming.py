@@ -19,6 +19,7 @@ TOTALS = {
     "smollm2-step": "48MiB",
     "mobilenetv2-qdq": "1MiB",
     "minilm-int8": "2MiB",
+    "smollm2-int8-step": "32MiB",
     "smollm2-q4-step": "32MiB",
 }
 HEADING = [

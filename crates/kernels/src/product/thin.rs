@@ -202,18 +202,20 @@ impl Streams {
                 .count();
             let factors = rows.map(|row| factors[row]);
 
+            // The streams are added up first, so that the large sum is rounded once for all of them.
             for (index, sums) in lines.iter_mut().enumerate() {
-                let mut total = load(simd, sums);
+                let mut total = splat(simd, 0.0);
                 for (run, factor) in runs.into_iter().zip(factors).take(live) {
                     total = stream(simd, run, index).mul_add(factor, total);
                 }
-                total.store_array(sums);
+                (load(simd, sums) + total).store_array(sums);
             }
             if !rest.is_empty() {
-                let mut total = padded(simd, rest);
+                let mut total = splat(simd, 0.0);
                 for (run, factor) in runs.into_iter().zip(factors).take(live) {
                     total = padded(simd, &run[lines.len() * WIDTH..]).mul_add(factor, total);
                 }
+                let total = padded(simd, rest) + total;
                 rest.copy_from_slice(&total.to_array()[..rest.len()]);
             }
         }

@@ -6,6 +6,7 @@ use super::finish::Finish;
 use super::lanes::{ByteLine, QUAD, QuadLine, line};
 use super::panel::{Columns, HEADER};
 use super::product::{Factors, Pass, Product, Rows};
+use super::thin::Thin;
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
 use crate::product::Stack;
@@ -78,7 +79,10 @@ impl Kernel for IntegerMatMul {
                 row: task.layer * stack.rows + task.row,
                 column: task.column,
             };
-            product.run(&factors, task.column, &mut task.block, scratch);
+            match factors.as_thin() {
+                Some(thin) => thin.run(&factors, &product.finish, task.column, &mut task.block),
+                None => product.run(&factors, task.column, &mut task.block, scratch),
+            }
             Ok(())
         })
     }
@@ -108,6 +112,21 @@ struct Corner<'a> {
 }
 
 impl<'a> Corner<'a> {
+    /// `None` unless it is one row of adjacent bytes, times unpacked weights with adjacent columns.
+    fn as_thin(&self) -> Option<Thin<'a>> {
+        let stack = self.matrices.stack;
+        if stack.rows != 1 || stack.depth == 0 || self.matrices.packed.is_some() {
+            return None;
+        }
+        let weights = stack.right(self.layer).from(0, self.column);
+        let row = self.rows().adjacent(self.row, 1, stack.depth)?;
+        (weights.column_stride == 1).then_some(Thin {
+            row,
+            row_dtype: stack.left.dtype,
+            weights,
+        })
+    }
+
     fn rows(&self) -> Rows<'a> {
         let stack = self.matrices.stack;
         Rows {

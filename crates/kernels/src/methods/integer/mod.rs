@@ -27,6 +27,7 @@ mod softmax;
     allow(dead_code, reason = "it has loops of its own")
 )]
 mod sweep;
+mod thin;
 
 pub use conv::IntegerConv;
 pub use depthwise::IntegerDepthwise;
