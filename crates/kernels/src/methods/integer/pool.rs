@@ -47,8 +47,8 @@ impl Kernel for IntegerPool {
         team.share_items(result.bytes, channels, work, &|first, pixels| {
             let places = windows.walk(first).zip(pixels.chunks_mut(channels));
             if self.only_selects(&image, dtype) {
-                vectorize!(_ => for ((number, place), out) in places {
-                    largest(&image, image.corner(number, 0, place), place, out);
+                vectorize!(simd => for ((number, place), out) in places {
+                    largest(simd, &image, image.corner(number, 0, place), place, out);
                 });
                 return Ok(());
             }
@@ -67,7 +67,7 @@ impl Kernel for IntegerPool {
 
 /// Fills `out` with the largest of each channel under the window at `corner`. The channels are adjacent.
 #[inline(always)]
-fn largest(image: &Image<'_>, corner: isize, place: Point, out: &mut [u8]) {
+fn largest<S: Simd>(simd: S, image: &Image<'_>, corner: isize, place: Point, out: &mut [u8]) {
     let source = image.tensor.source;
     let flip = Sign::Unsigned.flip(source.dtype);
     out.fill(flip);
@@ -78,14 +78,12 @@ fn largest(image: &Image<'_>, corner: isize, place: Point, out: &mut [u8]) {
             let pixel = source.slice(corner + image.tap_offset(tap), out.len());
             let (lines, rest) = out.as_chunks_mut::<WIDTH>();
             let (new_lines, new_rest) = pixel.as_chunks::<WIDTH>();
-            let larger = |a: u8, b: u8| (a ^ flip).max(b ^ flip) ^ flip;
             for (line, new) in lines.iter_mut().zip(new_lines) {
-                for (byte, &new) in line.iter_mut().zip(new) {
-                    *byte = larger(*byte, new);
-                }
+                let old = u8x16::load_array_ref(simd, line) ^ flip;
+                *line = (old.max(u8x16::load_array_ref(simd, new) ^ flip) ^ flip).to_array();
             }
             for (byte, &new) in rest.iter_mut().zip(new_rest) {
-                *byte = larger(*byte, new);
+                *byte = (*byte ^ flip).max(new ^ flip) ^ flip;
             }
         },
     );
