@@ -210,7 +210,10 @@ fn filters_three_wide_match() {
         (&[1, 80, 58], vec![window(3, 1, 1, 3, 0)]),
         (&[1, 32, 5, 9], vec![window(1, 1, 1, 0, 0), same]),
     ];
-    for ((shape, windows), outputs) in cases.into_iter().zip([16, 48, 32].into_iter().cycle()) {
+    for ((shape, windows), outputs) in cases
+        .into_iter()
+        .zip([16, 48, 12, 32, 41].into_iter().cycle())
+    {
         let mut case = Case::new();
         let filters: Vec<_> = [outputs, shape[1]]
             .into_iter()
@@ -293,7 +296,7 @@ fn check_each_dilated_window(x: &Array, filters: &Array, dilation: i64) {
 
 #[test]
 fn an_outlier_reaches_only_the_windows_that_hold_it() {
-    let filters = Case::new().random(DType::F32, &[32, 16, 3], Lay::Dense);
+    let filters = Case::new().random(DType::F32, &[27, 16, 3], Lay::Dense);
     let ground = Case::new().random(DType::F32, &[1, 16, 61], Lay::Dense);
     let outliers = [
         (1.0, -99_999.0),
@@ -331,7 +334,9 @@ fn a_huge_weight_does_not_count_where_it_meets_zero() {
     let x = Array::from_fn(&[1, 16, 41], |at| if at[2] % 5 == 0 { 0.0 } else { 0.7 });
     for outlier in [1e9, 3e38] {
         let weight = |at: &[usize]| if at == [20, 3, 1] { outlier } else { 0.1 };
-        check_each_window(&x, &Array::from_fn(&[32, 16, 3], weight));
+        for outputs in [32, 21] {
+            check_each_window(&x, &Array::from_fn(&[outputs, 16, 3], weight));
+        }
     }
 }
 

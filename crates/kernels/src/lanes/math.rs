@@ -110,11 +110,15 @@ fn split<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
     (rounded, n.mul_add(-LN_2[1], n.mul_add(-LN_2[0], x)))
 }
 
-/// As [`split`], with `exp(r)`.
+/// As [`split`], with `exp(r)`. Horner's rule has the fewest steps, and their number limits a loop over many values.
 #[inline(always)]
 fn reduce<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
     let (rounded, r) = split(x);
-    (rounded, polynomial(&EXP, r).mul_add(r * r, r) + 1.0)
+    let mut fraction = r.mul_add(EXP[4], EXP[3]);
+    for coefficient in &[EXP[2], EXP[1], EXP[0], 1.0, 1.0] {
+        fraction = fraction.mul_add(r, *coefficient);
+    }
+    (rounded, fraction)
 }
 
 #[inline(always)]
@@ -127,7 +131,9 @@ pub fn exp<S: Simd>(x: Vector<S>) -> Vector<S> {
     // Past these limits the result is infinite or zero, and `n` would overflow the exponent.
     let x = x.simd_gt(89.0).select(splat(x.simd, 89.0), x);
     let vanishes = x.simd_lt(-104.0);
-    let (rounded, fraction) = reduce(vanishes.select(splat(x.simd, 0.0), x));
+    let (rounded, r) = split(vanishes.select(splat(x.simd, 0.0), x));
+    // Adding the largest terms last rounds less than `reduce` does.
+    let fraction = polynomial(&EXP, r).mul_add(r * r, r) + 1.0;
     // In two factors, since 2ⁿ itself is out of range at both ends.
     let half = (rounded - ROUNDER).mul_add(0.5, ROUNDER);
     let result = fraction * power_of_two(half) * power_of_two(rounded - (half - ROUNDER));
@@ -171,12 +177,7 @@ pub fn sigmoid<S: Simd>(x: Vector<S>) -> Vector<S> {
 #[inline(always)]
 pub fn swish<S: Simd>(x: Vector<S>) -> Vector<S> {
     // At the upper limit the power is infinite, and so the result zero. A NaN comes through the dividend.
-    let (rounded, r) = split((-x).max(-87.0).min(88.7));
-    // Horner's rule has the fewest steps, and it is their number that limits this, not their depth.
-    let mut fraction = r.mul_add(EXP[4], EXP[3]);
-    for coefficient in &[EXP[2], EXP[1], EXP[0], 1.0, 1.0] {
-        fraction = fraction.mul_add(r, *coefficient);
-    }
+    let (rounded, fraction) = reduce((-x).max(-87.0).min(88.7));
     x / fraction.mul_add(power_of_two(rounded), 1.0)
 }
 

@@ -51,7 +51,8 @@ impl Conv {
 
     /// Whether Winograd's method suits this many input and output channels.
     pub fn winograd_takes(channels: usize, outputs: usize) -> bool {
-        channels >= WIDTH && outputs >= WIDTH && (channels | outputs).is_multiple_of(WIDTH)
+        // Half a vector of outputs costs no more by the direct method.
+        channels >= WIDTH && channels.is_multiple_of(WIDTH) && outputs > WIDTH / 2
     }
 
     /// What Winograd's method needs for a result of at most this height and width, and these channels.
@@ -66,6 +67,8 @@ impl Conv {
             width,
             channels,
             outputs,
+            // For nothing else does a product of `f32` filters copy a panel.
+            has_narrow_panel: self.buffers.panel > 0,
         };
         winograd::buffers(self.windows[1], self.windows[2], extent)
     }
@@ -172,7 +175,7 @@ impl Convolution<'_> {
         if !self.has_channels_inner() || !Conv::winograd_takes(self.channels, self.outputs) {
             return None;
         }
-        Winograd::new(&self.image, self.filters.bytes)
+        Winograd::new(&self.image, self.filters_of(0), self.filters.bytes)
     }
 
     fn run_winograd(

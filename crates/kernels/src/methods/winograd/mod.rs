@@ -16,7 +16,7 @@ mod transforms;
 use arrayvec::ArrayVec;
 
 use super::window::{Image, Window};
-use crate::product::{Buffers, Finish, Workspace, panels_at_once};
+use crate::product::{Buffers, Finish, Right, Workspace, panels_at_once};
 use crate::simd::{Line, WIDTH};
 use crate::slices::{elements, even_part, pieces};
 use crate::team::{Block, Grid};
@@ -45,6 +45,8 @@ pub struct Extent {
     pub channels: usize,
     /// The output channels.
     pub outputs: usize,
+    /// Whether their last panel may be narrow.
+    pub has_narrow_panel: bool,
 }
 
 /// For the terms of the pixels, a pair of terms of the filters, and the sums.
@@ -53,10 +55,16 @@ pub fn buffers(down: Window, across: Window, extent: Extent) -> Buffers {
     let across = tiles_across(extent.width.min(TILE * TILES), across.dilation);
     let sources = source_rows(height, down.size, down.dilation) * across;
     let channels = extent.channels.min(CHANNELS);
-    let outputs = extent.outputs.min(PANELS * WIDTH);
+    let outputs = extent.outputs.min(PANELS * WIDTH).next_multiple_of(WIDTH);
+    // A narrow panel goes alone, and is padded beside its terms.
+    let narrow = if extent.has_narrow_panel {
+        (2 + TAPS) * WIDTH
+    } else {
+        0
+    };
     Buffers {
         rows: TERMS * sources.min(SOURCES) * channels,
-        panel: 2 * down.size * channels * outputs,
+        panel: down.size * channels * narrow.max(2 * outputs),
         sums: TERMS * (height * across).min(TILES) * outputs,
     }
 }
@@ -65,6 +73,8 @@ pub fn buffers(down: Window, across: Window, extent: Extent) -> Buffers {
 pub struct Winograd<'a> {
     image: &'a Image<'a>,
     /// In panels, with channels varying fastest.
+    packed: Right<'a>,
+    /// The whole panels of those.
     filters: &'a [Line],
     channels: usize,
     /// The size of the result, and the tiles in each of its rows.
@@ -84,7 +94,7 @@ pub struct Origin {
 
 impl<'a> Winograd<'a> {
     /// `None` if the image is too small to repay transforming the filters, or tiles would hang far over its edge.
-    pub fn new(image: &'a Image<'a>, filters: &'a [u8]) -> Option<Self> {
+    pub fn new(image: &'a Image<'a>, packed: Right<'a>, filters: &'a [u8]) -> Option<Self> {
         let [_, height, width] = image.windows.places();
         let across = tiles_across(width, image.windows.0[2].dilation);
         if width < TERMS || height * width < 10 * TILE || 3 * across > width {
@@ -92,6 +102,7 @@ impl<'a> Winograd<'a> {
         }
         Some(Self {
             image,
+            packed,
             filters: elements(filters).as_chunks().0,
             channels: image.tensor.shape[1],
             height,
@@ -160,8 +171,13 @@ impl<'a> Winograd<'a> {
                     channels,
                     columns: origin.column..origin.column + out.columns(),
                 };
-                for part in pieces(out.columns(), columns) {
-                    pass.compute(part, workspace.panel.as_chunks_mut().0, sums, out);
+                let buffer = workspace.panel.as_chunks_mut().0;
+                let whole = out.columns() / WIDTH * WIDTH;
+                for part in pieces(whole, columns) {
+                    pass.compute_whole(part, buffer, sums, out);
+                }
+                if whole < out.columns() {
+                    pass.compute_narrow(whole..out.columns(), buffer, sums, out);
                 }
             }
         }

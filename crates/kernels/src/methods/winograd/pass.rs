@@ -28,16 +28,18 @@ pub struct Pass<'a> {
 }
 
 /// One panel of filters.
-struct Filters {
-    /// The line at which it starts, and that of the panel that will take its place.
-    first: usize,
+struct Filters<'a> {
+    /// From the pass's first channel on, and how far apart those of two taps start.
+    lines: &'a [Line],
+    tap_pitch: usize,
+    /// The line at which the panel starts that will take its place.
     next: usize,
     may_mix: bool,
 }
 
 impl Pass<'_> {
-    /// Adds its share to `part` of the columns of `out`, which is at most [`PANELS`] wide.
-    pub fn compute(
+    /// Adds its share to `part` of the columns of `out`, which is at most [`PANELS`] whole panels.
+    pub fn compute_whole(
         &self,
         part: Range<usize>,
         buffer: &mut [Line],
@@ -51,52 +53,90 @@ impl Pass<'_> {
         } else {
             self.winograd.line(self.columns.start, self.channels.end)
         };
-        let mut panels = ArrayVec::<Filters, PANELS>::new();
+        let mut panels = ArrayVec::<Filters<'_>, PANELS>::new();
         for column in (0..part.len()).step_by(WIDTH) {
             panels.push(Filters {
-                first: self.winograd.line(start + column, self.channels.start),
+                lines: &self.winograd.filters
+                    [self.winograd.line(start + column, self.channels.start)..],
+                tap_pitch: self.winograd.channels,
                 next: next + self.winograd.line(column, 0),
                 may_mix: true,
             });
         }
+        self.compute(&mut panels, part, buffer, sums, out);
+    }
 
+    /// The same for the last panel, if that is narrower.
+    pub fn compute_narrow(
+        &self,
+        part: Range<usize>,
+        buffer: &mut [Line],
+        sums: &mut [f32],
+        out: &mut Block<'_, f32>,
+    ) {
+        let channels = self.channels.len();
+        let (padded, buffer) = buffer.split_at_mut(self.winograd.filter_rows * TAPS * channels);
+        for (tap, lines) in padded.chunks_exact_mut(channels).enumerate() {
+            let row = tap * self.winograd.channels + self.channels.start;
+            let (matrix, width) =
+                self.winograd
+                    .packed
+                    .panel(row, self.columns.start + part.start, self.columns.end);
+            matrix.as_panel(channels, width, lines.as_flattened_mut());
+        }
+        let filters = Filters {
+            lines: padded,
+            tap_pitch: channels,
+            next: 0,
+            may_mix: true,
+        };
+        self.compute(&mut [filters], part, buffer, sums, out);
+    }
+
+    fn compute(
+        &self,
+        panels: &mut [Filters<'_>],
+        part: Range<usize>,
+        buffer: &mut [Line],
+        sums: &mut [f32],
+        out: &mut Block<'_, f32>,
+    ) {
         if self.may_mix.contains(&true) {
-            self.multiply(&mut panels, buffer, sums);
+            self.multiply(panels, buffer, sums);
         }
         for (index, filters) in panels.iter().enumerate() {
             let column = part.start + index * WIDTH;
-            let bias = self.finish.bias(column..column + WIDTH);
+            let columns = column..part.end.min(column + WIDTH);
+            let bias = self.finish.bias(columns.clone());
             let sums = &sums.as_chunks().0[index..];
-            let mut out = out.part(column..column + WIDTH);
+            let mut out = out.part(columns);
             vectorize!(simd => self.store(simd, filters, sums, panels.len(), &bias, &mut out));
         }
     }
 
     /// Writes the six products to `sums`, by term, tile and panel, and finds which panels may not mix. That costs
     /// least to see as they are transformed.
-    fn multiply(&self, panels: &mut [Filters], buffer: &mut [Line], sums: &mut [f32]) {
-        let Winograd {
-            filters,
-            filter_rows,
-            ..
-        } = *self.winograd;
-        let tap_pitch = self.winograd.channels;
+    fn multiply(&self, panels: &mut [Filters<'_>], buffer: &mut [Line], sums: &mut [f32]) {
+        let filter_rows = self.winograd.filter_rows;
+        let tap_pitch = panels[0].tap_pitch;
         let channels = self.channels.len();
         let own = 2 * filter_rows * channels;
 
         // The outer terms are the weights themselves, and are read where they lie.
-        let outer = |panels: &[Filters], tap: usize| -> ArrayVec<&[Line], PANELS> {
-            let lines = panels
+        let whole: ArrayVec<_, PANELS> = panels.iter().map(|panel| panel.lines).collect();
+        let outer = |tap: usize| -> ArrayVec<_, PANELS> {
+            whole
                 .iter()
-                .map(|panel| &filters[panel.first + tap * tap_pitch..]);
-            lines.collect()
+                .map(|lines| &lines[tap * tap_pitch..])
+                .collect()
         };
-        self.multiply_term(0, panels, &outer(panels, 0), TAPS * tap_pitch, sums);
+        self.multiply_term(0, panels, &outer(0), TAPS * tap_pitch, sums);
         for (pair, shares) in SHARES.into_iter().enumerate() {
             for (panel, buffer) in panels.iter_mut().zip(buffer.chunks_exact_mut(own)) {
                 for (row, lines) in buffer.chunks_exact_mut(2 * channels).enumerate() {
-                    let first = panel.first + row * TAPS * tap_pitch;
-                    let taps = [0, 1, 2].map(|tap| &filters[first + tap * tap_pitch..][..channels]);
+                    let first = row * TAPS * tap_pitch;
+                    let taps =
+                        [0, 1, 2].map(|tap| &panel.lines[first + tap * tap_pitch..][..channels]);
                     if pair == 0 {
                         panel.may_mix &=
                             vectorize!(simd => transform_filters(simd, taps, shares, lines));
@@ -112,14 +152,14 @@ impl Pass<'_> {
                 self.multiply_term(1 + 2 * pair + half, panels, &lines, 2 * channels, sums);
             }
         }
-        self.multiply_term(TERMS - 1, panels, &outer(panels, 2), TAPS * tap_pitch, sums);
+        self.multiply_term(TERMS - 1, panels, &outer(2), TAPS * tap_pitch, sums);
     }
 
     /// The product of one term. `lines` has that term of each panel, with the rows of the filter `pitch` apart.
     fn multiply_term(
         &self,
         term: usize,
-        filters: &[Filters],
+        filters: &[Filters<'_>],
         lines: &[&[Line]],
         pitch: usize,
         sums: &mut [f32],
@@ -163,7 +203,7 @@ impl Pass<'_> {
     fn store<S: Simd>(
         &self,
         simd: S,
-        filters: &Filters,
+        filters: &Filters<'_>,
         sums: &[Line],
         pitch: usize,
         bias: &Line,
@@ -197,7 +237,7 @@ impl Pass<'_> {
     #[inline(never)]
     fn multiply_directly(
         &self,
-        filters: &Filters,
+        filters: &Filters<'_>,
         y: usize,
         start: usize,
         bias: &Line,
@@ -221,14 +261,14 @@ impl Pass<'_> {
             length: self.channels.len(),
         };
 
-        let lines = &self.winograd.filters[filters.first..];
+        let lines = filters.lines;
         let right = Panels {
             panels: &[Panel {
                 lines,
                 next: lines.as_ptr(),
             }],
             biases: core::slice::from_ref(bias),
-            pitch: self.winograd.channels,
+            pitch: filters.tap_pitch,
             next_pitch: 0,
         };
         sweep(&left, &right, &self.finish, out);
