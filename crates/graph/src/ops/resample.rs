@@ -2,7 +2,7 @@
 
 use super::layout::order_of_images;
 use super::operator::Operator;
-use super::parts::{Need, Needs, Reach, whole_ratio};
+use super::parts::{Need, Needs, Piece, Reach, whole_ratio};
 use super::site::{Inferred, Site, common_dtype, ensure, has_axis, one};
 use crate::dim::Dim;
 use crate::dtype::DType;
@@ -131,6 +131,15 @@ impl Operator for Resample {
             needs[self.positions(nth) + 1] = Need::same(0);
         }
         Some(needs)
+    }
+
+    fn restrict(&mut self, piece: &Piece, _: &[ValueInfo<'_>]) {
+        // A part's rows and positions count from its own start, where the locality no longer holds.
+        for (&axis, locality) in self.axes.iter().zip(&mut self.localities) {
+            if axis == piece.axis {
+                *locality = None;
+            }
+        }
     }
 
     fn dims_mut(&mut self) -> Vec<&mut Dim> {
