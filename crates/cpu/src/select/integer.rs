@@ -1,6 +1,6 @@
 //! Methods for the operators on bytes, with their packings and costs.
 
-use tenure_graph::{Costs, Node, Op, Packing, Value, ops};
+use tenure_graph::{Binary, Costs, DType, Formula, Node, Op, Packing, Term, Value, ops};
 use tenure_kernels::{
     Arithmetic, ByteRange, Factor, IntegerBinary, IntegerConv, IntegerDepthwise, IntegerMatMul,
     IntegerPool, IntegerSoftmax, Kernel, MapBytes, Method, PackBytes, Quantize, Requantize,
@@ -24,6 +24,8 @@ const MOST_DEPTH: usize = 1 << 14;
 const MOST_SCRATCH: usize = 96 << 10;
 /// Their sums stay in the first.
 const MOST_ROWS: usize = 144;
+/// More sums than this are worth adding with vectors and threads.
+const MOST_SUMS: i64 = 4096;
 
 pub fn has_kernel(op: &Op) -> bool {
     matches!(
@@ -38,6 +40,14 @@ pub fn has_kernel(op: &Op) -> bool {
             | Op::Requantize(_)
             | Op::SumBytes(_)
     )
+}
+
+/// Whether `formula`, which is that of `node`, is one for [`AddSums`](tenure_kernels::AddSums).
+pub fn adds_sums(formula: &Formula, node: Node<'_>) -> bool {
+    let result = node.result(0);
+    formula.as_single() == Some(Term::Binary(Binary::Add, 0, 1))
+        && result.dtype() == DType::I32
+        && (2..=MOST_SUMS).contains(&result.elements().upper_bound())
 }
 
 /// The method for a node whose operator [`has_kernel`].

@@ -9,7 +9,9 @@ mod suppress;
 
 use tenure_graph::ops::{self, Reduction};
 use tenure_graph::{Node, Op, WindowKind};
-use tenure_kernels::{Concat, CumSum, Duplicate, Gather, GatherNd, Iota, LocalNorm, Map, Method};
+use tenure_kernels::{
+    AddSums, Concat, CumSum, Duplicate, Gather, GatherNd, Iota, LocalNorm, Map, Method,
+};
 use tenure_kernels::{
     NonZero, Normalize, Overwrite, Pack, Reduce, Resample, ScatterNd, Softmax, TopK,
 };
@@ -42,6 +44,7 @@ pub fn select(node: Node<'_>) -> Result<Choice, Refusal> {
         Op::Dims(_) => return Ok(Choice::Dims),
         Op::Load(_) => return Ok(Choice::Load),
         Op::Map(op) if !support::is_numeric(&op.0) => return Ok(Choice::Text),
+        Op::Map(op) if integer::adds_sums(&op.0, node) => AddSums.into(),
         Op::Map(op) => Map(convert::formula(&op.0)).into(),
 
         Op::MatMul(op) => product::matmul(op, node).into(),

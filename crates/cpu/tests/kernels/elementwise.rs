@@ -55,6 +55,20 @@ fn a_chain_matches_on_broadcast_operands_of_every_type() {
     }
 }
 
+#[test]
+fn small_sums_of_integers_broadcast() {
+    for lay in [Lay::Dense, Lay::ChannelsLast, Lay::Sparse] {
+        for other in [[2, 3, 5], [1, 3, 1]] {
+            let mut case = Case::new();
+            let a = case.random(DType::I32, &[2, 3, 5], lay);
+            let b = case.random(DType::I32, &other, Lay::Dense);
+            let expected = Array::from_fn(&[2, 3, 5], |at| a.at(at) + b.at(at));
+            let add = formula(&[DType::I32; 2], &[Term::Binary(Binary::Add, 0, 1)]);
+            case.run(add).unwrap().assert_close(&expected, 0.0);
+        }
+    }
+}
+
 fn binary(function: Binary, dtype: DType, a: f64, b: f64) -> Result<f64, Fault> {
     let mut case = Case::new();
     for value in [a, b] {

@@ -57,6 +57,7 @@ methods! {
     index::Iota,
     index::NonZero,
     index::ScatterNd,
+    integer::AddSums,
     integer::IntegerBinary,
     integer::IntegerConv,
     integer::IntegerDepthwise,

@@ -34,7 +34,7 @@ pub use depthwise::IntegerDepthwise;
 pub use elementwise::{Arithmetic, IntegerBinary, MapBytes, Requantize};
 pub use matmul::IntegerMatMul;
 pub use panel::PackBytes;
-pub use pool::{IntegerPool, SumBytes};
+pub use pool::{AddSums, IntegerPool, SumBytes};
 pub use quantize::Quantize;
 pub use rescale::{ByteRange, Factor};
 pub use softmax::IntegerSoftmax;

@@ -10,7 +10,7 @@ use crate::dtype::DType;
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
 use crate::simd::{WIDTH, vectorize};
-use crate::slices::{elements_mut, pieces};
+use crate::slices::{elements, elements_mut, pieces};
 use crate::tensor::Source;
 use crate::walk::Walk;
 
@@ -189,6 +189,36 @@ impl Kernel for SumBytes {
             }
             Ok(())
         })
+    }
+}
+
+/// The sum of two small tensors of `i32`, such as the [`SumBytes`] of two parts. Either may lie in the result.
+///
+/// A [`Map`](crate::Map) gives the same, but takes more flash and stack than all the other kernels of a model in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "export", derive(serde::Serialize))]
+pub struct AddSums;
+
+impl Kernel for AddSums {
+    fn run(&self, arguments: Arguments<'_>) -> Outcome {
+        let Arguments {
+            operands, result, ..
+        } = arguments;
+        let order = result.order();
+        let sums: &mut [i32] = elements_mut(result.bytes);
+        // The result holds each operand that lies in it already, and is cleared if none does.
+        let held = operands.iter().filter(|operand| operand.in_result).count();
+        for sum in &mut *sums {
+            *sum = sum.wrapping_mul(held as i32);
+        }
+        for operand in operands.iter().filter(|operand| !operand.in_result) {
+            let terms: &[i32] = elements(operand.source.bytes);
+            let walk = operand.broadcast_along(result.shape, order.clone()).walk;
+            for (sum, position) in sums.iter_mut().zip(walk.positions()) {
+                *sum = sum.wrapping_add(terms[position as usize]);
+            }
+        }
+        Ok(())
     }
 }
 
