@@ -28,6 +28,10 @@ def agreement(name: str, found: Tensors, peers: Tensors) -> str:
     """How near the outputs are to ONNX Runtime's. It exits if that is not near enough."""
     case = MODELS[name]
     expected = case.compared(peers)
+    if case.length_tolerance is not None:
+        share = sum(found[key].size for key in expected) / sum(output.size for output in expected.values())
+        require(abs(share - 1) <= case.length_tolerance, f"{name} has {share:.3f} of ONNX Runtime's length")
+        return f"length {share:.2f}"
     error = relative_error(found, expected)
     if case.least_cosine is None:
         require(error <= case.tolerance, f"{name} is {error:.1e} from ONNX Runtime")
@@ -57,6 +61,8 @@ def compare(name: str, args: argparse.Namespace) -> str:
     options = [*case.options, f"--threads={args.threads}"]
     package = Package(model, options, inputs) if args.package else None
     peer = OnnxRuntime(model, args.threads)
+    # It reaches its full speed in its third run.
+    peer.run(inputs)
     expected = peer.run(inputs)
 
     runs = []

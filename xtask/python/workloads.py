@@ -26,6 +26,8 @@ class Case:
     """The most that an element may differ from ONNX Runtime's, over the output's largest."""
     least_cosine: float | None = None
     """Replaces `tolerance` where one rounding of a quantised activation changes many later ones."""
+    length_tolerance: float | None = None
+    """Replaces both for a waveform that is chaotic: the most that its length may differ, as a share."""
     compared: Callable[[Tensors], Tensors] = dict
     """The part of ONNX Runtime's outputs that ours must equal."""
     prompt: Callable[[], Tensors] | None = None
@@ -142,14 +144,13 @@ def piper(phonemes: int, samples: int, repeat: int) -> Case:
     return Case("piper", inputs, repeat, options=[f"--max=output:3={samples}"], tolerance=1e-3)
 
 
-def kokoro(model: str, tokens: int, samples: int) -> Case:
+def kokoro(model: str, tokens: int, samples: int, drift: float) -> Case:
     def inputs() -> Tensors:
         ids = np.random.default_rng(0).integers(43, 69, (1, tokens))
         style = normal({"style": (1, 256)})["style"] / 10
         return {"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)}
 
-    # The waveform is chaotic after the sine generator, so only its length is compared.
-    return Case(model, inputs, 1, options=[f"--max=waveform:1={samples}"], least_cosine=-1)
+    return Case(model, inputs, 1, options=[f"--max=waveform:1={samples}"], length_tolerance=drift)
 
 
 MODELS = {
@@ -177,8 +178,9 @@ MODELS = {
     "spotter": Case("spotter", partial(normal, {"x": (1, 40, 8), "h": (2, 1, 128), "c": (2, 1, 128)}), 1001),
     "piper-16": piper(16, 33075, 3),
     "piper": piper(80, 110250, 2),
-    "kokoro": kokoro("kokoro", 30, 60000),
-    "kokoro-q8": kokoro("kokoro_q8", 30, 60000),
+    "kokoro": kokoro("kokoro", 30, 39000, 0),
+    # Quantising moves the predicted durations, in ONNX Runtime too.
+    "kokoro-q8": kokoro("kokoro_q8", 30, 40200, 0.1),
     "whisper-encoder": Case("whisper_encoder", noise(1, 80, 3000), 1),
     "whisper-decoder": whisper_step(223),
     "distilgpt2": gpt2_step(511),
