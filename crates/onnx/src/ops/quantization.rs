@@ -110,7 +110,9 @@ impl Scaled {
         let length = shape[axis].clone();
         if block == 0 {
             return Self::with(b, node, x, |b, part| {
-                let vector = b.reshape(part, [&length])?;
+                // A length that is a symbol may turn out to be 1.
+                let vector = b.reshape(part, [b.value(part).elements()])?;
+                let vector = b.broadcast(vector, [&length])?;
                 along(b, vector, axis, shape.len())
             });
         }

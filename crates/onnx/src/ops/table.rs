@@ -252,7 +252,7 @@ table! {
     "com.microsoft.QLinearWhere", 1, 9..=9, One(qlinear_where);
     "com.microsoft.QuantizeLinear", 1, 2..=3, One(quantize);
     "com.microsoft.QuickGelu", 1, 1..=1, One(quick_gelu);
-    "com.microsoft.RotaryEmbedding", 1, 4..=4, One(rotary_embedding_by_table), refuses "packed batches, a scale";
+    "com.microsoft.RotaryEmbedding", 1, 4..=4, One(rotary_embedding_by_table), refuses "packed batches, a scale, tables wider than the rotation";
     "com.microsoft.SkipLayerNormalization", 1, 3..=5, Several(|b, node| skip_norm(b, node, Centre::Mean));
     "com.microsoft.SkipSimplifiedLayerNormalization", 1, 3..=4, Several(|b, node| skip_norm(b, node, Centre::Zero));
 }
