@@ -148,8 +148,8 @@ pub fn assert_close(found: &Named, expected: &Named, tolerance: f32, context: &s
             );
             continue;
         }
-        let found = found.as_slice::<f32>().expect("f32");
-        let expected = expected.as_slice::<f32>().expect("f32");
+        let found = found.slice::<f32>().expect("f32");
+        let expected = expected.slice::<f32>().expect("f32");
         let scale = expected
             .iter()
             .filter(|x| x.is_finite())

@@ -26,7 +26,7 @@ fn outputs(model: &Model, options: &Options, inputs: &Named) -> Named {
 
 fn elements<'a>(tensors: &'a Named, name: &str) -> &'a [f32] {
     let (_, tensor) = tensors.iter().find(|(own, _)| own == name).unwrap();
-    tensor.view().as_slice().unwrap()
+    tensor.view().slice().unwrap()
 }
 
 fn kernels(graph: &Graph, is_counted: impl Fn(&Op) -> bool) -> usize {

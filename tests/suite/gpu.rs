@@ -213,12 +213,12 @@ fn state_stays_on_the_device_and_survives_a_failed_run() {
         ));
         assert_eq!(step([3.0, 4.0], [1]).unwrap(), [3.0, 9.0, 6.0, 12.0]);
         assert_eq!(
-            session.state("cache").unwrap().view().as_slice(),
+            session.state("cache").unwrap().view().slice(),
             Some(&[1_f32, 3.0, 2.0, 4.0][..])
         );
         session.reset_state().unwrap();
         assert_eq!(
-            session.state("total").unwrap().view().as_slice(),
+            session.state("total").unwrap().view().slice(),
             Some(&[0_f32][..])
         );
     }

@@ -46,7 +46,7 @@ fn check_on<B: Backend>(compiled: &Compiled<B>, trials: &[Trial], context: &str)
     for (number, (inputs, expected)) in trials.iter().enumerate() {
         let outputs = run_in(&mut session, inputs).unwrap();
         let view = outputs[0].1.view();
-        let found = view.as_slice::<f32>().unwrap();
+        let found = view.slice::<f32>().unwrap();
         assert_eq!(found.len(), expected.len(), "trial {number} of {context}");
         for (at, (a, b)) in found.iter().zip(expected).enumerate() {
             assert!(

@@ -35,7 +35,7 @@ fn state(session: &Session<'_, Cpu>, name: &str) -> Vec<f32> {
         .state(name)
         .unwrap()
         .view()
-        .as_slice()
+        .slice()
         .unwrap()
         .to_vec()
 }

@@ -36,7 +36,7 @@ fn grow_and_read_back<B: Backend>(backend: B) {
             session
                 .set_state("past", &TensorView::new(&[2, heads, length, inner], &past))
                 .unwrap();
-            assert!(session.state("past").unwrap().view().as_slice() == Some(&past[..]));
+            assert!(session.state("past").unwrap().view().slice() == Some(&past[..]));
 
             let new = vec![-1; 2 * heads * inner];
             session
@@ -98,7 +98,7 @@ fn a_filled_state_is_checked_as_a_given_one_is() {
         .unwrap_err();
     assert!(error.to_string().contains("at most 4"), "{error}");
     assert_eq!(
-        session.state("past").unwrap().view().as_slice(),
+        session.state("past").unwrap().view().slice(),
         Some(&[false, true, true][..])
     );
 }
@@ -133,7 +133,7 @@ fn reading_a_state_back_does_not_take_its_room_again() {
         .run(&[("k", TensorView::new(&[1, 32, 1, 128], &token))])
         .unwrap();
     let state = session.state("present").unwrap();
-    assert_eq!(state.view().as_slice(), Some(&token[..]));
+    assert_eq!(state.view().slice(), Some(&token[..]));
     session.set_state("past", &state.view()).unwrap();
 }
 
@@ -187,10 +187,7 @@ fn thousands_of_states_inputs_outputs_and_kept_values() {
     drop(outputs);
     for (index, &[number]) in numbers.iter().enumerate() {
         let state = session.state(&format!("all{index}")).unwrap();
-        assert_eq!(
-            state.view().as_slice::<f32>().unwrap(),
-            [number, 2.0 * number]
-        );
+        assert_eq!(state.view().slice::<f32>().unwrap(), [number, 2.0 * number]);
     }
 }
 
@@ -214,7 +211,7 @@ fn a_state_may_start_as_other_than_zeros() {
     for _ in 0..2 {
         session.run(&[]).unwrap();
         assert_eq!(
-            session.state("s").unwrap().view().as_slice(),
+            session.state("s").unwrap().view().slice(),
             Some(&[2, -6][..])
         );
         session.reset_state().unwrap();

@@ -411,7 +411,7 @@ fn first_sum(compiled: &Compiled<Cpu>) -> Result<f32, Error> {
         compiled,
         &vec![("x".into(), tensor(&[1, 256], &[1_f32; 256]))],
     )?;
-    Ok(outputs[0].1.view().as_slice::<f32>().unwrap()[0])
+    Ok(outputs[0].1.view().slice::<f32>().unwrap()[0])
 }
 
 #[test]

@@ -125,7 +125,7 @@ fn slices_of_random_networks_equal_those_of_the_whole() {
 
         let mut random = Rng::with_seed(seed);
         let mut shape = whole.shape().to_vec();
-        let mut elements = whole.as_slice::<f32>().unwrap().to_vec();
+        let mut elements = whole.slice::<f32>().unwrap().to_vec();
         let mut entries = Vec::new();
         for axis in 0..shape.len() {
             let start = random.usize(0..shape[axis]);

@@ -1,5 +1,6 @@
 //! A graph in parts gives the results of the whole one, in the bytes that it was given.
 
+use tenure_runtime::graph::Op;
 use tenure_runtime::graph::ops::Attention;
 use tenure_runtime::tile::{Allowance, Front};
 use tenure_runtime::{
@@ -328,6 +329,13 @@ fn resizing_and_padding_go_in_bands() {
             ];
             let (plan, whole) = smallest(&graph, options, &inputs);
             assert!(plan.arena_bytes() < whole / 3, "{layer} at {height}");
+
+            // A part's table counts from its own start, so an inner run would read the wrong rows.
+            let nodes = plan.graph.nodes();
+            let part = nodes
+                .iter()
+                .find(|node| matches!(node.op(), Op::Resample(_)));
+            assert!(part.unwrap().needs(2).is_none(), "{layer} at {height}");
         }
     }
 }
@@ -340,7 +348,7 @@ fn heads_and_hidden_channels_are_cut_and_summed() {
         b.weight(
             name,
             [rows, columns],
-            elements.view().as_slice::<f32>().unwrap(),
+            elements.view().slice::<f32>().unwrap(),
         )
         .unwrap()
     };

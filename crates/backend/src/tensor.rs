@@ -80,7 +80,7 @@ impl<'a> TensorView<'a> {
     }
 
     /// The elements, if they are of type `T`.
-    pub fn as_slice<T: Element>(&self) -> Option<&'a [T]> {
+    pub fn slice<T: Element>(&self) -> Option<&'a [T]> {
         if self.dtype != T::DTYPE {
             return None;
         }

@@ -144,7 +144,7 @@ impl Shell {
     }
 
     fn floats(&self, name: &str) -> Vec<f32> {
-        self.output(name).view().as_slice().unwrap().to_vec()
+        self.output(name).view().slice().unwrap().to_vec()
     }
 }
 

@@ -23,7 +23,7 @@ fn decoder() -> Model {
     let mut projected = x;
     for seed in 0..2 {
         let (_, elements) = numbers("w", &[WIDTH, WIDTH], seed);
-        let elements = elements.view().as_slice::<f32>().unwrap().to_vec();
+        let elements = elements.view().slice::<f32>().unwrap().to_vec();
         let weight = b.weight("w", [WIDTH, WIDTH], elements).unwrap();
         projected = b.matmul(projected, weight).unwrap();
     }

@@ -24,7 +24,7 @@ fn decoder(disk: &Arc<Disk>) -> Result<Model, Error> {
     let mut weights = Vec::new();
     for seed in 0..3 {
         let (_, elements) = numbers("w", &[WIDTH, WIDTH], seed);
-        let elements = elements.view().as_slice::<f32>().unwrap().to_vec();
+        let elements = elements.view().slice::<f32>().unwrap().to_vec();
         weights.push(disk.weight(&mut b, "w", [WIDTH, WIDTH], elements)?);
     }
 

@@ -75,7 +75,7 @@ impl<E: From<Error>> Outputs<'_, E> {
     /// The elements of one, in row-major order. Fails as [`Outputs::get`] does, or if they are not of type `T`.
     pub fn slice<T: Element>(&self, name: &str) -> Result<&[T], E> {
         let tensor = self.get(name)?;
-        tensor.as_slice().ok_or_else(|| {
+        tensor.slice().ok_or_else(|| {
             refusal(PortError::Type {
                 name: name.into(),
                 found: tensor.dtype,

@@ -18,17 +18,14 @@ fn arrays_are_read_as_numpy_writes_them() {
             .view()
     };
     assert_eq!(
-        (
-            array("columns").shape(),
-            array("columns").as_slice().unwrap()
-        ),
+        (array("columns").shape(), array("columns").slice().unwrap()),
         (&[2, 3, 2][..], &(0..12).collect::<Vec<i32>>()[..])
     );
     assert_eq!(
-        (array("scalar").shape(), array("scalar").as_slice().unwrap()),
+        (array("scalar").shape(), array("scalar").slice().unwrap()),
         (&[][..], &[true][..])
     );
-    assert_eq!(array("big").as_slice::<f32>().unwrap(), [1.5, -2.0]);
+    assert_eq!(array("big").slice::<f32>().unwrap(), [1.5, -2.0]);
     assert_eq!(array("words").as_strings().unwrap(), ["é", "two"]);
     assert_eq!(array("bytes").as_strings().unwrap(), ["a", "bc"]);
 }

@@ -83,7 +83,7 @@ fn an_input_in_column_major_order_is_held_once() {
     );
     run_within(&shell, "", "--inputs in.npz --outputs out.npz", 32 * MIB);
     assert_eq!(
-        shell.output("y").view().as_slice::<f64>().unwrap()[4..7],
+        shell.output("y").view().slice::<f64>().unwrap()[4..7],
         [0.0, 7.0, 0.0]
     );
 }

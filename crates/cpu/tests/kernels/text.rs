@@ -61,7 +61,7 @@ fn numbers_are_written_with_eight_digits() {
 fn text_is_read_as_a_number_or_refused() {
     let floats = on_text(&["1.5", " 2", "1e3", "-INF"], |b, x| b.cast(x, DType::F32)).unwrap();
     assert_eq!(
-        floats.view().as_slice::<f32>().unwrap(),
+        floats.view().slice::<f32>().unwrap(),
         [1.5, 2.0, 1000.0, f32::NEG_INFINITY]
     );
     let integers = on_text(&["-9007199254740993", "+5", "2.9"], |b, x| {
@@ -69,7 +69,7 @@ fn text_is_read_as_a_number_or_refused() {
     })
     .unwrap();
     assert_eq!(
-        integers.view().as_slice::<i64>().unwrap(),
+        integers.view().slice::<i64>().unwrap(),
         [-9_007_199_254_740_993, 5, 2]
     );
     for (text, dtype) in [

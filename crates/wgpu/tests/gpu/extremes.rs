@@ -11,7 +11,7 @@ fn expect(case: Case, expected: &[f32], tolerance: f32) {
     let Some(outputs) = case.run() else { return };
     let outputs = outputs.unwrap();
     let view = outputs[0].view();
-    let found = view.as_slice::<f32>().unwrap();
+    let found = view.slice::<f32>().unwrap();
     assert_eq!(found.len(), expected.len());
     for (at, (a, b)) in found.iter().zip(expected).enumerate() {
         assert!(

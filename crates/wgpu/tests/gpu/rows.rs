@@ -130,7 +130,7 @@ fn a_very_long_loop_is_right_or_fails() {
     let sum = case.b.reduce(Reduction::Sum, ones, &[0]).unwrap();
     case.output(sum);
     match case.run() {
-        Some(Ok(outputs)) => assert_eq!(outputs[0].view().as_slice(), Some(&[length][..])),
+        Some(Ok(outputs)) => assert_eq!(outputs[0].view().slice(), Some(&[length][..])),
         Some(Err(Error::Kernel {
             fault: Fault::Other(reason),
             ..
