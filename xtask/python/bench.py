@@ -23,22 +23,29 @@ from workloads import MODELS, Case, sentences
 
 BUILD_ROUNDS = 10
 
+disagreeing: set[str] = set()
+
 
 def agreement(name: str, found: Tensors, peers: Tensors) -> str:
-    """How near the outputs are to ONNX Runtime's. It exits if that is not near enough."""
+    """How near the outputs are to ONNX Runtime's. If that is not near enough, the run fails once its table is whole."""
     case = MODELS[name]
     expected = case.compared(peers)
     if case.length_tolerance is not None:
         share = sum(found[key].size for key in expected) / sum(output.size for output in expected.values())
-        require(abs(share - 1) <= case.length_tolerance, f"{name} has {share:.3f} of ONNX Runtime's length")
-        return f"length {share:.2f}"
-    error = relative_error(found, expected)
-    if case.least_cosine is None:
-        require(error <= case.tolerance, f"{name} is {error:.1e} from ONNX Runtime")
-        return f"{error:.0e}"
-    similarity = cosine(found, expected)
-    require(similarity >= case.least_cosine, f"{name} has a cosine of {similarity:.4f} with ONNX Runtime")
-    return f"cosine {similarity:.3f}"
+        figure = f"length {share:.2f}"
+        is_near = abs(share - 1) <= case.length_tolerance
+    elif case.least_cosine is not None:
+        similarity = cosine(found, expected)
+        figure = f"cosine {similarity:.3f}"
+        is_near = similarity >= case.least_cosine
+    else:
+        error = relative_error(found, expected)
+        figure = f"{error:.0e}"
+        is_near = error <= case.tolerance
+    if is_near:
+        return figure
+    disagreeing.add(name)
+    return f"**{figure}, too far**"
 
 
 def check(name: str, args: argparse.Namespace) -> str:
@@ -46,7 +53,7 @@ def check(name: str, args: argparse.Namespace) -> str:
     model = case.path(args.models)
     inputs = case.feed(args.models)
     run = run_tenure(args.tenure, model, inputs, [*case.options, f"--threads={args.threads}"])
-    return f"{name} agrees with ONNX Runtime: {agreement(name, run.outputs, OnnxRuntime(model, 1).run(inputs))}"
+    return f"{name} beside ONNX Runtime: {agreement(name, run.outputs, OnnxRuntime(model, 1).run(inputs))}"
 
 
 def file_bytes(model: Path) -> int:
@@ -173,6 +180,16 @@ def beside(args: argparse.Namespace) -> None:
                 print(compare_builds(name, model, Case("", counting_inputs, 3), args), flush=True)
 
 
+def peers(args: argparse.Namespace) -> None:
+    if not args.check and MODELS.keys() & args.cases:
+        print("| Model | Working memory, MiB: Tenure / ONNX Runtime | ms: Tenure / ONNX Runtime / rten", end="")
+        print(" | Time ratio | From Python | Load ratio | Weights, MiB (over the file)", end="")
+        print(" | RSS past the total, MiB | Error |\n" + "|---" * 9 + "|")
+    row = check if args.check else compare
+    for case in args.cases:
+        print(row(case, args) if case in MODELS else f"\n{CHECKS[case](args)}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help="all by default")
@@ -186,17 +203,11 @@ def main() -> None:
     args.cases = args.cases or [*MODELS, *CHECKS]
     if args.tiling:
         tilings(args)
-        return
-    if args.beside:
+    elif args.beside:
         beside(args)
-        return
-    if not args.check and MODELS.keys() & args.cases:
-        print("| Model | Working memory, MiB: Tenure / ONNX Runtime | ms: Tenure / ONNX Runtime / rten", end="")
-        print(" | Time ratio | From Python | Load ratio | Weights, MiB (over the file)", end="")
-        print(" | RSS past the total, MiB | Error |\n" + "|---" * 9 + "|")
-    row = check if args.check else compare
-    for case in args.cases:
-        print(row(case, args) if case in MODELS else f"\n{CHECKS[case](args)}", flush=True)
+    else:
+        peers(args)
+    require(not disagreeing, f"too far from ONNX Runtime: {', '.join(sorted(disagreeing))}")
 
 
 if __name__ == "__main__":
