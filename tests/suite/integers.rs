@@ -95,6 +95,29 @@ fn pairs_around_a_residual_block_leave_no_real_numbers() {
 }
 
 #[test]
+fn a_narrow_last_layer_takes_little_scratch_and_no_padding() {
+    for columns in [3, 16] {
+        let weights = format!(", int8[2001,{columns}] m = {}", numbers(2001 * columns));
+        let nodes =
+            "xr = DequantizeLinear(x, s, z)  mr = DequantizeLinear(m, fine)  y = MatMul(xr, mr)";
+        let model = model(
+            &format!("(uint8[1,2001] x) => (float[1,{columns}] y)"),
+            &weights,
+            nodes,
+        );
+        check(&model, &[1, 2001], &["IntegerMatMul"]);
+
+        let plan = model.plan(&Cpu::default(), &Options::new()).unwrap();
+        assert!(plan.arena_bytes() < 2001, "{}", plan.arena_bytes());
+        assert!(
+            plan.weight_bytes() < 2200 * columns as u64,
+            "{}",
+            plan.weight_bytes()
+        );
+    }
+}
+
+#[test]
 fn bytes_are_pooled_as_they_are() {
     let nodes = "t1 = Transpose<perm=[0,3,1,2]>(x)  i = Cast<to=3>(t1)
         y = MaxPool<kernel_shape=[3,2], strides=[2,2], pads=[1,0,1,0], ceil_mode=1>(i)

@@ -20,6 +20,8 @@ const ROW_OVERHEAD: usize = 72;
 const DEPTHWISE_ROW: usize = WIDTH * size_of::<i32>();
 /// The most bytes of one sum that are gathered at once.
 const MOST_DEPTH: usize = 1 << 14;
+/// Fewer do for a row that meets only one panel, since that is gathered once however it is cut.
+const SHORT_PASS: usize = 512;
 /// Rows that are gathered together stay in the second-level cache while every panel passes.
 const MOST_SCRATCH: usize = 96 << 10;
 /// Their sums stay in the first.
@@ -82,12 +84,28 @@ pub fn method(node: Node<'_>) -> Method {
 fn matmul(node: Node<'_>) -> IntegerMatMul {
     let shape = node.result(0).shape();
     let left = node.operand(0);
-    let depth = most(&left.dim(left.rank() - 1)).min(MOST_DEPTH);
+    let packed = node.operand(1).packing().is_some();
+    let most_depth = match (packed, is_one_long_row(node, WIDTH)) {
+        (_, false) => MOST_DEPTH,
+        (true, true) => SHORT_PASS,
+        // The scratch holds a panel too.
+        (false, true) => SHORT_PASS / 8,
+    };
+    let depth = most(&left.dim(left.rank() - 1)).min(most_depth);
     IntegerMatMul {
-        packed: node.operand(1).packing().is_some(),
+        packed,
         max_rows: rows_at_once(node, most_of(&shape[..shape.len() - 1]), depth),
         max_depth: depth,
     }
+}
+
+/// Whether a product is of one long row by at most this many `columns`, as in a small classifier's last layer.
+fn is_one_long_row(node: Node<'_>, columns: usize) -> bool {
+    let left = node.operand(0);
+    let depth = most(&left.dim(left.rank() - 1));
+    let result = node.result(0).shape();
+    let last = result.len() - 1;
+    depth > SHORT_PASS && most_of(&result[..last]) == 1 && most(&result[last]) <= columns
 }
 
 fn conv(op: &ops::IntegerConv, node: Node<'_>) -> Method {
@@ -167,6 +185,8 @@ pub fn packing(node: Node<'_>) -> Option<Packing> {
     let weights = node.operand(1);
     let packer = match node.op() {
         Op::IntegerConv(op) => filters(op, node),
+        // Most of its panel would be padding, which a microcontroller pays for in flash.
+        _ if is_one_long_row(node, WIDTH / 2) => return None,
         _ => {
             let shape = weights.tensor_type().fixed_shape()?;
             if shape[..shape.len() - 2].iter().any(|&length| length != 1) {
