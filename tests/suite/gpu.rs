@@ -64,13 +64,16 @@ fn every_case_is_right_in_every_mode_or_refused_by_name() {
         }
     }
     refused.dedup();
-    let counted = [
-        "branch_yields_counted_twice",
-        "branch_yields_outer_twice",
-        "loop_grows",
-        "loop_makes_strings",
+    let expected = [
+        // These have counted values.
+        "control/branch_yields_counted_twice",
+        "control/branch_yields_outer_twice",
+        "control/loop_grows",
+        "control/loop_makes_strings",
+        // This has products of integers.
+        "optimised/quantised_bert",
     ];
-    assert_eq!(refused, counted.map(|name| format!("control/{name}")));
+    assert_eq!(refused, expected);
 }
 
 #[test]
