@@ -297,6 +297,22 @@ fn a_tensor_is_computed_again_after_its_global_pooling() {
 }
 
 #[test]
+fn a_small_model_does_not_do_its_work_many_times_over() {
+    let graph = "g (float[1,8,32,16] x, float[32,8,3,3] a) => (y) {
+        wide = Conv<pads = [1,1,1,1]>(x, a)
+        first = GlobalAveragePool(wide)  once = Mul(wide, first)
+        second = GlobalAveragePool(once)  twice = Mul(once, second)
+        y = GlobalMaxPool(twice)
+    }";
+    let inputs = vec![seeded("x", &[1, 8, 32, 16]), seeded("a", &[32, 8, 3, 3])];
+    let extra_work = smallest(graph, Options::new(), &inputs)
+        .0
+        .graph
+        .extra_work();
+    assert!(extra_work <= 1.0, "{extra_work}");
+}
+
+#[test]
 fn resizing_and_padding_go_in_bands() {
     let layers = [
         r#"Resize<mode = "nearest">(wide, "", double)"#,

@@ -94,7 +94,7 @@ impl<'a> Fit<'a> {
                 )?)
             }
             (_, Some(_)) => self.fastest_within_budget(),
-            (_, None) => self.smallest_at_no_cost(),
+            (_, None) => self.smallest_at_no_cost(&options),
         }
     }
 
@@ -129,8 +129,7 @@ impl<'a> Fit<'a> {
         Ok(kept)
     }
 
-    fn smallest_at_no_cost(&self) -> Result<CheckedPlan, Error> {
-        let options = &self.plan_options();
+    fn smallest_at_no_cost(&self, options: &tenure_plan::Options) -> Result<CheckedPlan, Error> {
         let whole = self.plan_whole(options);
         let front = self.front(Allowance::FREE)?;
         let Some(point) = front
@@ -191,7 +190,8 @@ impl<'a> Fit<'a> {
     /// The plan with the smallest arena, whatever the budget.
     fn smallest(&self, front: &Front) -> Result<CheckedPlan, Error> {
         let options = self.tightest(None);
-        let mut smallest = self.plan_whole(&options);
+        // A search with more time to spend takes other turns, and may miss the default plan.
+        let mut smallest = self.smallest_at_no_cost(&options);
         let points = front.points();
         for point in &points[points.len().saturating_sub(FINALISTS)..] {
             match (&smallest, self.plan_point(front, point, &options)) {

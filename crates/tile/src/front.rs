@@ -9,6 +9,9 @@ use crate::{concat, emit, variants};
 
 /// Each point takes at most this share of the bytes of the one before.
 const SPACING: f64 = 0.97;
+/// However short a run is here, it may not be on the device that it is exported to. So no point does more than this
+/// share of the multiply-adds over again.
+const MOST_EXTRA_WORK: f64 = 1.0;
 
 /// How much slower than with whole tensors a point may be, by estimate.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -162,7 +165,7 @@ impl Front {
     /// Adds the points of `variant`, by asking for ever fewer bytes.
     fn search(&mut self, variant: Variant, target: &dyn Target) {
         let time_left = self.most_extra_time - variant.extra_time;
-        if time_left < 0.0 {
+        if time_left < 0.0 || variant.extra_work > MOST_EXTRA_WORK {
             return;
         }
         let search = Search::new(&variant.graph, variant.graph.body(), target, time_left);
@@ -194,14 +197,13 @@ impl Front {
         self.drop_unused_graphs();
     }
 
-    /// Looks for runs inside the loops of the smallest point, such as bands within one item of a batch.
+    /// Looks for runs inside the loops of the smallest point that has independent parts, such as bands within one
+    /// item of a batch.
     fn search_within_the_smallest(&mut self, target: &dyn Target) -> Result<(), Error> {
-        let Some(smallest) = self.points.last() else {
+        let has_loops = |point: &&Point| point.cuts.iter().any(Cut::is_independent);
+        let Some(smallest) = self.points.iter().rfind(has_loops) else {
             return Ok(());
         };
-        if !smallest.cuts.iter().any(Cut::is_independent) {
-            return Ok(());
-        }
         let looped = Variant {
             graph: self.cut(smallest)?,
             extra_time: (smallest.time - 1.0) * self.whole_time,
