@@ -99,9 +99,14 @@ impl Fit<'_> {
             if budget <= least || budget >= most {
                 continue;
             }
-            if let Some(Timed { plan, time, .. }) = search.faster_than(&floor, budget)? {
-                rows.push(row(budget, &plan, time));
+            let Some(Timed { plan, time, .. }) = search.faster_than(&floor, budget)? else {
+                continue;
+            };
+            // Of the budgets that give one plan, only the smallest is worth a row.
+            if rows.len() > 1 {
+                rows.pop_if(|last| last.time == time);
             }
+            rows.push(row(budget, &plan, time));
         }
         if least < most {
             rows.push(row(least, &floor.plan, floor.time));
