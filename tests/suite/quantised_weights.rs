@@ -180,6 +180,46 @@ fn a_convolution_reads_filters_of_bytes() {
 }
 
 #[test]
+fn a_transposed_convolution_reads_filters_of_bytes() {
+    let gpu = crate::gpu::gpu();
+    for kind in KINDS {
+        for (groups, axis, scales, operands) in [
+            (1, 0, &[][..], "q, s, z"),
+            (1, 0, &[32], "q, s, z"),
+            (1, 1, &[32], "q, s"),
+            (1, 1, &[32], "q, s, z"),
+            (4, 0, &[32], "q, s"),
+            (32, 0, &[], "q, s"),
+        ] {
+            let shape = [32, 32 / groups, 3, 4];
+            let weights = quantised(kind, &shape, scales);
+            let bias = weight("float", &[32], "b");
+            let model = model(&format!(
+                "g (float[1, 32, 4, 3] x) => (y) <{weights}, {bias}> {{
+                    w = DequantizeLinear<axis = {axis}>({operands})
+                    y = ConvTranspose<group = {groups}, strides = [2, 3], pads = [1, 0, 1, 1]>(x, w, b)
+                }}"
+            ));
+            let context = format!("{kind}, {groups} groups, axis {axis}, {scales:?}, {operands}");
+            let inputs = floats(&[1, 32, 4, 3]);
+            let bytes = check(&model, &inputs, &context);
+
+            let is_centred = kind.ends_with('4') || (kind == "int8" && operands == "q, s");
+            let width = if is_centred { 1 } else { 2 };
+            let count = shape.iter().product::<usize>() as u64;
+            assert!(bytes <= width * count + 512, "{context}: {bytes}");
+
+            if let Some(gpu) = gpu.clone().filter(|_| kind == "int8") {
+                let on_cpu = model.compile(Cpu::default(), &Options::new()).unwrap();
+                let on_gpu = model.compile(gpu, &Options::new()).unwrap();
+                let expected = run(&on_cpu, &inputs).unwrap();
+                assert_close(&run(&on_gpu, &inputs).unwrap(), &expected, 1e-5, &context);
+            }
+        }
+    }
+}
+
+#[test]
 fn filters_in_blocks_are_dequantised_in_the_run() {
     let shape = [24, 32, 3, 3];
     let blocks = [24, 2, 3, 3];

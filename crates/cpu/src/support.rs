@@ -38,7 +38,7 @@ pub fn check(node: Node<'_>) -> Result<(), Refusal> {
             check_filters(node)
         }
         Op::ConvTranspose(op) => {
-            check_single(node.operand(1).dtype())?;
+            check_single(node.operand(0).dtype())?;
             check_axes(op.spreads.len())?;
             check_filters(node)
         }

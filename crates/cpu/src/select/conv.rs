@@ -126,7 +126,7 @@ pub fn conv_transpose(op: &ops::ConvTranspose, node: Node<'_>) -> ConvTranspose 
     if has_adjacent_f32_channels(node) {
         buffers.rows = 0;
     }
-    if image.dtype() == DType::F32 && has_whole_panels {
+    if node.operand(1).dtype() == DType::F32 && has_whole_panels {
         buffers.panel = 0;
     }
     if image.dtype() == DType::F32 {

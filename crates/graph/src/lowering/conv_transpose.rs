@@ -3,7 +3,7 @@
 use super::error::LoweringError;
 use super::windows::Padding;
 use crate::ops::{ConvTranspose, Spread, Window};
-use crate::{Builder, Dim, Error, Relation, ValueId, Values, shape};
+use crate::{Builder, Dim, Error, Op, Relation, Shape, Value, ValueId, Values, shape};
 
 /// The options of [`Builder::conv_transpose`]. Each list has an entry for each spatial axis.
 #[derive(Clone, Debug)]
@@ -95,7 +95,7 @@ impl Builder {
         }
 
         let groups = options.groups;
-        let mut operands = Values::from_slice(&[image, filter_rows(self, filters, groups)?]);
+        let mut operands = Values::from_slice(&[image, self.filter_rows(filters, groups)?]);
         if let Some(bias) = bias {
             operands.push(self.reshape(bias, [&filter_shape[1] * groups])?);
         }
@@ -106,17 +106,46 @@ impl Builder {
         };
         Ok(self.apply(op, &operands)?)
     }
+
+    /// From `[channels, outputs / groups, taps...]` to the `[taps * outputs, channels / groups]` of a
+    /// [`ConvTranspose`]. The nodes are constant where the filters are.
+    pub fn filter_rows(&mut self, filters: ValueId, groups: i64) -> Result<ValueId, Error> {
+        let stored = self.value(filters).shape();
+        let split = self.reshape(filters, split_filters(&stored, groups))?;
+        let reordered = self.transpose(split, &OUTPUTS_FASTEST)?;
+        let shape = self.value(reordered).shape();
+        let columns = self.reshape(reordered, [shape[0].clone(), shape[1..].iter().product()])?;
+        self.transpose(columns, &[1, 0])
+    }
 }
 
-/// From `[channels, outputs / groups, taps...]` to `[taps * outputs, channels / groups]`. The nodes are constant
-/// where the filters are.
-fn filter_rows(b: &mut Builder, filters: ValueId, groups: i64) -> Result<ValueId, Error> {
-    let stored = b.value(filters).shape();
-    let channels = stored[0].floor_div(groups);
+/// The order of split filters that suits a back end which reads them unpacked.
+const OUTPUTS_FASTEST: [usize; 4] = [1, 3, 0, 2];
+
+/// The groups, the channels and the outputs of one group, and the taps.
+fn split_filters(stored: &[Dim], groups: i64) -> Shape {
     let taps: Dim = stored[2..].iter().product();
-    let split = b.reshape(filters, shape![groups, &channels, &stored[1], &taps])?;
-    // In memory the outputs vary fastest, which suits a back end that reads them unpacked.
-    let reordered = b.transpose(split, &[1, 3, 0, 2])?;
-    let columns = b.reshape(reordered, [channels, taps * groups * &stored[1]])?;
-    b.transpose(columns, &[1, 0])
+    shape![groups, stored[0].floor_div(groups), &stored[1], taps]
+}
+
+impl<'g> Value<'g> {
+    /// The filters that [`Builder::filter_rows`] made this matrix from.
+    pub fn stored_filters(self, groups: i64) -> Option<Value<'g>> {
+        let before = |value: Value<'g>, is_expected: fn(&Op) -> bool| {
+            let node = value.producer().filter(|node| is_expected(node.op()))?;
+            Some(node.operand(0))
+        };
+        let columns = before(
+            self,
+            |op| matches!(op, Op::Transpose(it) if it.axes[..] == [1, 0]),
+        )?;
+        let reordered = before(columns, |op| matches!(op, Op::Reshape(_)))?;
+        let split = before(
+            reordered,
+            |op| matches!(op, Op::Transpose(it) if it.axes[..] == OUTPUTS_FASTEST),
+        )?;
+        let stored = before(split, |op| matches!(op, Op::Reshape(_)))?;
+        let is_split = stored.rank() > 2 && split.shape() == split_filters(&stored.shape(), groups);
+        (is_split && columns.dim(0) == split.dim(1)).then_some(stored)
+    }
 }

@@ -3,7 +3,7 @@
 use super::op::Op;
 use super::operator::Operator;
 use super::parts::{Accumulation, Combine, Need, Needs, Piece, Reach, most_elements};
-use super::site::{Inferred, Site, common_float, ensure, one};
+use super::site::{Inferred, Site, conv_dtype, ensure, one};
 use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::refusal::Refusal;
@@ -48,8 +48,8 @@ impl Spread {
 /// An image `[batch, channels, ...]`, each pixel of which is multiplied by each tap of the filters and added to the
 /// pixel of the result where that tap lands. Nothing else is multiplied, so a NaN goes only where its taps do.
 ///
-/// The filters are a matrix `[taps * outputs, channels / groups]`, in whose rows the outputs vary fastest. The
-/// result is channels-last.
+/// The filters are a matrix `[taps * outputs, channels / groups]`, in whose rows the outputs vary fastest. They may
+/// have any type that a [`Conv`](super::Conv)'s may. The result is channels-last.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConvTranspose {
     /// One for each spatial axis.
@@ -63,7 +63,8 @@ pub struct ConvTranspose {
 impl Operator for ConvTranspose {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         site.count(2 + usize::from(self.bias))?;
-        let dtype = common_float(site.operands)?;
+        let dtype = conv_dtype(site.operands)?;
+        ensure(dtype.is_float(), Refusal::NotFloats)?;
         let mut shape = site.operands[0].shape();
         let filters = site.operands[1].shape();
         ensure(!self.spreads.is_empty(), Refusal::NoSpatialAxis)?;

@@ -40,6 +40,7 @@ pub fn fuse(mut graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
         heads::edits,
         share::edits,
         weights::convolve,
+        weights::convolve_transposed,
         weights::arrange,
         weights::read,
         epilogue::edits,

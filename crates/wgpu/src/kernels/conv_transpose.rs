@@ -76,6 +76,9 @@ pub fn conv_transpose(
     op: &ConvTranspose,
     tuning: Tuning,
 ) -> Result<Code, Refusal> {
+    if !shader.node().operand(1).dtype().is_float() {
+        return Err(Refusal::IntegerFilters);
+    }
     let indices = Indices::new(shader.node(), op);
     indices.define_lookups(&mut shader, op);
 

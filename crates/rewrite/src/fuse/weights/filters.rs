@@ -17,7 +17,7 @@ use crate::uses::Uses;
 
 /// How codes become what a convolution reads.
 #[derive(Clone, Copy, PartialEq)]
-enum Centring {
+pub(super) enum Centring {
     /// They are `i8`, about zero.
     Done,
     /// They lose their zero points, and then fit this type.
@@ -40,7 +40,8 @@ pub(in crate::fuse) fn edits<'g>(graph: &'g Graph, target: &dyn Target) -> Edits
         let mut replacements = Vec::new();
         for reader in readers {
             let conv = bare_conv(reader, filters.result, target);
-            let found = conv.map(|conv| (reader, centring(&filters, &conv), conv));
+            // With groups, each would need the sums of its own windows.
+            let found = conv.map(|conv| (reader, centring(&filters, conv.groups == 1), conv));
             // Each reader would centre a copy for itself.
             replacements.push(found.filter(|found| !is_shared || found.1 == Centring::Done));
         }
@@ -91,7 +92,8 @@ fn bare_conv(node: Node<'_>, filters: Value<'_>, target: &dyn Target) -> Option<
     is_supported(target, bare.clone(), types).then_some(bare)
 }
 
-fn centring(filters: &Spelled<'_>, conv: &Conv) -> Centring {
+/// Without `has_window_sums`, nothing is left for afterwards.
+pub(super) fn centring(filters: &Spelled<'_>, has_window_sums: bool) -> Centring {
     let dtype = filters.codes.dtype();
     let is_in_middle = match filters.zeros {
         Some(zeros) => zeros.dtype() == dtype && has_only(zeros, middle(dtype)),
@@ -102,10 +104,10 @@ fn centring(filters: &Spelled<'_>, conv: &Conv) -> Centring {
         Centring::Done
     } else if is_in_middle || (dtype.is_nibble() && has_whole_zeros) {
         Centring::Before(DType::I8)
-    } else if conv.groups == 1 {
+    } else if has_window_sums {
         Centring::After
     } else if has_whole_zeros {
-        // Each group would need the sums of its own windows. Halves hold every difference of two bytes.
+        // Halves hold every difference of two bytes.
         Centring::Before(DType::F16)
     } else {
         Centring::Before(DType::F32)
@@ -143,13 +145,7 @@ fn build(
         Some(&zeros) => zeros,
         None => b.zero(DType::I8)?,
     };
-    let filters = match centring {
-        Centring::Done => codes,
-        // Bytes wrap, so only the difference has to fit.
-        Centring::Before(dtype) => chain!(b, b.cast(codes, dtype)?; Sub b.cast(zeros, dtype)?),
-        Centring::After if middle == 0.0 => b.cast(codes, DType::I8)?,
-        Centring::After => chain!(b, b.cast(codes, DType::I8)?; Sub -middle),
-    };
+    let filters = centred(b, codes, zeros, centring)?;
 
     let rank = b.value(codes).rank();
     let mut sums = new.apply(conv.clone(), &[image, filters])?;
@@ -172,8 +168,25 @@ fn build(
     Ok(result)
 }
 
-/// A number, or one for each filter, as floats that broadcast to an image of `rank` axes.
-fn along_channels(b: &mut Builder, numbers: ValueId, rank: usize) -> Built {
+/// The codes as the convolution reads them.
+pub(super) fn centred(
+    b: &mut Builder,
+    codes: ValueId,
+    zeros: ValueId,
+    centring: Centring,
+) -> Built {
+    let middle = f64::from(middle(b.value(codes).dtype()));
+    Ok(match centring {
+        Centring::Done => codes,
+        // Bytes wrap, so only the difference has to fit.
+        Centring::Before(dtype) => chain!(b, b.cast(codes, dtype)?; Sub b.cast(zeros, dtype)?),
+        Centring::After if middle == 0.0 => b.cast(codes, DType::I8)?,
+        Centring::After => chain!(b, b.cast(codes, DType::I8)?; Sub -middle),
+    })
+}
+
+/// A number, or one for each channel, as floats that broadcast to an image of `rank` axes.
+pub(super) fn along_channels(b: &mut Builder, numbers: ValueId, rank: usize) -> Built {
     let mut shape = Shape::from_elem(Dim::ONE, rank);
     shape[1] = b.value(numbers).elements();
     let floats = b.cast(numbers, DType::F32)?;
