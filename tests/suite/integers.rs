@@ -118,6 +118,32 @@ fn a_narrow_last_layer_takes_little_scratch_and_no_padding() {
 }
 
 #[test]
+fn a_narrow_matrix_is_not_padded_for_many_rows_either() {
+    let weights = format!(", int8[2001,2] m = {}", numbers(2001 * 2));
+    let nodes =
+        "xr = DequantizeLinear(x, s, z)  mr = DequantizeLinear(m, fine)  y = MatMul(xr, mr)";
+    let model = model("(uint8[19,2001] x) => (float[19,2] y)", &weights, nodes);
+    check(&model, &[19, 2001], &["IntegerMatMul"]);
+    let plan = model.plan(&Cpu::default(), &Options::new()).unwrap();
+    assert!(plan.weight_bytes() < 4400, "{}", plan.weight_bytes());
+}
+
+#[test]
+fn filters_of_four_bits_multiply_bytes_too() {
+    let packed: Vec<_> = (0..72).map(|at| (at * 37 % 256).to_string()).collect();
+    for kind in ["int4", "uint4"] {
+        let weights = format!(
+            ", {kind}[4,4,3,3] w = {{{}}}, {kind} wz = {{3}}",
+            packed.join(",")
+        );
+        let nodes = "xr = DequantizeLinear(x, s, z)  wr = DequantizeLinear(w, fine, wz)
+            a = Conv(xr, wr)  y = QuantizeLinear(a, t, z)";
+        let model = model("(uint8[1,4,5,5] x) => (y)", &weights, nodes);
+        check(&model, &[1, 4, 5, 5], &["IntegerConv"]);
+    }
+}
+
+#[test]
 fn bytes_are_pooled_as_they_are() {
     let nodes = "t1 = Transpose<perm=[0,3,1,2]>(x)  i = Cast<to=3>(t1)
         y = MaxPool<kernel_shape=[3,2], strides=[2,2], pads=[1,0,1,0], ceil_mode=1>(i)

@@ -85,10 +85,12 @@ fn matmul(node: Node<'_>) -> IntegerMatMul {
     let shape = node.result(0).shape();
     let left = node.operand(0);
     let packed = node.operand(1).packing().is_some();
-    let most_depth = match (packed, is_one_long_row(node, WIDTH)) {
-        (_, false) => MOST_DEPTH,
+    let most_depth = match (packed, is_one_long_row(node)) {
+        (true, false) => MOST_DEPTH,
         (true, true) => SHORT_PASS,
         // The scratch holds a panel too.
+        (false, false) if is_long_and_narrow(node.operand(1)) => SHORT_PASS,
+        (false, false) => MOST_DEPTH,
         (false, true) => SHORT_PASS / 8,
     };
     let depth = most(&left.dim(left.rank() - 1)).min(most_depth);
@@ -99,13 +101,19 @@ fn matmul(node: Node<'_>) -> IntegerMatMul {
     }
 }
 
-/// Whether a product is of one long row by at most this many `columns`, as in a small classifier's last layer.
-fn is_one_long_row(node: Node<'_>, columns: usize) -> bool {
+/// Whether a matrix has many rows, and fills at most half a panel.
+fn is_long_and_narrow(matrix: Value<'_>) -> bool {
+    let last = matrix.rank() - 1;
+    most(&matrix.dim(last - 1)) > SHORT_PASS && most(&matrix.dim(last)) <= WIDTH / 2
+}
+
+/// Whether a product is of one long row by one panel, as in a small classifier's last layer.
+fn is_one_long_row(node: Node<'_>) -> bool {
     let left = node.operand(0);
     let depth = most(&left.dim(left.rank() - 1));
     let result = node.result(0).shape();
     let last = result.len() - 1;
-    depth > SHORT_PASS && most_of(&result[..last]) == 1 && most(&result[last]) <= columns
+    depth > SHORT_PASS && most_of(&result[..last]) == 1 && most(&result[last]) <= WIDTH
 }
 
 fn conv(op: &ops::IntegerConv, node: Node<'_>) -> Method {
@@ -186,7 +194,7 @@ pub fn packing(node: Node<'_>) -> Option<Packing> {
     let packer = match node.op() {
         Op::IntegerConv(op) => filters(op, node),
         // Most of its panel would be padding, which a microcontroller pays for in flash.
-        _ if is_one_long_row(node, WIDTH / 2) => return None,
+        _ if is_long_and_narrow(weights) => return None,
         _ => {
             let shape = weights.tensor_type().fixed_shape()?;
             if shape[..shape.len() - 2].iter().any(|&length| length != 1) {

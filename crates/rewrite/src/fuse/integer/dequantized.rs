@@ -23,6 +23,11 @@ pub(super) struct Encoded<'g> {
 
 impl<'g> Dequantized<'g> {
     pub fn of(value: Value<'g>) -> Option<Self> {
+        Self::of_any_width(value).filter(|found| is_bytes(found.bytes))
+    }
+
+    /// The same, but the codes may have 4 bits.
+    pub fn of_any_width(value: Value<'g>) -> Option<Self> {
         if value.dtype() != DType::F32 {
             return None;
         }
@@ -66,11 +71,11 @@ impl<'g> Encoded<'g> {
     }
 }
 
-/// The bytes that `value` is a cast of.
+/// The codes of 8 or 4 bits that `value` is a cast of.
 fn before_cast(value: Value<'_>) -> Option<Value<'_>> {
     let cast = value.producer()?;
-    let is_of_bytes = term(cast)? == Term::Cast(0) && is_bytes(cast.operand(0));
-    is_of_bytes.then(|| cast.operand(0))
+    let codes = (term(cast)? == Term::Cast(0)).then(|| cast.operand(0))?;
+    (is_bytes(codes) || codes.dtype().is_nibble()).then_some(codes)
 }
 
 pub(super) fn is_bytes(value: Value<'_>) -> bool {

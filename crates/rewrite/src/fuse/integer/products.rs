@@ -1,10 +1,10 @@
 //! Multiplies the bytes themselves, where both factors of a product or convolution are dequantised.
 
 use tenure_graph::ops::{Epilogue, IntegerConv, IntegerMatMul};
-use tenure_graph::{Dim, Graph, Node, Op, Shape, Target, TensorType, Value, ValueId};
+use tenure_graph::{DType, Dim, Graph, Node, Op, Shape, Target, TensorType, Value, ValueId};
 
 use super::super::patterns::{is_supported, runs_along};
-use super::dequantized::Dequantized;
+use super::dequantized::{Dequantized, is_bytes};
 use crate::edits::Edits;
 use crate::new_graph::{Built, NewGraph};
 
@@ -67,12 +67,16 @@ impl<'g> Product<'g> {
         if Dim::upper_bound(&depth) > MAX_DEPTH {
             return None;
         }
+        let left = Factor::of(node.operand(0), None)?;
+        let right = Factor::of(weights, Some(axis))?;
+        // Filters of 4 bits are held as bytes in any case, but a matrix of them stays half that size.
+        let takes_nibbles = matches!(op, Op::IntegerConv(_)) && weights.is_constant();
+        if !is_bytes(left.source.bytes) || !(is_bytes(right.source.bytes) || takes_nibbles) {
+            return None;
+        }
         Some(Self {
             op,
-            factors: [
-                Factor::of(node.operand(0), None)?,
-                Factor::of(weights, Some(axis))?,
-            ],
+            factors: [left, right],
             bias: epilogue.operands().bias.map(|bias| node.operand(bias)),
             channels: shape[axis].clone(),
         })
@@ -82,13 +86,10 @@ impl<'g> Product<'g> {
     fn operand_types(&self) -> Vec<TensorType> {
         let mut types = Vec::new();
         for factor in &self.factors {
-            types.push(TensorType::new(
-                factor.source.bytes.dtype(),
-                factor.value.shape(),
-            ));
+            types.push(TensorType::new(factor.dtype(), factor.value.shape()));
         }
         for factor in &self.factors {
-            types.push(TensorType::new(factor.source.bytes.dtype(), Shape::new()));
+            types.push(TensorType::new(factor.dtype(), Shape::new()));
         }
         types
     }
@@ -128,7 +129,7 @@ impl<'g> Factor<'g> {
         let mut views = Vec::new();
         let mut viewed = value;
         let source = loop {
-            if let Some(source) = Dequantized::of(viewed) {
+            if let Some(source) = Dequantized::of_any_width(viewed) {
                 break source;
             }
             let view = viewed.producer()?;
@@ -151,6 +152,14 @@ impl<'g> Factor<'g> {
         })
     }
 
+    /// The type that the product reads.
+    fn dtype(&self) -> DType {
+        match self.source.bytes.dtype() {
+            DType::U8 => DType::U8,
+            _ => DType::I8,
+        }
+    }
+
     fn operands(&self) -> impl Iterator<Item = Value<'g>> + use<'g> {
         [self.source.bytes]
             .into_iter()
@@ -164,14 +173,15 @@ impl<'g> Factor<'g> {
         given: &mut impl Iterator<Item = ValueId>,
     ) -> Result<BuiltFactor, tenure_graph::Error> {
         let own: Vec<_> = given.take(self.operands().count()).collect();
-        let mut bytes = own[0];
+        let mut bytes = new.builder.cast(own[0], self.dtype())?;
         for view in self.views.iter().rev() {
             bytes = new.apply(view.op().clone(), &[bytes])?;
         }
         let zero = match own.get(2) {
             Some(&zero) => flattened(new, zero)?,
-            None => new.builder.zero(self.source.bytes.dtype())?,
+            None => new.builder.zero(self.dtype())?,
         };
+        let zero = new.builder.cast(zero, self.dtype())?;
         let scale = flattened(new, own[1])?;
         Ok(BuiltFactor { bytes, scale, zero })
     }
