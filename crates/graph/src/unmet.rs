@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::{Graph, Requirement, Symbol};
+use crate::{Dim, Graph, Relation, Requirement, Symbol};
 
 /// Lengths that a model takes lie no further apart than this, as the multiples of all its strides do.
 const MAX_GAP: i64 = 1024;
@@ -189,10 +189,17 @@ impl Graph {
     pub fn longest_runnable(&self, symbol: &Symbol) -> Option<i64> {
         let bound = symbol.limit()?;
         let mut trial = Trial::new(self, symbol, &|_| None);
-        if trial.takes(bound) || trial.next(bound, 1).is_some() {
-            return None;
+        if !trial.takes(bound) && trial.next(bound, 1).is_none() {
+            return trial.last_before(bound);
         }
-        trial.last_before(bound)
+        // A term of a sum is at its longest where the others are at their shortest.
+        let sums = self.requirements().filter_map(|(_, requirement)| {
+            let limit = requirement.right.as_const()?;
+            let others = &requirement.left - Dim::from(symbol.clone());
+            let is_term = requirement.relation == Relation::AtMost && others.lower_bound() >= 0;
+            is_term.then(|| limit.saturating_sub(others.lower_bound()))
+        });
+        sums.min().filter(|&most| most < bound)
     }
 
     fn describe_axis(&self, symbol: &Symbol) -> Option<String> {

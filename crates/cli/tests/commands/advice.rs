@@ -119,6 +119,31 @@ fn a_length_that_the_model_cannot_take_is_named_by_its_input() {
 }
 
 #[test]
+fn a_table_of_positions_limits_a_decoder() {
+    let model = r#"<opset_import: ["" : 21]>
+    g (float[new,2] x, float[old] past) => (y) <int64[2] shape = {100, 2}, int64 one = {1}> {
+      table = ConstantOfShape (shape)
+      xs = Shape <end = 1> (x)  count = Squeeze(xs)  ps = Shape(past)  start = Squeeze(ps)
+      end = Add(start, count)  positions = Range(start, end, one)
+      found = Gather(table, positions)  y = Add(x, found)
+    }"#;
+    let shell = Shell::new();
+    fs::write(shell.0.path().join("model.onnxtxt"), model).unwrap();
+    let notes = |options| shell.run(&format!("plan model.onnxtxt {options}")).err;
+    assert_eq!(notes("--dim new=1 --max old=99"), "");
+    let note = notes("--dim new=1 --max old=100");
+    assert!(note.contains("`old` is bounded at 100, but the model runs with at most 99"));
+    let note = notes("--max new=8 --max old=200");
+    assert!(note.contains("`old` is bounded at 200, but the model runs with at most 100"));
+    shell
+        .run("run model.onnxtxt --dim new=1 --dim old=100")
+        .fails(
+            1,
+            "axis 0 of `past` (`old`) must be at most 99, but it is 100",
+        );
+}
+
+#[test]
 fn explain_takes_names_as_reports_show_them() {
     let shell = with_decoder();
     let explain = |name: &str| {

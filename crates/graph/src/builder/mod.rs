@@ -10,6 +10,7 @@ mod leaves;
 mod loops;
 mod nodes;
 mod operators;
+mod positions;
 mod ranges;
 mod read_dims;
 mod regions;

@@ -17,7 +17,10 @@ pub(super) fn concat(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<Value
 
 pub(super) fn gather(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
     let data = node.operand(0)?;
-    Ok(b.gather(data, node.operand(1)?, node.axis(0, b.value(data).rank())?)?)
+    let indices = node.operand(1)?;
+    let axis = node.axis(0, b.value(data).rank())?;
+    b.require_positions_below(indices, b.value(data).dim(axis))?;
+    Ok(b.gather(data, indices, axis)?)
 }
 
 pub(super) fn gather_nd(b: &mut Builder, node: &NodeReader<'_, '_>) -> Result<ValueId> {
