@@ -206,7 +206,32 @@ fn a_bound_that_names_nothing_or_that_no_run_meets_is_refused() {
         refusal("y:0"),
         "the dimension `y:0` cannot be at most 1: it is at least 2"
     );
-    assert!(refusal("y:2").starts_with("the model has no dimension `y:2`"));
+    assert_eq!(
+        refusal("y:2"),
+        "the model has no dimension `y:2`; it has `y:1`"
+    );
+}
+
+/// As detectors scale their images: the shorter side to 120, unless the longer would pass 160.
+#[test]
+fn a_length_in_floats_is_planned_once_the_inputs_fix_it() {
+    let model = model(
+        "g (float[h, w] x) => (y) <float least = {120}, float most = {160}> {
+            shape = Shape(x)  sides = Cast<to = 1>(shape)
+            short = ReduceMin<keepdims = 0>(sides)  long = ReduceMax<keepdims = 0>(sides)
+            up = Div(least, short)  down = Div(most, long)  scale = Min(up, down)
+            scaled = Mul(sides, scale)  lengths = Cast<to = 7>(scaled)
+            y = Resize(x, , , lengths)
+        }",
+    );
+    for (width, expected) in [(50, [120, 150]), (80, [80, 160])] {
+        let options = Options::new().dim("h", 40).dim("w", width as u64);
+        let compiled = compile(&model, &options);
+        assert!(is_planned(&compiled));
+        let image = tensor(&[40, width], &vec![1.0_f32; 40 * width]);
+        let outputs = run(&compiled, &vec![("x".into(), image)]).unwrap();
+        assert_eq!(outputs[0].1.view().shape(), expected);
+    }
 }
 
 #[test]

@@ -44,6 +44,19 @@ pub(crate) fn take(graph: &Graph, options: &mut Options) -> Vec<BoundedAxis> {
     axes
 }
 
+/// A name for each axis of an output whose length depends on data.
+pub(crate) fn names(graph: &Graph) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for (index, output) in graph.outputs().iter().enumerate() {
+        for (axis, length) in graph.value(output.value).shape().iter().enumerate() {
+            if length.is_run_time() {
+                names.insert(graph.output_axis_name(index, axis));
+            }
+        }
+    }
+    names
+}
+
 /// The lengths of the axes of outputs that the file calls `name`, or of the one that it spells as `OUTPUT:AXIS`.
 fn lengths_called(graph: &Graph, name: &str) -> Vec<Dim> {
     let length = |output: usize, axis: usize| {

@@ -7,6 +7,7 @@ use tenure_graph::{Dim, Graph, Node, Op, Origin, Output, State, Symbol, Value};
 use crate::edits::Edits;
 use crate::error::Error;
 use crate::options::{Bound, Options};
+use crate::output_bounds;
 use crate::{in_place, sums};
 
 /// Fixes or bounds symbols, and makes kept values outputs.
@@ -104,7 +105,10 @@ fn bounds(graph: &Graph, dims: &[(String, Bound)]) -> Result<HashMap<usize, Boun
                 check_limit(None, name, *bound)?;
                 continue;
             }
-            return Err(Error::unknown("dimension", name, symbols.map(Symbol::name)));
+            let of_outputs = output_bounds::names(graph);
+            let known = symbols.map(Symbol::name);
+            let known = known.chain(of_outputs.iter().map(String::as_str));
+            return Err(Error::unknown("dimension", name, known));
         };
         for symbol in named {
             check_limit(symbol.limit(), name, *bound)?;

@@ -37,4 +37,13 @@ impl Graph {
     pub fn axis_names(&self) -> &[AxisName] {
         &self.axis_names
     }
+
+    /// What options call an axis of the output at this place: by its own name, or else `OUTPUT:AXIS`.
+    pub fn output_axis_name(&self, output: usize, axis: usize) -> String {
+        let mut names = self.axis_names.iter();
+        match names.find(|named| named.output == output && named.axis == axis) {
+            Some(named) => named.name.clone(),
+            None => format!("{}:{axis}", self.outputs[output].name),
+        }
+    }
 }

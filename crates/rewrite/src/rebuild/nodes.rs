@@ -1,7 +1,9 @@
 //! Rebuilds the nodes of a region, each as it was or as its replacement.
 
 use tenure_graph::ops::Commit;
-use tenure_graph::{Error, Folding, Node, NodeId, Op, Region, Symbol, Value, ValueId, Values};
+use tenure_graph::{
+    Error, Folding, Node, NodeId, Op, Region, Symbol, Term, Value, ValueId, Values,
+};
 
 use super::rebuilder::Rebuilder;
 use crate::edits::{Replacement, Use};
@@ -117,6 +119,15 @@ impl Rebuilder<'_> {
             Op::Fail(fail) => {
                 self.new.builder.fail(&fail.0)?;
                 Ok(Values::new())
+            }
+            // With new bounds, a length that is computed in floats may have become known.
+            Op::Map(map)
+                if map.0.as_single() == Some(Term::Cast(0)) && !self.edits.bounds.is_empty() =>
+            {
+                let dtype = node.result(0).dtype();
+                let folding = self.folding(node, node.operands());
+                let cast = |new: &mut NewGraph<'_>| new.builder.cast_known(operands[0], dtype);
+                Ok(Values::from_iter([self.with_folding(folding, cast)?]))
             }
             op => {
                 let folding = self.folding(node, node.operands());

@@ -9,8 +9,10 @@ mod real;
 
 use real::Real;
 
+use crate::ops::Reduction;
 use crate::{
-    Builder, Constant, DType, Dim, Error, Formula, Node, Op, TensorType, Term, Value, ValueId,
+    Binary, Builder, Constant, DType, Dim, Error, Formula, Node, Op, TensorType, Term, Value,
+    ValueId,
 };
 
 const MAX_ELEMENTS: i64 = 16;
@@ -122,9 +124,24 @@ impl Search {
                 let data = &operands[0];
                 gather.pick(data, &[data.len()], &indices_from_front(&operands[1])?)
             }
+            Op::Reduce(reduce) if count == 1 => {
+                Some(vec![extreme(&operands[0], reduce.reduction)?])
+            }
             _ => None,
         }
     }
+}
+
+/// `None` unless `reduction` takes the least or the largest.
+fn extreme(elements: &[Real], reduction: Reduction) -> Option<Real> {
+    let function = match reduction {
+        Reduction::Min => Binary::Min,
+        Reduction::Max => Binary::Max,
+        _ => return None,
+    };
+    let (first, rest) = elements.split_first()?;
+    rest.iter()
+        .try_fold(first.clone(), |best, next| best.binary(function, next))
 }
 
 /// `None` if an index counts from the back, which the search does not follow.

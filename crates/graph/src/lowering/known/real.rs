@@ -89,6 +89,7 @@ impl Real {
             Self::Number(x) => match function {
                 Unary::Floor => Some(Self::Number(x.floor())),
                 Unary::Ceil => Some(Self::Number(x.ceil())),
+                Unary::Round => Some(Self::Number(x.round_ties_even())),
                 Unary::Sqrt => Some(Self::Number(x.sqrt())),
                 Unary::Reciprocal => Some(Self::Number(x.recip())),
                 _ => None,
@@ -115,6 +116,9 @@ impl Real {
             Binary::Mul => a * b,
             Binary::Div => a / b,
             Binary::Pow => a.powf(*b),
+            Binary::Min | Binary::Max if a.is_nan() || b.is_nan() => return None,
+            Binary::Min => a.min(*b),
+            Binary::Max => a.max(*b),
             _ => return None,
         }))
     }
@@ -128,6 +132,8 @@ impl Real {
             Binary::Sub => (a * n - b * m, m * n),
             Binary::Mul if small_factor(&a).or(small_factor(&b)).is_some() => (a * b, m * n),
             Binary::Div => (a * n, m * small_factor(&b)?),
+            Binary::Min => ((a * n).minimum(b * m), m * n),
+            Binary::Max => ((a * n).maximum(b * m), m * n),
             _ => return None,
         };
         if !(1..=MAX_FACTOR).contains(&denominator) {
