@@ -14,6 +14,7 @@ use crate::syntax::Arenas;
 use crate::{Error, Result, binary, file, import, text};
 
 /// An ONNX model that has been opened, and can be imported any number of times.
+#[derive(Clone)]
 pub struct ModelFile {
     data: Data,
     origin: Origin,
@@ -21,8 +22,9 @@ pub struct ModelFile {
     inputs: Vec<String>,
 }
 
+#[derive(Clone)]
 enum Origin {
-    Path { path: PathBuf, folder: Folder },
+    Path { path: PathBuf, folder: Arc<Folder> },
     Bytes(Arc<Buffer>),
 }
 
@@ -45,7 +47,7 @@ impl ModelFile {
             inputs: Vec::new(),
             origin: Origin::Path {
                 path: path.into(),
-                folder: Folder::of(path, open),
+                folder: Arc::new(Folder::of(path, open)),
             },
         })
     }

@@ -30,6 +30,28 @@ def test_a_session_stands_in_for_onnx_runtime(double):
                 assert_array_equal(found, expected, strict=True)
 
 
+@pytest.mark.parametrize(
+    ("graph", "given"),
+    [
+        ("g (float[1, 2] x, float[2, n] w) => (y) <float[2, 1] w = {3, 4}> { y = MatMul(x, w) }", {"w": rows(2)}),
+        ("g (float[1, 2] x, int64[1] k) => (y) <int64[1] k = {1}> { y, i = TopK(x, k) }", {"k": np.array([2])}),
+    ],
+)
+def test_an_input_with_an_initializer_may_be_given_or_not(proto, graph, given):
+    ours = tenure.session(proto(graph))
+    theirs = onnxruntime.InferenceSession(proto(graph).SerializeToString())
+    for more in ({}, given, {}, given):
+        feed = {"x": rows(1), **more}
+        assert_array_equal(ours.run(None, feed)[0], theirs.run(None, feed)[0], strict=True)
+    with pytest.raises(tenure.InputError, match="no input `typo`"):
+        ours.run(None, {"x": rows(1), "typo": rows(1)})
+
+
+def test_a_length_that_depends_on_data_has_the_name_that_bounds_it(proto):
+    model = proto("g (bool[4] x) => (int64[1, found] y, z) { y = NonZero(x) z = Neg(y) }")
+    assert [port.shape for port in tenure.session(model).get_outputs()] == [[1, "found"], [1, "z:1"]]
+
+
 def test_an_open_dimension_follows_the_inputs(double):
     session = tenure.session(double)
     assert session.plan is None

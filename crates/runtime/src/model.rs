@@ -62,16 +62,15 @@ impl Model {
         })
     }
 
-    /// Lets runs supply these inputs, which have an initializer. That needs asking only for those that decide a shape,
-    /// and in a network that lists its weights as inputs. Other names are passed over, as are all in a model that
-    /// is not from a file or from bytes.
+    /// The same model, whose runs may supply these inputs, which have an initializer. That needs asking only for those
+    /// that decide a shape, and in a network that lists its weights as inputs. Other names are passed over.
     pub fn with_inputs(
-        mut self,
+        &self,
         names: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self, Error> {
-        match self.file.take() {
-            Some(file) => Self::from_file(file.with_inputs(names)),
-            None => Ok(self),
+        match &self.file {
+            Some(file) => Self::from_file(file.clone().with_inputs(names)),
+            None => Ok(tenure_rewrite::splice(&self.graph, Vec::new())?.into()),
         }
     }
 

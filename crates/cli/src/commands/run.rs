@@ -8,6 +8,7 @@ use std::time::Instant;
 use anyhow::Result;
 use clap::Args;
 use tenure_runtime::backend::{PortError, release_idle_pages, symbols_of};
+use tenure_runtime::graph::Graph;
 use tenure_runtime::graph::Symbol;
 use tenure_runtime::{Backend, Compiled, Model, Reuse, Tensor, TensorView};
 
@@ -213,12 +214,18 @@ impl Run {
 
 /// The model, with those of the `given` tensors as inputs that it would take from their initializers.
 fn open_to(model: Model, given: &[(String, Tensor)]) -> Result<Model> {
-    let graph = model.graph();
-    let is_required = |name| graph.find_input(name).is_some() && graph.default_of(name).is_none();
-    if given.iter().all(|(name, _)| is_required(name)) {
+    if given
+        .iter()
+        .all(|(name, _)| is_required(model.graph(), name))
+    {
         return Ok(model);
     }
     Ok(model.with_inputs(given.iter().map(|(name, _)| name))?)
+}
+
+/// Whether `name` is an input without a default.
+pub(crate) fn is_required(graph: &Graph, name: &str) -> bool {
+    graph.find_input(name).is_some() && graph.default_of(name).is_none()
 }
 
 /// Fails if an input that is no state and has no default is not among those `given`.

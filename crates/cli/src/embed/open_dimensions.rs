@@ -1,10 +1,20 @@
 //! Chooses lengths for the dimensions that no option mentions, from the inputs of the runs so far.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use tenure_runtime::Bound;
+use tenure_runtime::graph::Graph;
 
 use crate::settings::Settings;
+
+/// The dimensions of the inputs that have neither a length nor a bound.
+pub(super) fn open_in(graph: &Graph) -> HashSet<String> {
+    let symbols = graph.symbols().iter();
+    symbols
+        .filter(|symbol| symbol.is_input() && symbol.limit().is_none())
+        .map(|symbol| symbol.name().to_owned())
+        .collect()
+}
 
 /// What a plan allows each open dimension.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -9,8 +9,9 @@ use tenure_runtime::backend::{self, PortError, symbols_of};
 use tenure_runtime::graph::{Dim, Graph, Value};
 use tenure_runtime::{Backend, CheckedPlan, DType, Error, Model, Tensor, TensorView, rewrite};
 
-use super::open_dimensions::Choice;
+use super::open_dimensions::{Choice, open_in};
 use crate::advice;
+use crate::commands::run::{is_required, require_inputs};
 use crate::device::{self, Limits};
 use crate::failure::WrongCall;
 use crate::outside::OutsideBuffers;
@@ -61,6 +62,8 @@ pub struct Session {
     /// The graph under the options, with its open dimensions still open.
     specialised: Graph,
     open: HashSet<String>,
+    /// The inputs with an initializer that runs have supplied.
+    asked_for: HashSet<String>,
     compiler: Box<dyn Compiler>,
     ready: Option<Ready>,
 }
@@ -73,19 +76,14 @@ struct Ready {
 
 impl Session {
     pub(super) fn new(model: Arc<Model>, settings: Settings, adapter: &str) -> Result<Self> {
-        let specialised =
-            rewrite::specialise(model.graph(), &settings.options().rewrite).map_err(Error::from)?;
-        let symbols = specialised.symbols().iter();
-        let open = symbols
-            .filter(|symbol| symbol.is_input() && symbol.limit().is_none())
-            .map(|symbol| symbol.name().to_owned())
-            .collect();
+        let specialised = specialise(&model, &settings)?;
         let mut session = Self {
+            open: open_in(&specialised),
+            asked_for: HashSet::new(),
             compiler: device::open(&settings, adapter, Limits::Adapter, OpenCompiler)?,
             model,
             settings,
             specialised,
-            open,
             ready: None,
         };
         // Planning again would lose the states, so with any, every dimension must be given now.
@@ -107,10 +105,22 @@ impl Session {
     /// What a run gives, in order. States are not among them.
     pub fn outputs(&self) -> Vec<Port> {
         let graph = &self.specialised;
-        let outputs = graph.outputs().iter();
-        outputs
-            .map(|output| Port::new(&output.name, graph.value(output.value)))
-            .collect()
+        let imported = self.model.graph();
+        let mut ports = Vec::new();
+        for output in graph.outputs() {
+            let value = graph.value(output.value);
+            let mut port = Port::new(&output.name, value);
+            // A length that depends on data goes by the name that bounds it.
+            for (axis, length) in value.shape().iter().enumerate() {
+                if length.is_run_time()
+                    && let Some(index) = imported.find_output(&output.name)
+                {
+                    port.shape[axis] = Axis::Named(imported.output_axis_name(index, axis));
+                }
+            }
+            ports.push(port);
+        }
+        ports
     }
 
     /// The plan in use. There is none before the first run if a dimension is open.
@@ -132,8 +142,11 @@ impl Session {
             let names = graph.outputs().iter().map(|output| &*output.name);
             return Err(refusal(PortError::unknown("output", name, names)));
         }
-        if !self.open.is_empty() && self.settings.state.is_empty() {
-            self.make_room_for(inputs)?;
+        if self.settings.state.is_empty() {
+            self.ask_for(inputs)?;
+            if !self.open.is_empty() || self.ready.is_none() {
+                self.make_room_for(inputs)?;
+            }
         }
         Ok(self.runner()?.run(inputs, wanted)?)
     }
@@ -163,6 +176,32 @@ impl Session {
         }
     }
 
+    /// Imports the model again if a run supplies, for the first time, what it took from an initializer.
+    fn ask_for(&mut self, inputs: &Inputs<'_>) -> Result<()> {
+        let mut names = Vec::new();
+        for &(name, _) in inputs {
+            if !is_required(self.model.graph(), name) && !self.asked_for.contains(name) {
+                names.push(name);
+            }
+        }
+        if names.is_empty() {
+            return Ok(());
+        }
+        let model = self.model.with_inputs(names.iter().copied())?;
+        // A name that is no input at all is for the run to refuse.
+        if names
+            .iter()
+            .all(|name| model.graph().find_input(name).is_some())
+        {
+            self.specialised = specialise(&model, &self.settings)?;
+            self.open = open_in(&self.specialised);
+            self.asked_for.extend(names.into_iter().map(String::from));
+            self.model = Arc::new(model);
+            self.ready = None;
+        }
+        Ok(())
+    }
+
     fn make_room_for(&mut self, inputs: &Inputs<'_>) -> Result<()> {
         let model = self.model.clone();
         let mut lengths = Vec::new();
@@ -174,7 +213,7 @@ impl Session {
 
         let Some(ready) = &self.ready else {
             let given = inputs.iter().map(|(name, _)| *name);
-            crate::commands::run::require_inputs(&model, &self.settings, given).map_err(refusal)?;
+            require_inputs(&model, &self.settings, given).map_err(refusal)?;
             return self.compile(Choice::exactly(&lengths));
         };
         if ready.choice.admits(&lengths) {
@@ -201,6 +240,13 @@ impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Session({:?})", self.settings)
     }
+}
+
+fn specialise(model: &Model, settings: &Settings) -> Result<Graph, Error> {
+    Ok(rewrite::specialise(
+        model.graph(),
+        &settings.options().rewrite,
+    )?)
 }
 
 fn refusal(cause: PortError) -> anyhow::Error {
