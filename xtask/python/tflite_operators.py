@@ -121,6 +121,7 @@ def images(s: Sampler) -> None:
     s.moved("AVERAGE_POOL_2D", [2, height, 2, 20], [2, 1, 1, 20], [], "Pool2D", **whole)
     s.moved("PAD", [2, 3, 2], [3, 6, 3], [[[1, 0], [1, 2], [0, 1]]])
     s.moved("MIRROR_PAD", [3, 4], [6, 5], [[[2, 1], [0, 1]]], "MirrorPad")
+    s.moved("MIRROR_PAD", [3, 4], [8, 6], [[[2, 3], [0, 2]]], "MirrorPad", mode=1)
     s.moved("SPACE_TO_DEPTH", [1, 4, 6, 2], [1, 2, 3, 8], [], "SpaceToDepth", blockSize=2)
     s.moved("DEPTH_TO_SPACE", [1, 2, 3, 8], [1, 4, 6, 2], [], "DepthToSpace", blockSize=2)
     inputs = [s.input([1, 5, 4, 2], s.centred), s.integers([2, 3]), s.integers([[1, 0], [0, 2]])]
@@ -169,6 +170,8 @@ def elementwise(s: Sampler) -> None:
         s.operator("QUANTIZE", [s.input([40], None)], [s.output("QUANTIZE", [40], Steps([0.02], -7), "int8")])
         for op in ("ABS", "NEG", "EXP", "SIN", "COS", "SQUARE", "FLOOR", "CEIL", "ROUND", "ELU", "LOG_SOFTMAX"):
             s.moved(op, [2, 5], [2, 5], [])
+        for op in ("FLOOR_DIV", "FLOOR_MOD"):
+            s.operator(op, [s.input([30], None), s.input([30], None)], [s.output(op, [30], None)])
 
 
 def logic(s: Sampler) -> None:
@@ -192,6 +195,9 @@ def reductions(s: Sampler) -> None:
     s.moved("REDUCE_MAX", [3, 4, 5], [3, 5], [[1]], "Reducer")
     inputs = [s.input([3, 4], s.steps()), s.integers([0])]
     s.operator("SUM", inputs, [s.output("SUM", [4], s.steps(0.1))], "Reducer")
+    inputs = [s.input([3, 4], s.steps()), s.integers(s.pick(0, 1))]
+    choice = {"exclusive": s.pick(0, 1), "reverse": s.pick(0, 1)}
+    s.operator("CUMSUM", inputs, [s.output("near", [3, 4], s.steps(0.1))], "Cumsum", **choice)
     for op in ("ARG_MAX", "ARG_MIN"):
         s.operator(op, [s.input([3, 4, 5], s.steps()), s.integers(1)], [s.output(op, [3, 5], None, "int32")])
 
@@ -202,6 +208,8 @@ def views(s: Sampler) -> None:
     s.moved("REVERSE_V2", [2, 3, 4], [2, 3, 4], [[1]])
     s.moved("SLICE", [4, 5], [2, 3], [[1, 2], [2, -1]])
     s.moved("GATHER", [3, 5], [3, 2], [[4, 1]], "Gather", axis=1)
+    s.moved("GATHER_ND", [3, 5, 2], [2, 2], [[[2, 4], [0, 1]]])
+    s.operator("ZEROS_LIKE", [s.input([2, 3], s.centred)], [s.output("ZEROS_LIKE", [2, 3], s.centred)])
     cuts = [[-1, 0, 5], [0, -2, 0], [1, 2, -2]]
     s.moved("STRIDED_SLICE", [3, 7, 6], [3, 3], cuts, "StridedSlice", shrinkAxisMask=1, beginMask=2, endMask=4)
 

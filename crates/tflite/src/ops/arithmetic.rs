@@ -1,7 +1,7 @@
 //! Functions of two tensors, and changes of type.
 
 use tenure_graph::ops::{Arithmetic, ByteRange, IntegerBinary, Requantize, Requantizing};
-use tenure_graph::{Binary, ValueId, chain};
+use tenure_graph::{Binary, Unary, ValueId, chain};
 
 use crate::error::Result;
 use crate::node::Node;
@@ -41,6 +41,28 @@ pub fn squared_difference(node: &mut Node<'_, '_>) -> Result<ValueId> {
     let difference = node.b().sub(left, right)?;
     let square = node.b().mul(difference, difference)?;
     node.finish(square)
+}
+
+/// The quotient, rounded down.
+pub fn floor_div(node: &mut Node<'_, '_>) -> Result<ValueId> {
+    let left = node.real(0)?;
+    let right = node.real(1)?;
+    let b = node.b();
+    let quotient = if b.value(left).dtype().is_float() {
+        let exact = b.div(left, right)?;
+        b.unary(Unary::Floor, exact)?
+    } else {
+        chain!(b, left; Sub b.modulo(left, right)?, Div right)
+    };
+    node.finish(quotient)
+}
+
+/// The remainder that has the sign of the divisor.
+pub fn floor_mod(node: &mut Node<'_, '_>) -> Result<ValueId> {
+    let left = node.real(0)?;
+    let right = node.real(1)?;
+    let remainder = node.b().modulo(left, right)?;
+    node.finish(remainder)
 }
 
 pub fn add_all(node: &mut Node<'_, '_>) -> Result<ValueId> {

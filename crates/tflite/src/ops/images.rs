@@ -5,7 +5,7 @@ use tenure_graph::lowering::{
     Transform,
 };
 use tenure_graph::ops::{
-    ByteRange, Factor, FixedPoint, IntegerPool, Pool, Pooling, Requantize, SumBytes, Window,
+    ByteRange, Cut, Factor, FixedPoint, IntegerPool, Pool, Pooling, Requantize, SumBytes, Window,
 };
 use tenure_graph::{Dim, Shape, ValueId, shape};
 
@@ -155,10 +155,30 @@ pub fn mirror_pad(node: &mut Node<'_, '_>) -> Result<ValueId> {
     if !node.options.is_symmetric {
         return padded(node, x, &margins, PadMode::Reflect);
     }
-    if margins.as_flattened().iter().any(|&margin| margin > 1) {
-        return Err(node.refuse("symmetric margins of more than one element are not supported"));
+    if margins.as_flattened().iter().all(|&margin| margin <= 1) {
+        return padded(node, x, &margins, PadMode::Edge);
     }
-    padded(node, x, &margins, PadMode::Edge)
+
+    let shape = node.shape_of(x);
+    let fits = |(pair, length): (&[i64; 2], &Dim)| pair[0].max(pair[1]) <= length.upper_bound();
+    if margins.len() != shape.len() || !margins.iter().zip(&shape).all(fits) {
+        return Err(node.refuse("it needs margins for each axis, and none longer than that axis"));
+    }
+    let b = node.b();
+    let mut whole = x;
+    for (axis, &[before, after]) in margins.iter().enumerate() {
+        if before + after > 0 {
+            let mirrored = b.reversed(whole, axis)?;
+            let front = b.slice(
+                mirrored,
+                axis,
+                Cut::range(&shape[axis] - before, &shape[axis]),
+            )?;
+            let back = b.slice(mirrored, axis, Cut::range(0, after))?;
+            whole = b.concat(&[front, whole, back], axis)?;
+        }
+    }
+    Ok(whole)
 }
 
 /// From operand `place`, for each axis: before, and after.

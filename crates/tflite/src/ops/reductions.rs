@@ -1,6 +1,6 @@
 //! Means, sums and extremes along axes.
 
-use tenure_graph::ops::{Reduction, Requantize, SumBytes, TopK};
+use tenure_graph::ops::{CumSum, Reduction, Requantize, SumBytes, TopK};
 use tenure_graph::{Dim, ValueId, chain};
 
 use crate::error::Result;
@@ -48,6 +48,28 @@ pub fn reduce(node: &mut Node<'_, '_>, reduction: Reduction) -> Result<ValueId> 
     let result = node.axes.leave(node.b(), result)?;
     let shape = node.result_type()?.shape;
     Ok(node.b().reshape(result, shape)?)
+}
+
+pub fn running_sum(node: &mut Node<'_, '_>) -> Result<ValueId> {
+    let x = node.real(0)?;
+    let [axis] = node.integers(1)?[..] else {
+        return Err(node.refuse("it needs one axis"));
+    };
+    let axis = node.axis(axis, node.shape_of(x).len())?;
+    let op = CumSum {
+        axis,
+        exclusive: node.options.is_exclusive,
+    };
+    let is_reversed = node.options.is_reversed;
+    let b = node.b();
+    let sums = if is_reversed {
+        let backwards = b.reversed(x, axis)?;
+        let sums = b.apply(op, &[backwards])?;
+        b.reversed(sums, axis)?
+    } else {
+        b.apply(op, &[x])?
+    };
+    node.finish(sums)
 }
 
 /// Divides by the Euclidean length along the last axis.

@@ -1,5 +1,6 @@
 //! Operators that rearrange elements, and change none.
 
+use tenure_graph::ops::GatherNd;
 use tenure_graph::{Dim, ValueId};
 
 use super::arithmetic::requantize;
@@ -18,6 +19,13 @@ pub fn broadcast(node: &mut Node<'_, '_>) -> Result<ValueId> {
     let shape = node.result_type()?.shape;
     node.require_lengths(1, &shape)?;
     Ok(node.b().broadcast(x, shape)?)
+}
+
+pub fn zeros(node: &mut Node<'_, '_>) -> Result<ValueId> {
+    let declared = node.result_type()?;
+    let byte = node.result_steps()?.map_or(0, |steps| steps.zero);
+    let zero = node.b().scalar(declared.dtype, byte.into())?;
+    Ok(node.b().broadcast(zero, declared.shape)?)
 }
 
 pub fn reverse(node: &mut Node<'_, '_>) -> Result<ValueId> {
@@ -97,4 +105,9 @@ pub fn gather(node: &mut Node<'_, '_>) -> Result<ValueId> {
     let indices = node.operand(1)?;
     let axis = node.axis(node.options.axis.into(), node.shape_of(data).len())?;
     Ok(node.b().gather(data, indices, axis)?)
+}
+
+pub fn gather_nd(node: &mut Node<'_, '_>) -> Result<ValueId> {
+    let operands = [node.operand(0)?, node.operand(1)?];
+    Ok(node.b().apply(GatherNd { batch_axes: 0 }, &operands)?)
 }

@@ -52,6 +52,9 @@ pub struct Options {
     pub is_shuffled: bool,
     pub is_symmetric: bool,
     pub is_approximate: bool,
+    /// Of a running sum.
+    pub is_exclusive: bool,
+    pub is_reversed: bool,
     pub block: i32,
     pub subgraph: i32,
     pub container: String,
@@ -83,6 +86,7 @@ mod kind {
     pub const MIRROR_PAD: u8 = 77;
     pub const DEPTH_TO_SPACE: u8 = 94;
     pub const BATCH_MATMUL: u8 = 101;
+    pub const CUMSUM: u8 = 102;
     pub const CALL_ONCE: u8 = 103;
     pub const VAR_HANDLE: u8 = 111;
     pub const GELU: u8 = 116;
@@ -182,6 +186,10 @@ impl Options {
                 options.half_pixel_centers = fields.flag(first + 1)?;
             }
             kind::BATCH_MATMUL => options.is_transposed = [fields.flag(0)?, fields.flag(1)?],
+            kind::CUMSUM => {
+                options.is_exclusive = fields.flag(0)?;
+                options.is_reversed = fields.flag(1)?;
+            }
             kind::MIRROR_PAD => options.is_symmetric = fields.flag(0)?,
             kind::GELU => options.is_approximate = fields.flag(0)?,
             kind::SPACE_TO_DEPTH | kind::DEPTH_TO_SPACE => options.block = fields.integer(0)?,
