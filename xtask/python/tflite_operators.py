@@ -195,7 +195,7 @@ def reductions(s: Sampler) -> None:
     s.moved("REDUCE_MAX", [3, 4, 5], [3, 5], [[1]], "Reducer")
     inputs = [s.input([3, 4], s.steps()), s.integers([0])]
     s.operator("SUM", inputs, [s.output("SUM", [4], s.steps(0.1))], "Reducer")
-    inputs = [s.input([3, 4], s.steps()), s.integers(s.pick(0, 1))]
+    inputs = [s.input([3, 4], s.centred), s.integers(s.pick(0, 1))]
     choice = {"exclusive": s.pick(0, 1), "reverse": s.pick(0, 1)}
     s.operator("CUMSUM", inputs, [s.output("near", [3, 4], s.steps(0.1))], "Cumsum", **choice)
     for op in ("ARG_MAX", "ARG_MIN"):
