@@ -190,6 +190,12 @@ impl<L: Lane> Reducer<'_, L> {
         {
             return bytemuck::cast(extreme);
         }
+        if self.function == Binary::Add
+            && self.dtype == DType::F32
+            && let Some(bytes) = reader.adjacent(0, self.group.count())
+        {
+            return bytemuck::cast(vectorize!(_ => wide_sum(elements(bytes))));
+        }
         let mut width = self.group.count().min(CHUNK);
         partial[..width].fill(L::identity(self.function, self.dtype));
         for part in pieces(self.group.count(), CHUNK) {
@@ -203,6 +209,23 @@ impl<L: Lane> Reducer<'_, L> {
         }
         partial[0]
     }
+}
+
+/// The sum of `values`, in registers.
+#[inline(always)]
+fn wide_sum(values: &[f32]) -> f64 {
+    let (lines, rest) = values.as_chunks::<WIDTH>();
+    let mut totals = [0.0; WIDTH];
+    for line in lines {
+        for (total, &term) in totals.iter_mut().zip(line) {
+            *total += f64::from(term);
+        }
+    }
+    let mut total: f64 = rest.iter().copied().map(f64::from).sum();
+    for [a, b, c, d] in totals.as_chunks().0 {
+        total += (a + b) + (c + d);
+    }
+    total
 }
 
 /// The least or the largest of `values`, in registers. `None` unless they fill a vector and are all finite.
