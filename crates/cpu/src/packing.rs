@@ -1,7 +1,7 @@
 //! How each kernel wants its operands arranged, and the codes by which a graph records that.
 
 use tenure_graph::ops::{Conv, ConvTranspose};
-use tenure_graph::{Node, Op, Packing, Value};
+use tenure_graph::{DType, Node, Op, Packing, Value};
 use tenure_kernels::{Arrangement, WIDTH};
 
 use crate::convert;
@@ -88,7 +88,14 @@ fn matrix_columns(value: Value<'_>) -> Option<usize> {
 /// Lays the filters out as the image is, so that a window is read in long runs.
 pub fn conv_filters(op: &Conv, node: Node<'_>) -> Arrangement {
     let filters = node.operand(1);
-    if op.groups > 1 && filters.dim(0) == op.groups && filters.dim(1) == 1 {
+    let is_depthwise = filters.dim(0) == op.groups && filters.dim(1) == 1;
+    let has_shape = |&[inputs, outputs]: &[usize; 2]| {
+        filters.dim(1) == inputs as i64
+            && filters.dim(0) == op.groups.saturating_mul(outputs as i64)
+    };
+    let is_narrow =
+        filters.dtype() == DType::F32 && tenure_kernels::Conv::NARROW_GROUPS.iter().any(has_shape);
+    if op.groups > 1 && (is_depthwise || is_narrow) {
         return Arrangement::Depthwise;
     }
     Arrangement::Filters {

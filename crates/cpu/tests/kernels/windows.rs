@@ -95,7 +95,16 @@ pub fn pooled(x: &Array, op: &Pool) -> Array {
 #[test]
 fn convolutions_match_for_every_path() {
     let same = window(3, 1, 1, 1, 1);
-    let cases: [(&[usize], usize, usize, Vec<Window>); 22] = [
+    let cases: [(&[usize], usize, usize, Vec<Window>); 31] = [
+        (&[1, 70, 2, 5], 280, 70, vec![same.clone(), same.clone()]),
+        (&[2, 12, 6], 6, 6, vec![same.clone()]),
+        (&[1, 21, 3, 3], 42, 21, vec![same.clone(), same.clone()]),
+        (&[1, 19, 9, 14], 19, 19, vec![window(13, 1, 1, 6, 6); 2]),
+        (&[1, 88, 3, 9], 88, 22, vec![same.clone(), same.clone()]),
+        (&[2, 20, 9], 20, 5, vec![window(3, 2, 1, 1, 1)]),
+        (&[1, 30, 2, 8], 30, 15, vec![same.clone(), same.clone()]),
+        (&[1, 4, 7], 4, 2, vec![same.clone()]),
+        (&[1, 8, 170], 8, 2, vec![window(165, 1, 1, 0, 0)]),
         (&[2, 40, 1, 1], 35, 1, vec![window(1, 1, 1, 0, 0); 2]),
         (&[1, 16, 12], 16, 16, vec![same.clone()]),
         (&[1, 11, 9], 11, 11, vec![same.clone()]),
@@ -402,6 +411,29 @@ fn pools_match_in_either_order() {
             case.run(op.clone())
                 .unwrap()
                 .assert_close(&expected, tolerance(dtype));
+        }
+    }
+}
+
+#[test]
+fn long_rows_are_pooled_in_parts() {
+    let windows = [
+        window(3, 1, 1, 1, 1),
+        window(4, 3, 2, 3, 2),
+        window(2, 4, 1, 0, 0),
+        window(500, 2, 1, 499, 499),
+        window(3, 5, 1, 1, 1),
+    ];
+    for along in windows {
+        for pooling in [Pooling::Max, Pooling::Average, Pooling::PaddedAverage] {
+            let op = Pool {
+                pooling,
+                windows: vec![along.clone()],
+                ceil: true,
+            };
+            let mut case = Case::new();
+            let expected = pooled(&case.random(DType::F32, &[1, 2, 1100], Lay::Dense), &op);
+            case.run(op).unwrap().assert_close(&expected, 1e-5);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Convolution: for each group, the product of its windows and its packed filters.
 
 use super::depthwise;
+use super::narrow_groups::{self, NarrowGroups};
 use super::pack::Arrangement;
 use super::pack::channels_last_strides;
 use super::patches::Patches;
@@ -14,6 +15,7 @@ use crate::kernel::{Arguments, Kernel};
 use crate::product::{BoundEpilogue, Buffers, DEPTH, Epilogue, Finish, Left, Pass, Right};
 use crate::product::{Rows, Segments, THIN_ROWS, Table, Workspace, multiply, multiply_thin};
 use crate::simd::WIDTH;
+use crate::slices::elements;
 use crate::team::Team;
 use crate::team::{Block, Grid, ScratchSize};
 use crate::tensor::{Output, Source};
@@ -28,7 +30,8 @@ pub struct Conv {
     pub groups: usize,
     /// Whether the image is in [`Arrangement::ChannelsLast`], whatever its strides say.
     pub packed_image: bool,
-    /// [`Arrangement::Filters`] for a product, or [`Arrangement::Depthwise`].
+    /// [`Arrangement::Filters`] for a product, or [`Arrangement::Depthwise`]. The latter is for groups of one
+    /// input and one output, and for [`Conv::NARROW_GROUPS`].
     pub filters: Arrangement,
     /// Its operands follow the image and the filters.
     pub epilogue: Epilogue,
@@ -48,6 +51,9 @@ pub struct Conv {
 impl Conv {
     /// The most elements in the windows of a [shallow](Conv::shallow) convolution.
     pub const SHALLOW: usize = TAPS;
+
+    /// The inputs and the outputs of the groups that [`Arrangement::Depthwise`] takes in `f32`, beside one of each.
+    pub const NARROW_GROUPS: &[[usize; 2]] = &narrow_groups::SHAPES;
 
     /// Whether Winograd's method suits this many input and output channels.
     pub fn winograd_takes(channels: usize, outputs: usize) -> bool {
@@ -278,7 +284,7 @@ impl Convolution<'_> {
     ) {
         let finish = self.epilogue.finish(first);
         if self.method.filters == Arrangement::Depthwise {
-            return depthwise::convolve(&self.image, self.filters, pixel, first, finish, out);
+            return self.compute_narrow(pixel, first, finish, out);
         }
         if self.is_thin() {
             let starts = self.image.tensor.walk([0]);
@@ -301,6 +307,28 @@ impl Convolution<'_> {
             return shallow.convolve(pixel, first, finish, workspace.panel, out);
         }
         self.multiply(pixel, first, finish, out, workspace);
+    }
+
+    /// As [`Convolution::compute`], for the outputs of all groups at once.
+    fn compute_narrow(
+        &self,
+        pixel: usize,
+        first: usize,
+        finish: Finish<'_>,
+        out: &mut Block<'_, f32>,
+    ) {
+        let image = &self.image;
+        let members = self.channels;
+        if members == self.outputs && (members == 1 || depthwise::fills_vectors(image, members)) {
+            return depthwise::convolve(image, self.filters, members, pixel, first, finish, out);
+        }
+        let groups = NarrowGroups {
+            image,
+            filters: elements(self.filters.bytes),
+            groups: self.method.groups,
+            shape: [self.channels, self.outputs],
+        };
+        groups.convolve(pixel, first, finish, out);
     }
 
     /// Whether it is a product of a few whole images of one pixel, as after a global pooling.

@@ -1,4 +1,8 @@
 //! Convolution of each channel with a filter of its own, vectorised over the channels.
+//!
+//! Groups of two or four channels take the same path. Each member of a group is in turn spread over the lanes of all.
+
+use core::ops::Range;
 
 use fearless_simd::{f32x8, prelude::*};
 
@@ -6,7 +10,7 @@ use super::taps::{self, ByTaps, TAPS, Tap, Taps, Tile};
 use super::window::{Image, Point};
 use crate::dtype::DType;
 use crate::product::Finish;
-use crate::simd::{Floats, Vector, WIDTH};
+use crate::simd::{Floats, Line, Vector, WIDTH};
 use crate::slices::{elements, pieces};
 use crate::team::Block;
 use crate::tensor::Source;
@@ -18,27 +22,47 @@ const LINES: usize = 4;
 /// The channels of half a vector, which takes the last.
 const HALF: usize = WIDTH / 2;
 
-/// Fills `out` with the pixels from `first` on, and the channels from `channel` on.
+/// The most channels of a group: the `f32` within which every processor can shuffle.
+const MEMBERS: usize = 4;
+
+/// Whether `f32` groups of this many inputs, and as many outputs, can be computed in registers.
+pub fn fills_vectors(image: &Image<'_>, members: usize) -> bool {
+    MEMBERS.is_multiple_of(members)
+        && image.channel_stride() == 1
+        && image.tensor.shape[1] >= HALF
+        && rows_at_once(image) > 0
+}
+
+/// How many rows of a window one list of taps holds.
+fn rows_at_once(image: &Image<'_>) -> usize {
+    let [planes, _, columns] = &image.windows.0;
+    TAPS / (planes.size * columns.size)
+}
+
+/// Fills `out` with the pixels from `first` on, and the channels from `channel` on. Several `members` to a group
+/// must [fill vectors](fills_vectors).
 pub fn convolve(
     image: &Image<'_>,
     filters: Source<'_>,
+    members: usize,
     first: usize,
     channel: usize,
     finish: Finish<'_>,
     out: &mut Block<'_, f32>,
 ) {
-    let fills_vectors =
-        filters.dtype == DType::F32 && image.channel_stride() == 1 && image.tensor.shape[1] >= HALF;
     for part in pieces(out.columns(), SPAN) {
         let span = Span {
             image,
             filters,
+            members,
             first,
             channel: channel + part.start,
             finish: finish.from(part.start),
         };
-        if fills_vectors && image.windows.size() <= TAPS {
-            span.in_registers(&mut out.part(part));
+        if members > 1 {
+            span.in_registers::<true>(&mut out.part(part));
+        } else if filters.dtype == DType::F32 && fills_vectors(image, 1) {
+            span.in_registers::<false>(&mut out.part(part));
         } else {
             span.in_buffers(&mut out.part(part));
         }
@@ -51,10 +75,28 @@ fn weights_of(image: &Image<'_>, tap: Point) -> usize {
     image.windows.index_of(tap) * image.tensor.shape[1]
 }
 
+/// How far the weights for one member of each group lie from those for the next.
+fn member_pitch(image: &Image<'_>) -> usize {
+    image.windows.size() * image.tensor.shape[1]
+}
+
+/// For each member, the bytes that put it in every lane of its group.
+fn spreads(members: usize) -> [[u8; size_of::<Line>()]; MEMBERS] {
+    const SIZE: usize = size_of::<f32>();
+    core::array::from_fn(|member| {
+        core::array::from_fn(|byte| {
+            let lane = byte / SIZE % MEMBERS;
+            let first = lane & !(members - 1);
+            ((first + member) * SIZE + byte % SIZE) as u8
+        })
+    })
+}
+
 /// At most [`SPAN`] channels of some pixels.
 struct Span<'a> {
     image: &'a Image<'a>,
     filters: Source<'a>,
+    members: usize,
     first: usize,
     channel: usize,
     finish: Finish<'a>,
@@ -62,20 +104,28 @@ struct Span<'a> {
 
 impl Span<'_> {
     /// Adjacent `f32` channels.
-    fn in_registers(&self, out: &mut Block<'_, f32>) {
-        // With room for a whole line from any channel on.
-        let mut biases = [0.0; SPAN + WIDTH];
-        if let Some(bias) = self.finish.bias {
-            bias.read(self.finish.first_column, &mut biases[..out.columns()]);
+    fn in_registers<const IS_GROUPED: bool>(&self, out: &mut Block<'_, f32>) {
+        let spreads = IS_GROUPED.then(|| spreads(self.members));
+        let height = self.image.windows.0[1].size;
+        for rows in pieces(height, rows_at_once(self.image)) {
+            let finish = self.finish.for_pass(&rows, height);
+            // With room for a whole line from any channel on.
+            let mut biases = [0.0; SPAN + WIDTH];
+            if let Some(bias) = finish.bias {
+                bias.read(finish.first_column, &mut biases[..out.columns()]);
+            }
+            let vectors = Vectors::<IS_GROUPED> {
+                image: self.image,
+                rows: &rows,
+                first: self.channel,
+                filters: elements(self.filters.bytes),
+                spreads: spreads.as_ref().map_or(&[], |all| &all[..self.members]),
+                member_pitch: member_pitch(self.image),
+                biases: &biases,
+                finish,
+            };
+            taps::convolve(vectors, self.image, self.first, self.channel, out);
         }
-        let vectors = Vectors {
-            image: self.image,
-            first: self.channel,
-            filters: elements(self.filters.bytes),
-            biases: &biases,
-            finish: self.finish,
-        };
-        taps::convolve(vectors, self.image, self.first, self.channel, out);
     }
 
     /// Any type, strides and window.
@@ -111,24 +161,32 @@ impl Span<'_> {
 
 /// A [`Span`] whose channels can be loaded as vectors.
 #[derive(Clone, Copy)]
-struct Vectors<'a> {
+struct Vectors<'a, const IS_GROUPED: bool> {
     image: &'a Image<'a>,
+    /// The rows of each window that this pass takes.
+    rows: &'a Range<usize>,
     /// Its first channel.
     first: usize,
     filters: &'a [f32],
+    /// The [`spreads`] of a group's members, and their [`member_pitch`].
+    spreads: &'a [[u8; size_of::<Line>()]],
+    member_pitch: usize,
     biases: &'a [f32],
     finish: Finish<'a>,
 }
 
-impl ByTaps for Vectors<'_> {
+impl<const IS_GROUPED: bool> ByTaps for Vectors<'_, IS_GROUPED> {
     fn list(&self, place: Point, taps: &mut Taps) {
         let image = self.image;
-        image.windows.each_tap(place, |tap| {
-            taps.push(Tap {
-                pixel: image.tap_offset(tap),
-                weights: weights_of(image, tap),
-            });
-        });
+        let [planes, rows, columns] = image.windows.taps(place);
+        for z in planes {
+            for y in rows.start.max(self.rows.start)..rows.end.min(self.rows.end) {
+                taps.extend(columns.clone().map(|x| Tap {
+                    pixel: image.tap_offset([z, y, x]),
+                    weights: weights_of(image, [z, y, x]),
+                }));
+            }
+        }
     }
 
     #[inline(always)]
@@ -171,7 +229,7 @@ impl ByTaps for Vectors<'_> {
     }
 }
 
-impl Vectors<'_> {
+impl<const IS_GROUPED: bool> Vectors<'_, IS_GROUPED> {
     /// Computes `ACROSS` vectors of channels, from `channel` past the span's first.
     #[inline(always)]
     fn store<S: Simd, V: Floats<S>, const PIXELS: usize, const ACROSS: usize>(
@@ -196,15 +254,25 @@ impl Vectors<'_> {
         channel: isize,
     ) -> [[V; ACROSS]; PIXELS] {
         let mut sums = [[V::splat(simd, 0.0); ACROSS]; PIXELS];
-        let filters = &self.filters[self.first.wrapping_add_signed(channel)..];
-        for tap in tile.taps {
-            let weights = &filters[tap.weights..][..ACROSS * V::LEN];
-            let pixels = tile.pixels::<PIXELS>(tap.pixel + channel, ACROSS * V::LEN);
-            for vector in 0..ACROSS {
-                let weights = V::from_slice(simd, &weights[vector * V::LEN..][..V::LEN]);
-                for (index, sums) in sums.iter_mut().enumerate() {
-                    let pixel = V::from_slice(simd, &pixels[index][vector * V::LEN..][..V::LEN]);
-                    sums[vector] = pixel.mul_add(weights, sums[vector]);
+        let members = if IS_GROUPED { self.spreads.len() } else { 1 };
+        for member in 0..members {
+            let first = self.first.wrapping_add_signed(channel) + member * self.member_pitch;
+            let filters = &self.filters[first..];
+            for tap in tile.taps {
+                let weights = &filters[tap.weights..][..ACROSS * V::LEN];
+                let pixels = tile.pixels::<PIXELS>(tap.pixel + channel, ACROSS * V::LEN);
+                for vector in 0..ACROSS {
+                    let weights = V::from_slice(simd, &weights[vector * V::LEN..][..V::LEN]);
+                    for (index, sums) in sums.iter_mut().enumerate() {
+                        let mut pixel =
+                            V::from_slice(simd, &pixels[index][vector * V::LEN..][..V::LEN]);
+                        if IS_GROUPED {
+                            let spread = &self.spreads[member][..V::Bytes::LEN];
+                            pixel =
+                                pixel.swizzle_dyn_within_blocks(V::Bytes::from_slice(simd, spread));
+                        }
+                        sums[vector] = pixel.mul_add(weights, sums[vector]);
+                    }
                 }
             }
         }

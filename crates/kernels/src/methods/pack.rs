@@ -23,7 +23,7 @@ pub enum Arrangement {
         /// Whether channels vary fastest down a column, and not taps.
         channels_inner: bool,
     },
-    /// For each tap, the weights of all channels.
+    /// For each input of a group and each tap, the weights of all outputs.
     Depthwise,
     /// An image with the channels of each pixel together.
     ChannelsLast,

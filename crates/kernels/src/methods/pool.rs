@@ -5,6 +5,7 @@ use core::ops::Range;
 use arrayvec::ArrayVec;
 use fearless_simd::{f32x8, prelude::*};
 
+use super::pool_rows::Rows;
 use super::window::{Image, Point, SPATIAL_AXES, Window, Windows, spatial};
 use crate::dtype::DType;
 use crate::error::Outcome;
@@ -51,11 +52,11 @@ impl Kernel for Pool {
 /// A [`Pool`] over an image of a known size.
 #[derive(Clone, Copy, Debug)]
 pub struct Pooler {
-    pooling: Pooling,
+    pub pooling: Pooling,
     dtype: DType,
     pub windows: Windows,
     /// What an average takes of each element. It keeps the total in range, and as a power of two rounds nothing.
-    share: f32,
+    pub share: f32,
 }
 
 fn pool<L: Lane>(method: &Pool, arguments: Arguments<'_>) -> Outcome {
@@ -80,10 +81,15 @@ fn pool<L: Lane>(method: &Pool, arguments: Arguments<'_>) -> Outcome {
         && result.dtype == DType::F32
         && image.channel_stride() == 1
         && pooler.windows.size() <= TAPS;
+    let rows = Rows::new(&pooler, &image).filter(|_| !is_pixel && result.dtype == DType::F32);
 
     team.share_items(result.bytes, length * size, work, &|first, lines| {
         if are_plain {
             pooler.plain_pixels(&image, first, elements_mut(lines));
+            return Ok(());
+        }
+        if let Some(rows) = &rows {
+            rows.pool(first, elements_mut(lines));
             return Ok(());
         }
         let mut totals = [L::default(); CHUNK];
@@ -129,7 +135,7 @@ impl Pooler {
         }
     }
 
-    fn start<L: Lane>(&self, totals: &mut [L]) {
+    pub fn start<L: Lane>(&self, totals: &mut [L]) {
         let function = if self.pooling == Pooling::Max {
             Binary::Max
         } else {
@@ -147,19 +153,24 @@ impl Pooler {
         }
     }
 
+    /// The taps along `axis` that an average divides by, at this place on it.
+    #[inline(always)]
+    pub fn counted_taps(&self, axis: usize, place: usize) -> usize {
+        let slide = &self.windows.0[axis];
+        match self.pooling {
+            Pooling::PaddedAverage => slide.padded_taps(place).len(),
+            Pooling::Max | Pooling::Average => slide.taps(place).len(),
+        }
+    }
+
     /// Turns the totals of the window at `place` into means, if it averages.
     #[inline(always)]
     fn finish<L: Lane>(&self, place: Point, totals: &mut [L]) {
-        let slides = self.windows.0.iter().zip(place);
-        let count: usize = match self.pooling {
-            Pooling::Max => return,
-            Pooling::Average => slides
-                .map(|(slide, place)| slide.taps(place).len())
-                .product(),
-            Pooling::PaddedAverage => slides
-                .map(|(slide, place)| slide.padded_taps(place).len())
-                .product(),
-        };
+        if self.pooling == Pooling::Max {
+            return;
+        }
+        let counts = (0..SPATIAL_AXES).map(|axis| self.counted_taps(axis, place[axis]));
+        let count: usize = counts.product();
         let shares = count as f64 * f64::from(self.share);
         for total in totals {
             *total = total.divided(self.dtype, shares);
@@ -168,7 +179,7 @@ impl Pooler {
 
     /// As [`Pooler::add`], in registers.
     #[inline(always)]
-    fn added<S: Simd, V: Floats<S>>(&self, x: V, total: V) -> V {
+    pub fn added<S: Simd, V: Floats<S>>(&self, x: V, total: V) -> V {
         if self.pooling == Pooling::Max {
             (total.simd_gt(x) | total.is_nan()).select(total, x)
         } else {
