@@ -1,7 +1,7 @@
 """Compares one decoding step of SmolLM2 with llama.cpp's, at 4 and 8 bits on one thread.
 
 It needs `pip install gguf huggingface_hub`, and the folder that holds `llama-bench` and `llama-quantize`. Build
-those for the processor: conda-forge's use no AVX2, so their times say little about llama.cpp.
+those for the processor, from a release that has `--load-mode`.
 """
 
 import argparse
@@ -101,7 +101,7 @@ def quantised(form: str, args: argparse.Namespace) -> Path:
 def run_llama(model: Path, args: argparse.Namespace) -> tuple[float, int]:
     """The median milliseconds of a step, and the peak resident bytes."""
     # Small batches and no mapping, so that it holds little for the prompt and no second copy of the weights.
-    options = f"-t 1 -p 0 -n 1 -d {PAST} -r 11 -b 64 -ub 64 -mmp 0 -o json".split()
+    options = f"-t 1 -p 0 -n 1 -d {PAST} -r 11 -b 64 -ub 64 -lm none -o json".split()
     command = [sys.executable, "-S", "-c", MEASURE_PEAK, args.llama / "llama-bench", "-m", model, *options]
     report, peak = subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip().rsplit("\n", 1)
     return statistics.median(json.loads(report)[0]["samples_ns"]) / 1e6, int(peak)
