@@ -5,23 +5,30 @@ use tenure_graph::{Dim, Graph, Symbol, Value, ValueId};
 use crate::{PortError, TensorView};
 
 /// The symbols that the shapes of `tensors` determine, with their values. The names are those of the graph's
-/// inputs and states; any may be left out.
+/// inputs and states; any may be left out, and then has the shape of its default, if any.
 pub fn symbols_of<'g>(
     graph: &'g Graph,
     tensors: &[(&str, TensorView<'_>)],
 ) -> Result<Vec<(&'g Symbol, i64)>, PortError> {
     let mut bindings = Bindings::new(graph);
-    let mut unread = Vec::new();
+    let mut hints = Vec::new();
     for (name, tensor) in tensors {
         let port = find_port(graph, name)?;
         tensor.check(name, port.dtype())?;
         if is_read(port, tensors) {
             bindings.bind(port, &port.shape(), tensor.shape())?;
         } else {
-            unread.push((port, tensor.shape()));
+            hints.push((port, tensor.shape()));
         }
     }
-    for (port, shape) in unread {
+    for input in graph.inputs() {
+        if let Some(default) = graph.default_of(input.name())
+            && tensors.iter().all(|(name, _)| *name != input.name())
+        {
+            hints.push((input, &default.shape));
+        }
+    }
+    for (port, shape) in hints {
         bindings.suggest(port, &port.shape(), shape);
     }
 
