@@ -13,6 +13,8 @@ use crate::team::Block;
 pub const TAPS: usize = 160;
 /// The greatest distance between the windows of a tile.
 const MOST_STEP: usize = 1 << 24;
+/// A microcontroller has registers for the sums of only one window, and no flash to spare for the code of more.
+const IS_BARE_METAL: bool = cfg!(target_os = "none");
 
 /// A tap that lies on the image.
 #[derive(Clone, Copy)]
@@ -133,7 +135,7 @@ pub fn convolve(
                 }};
             }
             match alike {
-                _ if !has_tiles => compute!(1),
+                _ if IS_BARE_METAL || !has_tiles => compute!(1),
                 1 => compute!(1),
                 2 => compute!(2),
                 3 => compute!(3),
