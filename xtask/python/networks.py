@@ -109,8 +109,10 @@ class Network:
                 layer.momentum = 1.0
         with torch.no_grad():
             model(*examples)
-        names = {"input_names": list(self.inputs), "output_names": self.outputs, "dynamic_axes": self.dynamic_axes}
-        torch.onnx.export(model.eval(), examples, target, opset_version=17, dynamo=False, **names)
+        names = {"input_names": list(self.inputs), "output_names": list(self.outputs)}
+        torch.onnx.export(
+            model.eval(), examples, target, opset_version=17, dynamo=False, dynamic_axes=self.dynamic_axes, **names
+        )
 
 
 def any_size(build: Callable[[], Any]) -> Network:
