@@ -52,6 +52,7 @@ mod formula;
 mod halves;
 mod kernel;
 mod lanes;
+mod lattice;
 mod methods;
 mod product;
 mod runs;

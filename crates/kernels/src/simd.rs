@@ -127,6 +127,10 @@ pub fn at_most<S: Simd, V: Floats<S>>(x: V, high: f32) -> V {
 /// Fewer values than fill a vector, and then `padding`.
 #[inline(always)]
 pub fn load_padded<S: Simd>(simd: S, values: &[f32], padding: f32) -> Vector<S> {
+    #[cfg(target_arch = "x86_64")]
+    if let Level::Avx512(avx512) = simd.level() {
+        return load(simd, &masked::load(avx512, values, padding));
+    }
     let mut padded = [padding; WIDTH];
     copy_few(values, &mut padded[..values.len()]);
     load(simd, &padded)
@@ -144,6 +148,10 @@ pub fn load_leading<S: Simd>(simd: S, values: &[f32]) -> Vector<S> {
 /// Stores as many lanes as `out` has room for.
 #[inline(always)]
 pub fn store_partly<S: Simd>(vector: Vector<S>, out: &mut [f32]) {
+    #[cfg(target_arch = "x86_64")]
+    if let Level::Avx512(avx512) = vector.simd.level() {
+        return masked::store(avx512, vector.to_array(), out);
+    }
     copy_few(&vector.to_array()[..out.len()], out);
 }
 
@@ -153,6 +161,47 @@ pub fn store_leading<S: Simd>(vector: Vector<S>, out: &mut [f32]) {
     match out.first_chunk_mut() {
         Some(whole) => vector.store_array(whole),
         None => store_partly(vector, out),
+    }
+}
+
+/// Whether [`load_padded`] and [`store_partly`] cost no more than a whole vector.
+#[inline(always)]
+pub fn has_masks<S: Simd>(simd: S) -> bool {
+    match simd.level() {
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx512(_) => true,
+        _ => cfg!(feature = "wide-tiles"),
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code, reason = "the vector types lack these instructions")]
+mod masked {
+    use core::arch::x86_64::{_mm512_mask_loadu_ps, _mm512_mask_storeu_ps};
+
+    use fearless_simd::{Avx512, f32x16, prelude::*};
+
+    use super::{Line, WIDTH};
+
+    /// A bit for each of the first `count` lanes.
+    #[inline(always)]
+    fn mask(count: usize) -> u16 {
+        ((1_u32 << count.min(WIDTH)) - 1) as u16
+    }
+
+    #[inline(always)]
+    pub fn load(simd: Avx512, values: &[f32], padding: f32) -> Line {
+        let padding = f32x16::splat(simd, padding).into();
+        // SAFETY: the token proves AVX-512, and lanes outside the mask are not read.
+        let loaded = unsafe { _mm512_mask_loadu_ps(padding, mask(values.len()), values.as_ptr()) };
+        f32x16::simd_from(simd, loaded).to_array()
+    }
+
+    #[inline(always)]
+    pub fn store(simd: Avx512, values: Line, out: &mut [f32]) {
+        let values = f32x16::load_array(simd, values).into();
+        // SAFETY: the token proves AVX-512, and lanes outside the mask are not written.
+        unsafe { _mm512_mask_storeu_ps(out.as_mut_ptr(), mask(out.len()), values) }
     }
 }
 

@@ -9,6 +9,7 @@ mod elementwise;
 mod moving;
 mod products;
 mod quantized;
+mod random_windows;
 mod resampling;
 mod rows;
 mod sequences;

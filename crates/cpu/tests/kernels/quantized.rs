@@ -22,7 +22,13 @@ fn bytes(case: &mut Case, dtype: DType, shape: &[usize], lay: Lay) -> Array {
 
 #[test]
 fn integer_products_are_exact() {
-    let sizes = [(1, 1, 1), (7, 389, 19), (147, 6, 32), (2, 0, 3)];
+    let sizes = [
+        (1, 1, 1),
+        (7, 389, 19),
+        (147, 6, 32),
+        (2, 0, 3),
+        (9, 10, 100),
+    ];
     let forms = [
         (U8, I8, Lay::Dense, 1),
         (I8, U8, Lay::Transposed, 2),
@@ -60,9 +66,11 @@ fn integer_products_are_exact() {
         let expected = Array::from_fn(&expected.shape, |at| {
             expected.at(at) * scale.at(at) + bias.at(at)
         });
-        case.run(IntegerMatMul)
-            .unwrap()
-            .assert_close(&expected, 1e-6);
+        for packs in [false, k > 0] {
+            case.run_packing(IntegerMatMul.into(), packs)
+                .unwrap()
+                .assert_close(&expected, 1e-6);
+        }
     }
 }
 
@@ -194,47 +202,57 @@ fn integer_convolutions_are_exact() {
         (U8, U8, Lay::Dense, None),
     ];
     for (image, outputs, groups, windows) in shapes {
-        for (dtype, filter_type, lay, requantizing) in forms {
-            let mut filter_shape = vec![outputs, image[1] / groups];
-            filter_shape.extend(windows.iter().map(|window| window.size as usize));
-            let mut case = Case::new();
-            let x = bytes(&mut case, dtype, image, lay);
-            let filters = if requantizing == Some(Requantizing::Real) {
-                // As large as the product of bytes can take without saturating.
-                let weight = |at: &[usize]| {
-                    if at[0].is_multiple_of(2) {
-                        64.0
-                    } else {
-                        at[1] as f64 - 64.0
-                    }
-                };
-                let filters = Array::from_fn(&filter_shape, weight);
-                case.operand(I8, &filters, lay);
-                filters
-            } else {
-                bytes(&mut case, filter_type, &filter_shape, lay)
-            };
-            case.operand(dtype, &Array::new(&[], &[77.0]), lay);
-            let zeros = if requantizing.is_some() {
-                case.operand(I8, &Array::new(&[], &[0.0]), lay);
-                Array::new(&[1], &[0.0])
-            } else {
-                bytes(&mut case, filter_type, &[outputs], lay)
-            };
-
-            let x = Array::from_fn(image, |at| x.at(at) - 77.0);
-            let filters = Array::from_fn(&filter_shape, |at| filters.at(at) - zeros.at(&at[..1]));
-            let mut expected = convolved(&x, &filters, &windows, groups);
-            if let Some(how) = requantizing {
-                expected = requantized(&mut case, &expected, 1, how, dtype);
-            }
-            let op = IntegerConv {
-                windows: windows.clone(),
-                groups: groups as i64,
-            };
-            case.run(op).unwrap().assert_close(&expected, 0.0);
+        for form in forms {
+            check_integer_convolution(image, outputs, groups, &windows, form);
         }
     }
+}
+
+pub fn check_integer_convolution(
+    image: &[usize],
+    outputs: usize,
+    groups: usize,
+    windows: &[Window],
+    (dtype, filter_type, lay, requantizing): (DType, DType, Lay, Option<Requantizing>),
+) {
+    let mut filter_shape = vec![outputs, image[1] / groups];
+    filter_shape.extend(windows.iter().map(|window| window.size as usize));
+    let mut case = Case::new();
+    let x = bytes(&mut case, dtype, image, lay);
+    let filters = if requantizing == Some(Requantizing::Real) {
+        // As large as the product of bytes can take without saturating.
+        let weight = |at: &[usize]| {
+            if at[0].is_multiple_of(2) {
+                64.0
+            } else {
+                at[1] as f64 - 64.0
+            }
+        };
+        let filters = Array::from_fn(&filter_shape, weight);
+        case.operand(I8, &filters, lay);
+        filters
+    } else {
+        bytes(&mut case, filter_type, &filter_shape, lay)
+    };
+    case.operand(dtype, &Array::new(&[], &[77.0]), lay);
+    let zeros = if requantizing.is_some() {
+        case.operand(I8, &Array::new(&[], &[0.0]), lay);
+        Array::new(&[1], &[0.0])
+    } else {
+        bytes(&mut case, filter_type, &[outputs], lay)
+    };
+
+    let x = Array::from_fn(image, |at| x.at(at) - 77.0);
+    let filters = Array::from_fn(&filter_shape, |at| filters.at(at) - zeros.at(&at[..1]));
+    let mut expected = convolved(&x, &filters, windows, groups);
+    if let Some(how) = requantizing {
+        expected = requantized(&mut case, &expected, 1, how, dtype);
+    }
+    let op = IntegerConv {
+        windows: windows.to_vec(),
+        groups: groups as i64,
+    };
+    case.run(op).unwrap().assert_close(&expected, 0.0);
 }
 
 #[test]
@@ -245,7 +263,7 @@ fn integer_products_requantise_exactly_however_deep() {
         (16_391, Requantizing::Fixed, true),
         (16_391, Requantizing::Real, false),
     ] {
-        let columns = if depth < 100 { 21 } else { 2 };
+        let columns = if depth < 100 { 85 } else { 2 };
         let mut case = Case::new();
         let a = bytes(&mut case, I8, &[3, depth], Lay::Dense);
         let b = bytes(&mut case, U8, &[depth, columns], Lay::Dense);

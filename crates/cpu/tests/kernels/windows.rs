@@ -165,39 +165,55 @@ fn convolutions_match_for_every_path() {
             (DType::F32, Lay::Sparse),
             (DType::F16, Lay::ChannelsLast),
         ] {
-            let mut case = Case::new();
-            let filters: Vec<_> = [outputs, shape[1] / groups]
-                .into_iter()
-                .chain(windows.iter().map(|w| w.size as usize))
-                .collect();
-            let sums = convolved(
-                &case.random(dtype, shape, lay),
-                &case.random(dtype, &filters, Lay::Dense),
-                &windows,
-                groups,
-            );
-            let bias = case.random(dtype, &[outputs], lay);
-            let residual = case.random(dtype, &sums.shape, lay);
-            let expected = Array::from_fn(&sums.shape, |at| {
-                (sums.at(at) + bias.at(&at[1..2]) + residual.at(at)).max(0.0)
-            });
-            let epilogue = Epilogue {
-                scale: false,
-                bias: true,
-                residual: true,
-                activation: activation(Unary::Relu, dtype),
-            };
-            let op = Conv {
-                windows: windows.clone(),
-                groups: groups as i64,
-                epilogue,
-                pool: None,
-            };
-            case.run(op)
-                .unwrap()
-                .assert_close(&expected, tolerance(dtype));
+            check_convolution(shape, outputs, groups, &windows, dtype, lay, true);
         }
     }
+}
+
+/// A convolution with a bias and a ReLU.
+pub fn check_convolution(
+    shape: &[usize],
+    outputs: usize,
+    groups: usize,
+    windows: &[Window],
+    dtype: DType,
+    lay: Lay,
+    has_residual: bool,
+) {
+    let mut case = Case::new();
+    let filters: Vec<_> = [outputs, shape[1] / groups]
+        .into_iter()
+        .chain(windows.iter().map(|w| w.size as usize))
+        .collect();
+    let sums = convolved(
+        &case.random(dtype, shape, lay),
+        &case.random(dtype, &filters, Lay::Dense),
+        windows,
+        groups,
+    );
+    let bias = case.random(dtype, &[outputs], lay);
+    let mut residual = Array::new(&[], &[0.0]);
+    if has_residual {
+        residual = case.random(dtype, &sums.shape, lay);
+    }
+    let expected = Array::from_fn(&sums.shape, |at| {
+        (sums.at(at) + bias.at(&at[1..2]) + residual.at(at)).max(0.0)
+    });
+    let epilogue = Epilogue {
+        scale: false,
+        bias: true,
+        residual: has_residual,
+        activation: activation(Unary::Relu, dtype),
+    };
+    let op = Conv {
+        windows: windows.to_vec(),
+        groups: groups as i64,
+        epilogue,
+        pool: None,
+    };
+    case.run(op)
+        .unwrap()
+        .assert_close(&expected, tolerance(dtype));
 }
 
 /// These shapes take Winograd's method: dilated, with a partial tile, in two strips, two bands and two passes.

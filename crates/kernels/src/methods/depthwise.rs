@@ -6,18 +6,19 @@ use core::ops::Range;
 
 use fearless_simd::{f32x8, prelude::*};
 
-use super::taps::{self, ByTaps, TAPS, Tap, Taps, Tile};
+use super::sliding::Sliding;
+use super::taps::{self, ByTaps, IS_BARE_METAL, TAPS, Tap, Taps, Tile};
 use super::window::{Image, Point};
 use crate::dtype::DType;
 use crate::product::Finish;
-use crate::simd::{Floats, Line, Vector, WIDTH};
+use crate::simd::{Floats, Line, Vector, WIDTH, lanes};
 use crate::slices::{elements, pieces};
 use crate::team::Block;
 use crate::tensor::Source;
 
 /// The channels that are summed at once.
 const SPAN: usize = 512;
-/// The vectors of channels that a lone pixel takes at once.
+/// The most vectors of channels that a tile takes at once.
 const LINES: usize = 4;
 /// The channels of half a vector, which takes the last.
 const HALF: usize = WIDTH / 2;
@@ -114,6 +115,20 @@ impl Span<'_> {
             if let Some(bias) = finish.bias {
                 bias.read(finish.first_column, &mut biases[..out.columns()]);
             }
+            let sliding = Sliding {
+                image: self.image,
+                filters: elements(self.filters.bytes),
+                channel: self.channel,
+                biases: &biases,
+                finish,
+            };
+            if !IS_GROUPED
+                && !IS_BARE_METAL
+                && rows.len() == height
+                && sliding.convolve(self.first, out)
+            {
+                return;
+            }
             let vectors = Vectors::<IS_GROUPED> {
                 image: self.image,
                 rows: &rows,
@@ -198,12 +213,17 @@ impl<const IS_GROUPED: bool> ByTaps for Vectors<'_, IS_GROUPED> {
     ) {
         let whole = out.columns() / WIDTH;
         let mut line = 0;
-        // A lone pixel takes several vectors at once, so that each multiply-add need not wait for the one before.
-        if const { PIXELS == 1 } {
+        // With the registers for it, several vectors share the work of finding each tap, and each multiply-add need
+        // not wait for the one before.
+        if const { PIXELS == 1 || lanes::<S>() == WIDTH } {
             while line + LINES <= whole {
-                self.store::<S, Vector<S>, 1, LINES>(simd, tile, line * WIDTH, out);
+                self.store::<S, Vector<S>, PIXELS, LINES>(simd, tile, line * WIDTH, out);
                 line += LINES;
             }
+        }
+        if const { lanes::<S>() == WIDTH } && line + 2 <= whole {
+            self.store::<S, Vector<S>, PIXELS, 2>(simd, tile, line * WIDTH, out);
+            line += 2;
         }
         for line in line..whole {
             self.store::<S, Vector<S>, PIXELS, 1>(simd, tile, line * WIDTH, out);

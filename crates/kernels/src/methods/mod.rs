@@ -24,6 +24,7 @@ mod resample;
 mod running;
 mod scatter_add;
 mod shallow;
+mod sliding;
 mod softmax;
 mod suppress;
 mod taps;

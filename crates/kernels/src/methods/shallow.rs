@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use super::taps::{self, ByTaps, Tap, Taps, Tile};
 use super::window::{Image, Point};
 use crate::product::{Finish, Right};
-use crate::simd::{Floats, Line, Register, Vector, WIDTH, lanes};
+use crate::simd::{Floats, Line, Register, Vector, WIDTH, array_of, lanes, prefetch};
 use crate::slices::pieces;
 use crate::team::Block;
 
@@ -90,35 +90,68 @@ impl ByTaps for &Span<'_> {
         tile: &Tile<'_>,
         out: &mut Block<'_, f32>,
     ) {
-        for (index, part) in pieces(out.columns(), WIDTH).enumerate() {
-            let panel = self.panels[index];
-            let bias = &self.biases[index];
-            let mut out = out.part(part);
-            // A narrow panel takes only the register that holds it.
-            if lanes::<S>() < WIDTH && out.columns() <= lanes::<S>() {
-                let sums = sum::<S, Register<S>, PIXELS>(simd, tile, panel);
-                self.finish.store_tile(sums, bias, &mut out);
-            } else {
-                let sums = sum::<S, Vector<S>, PIXELS>(simd, tile, panel);
-                self.finish.store_tile(sums, bias, &mut out);
-            }
+        let mut column = 0;
+        if const { lanes::<S>() == WIDTH } {
+            column = self.store::<S, Vector<S>, PIXELS, 4>(simd, tile, column, out);
+            column = self.store::<S, Vector<S>, PIXELS, 2>(simd, tile, column, out);
+        }
+        column = self.store::<S, Vector<S>, PIXELS, 1>(simd, tile, column, out);
+        // A narrow panel takes only the register that holds it.
+        if const { lanes::<S>() < WIDTH } {
+            self.store::<S, Register<S>, PIXELS, 1>(simd, tile, column, out);
         }
     }
 }
 
-#[inline(always)]
-fn sum<S: Simd, V: Floats<S>, const PIXELS: usize>(
-    simd: S,
-    tile: &Tile<'_>,
-    panel: &[Line],
-) -> [[V; 1]; PIXELS] {
-    let mut sums = [[V::splat(simd, 0.0)]; PIXELS];
-    for tap in tile.taps {
-        let weights = V::from_slice(simd, &panel[tap.weights][..V::LEN]);
-        let pixels = tile.pixels::<PIXELS>(tap.pixel, 1);
-        for (index, [sum]) in sums.iter_mut().enumerate() {
-            *sum = weights.mul_add(pixels[index][0], *sum);
+impl Span<'_> {
+    /// Computes `ACROSS` vectors at a time from `column` on, while fewer would not do. Returns the column after them.
+    #[inline(always)]
+    #[allow(
+        clippy::needless_range_loop,
+        reason = "constant indices keep the sums in registers"
+    )]
+    fn store<S: Simd, V: Floats<S>, const PIXELS: usize, const ACROSS: usize>(
+        &self,
+        simd: S,
+        tile: &Tile<'_>,
+        mut column: usize,
+        out: &mut Block<'_, f32>,
+    ) -> usize {
+        // The most columns that are left to narrower shapes.
+        let fewer = match ACROSS {
+            1 if V::LEN == lanes::<S>() => 0,
+            1 => lanes::<S>(),
+            _ => (ACROSS - 1) * WIDTH,
+        };
+        let next_row = self.shallow.image.place_strides[1];
+        while column + fewer < out.columns() {
+            let first = column / WIDTH;
+            let depth = self.panels[first].len();
+            let panels: [_; ACROSS] = array_of(
+                #[inline(always)]
+                |index| &self.panels[first + index][..depth],
+            );
+            let mut sums = [[V::splat(simd, 0.0); ACROSS]; PIXELS];
+            for tap in tile.taps {
+                let weights: [_; ACROSS] = array_of(
+                    #[inline(always)]
+                    |index| V::from_slice(simd, &panels[index][tap.weights][..V::LEN]),
+                );
+                let pixels = tile.pixels::<PIXELS>(tap.pixel, 1);
+                // The processor cannot guess this many short rows.
+                prefetch(pixels[0].as_ptr().wrapping_offset(next_row));
+                for row in 0..PIXELS {
+                    for index in 0..ACROSS {
+                        sums[row][index] = weights[index].mul_add(pixels[row][0], sums[row][index]);
+                    }
+                }
+            }
+            let end = out.columns().min(column + ACROSS * V::LEN);
+            let biases = self.biases[first..].as_flattened();
+            self.finish
+                .store_tile(sums, biases, &mut out.part(column..end));
+            column = end;
         }
+        column
     }
-    sums
 }

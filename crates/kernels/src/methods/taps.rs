@@ -14,7 +14,7 @@ pub const TAPS: usize = 160;
 /// The greatest distance between the windows of a tile.
 const MOST_STEP: usize = 1 << 24;
 /// A microcontroller has registers for the sums of only one window, and no flash to spare for the code of more.
-const IS_BARE_METAL: bool = cfg!(target_os = "none");
+pub const IS_BARE_METAL: bool = cfg!(target_os = "none");
 
 /// A tap that lies on the image.
 #[derive(Clone, Copy)]

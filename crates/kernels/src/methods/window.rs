@@ -90,6 +90,15 @@ impl Slide {
         (place * self.stride + tap * self.dilation).wrapping_sub(self.before)
     }
 
+    /// Which of `count` neighbouring coordinates, from the start of the window at `place` on, are not padding.
+    #[inline(always)]
+    pub fn on_image(&self, place: usize, count: usize) -> Range<usize> {
+        let first = place * self.stride;
+        let start = self.before.saturating_sub(first).min(count);
+        let end = (self.before + self.length).saturating_sub(first);
+        start..end.clamp(start, count)
+    }
+
     /// The taps that lie on the axis.
     #[inline(always)]
     pub fn taps(&self, place: usize) -> Range<usize> {

@@ -6,7 +6,8 @@ use fearless_simd::prelude::*;
 
 use crate::dtype::DType;
 use crate::simd::{
-    Floats, Line, Vector, WIDTH, at_least, at_most, load, load_padded, store_partly, vectorize,
+    Floats, Line, Vector, WIDTH, at_least, at_most, has_masks, load, load_padded, store_partly,
+    vectorize,
 };
 use crate::slices::{elements, pieces};
 use crate::team::Block;
@@ -115,8 +116,13 @@ impl Finish<'_> {
         out: &mut Block<'_, f32>,
     ) {
         let simd = sums[0][0].token();
+        let fewest_columns = if is_masked::<S, V>(simd) {
+            (ACROSS - 1) * V::LEN + 1
+        } else {
+            ACROSS * V::LEN
+        };
         // A scale is rare, and a step for it would cost every tile its place in the registers.
-        if out.rows() == ROWS && out.columns() >= ACROSS * V::LEN && self.scale == 1.0 {
+        if out.rows() == ROWS && out.columns() >= fewest_columns && self.scale == 1.0 {
             let mut biases = sums[0];
             for index in 0..ACROSS {
                 biases[index] = V::from_slice(simd, &bias[index * V::LEN..][..V::LEN]);
@@ -148,6 +154,7 @@ impl Finish<'_> {
         out: &mut Block<'_, f32>,
     ) {
         let simd = biases[0].token();
+        let partial = is_masked::<S, V>(simd).then_some(ACROSS - 1);
         macro_rules! each {
             (|$sum:ident, $row:pat_param, $index:pat_param| $body:expr) => {
                 for row in 0..ROWS {
@@ -162,8 +169,17 @@ impl Finish<'_> {
         }
         each!(|sum, _, index| *sum += biases[index]);
         if self.accumulates {
-            each!(|sum, row, index| *sum +=
-                V::from_slice(simd, &out.row(row)[index * V::LEN..][..V::LEN]));
+            each!(|sum, row, index| {
+                let place = &out.row(row)[index * V::LEN..];
+                *sum += if Some(index) == partial {
+                    V::from_slice(
+                        simd,
+                        load_padded(simd, &place[..place.len().min(WIDTH)], 0.0).as_slice(),
+                    )
+                } else {
+                    V::from_slice(simd, &place[..V::LEN])
+                }
+            });
         }
         if let Some(low) = self.low {
             each!(|sum, _, _| *sum = at_least(*sum, low));
@@ -171,7 +187,18 @@ impl Finish<'_> {
         if let Some(high) = self.high {
             each!(|sum, _, _| *sum = at_most(*sum, high));
         }
-        each!(|sum, row, index| sum.store_slice(&mut out.row(row)[index * V::LEN..][..V::LEN]));
+        each!(|sum, row, index| {
+            let place = &mut out.row(row)[index * V::LEN..];
+            if Some(index) == partial {
+                let count = place.len().min(WIDTH);
+                store_partly(
+                    Vector::from_slice(simd, sum.as_slice()),
+                    &mut place[..count],
+                );
+            } else {
+                sum.store_slice(&mut place[..V::LEN]);
+            }
+        });
     }
 
     /// Stores any tile from memory, where its rows are `pitch` lines apart. Inlined, each shape would have a copy.
@@ -204,4 +231,10 @@ impl Finish<'_> {
             }
         }
     }
+}
+
+/// Whether the last `V` of a row can be stored in part, straight from its register.
+#[inline(always)]
+fn is_masked<S: Simd, V: Floats<S>>(simd: S) -> bool {
+    V::LEN == WIDTH && has_masks(simd)
 }

@@ -55,11 +55,13 @@ pub trait Dot: Copy {
 }
 
 /// A loop that is compiled once for each [`Dot`]. All that it calls must be `#[inline(always)]`.
-pub trait Job {
+pub trait Job: Sized {
     fn run<D: Dot>(self, dot: D);
 
     #[cfg(packed_arithmetic)]
-    fn run_on_cortex_m(self);
+    fn run_on_cortex_m(self) {
+        unreachable!("only a wide unit takes this job");
+    }
 }
 
 /// The instructions that multiply bytes. Holding one proves that the processor has them.
@@ -97,6 +99,16 @@ impl Unit {
         Self::available().next().unwrap_or(Self::Widening)
     }
 
+    /// `None` unless it has registers for several panels at once.
+    #[inline(always)]
+    pub fn wide(self) -> Option<WideUnit> {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Vnni512(_) => Some(WideUnit(self)),
+            _ => cfg!(feature = "wide-tiles").then_some(WideUnit(self)),
+        }
+    }
+
     /// How it reads activations.
     pub fn sign(self) -> Sign {
         match self {
@@ -126,6 +138,21 @@ impl Unit {
             _ => job.run_on_cortex_m(),
             #[cfg(not(packed_arithmetic))]
             _ => crate::simd::vectorize!(simd => job.run(Widening(simd))),
+        }
+    }
+}
+
+/// A [`Unit`] that takes several panels at once.
+#[derive(Clone, Copy, Debug)]
+pub struct WideUnit(Unit);
+
+impl WideUnit {
+    pub fn run(self, job: impl Job) {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Unit::Vnni512(dot) => dot.run(job),
+            unit if cfg!(feature = "wide-tiles") => unit.run(Magnitude::Any, job),
+            _ => unreachable!("no other unit is wide"),
         }
     }
 }

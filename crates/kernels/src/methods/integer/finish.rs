@@ -5,7 +5,7 @@ use fearless_simd::{f32x16, i32x16, prelude::*};
 use super::lanes::{QuadLine, Sign, Sums, channel_stride, channels, store};
 use super::rescale::{ByteRange, Clamp, doubled_high, fixed, fixed_one, shifted_right};
 use crate::dtype::DType;
-use crate::simd::{WIDTH, vectorize};
+use crate::simd::{WIDTH, array_of, lanes, vectorize};
 use crate::slices::elements;
 use crate::team::Block;
 use crate::tensor::Tensor;
@@ -14,7 +14,7 @@ use crate::tensor::Tensor;
 pub struct Finish<'a> {
     factors: Option<&'a Tensor<'a>>,
     bias: Option<&'a Tensor<'a>>,
-    range: Option<ByteRange>,
+    pub range: Option<ByteRange>,
     /// The result's type.
     pub dtype: DType,
 }
@@ -86,14 +86,32 @@ impl<'a> Finish<'a> {
             return;
         }
 
-        let scale = f32x16::load_array(simd, channels(factors, first, width));
-        match self.bias {
-            Some(bias) if bias.source.dtype == DType::F32 => {
-                let bias = Some(f32x16::load_array(simd, channels(bias, first, width)));
-                self.write_reals(Scaling { scale, bias }, sums, out);
-            }
-            _ => self.write_reals(Scaling { scale, bias: None }, sums, out),
+        // Each arm gets a loop of its own.
+        match self.scaling(simd, first, width) {
+            scaling @ Scaling { bias: Some(_), .. } => self.write_reals(scaling, sums, out),
+            scaling => self.write_reals(scaling, sums, out),
         }
+    }
+
+    /// Whether it has factors, and those are `f32`.
+    #[inline]
+    pub fn is_real(&self) -> bool {
+        self.factors
+            .is_some_and(|factors| factors.source.dtype == DType::F32)
+    }
+
+    /// The real factors of `width` channels from `first` on.
+    #[inline(always)]
+    pub fn scaling<S: Simd>(&self, simd: S, first: usize, width: usize) -> Scaling<S> {
+        let factors = self.factors.expect("the factors are real");
+        let scale = f32x16::load_array(simd, channels(factors, first, width));
+        let bias = match self.bias {
+            Some(bias) if bias.source.dtype == DType::F32 => {
+                Some(f32x16::load_array(simd, channels(bias, first, width)))
+            }
+            _ => None,
+        };
+        Scaling { scale, bias }
     }
 
     #[inline(always)]
@@ -107,22 +125,41 @@ impl<'a> Finish<'a> {
         };
 
         let clamp = Clamp::new(scaling.scale.simd, range, self.dtype);
-        let pairs = if out.columns() == WIDTH {
-            sums.as_chunks().0
-        } else {
-            &[]
-        };
-        let paired = 2 * pairs.len();
-        let mut whole = out.band(0..paired);
-        for (index, [a, b]) in pairs.iter().enumerate() {
-            let [a, b] = clamp.round_two([scaling.apply(a), scaling.apply(b)]);
-            whole.row(2 * index).copy_from_slice(&a);
-            whole.row(2 * index + 1).copy_from_slice(&b);
+        let mut done = 0;
+        if out.columns() == WIDTH {
+            if const { lanes::<S>() == WIDTH } {
+                done = write_together::<S, 4>(scaling, clamp, sums, done, out);
+            }
+            done = write_together::<S, 2>(scaling, clamp, sums, done, out);
         }
-        for (row, sums) in sums.iter().enumerate().skip(paired) {
+        for (row, sums) in sums.iter().enumerate().skip(done) {
             store(clamp.round(scaling.apply(sums)), out.row(row));
         }
     }
+}
+
+/// Writes whole lines from row `first` on, `COUNT` at a time, and returns the row after them.
+#[inline(always)]
+fn write_together<S: Simd, const COUNT: usize>(
+    scaling: Scaling<S>,
+    clamp: Clamp<S>,
+    sums: &[Sums],
+    first: usize,
+    out: &mut Block<'_, u8>,
+) -> usize {
+    let groups = sums[first..].as_chunks::<COUNT>().0;
+    let end = first + COUNT * groups.len();
+    let mut out = out.band(first..end);
+    for (index, group) in groups.iter().enumerate() {
+        let lines: [_; COUNT] = clamp.round_several(array_of(
+            #[inline(always)]
+            |row| scaling.apply(&group[row]),
+        ));
+        for (row, line) in lines.iter().enumerate() {
+            out.row(COUNT * index + row).copy_from_slice(line);
+        }
+    }
+    end
 }
 
 /// Fixed-point factors without vectors. They are read where they lie, since small parts have few rows to share a copy.
@@ -196,10 +233,11 @@ fn write_row(
     }
 }
 
+/// The real factors of a vector of channels, and what is added after them.
 #[derive(Clone, Copy)]
-struct Scaling<S: Simd> {
-    scale: f32x16<S>,
-    bias: Option<f32x16<S>>,
+pub struct Scaling<S: Simd> {
+    pub scale: f32x16<S>,
+    pub bias: Option<f32x16<S>>,
 }
 
 impl<S: Simd> Scaling<S> {

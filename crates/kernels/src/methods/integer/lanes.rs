@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use fearless_simd::{i32x16, prelude::*, u8x16, u8x64, u16x8, u32x16};
 
 use crate::dtype::DType;
-use crate::simd::WIDTH;
+use crate::simd::{WIDTH, lanes};
 use crate::slices::elements;
 use crate::tensor::{Source, Tensor};
 
@@ -121,6 +121,23 @@ pub fn repeat<S: Simd>(simd: S, quad: u32) -> u8x64<S> {
 /// Gives each lane its byte of all four lines.
 #[inline(always)]
 pub fn interleave<S: Simd>(simd: S, [a, b, c, d]: [&ByteLine; QUAD]) -> u8x64<S> {
+    if const { lanes::<S>() == WIDTH } {
+        // One instruction puts the bytes of a register in any order.
+        const ORDER: QuadLine = {
+            let mut order = [0; QUAD * WIDTH];
+            let mut at = 0;
+            while at < order.len() {
+                order[at] = (at % QUAD * WIDTH + at / QUAD) as u8;
+                at += 1;
+            }
+            order
+        };
+        let low = u8x16::load_array_ref(simd, a).combine(u8x16::load_array_ref(simd, b));
+        let high = u8x16::load_array_ref(simd, c).combine(u8x16::load_array_ref(simd, d));
+        return low
+            .combine(high)
+            .swizzle_dyn(u8x64::load_array(simd, ORDER));
+    }
     let (first_low, first_high) = pairs(simd, a, b);
     let (second_low, second_high) = pairs(simd, c, d);
     let low = first_low.interleave(second_low);

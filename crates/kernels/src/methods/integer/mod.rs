@@ -28,6 +28,9 @@ mod softmax;
 )]
 mod sweep;
 mod thin;
+mod wide;
+mod writer;
+mod zeros;
 
 pub use conv::IntegerConv;
 pub use depthwise::IntegerDepthwise;

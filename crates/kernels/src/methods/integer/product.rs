@@ -1,17 +1,16 @@
 //! What integer products and convolutions share: rows are gathered into scratch, and swept over each panel.
-//!
-//! With zero points `a` and `b`, `Σ (x - a) (w - b)` is `Σ x w - a Σ w - b Σ (x - a)`. Panels hold `Σ w`, and most
-//! weights have no zero point, so the last term is worked out only where it is needed.
 
 use core::ops::Range;
 
-use fearless_simd::{i32x16, prelude::*};
+use arrayvec::ArrayVec;
 
-use super::dot::Unit;
+use super::dot::{Unit, WideUnit};
 use super::finish::Finish;
-use super::lanes::{QUAD, QuadLine, Sign, Sums, is_all};
+use super::lanes::{ByteLine, QUAD, QuadLine, Sums};
 use super::panel::{HEADER, Panel, QuickSteps};
 use super::sweep::{Start, Sweep};
+use super::wide::{self, Strip, Wide};
+use super::zeros::{ColumnTerms, RowTerms, add_rows, allow_for, signed_zeros};
 use crate::dtype::DType;
 use crate::simd::{WIDTH, vectorize};
 use crate::slices::pieces;
@@ -107,15 +106,6 @@ pub struct Product<'a> {
     pub finish: Finish<'a>,
 }
 
-/// What corrects the sums of one row, as the unit reads its bytes.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-struct RowTerms {
-    zero: i32,
-    /// `Σ (x - zero)`.
-    sum: i32,
-}
-
 /// Whether the rows' bytes are added to their terms, as they are multiplied.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Terms {
@@ -175,17 +165,20 @@ impl<'a> Product<'a> {
             has_terms: false,
         };
 
-        let size = self.finish.dtype.bytes();
         let shared_zero = factors
             .rows_share_zero()
             .then(|| self.as_read(factors.row_zero(0)));
-        let no_zero = Sign::Signed.flip(self.dtypes[1]);
-        for columns in pieces(out.columns() / size, WIDTH) {
-            let mut zeros = factors.column_zeros(columns.clone());
-            if columns.len() < WIDTH {
-                zeros[columns.len()..].fill(no_zero);
-            }
+        if let Some(unit) = self.unit.wide()
+            && self.finish.is_real()
+            && (1..=self.pass.quads).contains(&self.depth.div_ceil(QUAD))
+            && factors.packed(0).is_some()
+        {
+            return self.run_wide(unit, factors, shared_zero, first, out, &mut buffers);
+        }
 
+        let size = self.finish.dtype.bytes();
+        for columns in pieces(out.columns() / size, WIDTH) {
+            let zeros = self.column_zeros(factors, &columns);
             let mut start = self.finish.start(first + columns.start, columns.len());
             // Weights without elements are never packed.
             let packed = if self.depth > 0 {
@@ -200,21 +193,97 @@ impl<'a> Product<'a> {
             };
             if let Some(zero) = shared_zero
                 && let Some(panel) = packed
-                && is_all(&zeros, no_zero)
+                && zeros.is_none()
             {
-                for (start, sum) in start.iter_mut().zip(Panel(panel).column_sums()) {
-                    *start = start.wrapping_sub(sum.wrapping_mul(zero));
-                }
+                allow_for(zero, Panel(panel).column_sums(), &mut start);
                 self.multiply(&step, &start, Terms::Unneeded, &mut buffers);
             } else {
                 let terms = self.start_terms(factors, &mut buffers);
-                let column_sums = self.multiply(&step, &start, terms, &mut buffers);
-                let zeros = zeros.map(|zero| Sign::Signed.value(zero ^ no_zero));
-                correct(buffers.sums, buffers.terms, &column_sums, &zeros);
+                let sums = self.multiply(&step, &start, terms, &mut buffers);
+                ColumnTerms::new(zeros, sums).correct(buffers.sums, buffers.terms);
             }
             let mut part = out.part(columns.start * size..columns.end * size);
             self.finish
                 .write(first + columns.start, buffers.sums, &mut part);
+        }
+    }
+
+    /// As [`Product::run`] for packed weights, real factors and a depth of one pass.
+    fn run_wide(
+        &self,
+        unit: WideUnit,
+        factors: &dyn Factors,
+        shared_zero: Option<i32>,
+        first: usize,
+        out: &mut Block<'_, u8>,
+        buffers: &mut Buffers<'_>,
+    ) {
+        let quads = self.depth.div_ceil(QUAD);
+        let size = self.finish.dtype.bytes();
+        for group in pieces(out.columns() / size, wide::PANELS * WIDTH) {
+            let mut strips = ArrayVec::<Strip<'_>, { wide::PANELS }>::new();
+            let mut has_zeros = false;
+            for part in pieces(group.len(), WIDTH) {
+                let columns = group.start + part.start..group.start + part.end;
+                let panel = Panel(factors.packed(columns.start).expect("all are packed"));
+                let zeros = self.column_zeros(factors, &columns);
+                has_zeros |= zeros.is_some();
+                strips.push(Strip {
+                    weights: &panel.weights()[..quads],
+                    start: self.finish.start(first + columns.start, columns.len()),
+                    terms: ColumnTerms::new(zeros, panel.column_sums()),
+                });
+            }
+
+            let only_zero = shared_zero.filter(|_| !has_zeros);
+            let mut terms = Terms::Unneeded;
+            if let Some(zero) = only_zero {
+                for strip in &mut strips {
+                    allow_for(zero, strip.terms.sums, &mut strip.start);
+                }
+            } else {
+                terms = self.start_terms(factors, buffers);
+            }
+            self.gather(factors, 0..quads, terms, buffers);
+            let wide = Wide {
+                rows: buffers.in_place.unwrap_or(buffers.rows),
+                terms: only_zero.is_none().then_some(buffers.terms),
+                strips: &strips,
+                ahead: strips[strips.len() - 1].weights.as_ptr_range().end,
+                finish: &self.finish,
+                first: first + group.start,
+            };
+            unit.run((&wide, &mut out.part(group.start * size..group.end * size)));
+        }
+    }
+
+    /// The zero points of some columns as signed bytes, unless those are all 0.
+    #[inline(always)]
+    fn column_zeros(&self, factors: &dyn Factors, columns: &Range<usize>) -> Option<ByteLine> {
+        let zeros = factors.column_zeros(columns.clone());
+        signed_zeros(zeros, columns.len(), self.dtypes[1])
+    }
+
+    /// Puts some `quads` of each row in the buffer, unless they are there or are read in place.
+    #[inline(always)]
+    fn gather(
+        &self,
+        factors: &dyn Factors,
+        quads: Range<usize>,
+        terms: Terms,
+        buffers: &mut Buffers<'_>,
+    ) {
+        let depths = quads.start * QUAD..self.depth.min(quads.end * QUAD);
+        let rows = &mut buffers.rows[..buffers.sums.len() * quads.len()];
+        if !buffers.has_rows && buffers.in_place.is_none() {
+            let bytes = bytemuck::cast_slice_mut(rows);
+            factors.gather(depths.clone(), bytes, quads.len() * QUAD);
+            flip(bytes, self.unit.sign().flip(self.dtypes[0]));
+            buffers.has_rows = depths.len() == self.depth;
+        }
+        if terms == Terms::Summed {
+            let bytes = bytemuck::cast_slice(buffers.in_place.unwrap_or(rows));
+            add_rows(bytes, depths.len(), self.unit.sign(), buffers.terms);
         }
     }
 
@@ -265,20 +334,8 @@ impl<'a> Product<'a> {
 
         let mut start = Start::From(start);
         for part in pieces(quads, self.pass.quads) {
-            let depths = part.start * QUAD..self.depth.min(part.end * QUAD);
-            let rows = &mut buffers.rows[..buffers.sums.len() * part.len()];
-            let bytes = bytemuck::cast_slice_mut(rows);
-            if !buffers.has_rows && buffers.in_place.is_none() {
-                factors.gather(depths.clone(), bytes, part.len() * QUAD);
-                flip(bytes, self.unit.sign().flip(self.dtypes[0]));
-                buffers.has_rows = part.len() == quads;
-            }
-            let rows = buffers.in_place.unwrap_or(rows);
-            if terms == Terms::Summed {
-                let bytes = bytemuck::cast_slice(rows);
-                add_rows(bytes, depths.len(), self.unit.sign(), buffers.terms);
-            }
-
+            self.gather(*factors, part.clone(), terms, buffers);
+            let rows = buffers.in_place.unwrap_or(buffers.rows);
             let (panel, weights, ahead) = match packed {
                 Some((panel, later)) => {
                     let ahead = &later[..later.len().min(panel.len())];
@@ -286,6 +343,7 @@ impl<'a> Product<'a> {
                 }
                 None => {
                     let lines = &mut buffers.panel[..HEADER + part.len()];
+                    let depths = part.start * QUAD..self.depth.min(part.end * QUAD);
                     factors.pack(columns.clone(), depths, lines);
                     let panel = Panel(lines);
                     for (total, sum) in column_sums.iter_mut().zip(panel.column_sums()) {
@@ -323,31 +381,6 @@ fn flip(bytes: &mut [u8], bits: u8) {
             *byte ^= bits;
         });
     }
-}
-
-/// Adds the first `depth` bytes of each row to its sum.
-fn add_rows(rows: &[u8], depth: usize, sign: Sign, terms: &mut [RowTerms]) {
-    let top = if sign == Sign::Signed { 0x80 } else { 0 };
-    let rows = rows.chunks_exact(depth.next_multiple_of(QUAD));
-    vectorize!(_ => for (row, terms) in rows.zip(terms) {
-        let mut sum = -i32::from(top) * depth as i32;
-        for byte in &row[..depth] {
-            sum += i32::from(byte ^ top);
-        }
-        terms.sum = terms.sum.wrapping_add(sum);
-    });
-}
-
-/// Takes from each of `sums` what the zero points of its row and its column added.
-fn correct(sums: &mut [Sums], terms: &[RowTerms], column_sums: &Sums, column_zeros: &Sums) {
-    vectorize!(simd => {
-        let column_sums = i32x16::load_array_ref(simd, column_sums);
-        let column_zeros = i32x16::load_array_ref(simd, column_zeros);
-        for (sums, terms) in sums.iter_mut().zip(terms) {
-            let excess = column_sums * terms.zero + column_zeros * terms.sum;
-            *sums = (i32x16::load_array_ref(simd, sums) - excess).to_array();
-        }
-    });
 }
 
 /// Rows whose bytes are evenly spaced.

@@ -137,9 +137,33 @@ impl<S: Simd> Clamp<S> {
         self.narrow(self.rounded(steps))
     }
 
-    /// As [`Clamp::round`] for two vectors, which narrow in fewer steps together.
+    /// As [`Clamp::round`] for at most four vectors, which narrow in fewer steps together.
     #[inline(always)]
-    pub fn round_two(self, [a, b]: [f32x16<S>; 2]) -> [ByteLine; 2] {
+    pub fn round_several<const COUNT: usize>(self, steps: [f32x16<S>; COUNT]) -> [ByteLine; COUNT] {
+        let mut lines = [[0; WIDTH]; COUNT];
+        #[cfg(target_arch = "x86_64")]
+        if let fearless_simd::Level::Avx512(avx512) = self.simd.level() {
+            let four = crate::simd::array_of(
+                #[inline(always)]
+                |index| steps[index.min(COUNT - 1)].min(self.most as f32).to_array(),
+            );
+            let signed = nearest_lines(avx512, four, self.zero as i16);
+            let least = (self.least + self.zero) as i8;
+            let bytes: fearless_simd::u8x64<_> = signed.max(least).bitcast();
+            lines.copy_from_slice(&(bytes ^ self.flip).to_array().as_chunks().0[..COUNT]);
+            return lines;
+        }
+        for (lines, &pair) in lines.as_chunks_mut().0.iter_mut().zip(steps.as_chunks().0) {
+            *lines = self.round_two(pair);
+        }
+        if COUNT % 2 == 1 {
+            lines[COUNT - 1] = self.round(steps[COUNT - 1]);
+        }
+        lines
+    }
+
+    #[inline(always)]
+    fn round_two(self, [a, b]: [f32x16<S>; 2]) -> [ByteLine; 2] {
         #[cfg(target_arch = "x86_64")]
         if let fearless_simd::Level::Avx2(avx2) = self.simd.level() {
             let most = self.most as f32;
@@ -197,5 +221,27 @@ fearless_simd::kernel!(
         let high = _mm256_adds_epi16(_mm256_packs_epi32(whole[2], whole[3]), zero);
         let order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
         _mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), order).simd_into(avx2)
+    }
+);
+
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    /// As [`nearest_bytes`], for twice as many.
+    #[inline(always)]
+    fn nearest_lines(
+        avx512: Avx512,
+        steps: [[f32; WIDTH]; 4],
+        zero: i16,
+    ) -> fearless_simd::i8x64<fearless_simd::Avx512> {
+        use core::arch::x86_64::*;
+        let mut whole = [_mm512_setzero_si512(); 4];
+        for (whole, steps) in whole.iter_mut().zip(steps) {
+            *whole = _mm512_cvtps_epi32(f32x16::load_array(avx512, steps).into());
+        }
+        let zero = _mm512_set1_epi16(zero);
+        let low = _mm512_adds_epi16(_mm512_packs_epi32(whole[0], whole[1]), zero);
+        let high = _mm512_adds_epi16(_mm512_packs_epi32(whole[2], whole[3]), zero);
+        let order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+        _mm512_permutexvar_epi32(order, _mm512_packs_epi16(low, high)).simd_into(avx512)
     }
 );

@@ -9,7 +9,7 @@ use super::peaks::{self, Peak, Peaks};
 use super::transforms::{TAPS, TERMS, TILE, terms_of};
 use super::{CHANNELS, SOURCES, TILES};
 use crate::methods::window::Image;
-use crate::simd::{Register, WIDTH, lanes, prefetch, vectorize};
+use crate::simd::{Register, WIDTH, array_of, lanes, prefetch, vectorize};
 use crate::slices::elements;
 
 /// What a tap on the padding reads.
@@ -73,13 +73,27 @@ impl<'a> Patch<'a> {
     /// Some channels of the pixel under the first tap of the window at `y` and `x`, which may be past the last.
     #[inline(always)]
     pub fn pixel(&self, channels: &Range<usize>, y: usize, x: usize) -> &'a [f32] {
-        let [_, down, across] = &self.image.windows.0;
-        let values = if down.under(y, 0) < down.length && across.under(x, 0) < across.length {
-            &self.values[self.image.corner(self.index, channels.start, [0, y, x]) as usize..]
-        } else {
-            &PADDING
+        self.pixel_in(self.row(channels, y), x, channels.len())
+    }
+
+    /// Where those channels lie under the first window of a row. `None` if the row is padding.
+    #[inline(always)]
+    fn row(&self, channels: &Range<usize>, y: usize) -> Option<isize> {
+        let down = &self.image.windows.0[1];
+        (down.under(y, 0) < down.length)
+            .then(|| self.image.corner(self.index, channels.start, [0, y, 0]))
+    }
+
+    #[inline(always)]
+    fn pixel_in(&self, row: Option<isize>, x: usize, channels: usize) -> &'a [f32] {
+        let across = &self.image.windows.0[2];
+        let values = match row {
+            Some(row) if across.under(x, 0) < across.length => {
+                &self.values[(row + x as isize * self.image.place_strides[2]) as usize..]
+            }
+            _ => &PADDING,
         };
-        &values[..channels.len()]
+        &values[..channels]
     }
 
     /// Writes the terms by source row, tile, term and channel. Returns whether each tile of results may use them.
@@ -89,10 +103,11 @@ impl<'a> Patch<'a> {
         let mut terms = terms.chunks_exact_mut(TERMS * channels.len());
         vectorize!(simd => for row in 0..source_rows(self.rows.len(), down.size, down.dilation) {
             let y = self.rows.start + row / self.gap * down.dilation + row % self.gap;
+            let row = self.row(&channels, y);
             for (&start, terms) in self.starts.iter().zip(&mut terms) {
                 let mut pixels = [&[][..]; TERMS];
                 for (index, pixel) in pixels.iter_mut().enumerate() {
-                    *pixel = self.pixel(&channels, y, start + index * across.dilation);
+                    *pixel = self.pixel_in(row, start + index * across.dilation, channels.len());
                 }
                 // The next row lies too far on for the processor to guess.
                 for pixel in &pixels[TAPS - 1..] {
@@ -157,10 +172,8 @@ fn transform_tile<S: Simd>(simd: S, pixels: [&[f32]; TERMS], terms: &mut [f32]) 
         }
     }
 
-    let mut windows = [0; TILE];
-    for index in 0..TILE {
-        let [left, middle, right]: [_; TAPS] = [peaks[index], peaks[index + 1], peaks[index + 2]];
-        windows[index] = left.max(middle).max(right).reduce_max();
-    }
-    windows
+    peaks::of_each::<S>(array_of(
+        #[inline(always)]
+        |index| peaks[index].max(peaks[index + 1]).max(peaks[index + 2]),
+    ))
 }

@@ -3,7 +3,7 @@
 //! Its rounding error is relative to the largest pixel of a tile and the largest weight of a filter row, where
 //! that of the direct method is relative to the products in one window. They agree while those are of a size.
 
-use fearless_simd::prelude::*;
+use fearless_simd::{prelude::*, u32x4};
 
 use crate::simd::Register;
 
@@ -24,6 +24,22 @@ pub type Peaks<S> = <Register<S> as SimdFloat<S>>::Bits;
 #[inline(always)]
 pub fn raise<S: Simd>(peaks: &mut Peaks<S>, numbers: Register<S>) {
     *peaks = peaks.max(numbers.abs().to_bits());
+}
+
+/// The highest lane of each. Folding them together takes half the steps of folding each.
+#[inline(always)]
+pub fn of_each<S: Simd>([a, b, c, d]: [Peaks<S>; 4]) -> [Peak; 4] {
+    #[inline(always)]
+    fn alternate<S: Simd>(even: Peaks<S>, odd: Peaks<S>) -> Peaks<S> {
+        let (low, high) = even.interleave(odd);
+        low.max(high)
+    }
+    let all = alternate::<S>(alternate::<S>(a, c), alternate::<S>(b, d));
+    let mut highest = u32x4::splat(a.token(), 0);
+    for four in all.as_slice().as_chunks().0 {
+        highest = highest.max(u32x4::load_array_ref(a.token(), four));
+    }
+    highest.to_array()
 }
 
 /// Whether numbers that reach `high` may be mixed into a result of numbers that only reach `low`.

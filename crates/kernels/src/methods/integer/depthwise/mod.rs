@@ -3,25 +3,32 @@
 //! A lane is a channel. Four rows of the image are interleaved in scratch, so that one dot product takes a tap from
 //! each, and every window that overlaps them reads the same lines.
 
+mod wide;
+
 use core::ops::Range;
 
 use fearless_simd::prelude::*;
 
 use super::super::window::{Image, SPATIAL_AXES, Window, Windows, spatial};
 use super::conv::{Stretch, stretches};
-use super::dot::{Magnitude, Unit};
+use super::dot::{Magnitude, Unit, WideUnit};
 use super::finish::Finish;
 use super::lanes::{
-    ByteLine, QUAD, QuadLine, Sign, Sums, channels, interleave, interleave_words, is_all, repeat,
+    ByteLine, QUAD, QuadLine, Sign, Sums, channels, interleave, interleave_words, repeat,
 };
 use super::panel::Panel;
 use super::sweep::{Slide, Start};
+use super::wide::PANELS;
+use super::zeros::{allow_for, signed_zeros};
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
 use crate::simd::{WIDTH, vectorize};
 use crate::slices::pieces;
 use crate::team::{Grid, ScratchSize, Task};
 use crate::tensor::Tensor;
+
+/// The windows of a task that needs no scratch.
+const WIDE_ROWS: usize = 256;
 
 /// An [`IntegerConv`](super::IntegerConv) with a group for each channel of the image, and filters that
 /// [`PackBytes::Depthwise`](super::PackBytes::Depthwise) has packed.
@@ -81,9 +88,14 @@ impl Kernel for IntegerDepthwise {
         let pixels = result.shape[0] * windows.count();
         let columns = result.shape[1];
         let work = (pixels * columns).saturating_mul(4 * windows.size());
+        let wide_unit = depthwise.wide_unit(columns);
+        let (max_rows, unit_columns) = match wide_unit {
+            Some(_) => (WIDE_ROWS, PANELS * WIDTH),
+            None => (self.max_rows, WIDTH),
+        };
         // Whole rows of the result, if they fit, since a stretch ends with its row.
-        let block_rows = match self.max_rows / across.places {
-            0 => self.max_rows,
+        let block_rows = match max_rows / across.places {
+            0 => max_rows,
             rows => rows * across.places,
         };
         let threads = team.threads_for(work);
@@ -98,10 +110,14 @@ impl Kernel for IntegerDepthwise {
             columns,
             element: result.dtype.bytes(),
             block_rows,
-            block_columns: columns.div_ceil(parts).next_multiple_of(WIDTH),
+            block_columns: columns.div_ceil(parts).next_multiple_of(unit_columns),
         };
         let pitch = result.pixel_pitch();
         team.share_pitched(result.bytes, grid, pitch, work, &|mut task, mut scratch| {
+            if let Some(unit) = wide_unit {
+                depthwise.run_wide(unit, &mut task);
+                return Ok(());
+            }
             let [lines, sums] = self.lengths().map(|length| scratch.take(length));
             let sums = &mut bytemuck::cast_slice_mut(sums)[..task.block.rows()];
             depthwise.run(&mut task, bytemuck::cast_slice_mut(lines), sums);
@@ -136,23 +152,13 @@ impl Depthwise<'_> {
         let windows = &self.image.windows;
         let across = &windows.0[2];
         let size = self.finish.dtype.bytes();
-        let quads = self.window_rows.div_ceil(QUAD) * across.size;
-        let zero = self.unit.sign().value(self.padding[0] ^ self.flip);
         let stretches = stretches(windows, task.row, sums.len(), self.longest_stretch);
 
         for part in pieces(task.block.columns() / size, WIDTH) {
             let outputs = task.column + part.start..task.column + part.end;
-            let panel = Panel::at(self.filters.source.bytes, quads, outputs.start / WIDTH);
+            let panel = self.panel(outputs.start);
             let filter_zeros = self.filter_zeros(&outputs);
-            let mut start = self.finish.start(outputs.start, outputs.len());
-            let mut weights = panel.column_sums();
-            for (sum, &zero) in weights.iter_mut().zip(filter_zeros.iter().flatten()) {
-                *sum =
-                    sum.wrapping_sub(Sign::Signed.value(zero).wrapping_mul(windows.size() as i32));
-            }
-            for (start, sum) in start.iter_mut().zip(weights) {
-                *start = start.wrapping_sub(sum.wrapping_mul(zero));
-            }
+            let start = self.start(&outputs, filter_zeros);
 
             for stretch in stretches.clone() {
                 let sums = &mut sums[stretch.rows.clone()];
@@ -181,14 +187,58 @@ impl Depthwise<'_> {
         }
     }
 
+    /// `None` unless the processor and the first `outputs` filters suit [`Depthwise::run_wide`].
+    fn wide_unit(&self, outputs: usize) -> Option<WideUnit> {
+        let unit = self.unit.wide()?;
+        let has_zeros = pieces(outputs, WIDTH).any(|part| self.filter_zeros(&part).is_some());
+        (wide::suits(self) && !has_zeros).then_some(unit)
+    }
+
+    #[inline(never)]
+    fn run_wide(&self, unit: WideUnit, task: &mut Task<'_>) {
+        let size = self.finish.dtype.bytes();
+        let mut pixels = wide::NO_PIXELS;
+        for part in pieces(task.block.columns() / size, PANELS * WIDTH) {
+            unit.run(wide::Wide {
+                depthwise: self,
+                first: task.row,
+                outputs: task.column + part.start..task.column + part.end,
+                pixels: &mut pixels,
+                out: task.block.part(part.start * size..part.end * size),
+            });
+        }
+    }
+
+    /// How many times the rows of a window are taken, four at a time.
+    fn quads_down(&self) -> usize {
+        self.window_rows.div_ceil(QUAD)
+    }
+
+    /// The panel that starts at an output channel.
+    #[inline(always)]
+    fn panel(&self, output: usize) -> Panel<'_> {
+        let quads = self.quads_down() * self.image.windows.0[2].size;
+        Panel::at(self.filters.source.bytes, quads, output / WIDTH)
+    }
+
+    /// What the sums of a panel start from: the bias, less what the image's zero point will add.
+    #[inline(always)]
+    fn start(&self, outputs: &Range<usize>, filter_zeros: Option<ByteLine>) -> Sums {
+        let taps = self.image.windows.size() as i32;
+        let mut weights = self.panel(outputs.start).column_sums();
+        for (sum, &zero) in weights.iter_mut().zip(filter_zeros.iter().flatten()) {
+            *sum = sum.wrapping_sub(Sign::Signed.value(zero).wrapping_mul(taps));
+        }
+        let zero = self.unit.sign().value(self.padding[0] ^ self.flip);
+        let mut start = self.finish.start(outputs.start, outputs.len());
+        allow_for(zero, weights, &mut start);
+        start
+    }
+
     /// The zero points of some filters as signed bytes, unless those are all 0.
     fn filter_zeros(&self, outputs: &Range<usize>) -> Option<ByteLine> {
-        let flip = Sign::Signed.flip(self.filters.source.dtype);
-        let mut zeros: ByteLine = channels(self.filter_zeros, outputs.start, outputs.len());
-        if outputs.len() < WIDTH {
-            zeros[outputs.len()..].fill(flip);
-        }
-        (!is_all(&zeros, flip)).then(|| zeros.map(|zero| zero ^ flip))
+        let zeros = channels(self.filter_zeros, outputs.start, outputs.len());
+        signed_zeros(zeros, outputs.len(), self.filters.source.dtype)
     }
 
     /// Subtracts the filters' zero points times the first `rows` of each line under each window.
@@ -230,12 +280,7 @@ impl Depthwise<'_> {
         outputs: &Range<usize>,
         lines: &mut [QuadLine],
     ) {
-        let across = &self.image.windows.0[2];
-        let first = stretch.place[2] * across.stride;
-        let start = across.before.saturating_sub(first).min(lines.len());
-        let end = (across.before + across.length)
-            .saturating_sub(first)
-            .clamp(start, lines.len());
+        let Range { start, end } = self.image.windows.0[2].on_image(stretch.place[2], lines.len());
         let padding = [self.padding[0] ^ self.flip; QUAD * WIDTH];
         lines[..start].fill(padding);
         lines[end..].fill(padding);
@@ -244,12 +289,8 @@ impl Depthwise<'_> {
             return;
         }
 
-        let step = spatial(self.image.tensor.strides, 0)[2];
-        let corner = self.image.corner(stretch.image, 0, stretch.place) + start as isize * step;
-        let mut starts = [None; QUAD];
-        for (start, row) in starts.iter_mut().zip(rows.clone()) {
-            *start = self.row_offset(stretch, row).map(|offset| corner + offset);
-        }
+        let step = self.step();
+        let starts = self.row_starts(stretch, rows, start);
 
         // The rows after the window's last meet weights of 0.
         let is_as_read = self.flip == 0 && starts[..rows.len()].iter().all(Option::is_some);
@@ -272,6 +313,29 @@ impl Depthwise<'_> {
         } else {
             interleave_pixels(simd, rows, step, width, Some(Patch { kept, added }), lines);
         }
+    }
+
+    /// How far the next pixel of a row lies.
+    #[inline(always)]
+    fn step(&self) -> isize {
+        spatial(self.image.tensor.strides, 0)[2]
+    }
+
+    /// Where one `pixel` along `stretch` lies in each of at most four `rows`, unless that row is padding.
+    #[inline(always)]
+    fn row_starts(
+        &self,
+        stretch: &Stretch,
+        rows: &Range<usize>,
+        pixel: usize,
+    ) -> [Option<isize>; QUAD] {
+        let corner =
+            self.image.corner(stretch.image, 0, stretch.place) + pixel as isize * self.step();
+        let mut starts = [None; QUAD];
+        for (start, row) in starts.iter_mut().zip(rows.clone()) {
+            *start = self.row_offset(stretch, row).map(|offset| corner + offset);
+        }
+        starts
     }
 
     /// How far a row of the first window of `stretch` lies from its corner, unless it is padding.
