@@ -5,6 +5,9 @@ use fearless_simd::{Level, f32x4, f32x16, prelude::*};
 /// The `f32` elements of a vector, which fill a cache line. It is also the width of a packed panel.
 pub const WIDTH: usize = 16;
 
+/// A microcontroller has no registers for tiles of vectors, and no flash or stack to spare for them.
+pub const IS_BARE_METAL: bool = cfg!(target_os = "none");
+
 /// One register with AVX-512, two with AVX2 and four with NEON.
 pub type Vector<S> = f32x16<S>;
 

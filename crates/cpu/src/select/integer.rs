@@ -26,6 +26,8 @@ const SHORT_PASS: usize = 512;
 const MOST_SCRATCH: usize = 96 << 10;
 /// Their sums stay in the first.
 const MOST_ROWS: usize = 144;
+/// The bytes of tensors up to which scratch is too dear to buy speed with.
+const SMALL_PART: usize = 12 << 10;
 /// More sums than this are worth adding with vectors and threads.
 const MOST_SUMS: i64 = 4096;
 
@@ -140,7 +142,11 @@ fn conv(op: &ops::IntegerConv, node: Node<'_>) -> Method {
 fn rows_at_once(node: Node<'_>, rows: usize, depth: usize) -> usize {
     let bytes = |value: Value<'_>| most_of(&value.shape()).saturating_mul(value.dtype().bytes());
     let activations = bytes(node.operand(0)).saturating_add(bytes(node.result(0)));
-    let scratch = (activations / 8 + bytes(node.operand(1)) / 32).min(MOST_SCRATCH);
+    let mut scratch = activations / 8 + bytes(node.operand(1)) / 32;
+    if has_thin_image(node) {
+        scratch += activations.saturating_sub(SMALL_PART) / 2;
+    }
+    let scratch = scratch.min(MOST_SCRATCH);
     let affordable = (scratch / (depth + ROW_OVERHEAD)).clamp(fewest_rows(depth), MOST_ROWS);
     // A block that is not the last is whole tiles of every processor, or else of most.
     match affordable {
@@ -150,6 +156,12 @@ fn rows_at_once(node: Node<'_>, rows: usize, depth: usize) -> usize {
         4.. => 4,
         _ => 2,
     }
+}
+
+/// Whether it is a convolution of so few channels that it gathers along the rows of the image, which only pays for
+/// many windows at once.
+fn has_thin_image(node: Node<'_>) -> bool {
+    matches!(node.op(), Op::IntegerConv(op) if op.groups == 1) && most(&node.operand(0).dim(1)) < 4
 }
 
 /// Short rows cost little scratch, and with too few of them the setting up of each panel takes most of the time.

@@ -54,11 +54,24 @@ fn depthwise_convolutions_match() {
 #[test]
 fn first_layers_match() {
     let mut random = Rng::with_seed(2);
-    for outputs in [5, 16, 24, 32, 41, 48, 52, 64, 100, 130] {
-        let (shape, windows) = image(&mut random, 2);
+    for outputs in [5, 7, 16, 22, 32, 41, 48, 52, 64, 100, 132] {
+        let (shape, windows) = image(&mut random, 1 + outputs % 5);
         check_convolution(&shape, outputs, 1, &windows, F32, Lay::Dense, random.bool());
         let dtype = random.choice([U8, I8]).unwrap();
         let form = (dtype, I8, Lay::Dense, Some(Requantizing::Real));
         check_integer_convolution(&shape, outputs, 1, &windows, form);
+    }
+}
+
+#[test]
+fn windows_of_bytes_are_read_where_they_lie() {
+    let mut random = Rng::with_seed(3);
+    for (inputs, outputs, groups) in [(16, 70, 1), (20, 9, 1), (16, 17, 2), (18, 5, 1), (24, 3, 3)]
+    {
+        for _ in 0..2 {
+            let (shape, windows) = image(&mut random, inputs * groups);
+            let form = (U8, I8, Lay::ChannelsLast, Some(Requantizing::Real));
+            check_integer_convolution(&shape, outputs * groups, groups, &windows, form);
+        }
     }
 }

@@ -7,11 +7,11 @@ use core::ops::Range;
 use fearless_simd::{f32x8, prelude::*};
 
 use super::sliding::Sliding;
-use super::taps::{self, ByTaps, IS_BARE_METAL, TAPS, Tap, Taps, Tile};
+use super::taps::{self, ByTaps, TAPS, Tap, Taps, Tile};
 use super::window::{Image, Point};
 use crate::dtype::DType;
 use crate::product::Finish;
-use crate::simd::{Floats, Line, Vector, WIDTH, lanes};
+use crate::simd::{Floats, IS_BARE_METAL, Line, Vector, WIDTH, lanes};
 use crate::slices::{elements, pieces};
 use crate::team::Block;
 use crate::tensor::Source;

@@ -5,7 +5,7 @@ use arrayvec::ArrayVec;
 use fearless_simd::prelude::*;
 
 use super::window::{Image, Point};
-use crate::simd::{array_of, vectorize};
+use crate::simd::{IS_BARE_METAL, array_of, vectorize};
 use crate::slices::elements;
 use crate::team::Block;
 
@@ -13,8 +13,6 @@ use crate::team::Block;
 pub const TAPS: usize = 160;
 /// The greatest distance between the windows of a tile.
 const MOST_STEP: usize = 1 << 24;
-/// A microcontroller has registers for the sums of only one window, and no flash to spare for the code of more.
-pub const IS_BARE_METAL: bool = cfg!(target_os = "none");
 
 /// A tap that lies on the image.
 #[derive(Clone, Copy)]

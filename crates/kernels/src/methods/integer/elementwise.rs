@@ -1,18 +1,20 @@
 //! Functions of each byte, and of each pair of bytes.
 
-use fearless_simd::{f32x16, i32x16, prelude::*};
+use fearless_simd::{f32x16, i32x16, prelude::*, u8x64};
 
 use super::lanes::{ByteLine, Sign, Sums, store};
 use super::rescale::{ByteRange, Clamp, Factor, fixed};
 use crate::dtype::DType;
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
-use crate::simd::{WIDTH, vectorize};
+use crate::simd::{IS_BARE_METAL, WIDTH, array_of, lanes, vectorize};
 use crate::slices::pieces;
 use crate::tensor::{Output, Reader, Tensor};
 
 /// The vectors that are read at a time. They lie on the stack.
-const LINES: usize = 16;
+const LINES: usize = if IS_BARE_METAL { 16 } else { 128 };
+/// The vectors that are rounded together.
+const TOGETHER: usize = 4;
 
 /// An operand, read in the order in which the result lies.
 struct Operand<'a> {
@@ -120,13 +122,25 @@ impl Arithmetic {
     /// The bits of fraction that the terms of a fixed sum are given.
     pub const FIXED_SHIFT: u32 = 20;
 
+    #[inline]
+    fn is_real(self) -> bool {
+        matches!(self, Self::RealSum(_) | Self::Product(Factor::Real(_)))
+    }
+
+    /// The steps before they are rounded, if it [is real](Self::is_real).
+    #[inline(always)]
+    fn real<S: Simd>(self, a: i32x16<S>, b: i32x16<S>) -> f32x16<S> {
+        match self {
+            Self::RealSum([p, q]) => a.to_float::<f32x16<S>>() * p + b.to_float::<f32x16<S>>() * q,
+            Self::Product(Factor::Real(factor)) => (a * b).to_float::<f32x16<S>>() * factor,
+            _ => unreachable!("its factors are fixed"),
+        }
+    }
+
     #[inline(always)]
     fn apply<S: Simd>(self, a: i32x16<S>, b: i32x16<S>, clamp: Clamp<S>) -> ByteLine {
         match self {
-            Self::RealSum(factors) => {
-                let a = a.to_float::<f32x16<S>>() * factors[0];
-                clamp.round(a + b.to_float::<f32x16<S>>() * factors[1])
-            }
+            Self::RealSum(_) => clamp.round(self.real(a, b)),
             Self::FixedSum {
                 multipliers,
                 shifts,
@@ -180,19 +194,52 @@ impl Kernel for IntegerBinary {
                 let out = &mut out[part.clone()];
                 left.read(first + part.start, out, a.as_flattened_mut());
                 right.read(first + part.start, out, b.as_flattened_mut());
-                vectorize!(simd => {
-                    let Self { arithmetic, zeros, range } = *self;
-                    let clamp = Clamp::new(simd, range, dtype);
-                    let signs = [left.sign, right.sign];
-                    for (out, (a, b)) in out.chunks_mut(WIDTH).zip(a.iter().zip(&b)) {
-                        let a = signs[0].values(simd, a) - zeros[0];
-                        let b = signs[1].values(simd, b) - zeros[1];
-                        store(arithmetic.apply(a, b, clamp), out);
-                    }
-                });
+                let signs = [left.sign, right.sign];
+                vectorize!(simd => self.combine(simd, signs, [&a, &b], dtype, out));
             }
             Ok(())
         })
+    }
+}
+
+impl IntegerBinary {
+    /// Fills `out` from as many of the bytes of two operands.
+    #[inline(always)]
+    fn combine<S: Simd>(
+        self,
+        simd: S,
+        signs: [Sign; 2],
+        operands: [&[ByteLine; LINES]; 2],
+        dtype: DType,
+        out: &mut [u8],
+    ) {
+        let clamp = Clamp::new(simd, self.range, dtype);
+        macro_rules! line {
+            ($operand:literal, $index:expr) => {
+                signs[$operand].values(simd, &operands[$operand][$index]) - self.zeros[$operand]
+            };
+        }
+
+        let mut done = 0;
+        if !IS_BARE_METAL && self.arithmetic.is_real() {
+            for out in out.as_chunks_mut().0.as_chunks_mut::<TOGETHER>().0 {
+                *out = clamp.round_several(array_of(
+                    #[inline(always)]
+                    |index| {
+                        self.arithmetic
+                            .real(line!(0, done + index), line!(1, done + index))
+                    },
+                ));
+                done += TOGETHER;
+            }
+        }
+        for (index, out) in out.chunks_mut(WIDTH).enumerate().skip(done) {
+            store(
+                self.arithmetic
+                    .apply(line!(0, index), line!(1, index), clamp),
+                out,
+            );
+        }
     }
 }
 
@@ -220,10 +267,31 @@ impl Kernel for MapBytes {
             if let Some(reader) = &x.reader {
                 reader.copy(first, out);
             }
-            for byte in out {
-                *byte = table[usize::from(*byte)];
-            }
+            vectorize!(simd => look_up(simd, &table, out));
             Ok(())
         })
+    }
+}
+
+/// Replaces each of `bytes` by its entry.
+#[inline(always)]
+fn look_up<S: Simd>(simd: S, table: &[u8; 256], mut bytes: &mut [u8]) {
+    // With registers this wide, one instruction looks in half of the table.
+    if const { lanes::<S>() == WIDTH } {
+        let [a, b, c, d] = array_of(
+            #[inline(always)]
+            |quarter| u8x64::load_array_ref(simd, &table.as_chunks().0[quarter]),
+        );
+        let lines;
+        (lines, bytes) = bytes.as_chunks_mut();
+        for line in lines {
+            let indices = u8x64::load_array_ref(simd, line);
+            let low = a.concat_swizzle_dyn(b, indices & 0x7f);
+            let high = c.concat_swizzle_dyn(d, indices & 0x7f);
+            indices.simd_lt(0x80).select(low, high).store_array(line);
+        }
+    }
+    for byte in bytes {
+        *byte = table[usize::from(*byte)];
     }
 }

@@ -14,6 +14,8 @@ mod depthwise;
 mod dot;
 mod elementwise;
 mod finish;
+mod gather;
+mod in_place;
 mod lanes;
 mod matmul;
 mod panel;

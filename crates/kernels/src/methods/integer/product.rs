@@ -9,7 +9,7 @@ use super::finish::Finish;
 use super::lanes::{ByteLine, QUAD, QuadLine, Sums};
 use super::panel::{HEADER, Panel, QuickSteps};
 use super::sweep::{Start, Sweep};
-use super::wide::{self, Strip, Wide};
+use super::wide::{self, Left, Strip, Wide};
 use super::zeros::{ColumnTerms, RowTerms, add_rows, allow_for, signed_zeros};
 use crate::dtype::DType;
 use crate::simd::{WIDTH, vectorize};
@@ -165,17 +165,16 @@ impl<'a> Product<'a> {
             has_terms: false,
         };
 
+        if let Some(unit) = self.wide_unit()
+            && self.depth.div_ceil(QUAD) <= self.pass.quads
+            && factors.packed(0).is_some()
+        {
+            return self.gather_for_wide(unit, factors, first, out, &mut buffers);
+        }
+
         let shared_zero = factors
             .rows_share_zero()
             .then(|| self.as_read(factors.row_zero(0)));
-        if let Some(unit) = self.unit.wide()
-            && self.finish.is_real()
-            && (1..=self.pass.quads).contains(&self.depth.div_ceil(QUAD))
-            && factors.packed(0).is_some()
-        {
-            return self.run_wide(unit, factors, shared_zero, first, out, &mut buffers);
-        }
-
         let size = self.finish.dtype.bytes();
         for columns in pieces(out.columns() / size, WIDTH) {
             let zeros = self.column_zeros(factors, &columns);
@@ -208,48 +207,84 @@ impl<'a> Product<'a> {
         }
     }
 
-    /// As [`Product::run`] for packed weights, real factors and a depth of one pass.
-    fn run_wide(
+    /// `None` unless the processor and the finish suit [`Product::run_wide`].
+    #[inline]
+    pub fn wide_unit(&self) -> Option<WideUnit> {
+        self.unit
+            .wide()
+            .filter(|_| self.finish.is_real() && self.depth > 0)
+    }
+
+    /// Whether the unit reads the activations as they are, and the first `columns` need no [`RowTerms`].
+    pub fn reads_in_place(&self, factors: &dyn Factors, columns: usize) -> bool {
+        self.unit.sign().flip(self.dtypes[0]) == 0 && !self.needs_terms(factors, columns)
+    }
+
+    fn needs_terms(&self, factors: &dyn Factors, columns: usize) -> bool {
+        !factors.rows_share_zero()
+            || pieces(columns, WIDTH).any(|part| self.column_zeros(factors, &part).is_some())
+    }
+
+    #[inline(never)]
+    fn gather_for_wide(
         &self,
         unit: WideUnit,
         factors: &dyn Factors,
-        shared_zero: Option<i32>,
         first: usize,
         out: &mut Block<'_, u8>,
         buffers: &mut Buffers<'_>,
     ) {
         let quads = self.depth.div_ceil(QUAD);
+        let mut terms = Terms::Unneeded;
+        if self.needs_terms(factors, out.columns() / self.finish.dtype.bytes()) {
+            terms = self.start_terms(factors, buffers);
+        }
+        self.gather(factors, 0..quads, terms, buffers);
+        let rows = buffers.in_place.unwrap_or(buffers.rows).chunks_exact(quads);
+        let table: ArrayVec<_, { Pass::MOST_ROWS }> = rows.take(out.rows()).collect();
+        let left = Left {
+            table: &table,
+            segments: 1,
+            length: quads,
+            terms: (terms == Terms::Summed).then_some(buffers.terms),
+        };
+        self.run_wide(unit, factors, left, first, out);
+    }
+
+    /// As [`Product::run`] for packed weights, and rows that are listed.
+    pub fn run_wide(
+        &self,
+        unit: WideUnit,
+        factors: &dyn Factors,
+        left: Left<'_>,
+        first: usize,
+        out: &mut Block<'_, u8>,
+    ) {
+        let quads = self.depth.div_ceil(QUAD);
         let size = self.finish.dtype.bytes();
+        let zero = self.as_read(factors.row_zero(0));
         for group in pieces(out.columns() / size, wide::PANELS * WIDTH) {
             let mut strips = ArrayVec::<Strip<'_>, { wide::PANELS }>::new();
-            let mut has_zeros = false;
             for part in pieces(group.len(), WIDTH) {
                 let columns = group.start + part.start..group.start + part.end;
                 let panel = Panel(factors.packed(columns.start).expect("all are packed"));
-                let zeros = self.column_zeros(factors, &columns);
-                has_zeros |= zeros.is_some();
+                let mut start = self.finish.start(first + columns.start, columns.len());
+                let mut terms = ColumnTerms::new(None, panel.column_sums());
+                if left.terms.is_some() {
+                    terms = ColumnTerms::new(self.column_zeros(factors, &columns), terms.sums);
+                } else {
+                    allow_for(zero, terms.sums, &mut start);
+                }
+                let weights = &panel.weights()[..quads];
                 strips.push(Strip {
-                    weights: &panel.weights()[..quads],
-                    start: self.finish.start(first + columns.start, columns.len()),
-                    terms: ColumnTerms::new(zeros, panel.column_sums()),
+                    weights,
+                    start,
+                    terms,
                 });
             }
-
-            let only_zero = shared_zero.filter(|_| !has_zeros);
-            let mut terms = Terms::Unneeded;
-            if let Some(zero) = only_zero {
-                for strip in &mut strips {
-                    allow_for(zero, strip.terms.sums, &mut strip.start);
-                }
-            } else {
-                terms = self.start_terms(factors, buffers);
-            }
-            self.gather(factors, 0..quads, terms, buffers);
             let wide = Wide {
-                rows: buffers.in_place.unwrap_or(buffers.rows),
-                terms: only_zero.is_none().then_some(buffers.terms),
+                left,
                 strips: &strips,
-                ahead: strips[strips.len() - 1].weights.as_ptr_range().end,
                 finish: &self.finish,
                 first: first + group.start,
             };

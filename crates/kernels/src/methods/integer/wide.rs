@@ -18,7 +18,7 @@ use crate::team::Block;
 
 /// The most panels under a tile, and its rows. Their sums take 24 of the 32 registers.
 pub const PANELS: usize = 4;
-const ROWS: usize = 6;
+pub const ROWS: usize = 6;
 
 /// The columns of one panel.
 #[derive(Clone, Copy)]
@@ -29,15 +29,22 @@ pub struct Strip<'a> {
     pub terms: ColumnTerms,
 }
 
-/// Multiplies rows of activations by at most [`PANELS`] panels, and writes the results.
-pub struct Wide<'a> {
-    /// For each row of `out`, a quad for each line of a panel.
-    pub rows: &'a [u32],
+/// Rows of activations, each in the same number of equally long segments.
+#[derive(Clone, Copy)]
+pub struct Left<'a> {
+    /// The segments of the first row, then those of the second, and so on. An entry may go on past its segment.
+    pub table: &'a [&'a [u32]],
+    pub segments: usize,
+    /// The quads of each.
+    pub length: usize,
     /// `None` if the starts allow for the zero points already.
     pub terms: Option<&'a [RowTerms]>,
+}
+
+/// Multiplies rows of activations by at most [`PANELS`] panels, and writes the results.
+pub struct Wide<'a> {
+    pub left: Left<'a>,
     pub strips: &'a [Strip<'a>],
-    /// Weights to fetch meanwhile.
-    pub ahead: *const QuadLine,
     /// Its factors [are real](Finish::is_real).
     pub finish: &'a Finish<'a>,
     /// The output channel of the first column.
@@ -95,21 +102,12 @@ impl Wide<'_> {
         let simd = dot.simd();
         let strips = &self.strips[..ACROSS];
         let depth = strips[0].weights.len();
-        let rows: [_; HEIGHT] = array_of(
-            #[inline(always)]
-            |row| &self.rows[(first + row) * depth..][..depth],
-        );
-        let panels: [_; ACROSS] = array_of(
-            #[inline(always)]
-            |index| &strips[index].weights[..depth],
-        );
-
         let starts: [_; ACROSS] = array_of(
             #[inline(always)]
             |index| i32x16::load_array_ref(simd, &strips[index].start),
         );
         let mut sums = [starts; HEIGHT];
-        if let Some(terms) = self.terms {
+        if let Some(terms) = self.left.terms {
             let terms = &terms[first..][..HEIGHT];
             for row in 0..HEIGHT {
                 for index in 0..ACROSS {
@@ -118,18 +116,36 @@ impl Wide<'_> {
             }
         }
 
-        // The tiles take turns at the next panels.
-        let ahead = self.ahead.wrapping_add(first / ROWS % PANELS * depth);
-        for quad in 0..depth {
-            prefetch(ahead.wrapping_add(quad));
-            let weights: [_; ACROSS] = array_of(
+        // The next panels follow the last of these, and the tiles take turns at fetching them.
+        let next = strips[ACROSS - 1].weights.as_ptr_range().end;
+        let mut ahead = next.wrapping_add(first / ROWS % PANELS * depth);
+        let Left {
+            table,
+            segments,
+            length,
+            ..
+        } = self.left;
+        for segment in 0..segments {
+            let rows: [_; HEIGHT] = array_of(
                 #[inline(always)]
-                |index| u8x64::load_array_ref(simd, &panels[index][quad]),
+                |row| &table[(first + row) * segments + segment][..length],
             );
-            for row in 0..HEIGHT {
-                let x = repeat(simd, rows[row][quad]);
-                for index in 0..ACROSS {
-                    sums[row][index] = dot.add(sums[row][index], x, weights[index]);
+            let panels: [_; ACROSS] = array_of(
+                #[inline(always)]
+                |index| &strips[index].weights[segment * length..][..length],
+            );
+            for quad in 0..length {
+                prefetch(ahead);
+                ahead = ahead.wrapping_add(1);
+                let weights: [_; ACROSS] = array_of(
+                    #[inline(always)]
+                    |index| u8x64::load_array_ref(simd, &panels[index][quad]),
+                );
+                for row in 0..HEIGHT {
+                    let x = repeat(simd, rows[row][quad]);
+                    for index in 0..ACROSS {
+                        sums[row][index] = dot.add(sums[row][index], x, weights[index]);
+                    }
                 }
             }
         }
