@@ -19,6 +19,7 @@ class Case:
     model: str
     inputs: Callable[[], Tensors]
     repeat: int
+    """The runs of a round. With at least three, the median is never the first, which touches fresh pages."""
     sizes: Mapping[str, int] = field(default_factory=dict)
     """The dimensions, for a peer that makes its own inputs."""
     options: list[str] = field(default_factory=list)
@@ -150,18 +151,18 @@ def kokoro(model: str, tokens: int, samples: int, drift: float) -> Case:
         style = normal({"style": (1, 256)})["style"] / 10
         return {"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)}
 
-    return Case(model, inputs, 1, options=[f"--max=waveform:1={samples}"], length_tolerance=drift)
+    return Case(model, inputs, 3, options=[f"--max=waveform:1={samples}"], length_tolerance=drift)
 
 
 MODELS = {
     "minilm-1x8": encoder("minilm", 1, 8, 101),
     "minilm-1x128": encoder("minilm", 1, 128, 11),
-    "minilm-8x256": encoder("minilm", 8, 256, 2),
+    "minilm-8x256": encoder("minilm", 8, 256, 3),
     "minilm-o2-1x128": encoder("minilm_o2", 1, 128, 11),
-    "minilm-o2-8x256": encoder("minilm_o2", 8, 256, 2),
+    "minilm-o2-8x256": encoder("minilm_o2", 8, 256, 3),
     "minilm-f16": halved(encoder("minilm_f16", 1, 128, 11)),
     "minilm-int8": quantised(encoder("minilm_q8", 1, 128, 11)),
-    "minilm-int8-8x256": quantised(encoder("minilm_q8", 8, 256, 2)),
+    "minilm-int8-8x256": quantised(encoder("minilm_q8", 8, 256, 3)),
     "resnet18": classifier("resnet18", 11),
     "resnet50": classifier("resnet50", 5),
     "mobilenetv2": classifier("mobilenetv2", 21),
@@ -170,28 +171,28 @@ MODELS = {
     "efficientnet": classifier("efficientnet", 11),
     "vit": classifier("vit", 5),
     "unet-128": picture("unet", 128, 128, 11),
-    "unet": picture("unet", 512, 512, 2),
+    "unet": picture("unet", 512, 512, 3),
     "upscaler-96": picture("upscaler", 96, 96, 21),
-    "upscaler": picture("upscaler", 540, 960, 1),
+    "upscaler": picture("upscaler", 540, 960, 3),
     "dilated": picture("dilated", 256, 256, 3),
     "detector": Case("detector", noise(1, 3, 640, 640), 3),
     "spotter": Case("spotter", partial(normal, {"x": (1, 40, 8), "h": (2, 1, 128), "c": (2, 1, 128)}), 1001),
     "piper-16": piper(16, 33075, 3),
-    "piper": piper(80, 110250, 2),
+    "piper": piper(80, 110250, 3),
     "kokoro": kokoro("kokoro", 30, 39000, 0),
     # Quantising moves the predicted durations, in ONNX Runtime too.
     "kokoro-q8": kokoro("kokoro_q8", 30, 40200, 0.1),
-    "whisper-encoder": Case("whisper_encoder", noise(1, 80, 3000), 1),
+    "whisper-encoder": Case("whisper_encoder", noise(1, 80, 3000), 3),
     "whisper-decoder": whisper_step(223),
     "distilgpt2": gpt2_step(511),
     "smollm2-step": chat("smollm2/model", 511, 1, 7),
-    "smollm2-prompt": chat("smollm2/model", 0, 256, 1),
+    "smollm2-prompt": chat("smollm2/model", 0, 256, 3),
     "smollm2-int8-step": quantised(chat("smollm2_int8", 511, 1, 11)),
-    "smollm2-int8-prompt": quantised(chat("smollm2_int8", 0, 128, 1)),
+    "smollm2-int8-prompt": quantised(chat("smollm2_int8", 0, 128, 3)),
     "smollm2-q4-step": quantised(chat("smollm2_q4", 511, 1, 7)),
-    "smollm2-q4-prompt": quantised(chat("smollm2_q4", 0, 128, 1)),
+    "smollm2-q4-prompt": quantised(chat("smollm2_q4", 0, 128, 3)),
     "smollm2-genai-step": quantised(chat("smollm2_genai/model", 511, 1, 11)),
-    "smollm2-genai-prompt": quantised(chat("smollm2_genai/model", 0, 128, 1)),
+    "smollm2-genai-prompt": quantised(chat("smollm2_genai/model", 0, 128, 3)),
 }
 
 # The cases that are no row of the table, with the models that they need.

@@ -1,6 +1,7 @@
-//! NumPy's arrays as tensors, and back. Numbers are not copied either way.
+//! NumPy's arrays as tensors, and back. Numbers are not copied either way, except for small results.
 
-use numpy::PyReadonlyArray1;
+use numpy::prelude::*;
+use numpy::{Element, PyArray1, PyArrayDyn, PyReadonlyArray1, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 use tenure_runtime::{DType, Tensor, TensorView};
 
@@ -29,6 +30,59 @@ pub(crate) fn numpy_name(dtype: DType) -> String {
         Some((name, _)) => (*name).into(),
         None => dtype.to_string(),
     }
+}
+
+/// The bytes of a result up to which a copy costs less than showing NumPy a [`Block`].
+const SMALL_RESULT: usize = 32 << 10;
+
+/// An input of a run. The usual arrays spare it all Python code, which a run has pushed out of the caches.
+pub(crate) enum Input<'py> {
+    Singles(PyReadonlyArrayDyn<'py, f32>),
+    Longs(PyReadonlyArrayDyn<'py, i64>),
+    Other(Lent<'py>),
+}
+
+impl<'py> Input<'py> {
+    /// `lend` takes a name and any other value, and gives a [`Lent`].
+    pub fn new(name: &str, value: &Bound<'py, PyAny>, lend: &Bound<'py, PyAny>) -> PyResult<Self> {
+        if let Some(array) = dense(value) {
+            return Ok(Self::Singles(array));
+        }
+        if let Some(array) = dense(value) {
+            return Ok(Self::Longs(array));
+        }
+        lend.call1((name, value))?.extract().map(Self::Other)
+    }
+
+    pub fn view(&self) -> PyResult<TensorView<'_>> {
+        match self {
+            Self::Singles(array) => Ok(TensorView::new(array.shape(), array.as_slice()?)),
+            Self::Longs(array) => Ok(TensorView::new(array.shape(), array.as_slice()?)),
+            Self::Other(lent) => lent.view(),
+        }
+    }
+}
+
+/// `value`, if it is an array of `T` that is row-major and aligned.
+fn dense<'py, T: Element>(value: &Bound<'py, PyAny>) -> Option<PyReadonlyArrayDyn<'py, T>> {
+    let array = value.cast::<PyArrayDyn<T>>().ok()?;
+    if !array.is_c_contiguous() || !array.is_aligned() {
+        return None;
+    }
+    array.try_readonly().ok()
+}
+
+/// A small result of floats as an array, and any other as a [`Block`].
+pub(crate) fn result(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyAny>> {
+    let view = tensor.view();
+    if let Some(values) = view.slice::<f32>()
+        && !values.is_empty()
+        && size_of_val(values) <= SMALL_RESULT
+    {
+        let array = PyArray1::from_slice(py, values).reshape(view.shape())?;
+        return Ok(array.into_any());
+    }
+    Ok(Bound::new(py, Block::from(tensor))?.into_any())
 }
 
 /// An array as `_arrays.Lent` describes it.

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use pyo3::prelude::*;
 use tenure::embed::{self, Axis, Port};
 
-use crate::arrays::{Block, Lent, numpy_name};
+use crate::arrays::{Block, Input, Lent, numpy_name, result};
 use crate::errors::detached;
 use crate::model::Plan;
 
@@ -69,19 +69,27 @@ impl Session {
         self.with(py, |session| Ok(session.plan().map(Plan)))
     }
 
-    fn run(
+    fn run<'py>(
         &self,
-        py: Python<'_>,
-        inputs: Vec<Lent<'_>>,
+        feed: Vec<(String, Bound<'py, PyAny>)>,
         wanted: Vec<String>,
-    ) -> PyResult<Vec<Block>> {
+        lend: &Bound<'py, PyAny>,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let py = lend.py();
+        let mut inputs = Vec::new();
+        for (name, value) in &feed {
+            inputs.push((name.as_str(), Input::new(name, value, lend)?));
+        }
         let mut views = Vec::new();
-        for input in &inputs {
-            views.push((input.name.as_str(), input.view()?));
+        for (name, input) in &inputs {
+            views.push((*name, input.view()?));
         }
         let wanted: Vec<&str> = wanted.iter().map(String::as_str).collect();
         let outputs = self.with(py, |session| session.run(&views, &wanted))?;
-        Ok(outputs.into_iter().map(Block::from).collect())
+        outputs
+            .into_iter()
+            .map(|output| result(py, output))
+            .collect()
     }
 
     fn state(&self, py: Python<'_>, name: &str) -> PyResult<Block> {

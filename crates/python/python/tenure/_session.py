@@ -12,6 +12,8 @@ from ._plan import Plan
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
+    from ._arrays import Lent
+
 ONNX_TYPES = {"float32": "float", "float64": "double", "object": "string"}
 
 
@@ -53,9 +55,11 @@ class Session:
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike], run_options: None = None
     ) -> list[NDArray[Any]]:
         """The outputs called `output_names`, or all of them. No later run changes them."""
-        inputs = [self._arrays.lend(name, value, self._input_types.get(name)) for name, value in input_feed.items()]
-        blocks = self._session.run(inputs, output_names or self._output_names)
-        return [self._arrays.adopt(block) for block in blocks]
+        results = self._session.run(list(input_feed.items()), output_names or self._output_names, self._lend)
+        return [self._arrays.adopt(result) if isinstance(result, _native.Block) else result for result in results]
+
+    def _lend(self, name: str, value: ArrayLike) -> Lent:
+        return self._arrays.lend(name, value, self._input_types.get(name))
 
     @property
     def plan(self) -> Plan | None:
