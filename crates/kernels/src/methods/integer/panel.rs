@@ -10,7 +10,7 @@ use super::dot::Magnitude;
 use super::lanes::{QUAD, QuadLine, Sign, Sums, interleave, line};
 use crate::error::Outcome;
 use crate::kernel::{Arguments, Kernel};
-use crate::simd::{WIDTH, vectorize};
+use crate::simd::{IS_BARE_METAL, WIDTH, array_of, vectorize};
 use crate::team::Grid;
 use crate::tensor::Source;
 
@@ -128,6 +128,22 @@ impl Columns<'_> {
     #[inline(always)]
     fn pack_line<S: Simd>(&self, simd: S, rows: [Option<isize>; QUAD], out: &mut QuadLine) {
         let flip = Sign::Signed.flip(self.source.dtype);
+        // A whole line of a row-major matrix never leaves the registers.
+        if !IS_BARE_METAL
+            && self.stride == 1
+            && self.width == WIDTH
+            && let [Some(a), Some(b), Some(c), Some(d)] = rows
+        {
+            let bytes = self.source.bytes;
+            let lines = array_of(
+                #[inline(always)]
+                |row| {
+                    let start = [a, b, c, d][row] as usize;
+                    bytes[start..].first_chunk().expect("the row is that wide")
+                },
+            );
+            return (interleave(simd, lines) ^ flip).store_array(out);
+        }
         if let Some(first) = rows[0]
             && rows[1..] == [Some(first + 1), Some(first + 2), Some(first + 3)]
         {
