@@ -30,10 +30,10 @@ const SELECTIONS: [Selection; 4] = [
         target: &["--package", "tenure-cpu", "--lib"],
         filters: &["threads::"],
     },
-    // Blocks that threads write at once, and the slices of strings.
+    // Blocks that threads write at once, the slices of strings, and the pixels of a depthwise filter.
     Selection {
         target: &["--package", "tenure-cpu", "--test", "kernels"],
-        filters: &["threads::", "text::"],
+        filters: &["threads::", "text::", "random_windows::depthwise"],
     },
     // Files that are read or mapped.
     Selection {

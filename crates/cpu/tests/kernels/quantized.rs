@@ -280,6 +280,22 @@ fn integer_products_requantise_exactly_however_deep() {
 }
 
 #[test]
+fn a_sum_of_zero_times_an_infinite_factor_is_the_least_byte_in_every_row() {
+    let mut case = Case::new();
+    case.operand(U8, &Array::from_fn(&[7, 16], |_| 7.0), Lay::Dense);
+    bytes(&mut case, I8, &[16, 16], Lay::Dense);
+    case.operand(U8, &Array::new(&[], &[7.0]), Lay::Dense);
+    case.operand(I8, &Array::new(&[], &[0.0]), Lay::Dense);
+    case.operand(F32, &Array::from_fn(&[16], |_| f64::INFINITY), Lay::Dense);
+    case.operand(I32, &Array::from_fn(&[16], |_| 0.0), Lay::Dense);
+    case.operand(U8, &Array::new(&[3], &[7.0, 3.0, 250.0]), Lay::Dense);
+    for packs in [false, true] {
+        let found = case.run_packing(IntegerMatMul.into(), packs).unwrap();
+        found.assert_close(&Array::from_fn(&[7, 16], |_| 3.0), 0.0);
+    }
+}
+
+#[test]
 fn sums_and_products_of_bytes_are_exact() {
     for how in [Requantizing::Real, Requantizing::Fixed] {
         for (function, to, other) in [

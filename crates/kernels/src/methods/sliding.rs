@@ -136,6 +136,7 @@ impl<const SIZE: usize, const STRIDE: usize> Tile<'_, SIZE, STRIDE> {
                 |tap| load::<S, ACROSS>(simd, weights.get(tap).expect("it has every tap")),
             );
             // A loop this long might not be unrolled.
+            const { assert!((PIXELS - 1) * STRIDE + SIZE <= 17) };
             macro_rules! add_pixels {
                 ($($at:literal)*) => {$(
                     if const { $at < (PIXELS - 1) * STRIDE + SIZE } && let Some(pixel) = pixels.get($at) {

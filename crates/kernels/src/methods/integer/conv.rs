@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::super::window::{Image, Point, SPATIAL_AXES, Window, Windows, spatial};
+use super::super::window::{Image, SPATIAL_AXES, Stretch, Window, Windows, spatial};
 use super::finish::Finish;
 use super::gather::Gather;
 use super::in_place::InPlace;
@@ -69,7 +69,7 @@ impl Kernel for IntegerConv {
         };
         let in_place = product
             .wide_unit()
-            .filter(|_| product.reads_in_place(&corner(0, 0), columns))
+            .filter(|_| product.takes_raw_rows(&corner(0, 0), columns))
             .and_then(|unit| {
                 InPlace::new(
                     unit,
@@ -134,16 +134,6 @@ impl Convolution<'_> {
     fn depth(&self) -> usize {
         self.inputs * self.image.windows.size()
     }
-}
-
-/// Neighbouring windows along the last axis.
-#[derive(Clone)]
-pub struct Stretch {
-    pub image: usize,
-    /// That of the first.
-    pub place: Point,
-    /// Which they are among those that were asked for.
-    pub rows: Range<usize>,
 }
 
 /// `count` windows from `first` on, in stretches of at most `limit`.

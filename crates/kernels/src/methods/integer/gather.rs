@@ -4,8 +4,8 @@ use core::ops::{Range, RangeInclusive};
 
 use fearless_simd::{prelude::*, u8x16, u8x32, u16x16};
 
-use super::super::window::{Image, Point, SPATIAL_AXES};
-use super::conv::{Stretch, stretches};
+use super::super::window::{Image, Point, SPATIAL_AXES, Stretch};
+use super::conv::stretches;
 use super::lanes::{ByteLine, QUAD, interleave, line};
 use crate::simd::{IS_BARE_METAL, WIDTH, array_of, vectorize};
 use crate::slices::pieces;

@@ -216,7 +216,7 @@ impl<'a> Product<'a> {
     }
 
     /// Whether the unit reads the activations as they are, and the first `columns` need no [`RowTerms`].
-    pub fn reads_in_place(&self, factors: &dyn Factors, columns: usize) -> bool {
+    pub fn takes_raw_rows(&self, factors: &dyn Factors, columns: usize) -> bool {
         self.unit.sign().flip(self.dtypes[0]) == 0 && !self.needs_terms(factors, columns)
     }
 
@@ -269,12 +269,13 @@ impl<'a> Product<'a> {
                 let columns = group.start + part.start..group.start + part.end;
                 let panel = Panel(factors.packed(columns.start).expect("all are packed"));
                 let mut start = self.finish.start(first + columns.start, columns.len());
-                let mut terms = ColumnTerms::new(None, panel.column_sums());
+                let mut zeros = None;
                 if left.terms.is_some() {
-                    terms = ColumnTerms::new(self.column_zeros(factors, &columns), terms.sums);
+                    zeros = self.column_zeros(factors, &columns);
                 } else {
-                    allow_for(zero, terms.sums, &mut start);
+                    allow_for(zero, panel.column_sums(), &mut start);
                 }
+                let terms = ColumnTerms::new(zeros, panel.column_sums());
                 let weights = &panel.weights()[..quads];
                 strips.push(Strip {
                     weights,

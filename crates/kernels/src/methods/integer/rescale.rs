@@ -4,7 +4,7 @@ use fearless_simd::{f32x16, i32x16, prelude::*, u8x16, u8x32};
 
 use super::lanes::{ByteLine, Sign, Sums};
 use crate::dtype::DType;
-use crate::simd::WIDTH;
+use crate::simd::{WIDTH, at_most};
 
 /// Adding this to a small `f32` rounds it to the nearest integer, ties to even, and leaves that in its low bits.
 const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
@@ -131,7 +131,7 @@ impl<S: Simd> Clamp<S> {
         }
     }
 
-    /// The bytes nearest to `steps` from the zero point, ties to even. None of them is NaN.
+    /// The bytes nearest to `steps` from the zero point, ties to even. A NaN gives the least.
     #[inline(always)]
     pub fn round(self, steps: f32x16<S>) -> ByteLine {
         self.narrow(self.rounded(steps))
@@ -145,7 +145,7 @@ impl<S: Simd> Clamp<S> {
         if let fearless_simd::Level::Avx512(avx512) = self.simd.level() {
             let four = crate::simd::array_of(
                 #[inline(always)]
-                |index| steps[index.min(COUNT - 1)].min(self.most as f32).to_array(),
+                |index| at_most(steps[index.min(COUNT - 1)], self.most as f32).to_array(),
             );
             let signed = nearest_lines(avx512, four, self.zero as i16);
             let least = (self.least + self.zero) as i8;
@@ -167,7 +167,7 @@ impl<S: Simd> Clamp<S> {
         #[cfg(target_arch = "x86_64")]
         if let fearless_simd::Level::Avx2(avx2) = self.simd.level() {
             let most = self.most as f32;
-            let steps = [a.min(most).to_array(), b.min(most).to_array()];
+            let steps = [at_most(a, most).to_array(), at_most(b, most).to_array()];
             let signed = nearest_bytes(avx2, bytemuck::cast(steps), self.zero as i16);
             let least = (self.least + self.zero) as i8;
             let bytes: u8x32<_> = signed.max(least).bitcast();
@@ -187,7 +187,13 @@ impl<S: Simd> Clamp<S> {
     /// The values of signed bytes.
     #[inline(always)]
     fn rounded(self, steps: f32x16<S>) -> i32x16<S> {
-        let steps = steps.max(self.least as f32).min(self.most as f32);
+        // Where one is NaN, x86's one instruction gives its second operand.
+        let raised = if cfg!(target_arch = "x86_64") {
+            steps.max(self.least as f32)
+        } else {
+            steps.max_precise(self.least as f32)
+        };
+        let steps = at_most(raised, self.most as f32);
         let bits: i32x16<S> = (steps + ROUNDER).bitcast();
         bits + (self.zero - ROUNDER.to_bits().cast_signed())
     }
@@ -203,8 +209,9 @@ impl<S: Simd> Clamp<S> {
 
 #[cfg(target_arch = "x86_64")]
 fearless_simd::kernel!(
-    /// `zero` plus the nearest integers, saturated. None is above `i32::MAX`. It takes half as many instructions as the
-    /// portable form, which has no conversion that rounds, and puts the lanes back in order after each narrowing.
+    /// `zero` plus the nearest integers, saturated. None is above `i32::MAX`, and a NaN gives the least. It takes half as
+    /// many instructions as the portable form, which has no conversion that rounds, and puts the lanes back in order
+    /// after each narrowing.
     #[inline(always)]
     fn nearest_bytes(
         avx2: Avx2,

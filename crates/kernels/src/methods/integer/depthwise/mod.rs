@@ -9,8 +9,8 @@ use core::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::super::window::{Image, SPATIAL_AXES, Window, Windows, spatial};
-use super::conv::{Stretch, stretches};
+use super::super::window::{Image, SPATIAL_AXES, Stretch, Window, Windows, spatial};
+use super::conv::stretches;
 use super::dot::{Magnitude, Unit, WideUnit};
 use super::finish::Finish;
 use super::lanes::{
@@ -199,7 +199,7 @@ impl Depthwise<'_> {
         let size = self.finish.dtype.bytes();
         let mut pixels = wide::NO_PIXELS;
         for part in pieces(task.block.columns() / size, PANELS * WIDTH) {
-            unit.run(wide::Wide {
+            unit.run(wide::Channels {
                 depthwise: self,
                 first: task.row,
                 outputs: task.column + part.start..task.column + part.end,

@@ -11,11 +11,12 @@ use core::ops::Range;
 use fearless_simd::{i32x16, prelude::*, u8x64, u16x32};
 
 use super::Depthwise;
-use crate::methods::integer::conv::{Stretch, stretches};
+use crate::methods::integer::conv::stretches;
 use crate::methods::integer::dot::{Dot, Job};
 use crate::methods::integer::lanes::{QUAD, QuadLine};
 use crate::methods::integer::wide::PANELS;
 use crate::methods::integer::writer::RowWriter;
+use crate::methods::window::Stretch;
 use crate::simd::{WIDTH, array_of};
 use crate::slices::pieces;
 use crate::team::Block;
@@ -43,7 +44,7 @@ pub fn suits(depthwise: &Depthwise<'_>) -> bool {
 }
 
 /// At most [`PANELS`] panels of filters, which have no zero points, over the windows from `first` on.
-pub struct Wide<'a> {
+pub struct Channels<'a> {
     pub depthwise: &'a Depthwise<'a>,
     pub first: usize,
     pub outputs: Range<usize>,
@@ -51,7 +52,7 @@ pub struct Wide<'a> {
     pub out: Block<'a, u8>,
 }
 
-impl Job for Wide<'_> {
+impl Job for Channels<'_> {
     #[inline(always)]
     fn run<D: Dot>(self, dot: D) {
         match self.outputs.len().div_ceil(WIDTH) {
@@ -63,7 +64,7 @@ impl Job for Wide<'_> {
     }
 }
 
-impl Wide<'_> {
+impl Channels<'_> {
     #[inline(always)]
     fn run_across<D: Dot, const ACROSS: usize>(mut self, dot: D) {
         let simd = dot.simd();
@@ -200,7 +201,7 @@ fn interleave_rows<S: Simd, const ACROSS: usize>(
         let mut rows = [padding; QUAD];
         for row in 0..QUAD {
             if let Some(start) = starts[row] {
-                rows[row] = load_leading(simd, &bytes[(start + offset) as usize..]);
+                rows[row] = first_bytes(simd, &bytes[(start + offset) as usize..]);
             }
         }
         let upper = rows[0].interleave(rows[1]);
@@ -223,7 +224,7 @@ fn interleave_rows<S: Simd, const ACROSS: usize>(
 
 /// The first of `bytes`, and zeros if there are too few.
 #[inline(always)]
-fn load_leading<S: Simd>(simd: S, bytes: &[u8]) -> u8x64<S> {
+fn first_bytes<S: Simd>(simd: S, bytes: &[u8]) -> u8x64<S> {
     #[cold]
     fn padded(bytes: &[u8]) -> QuadLine {
         let mut line = [0; QUAD * WIDTH];
