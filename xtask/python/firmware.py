@@ -95,7 +95,7 @@ def field(printed: str, label: str) -> list[bytes]:
 
 
 def require_agreement(where: str, printed: str, expected: Arrays) -> None:
-    for data, right in zip(field(printed, "output"), expected, strict=True):
+    for number, (data, right) in enumerate(zip(field(printed, "output"), expected, strict=True)):
         found = np.frombuffer(data, right.dtype).reshape(right.shape)
         # The host fuses multiplications with additions, and a microcontroller does not.
         if right.dtype.kind == "f":
@@ -103,7 +103,9 @@ def require_agreement(where: str, printed: str, expected: Arrays) -> None:
         else:
             agrees = np.array_equal(found, right)
         if not agrees:
-            sys.exit(f"error: {where} gives {found.ravel()[:16]}, and `tenure run` {right.ravel()[:16]}")
+            first = np.flatnonzero(found != right)[0]
+            own, predicted = found.ravel()[first:][:16], right.ravel()[first:][:16]
+            sys.exit(f"error: from element {first} of result {number}, {where} gives {own} and the host {predicted}")
 
 
 def compile_arguments(folder: Path, board: str, library: Path) -> list[object]:

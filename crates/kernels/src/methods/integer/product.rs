@@ -371,7 +371,8 @@ impl<'a> Product<'a> {
         let mut start = Start::From(start);
         for part in pieces(quads, self.pass.quads) {
             self.gather(*factors, part.clone(), terms, buffers);
-            let rows = buffers.in_place.unwrap_or(buffers.rows);
+            let gathered = &buffers.rows[..buffers.sums.len() * part.len()];
+            let rows = buffers.in_place.unwrap_or(gathered);
             let (panel, weights, ahead) = match packed {
                 Some((panel, later)) => {
                     let ahead = &later[..later.len().min(panel.len())];
