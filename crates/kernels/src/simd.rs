@@ -2,6 +2,8 @@
 
 use fearless_simd::{Level, f32x4, f32x16, prelude::*};
 
+use crate::slices::copy_ends;
+
 /// The `f32` elements of a vector, which fill a cache line. It is also the width of a packed panel.
 pub const WIDTH: usize = 16;
 
@@ -211,18 +213,12 @@ mod masked {
 /// Copies at most [`WIDTH`] values as two pieces that overlap, which is quicker than a call.
 #[inline(always)]
 fn copy_few(from: &[f32], to: &mut [f32]) {
-    #[inline(always)]
-    fn ends<const N: usize>(from: &[f32], to: &mut [f32]) {
-        let last = from.len() - N;
-        to[..N].copy_from_slice(&from[..N]);
-        to[last..][..N].copy_from_slice(&from[last..][..N]);
-    }
     match from.len() {
         0 => {}
         1 => to[0] = from[0],
-        2..4 => ends::<2>(from, to),
-        4..8 => ends::<4>(from, to),
-        _ => ends::<8>(from, to),
+        2..4 => copy_ends::<_, 2>(from, to),
+        4..8 => copy_ends::<_, 4>(from, to),
+        _ => copy_ends::<_, 8>(from, to),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Casting slices, and cutting ranges.
+//! Casting and copying slices, and cutting ranges.
 
 use core::ops::Range;
 
@@ -24,6 +24,14 @@ pub fn elements_mut<T: Pod>(bytes: &mut [u8]) -> &mut [T] {
     } else {
         bytemuck::cast_slice_mut(&mut bytes[..whole])
     }
+}
+
+/// Copies from `N` to twice that many elements, as two pieces that may overlap.
+#[inline(always)]
+pub fn copy_ends<T: Copy, const N: usize>(from: &[T], to: &mut [T]) {
+    let last = from.len() - N;
+    to[..N].copy_from_slice(&from[..N]);
+    to[last..][..N].copy_from_slice(&from[last..][..N]);
 }
 
 /// `0..length` in pieces of at most `limit`.

@@ -8,8 +8,7 @@ use std::time::Instant;
 use anyhow::Result;
 use clap::Args;
 use tenure_runtime::backend::{PortError, release_idle_pages, symbols_of};
-use tenure_runtime::graph::Graph;
-use tenure_runtime::graph::Symbol;
+use tenure_runtime::graph::{Graph, Symbol};
 use tenure_runtime::{Backend, Compiled, Model, Reuse, Tensor, TensorView};
 
 use super::run_report::{Format, Report};

@@ -10,7 +10,9 @@ mod lane;
 pub mod math;
 mod sine;
 mod single;
+mod sum;
 
 pub use cast::cast;
 pub(crate) use lane::with_lane;
 pub use lane::{CHUNK, Lane, Real, is_nan, lane_bytes, map, modify, zip};
+pub use sum::sum_of;

@@ -8,8 +8,8 @@ use crate::error::Outcome;
 use crate::float::Float;
 use crate::formula::Binary;
 use crate::kernel::{Arguments, Kernel};
-use crate::lanes::{CHUNK, Real, modify};
-use crate::simd::{WIDTH, vectorize};
+use crate::lanes::{CHUNK, Real, modify, sum_of};
+use crate::simd::vectorize;
 use crate::slices::{elements, elements_mut};
 use crate::tensor::{Reader, Tensor};
 
@@ -157,27 +157,6 @@ fn mean_of<L: Real>(dtype: DType, row: &mut [u8], term: impl Fn(f64) -> f64) -> 
         total += vectorize!(_ => sum_of(x, &term));
     });
     total / (row.len() / dtype.bytes()) as f64
-}
-
-#[inline(always)]
-fn sum_of<L: Real>(x: &[L], term: impl Fn(f64) -> f64) -> f64 {
-    let (lines, rest) = x.as_chunks::<WIDTH>();
-    // A sum for each lane, since the compiler may not reorder one sum of floats.
-    let mut sums = [0.0; WIDTH];
-    for line in lines {
-        for lane in 0..WIDTH {
-            sums[lane] += term(line[lane].into());
-        }
-    }
-    let mut quarters = [0.0; 4];
-    for lane in 0..4 {
-        quarters[lane] = (sums[lane] + sums[lane + 4]) + (sums[lane + 8] + sums[lane + 12]);
-    }
-    let mut total = (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
-    for &x in rest {
-        total += term(x.into());
-    }
-    total
 }
 
 /// The elements of a vector if they are adjacent `f32`, and none if there is no vector.

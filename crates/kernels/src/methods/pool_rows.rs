@@ -50,9 +50,7 @@ impl<'a> Rows<'a> {
             // In the coordinates of the padded row.
             let start = part.start * across.stride;
             let end = (part.end - 1) * across.stride + (across.size - 1) * across.dilation + 1;
-            let on_image =
-                |padded: usize| padded.clamp(across.before, across.before + across.length);
-            let inside = on_image(start)..on_image(end);
+            let inside = across.on_image(part.start, end - start);
 
             let mut columns: Columns = [self.identity; COLUMNS + WIDTH];
             let mut totals: Columns = [0.0; COLUMNS + WIDTH];
@@ -65,8 +63,8 @@ impl<'a> Rows<'a> {
             vectorize!(simd => for line in lines {
                 if !inside.is_empty() {
                     let corner = self.image.corner(line.image / channels, line.image % channels, line.place);
-                    let columns = &mut columns[inside.start - start..inside.end - start];
-                    self.combine_rows(simd, corner + inside.start as isize, line.place, columns);
+                    let position = corner + (start + inside.start) as isize;
+                    self.combine_rows(simd, position, line.place, &mut columns[inside.clone()]);
                 }
                 self.combine_columns(simd, &columns, (part.len() - 1) * across.stride + 1, &mut totals);
                 if across.stride > 1 {

@@ -8,7 +8,7 @@ use crate::dtype::DType;
 use crate::error::Outcome;
 use crate::formula::Binary;
 use crate::kernel::{Arguments, Kernel};
-use crate::lanes::{CHUNK, Lane};
+use crate::lanes::{CHUNK, Lane, sum_of};
 use crate::simd::{WIDTH, load, vectorize};
 use crate::slices::{elements, pieces};
 use crate::tensor::Reader;
@@ -194,7 +194,7 @@ impl<L: Lane> Reducer<'_, L> {
             && self.dtype == DType::F32
             && let Some(bytes) = reader.adjacent(0, self.group.count())
         {
-            return bytemuck::cast(vectorize!(_ => wide_sum(elements(bytes))));
+            return bytemuck::cast(vectorize!(_ => sum_of(elements::<f32>(bytes), |x| x)));
         }
         let mut width = self.group.count().min(CHUNK);
         partial[..width].fill(L::identity(self.function, self.dtype));
@@ -209,23 +209,6 @@ impl<L: Lane> Reducer<'_, L> {
         }
         partial[0]
     }
-}
-
-/// The sum of `values`, in registers.
-#[inline(always)]
-fn wide_sum(values: &[f32]) -> f64 {
-    let (lines, rest) = values.as_chunks::<WIDTH>();
-    let mut totals = [0.0; WIDTH];
-    for line in lines {
-        for (total, &term) in totals.iter_mut().zip(line) {
-            *total += f64::from(term);
-        }
-    }
-    let mut total: f64 = rest.iter().copied().map(f64::from).sum();
-    for [a, b, c, d] in totals.as_chunks().0 {
-        total += (a + b) + (c + d);
-    }
-    total
 }
 
 /// The least or the largest of `values`, in registers. `None` unless they fill a vector and are all finite.

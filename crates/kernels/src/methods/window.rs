@@ -272,30 +272,40 @@ impl Windows {
         first: usize,
         count: usize,
     ) -> impl Iterator<Item = Stretch> + Clone + use<> {
+        self.short_stretches(first, count, usize::MAX)
+    }
+
+    /// As [`Windows::stretches`], with at most `limit` windows in each.
+    #[inline]
+    pub fn short_stretches(
+        &self,
+        first: usize,
+        count: usize,
+        limit: usize,
+    ) -> impl Iterator<Item = Stretch> + Clone + use<> {
         let [depth, height, width] = self.places();
-        let line = first / width;
-        let plane = line / height;
-        let mut next = Stretch {
-            image: plane / depth,
-            place: [plane % depth, line % height, first % width],
-            rows: 0..0,
-        };
+        let (mut image, mut place) = self.walk(first).next().unwrap_or_default();
+        let mut done = 0;
         core::iter::from_fn(move || {
-            let [z, y, x] = next.place;
-            let start = next.rows.end;
-            if start == count {
+            if done == count {
                 return None;
             }
-            next.rows = start..count.min(start + width - x);
-            let stretch = next.clone();
-            if y + 1 < height {
-                next.place = [z, y + 1, 0];
-            } else if z + 1 < depth {
-                next.place = [z + 1, 0, 0];
-            } else {
-                next.place = [0; SPATIAL_AXES];
-                next.image += 1;
-            }
+            let length = (width - place[2]).min(count - done).min(limit);
+            let stretch = Stretch {
+                image,
+                place,
+                rows: done..done + length,
+            };
+            done += length;
+            place = match place {
+                [z, y, x] if x + length < width => [z, y, x + length],
+                [z, y, _] if y + 1 < height => [z, y + 1, 0],
+                [z, ..] if z + 1 < depth => [z + 1, 0, 0],
+                _ => {
+                    image += 1;
+                    [0; SPATIAL_AXES]
+                }
+            };
             Some(stretch)
         })
     }

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::super::window::{Image, SPATIAL_AXES, Stretch, Window, Windows, spatial};
+use super::super::window::{Image, SPATIAL_AXES, Window, Windows, spatial};
 use super::finish::Finish;
 use super::gather::Gather;
 use super::in_place::InPlace;
@@ -69,7 +69,6 @@ impl Kernel for IntegerConv {
         };
         let in_place = product
             .wide_unit()
-            .filter(|_| product.takes_raw_rows(&corner(0, 0), columns))
             .and_then(|unit| {
                 InPlace::new(
                     unit,
@@ -77,7 +76,8 @@ impl Kernel for IntegerConv {
                     convolution.inputs,
                     convolution.zero,
                 )
-            });
+            })
+            .filter(|_| product.takes_raw_rows(&corner(0, 0), columns));
         let [block_rows, block_columns] = match &in_place {
             Some(in_place) => in_place.block(team.threads_for(work), rows, columns),
             None => pass.block(&team, [1, rows, columns], work),
@@ -134,40 +134,6 @@ impl Convolution<'_> {
     fn depth(&self) -> usize {
         self.inputs * self.image.windows.size()
     }
-}
-
-/// `count` windows from `first` on, in stretches of at most `limit`.
-pub fn stretches(
-    windows: &Windows,
-    first: usize,
-    count: usize,
-    limit: usize,
-) -> impl Iterator<Item = Stretch> + Clone + use<> {
-    let [depth, height, width] = windows.places();
-    let (mut image, mut place) = windows.walk(first).next().unwrap_or_default();
-    let mut done = 0;
-    core::iter::from_fn(move || {
-        if done == count {
-            return None;
-        }
-        let length = (width - place[2]).min(count - done).min(limit);
-        let stretch = Stretch {
-            image,
-            place,
-            rows: done..done + length,
-        };
-        done += length;
-        place = match place {
-            [z, y, x] if x + length < width => [z, y, x + length],
-            [z, y, _] if y + 1 < height => [z, y + 1, 0],
-            [z, ..] if z + 1 < depth => [z + 1, 0, 0],
-            _ => {
-                image += 1;
-                [0; SPATIAL_AXES]
-            }
-        };
-        Some(stretch)
-    })
 }
 
 /// The factors from where a task starts.

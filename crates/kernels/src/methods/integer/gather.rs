@@ -5,10 +5,9 @@ use core::ops::{Range, RangeInclusive};
 use fearless_simd::{prelude::*, u8x16, u8x32, u16x16};
 
 use super::super::window::{Image, Point, SPATIAL_AXES, Stretch};
-use super::conv::stretches;
 use super::lanes::{ByteLine, QUAD, interleave, line};
 use crate::simd::{IS_BARE_METAL, WIDTH, array_of, vectorize};
-use crate::slices::pieces;
+use crate::slices::{copy_ends, pieces};
 use crate::tensor::Source;
 
 /// The fewest bytes that are worth a call to copy.
@@ -80,7 +79,10 @@ impl Gather<'_> {
         let run = across.size * inputs;
         let longest = (STRIP - across.size) / across.stride + 1;
         let mut strip = [0; QUAD * (STRIP + WIDTH)];
-        for stretch in stretches(&image.windows, self.pixel, out.len() / pitch, longest) {
+        for stretch in image
+            .windows
+            .short_stretches(self.pixel, out.len() / pitch, longest)
+        {
             let [z, y, x] = stretch.place;
             let out = &mut out[stretch.rows.start * pitch..stretch.rows.end * pitch];
             let count = (stretch.rows.len() - 1) * across.stride + across.size;
@@ -183,7 +185,9 @@ impl Gather<'_> {
     /// Gathers four depths at a time along the rows of the image, and interleaves them.
     fn gather_by_quads(&self, depths: Range<usize>, out: &mut [u8], pitch: usize) {
         let Self { image, inputs, .. } = self;
-        let stretches = stretches(&image.windows, self.pixel, out.len() / pitch, STRETCH);
+        let stretches = image
+            .windows
+            .short_stretches(self.pixel, out.len() / pitch, STRETCH);
         let mut strands = [[[0; WIDTH]; STRETCH / WIDTH]; QUAD];
         let out: &mut [[u8; QUAD]] = out.as_chunks_mut().0;
         let pitch = pitch / QUAD;
@@ -224,7 +228,7 @@ impl Gather<'_> {
             ..
         } = self;
         let bytes = image.tensor.source.bytes;
-        for stretch in stretches(&image.windows, self.pixel, out.len() / pitch, usize::MAX) {
+        for stretch in image.windows.stretches(self.pixel, out.len() / pitch) {
             let out = &mut out[stretch.rows.start * pitch..stretch.rows.end * pitch];
             out.fill(*zero);
             let mut depth = 0;
@@ -314,15 +318,9 @@ fn copy_run(source: Source<'_>, first: isize, stride: isize, out: &mut [u8]) {
 /// Copies a [short run](SHORT_RUNS) as two pieces that may overlap.
 #[inline(always)]
 fn copy_short(from: &[u8], out: &mut [u8]) {
-    #[inline(always)]
-    fn ends<const N: usize>(from: &[u8], out: &mut [u8]) {
-        let last = from.len() - N;
-        out[..N].copy_from_slice(&from[..N]);
-        out[last..][..N].copy_from_slice(&from[last..][..N]);
-    }
     match from.len() {
-        ..8 => ends::<4>(from, out),
-        8..16 => ends::<8>(from, out),
-        _ => ends::<16>(from, out),
+        ..8 => copy_ends::<_, 4>(from, out),
+        8..16 => copy_ends::<_, 8>(from, out),
+        _ => copy_ends::<_, 16>(from, out),
     }
 }

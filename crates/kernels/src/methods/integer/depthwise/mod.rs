@@ -10,7 +10,6 @@ use core::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::super::window::{Image, SPATIAL_AXES, Stretch, Window, Windows, spatial};
-use super::conv::stretches;
 use super::dot::{Magnitude, Unit, WideUnit};
 use super::finish::Finish;
 use super::lanes::{
@@ -152,7 +151,7 @@ impl Depthwise<'_> {
         let windows = &self.image.windows;
         let across = &windows.0[2];
         let size = self.finish.dtype.bytes();
-        let stretches = stretches(windows, task.row, sums.len(), self.longest_stretch);
+        let stretches = windows.short_stretches(task.row, sums.len(), self.longest_stretch);
 
         for part in pieces(task.block.columns() / size, WIDTH) {
             let outputs = task.column + part.start..task.column + part.end;

@@ -11,7 +11,6 @@ use core::ops::Range;
 use fearless_simd::{i32x16, prelude::*, u8x64, u16x32};
 
 use super::Depthwise;
-use crate::methods::integer::conv::stretches;
 use crate::methods::integer::dot::{Dot, Job};
 use crate::methods::integer::lanes::{QUAD, QuadLine};
 use crate::methods::integer::wide::PANELS;
@@ -92,12 +91,8 @@ impl Channels<'_> {
         }
 
         let longest = (filters.pitch - depthwise.extent) / across.stride + 1;
-        for stretch in stretches(
-            &depthwise.image.windows,
-            self.first,
-            self.out.rows(),
-            longest,
-        ) {
+        let windows = &depthwise.image.windows;
+        for stretch in windows.short_stretches(self.first, self.out.rows(), longest) {
             let count = (stretch.rows.len() - 1) * across.stride + depthwise.extent;
             for (quad, rows) in pieces(depthwise.window_rows, QUAD).enumerate() {
                 let pixels = &mut self.pixels[quad * filters.pitch..][..count];
