@@ -59,32 +59,31 @@ pub(super) fn round<S: Simd>(simd: S, values: &Line, reciprocal: f32) -> Rounded
 ///
 /// x86 has an instruction for this that saturates, but not on codes so small.
 #[inline(always)]
-pub(super) fn pair_sums<S: Simd>(simd: S, codes: i8x32<S>, factors: i8x32<S>) -> i16x16<S> {
+pub(super) fn pair_sums<S: Simd>(simd: S, codes: i8x64<S>, factors: i8x64<S>) -> i16x32<S> {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx512) = simd.level().as_avx512() {
+        let codes = codes.to_array().simd_into(avx512);
+        let factors = factors.to_array().simd_into(avx512);
+        let sums = x86::pair_sums(avx512, codes, factors);
+        return sums.to_array().simd_into(simd);
+    }
+    let codes = codes.split();
+    let factors = factors.split();
+    half_pair_sums(simd, codes.0, factors.0).combine(half_pair_sums(simd, codes.1, factors.1))
+}
+
+#[inline(always)]
+fn half_pair_sums<S: Simd>(simd: S, codes: i8x32<S>, factors: i8x32<S>) -> i16x16<S> {
     #[cfg(target_arch = "x86_64")]
     if let Some(avx2) = simd.level().as_avx2() {
         let codes = codes.to_array().simd_into(avx2);
         let factors = factors.to_array().simd_into(avx2);
-        let sums = x86::pair_sums(avx2, codes, factors);
+        let sums = x86::half_pair_sums(avx2, codes, factors);
         return sums.to_array().simd_into(simd);
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = simd;
     codes.pairwise_dot_product(factors)
-}
-
-/// As [`pair_sums`], on twice the lanes.
-#[inline(always)]
-pub(super) fn wide_pair_sums<S: Simd>(simd: S, codes: i8x64<S>, factors: i8x64<S>) -> i16x32<S> {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(avx512) = simd.level().as_avx512() {
-        let codes = codes.to_array().simd_into(avx512);
-        let factors = factors.to_array().simd_into(avx512);
-        let sums = x86::wide_pair_sums(avx512, codes, factors);
-        return sums.to_array().simd_into(simd);
-    }
-    let codes = codes.split();
-    let factors = factors.split();
-    pair_sums(simd, codes.0, factors.0).combine(pair_sums(simd, codes.1, factors.1))
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -95,14 +94,18 @@ mod x86 {
 
     kernel!(
         #[inline(always)]
-        pub fn pair_sums(token: Avx2, codes: i8x32<Avx2>, factors: i8x32<Avx2>) -> i16x16<Avx2> {
+        pub fn half_pair_sums(
+            token: Avx2,
+            codes: i8x32<Avx2>,
+            factors: i8x32<Avx2>,
+        ) -> i16x16<Avx2> {
             _mm256_maddubs_epi16(codes.into(), factors.into()).simd_into(token)
         }
     );
 
     kernel!(
         #[inline(always)]
-        pub fn wide_pair_sums(
+        pub fn pair_sums(
             token: Avx512,
             codes: i8x64<Avx512>,
             factors: i8x64<Avx512>,

@@ -1,12 +1,12 @@
 //! The arithmetic of a dot product with quantised codes.
 //!
-//! A *chunk* is the codes in one vector, a word to each lane. The left operand is rearranged once, so that each of its
-//! elements lies in the lane of the code that it meets.
+//! A *chunk* is the codes in half a vector, a word to each lane. The other half has the same chunk of another row. The
+//! left operand is rearranged once, so that each of its elements lies in the lane of the code that it meets.
 
 use core::array::from_fn;
 use core::hint::black_box;
 
-use fearless_simd::{f32x4, f32x8, i8x32, i32x8, prelude::*, u8x32, u64x4};
+use fearless_simd::{f32x4, f32x8, f32x16, i8x64, i32x16, prelude::*, u8x32, u8x64, u64x4};
 
 use super::bytes::{LOW_NIBBLES, WORD, pair_sums, round, spacing};
 use super::weights::{Bits, Weights};
@@ -34,15 +34,22 @@ pub(super) trait Dot {
     );
 
     /// For each lane, the sum of `(code - zero) * factor`.
-    fn dot<S: Simd>(simd: S, codes: i32x8<S>, zeros: Zeros<S>, factors: &[Lanes]) -> f32x8<S>;
+    fn dot<S: Simd>(simd: S, codes: i32x16<S>, zeros: Zeros<S>, factors: &[Lanes]) -> f32x16<S>;
 }
 
-/// The zero points of a chunk.
+/// The same factors for both rows.
+#[inline(always)]
+fn twice<S: Simd>(simd: S, factors: &Lanes) -> f32x16<S> {
+    let half = f32x8::load_array_ref(simd, factors);
+    half.combine(half)
+}
+
+/// The zero points of two chunks.
 #[derive(Clone, Copy)]
 pub(super) enum Zeros<S: Simd> {
     /// The one that [`Dot::prepare`] was given.
-    Common(f32x8<S>),
-    Own(f32x8<S>),
+    Common(f32x16<S>),
+    Own(f32x16<S>),
 }
 
 /// Codes of which a word has `CODES`, times floats.
@@ -81,15 +88,15 @@ impl<const CODES: usize> Dot for Floats<CODES> {
     }
 
     #[inline(always)]
-    fn dot<S: Simd>(simd: S, codes: i32x8<S>, zeros: Zeros<S>, factors: &[Lanes]) -> f32x8<S> {
+    fn dot<S: Simd>(simd: S, codes: i32x16<S>, zeros: Zeros<S>, factors: &[Lanes]) -> f32x16<S> {
         let (Zeros::Common(zeros) | Zeros::Own(zeros)) = zeros;
         let halves = [codes, codes >> 16];
-        let mut sum = f32x8::splat(simd, 0.0);
+        let mut sum = f32x16::splat(simd, 0.0);
         for (place, factors) in factors[..CODES].iter().enumerate() {
             let unit = Self::unit(place);
             let mask = ((1 << Self::WIDTH) - 1) * unit;
-            let code: f32x8<S> = (halves[2 * place / CODES] & mask).to_float();
-            sum = (code - zeros * unit as f32).mul_add(f32x8::load_array_ref(simd, factors), sum);
+            let code: f32x16<S> = (halves[2 * place / CODES] & mask).to_float();
+            sum = (code - zeros * unit as f32).mul_add(twice(simd, factors), sum);
         }
         sum
     }
@@ -132,21 +139,14 @@ impl Dot for Rounded {
     }
 
     #[inline(always)]
-    fn dot<S: Simd>(simd: S, codes: i32x8<S>, zeros: Zeros<S>, factors: &[Lanes]) -> f32x8<S> {
-        let low: i8x32<S> = (codes & LOW_NIBBLES).bitcast();
-        let high: i8x32<S> = ((codes >> 4) & LOW_NIBBLES).bitcast();
-        let pairs = pair_sums(
-            simd,
-            low,
-            f32x8::load_array_ref(simd, &factors[0]).bitcast(),
-        ) + pair_sums(
-            simd,
-            high,
-            f32x8::load_array_ref(simd, &factors[1]).bitcast(),
-        );
-        let sums: f32x8<S> = pairs.pairwise_dot_product(1).to_float();
-        let spacings = f32x8::load_array_ref(simd, &factors[2]);
-        let offsets = f32x8::load_array_ref(simd, &factors[3]);
+    fn dot<S: Simd>(simd: S, codes: i32x16<S>, zeros: Zeros<S>, factors: &[Lanes]) -> f32x16<S> {
+        let low: i8x64<S> = (codes & LOW_NIBBLES).bitcast();
+        let high: i8x64<S> = ((codes >> 4) & LOW_NIBBLES).bitcast();
+        let pairs = pair_sums(simd, low, twice(simd, &factors[0]).bitcast())
+            + pair_sums(simd, high, twice(simd, &factors[1]).bitcast());
+        let sums: f32x16<S> = pairs.pairwise_dot_product(1).to_float();
+        let spacings = twice(simd, &factors[2]);
+        let offsets = twice(simd, &factors[3]);
         match zeros {
             Zeros::Common(_) => sums.mul_add(spacings, offsets),
             Zeros::Own(zeros) => zeros.mul_add(offsets, sums) * spacings,
@@ -156,10 +156,10 @@ impl Dot for Rounded {
 
 /// What is the same for every chunk.
 pub(super) struct ChunkLanes<S: Simd, const BLOCKS: usize, const IS_COMMON: bool> {
-    flips: i32x8<S>,
-    common_zero: f32x8<S>,
+    flips: i32x16<S>,
+    common_zero: f32x16<S>,
     /// For each byte of a vector, the byte of a group of scales that it takes.
-    sources: u8x32<S>,
+    sources: u8x64<S>,
 }
 
 impl<S: Simd, const BLOCKS: usize, const IS_COMMON: bool> ChunkLanes<S, BLOCKS, IS_COMMON> {
@@ -167,49 +167,61 @@ impl<S: Simd, const BLOCKS: usize, const IS_COMMON: bool> ChunkLanes<S, BLOCKS, 
     pub fn new(simd: S, weights: &Weights<'_>, zero: Option<f32>) -> Self {
         let sources: [u8; CHUNK_BYTES] =
             from_fn(|byte| (byte * BLOCKS / CHUNK_BYTES * 4 + byte % 4) as u8);
+        // Given the constant, the compiler chooses three instructions for `spread` in place of one.
+        let sources = u8x32::load_array(simd, black_box(sources));
         Self {
-            flips: i32x8::splat(simd, i32::from_ne_bytes([weights.flip; 4])),
-            common_zero: f32x8::splat(simd, zero.unwrap_or(0.0)),
-            // Given the constant, the compiler chooses three instructions for `spread` in place of one.
-            sources: u8x32::load_array(simd, black_box(sources)),
+            flips: i32x16::splat(simd, i32::from_ne_bytes([weights.flip; 4])),
+            common_zero: f32x16::splat(simd, zero.unwrap_or(0.0)),
+            sources: sources.combine(sources),
         }
     }
 
-    /// The sums of one chunk, before its scales. Unless they are common, its zero points are `zeros[group]`.
+    /// The sums of a chunk of two rows, before their scales. Unless they are common, their zero points are at `group`.
     #[inline(always)]
     pub fn dot<D: Dot>(
         &self,
-        chunk: &Chunk,
-        zeros: &[[f32; BLOCKS]],
+        chunks: [&Chunk; 2],
+        zeros: [&[[f32; BLOCKS]]; 2],
         group: usize,
         factors: &[Lanes],
-    ) -> f32x8<S> {
+    ) -> f32x16<S> {
         let simd = self.flips.simd;
-        let mut codes: i32x8<S> = u8x32::load_array_ref(simd, chunk).bitcast();
+        let first = u8x32::load_array_ref(simd, chunks[0]);
+        let second = u8x32::load_array_ref(simd, chunks[1]);
+        let mut codes: i32x16<S> = first.combine(second).bitcast();
         if D::BITS == Bits::Eight {
             codes ^= self.flips;
         }
         let zeros = if IS_COMMON {
             Zeros::Common(self.common_zero)
         } else {
-            Zeros::Own(self.spread(&zeros[group]))
+            Zeros::Own(self.spread(zeros, group))
         };
         D::dot(simd, codes, zeros, factors)
     }
 
-    /// Each value in its share of the lanes.
+    /// Each value of `group` in two rows, in its share of the lanes.
     #[inline(always)]
-    pub fn spread(&self, values: &[f32; BLOCKS]) -> f32x8<S> {
+    pub fn spread(&self, rows: [&[[f32; BLOCKS]]; 2], group: usize) -> f32x16<S> {
+        let first = self.repeat(&rows[0][group]);
+        let repeated = first.combine(self.repeat(&rows[1][group]));
+        if BLOCKS == 1 {
+            return repeated;
+        }
+        repeated.swizzle_dyn_within_blocks(self.sources)
+    }
+
+    #[inline(always)]
+    fn repeat(&self, values: &[f32; BLOCKS]) -> f32x8<S> {
         let simd = self.flips.simd;
-        let repeated: f32x8<S> = match values[..] {
-            [only] => return f32x8::splat(simd, only),
+        match values[..] {
+            [only] => f32x8::splat(simd, only),
             [_, _] => u64x4::splat(
                 simd,
                 bytemuck::pod_read_unaligned(bytemuck::cast_slice(values)),
             )
             .bitcast(),
             _ => f32x8::block_splat(f32x4::from_slice(simd, values)),
-        };
-        repeated.swizzle_dyn_within_blocks(self.sources)
+        }
     }
 }

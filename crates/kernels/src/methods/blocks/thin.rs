@@ -2,12 +2,12 @@
 
 use core::array::from_fn;
 
-use fearless_simd::{f32x8, prelude::*};
+use fearless_simd::{f32x16, prelude::*};
 
 use super::chunks::{CHUNK_BYTES, Chunk, ChunkLanes, Dot, Floats, Lanes, Rounded};
 use super::product::{Activations, Product};
 use super::weights::{Bits, Blocks, Weights};
-use crate::simd::vectorize;
+use crate::simd::{prefetch, vectorize};
 use crate::slices::pieces;
 use crate::team::Block;
 
@@ -17,6 +17,10 @@ const SPAN: usize = 1024;
 const SHARED_SPAN: usize = 256;
 /// One core reads memory about half again as fast from several distant places at once as from one.
 const STREAMS: usize = 4;
+/// Two streams share a vector.
+const PAIRS: usize = STREAMS / 2;
+/// How many chunks ahead codes and scales are fetched. A stream is too short for the processor to learn it in time.
+const AHEAD: usize = 48;
 /// The fewest codes in a block.
 const LEAST_SIZE: usize = 16;
 
@@ -213,38 +217,53 @@ impl<'a> Streams<'a> {
                 }
             }
 
-            let mut totals = [f32x8::splat(simd, 0.0); STREAMS];
+            let mut totals = [f32x16::splat(simd, 0.0); PAIRS];
             for (index, factors) in (0..whole).zip(factors.chunks_exact(D::VECTORS)) {
                 let group = index >> shift;
                 for stream in 0..STREAMS {
-                    let sums =
-                        lanes.dot::<D>(&chunks[stream][index], zeros[stream], group, factors);
-                    totals[stream] =
-                        sums.mul_add(lanes.spread(&scales[stream][group]), totals[stream]);
+                    prefetch(chunks[stream].as_ptr().wrapping_add(index + AHEAD));
+                    prefetch(scales[stream].as_ptr().wrapping_add(group + AHEAD));
+                }
+                for pair in 0..PAIRS {
+                    let [first, second] = pair_of(&chunks, pair);
+                    let chunks = [&first[index], &second[index]];
+                    let sums = lanes.dot::<D>(chunks, pair_of(&zeros, pair), group, factors);
+                    let scales = lanes.spread(pair_of(&scales, pair), group);
+                    totals[pair] = sums.mul_add(scales, totals[pair]);
                 }
             }
-            for stream in 0..STREAMS {
-                sums[columns[stream]] = totals[stream].reduce_sum();
-            }
             if whole * CHUNK_BYTES < bytes {
-                let factors = &factors[whole * D::VECTORS..];
-                let group = whole >> shift;
+                let mut chunks = [[0; CHUNK_BYTES]; STREAMS];
                 for stream in 0..STREAMS {
                     let rest = &codes.row(rows[stream])[whole * CHUNK_BYTES..bytes];
-                    let mut chunk = [0; CHUNK_BYTES];
-                    chunk[..rest.len()].copy_from_slice(rest);
+                    chunks[stream][..rest.len()].copy_from_slice(rest);
                     let own = stream * self.padded_blocks;
-                    let scales = match stored_scales {
+                    let row_scales = match stored_scales {
                         Some(table) => table.row(rows[stream]),
                         None => &self.scales[own..],
                     };
-                    let last =
-                        lanes.dot::<D>(&chunk, self.zeros[own..].as_chunks().0, group, factors);
-                    let total =
-                        last.mul_add(lanes.spread(&scales.as_chunks().0[group]), totals[stream]);
-                    sums[columns[stream]] = total.reduce_sum();
+                    scales[stream] = row_scales.as_chunks().0;
+                    zeros[stream] = self.zeros[own..].as_chunks().0;
                 }
+                let factors = &factors[whole * D::VECTORS..];
+                let group = whole >> shift;
+                for pair in 0..PAIRS {
+                    let chunks = pair_of(&chunks.each_ref(), pair);
+                    let sums = lanes.dot::<D>(chunks, pair_of(&zeros, pair), group, factors);
+                    let scales = lanes.spread(pair_of(&scales, pair), group);
+                    totals[pair] = sums.mul_add(scales, totals[pair]);
+                }
+            }
+            for pair in 0..PAIRS {
+                let (first, second) = totals[pair].split();
+                sums[columns[2 * pair]] = first.reduce_sum();
+                sums[columns[2 * pair + 1]] = second.reduce_sum();
             }
         }
     }
+}
+
+#[inline(always)]
+fn pair_of<T: Copy>(streams: &[T; STREAMS], pair: usize) -> [T; 2] {
+    streams.as_chunks().0[pair]
 }

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use fearless_simd::{i8x64, i16x32, i32x16, prelude::*};
 
-use super::bytes::{LOW_NIBBLES, SAFE_TERMS, WORD, round, spacing, wide_pair_sums};
+use super::bytes::{LOW_NIBBLES, SAFE_TERMS, WORD, pair_sums, round, spacing};
 use super::product::Product;
 use super::weights::{Blocks, Weights};
 use crate::dtype::DType;
@@ -372,7 +372,7 @@ impl<const LENGTH: usize> Pass<'_, LENGTH> {
                 let codes: i8x64<S> = i32x16::load_array_ref(simd, &nibbles[step]).bitcast();
                 for row in 0..ROWS {
                     let factors = i32x16::splat(simd, rows[row][step]).bitcast();
-                    pairs[row] += wide_pair_sums(simd, codes, factors);
+                    pairs[row] += pair_sums(simd, codes, factors);
                 }
             }
 
