@@ -9,6 +9,7 @@ use super::lanes::QUAD;
 use super::product::{Factors, Product};
 use super::wide::{Left, PANELS, ROWS};
 use crate::simd::WIDTH;
+use crate::slices::elements;
 use crate::team::Task;
 
 /// The most windows of a task, and the most entries of its table.
@@ -83,16 +84,34 @@ impl<'a> InPlace<'a> {
         group: usize,
         task: &mut Task<'_>,
     ) {
+        let count = task.block.rows();
+        let taps = self.image.windows.size();
+        let mut padding = ArrayVec::<u32, LONGEST>::new();
+        let mut table = ArrayVec::<&[u32], ENTRIES>::new();
+        if let Some(pixels) = factors.adjacent_rows(count) {
+            table.extend(elements(pixels).chunks_exact(self.length));
+        } else {
+            padding.extend(core::iter::repeat_n(self.zero, self.length));
+            table.extend(core::iter::repeat_n(&padding[..], count * taps));
+            self.list_taps(task.row, group, &mut table);
+        }
+
+        let left = Left {
+            table: &table,
+            segments: taps,
+            length: self.length,
+            terms: None,
+        };
+        product.run_wide(self.unit, factors, left, task.column, &mut task.block);
+    }
+
+    /// Fills the entries of the windows from `first` on, but for those of taps on the padding.
+    fn list_taps<'t>(&'t self, first: usize, group: usize, table: &mut [&'t [u32]]) {
         let image = self.image;
         let taps = image.windows.size();
-        let mut padding = ArrayVec::<u32, LONGEST>::new();
-        padding.extend(core::iter::repeat_n(self.zero, self.length));
-        let mut table = ArrayVec::<&[u32], ENTRIES>::new();
-        table.extend(core::iter::repeat_n(&padding[..], task.block.rows() * taps));
-
         let step = image.place_strides[2];
         let [planes, rows, across] = &image.windows.0;
-        for stretch in image.windows.stretches(task.row, task.block.rows()) {
+        for stretch in image.windows.stretches(first, table.len() / taps) {
             let corner = image.corner(stretch.image, group * self.length * QUAD, stretch.place);
             let table = &mut table[stretch.rows.start * taps..stretch.rows.end * taps];
             for x in 0..across.size {
@@ -109,13 +128,5 @@ impl<'a> InPlace<'a> {
                 }
             }
         }
-
-        let left = Left {
-            table: &table,
-            segments: taps,
-            length: self.length,
-            terms: None,
-        };
-        product.run_wide(self.unit, factors, left, task.column, &mut task.block);
     }
 }

@@ -146,10 +146,15 @@ impl<S: Simd, const ACROSS: usize> Filters<'_, S, ACROSS> {
         let mut line = 0;
         let mut corner = first * self.stride;
         while line < self.weights[0].len() {
+            // A check inside the next loop would make the compiler spill the sums.
+            let lines: [_; ACROSS] = array_of(
+                #[inline(always)]
+                |index| &self.weights[index][line..][..self.taps],
+            );
             for tap in 0..self.taps {
                 let weights: [_; ACROSS] = array_of(
                     #[inline(always)]
-                    |index| u8x64::load_array_ref(simd, &self.weights[index][line + tap]),
+                    |index| u8x64::load_array_ref(simd, &lines[index][tap]),
                 );
                 for window in 0..COUNT {
                     // The remainder changes nothing, but spares a check.
