@@ -115,6 +115,8 @@ fn reductions_match_over_any_axes() {
         ([17, 2, 19], [1, 2, 19]),
         ([5, 3, 7], [1, 3, 1]),
         ([2, 0, 3], [2, 1, 3]),
+        // Shared among threads, whose parts start within rows.
+        ([70, 2, 300], [1, 2, 300]),
     ];
     for ((from, to), reduction) in shapes
         .into_iter()
@@ -132,13 +134,10 @@ fn reductions_match_over_any_axes() {
                 .map_or((f64::NEG_INFINITY, f64::INFINITY), |(a, b)| {
                     (a as f64, b as f64)
                 });
+            let group_shape = [0, 1, 2].map(|axis| if to[axis] == 1 { from[axis] } else { 1 });
             let expected = Array::from_fn(&to, |at| {
-                let is_member = |index: &Vec<usize>| {
-                    (0..3).all(|axis| to[axis] == 1 || index[axis] == at[axis])
-                };
-                let group: Vec<_> = indices(&from)
-                    .filter(is_member)
-                    .map(|index| x.at(&index))
+                let group: Vec<_> = indices(&group_shape)
+                    .map(|index| x.at(&[0, 1, 2].map(|axis| at[axis] + index[axis])))
                     .collect();
                 let sum = group.iter().sum::<f64>();
                 let count = group.len() as f64;

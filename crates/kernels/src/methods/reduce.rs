@@ -17,6 +17,10 @@ use crate::walk::{Axis, PerAxis, Walk};
 /// Fewer elements than this are not worth a pass of their own.
 const SHORT: usize = 16;
 
+/// The fewest groups that a thread reduces side by side. Such groups share cache lines and pages, which narrower tasks
+/// would each fetch again.
+const ABREAST: usize = 256;
+
 /// Combines the elements along each axis on which the result, of the operand's rank, has length 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "named after the functions")]
@@ -99,7 +103,8 @@ fn reduce<L: Lane>(
     let count = reducer.group.count();
     let is_across = reducer.prefers_across();
 
-    team.share_items(result.bytes, size, 8 * count, &|first, out| {
+    let abreast = if is_across { ABREAST } else { 1 };
+    team.share_item_groups(result.bytes, size, abreast, 8 * count, &|first, out| {
         let mut totals = [L::default(); CHUNK];
         let mut buffer = [L::default(); CHUNK];
         let mut partial = [L::default(); CHUNK];

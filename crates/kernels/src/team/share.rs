@@ -115,6 +115,18 @@ impl<'a> Team<'a> {
         work: usize,
         task: &(dyn Fn(usize, &mut [u8]) -> Outcome + Sync),
     ) -> Outcome {
+        self.share_item_groups(result, item, 1, work, task)
+    }
+
+    /// As [`Team::share_items`], where each run but the last is a multiple of `group` items.
+    pub(crate) fn share_item_groups(
+        &mut self,
+        result: &mut [u8],
+        item: usize,
+        group: usize,
+        work: usize,
+        task: &(dyn Fn(usize, &mut [u8]) -> Outcome + Sync),
+    ) -> Outcome {
         let items = result.len() / item;
         let work = work.saturating_mul(items);
         let threads = self.threads_for(work);
@@ -123,7 +135,8 @@ impl<'a> Team<'a> {
         }
 
         // Several tasks for each thread, so that one that comes late or runs slowly holds up little.
-        let grid = Grid::of_items(items, item, items.div_ceil(4 * threads));
+        let run = items.div_ceil(4 * threads).next_multiple_of(group);
+        let grid = Grid::of_items(items, item, run);
         self.share(result, grid, work, &|mut next, _| {
             task(next.column, next.block.row(0))
         })
