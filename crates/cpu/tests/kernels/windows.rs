@@ -170,6 +170,28 @@ fn convolutions_match_for_every_path() {
     }
 }
 
+/// These take dot products, by whole and by half vectors, but for the last two: too many taps, and too deep.
+#[test]
+fn convolutions_to_few_channels_match() {
+    let same = window(3, 1, 1, 1, 1);
+    let cases: [(&[usize], usize, Vec<Window>); 8] = [
+        (&[1, 8, 5, 17], 1, vec![same.clone(); 2]),
+        (&[2, 48, 13, 14], 3, vec![same.clone(); 2]),
+        (&[1, 24, 31], 4, vec![window(7, 2, 2, 6, 1)]),
+        (&[1, 32, 3, 7], 2, vec![window(1, 1, 1, 0, 0); 2]),
+        (&[1, 16, 4], 1, vec![window(2, 1, 1, 4, 3)]),
+        (&[1, 8, 3, 4, 9], 2, vec![same.clone(); 3]),
+        (&[1, 8, 170], 1, vec![window(161, 1, 1, 0, 0)]),
+        (&[1, 520, 5], 4, vec![same]),
+    ];
+    for (shape, outputs, windows) in cases {
+        for has_residual in [false, true] {
+            let lay = Lay::ChannelsLast;
+            check_convolution(shape, outputs, 1, &windows, DType::F32, lay, has_residual);
+        }
+    }
+}
+
 /// A convolution with a bias and a ReLU.
 pub fn check_convolution(
     shape: &[usize],

@@ -1,6 +1,7 @@
 //! Convolution: for each group, the product of its windows and its packed filters.
 
 use super::depthwise;
+use super::few_outputs::FewOutputs;
 use super::narrow_groups::{self, NarrowGroups};
 use super::pack::Arrangement;
 use super::pack::channels_last_strides;
@@ -297,6 +298,18 @@ impl Convolution<'_> {
                 scale: 1.0,
             };
             return multiply_thin(&left, &self.filters_of(0), first, finish, out);
+        }
+        if self.method.groups == 1
+            && self.has_channels_inner()
+            && let Some(few) = FewOutputs::new(
+                &self.image,
+                self.filters,
+                self.outputs,
+                finish,
+                workspace.panel,
+            )
+        {
+            return few.convolve(pixel, out);
         }
         if self.method.shallow {
             let shallow = Shallow {

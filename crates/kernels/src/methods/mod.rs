@@ -7,6 +7,7 @@ mod conv;
 mod conv_transpose;
 mod copy;
 mod depthwise;
+mod few_outputs;
 mod index;
 mod integer;
 mod map;
