@@ -9,7 +9,7 @@ use crate::error::Outcome;
 use crate::formula::Binary;
 use crate::kernel::{Arguments, Kernel};
 use crate::lanes::{CHUNK, Lane, sum_of};
-use crate::simd::{WIDTH, load, vectorize};
+use crate::simd::{WIDTH, array_of, load, vectorize};
 use crate::slices::{elements, pieces};
 use crate::tensor::Reader;
 use crate::walk::{Axis, PerAxis, Walk};
@@ -168,15 +168,19 @@ impl<L: Lane> Reducer<'_, L> {
 
     /// Sums adjacent groups of `f32`, as in pooling a whole image, without copying them first.
     fn sum_singles(&self, first: usize, totals: &mut [f64]) {
+        /// This many share each load and store of the totals.
+        const ROWS: usize = 4;
         let values = elements::<f32>(self.kept.source.bytes);
         let start = self.kept.walk.at(first);
         let stride = self.group.inner().stride;
         vectorize!(_ => for (position, run) in self.group.runs(0, self.group.count()) {
-            for index in 0..run.len() as isize {
-                let terms = &values[(start + position + index * stride) as usize..];
-                for (total, &term) in totals.iter_mut().zip(terms) {
-                    *total += f64::from(term);
-                }
+            let first = start + position;
+            let whole = run.len() / ROWS * ROWS;
+            for row in (0..whole).step_by(ROWS) {
+                add_rows::<ROWS>(values, first + row as isize * stride, stride, totals);
+            }
+            for row in whole..run.len() {
+                add_rows::<1>(values, first + row as isize * stride, stride, totals);
             }
         });
     }
@@ -235,5 +239,22 @@ fn extreme<S: Simd>(simd: S, function: Binary, values: &[f32]) -> Option<f32> {
         Binary::Min => Some(least.reduce_min()),
         Binary::Max => Some(most.reduce_max()),
         _ => None,
+    }
+}
+
+/// Adds evenly spaced rows of `values` to `totals`, one after another.
+#[inline(always)]
+fn add_rows<const ROWS: usize>(values: &[f32], first: isize, stride: isize, totals: &mut [f64]) {
+    let length = totals.len();
+    let rows: [_; ROWS] = array_of(
+        #[inline(always)]
+        |row| &values[(first + row as isize * stride) as usize..][..length],
+    );
+    for column in 0..length {
+        let mut total = totals[column];
+        for row in rows {
+            total += f64::from(row[column]);
+        }
+        totals[column] = total;
     }
 }
