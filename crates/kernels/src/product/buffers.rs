@@ -1,7 +1,7 @@
 //! What a product keeps in scratch, and the tasks that fit it.
 
 use super::left::{DEPTH, ROWS};
-use super::tile::UNIT;
+use super::tile::{UNIT, panels_at_once};
 use crate::simd::WIDTH;
 use crate::team::{Grid, Scratch, ScratchSize};
 
@@ -102,15 +102,18 @@ impl Buffers {
         let splits = if self.rows > 0 {
             panels.div_ceil(BUFFERED_COLUMNS / WIDTH)
         } else {
-            panels
+            panels.div_ceil(panels_at_once())
         };
 
         let mut down = rows.div_ceil(self.most_rows());
-        let across = wanted
-            .div_ceil(down)
-            .min(splits)
-            .max(columns.div_ceil(self.most_columns()));
-        if down * across < wanted {
+        let mut across = wanted.div_ceil(down).min(splits);
+        // Where the weights are the larger operand, more bands of rows would have each thread fetch them all.
+        let shares_weights = self.rows == 0 && layers == 1 && rows < columns && panels >= threads;
+        if shares_weights {
+            across = (across / threads).max(1) * threads;
+        }
+        across = across.max(columns.div_ceil(self.most_columns()));
+        if !shares_weights && down * across < wanted {
             down = wanted.div_ceil(across);
         }
 

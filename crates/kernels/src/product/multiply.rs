@@ -12,6 +12,7 @@ use super::matrix::{Matrix, Right};
 use super::tile::{PANELS, Panel, Panels, Segments, Weight, panels_at_once, sweep};
 use crate::dtype::DType;
 use crate::simd::{Line, WIDTH, register_lanes};
+use crate::slices::even_part;
 use crate::team::Block;
 
 /// Multiplies `left` by the columns of `right` from `first` on, as many as `out` has.
@@ -92,7 +93,9 @@ impl Pass<'_> {
         let mut panels = ArrayVec::<Panel<'_, W>, PANELS>::new();
         let mut biases = ArrayVec::<Line, PANELS>::new();
         let mut end = start;
-        for _ in 0..panels_at_once() {
+        // Five panels go as three and two, since a tile of one has a load for each multiply-add.
+        let remaining = (self.columns.end - start).div_ceil(WIDTH);
+        for _ in 0..even_part(remaining, panels_at_once()) {
             let (matrix, width) = self.right.panel(self.depths.start, end, self.columns.end);
             let Some(lines) = lines_of(matrix, width) else {
                 break;
