@@ -65,7 +65,7 @@ fn vocoder(norm: &str) -> Model {
     ))
 }
 
-fn waves(count: usize) -> Vec<f32> {
+pub fn waves(count: usize) -> Vec<f32> {
     (0..count)
         .map(|at| (at * at % 101) as f32 / 50.0 - 1.0)
         .collect()

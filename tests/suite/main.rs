@@ -10,6 +10,7 @@ mod errors;
 mod fusion;
 #[cfg(feature = "wgpu")]
 mod gpu;
+mod group_norms;
 mod instance_norms;
 mod integers;
 mod layering;

@@ -79,6 +79,7 @@ fn has_kernel(op: &Op) -> bool {
             | NonMaxSuppression(_)
             | NonZero(_)
             | Normalize(_)
+            | NormalizeGroups(_)
             | Overwrite(_)
             | Pack(_)
             | Pool(_)

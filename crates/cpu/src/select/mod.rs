@@ -93,6 +93,11 @@ pub fn select(node: Node<'_>) -> Result<Choice, Refusal> {
         Op::NonMaxSuppression(op) => suppress::suppression(op, node).into(),
         Op::NonZero(_) => NonZero.into(),
         Op::Normalize(op) => normalize(op).into(),
+        Op::NormalizeGroups(op) => tenure_kernels::NormalizeGroups {
+            normalize: normalize(&op.normalize),
+            members: op.members.get(),
+        }
+        .into(),
         Op::Moments(op) => tenure_kernels::Moments(normalize(&op.0)).into(),
         Op::Reduce(op) => reduce(op.reduction).into(),
         Op::Softmax(op) => Softmax {

@@ -1,5 +1,5 @@
 use tenure_graph::DType;
-use tenure_graph::ops::{Normalize, Reduce, Reduction, Softmax};
+use tenure_graph::ops::{Normalize, NormalizeGroups, Reduce, Reduction, Softmax};
 
 use super::array::{Array, dot, indices, softmax};
 use super::case::{Case, Lay, tolerance};
@@ -105,6 +105,72 @@ fn a_channels_last_image_is_normalised_where_it_lies() {
             found.assert_close(&expected, tolerance(DType::F32));
         }
     }
+}
+
+#[test]
+fn groups_of_channels_are_normalised_together() {
+    let cases = [
+        ([2, 12, 7], 4),
+        ([1, 150, 90], 7),
+        ([1, 290, 33], 145),
+        ([2, 6, 1], 6),
+    ];
+    for (shape, members) in cases {
+        for (centered, lay) in [(true, Lay::ChannelsLast), (false, Lay::Dense)] {
+            let mut case = Case::new();
+            let x = case.random(DType::F32, &shape, lay);
+            let groups = shape[1].div_ceil(members);
+            // The mean that is subtracted, and the mean square.
+            let moments = Array::from_fn(&[shape[0], groups, 2], |at| {
+                let channels = at[1] * members..shape[1].min((at[1] + 1) * members);
+                let group: Vec<_> = channels
+                    .flat_map(|channel| x.line(&[at[0], channel, 0], 1))
+                    .collect();
+                let sum = match at[2] {
+                    0 if centered => group.iter().sum(),
+                    0 => 0.0,
+                    _ => dot(&group, &group),
+                };
+                sum / group.len() as f64
+            });
+            let expected = Array::from_fn(&shape, |at| {
+                let [mean, square] =
+                    [0, 1].map(|which| moments.at(&[at[0], at[1] / members, which]));
+                (x.at(at) - mean) / (square - mean * mean + 0.25).sqrt()
+            });
+            let op = NormalizeGroups {
+                normalize: Normalize {
+                    centered,
+                    epsilon: 0.25,
+                },
+                members: members.try_into().unwrap(),
+            };
+            let found = case.run(op).unwrap();
+            found.assert_close(&expected, tolerance(DType::F32));
+        }
+    }
+}
+
+#[test]
+fn a_flat_group_gives_zeros_and_a_huge_one_stays_finite() {
+    let mut case = Case::new();
+    let values = [[1e30; 6], [3e38, 3e38, 3e38, -3e38, -3e38, -3e38]];
+    case.operand(
+        DType::F32,
+        &Array::new(&[1, 4, 3], values.as_flattened()),
+        Lay::ChannelsLast,
+    );
+    let op = NormalizeGroups {
+        normalize: Normalize {
+            centered: true,
+            epsilon: 1e-5,
+        },
+        members: 2.try_into().unwrap(),
+    };
+    let expected = [[0.0; 6], [1.0, 1.0, 1.0, -1.0, -1.0, -1.0]];
+    case.run(op)
+        .unwrap()
+        .assert_close(&Array::new(&[1, 4, 3], expected.as_flattened()), 0.0);
 }
 
 #[test]

@@ -5,10 +5,10 @@ use super::blocks::{BlockMatMul, DequantizeBlocks};
 use super::bytes::{IntegerBinary, IntegerPool, IntegerSoftmax, MapBytes, Requantize, SumBytes};
 use super::control::{Fail, If, Loop, ReadDims, Require};
 use super::conv_transpose::ConvTranspose;
+use super::image_norms::{Moments, NormalizeGroups};
 use super::index::{Append, Concat, Gather, GatherNd, NonZero, ScatterNd};
 use super::load::Load;
 use super::map::{Duplicate, Map, Pack};
-use super::moments::Moments;
 use super::opaque::Opaque;
 use super::operator::Operator;
 use super::parts::Piece;
@@ -76,7 +76,7 @@ operators! {
     Map, Duplicate, Pack, Load,
     Dims, Iota,
     MatMul, Attention, Conv, ConvTranspose, Pool,
-    Reduce, Softmax, Normalize, Moments,
+    Reduce, Softmax, Normalize, NormalizeGroups, Moments,
     Resample, TopK, CumSum, LocalNorm,
     Quantize, IntegerMatMul, IntegerConv, IntegerBinary, IntegerPool, IntegerSoftmax, Requantize, MapBytes, SumBytes,
     Gather, GatherNd, ScatterNd, Concat, Append, NonZero,

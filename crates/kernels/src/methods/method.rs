@@ -73,6 +73,7 @@ methods! {
     matmul::MatMul,
     normalize::Normalize,
     normalize_channels::Moments,
+    normalize_channels::NormalizeGroups,
     pack::Pack,
     pool::Pool,
     reduce::Reduce,

@@ -44,7 +44,7 @@ pub use map::Map;
 pub use matmul::MatMul;
 pub use method::Method;
 pub use normalize::Normalize;
-pub use normalize_channels::Moments;
+pub use normalize_channels::{Moments, NormalizeGroups};
 pub use pack::{Arrangement, Pack};
 pub use pool::{Pool, Pooling};
 pub use reduce::Reduce;

@@ -1,6 +1,6 @@
 //! Layer and RMS normalisation. A row is copied to the result and worked on there, while it is in cache.
 
-use super::normalize_channels::normalize_channels;
+use super::normalize_channels::NormalizeGroups;
 use crate::dtype::DType;
 use crate::error::Outcome;
 #[cfg(not(feature = "std"))]
@@ -36,7 +36,11 @@ impl Kernel for Normalize {
             && pixels > 1
             && arguments.result.strides[1] == 1
         {
-            return normalize_channels(*self, arguments);
+            let channels = NormalizeGroups {
+                normalize: *self,
+                members: 1,
+            };
+            return channels.run(arguments);
         }
         match arguments.result.dtype {
             DType::F64 => self.run_in::<f64>(arguments),
@@ -100,7 +104,7 @@ impl Normalize {
     }
 
     #[inline(always)]
-    fn factor(self, variance: f64) -> f64 {
+    pub(super) fn factor(self, variance: f64) -> f64 {
         (variance + f64::from(self.epsilon)).sqrt().recip()
     }
 

@@ -5,6 +5,7 @@ mod chains;
 mod epilogue;
 mod factors;
 mod gelu;
+mod group_norms;
 mod heads;
 mod integer;
 mod joined;
@@ -35,6 +36,7 @@ pub fn fuse(mut graph: Graph, target: &dyn Target) -> Result<Graph, Error> {
         integer::requantize::edits,
         narrow::edits,
         norms::edits,
+        group_norms::edits,
         softmax::edits,
         attention::edits,
         heads::edits,
