@@ -192,6 +192,30 @@ fn convolutions_to_few_channels_match() {
     }
 }
 
+/// A pass takes a part of a tap, a tap or several. Some lines have none on the image, in the first and the last too.
+#[test]
+fn widely_dilated_convolutions_match() {
+    let cases: [(&[usize], Vec<Window>); 5] = [
+        (&[1, 400, 4, 3], vec![window(3, 1, 3, 3, 3); 2]),
+        (&[3, 200, 5, 2], vec![window(3, 1, 2, 2, 2); 2]),
+        (
+            &[2, 100, 7, 11],
+            vec![window(3, 1, 5, 5, 5), window(3, 2, 6, 6, 6)],
+        ),
+        (
+            &[2, 24, 3, 4],
+            vec![window(2, 1, 5, 7, 6), window(5, 1, 1, 2, 2)],
+        ),
+        (&[1, 72, 3, 2, 3], vec![window(3, 1, 2, 2, 2); 3]),
+    ];
+    for (shape, windows) in cases {
+        for has_residual in [false, true] {
+            let lay = Lay::ChannelsLast;
+            check_convolution(shape, 19, 1, &windows, DType::F32, lay, has_residual);
+        }
+    }
+}
+
 /// A convolution with a bias and a ReLU.
 pub fn check_convolution(
     shape: &[usize],

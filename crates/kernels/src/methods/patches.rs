@@ -216,6 +216,32 @@ impl Left for Patches<'_> {
         end.min(self.depth())
     }
 
+    /// Under a wide dilation most taps lie on the padding. Whole lines are judged, so that what is left out of a sum
+    /// does not depend on where its task starts.
+    fn next_occupied(&self, rows: Range<usize>, depths: Range<usize>) -> Range<usize> {
+        let slides = &self.image.windows.0;
+        if self.gathers || slides.iter().all(|slide| slide.dilation == 1) {
+            return rows;
+        }
+        let mut occupied = rows.end..rows.end;
+        for stretch in self
+            .image
+            .windows
+            .stretches(self.first + rows.start, rows.len())
+        {
+            let is_on_image = |run: Run| {
+                self.start_of(&run, &stretch).is_some() && !self.places_of(&run).is_empty()
+            };
+            if self.runs(depths.clone()).any(is_on_image) {
+                occupied.start = occupied.start.min(rows.start + stretch.rows.start);
+                occupied.end = rows.start + stretch.rows.end;
+            } else if !occupied.is_empty() {
+                break;
+            }
+        }
+        occupied
+    }
+
     fn list<'a>(
         &'a self,
         rows: usize,

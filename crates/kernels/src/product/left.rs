@@ -54,6 +54,12 @@ pub trait Left {
     /// Where the pass that starts at `start` ends, at most [`DEPTH`] further.
     fn pass_end(&self, start: usize) -> usize;
 
+    /// The first stretch of `rows` that is not known to be all zeros at `depths`. If there is none, it is empty and
+    /// lies at their end.
+    fn next_occupied(&self, rows: Range<usize>, _depths: Range<usize>) -> Range<usize> {
+        rows
+    }
+
     /// Adds a part of each of `rows` rows to `table`. What cannot be read where it lies goes in `buffer`.
     fn list<'a>(
         &'a self,

@@ -34,15 +34,29 @@ pub fn multiply(
         let depths = start..left.pass_end(start);
         let mut table = Table::new();
         left.list(out.rows(), depths.clone(), workspace.rows, &mut table);
-        let pass = Pass {
-            left: Segments::of(&table, out.rows(), depths.len()),
-            right,
-            columns: first..first + out.columns(),
-            finish: finish.for_pass(&depths, depth),
-            depths,
-        };
-        pass.multiply(workspace.panel, out);
-        start = pass.depths.end;
+        let segments = Segments::of(&table, out.rows(), depths.len());
+        let finish = finish.for_pass(&depths, depth);
+
+        let mut row = 0;
+        while row < out.rows() {
+            let occupied = left.next_occupied(row..out.rows(), depths.clone());
+            // The first pass starts the sums of every row, and the last completes them.
+            if depths.start == 0 || depths.end == depth {
+                finish.store_zeros(&mut out.band(row..occupied.start));
+            }
+            row = occupied.end;
+            if !occupied.is_empty() {
+                let pass = Pass {
+                    left: segments.from(occupied.start),
+                    right,
+                    depths: depths.clone(),
+                    columns: first..first + out.columns(),
+                    finish,
+                };
+                pass.multiply(workspace.panel, &mut out.band(occupied));
+            }
+        }
+        start = depths.end;
     }
 }
 

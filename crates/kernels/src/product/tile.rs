@@ -104,6 +104,14 @@ impl<'a> Segments<'a> {
             length: depth / count,
         }
     }
+
+    /// The same for the rows from `row` on.
+    pub fn from(self, row: usize) -> Self {
+        Self {
+            table: &self.table[row..],
+            ..self
+        }
+    }
 }
 
 /// One vector's width of the right operand.
@@ -163,10 +171,7 @@ pub fn sweep<W: Weight>(
             continue;
         }
         let tiles = Tiles {
-            left: Segments {
-                table: &left.table[first..],
-                ..*left
-            },
+            left: left.from(first),
             right,
             finish,
             numbers: first_tile..first_tile + count,
