@@ -1,10 +1,10 @@
 //! Group normalisation between convolutions.
 
 use tenure_runtime::graph::Op;
-use tenure_runtime::{Cpu, Model, Options, Tiling};
+use tenure_runtime::{Model, Options};
 use tenure_tests::{assert_close, run, tensor};
 
-use crate::instance_norms::waves;
+use crate::instance_norms::{list, plain_and_fused, waves};
 use crate::model;
 
 /// Each makes `y` from `x`. The first is how PyTorch exports it.
@@ -14,7 +14,6 @@ const FORMS: [&str; 2] = [
 ];
 
 fn between_convolutions(form: &str, channels: usize, groups: usize) -> Model {
-    let list = |count: usize| format!("{:?}", waves(count)).replace(['[', ']'], "");
     let norm = form.replace("GROUPS", &groups.to_string());
     model(&format!(
         "g (float[b, 2, h, 7] input) => (out)
@@ -23,9 +22,9 @@ fn between_convolutions(form: &str, channels: usize, groups: usize) -> Model {
          int64[3] rows = {{0, {groups}, -1}}> {{
             x = Conv(input, widen)  {norm}  t = Tanh(y)  out = Conv(t, narrow)
         }}",
-        filters = list(2 * channels),
-        by_group = list(groups),
-        by_channel = list(channels),
+        filters = list(waves(2 * channels)),
+        by_group = list(waves(groups)),
+        by_channel = list(waves(channels)),
     ))
 }
 
@@ -36,12 +35,7 @@ fn rewriting_changes_no_result_and_rearranges_no_image() {
         for form in FORMS {
             let model = between_convolutions(form, channels, groups);
             let options = Options::new().max("b", 2).max("h", 12);
-            let plain = model
-                .compile(Cpu::new(1), &options.clone().fuse(false))
-                .unwrap();
-            let fused = model
-                .compile(Cpu::new(2), &options.tiling(Tiling::Smallest))
-                .unwrap();
+            let (plain, fused) = plain_and_fused(&model, options);
 
             let graph = &fused.plan().graph;
             assert!(
@@ -50,11 +44,6 @@ fn rewriting_changes_no_result_and_rearranges_no_image() {
                     .iter()
                     .any(|node| matches!(node.op(), Op::NormalizeGroups(_))),
                 "{form}"
-            );
-            assert!(
-                graph
-                    .values()
-                    .all(|value| value.packing().is_none() || value.is_constant())
             );
 
             for (batch, height) in [(1, 1), (2, 12)] {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use tenure_runtime::{Cpu, Model, Options, Reuse, Tiling};
+use tenure_runtime::{Compiled, Cpu, Model, Options, Reuse, Tiling};
 use tenure_tests::{assert_close, run, tensor};
 
 use crate::model;
@@ -48,7 +48,6 @@ fn vocoder(norm: &str) -> Model {
             *stream = format!("{name}h");
         }
     }
-    let list = |numbers: Vec<f32>| format!("{numbers:?}").replace(['[', ']'], "");
     let weights = list(
         waves(CHANNELS * CHANNELS * 3)
             .iter()
@@ -71,19 +70,35 @@ pub fn waves(count: usize) -> Vec<f32> {
         .collect()
 }
 
+/// As the text format writes the elements of a weight.
+pub fn list(numbers: Vec<f32>) -> String {
+    format!("{numbers:?}").replace(['[', ']'], "")
+}
+
+/// `model` as written, and rewritten to its smallest plan, which must rearrange no image.
+pub fn plain_and_fused(model: &Model, options: Options) -> (Compiled<Cpu>, Compiled<Cpu>) {
+    let plain = model
+        .compile(Cpu::new(1), &options.clone().fuse(false))
+        .unwrap();
+    let fused = model
+        .compile(Cpu::new(2), &options.tiling(Tiling::Smallest))
+        .unwrap();
+    assert!(
+        fused
+            .plan()
+            .graph
+            .values()
+            .all(|value| value.packing().is_none() || value.is_constant())
+    );
+    (plain, fused)
+}
+
 #[test]
 fn rewriting_changes_no_result_and_rearranges_no_image() {
     for norm in [SPELLED_OUT, OPERATOR] {
         let model = vocoder(norm);
         let options = Options::new().max("n", MAX_PIXELS as u64);
-        let plain = model
-            .compile(Cpu::new(1), &options.clone().fuse(false))
-            .unwrap();
-        let fused = model
-            .compile(Cpu::new(2), &options.tiling(Tiling::Smallest))
-            .unwrap();
-        let mut values = fused.plan().graph.values();
-        assert!(values.all(|value| value.packing().is_none() || value.is_constant()));
+        let (plain, fused) = plain_and_fused(&model, options);
 
         for pixels in [9, 700] {
             let input = tensor(&[1, CHANNELS, pixels], &waves(CHANNELS * pixels));

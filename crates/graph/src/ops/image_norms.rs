@@ -22,8 +22,7 @@ pub struct Moments(pub Normalize);
 impl Operator for Moments {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [x] = site.exactly()?;
-        ensure(x.dtype() == DType::F32, Refusal::NotFloats)?;
-        ensure(x.rank() == 3, Refusal::UnequalRanks(x.rank(), 3))?;
+        check_image(x)?;
         one(DType::F32, [x.dim(0), Dim::from(2), x.dim(1)])
     }
 }
@@ -42,8 +41,7 @@ pub struct NormalizeGroups {
 impl Operator for NormalizeGroups {
     fn infer(&self, site: &mut Site<'_>) -> Inferred {
         let [x] = site.exactly()?;
-        ensure(x.dtype() == DType::F32, Refusal::NotFloats)?;
-        ensure(x.rank() == 3, Refusal::UnequalRanks(x.rank(), 3))?;
+        check_image(x)?;
         one(DType::F32, x.shape())
     }
 
@@ -58,4 +56,10 @@ impl Operator for NormalizeGroups {
     fn needs(&self, _: &[ValueInfo<'_>], _: &[Dim], axis: usize) -> Option<Needs> {
         (axis == 0).then(|| Need::of_first(Need::same(axis), 1))
     }
+}
+
+/// Whether `x` is `f32[batch, channels, pixels]`.
+fn check_image(x: ValueInfo<'_>) -> Result<(), Refusal> {
+    ensure(x.dtype() == DType::F32, Refusal::NotFloats)?;
+    ensure(x.rank() == 3, Refusal::UnequalRanks(x.rank(), 3))
 }

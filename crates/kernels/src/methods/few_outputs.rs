@@ -8,7 +8,6 @@ use super::window::{Image, Point};
 use crate::dtype::DType;
 use crate::product::Finish;
 use crate::simd::{Floats, IS_BARE_METAL, Line, Vector, WIDTH, array_of, load};
-use crate::slices::elements;
 use crate::team::Block;
 use crate::tensor::Source;
 
@@ -50,11 +49,8 @@ impl<'a> FewOutputs<'a> {
         }
 
         let filters = buffer.get_mut(..outputs * depth)?;
-        let packed = elements::<f32>(packed.bytes);
         for (output, filter) in filters.chunks_exact_mut(depth).enumerate() {
-            for (weight, line) in filter.iter_mut().zip(packed.chunks_exact(outputs)) {
-                *weight = line[output];
-            }
+            packed.read(output as isize, outputs as isize, filter);
         }
         Some(Self {
             image,

@@ -174,13 +174,13 @@ impl<L: Lane> Reducer<'_, L> {
         let start = self.kept.walk.at(first);
         let stride = self.group.inner().stride;
         vectorize!(_ => for (position, run) in self.group.runs(0, self.group.count()) {
-            let first = start + position;
+            let top = start + position;
             let whole = run.len() / ROWS * ROWS;
             for row in (0..whole).step_by(ROWS) {
-                add_rows::<ROWS>(values, first + row as isize * stride, stride, totals);
+                add_rows::<ROWS>(values, top + row as isize * stride, stride, totals);
             }
             for row in whole..run.len() {
-                add_rows::<1>(values, first + row as isize * stride, stride, totals);
+                add_rows::<1>(values, top + row as isize * stride, stride, totals);
             }
         });
     }

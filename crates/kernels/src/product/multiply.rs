@@ -36,12 +36,13 @@ pub fn multiply(
         left.list(out.rows(), depths.clone(), workspace.rows, &mut table);
         let segments = Segments::of(&table, out.rows(), depths.len());
         let finish = finish.for_pass(&depths, depth);
+        // The first pass starts the sums of every row, and the last completes them.
+        let stores_every_row = depths.start == 0 || depths.end == depth;
 
         let mut row = 0;
         while row < out.rows() {
             let occupied = left.next_occupied(row..out.rows(), depths.clone());
-            // The first pass starts the sums of every row, and the last completes them.
-            if depths.start == 0 || depths.end == depth {
+            if stores_every_row && row < occupied.start {
                 finish.store_zeros(&mut out.band(row..occupied.start));
             }
             row = occupied.end;
